@@ -1,0 +1,1 @@
+"""Comparison, decisions, the bootstrap and checks of a prior."""

@@ -1,0 +1,71 @@
+"""Weighted rows, each exact or censored: the form of observed data and of a belief's atoms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lossprior.numerics.arrays import Floats, Mask, floats
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """Rows with positive weights.
+
+    Row i is exactly `low[i]` where that equals `high[i]`, and otherwise is known only to lie in
+    (`low[i]`, `high[i]`]; either end may be infinite. `window`, of shape (2, n), says that the
+    row could only have been seen in (`window[0, i]`, `window[1, i]`], which is truncation.
+    """
+
+    low: Floats
+    high: Floats
+    weights: Floats
+    window: Floats | None = None
+
+    @classmethod
+    def exactly(cls, values: ArrayLike = (), weights: ArrayLike = 1.0) -> Self:
+        """Return uncensored rows; with no arguments, none."""
+        array = floats(values)
+        return cls(array, array, np.full(array.shape, weights, dtype=np.float64))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Return the rows of all the parts, in order."""
+        filled = [part for part in parts if len(part)]
+        if len(filled) < 2:
+            return filled[0] if filled else cls.exactly()
+        truncated = any(part.window is not None for part in filled)
+        return cls(
+            np.concatenate([part.low for part in filled]),
+            np.concatenate([part.high for part in filled]),
+            np.concatenate([part.weights for part in filled]),
+            np.hstack([part._window_or_line() for part in filled]) if truncated else None,
+        )
+
+    def _window_or_line(self) -> Floats:
+        return np.tile([[-np.inf], [np.inf]], len(self)) if self.window is None else self.window
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def __getitem__(self, rows: Any) -> Self:
+        window = None if self.window is None else self.window[:, rows]
+        return type(self)(self.low[rows], self.high[rows], self.weights[rows], window)
+
+    @cached_property
+    def is_exact(self) -> Mask:
+        """Which rows are not censored."""
+        exact: Mask = self.low == self.high
+        return exact
+
+    @cached_property
+    def total(self) -> float:
+        """The sum of the weights."""
+        return float(self.weights.sum())
+
+    def scaled(self, factor: ArrayLike) -> Self:
+        """Return the same rows with their weights multiplied by `factor`."""
+        return type(self)(self.low, self.high, self.weights * floats(factor), self.window)

@@ -1,0 +1,1 @@
+"""Families of distributions, and the built-in ones."""

@@ -1,0 +1,1 @@
+"""From a construction to a normalised distribution."""

@@ -1,0 +1,1 @@
+"""What is modelled: observed data, the expected loss and the information."""

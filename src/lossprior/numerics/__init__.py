@@ -1,0 +1,1 @@
+"""Quadrature, optimisation, sampling and one-dimensional distributions, with no model."""

@@ -1,0 +1,129 @@
+"""The base of every one-dimensional distribution that users receive."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lossprior.errors import InputError
+from lossprior.numerics.arrays import Floats, Seed, floats, plain
+
+
+def probabilities(q: ArrayLike) -> Floats:
+    """Return `q` as an array, after checking that it holds probabilities."""
+    try:
+        array = floats(q)
+    except (TypeError, ValueError):
+        raise InputError(f"A probability is a number from 0 to 1, but got {q!r}.") from None
+    inside = (array >= 0) & (array <= 1)
+    if not inside.all():
+        value = array[~inside].flat[0]
+        hint = f" For {value:g}%, write {value / 100:g}." if 1 < value <= 100 else ""
+        raise InputError(f"A probability lies between 0 and 1, but got {value:g}.{hint}")
+    return array
+
+
+class Univariate(ABC):
+    """A distribution of one number, with SciPy's method names.
+
+    A subclass writes the underscored methods, which take and return float arrays and can trust
+    their input. It may hold a batch of distributions, such as one for each row of new data;
+    arguments then broadcast against the batch, as in SciPy. A moment that does not exist is NaN.
+    """
+
+    discrete: bool = False
+
+    @abstractmethod
+    def _density(self, x: Floats) -> Floats:
+        """Return the density, or the mass if the distribution is discrete."""
+
+    @abstractmethod
+    def _cdf(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _ppf(self, q: Floats) -> Floats: ...
+
+    @abstractmethod
+    def mean(self) -> Any:
+        """Return the mean, or NaN if there is none."""
+
+    @abstractmethod
+    def var(self) -> Any:
+        """Return the variance, or NaN if there is none."""
+
+    def _sf(self, x: Floats) -> Floats:
+        return 1 - self._cdf(x)
+
+    def _isf(self, q: Floats) -> Floats:
+        return self._ppf(1 - q)
+
+    def _log_density(self, x: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self._density(x))
+
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        return self._ppf(floats(rng.random(shape)))
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """Return the density at `x`; for a discrete distribution, the mass."""
+        return plain(self._density(floats(x)))
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """Return the log of `pdf`."""
+        return plain(self._log_density(floats(x)))
+
+    def pmf(self, x: ArrayLike) -> Any:
+        """Return the chance of exactly `x`."""
+        return plain(np.exp(self.logpmf(x)))
+
+    def logpmf(self, x: ArrayLike) -> Any:
+        """Return the log of `pmf`."""
+        if not self.discrete:
+            raise InputError("This distribution is continuous: use pdf or logpdf.")
+        return self.logpdf(x)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """Return the chance of `x` or less."""
+        return plain(self._cdf(floats(x)))
+
+    def sf(self, x: ArrayLike) -> Any:
+        """Return the chance of more than `x`."""
+        return plain(self._sf(floats(x)))
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """Return the quantile with probability `q` below it."""
+        return plain(self._ppf(probabilities(q)))
+
+    def isf(self, q: ArrayLike) -> Any:
+        """Return the quantile with probability `q` above it."""
+        return plain(self._isf(probabilities(q)))
+
+    def median(self) -> Any:
+        """Return the median."""
+        return self.ppf(0.5)
+
+    def std(self) -> Any:
+        """Return the standard deviation, or NaN if there is none."""
+        return plain(np.sqrt(self.var()))
+
+    def interval(self, confidence: float = 0.95) -> tuple[Any, Any]:
+        """Return the central interval that holds the given probability."""
+        tail = (1 - probabilities(confidence)) / 2
+        return self.ppf(tail), self.isf(tail)
+
+    def support(self) -> tuple[Any, Any]:
+        """Return the least and the greatest possible value."""
+        return self.ppf(0.0), self.isf(0.0)
+
+    def rvs(
+        self,
+        size: int | tuple[int, ...] | None = None,
+        random_state: Seed = None,
+        *,
+        rng: Seed = None,
+    ) -> Any:
+        """Return random draws; `rng`, or SciPy's `random_state`, is a seed or a generator."""
+        generator = np.random.default_rng(random_state if rng is None else rng)
+        shape = None if size is None else tuple(np.atleast_1d(size))
+        return plain(self._draw(shape, generator))

@@ -1,0 +1,1 @@
+"""Each construction of a prior, as a plain immutable value."""

@@ -1,0 +1,1 @@
+"""From one SymPy log-density: safe parsing, statistics and generated code."""
