@@ -2,11 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from math import inf, nan
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from lossprior.beliefs.records import Records
-from lossprior.numerics.arrays import Floats
+from lossprior.errors import InputError
+from lossprior.numerics.arrays import Floats, Mask, floats
+from lossprior.numerics.support import Support
 from lossprior.numerics.univariate import Univariate
+
+Integrand: TypeAlias = Callable[[Floats], Floats]
+
+LARGEST = 1e150  # No node is larger, so that its square is finite.
+TAIL_DEPTH = 450.0  # Minus the log of the mass beyond a tail's last point, where that is known.
 
 
 class Tail(NamedTuple):
@@ -16,8 +27,82 @@ class Tail(NamedTuple):
     log_mass: Floats
 
 
+def growth(log_abs_values: Floats, tail: Tail) -> Floats:
+    """Return s, where |g| grows as mass**-s, between each two neighbouring points of the tail."""
+    with np.errstate(invalid="ignore"):
+        rise = log_abs_values[..., 1:] - log_abs_values[..., :-1]
+    return rise / (tail.log_mass[:-1] - tail.log_mass[1:])
+
+
+def diverges(log_abs_values: ArrayLike, tail: Tail) -> Mask:
+    """Say whether E|g| is infinite, from log|g| at the tail's three points, on the last axis.
+
+    It is infinite where |g| grows, in the limit, at least as fast as the mass beyond shrinks. A
+    rate that keeps falling (a power under a lognormal) tends to 0, and one that keeps rising
+    (an exponential under a lognormal) passes 1 in the end, whatever its value at these points.
+
+    Examples
+    --------
+    >>> pareto = Tail(np.array([1e10, 1e20, 1e40]), -3 * np.log([1e10, 1e20, 1e40]))
+    >>> diverges(np.outer([2.9, 3.0], np.log(pareto.points)), pareto)
+    array([False,  True])
+    """
+    values = floats(log_abs_values)
+    rates = growth(values, tail)
+    near, far = rates[..., 0], rates[..., 1]
+    first, second, third = tail.log_mass
+    with np.errstate(all="ignore"):
+        trend = np.log(far / near) / np.log((second + third) / (first + second))
+        steady = (far >= 1 - 1e-4) & (far < inf) & ~(trend < -0.25)
+        speeding = (trend > 0.2) & (trend < 2) & (far * (second - third) > 10)
+    infinite: Mask = steady | speeding | (values[..., 2] == inf)
+    return infinite
+
+
+def tail_among(points: Floats, log_mass: Floats) -> tuple[Tail, ...]:
+    """Choose a tail from points that run outward; there is none if they are too few."""
+    if len(points) < 3:
+        return ()
+    depth = -log_mass
+    deepest = min(depth[-1], TAIL_DEPTH)
+    first, second, third = depth.searchsorted((deepest / 4, deepest / 2, deepest)).tolist()
+    third = min(max(third, 2), len(points) - 1)
+    second = min(max(second, 1), third - 1)
+    chosen = [min(first, second - 1), second, third]
+    return (Tail(points.take(chosen), log_mass.take(chosen)),)
+
+
+def elementwise(fn: Callable[[Any], Any]) -> Integrand:
+    """Return a user's function of one number, or of an array, as a function of an array."""
+
+    def values(x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            try:
+                result = floats(fn(x))
+            except (TypeError, ValueError):  # It uses `math`, `max` or `if` on its argument.
+                result = floats([_overflowing(fn, each) for each in x])
+        if result.shape not in ((), x.shape):
+            raise InputError(
+                f"The function must give one number for each value, but gave shape {result.shape} "
+                f"for {len(x)} values."
+            )
+        return np.broadcast_to(result, x.shape)
+
+    return values
+
+
+def _overflowing(fn: Callable[[Any], Any], x: float) -> Any:
+    try:
+        return fn(x)
+    except OverflowError:
+        return inf
+
+
 class Belief(Univariate):
-    """The distribution of one observation: listed atoms, plus diffuse mass."""
+    """The distribution of one observation: listed atoms, plus diffuse mass.
+
+    The weights of `atoms` and `nodes` together sum to 1.
+    """
 
     def atoms(self) -> Records:
         """Return the mass that is a finite list of exact or censored values."""
@@ -41,3 +126,110 @@ class Belief(Univariate):
     @abstractmethod
     def describe(self) -> str:
         """Return the belief in one line, as the user stated it."""
+
+    @abstractmethod
+    def integral(self, fn: Integrand, breaks: Floats) -> float:
+        """Return E fn(X), or NaN, for a function of arrays that may jump just after `breaks`."""
+
+    @abstractmethod
+    def check_within(self, support: Support) -> None:
+        """Raise an `InputError` if any mass lies outside the support."""
+
+    def on(self, support: Support, open_tails: bool = False) -> "Belief":
+        """Return the belief with what the user left unsaid taken from a family's support."""
+        return self
+
+    def span(self) -> tuple[float, float]:
+        """Return the ends of the mass that `nodes` covers, or (inf, -inf) if there is none."""
+        return self.support()
+
+    @property
+    def is_only_a_mean(self) -> bool:
+        """Whether the belief, or a part of it, states a mean and nothing else."""
+        return False
+
+    def expect(self, fn: Callable[[Any], Any] = lambda x: x) -> float:
+        """Return the expectation of ``fn(X)``, or NaN if it is not finite.
+
+        The function may have kinks and jumps.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> demand = lp.from_moments(100, 20)
+        >>> round(demand.expect(lambda x: np.maximum(x - 100, 0)), 6)
+        7.978846
+        """
+        if not callable(fn):
+            raise InputError(f"expect takes a function, such as lambda x: x**2, but got {fn!r}.")
+        value = self.integral(elementwise(fn), np.empty(0))
+        return value if np.isfinite(value) else nan
+
+    def mean(self) -> float:
+        """Return the mean, or NaN if there is none."""
+        return self.expect()
+
+    def var(self) -> float:
+        """Return the variance, or NaN if there is none."""
+        mean = self.mean()
+        return nan if np.isnan(mean) else self.expect(lambda x: (x - mean) ** 2)
+
+    def __repr__(self) -> str:
+        return f"<belief: {self.describe()}>"
+
+
+class Delegating(Belief):
+    """A belief that keeps what the user stated, and leaves the numbers to another."""
+
+    @property
+    @abstractmethod
+    def _inner(self) -> Belief: ...
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        """Whether all the mass is on separate values."""
+        return self._inner.discrete
+
+    def atoms(self) -> Records:
+        return self._inner.atoms()
+
+    def nodes(
+        self, integrand: Integrand | None = None, tolerance: float = 1e-9
+    ) -> tuple[Floats, Floats]:
+        return self._inner.nodes(integrand, tolerance)
+
+    def tails(self) -> tuple[Tail, ...]:
+        return self._inner.tails()
+
+    def integral(self, fn: Integrand, breaks: Floats) -> float:
+        return self._inner.integral(fn, breaks)
+
+    def check_within(self, support: Support) -> None:
+        self._inner.check_within(support)
+
+    def span(self) -> tuple[float, float]:
+        return self._inner.span()
+
+    def support(self) -> tuple[float, float]:
+        return self._inner.support()
+
+    def _density(self, x: Floats) -> Floats:
+        return self._inner._density(x)
+
+    def _log_density(self, x: Floats) -> Floats:
+        return self._inner._log_density(x)
+
+    def _cdf(self, x: Floats) -> Floats:
+        return self._inner._cdf(x)
+
+    def _sf(self, x: Floats) -> Floats:
+        return self._inner._sf(x)
+
+    def _ppf(self, q: Floats) -> Floats:
+        return self._inner._ppf(q)
+
+    def _isf(self, q: Floats) -> Floats:
+        return self._inner._isf(q)
+
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        return self._inner._draw(shape, rng)

@@ -32,6 +32,14 @@ class Records:
         return cls(array, array, np.full(array.shape, weights, dtype=np.float64))
 
     @classmethod
+    def from_censored_data(cls, data: Any) -> Self:
+        """Return the rows of a `scipy.stats.CensoredData`, which has no public way to read them."""
+        exact, left, right, interval = data._uncensored, data._left, data._right, data._interval
+        low = np.concatenate([exact, np.full(len(left), -np.inf), right, interval[:, 0]])
+        high = np.concatenate([exact, left, np.full(len(right), np.inf), interval[:, 1]])
+        return cls(floats(low), floats(high), np.ones(len(low)))
+
+    @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """Return the rows of all the parts, in order."""
         filled = [part for part in parts if len(part)]

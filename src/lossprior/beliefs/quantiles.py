@@ -1,0 +1,253 @@
+"""A belief stated as quantiles, which a smooth distribution meets exactly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, pairwise
+from math import inf, isfinite, log, pi
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri
+
+from lossprior.beliefs.atoms import Atoms
+from lossprior.beliefs.base import Belief, Delegating, Integrand, Tail
+from lossprior.beliefs.continuous import Continuous
+from lossprior.beliefs.counts import MOST_LISTED, Rounded
+from lossprior.beliefs.records import Records
+from lossprior.beliefs.stated import MOST_STATED, Range, number, read_range, settled
+from lossprior.errors import InputError
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.monotone import RisingCurve
+from lossprior.numerics.support import Support
+
+
+class ScoreCurve(Continuous):
+    """A rising curve from the normal score to x, or to its log or logit if x has bounds."""
+
+    def __init__(self, scores: Floats, values: Floats, low: float, high: float) -> None:
+        self._low, self._high, self._values = low, high, values
+        self._curve = RisingCurve(scores, self._unbounded(values))
+
+    def support(self) -> tuple[float, float]:
+        return self._low, self._high
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        return tuple(self._curve.x.tolist())
+
+    def _unbounded(self, x: Floats) -> Floats:
+        low, high = self._low, self._high
+        if isfinite(low):
+            return np.log(x - low) - np.log(high - x) if isfinite(high) else np.log(x - low)
+        return -np.log(high - x) if isfinite(high) else x
+
+    def _at_scores(self, scores: Floats) -> Floats:
+        low, high, y = self._low, self._high, self._curve(scores)
+        if isfinite(low) and isfinite(high):
+            from_end = (high - low) * expit(-np.abs(y))
+            return np.where(y < 0, low + from_end, high - from_end)
+        if isfinite(low):
+            return low + np.exp(y)
+        return high - np.exp(-y) if isfinite(high) else y
+
+    def _score(self, x: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self._curve.inverse(self._unbounded(np.clip(x, self._low, self._high)))
+
+    def _log_density(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            score = self._score(x)
+            bounded = isfinite(self._low) or isfinite(self._high)
+            stretch = 1 / (x - self._low) + 1 / (self._high - x) if bounded else 1.0
+            value = np.log(stretch / self._curve.slope(score)) - (score**2 + log(2 * pi)) / 2
+        return np.where(np.isinf(score), -inf, value)
+
+    def _density(self, x: Floats) -> Floats:
+        return np.exp(self._log_density(x))
+
+    def _cdf(self, x: Floats) -> Floats:
+        return ndtr(self._score(x))
+
+    def _sf(self, x: Floats) -> Floats:
+        return ndtr(-self._score(x))
+
+    def _quantile(self, scores: Floats) -> Floats:
+        knots = self._curve.x
+        nearest = knots[:-1].searchsorted(scores)
+        with np.errstate(over="ignore"):  # A stated value comes back to the last digit.
+            return np.where(
+                knots[nearest] == scores, self._values[nearest], self._at_scores(scores)
+            )
+
+    def _ppf(self, q: Floats) -> Floats:
+        return self._quantile(ndtri(q))
+
+    def _isf(self, q: Floats) -> Floats:
+        return self._quantile(-ndtri(q))
+
+
+class _Middle(ScoreCurve):
+    """The same curve, with nodes only between its outermost knots."""
+
+    @property
+    def _score_range(self) -> tuple[float, float]:
+        return self.knots[0], self.knots[-1]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantiles(Delegating):
+    """Rising `levels` and their `values`, within `limits`; without those, on the whole line.
+
+    With `open_tails`, a model sees the mass beyond the outermost values only as censored there.
+    """
+
+    levels: tuple[float, ...]
+    values: tuple[float, ...]
+    limits: Support | None = None
+    open_tails: bool = False
+
+    def __post_init__(self) -> None:
+        limits = self.limits
+        pairs = list(zip(self.levels, self.values, strict=True))
+        ties_allowed = limits is None or limits.discrete  # It may yet go to a count family.
+        for (level, value), (next_level, next_value) in pairwise(pairs):
+            if next_value < value or (next_value == value and not ties_allowed):
+                raise InputError(
+                    f"Quantiles must rise, but the {level:g} quantile is {value:.15g} and the "
+                    f"{next_level:g} quantile is {next_value:.15g}. Correct one of them."
+                )
+        if limits is None:
+            return
+        for level, value in pairs:
+            if limits.discrete:
+                inside = limits.low <= value <= limits.high and value % 1 == 0
+            else:
+                inside = limits.low < value < limits.high
+            if not inside:
+                raise InputError(
+                    f"The belief's {level:g} quantile is {value:.15g}, which is outside the "
+                    f"support, {limits}. Give a value inside it, or choose another family."
+                )
+
+    def on(self, support: Support, open_tails: bool = False) -> Belief:
+        limits = settled(self.limits, support)
+        if (limits, open_tails) == (self.limits, self.open_tails):
+            return self
+        return Quantiles(self.levels, self.values, limits, open_tails)
+
+    def _curve(self, kind: type[ScoreCurve], values: Floats, low: float, high: float) -> ScoreCurve:
+        try:
+            with np.errstate(divide="raise", invalid="raise"):
+                return kind(ndtri(np.array(self.levels)), values, low, high)
+        except FloatingPointError:
+            raise InputError(
+                f"Two of the quantiles {self.describe()} are too close to tell apart. Leave one "
+                "out, or measure from a nearer origin."
+            ) from None
+
+    @cached_property
+    def _inner(self) -> Belief:
+        if self.limits is None:
+            return self.on(Support())
+        low, high = self.limits.low, self.limits.high
+        if not self.limits.discrete:
+            return self._curve(ScoreCurve, np.array(self.values), low, high)
+        # Quantiles that share a count are spread over the unit that rounds to it.
+        runs = [(value, len(list(run))) for value, run in groupby(self.values)]
+        spread = [value - 0.5 + (i + 0.5) / size for value, size in runs for i in range(size)]
+        counts = Rounded(self._curve(ScoreCurve, np.array(spread), low - 0.5, high + 0.5))
+        if high - low >= MOST_LISTED:
+            return counts
+        values = np.arange(low, high + 1)
+        return Atoms.of(values, counts._density(values))
+
+    @cached_property
+    def _seen(self) -> Belief:
+        """What a model integrates over, apart from censored tails."""
+        if not self._is_open:
+            return self._inner
+        return self._curve(_Middle, np.array(self.values), *self.support())
+
+    @property
+    def _is_open(self) -> bool:
+        return self.open_tails and not self.discrete
+
+    def atoms(self) -> Records:
+        if not self._is_open:
+            return self._inner.atoms()
+        return Records(
+            np.array([-inf, self.values[-1]]),
+            np.array([self.values[0], inf]),
+            np.array([self.levels[0], 1 - self.levels[-1]]),
+        )
+
+    def nodes(
+        self, integrand: Integrand | None = None, tolerance: float = 1e-9
+    ) -> tuple[Floats, Floats]:
+        return self._seen.nodes(integrand, tolerance)
+
+    def tails(self) -> tuple[Tail, ...]:
+        return () if self._is_open else self._inner.tails()
+
+    def span(self) -> tuple[float, float]:
+        return (self.values[0], self.values[-1]) if self._is_open else self._inner.span()
+
+    def describe(self) -> str:
+        pairs = zip(self.levels, self.values, strict=True)
+        return ", ".join(f"{100 * level:.10g}%={value:.12g}" for level, value in pairs)
+
+
+def from_quantiles(
+    q: Mapping[float, float], support: Range = None, *, discrete: bool = False
+) -> Belief:
+    """Return a smooth belief that has exactly the given quantiles.
+
+    The normal score is joined to x by a rising curve, straight beyond the outermost quantiles.
+    x is first taken to its log if it has one bound, and to its logit if it has two. So two
+    quantiles give a normal, a lognormal or a logit-normal.
+
+    Parameters
+    ----------
+    q : mapping
+        Two or more probabilities, each with the value that has that much mass below it.
+    support : (low, high), optional
+        Left out, it is that of the family that the belief is used with; until then, the line.
+    discrete : bool
+        Whether the belief is on the integers, by default from 0 up. A count family implies it.
+
+    Examples
+    --------
+    >>> life = from_quantiles({0.05: 20, 0.5: 70, 0.95: 160}, support=(0, np.inf))
+    >>> life.ppf(0.95), round(life.sf(100), 3)
+    (160.0, 0.253)
+    """
+    return stated_quantiles(q, read_range(support, discrete))
+
+
+def stated_quantiles(
+    q: Mapping[float, float], limits: Support | None, open_tails: bool = False
+) -> Quantiles:
+    """Return the belief for a user's mapping, after checking its probabilities."""
+    if not hasattr(q, "items") or not 2 <= len(q) <= MOST_STATED:
+        raise InputError(
+            f"Give from 2 to {MOST_STATED:,} quantiles, as in {{0.05: 20, 0.5: 70, 0.95: 160}}, "
+            f"but got {q!r:.200}."
+        )
+    pairs = sorted(
+        (number(level, "A quantile's probability"), number(value, f"The {level} quantile"))
+        for level, value in q.items()
+    )
+    levels, values = zip(*pairs, strict=True)
+    if levels[0] > 0 and 1 < levels[-1] < 100:
+        fractions = ", ".join(f"{level / 100:g}" for level in levels)
+        raise InputError(
+            f"Quantiles are keyed by probabilities between 0 and 1, but got {levels[-1]:g}. If "
+            f"these are percentages, write {fractions}."
+        )
+    if not (levels[0] >= 1e-290 and levels[-1] < 1):
+        raise InputError(
+            "Quantiles are keyed by probabilities strictly between 0 and 1, but got "
+            f"{levels[-1] if levels[-1] >= 1 else levels[0]:g}. State a least or greatest value "
+            "with lp.from_quantiles(..., support=(low, high))."
+        )
+    return Quantiles(levels, values, limits, open_tails)

@@ -1,0 +1,306 @@
+"""Beliefs that are another library's distribution, read through one set of method names."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite, nan
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from lossprior.beliefs.atoms import Atoms
+from lossprior.beliefs.base import LARGEST, Belief, Delegating, diverges
+from lossprior.beliefs.continuous import BULK, Continuous
+from lossprior.beliefs.counts import MOST_LISTED, Count
+from lossprior.beliefs.diffuse import Diffuse
+from lossprior.errors import InputError
+from lossprior.numerics.arrays import Floats, Mask, floats
+from lossprior.numerics.monotone import RisingCurve
+
+_NEW_STYLE_NAMES = {
+    "ppf": "icdf",
+    "isf": "iccdf",
+    "sf": "ccdf",
+    "logsf": "logccdf",
+    "var": "variance",
+}
+# SciPy's quantiles for these are right as far as floats go, so they need no checks.
+RELIABLE = frozenset(
+    {"cauchy", "chi2", "expon", "gamma", "gumbel_l", "gumbel_r", "invgamma", "logistic"}
+    | {"lognorm", "lomax", "norm", "pareto", "rayleigh", "uniform", "weibull_min"}
+)
+_HANDOVER = 5.0  # The normal score beyond which a doubtful tail is rebuilt from the density.
+
+
+def _method(distribution: Any, name: str) -> Any:
+    found = getattr(distribution, name, None)
+    return found or getattr(distribution, _NEW_STYLE_NAMES.get(name, name), None)
+
+
+def is_distribution(value: object) -> bool:
+    """Say whether the value has the methods that a belief is read from."""
+    return all(_method(value, name) for name in ("cdf", "ppf")) and (
+        hasattr(value, "pdf") or hasattr(value, "pmf")
+    )
+
+
+def _is_discrete(distribution: Any) -> bool:
+    if isinstance(stated := getattr(distribution, "discrete", None), bool):
+        return stated
+    if hasattr(distribution, "kind"):  # PreliZ
+        return bool(distribution.kind == "discrete")
+    if hasattr(distribution, "icdf"):  # SciPy's new style has both pdf and pmf.
+        return any(kind.__name__ == "DiscreteDistribution" for kind in type(distribution).__mro__)
+    return hasattr(distribution, "pmf")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Foreign(Diffuse):
+    """Calls into the distribution, with defaults for the methods that it lacks."""
+
+    distribution: Any
+    ends: tuple[float, float]
+
+    def _call(self, name: str, *x: Floats) -> Floats:
+        if x and not x[0].size:
+            return x[0]
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Far tails are probed on purpose, then checked.
+            return floats(_method(self.distribution, name)(*x))
+
+    def _has(self, name: str) -> bool:
+        return callable(_method(self.distribution, name))
+
+    def support(self) -> tuple[float, float]:
+        return self.ends
+
+    def _log_density(self, x: Floats) -> Floats:
+        name = "pmf" if self.discrete and self._has("pmf") else "pdf"
+        if self._has(f"log{name}"):
+            return self._call(f"log{name}", x)
+        with np.errstate(divide="ignore"):
+            return np.log(self._call(name, x))
+
+    def _density(self, x: Floats) -> Floats:
+        return np.exp(self._log_density(x))
+
+    def _cdf(self, x: Floats) -> Floats:
+        return self._call("cdf", np.floor(x) if self.discrete else x)
+
+    def _sf(self, x: Floats) -> Floats:
+        if not self._has("sf"):
+            return 1 - self._cdf(x)
+        return self._call("sf", np.floor(x) if self.discrete else x)
+
+    def _ppf(self, q: Floats) -> Floats:
+        return np.maximum(self._call("ppf", q), self.ends[0])
+
+    def _isf(self, q: Floats) -> Floats:
+        found = self._call("isf", q) if self._has("isf") else self._call("ppf", 1 - q)
+        return np.maximum(found, self.ends[0]) if self.discrete else found
+
+    def _log_mass_outside(self, low: float, high: float) -> float:
+        if not (self._has("logcdf") and self._has("logsf")):
+            return super()._log_mass_outside(low, high)
+        below, above = self._call("logcdf", floats(low)), self._call("logsf", floats(high))
+        return float(np.logaddexp(below, above))
+
+    def moment(self, name: str, order: int) -> float | None:
+        """Return the distribution's own mean or variance, NaN if infinite, None if it has none."""
+        with np.errstate(divide="ignore"):
+            if any(diverges(order * np.log(np.abs(tail.points)), tail) for tail in self.tails()):
+                return nan  # Some closed forms are applied outside the range where they hold.
+        value = float(self._call(name)) if self._has(name) else nan
+        return value if isfinite(value) else None
+
+
+class _ForeignCount(_Foreign, Count):
+    pass
+
+
+class _ForeignContinuous(_Foreign, Continuous):
+    @cached_property
+    def _is_reliable(self) -> bool:
+        family = getattr(self.distribution, "dist", None)
+        is_scipy = type(family).__module__.startswith("scipy.stats")
+        return is_scipy and getattr(family, "name", None) in RELIABLE
+
+    @property
+    def _is_smooth(self) -> bool:
+        source = self.distribution
+        if self._is_reliable and source.dist.name in ("chi2", "gamma", "invgamma"):
+            shape = source.args[0] if source.args else source.kwds[source.dist.shapes]
+            return bool(shape >= 0.4)  # Below that, the quantile function turns sharply.
+        return self._is_reliable
+
+    def _own_quantiles(self, scores: Floats) -> Floats:
+        try:
+            return super()._at_scores(scores)
+        except (ArithmeticError, RuntimeError, ValueError):  # A root search fails far out.
+            points, near = np.full_like(scores, nan), np.abs(scores) <= BULK
+            points[near] = super()._at_scores(scores[near])
+            return points
+
+    def _round_trips(self, scores: Floats, points: Floats) -> Mask:
+        passed = np.isfinite(points)
+        for side, mass in ((scores < -BULK, self._cdf), (scores > BULK, self._sf)):
+            rows = side & passed
+            passed[rows] = np.abs(mass(points[rows]) / ndtr(-np.abs(scores[rows])) - 1) < 1e-4
+        return passed
+
+    def _tail_from_density(self, direction: int) -> RisingCurve | None:
+        """Return log distance from the median against -log mass beyond, if the quantiles fail."""
+        scores = direction * np.array([0, _HANDOVER, 25.0])
+        centre, start, far = points = self._own_quantiles(scores)
+        if (abs(far) > LARGEST / 2 and isfinite(far)) or self._round_trips(scores, points)[2]:
+            return None
+        room = np.log(LARGEST / 2 / abs(start - centre))
+        if not 0 < room < np.inf:
+            return None
+        steps = 0.02 * np.sinh(np.linspace(0, np.arcsinh(room / 0.02), 4000))
+        log_distance = np.log(abs(start - centre)) + steps
+        height = self._log_density(centre + direction * np.exp(log_distance)) + log_distance
+        falling = np.append(np.diff(height) < 0, False) & (height - log_distance > -700)
+        count = int(falling.argmin())
+        if count < 10:
+            return None
+        # Each step is taken as exponential in the log distance, as is exact for a power law.
+        drop, width = -np.diff(height[:count]), np.diff(steps[:count])
+        pieces = height[: count - 1] + np.log(-np.expm1(-drop) * width / drop)
+        rest = height[count - 1] + np.log(width[-1] / drop[-1])
+        log_mass = np.logaddexp.accumulate(np.append(pieces, rest)[::-1])[::-1]
+        mismatch = log_mass[0] - log_ndtr(-_HANDOVER)
+        if not abs(mismatch) < 0.01:
+            return None
+        return RisingCurve(mismatch - log_mass, log_distance[:count])
+
+    @cached_property
+    def _rebuilt_tails(self) -> dict[int, RisingCurve]:
+        if self._is_reliable:
+            return {}
+        with np.errstate(all="ignore"):
+            sides = [
+                side for side, end in zip((-1, 1), self.ends, strict=True) if not isfinite(end)
+            ]
+            return {side: curve for side in sides if (curve := self._tail_from_density(side))}
+
+    @cached_property
+    def _median(self) -> float:
+        return float(self._ppf(floats(0.5)))
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        return tuple(side * _HANDOVER for side in self._rebuilt_tails)
+
+    def _at_scores(self, scores: Floats) -> Floats:
+        if not self._rebuilt_tails:
+            return self._own_quantiles(scores)
+        points, own = np.empty_like(scores), np.ones(scores.shape, dtype=bool)
+        for side, curve in self._rebuilt_tails.items():
+            far = side * scores > _HANDOVER
+            points[far] = self._median + side * np.exp(curve(-log_ndtr(-side * scores[far])))
+            own &= ~far
+        points[own] = self._own_quantiles(scores[own])
+        return points
+
+    def _is_accurate(self, scores: Floats, points: Floats) -> Mask | bool:
+        if self._is_reliable:
+            return True
+        rebuilt = np.isin(np.sign(scores), list(self._rebuilt_tails))
+        accurate = self._round_trips(scores, np.where(rebuilt, nan, points))
+        for side, curve in self._rebuilt_tails.items():
+            accurate |= (side * scores > 0) & (-log_ndtr(-side * scores) <= curve.x[-1])
+        return accurate
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Wrapped(Delegating):
+    """A SciPy or PreliZ distribution, or any object with SciPy's method names."""
+
+    distribution: Any
+
+    def __post_init__(self) -> None:
+        self._inner  # noqa: B018 (refuses invalid parameters now)
+
+    def _ends(self) -> tuple[float, float]:
+        source = self.distribution
+        unset = InputError(
+            f"The belief {self.describe()} has no parameter values. Give it some, as in "
+            "scipy.stats.gamma(3, scale=20)."
+        )
+        if getattr(source, "is_frozen", True) is False or isinstance(source, type):
+            raise unset
+        stated = getattr(source, "support", None)
+        try:
+            if stated is None:
+                stated = (
+                    source.ppf(0.0) + _is_discrete(source) * (source.cdf(source.ppf(0.0)) == 0),
+                    source.ppf(1.0),
+                )
+            with np.errstate(all="ignore"):
+                low, high = stated() if callable(stated) else stated
+        except TypeError:
+            raise unset from None
+        median = (
+            0.0 if hasattr(source, "dist") and callable(stated) else _method(source, "ppf")(0.5)
+        )
+        if np.ndim(low) or np.ndim(high) or np.ndim(median):
+            raise InputError(
+                f"The belief {self.describe()} is an array of distributions. Give one, with a "
+                "single number for each parameter, or combine several with lp.pool."
+            )
+        if not (low <= high and isfinite(median)):
+            raise InputError(
+                f"The belief {self.describe()} has invalid parameters. Check that each is finite "
+                "and in its range; a scale, for one, must be positive."
+            )
+        return float(low), float(high)
+
+    @cached_property
+    def _inner(self) -> Belief:
+        source = self.distribution
+        low, high = ends = self._ends()
+        if not _is_discrete(source):
+            return _ForeignContinuous(source, ends)
+        listed = getattr(source, "dist", source)
+        if hasattr(listed, "xk"):  # scipy.stats.rv_discrete(values=...)
+            return Atoms.of(floats(listed.xk) + (low - listed.xk[0]), floats(listed.pk))
+        count = _ForeignCount(source, ends)
+        if high - low < MOST_LISTED:
+            values = np.arange(low, high + 1)
+            weights = count._density(values)
+            if abs(weights.sum() - 1) < 1e-6:
+                return Atoms.of(values, weights)
+        elif count.median() % 1 == 0:
+            return count
+        raise InputError(
+            f"The belief {self.describe()} is discrete, but its mass on the whole numbers does "
+            "not sum to 1. Check its parameters, or list its values with "
+            "scipy.stats.rv_discrete(values=...)."
+        )
+
+    def describe(self) -> str:
+        source = self.distribution
+        if hasattr(source, "kwds") and hasattr(source, "dist"):
+            stated = [_short(value) for value in source.args]
+            stated += [f"{name}={_short(value)}" for name, value in source.kwds.items()]
+            return f"{source.dist.name}({', '.join(stated)})"
+        text = " ".join(re.sub(r"\x1b\[\d+m", "", str(source)).split())  # PreliZ prints in bold.
+        return getattr(source, "name", type(source).__name__) if " at 0x" in text else text
+
+    def _moment(self, name: str, order: int) -> float | None:
+        return self._inner.moment(name, order) if isinstance(self._inner, _Foreign) else None
+
+    def mean(self) -> float:
+        own = self._moment("mean", 1)
+        return super().mean() if own is None else own
+
+    def var(self) -> float:
+        own = self._moment("var", 2)
+        return super().var() if own is None else own
+
+
+def _short(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, int | float | np.number) else str(value)
