@@ -1,9 +1,12 @@
 """Array types and small helpers that every layer shares."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from lossprior.errors import InputError, unknown
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -26,3 +29,19 @@ def plain(values: ArrayLike) -> Any:
     """Return a Python float for one number and an array otherwise, as users expect."""
     array = floats(values)
     return float(array) if array.ndim == 0 else array
+
+
+def named_values(names: Sequence[str], values: Mapping[str, Any]) -> list[Floats]:
+    """Return a user's parameter values in the order of `names`; they broadcast together."""
+    for name in values:
+        if name not in names:
+            raise unknown("parameter", name, names)
+    missing = [name for name in names if name not in values]
+    if missing:
+        raise InputError(f"Give a value for {', '.join(missing)} too.")
+    try:
+        arrays = [floats(values[name]) for name in names]
+        np.broadcast_shapes(*(array.shape for array in arrays))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Parameter values are numbers, or arrays of one shape: {error}") from None
+    return arrays

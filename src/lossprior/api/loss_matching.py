@@ -1,0 +1,68 @@
+"""The loss-matching prior, and Jeffreys's as its special case."""
+
+from typing import Any
+
+from lossprior.api.prior import Prior
+from lossprior.errors import InputError
+from lossprior.priors.one_sample import match_loss
+from lossprior.priors.stated import information_option, positive_number, stated_worth
+
+
+def loss_matching(
+    model: Any,
+    belief: Any = None,
+    c: Any = None,
+    *,
+    information: str | None = "independent",
+    gamma: float = 0.5,
+    where: Any = None,
+    effects: Any = None,
+) -> Prior:
+    """Return the prior J(θ)^gamma exp(c E log f(X | θ)), with X drawn from the belief.
+
+    Parameters
+    ----------
+    model
+        A family's name, a `Family` or a `Regression`.
+    belief
+        The distribution of one observation: a SciPy or PreliZ distribution, a mapping of
+        quantiles, a mean, earlier observations, or the result of `pool` or a `from_` function.
+    c
+        The number of observations that the belief is worth. Without a belief it is 0.
+    information
+        J: "independent" takes the location parameters apart, "det" is Jeffreys's, "sum" adds up
+        the information's entries as the paper does, and None is 1.
+    gamma
+        The power of J.
+    where
+        For a regression, the rows at which the belief holds.
+    effects
+        For a hierarchy, a prior for each grouping's second level.
+
+    References
+    ----------
+    Brown, P. J. and Walker, S. G. (2012). Bayesian priors from loss matching, sections 1 and 2.
+
+    Examples
+    --------
+    >>> prior = loss_matching("weibull", {0.05: 20, 0.5: 70, 0.95: 160}, c=5)
+    >>> prior.update([45, 81, 120], censored=[False, False, True]).c
+    8.0
+    """
+    option = information_option(information)
+    power = positive_number(gamma, "gamma", or_zero=True)
+    worth = stated_worth(belief, c)
+    if where is not None or effects is not None:
+        raise InputError("where and effects are for a Regression, not for one sample.")
+    return Prior(match_loss(model, belief, worth, option, power))
+
+
+def jeffreys(model: Any) -> Prior:
+    """Return Jeffreys's prior, the square root of the Fisher information's determinant.
+
+    Examples
+    --------
+    >>> round(jeffreys("bernoulli").update([1, 1, 1, 0]).mean()["p"], 6)
+    0.7
+    """
+    return loss_matching(model, information="det")

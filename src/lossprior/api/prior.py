@@ -1,0 +1,221 @@
+"""`Prior`: the one type that users hold, before and after data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lossprior.errors import ImproperError, InputError, unknown
+from lossprior.inference.solution import Solution
+from lossprior.inference.solve import solve
+from lossprior.models.observed import DataOptions
+from lossprior.numerics.arrays import Floats, Seed, named_values, plain
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.stated import positive_number
+from lossprior.report import display
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_DRAWN_VALUES = 200_000_000
+
+
+class Prior:
+    """A distribution over a model's parameters. It is immutable, and a posterior is one too.
+
+    Build one with `loss_matching` or another construction. It may be improper, so that data can
+    arrive a point at a time; what needs a distribution then raises `ImproperError`.
+
+    Examples
+    --------
+    >>> import lossprior as lp
+    >>> posterior = lp.loss_matching("exponential", 200, c=2).update([150, 90, 310])
+    >>> round(posterior.mean()["rate"], 6)
+    0.005263
+    """
+
+    _construction: Construction
+    _settings: Settings
+    _engine: Solution
+
+    def __init__(self, construction: Construction, settings: Settings | None = None) -> None:
+        settings = settings or Settings()
+        vars(self).update(
+            _construction=construction, _settings=settings, _engine=solve(construction, settings)
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A Prior is immutable: update returns a new one.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prior, (self._construction, self._settings)
+
+    @property
+    def _solution(self) -> Solution:
+        is_proper, reason = self._engine.propriety
+        if not is_proper:
+            raise ImproperError(reason)
+        return self._engine
+
+    @property
+    def model(self) -> Any:
+        """The family or the regression."""
+        return self._construction.model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters, in order."""
+        return self._construction.names
+
+    @property
+    def c(self) -> float:
+        """The number of observations that this is worth: the belief's c, plus `n`."""
+        return self._construction.worth + self.n
+
+    @property
+    def n(self) -> float:
+        """The total weight of the rows observed so far."""
+        return self._construction.n
+
+    @property
+    def belief(self) -> Any:
+        """The belief and the data as one distribution, Mn, which can be a belief again."""
+        return self._construction.belief
+
+    @property
+    def is_proper(self) -> bool | None:
+        """Whether the density has a finite integral, or None if that cannot be decided."""
+        return self._engine.propriety.is_proper
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """The method used, and its estimate of its own error."""
+        return dict(self._solution.diagnostics)
+
+    def update(
+        self,
+        data: Any,
+        *,
+        column: Any = None,
+        censored: Any = None,
+        event: Any = None,
+        truncated: Any = None,
+        weights: Any = None,
+        method: str | None = None,
+        learning_rate: float | None = None,
+        device: str | None = None,
+    ) -> "Prior":
+        """Return the posterior after more data. Two updates equal one on both parts.
+
+        Parameters
+        ----------
+        data
+            A list, array, series, table or `scipy.stats.CensoredData`. Rows with a missing value
+            are dropped whole, with a warning. With a table, the keywords may name its columns.
+        column
+            The column that holds the values.
+        censored, event
+            `censored` is true where the value is known only to exceed the one given; `event` is
+            its opposite.
+        truncated
+            A pair (low, high), of numbers or one bound a row, outside which a row would never
+            have been seen. Both ends are included.
+        weights
+            How many times each row counts.
+        method, device
+            How to compute the result; by default the library chooses.
+        learning_rate
+            Multiplies the whole loss, the belief's and all the data's.
+        """
+        rate = None if learning_rate is None else positive_number(learning_rate, "learning_rate")
+        options = DataOptions(column, censored, event, truncated, weights)
+        chosen = {"method": method, "device": device}
+        settings = replace(self._settings, **{k: v for k, v in chosen.items() if v is not None})
+        return Prior(self._construction.updated(data, options, rate), settings)
+
+    def log_kernel(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
+        """Return the unnormalised log-density at parameter values, which may be arrays."""
+        if values is not None and not hasattr(values, "keys"):
+            raise InputError(f"Give the parameters by name, such as {self.names[0]}=1.")
+        given = {**({} if values is None else values), **named}
+        return plain(self._construction.log_kernel(named_values(self.names, given)))
+
+    def logpdf(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
+        """Return the normalised log-density at parameter values, which may be arrays."""
+        return self.log_kernel(values, **named) - self._solution.log_normaliser
+
+    @cached_property
+    def _before_data(self) -> "Prior":
+        return Prior(self._construction.before_data(), self._settings) if self.n else self
+
+    @property
+    def log_evidence(self) -> float:
+        """The log of the prior's probability of all the data so far; the prior must be proper."""
+        is_proper, reason = self._before_data._engine.propriety
+        if not is_proper:
+            raise ImproperError(f"The evidence needs a proper prior. {reason}")
+        return self._solution.log_normaliser - self._before_data._solution.log_normaliser
+
+    def mode(self) -> dict[str, float]:
+        """Return the density's interior maximum, or NaN if it has none."""
+        return dict(self._engine.mode())
+
+    def mean(self) -> dict[str, float]:
+        """Return each parameter's mean, or NaN if it has none."""
+        return {name: self.marginal(name).mean() for name in self.names}
+
+    def std(self) -> dict[str, float]:
+        """Return each parameter's standard deviation, or NaN if it has none."""
+        return {name: self.marginal(name).std() for name in self.names}
+
+    def quantile(self, q: ArrayLike) -> dict[str, Any]:
+        """Return each parameter's quantile, or an array of them if `q` is a list."""
+        return {name: self.marginal(name).ppf(q) for name in self.names}
+
+    def marginal(self, name: str) -> Univariate:
+        """Return one parameter's distribution, with SciPy's method names."""
+        if name not in self.names:
+            raise unknown("parameter", name, self.names)
+        return self._solution.marginal(name)
+
+    def sample(self, n: int, rng: Seed = None) -> dict[str, Floats]:
+        """Return `n` draws of each parameter; `rng` is a seed or a generator."""
+        most = MAX_DRAWN_VALUES // len(self.names)
+        if not isinstance(n, Integral) or not 0 <= n <= most:
+            raise InputError(f"The number of draws is a whole number up to {most:,}, not {n!r}.")
+        return self._solution.sample(int(n), np.random.default_rng(rng))
+
+    def predictive(self, new: Any = None) -> Univariate:
+        """Return the distribution of the next observation, or of one at each row of `new`."""
+        return self._solution.predictive(new)
+
+    def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
+        """Return the distribution of ``fn(f)``, such as ``lambda f: f.ppf(0.1)``.
+
+        `f` is the family at an array of parameter values, with SciPy's method names and
+        `f.parameters`. A moment is NaN where the tail is too heavy for it.
+        """
+        if not callable(fn):
+            raise InputError(f"derive takes a function, such as lambda f: f.ppf(0.1), not {fn!r}.")
+        return self._solution.derive(fn, new)
+
+    def summary(self, level: float = 0.95, exp: bool = False) -> "pd.DataFrame":
+        """Return the median, the central interval, the mean, the sd and the mode, as a table.
+
+        Lines under the table, also in its `attrs["notes"]`, say why anything is missing. With
+        `exp`, a regression's coefficients become odds or rate ratios.
+        """
+        from lossprior.report.table import summary_table
+
+        return summary_table(display.summarise(self._construction, self._solution, level, exp))
+
+    def __repr__(self) -> str:
+        return display.as_text(self._construction, self._engine)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._construction, self._engine)

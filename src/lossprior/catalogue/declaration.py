@@ -1,0 +1,58 @@
+"""A family as plain text and numbers: all that is needed to build, compare or save one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """The first four fields define a family; each of the rest replaces a derivation.
+
+    Attributes
+    ----------
+    name, log_density
+        The log-density, or log mass, is normalised, and is text in `x` and the parameters.
+    parameters
+        Each parameter's open domain, in order.
+    support
+        The two ends; one that depends on the parameters is text.
+    constants
+        Whole numbers that must be given and are never learnt, such as a binomial's trials.
+    ranges
+        Default ranges, narrower than the domain.
+    inside
+        An expression, linear in `x`, that is positive exactly on the support, for a support
+        whose finite end changes sides.
+    location
+        The parameter that shifts x or log x. It is found from the density if left out.
+    cdf, sf
+        Either gives the other.
+    quantile
+        In `log_p` and `log_q`, the logs of the chances below and above it.
+    mean, variance
+        `inf` where the integral diverges.
+    information
+        The upper triangle of one observation's Fisher information, row by row. For a parameter
+        that moves a jump in the density, the diagonal holds the square of its mean score.
+    determinant
+        The information's determinant, where working it out from the entries would cancel.
+    """
+
+    name: str
+    log_density: str
+    parameters: Mapping[str, Range] = field(hash=False)
+    support: tuple[float | str, float | str]
+    discrete: bool = False
+    constants: tuple[str, ...] = ()
+    ranges: Mapping[str, Range] = field(default_factory=dict, hash=False)
+    inside: str | None = None
+    location: str | None = None
+    cdf: str | None = None
+    sf: str | None = None
+    quantile: str | None = None
+    mean: str | None = None
+    variance: str | None = None
+    information: tuple[str, ...] | None = None
+    determinant: str | None = None

@@ -1,0 +1,174 @@
+"""One observation's Fisher information: declared, solved from the density, or integrated."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.kernels import kernels
+from lossprior.catalogue.numerical import integrator
+from lossprior.catalogue.symmetry import symmetry
+from lossprior.numerics.arrays import Floats
+from lossprior.symbolic.domains import Coordinates, slope
+from lossprior.symbolic.functions import in_plain_functions, trigamma_excess
+from lossprior.symbolic.logs import stabilise
+from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.statistics import split
+
+
+class Information:
+    """The information of a family, in its stated parameters or in their coordinates."""
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+        self.slopes = [
+            slope(u, *domain.ends()) for u, domain in zip(family.u, family.domains, strict=True)
+        ]
+
+    @cached_property
+    def scores(self) -> list[sp.Expr]:
+        """The log-density's derivative by each stated parameter."""
+        return [self.family.log_density.diff(each) for each in self.family.symbols]
+
+    @cached_property
+    def location(self) -> int | None:
+        """The position of the parameter that shifts x or log x."""
+        family, stated = self.family, self.family.declaration.location
+        return family.names.index(stated) if stated in family.names else symmetry(family).location
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def jumps(self) -> tuple[int, ...]:
+        """The parameters that move an end of the support at which the density is not 0."""
+        family, u = self.family, self.family.trial_points
+        moving: set[sp.Symbol] = set()
+        for end, bound, inward in zip(family.ends, family.bounds(u), (1, -1), strict=True):
+            if end.has(*family.symbols) and not family.discrete:
+                near, nearer = (
+                    kernels(family).log_density(bound + inward * gap, u) for gap in (1e-6, 1e-12)
+                )
+                moving |= end.free_symbols if np.all(np.abs(nearer - near) < 1e-3) else set()
+        return tuple(j for j, each in enumerate(family.symbols) if each in moving)
+
+    @cached_property
+    def matrix(self) -> sp.Matrix | None:
+        """The information in the stated parameters, or None if there is no closed form."""
+        family, declaration = self.family, self.family.declaration
+        if declaration.information is None:
+            return self._solved()
+        pairs = combinations_with_replacement(declaration.parameters, 2)
+        texts = dict(zip(map(frozenset, pairs), declaration.information, strict=True))
+        return sp.Matrix(
+            [
+                [family.expression(texts[frozenset((a, b))]) for a in family.names]
+                for b in family.names
+            ]
+        )
+
+    def _solved(self) -> sp.Matrix | None:
+        """Solve an exponential family: the mean score is 0, which gives each statistic's mean."""
+        family, x = self.family, self.family.x
+        if family.conditions:
+            return None
+        terms = split(stabilise(family.log_density), x, expand_data=True)
+        offset = in_plain_functions(terms.pop(sp.S.One, sp.S.Zero))
+        if any(statistic.has(*family.symbols) for statistic in terms):
+            return None
+        weights = [in_plain_functions(each) for each in terms.values() if each.has(*family.symbols)]
+        if len(weights) != len(family.symbols):
+            return None
+        means = [sp.Dummy() for _ in weights]
+        mean_log_density = offset + sp.Add(*map(sp.Mul, weights, means))
+        equations = [mean_log_density.diff(each) for each in family.symbols]
+        system, right = sp.linear_eq_to_matrix(equations, means)
+        determinant = sp.together(system.det(method="berkowitz"))
+        if sp.cancel(determinant) == 0:
+            return None
+        solution = dict(zip(means, system.adjugate() * right / determinant, strict=True))
+        hessian = sp.Matrix(equations).jacobian(family.symbols).xreplace(solution)
+        return hessian.applyfunc(lambda entry: tidy(-entry))
+
+    @cached_property
+    def determinant(self) -> sp.Expr | None:
+        """The determinant of `matrix`, in a form that does not cancel."""
+        family, text = self.family, self.family.declaration.determinant
+        if text and not family.fixed:
+            return family.expression(text)
+        return None if self.matrix is None else tidy(self.matrix.det(method="berkowitz"))
+
+    @cached_property
+    def _closed_form(self) -> Callable[..., Any] | None:
+        if self.matrix is None:
+            return None
+        scaled = sp.diag(*self.slopes) * self.matrix * sp.diag(*self.slopes)
+        return compiled([*self.family.u, *self.family.unset], list(map(self.family.stable, scaled)))
+
+    def in_coordinates(self, u: Coordinates) -> Floats:
+        """Return the information on the coordinates, as matrices on two last axes."""
+        if self._closed_form is None:
+            return self.integrated(u)
+        entries = np.broadcast_arrays(*self._closed_form(*u), *u)[: -len(u)]
+        size = len(self.family.names)
+        return np.stack(entries, axis=-1).reshape(*entries[0].shape, size, size)
+
+    @cached_property
+    def _scores_by_coordinate(self) -> Callable[..., Any]:
+        scores = [
+            sp.Add(*(term * slope for term in sp.Add.make_args(score)))
+            for score, slope in zip(self.scores, self.slopes, strict=True)
+        ]
+        return integrator(self.family).function(scores)
+
+    def integrated(self, u: Coordinates) -> Floats:
+        """Return `in_coordinates` as the variance of the score, by quadrature."""
+        size = len(self.family.names)
+
+        def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
+            roots = np.exp(log_weights / 2)
+            scores = np.stack([each * roots for each in self._scores_by_coordinate(y, *columns)], 1)
+            scores = np.where(roots[:, None] > 1e-20, scores, 0.0)
+            matrices = scores @ scores.swapaxes(1, 2)
+            for j in self.jumps:
+                matrices[:, j, :] = matrices[:, :, j] = 0
+                matrices[:, j, j] = (scores[:, j] * roots).sum(-1) ** 2
+            return matrices.reshape(len(roots), -1)
+
+        # Members that differ only by a shift or a unit share one integral.
+        standard, stretch = self._standardised(u)
+        keys = np.stack(np.broadcast_arrays(*standard), axis=-1)
+        distinct, inverse = np.unique(keys.reshape(-1, size), axis=0, return_inverse=True)
+        values = integrator(self.family).integrate(reduce, list(distinct.T), size * size)
+        matrices = values[inverse.ravel()].reshape(*keys.shape, size)
+        return matrices * stretch[..., :, None] * stretch[..., None, :]
+
+    def _standardised(self, u: Coordinates) -> tuple[list[Any], Floats]:
+        """Return a member at the origin in unit 1, and its coordinates' derivatives by `u`."""
+        maps = symmetry(self.family)
+        shift = next((u[j] for j, moves in enumerate(maps.shifts or ()) if moves), 0.0)
+        pivot = next((j for j, power in enumerate(maps.powers or ()) if power), None)
+        powers = maps.powers or (0.0,) * len(u)
+        log_unit = 0.0 if pivot is None else u[pivot] / powers[pivot]
+        standard = maps.moved(maps.moved(u, -shift, 0.0), 0.0, -log_unit)
+        stretches = [np.exp(-log_unit) if power is None else 1.0 for power in powers]
+        return standard, np.stack(np.broadcast_arrays(*stretches), axis=-1)
+
+
+def tidy(expression: sp.Expr) -> sp.Expr:
+    """Return a ratio of polynomials in factors, with each trigamma's leading term cancelled."""
+    exposed = expression.replace(
+        lambda node: isinstance(node, sp.polygamma) and node.args[0] == 1,
+        lambda node: 1 / node.args[1] + trigamma_excess(node.args[1]),
+    )
+    if exposed.has(sp.Float) or not exposed.has(sp.Add):
+        return sp.factor_terms(sp.together(exposed))
+    return sp.factor(exposed)
+
+
+@lru_cache(maxsize=256)
+def information(family: Family) -> Information:
+    """Return the family's information, derived once."""
+    return Information(family)

@@ -1,0 +1,189 @@
+"""A family's density, tails, quantiles and moments as NumPy functions of its coordinates.
+
+Callers silence NumPy's floating-point warnings: infinities are part of the arithmetic here.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy as sp
+
+from lossprior.catalogue.numerical import integrator
+from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.bisection import least_where
+from lossprior.numerics.roots import rising_root
+from lossprior.symbolic.domains import Coordinates, Domain
+from lossprior.symbolic.logs import log_complement
+from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.stable import log1mexp
+
+if TYPE_CHECKING:
+    from lossprior.catalogue.family import Family
+
+_NARROW = 1e-5  # An interval with less of its tail's mass than this is better done by density.
+
+
+class Kernels:
+    """Each function takes `u`: the family's coordinates, then any unset constants."""
+
+    def __init__(self, family: "Family") -> None:
+        self.family = family
+
+    def _compiled(self, expression: sp.Expr, *leading: sp.Symbol) -> Callable[..., Any]:
+        function = compiled([*leading, *self.family.u, *self.family.unset], expression)
+
+        def at_full_shape(*arguments: Any) -> Floats:
+            shape = np.broadcast_shapes(*map(np.shape, arguments))
+            return np.broadcast_to(floats(function(*map(np.asarray, arguments))), shape)
+
+        return at_full_shape
+
+    def _declared(self, text: str, *leading: sp.Symbol) -> Callable[..., Any]:
+        return self._compiled(self.family.stable(self.family.expression(text, *leading)), *leading)
+
+    @cached_property
+    def log_density_expression(self) -> sp.Expr:
+        """The stable log-density, in x and the coordinates."""
+        return self.family.stable(self.family.log_density)
+
+    @cached_property
+    def log_tail_expressions(self) -> tuple[sp.Expr, sp.Expr] | None:
+        """The stable log cdf and log survival, if the family declares either."""
+        family, declaration = self.family, self.family.declaration
+        below, above = (
+            None if text is None else family.stable(sp.log(family.expression(text), evaluate=False))
+            for text in (declaration.cdf, declaration.sf)
+        )
+        if below is None:
+            return None if above is None else (log_complement(above), above)
+        return below, log_complement(below) if above is None else above
+
+    @cached_property
+    def _log_density(self) -> Callable[..., Any]:
+        return self._compiled(self.log_density_expression, self.family.x)
+
+    @cached_property
+    def _log_tails(self) -> list[Callable[..., Any]]:
+        if self.log_tail_expressions:
+            return [self._compiled(each, self.family.x) for each in self.log_tail_expressions]
+        tails = integrator(self.family).log_tails
+        return [lambda x, *u: tails(x, u)[0], lambda x, *u: tails(x, u)[1]]
+
+    def log_density(self, x: Floats, u: Coordinates) -> Floats:
+        """Return the log-density or log mass, which is minus infinity off the support."""
+        low, high = self.family.bounds(u)
+        outside = (x < low) | (x > high) | np.isinf(x)
+        if self.family.discrete:
+            outside |= x > np.floor(x)
+        value = self._log_density(x, *u)
+        if not self.family.discrete and np.isnan(value).any():
+            nudged = np.clip(x, np.nextafter(low, high), np.nextafter(high, low))
+            value = np.where(np.isnan(value), self._log_density(nudged, *u), value)
+        return np.where(outside, -np.inf, value)
+
+    def _log_tail(self, upper: bool, x: Floats, u: Coordinates) -> Floats:
+        low, high = self.family.bounds(u)
+        if self.family.discrete:
+            x = np.floor(x)
+            low = np.ceil(low) - 1
+        value = np.minimum(self._log_tails[upper](x, *u), 0.0)
+        at_low, at_high = (0.0, -np.inf) if upper else (-np.inf, 0.0)
+        return np.where(x <= low, at_low, np.where(x >= high, at_high, value))
+
+    def log_cdf(self, x: Floats, u: Coordinates) -> Floats:
+        """Return log P(X <= x)."""
+        return self._log_tail(False, x, u)
+
+    def log_sf(self, x: Floats, u: Coordinates) -> Floats:
+        """Return log P(X > x)."""
+        return self._log_tail(True, x, u)
+
+    def log_between(self, low: Floats, high: Floats, u: Coordinates) -> Floats:
+        """Return log P(low < X <= high), from whichever tail keeps its digits."""
+        up_to_high, past_low = self.log_cdf(high, u), self.log_sf(low, u)
+        lower = up_to_high < past_low
+        whole = np.where(lower, up_to_high, past_low)
+        log_share = np.where(lower, self.log_cdf(low, u), self.log_sf(high, u)) - whole
+        value = np.where(whole == -np.inf, whole, whole + log1mexp(log_share))
+        narrow = log_share > -_NARROW
+        if self.family.discrete or self.family.conditions or not narrow.any():
+            return value
+        domain = Domain(self.family.support.low, self.family.support.high)
+        start, end = domain.coordinate(low), domain.coordinate(high)
+        middle = (start + end) / 2
+        by_density = self.log_density(domain.value(middle), u) + domain.log_slope(middle)
+        return np.where(narrow & np.isfinite(middle), by_density + np.log(end - start), value)
+
+    @cached_property
+    def _quantile(self) -> Callable[..., Any] | None:
+        text = self.family.declaration.quantile
+        return self._declared(text, *sp.symbols("log_p log_q", negative=True)) if text else None
+
+    def quantile(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:
+        """Return the point with log probability `log_p` at or below it, and `log_q` above."""
+        low, high = self.family.bounds(u)
+        found = self._quantile(log_p, log_q, *u) if self._quantile else self._solve(log_p, log_q, u)
+        return np.where(log_p == -np.inf, low, np.where(log_q == -np.inf, high, found))
+
+    def _solve(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:
+        lower = log_p < log_q
+
+        def excess(x: Floats) -> Floats:
+            if lower.all():
+                return self.log_cdf(x, u) - log_p
+            above = log_q - self.log_sf(x, u)
+            return np.where(lower, self.log_cdf(x, u) - log_p, above) if lower.any() else above
+
+        shape = np.broadcast_shapes(log_p.shape, *map(np.shape, u))
+        return invert(excess, self.family, np.zeros(shape))
+
+    @cached_property
+    def _moments(self) -> list[Callable[..., Any]]:
+        declaration = self.family.declaration
+        if declaration.mean and declaration.variance:
+            return [self._declared(declaration.mean), self._declared(declaration.variance)]
+        moments = integrator(self.family).moments
+        return [lambda *u: moments(u)[0], lambda *u: moments(u)[1]]
+
+    def mean(self, u: Coordinates) -> Floats:
+        """Return the mean, which is infinite where there is none."""
+        return self._moments[0](*u)
+
+    def variance(self, u: Coordinates) -> Floats:
+        """Return the variance, which is infinite where there is none."""
+        return self._moments[1](*u)
+
+
+def invert(
+    excess: Callable[[Floats], Floats], family: "Family", start: Floats, step: Any = 1.0
+) -> Floats:
+    """Return the least x on the family's support at which the rising `excess` reaches 0.
+
+    For a continuous family the search starts at `start`, in the support's coordinate.
+    """
+    support = family.support
+    if not support.discrete:
+        domain = Domain(support.low, support.high)
+        return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step))
+
+    def reached(x: Floats) -> Any:
+        return excess(x) >= -1e-13
+
+    low, high = (np.full(start.shape, end) for end in (support.low, support.high))
+    if support.low == -np.inf:
+        return np.floor(least_where(reached, low, high))
+    low, high = low - 1, low
+    while (short := ~reached(high) & (high < support.high)).any():
+        low, high = np.where(short, high, low), np.where(short, high + (high - low) * 4, high)
+    while ((middle := np.floor((low + high) / 2)) > low).any(where=middle < high):
+        passed = reached(middle)
+        low, high = np.where(passed, low, middle), np.where(passed & (middle > low), middle, high)
+    return np.minimum(high, support.high)
+
+
+@lru_cache(maxsize=256)
+def kernels(family: "Family") -> Kernels:
+    """Return the family's kernels; each is compiled on first use."""
+    return Kernels(family)

@@ -1,0 +1,206 @@
+"""Integrals under a family's density, for families that have no closed form."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy as sp
+from scipy import special
+
+from lossprior.errors import InputError
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.lines import Peaks, around, half_line, locate, log_sum_exp
+from lossprior.symbolic.domains import Coordinates, slope, substitute
+from lossprior.symbolic.numpy_code import compiled
+
+if TYPE_CHECKING:
+    from lossprior.catalogue.family import Family
+
+MAX_LISTED = 20_000
+_STEPS = (1 / 9, 1 / 27, 1 / 108)
+_TOLERANCE = 1e-9
+_BLOCK = 512
+
+# A sum over counts is listed at first and integrated from there on. The handover is so smooth
+# that the two parts add up exactly.
+_LISTED = np.arange(66.0)
+_HANDOVER, _HANDOVER_WIDTH = 32.0, 4.2
+
+Rule = tuple[Floats, Floats]
+Reduction = Callable[[Floats, Floats, list[Floats]], Floats]
+
+
+class Integrator:
+    """Nodes and log weights under the density, for many parameter values at once.
+
+    Nodes are in a variable y: x itself for counts, and otherwise the coordinate of x on the
+    support, in which no node overflows.
+    """
+
+    def __init__(self, family: "Family") -> None:
+        self.family = family
+        self.y = sp.Dummy("y", real=True)
+        low, high = family.ends
+        log_slope = 0 if family.discrete else sp.log(slope(self.y, low, high))
+        self._log_density = self.function(family.log_density + log_slope)
+        self.has_corner = family.log_density.has(sp.Abs, sp.Piecewise, sp.Max, sp.Min, sp.sign)
+
+    def function(self, expressions: Any) -> Callable[..., Any]:
+        """Compile an expression in x and the parameters, or a list, as a function of (y, *u)."""
+        family = self.family
+
+        def rewrite(expression: sp.Expr) -> sp.Expr:
+            if not family.discrete:
+                expression = substitute(expression, family.x, self.y, *family.ends)
+            return family.stable(expression)
+
+        many = isinstance(expressions, list)
+        return compiled(
+            [family.x if family.discrete else self.y, *family.u],
+            [rewrite(each) for each in expressions] if many else rewrite(expressions),
+        )
+
+    def _log_f(self, y: Floats, u: list[Floats]) -> Floats:
+        shape = np.broadcast_shapes(y.shape, u[0].shape) if u else (1, *y.shape[-1:])
+        return np.fmax(np.broadcast_to(self._log_density(y, *u), shape), -np.inf)
+
+    def _peaks(self, u: list[Floats]) -> Peaks:
+        size = max((np.nan_to_num(np.abs(each)).max() for each in u), default=0.0)
+        reach = 2 * np.ceil(4 + 0.55 * min(size, 300)) + (30 if self.family.fixed else 0)
+        return locate(lambda y: self._log_f(y, u), reach, 1e-9 if self.has_corner else 0.5)
+
+    def _counts_from(self, first: Any, direction: int, u: list[Floats], step: float) -> Rule:
+        """Return the rule for the counts from `first` on, to the end of the support."""
+        low, high = self.family.bounds(u)
+        room = high - first if direction > 0 else first - low
+        if np.isfinite(room).all():
+            if np.max(room) > MAX_LISTED:
+                raise InputError(
+                    f"A family of your own may have {MAX_LISTED:,} values on a bounded support. "
+                    "Use a built-in family, or a continuous one."
+                )
+            offsets = np.arange(max(np.max(room), 0) + 1)
+            x = first + direction * offsets
+            return x, np.where(offsets <= room, self._log_f(x, u), -np.inf)
+
+        def log_rest(log_offset: Floats) -> Floats:
+            offset = np.exp(np.minimum(log_offset, 700))
+            share = special.log_ndtr((offset - _HANDOVER) / _HANDOVER_WIDTH)
+            value = self._log_f(first + direction * offset, u) + share + log_offset
+            return np.where(log_offset < 700, value, -np.inf)
+
+        log_offsets, log_weights = around(locate(log_rest, 10.0, 0.5), step * 0.75)
+        listed = first + direction * _LISTED
+        head = self._log_f(listed, u) + special.log_ndtr((_HANDOVER - _LISTED) / _HANDOVER_WIDTH)
+        rest = first + direction * np.exp(np.minimum(log_offsets, 700))
+        x = np.concatenate([np.broadcast_to(listed, head.shape), rest], axis=-1)
+        return x, np.concatenate([head, log_rest(log_offsets) + log_weights], axis=-1)
+
+    def _rule(self, u: list[Floats], step: float) -> Rule:
+        if not self.family.discrete:
+            y, log_weights = around(self._peaks(u), step)
+            return y, log_weights + self._log_f(y, u)
+        low, high = self.family.bounds(u)
+        if np.isfinite(low).all():
+            return self._counts_from(np.ceil(low), 1, u, step)
+        if np.isfinite(high).all():
+            return self._counts_from(np.floor(high), -1, u, step)
+        halves = self._counts_from(-1.0, -1, u, step), self._counts_from(0.0, 1, u, step)
+        y, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*halves, strict=True))
+        return y, log_weights
+
+    def masses(self, u: Coordinates) -> Floats:
+        """Return the density's integral at each parameter value."""
+        columns = [np.reshape(each, (-1, 1)) for each in u]
+        return np.exp(log_sum_exp(self._rule(columns, _STEPS[-1])[1]))
+
+    def integrate(self, reduce: Reduction, u: Coordinates, size: int = 1) -> Floats:
+        """Return `reduce(y, log_weights, u)`, of shape (rows, size), at every parameter value.
+
+        The rule is refined until it gives the density a mass of 1; NaN marks where it never does.
+        """
+        shape = np.broadcast_shapes(*map(np.shape, u))
+        result = np.full((int(np.prod(shape)), size), np.nan)
+        for rows, columns in _blocks(u, shape):
+            for step in _STEPS:
+                y, log_weights = self._rule(columns, step)
+                error = np.abs(log_sum_exp(log_weights))
+                good = error < (_TOLERANCE if step > _STEPS[-1] else 1e-6)
+                result[rows[good]] = reduce(y, log_weights, columns)[good]
+                retry = ~good & (error < 0.5)
+                if not retry.any():
+                    break
+                rows, columns = rows[retry], [each[retry] for each in columns]
+        return result.reshape(*shape, size)
+
+    @cached_property
+    def _x_and_log_size(self) -> Callable[..., Any]:
+        return self.function([self.family.x, sp.log(abs(self.family.x))])
+
+    def moments(self, u: Coordinates) -> tuple[Floats, Floats]:
+        """Return the mean and the variance; each is infinite where its integral does not end."""
+
+        def reduce(y: Floats, log_weights: Floats, u: list[Floats]) -> Floats:
+            x, log_size = self._x_and_log_size(y, *u)
+            mean = np.nansum(np.sign(x) * np.exp(log_weights + log_size), -1, keepdims=True)
+            log_spread = np.where(np.isfinite(x), np.log(np.abs(x - mean)), log_size)
+            variance = np.nansum(np.exp(log_weights + 2 * log_spread), -1)
+            outermost = log_weights < -120
+            finite = []
+            for terms in (log_weights + log_size, log_weights + 2 * log_spread):
+                known = np.fmax(terms, -np.inf)
+                far, near = (
+                    np.where(side, known, -np.inf).max(-1) for side in (outermost, ~outermost)
+                )
+                finite.append(far < near - 2)
+            return np.where(np.transpose(finite), np.stack([mean[:, 0], variance], -1), np.inf)
+
+        both = self.integrate(reduce, u, 2)
+        return both[..., 0], both[..., 1]
+
+    def log_tails(self, x: Floats, u: Coordinates) -> tuple[Floats, Floats]:
+        """Return the log cdf and the log survival at points inside the support."""
+        shape = np.broadcast_shapes(x.shape, *map(np.shape, u))
+        below, above = np.empty((2, int(np.prod(shape))))
+        if self.family.discrete:
+            for rows, (count, *columns) in _blocks([x, *u], shape):
+                above[rows] = log_sum_exp(self._counts_from(count + 1, 1, columns, _STEPS[0])[1])
+                below[rows] = np.log(-np.expm1(np.minimum(above[rows], 0)))
+                if np.all(count - self.family.bounds(columns)[0] < MAX_LISTED / 10):
+                    below[rows] = log_sum_exp(self._counts_from(count, -1, columns, _STEPS[0])[1])
+            return below.reshape(shape), above.reshape(shape)
+
+        member_shape = np.broadcast_shapes(*map(np.shape, u))
+        found = [self._peaks(columns) for _, columns in _blocks(u, member_shape)]
+        peaks = [np.concatenate(parts).reshape(member_shape) for parts in zip(*found, strict=True)]
+        low, high = self.family.bounds(u)
+        y = np.where(np.isfinite(low), np.log(x - low), 0.0)
+        y = y - np.where(np.isfinite(high), np.log(high - x), 0.0)
+        y = np.where(np.isfinite(low) | np.isfinite(high), y, x)
+        distance, log_weights = half_line(_STEPS[0])
+        for rows, (start, centre, _, left, right, *columns) in _blocks([y, *peaks, *u], shape):
+            # The integral runs away from the peak, so the smaller tail keeps its digits.
+            upward = start > centre
+            width = np.where(upward, right, left)
+            nodes = start + np.where(upward, width, -width) * distance
+            outer = log_sum_exp(self._log_f(nodes, columns) + log_weights) + np.log(width[:, 0])
+            inner = np.log1p(-np.exp(np.minimum(outer, 0)))
+            below[rows] = np.where(upward[:, 0], inner, outer)
+            above[rows] = np.where(upward[:, 0], outer, inner)
+        return below.reshape(shape), above.reshape(shape)
+
+
+def _blocks(arrays: Coordinates, shape: tuple[int, ...]) -> Iterator[tuple[Any, list[Floats]]]:
+    """Yield row numbers, and the flattened arrays as columns, a few hundred rows at a time."""
+    flat = [np.broadcast_to(each, shape).reshape(-1, 1) for each in arrays]
+    size = int(np.prod(shape))
+    for start in range(0, size, _BLOCK):
+        rows = np.arange(start, min(start + _BLOCK, size))
+        yield rows, [each[rows] for each in flat]
+
+
+@lru_cache(maxsize=256)
+def integrator(family: "Family") -> Integrator:
+    """Return the family's integrator, compiled once."""
+    return Integrator(family)

@@ -1,0 +1,104 @@
+"""How a family's parameters follow a shift of x and a change of its unit, found by trial."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lossprior.catalogue.kernels import kernels
+from lossprior.numerics.arrays import Floats
+from lossprior.symbolic.domains import Coordinates, Domain
+
+if TYPE_CHECKING:
+    from lossprior.catalogue.family import Family
+
+_SHIFT, _UNIT = 0.37, 1.21
+_POWERS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
+_STRETCHES = None  # In place of a power: the parameter is on the line, in the unit of x.
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """The maps of x that carry the family onto itself.
+
+    Attributes
+    ----------
+    shifts
+        Which parameters move with x + d, or None if no shift keeps the family.
+    powers
+        Under k x, each coordinate gains its power times log k, or, where the power is None, is
+        multiplied by k. None if no change of unit keeps the family.
+    """
+
+    shifts: tuple[bool, ...] | None
+    powers: tuple[float | None, ...] | None
+
+    @property
+    def location(self) -> int | None:
+        """The one parameter that shifts x, or failing that log x."""
+        moving = [j for j, moves in enumerate(self.shifts or ()) if moves]
+        moving = moving or [j for j, power in enumerate(self.powers or ()) if power != 0]
+        return moving[0] if len(moving) == 1 else None
+
+    def moved(self, u: Coordinates, shift: Any, log_unit: Any) -> list[Any]:
+        """Return the coordinates of shift + exp(log_unit) X, given those of X."""
+        moved = list(u)
+        for j, power in enumerate(self.powers or ()):
+            if power != 0:
+                moved[j] = u[j] * np.exp(log_unit) if power is None else u[j] + power * log_unit
+        for j, moves in enumerate(self.shifts or ()):
+            if moves:
+                moved[j] = moved[j] + shift
+        return moved
+
+
+@lru_cache(maxsize=256)
+def symmetry(family: "Family") -> Symmetry:
+    """Return the family's symmetry. Fixing a parameter removes the maps that would move it."""
+    if family.discrete or not family.names:
+        return Symmetry(None, None)
+    if not family.fixed:
+        return _by_trial(family)
+    parameters = family.declaration.parameters
+    whole = symmetry(family.given(**{name: parameters[name] for name in family.fixed}))
+    fixed = [family.fixed.get(name) for name in parameters]
+
+    def kept(actions: tuple[Any, ...] | None) -> Any:
+        pairs = list(zip(actions or (), fixed, strict=False))
+        if any(v is not None and a != 0 and (a, v) != (_STRETCHES, 0) for a, v in pairs):
+            return None
+        return tuple(action for action, value in pairs if value is None) or None
+
+    return Symmetry(kept(whole.shifts), kept(whole.powers))
+
+
+@np.errstate(all="ignore")
+def _by_trial(family: "Family") -> Symmetry:
+    u = [row[:, None] for row in family.trial_points]
+    low, high = (np.broadcast_to(end, u[0].shape) for end in family.bounds(u))
+    spots = np.array([-0.4, 0.3, 0.9])
+    x = np.array([Domain(a, b).value(spots) for a, b in zip(low[:, 0], high[:, 0], strict=True)])
+    log_density = kernels(family).log_density
+    expected = log_density(x, u)
+
+    def first_that_holds(candidates: list[Symmetry], shift: float, unit: float) -> Symmetry | None:
+        moved = np.stack([each.moved(u, shift, np.log(unit)) for each in candidates], axis=1)
+
+        def close(found: Floats, wanted: Floats) -> Any:
+            matches = np.isclose(found, wanted, rtol=1e-9, atol=1e-9)
+            return np.broadcast_to(matches, (len(candidates), *x.shape)).all(axis=(1, 2))
+
+        holds = close(log_density(shift + unit * x, list(moved)) + np.log(unit), expected)
+        for found, end in zip(family.bounds(list(moved)), (low, high), strict=True):
+            holds &= close(found, shift + unit * end)
+        return candidates[holds.argmax()] if holds.any() else None
+
+    moves = [(False, True) if domain.is_line else (False,) for domain in family.domains]
+    powers: list[tuple[float | None, ...]] = [
+        (*_POWERS, _STRETCHES) if domain.is_line else _POWERS for domain in family.domains
+    ]
+    shifted = first_that_holds([Symmetry(each, None) for each in product(*moves)], _SHIFT, 1.0)
+    scaled = first_that_holds([Symmetry(None, each) for each in product(*powers)], 0.0, _UNIT)
+    return Symmetry(shifted.shifts if shifted else None, scaled.powers if scaled else None)

@@ -1,0 +1,125 @@
+"""Users' lists, arrays, series and frames as plain float columns, with NaN for what is missing."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import InputError, unknown
+from lossprior.numerics.arrays import Floats
+
+_FLAGS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+def column_names(data: Any) -> list[Any] | None:
+    """Return the columns of a pandas, Polars or Arrow table or of a dict, or None for others."""
+    if isinstance(data, Mapping):
+        return list(data)
+    if hasattr(data, "collect_schema") and not hasattr(data, "__len__"):
+        raise InputError("The data are a lazy frame. Call .collect() on it first.")
+    names = getattr(data, "column_names", None) if hasattr(type(data), "column_names") else None
+    return names or (list(data.columns) if hasattr(type(data), "columns") else None)
+
+
+def column_of(frame: Any, name: Any, role: str = "column") -> Any:
+    """Return one named column of a table."""
+    names = column_names(frame)
+    if names is None:
+        raise InputError(f"{role}={name!r} names a column, but the data are not a table.")
+    if name not in names:
+        raise unknown("column", name, names)
+    if names.count(name) > 1:
+        raise InputError(f"Several columns are named {name!r}. Rename all but one.")
+    return frame[name]
+
+
+def _as_array(values: Any, role: str) -> np.ndarray[Any, Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), None, values.data)
+    if isinstance(values, set | frozenset | Mapping):
+        raise InputError(f"{role} must be in order, as a list or an array, not {values!r:.60}.")
+    if hasattr(values, "__next__"):
+        values = list(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{role} must be one flat list of values.") from None
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim > 1:
+        raise InputError(f"{role} must be one column of values, not an array of {array.shape}.")
+    if array.dtype.kind in "mMc":
+        raise InputError(
+            f"{role} must be real numbers, not {array.dtype}. Divide times by a unit, such as "
+            "np.timedelta64(1, 'h')."
+        )
+    return (
+        np.atleast_1d(array) if array.dtype.kind != "U" else np.atleast_1d(np.array(values, object))
+    )
+
+
+def _is_missing(cell: Any) -> bool:
+    return cell is None or ("pandas" in sys.modules and bool(sys.modules["pandas"].isna(cell)))
+
+
+def as_numbers(values: Any, role: str) -> Floats:
+    """Return a new float column. Text is refused, even if it spells a number."""
+    array = _as_array(values, role)
+    if array.dtype.kind in "iu" and len(array) and np.abs(array).max() > _LARGEST_EXACT_INTEGER:
+        if (array.astype(np.float64).astype(array.dtype) != array).any():
+            raise InputError(
+                f"{role} has integers beyond 2**53, which floating point would round. "
+                "Subtract an offset, or convert them to floats yourself."
+            )
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64)
+    numbers = np.empty(len(array))
+    for position, cell in enumerate(array):
+        try:
+            if isinstance(cell, str | bytes):
+                raise TypeError
+            numbers[position] = np.nan if _is_missing(cell) else float(cell)
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{role} must be numbers, but position {position} holds {cell!r:.60}. "
+                "Convert the column, or correct that value."
+            ) from None
+    return numbers
+
+
+def as_flags(values: Any, role: str, advice: str = "Recode the column.") -> Floats:
+    """Return 1, 0 or NaN for true/false, yes/no or 1/0 in any letter case."""
+    array = _as_array(values, role)
+    if array.dtype.kind == "O":
+        meanings = {cell: _flag(cell) for cell in set(array.tolist()) if not _is_missing(cell)}
+        flags = np.array([meanings.get(cell, np.nan) for cell in array.tolist()], dtype=np.float64)
+    else:
+        flags = array.astype(np.float64)
+    wrong = (flags != 0) & (flags != 1) & ~np.isnan(flags)
+    if wrong.any():
+        position = int(wrong.argmax())
+        raise InputError(
+            f"{role} must be true/false, yes/no or 1/0, but position {position} holds "
+            f"{array.tolist()[position]!r:.60}. {advice}"
+        )
+    return flags
+
+
+def _flag(cell: Any) -> float:
+    if isinstance(cell, str):
+        return _FLAGS.get(cell.strip().lower(), -1.0)
+    return float(cell) if cell in (0, 1) or cell != cell else -1.0
+
+
+def check_aligned(columns: Mapping[str, Any]) -> None:
+    """Refuse pandas objects with different indexes: pairing their rows by position is a guess."""
+    indexed = [(role, each.index) for role, each in columns.items() if hasattr(each, "iloc")]
+    for role, index in indexed[1:]:
+        if not index.equals(indexed[0][1]):
+            raise InputError(
+                f"{indexed[0][0]} and {role} are pandas objects with different indexes, so their "
+                "rows may not match. Put them in one frame, or pass .to_numpy() to pair them "
+                "by position."
+            )

@@ -1,0 +1,218 @@
+"""Observed rows from a user's data and keywords, checked against a support."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.errors import InputError, warn
+from lossprior.models.columns import as_flags, as_numbers, check_aligned, column_names, column_of
+from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.support import Support
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The keywords that say how to read data; each is a column name, or the values themselves."""
+
+    column: Any = None
+    censored: Any = None
+    event: Any = None
+    truncated: Any = None
+    weights: Any = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one observation may be. `open_ends` says which ends an exact value may not equal."""
+
+    support: Support
+    owner: str = "The model"
+    open_ends: tuple[bool, bool] = (False, False)
+    success_advice: str = "To name the success, pass data == 'label'."
+
+
+class Observed(NamedTuple):
+    """The usable rows, which of the given rows they are, and how many had a missing value."""
+
+    records: Records
+    kept: Mask
+    n_dropped: int
+
+
+def read_records(data: Any, support: Support, **options: Any) -> Records:
+    """Return the rows of `data`, read with the keywords of `DataOptions`."""
+    return observe(data, Outcome(support), DataOptions(**options)).records
+
+
+def observe(
+    data: Any, outcome: Outcome, options: DataOptions, also_missing: Mask | None = None
+) -> Observed:
+    """Read and check the data. Rows with a missing value, or in `also_missing`, go whole."""
+    low, high, label = _values(data, outcome, options)
+    given = _companions(data, options)
+    check_aligned({"The data": data, **given})
+
+    def read(role: str, convert: Callable[[Any, str], Floats]) -> Floats:
+        column = convert(given[role], role)
+        if len(column) != len(low) and np.ndim(given[role]) > 0:
+            raise InputError(f"{role} has {len(column)} values, but the data have {len(low)} rows.")
+        return np.broadcast_to(column, low.shape)
+
+    columns = {
+        role: read(role, as_flags if role in ("censored", "event") else as_numbers)
+        for role in given
+    }
+    missing = np.isnan(low) if also_missing is None else np.isnan(low) | also_missing
+    for column in columns.values():
+        missing |= np.isnan(column)
+    rows = _Checker(low, label, ~missing)
+
+    weights = columns.get("weights", np.ones(len(low)))
+    if "weights" in columns:
+        wrong = (weights < 0) | np.isinf(weights)
+        rows.refuse(
+            wrong, "Weights count rows, so they are finite and 0 or more", weights, "weights"
+        )
+    if "censored" in columns or "event" in columns:
+        censored = columns["censored"] == 1 if "censored" in columns else columns["event"] == 0
+        high = np.where(censored, np.inf, high)
+    _check_support(rows, low, high, outcome)
+
+    window = None
+    if options.truncated is not None:
+        window = np.array([columns["truncated[0]"], columns["truncated[1]"]])
+        low, high, window = _truncate(rows, low, high, window, outcome.support)
+
+    _report_missing(missing, data)
+    kept = ~missing & (weights > 0)
+    records = Records(low, high, np.ascontiguousarray(weights), window)
+    return Observed(records if kept.all() else records[kept], kept, int(missing.sum()))
+
+
+def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, Floats, str]:
+    if hasattr(type(data), "num_censored"):
+        if any(each is not None for each in (options.censored, options.event, options.column)):
+            raise InputError("CensoredData says what is censored: drop column, censored and event.")
+        if data.num_censored() and any(map(np.ndim, [options.weights, *(options.truncated or ())])):
+            raise InputError(
+                "CensoredData regroups its rows, so a list of weights or bounds cannot be matched "
+                "to them. Update once for each weight or bound, or use censored= or event=."
+            )
+        records = Records.from_censored_data(data)
+        return records.low, records.high, "The data"
+
+    names, name = column_names(data), options.column
+    if name is None and names is not None:
+        used = [each for each in _companions(None, options).values() if isinstance(each, str)]
+        spare = [each for each in names if each not in used]
+        if len(spare) != 1:
+            listed = ", ".join(map(repr, names[:40]))
+            raise InputError(
+                f"Say which column holds the values with column=. There are: {listed}."
+            )
+        name = spare[0]
+    label = "The data" if name is None else f"Column {name!r}"
+    values = data if name is None else column_of(data, name)
+    if data is None:
+        raise InputError("The data are None. Give the observations, as a list or an array.")
+    if outcome.support == Support(0, 1, discrete=True):
+        numbers = as_flags(values, label, outcome.success_advice)
+    else:
+        numbers = as_numbers(values, label)
+    return numbers, numbers, label
+
+
+def _companions(data: Any, options: DataOptions) -> dict[str, Any]:
+    """Return the keywords' values, with names looked up in `data` if it is given."""
+    if options.censored is not None and options.event is not None:
+        raise InputError("Give censored or event, not both: one is the opposite of the other.")
+    given = {"censored": options.censored, "event": options.event, "weights": options.weights}
+    if options.truncated is not None:
+        if not isinstance(options.truncated, tuple | list) or len(options.truncated) != 2:
+            raise InputError(
+                "truncated is a pair (low, high), each a number or one bound a row, such as "
+                f"(10, inf). Got {options.truncated!r:.60}."
+            )
+        low, high = options.truncated
+        given["truncated[0]"] = -np.inf if low is None else low
+        given["truncated[1]"] = np.inf if high is None else high
+    return {
+        role: column_of(data, each, role) if isinstance(each, str) and data is not None else each
+        for role, each in given.items()
+        if each is not None
+    }
+
+
+class _Checker(NamedTuple):
+    values: Floats
+    label: str
+    present: Mask
+
+    def refuse(
+        self, wrong: Mask, rule: str, values: Floats | None = None, of: str = "", advice: str = ""
+    ) -> None:
+        wrong = wrong & self.present
+        if wrong.any():
+            position, count = int(wrong.argmax()), int(wrong.sum())
+            value = (self.values if values is None else values)[position]
+            raise InputError(
+                f"{rule}, but position {position} of {of or self.label[0].lower() + self.label[1:]} "
+                f"is {value:.12g}{f' (and {count - 1} more)' if count > 1 else ''}. {advice}".strip()
+            )
+
+
+def _check_support(rows: _Checker, low: Floats, high: Floats, outcome: Outcome) -> None:
+    support, exact = outcome.support, low == high
+    outside = (high < support.low) | (low > support.high)
+    outside |= (low < support.low) & (low > -np.inf) & (high == np.inf)
+    outside |= exact & np.isinf(low)
+    outside |= (low == support.high) & (~exact | outcome.open_ends[1])
+    outside |= (high == support.low) & (outcome.open_ends[0] | (~exact & (not support.discrete)))
+    if support.discrete:
+        outside |= np.where(exact, low != np.floor(low), np.floor(high) <= low)
+    rows.refuse(
+        outside,
+        f"{outcome.owner} has the support {support}",
+        np.where(low > -np.inf, low, high),
+        advice="Choose a family whose support includes this value, or drop the row if it marks "
+        "missing data.",
+    )
+
+
+def _truncate(
+    rows: _Checker, low: Floats, high: Floats, window: Floats, support: Support
+) -> tuple[Floats, Floats, Floats]:
+    """Return the rows cut to their windows, whose stated ends are both included."""
+    exact = low == high
+    rows.refuse(window[0] >= window[1], "truncated must rise", window[0], "its lower end")
+    outside = (high < window[0]) | (low > window[1]) | (~exact & (low == window[1]))
+    rows.refuse(
+        outside | (~exact & (high == window[0]) & (not support.discrete)),
+        "Truncated data lie inside their bounds",
+        advice="Values count from 0, not from the bound. Correct the value or its bounds.",
+    )
+    if support.discrete:
+        if (window[0] == support.low).all() and (window[1] >= support.high).all():
+            warn(
+                f"truncated includes its ends, so it excludes no count here. To exclude "
+                f"{support.low:g}, start it at {support.low + 1:g}."
+            )
+        window = np.array([np.ceil(window[0]) - 1, np.floor(window[1])])
+    return np.where(exact, low, np.maximum(low, window[0])), np.minimum(high, window[1]), window
+
+
+def _report_missing(missing: Mask, data: Any) -> None:
+    if not missing.any():
+        return
+    if missing.all():
+        raise InputError(f"All {len(missing)} rows have a missing value, so there are no data.")
+    positions = np.flatnonzero(missing)
+    shown = data.index[positions[:10]] if hasattr(data, "iloc") else positions[:10]
+    warn(
+        f"Dropped {len(positions)} of {len(missing)} rows that have a missing value: "
+        f"row{'s' * (len(positions) > 1)} {', '.join(map(str, shown))}"
+        f"{', ...' * (len(positions) > 10)}."
+    )

@@ -1,0 +1,54 @@
+"""The part of a prior that does not come from the belief or the data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import sympy as sp
+
+from lossprior.beliefs.records import Records
+from lossprior.symbolic.domains import Coordinates
+
+
+class Factor(ABC):
+    """A density over a model's parameters, perhaps improper. It is immutable and picklable."""
+
+    @abstractmethod
+    def log_density(self, u: Coordinates) -> Any:
+        """Return the log-density of the stated parameters, at their coordinates `u`.
+
+        It is called far into the tails, with NumPy's warnings off, and returns NaN where it cannot
+        be computed. It need not be right outside `limits` and `conditions`.
+        """
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Return the construction's name in a few words."""
+
+    @property
+    def expression(self) -> sp.Expr | None:
+        """The density in the stated parameters' symbols, if it has a closed form."""
+        return None
+
+    @property
+    def limits(self) -> Mapping[str, tuple[float, float]]:
+        """The range of each parameter that the factor confines."""
+        return {}
+
+    @property
+    def conditions(self) -> tuple[sp.Expr, ...]:
+        """Expressions, linear in each parameter, that are positive on a joint support."""
+        return ()
+
+    @property
+    def corners(self) -> Mapping[str, tuple[float, ...]]:
+        """The values of each parameter at which the density is not smooth."""
+        return {}
+
+    @property
+    def landmarks(self) -> Mapping[str, tuple[float, ...]]:
+        """Values of each parameter, such as quantiles, near which the factor has its own mass."""
+        return {}
+
+    def check_data(self, records: Records) -> None:  # noqa: B027  Most factors accept any data.
+        """Refuse, or warn of, data that this factor would give a misleading answer for."""

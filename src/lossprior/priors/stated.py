@@ -1,0 +1,41 @@
+"""Checks of the numbers and options with which a user states a prior."""
+
+from math import inf
+from numbers import Real
+from typing import Any
+
+from lossprior.errors import InputError, unknown
+
+INFORMATION_OPTIONS = ("independent", "det", "sum", None)
+
+
+def positive_number(value: Any, role: str, *, or_zero: bool = False) -> float:
+    """Return a finite number above 0, or from 0 up."""
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < inf:
+        if or_zero or float(value) > 0:
+            return float(value)
+    least = "0 or more" if or_zero else "above 0"
+    raise InputError(f"{role} must be a finite number, {least}, but got {value!r:.60}.")
+
+
+def stated_worth(belief: Any, c: Any) -> float:
+    """Return c, the number of observations that the belief is worth."""
+    if c is None:
+        if belief is not None:
+            raise InputError(
+                "A belief needs c, the number of observations that it is worth, such as c=3."
+            )
+        return 0.0
+    worth = positive_number(c, "c, the number of observations the belief is worth,", or_zero=True)
+    if belief is None and worth > 0:
+        raise InputError(f"c = {worth:g} needs a belief. Give one, or leave c out.")
+    return worth
+
+
+def information_option(information: Any) -> str | None:
+    """Return one of `INFORMATION_OPTIONS`."""
+    if not (information is None or isinstance(information, str)) or (
+        information not in INFORMATION_OPTIONS
+    ):
+        raise unknown("information option", information, INFORMATION_OPTIONS)
+    return information

@@ -1,0 +1,80 @@
+"""A prior's summary and description, as plain values, text and HTML."""
+
+from dataclasses import dataclass
+from html import escape
+from math import exp, isnan
+from numbers import Real
+
+from lossprior.errors import InputError
+from lossprior.inference.solution import Solution
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Construction
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A row of numbers for each parameter, and the lines that belong under them."""
+
+    rows: dict[str, dict[str, float]]
+    notes: tuple[str, ...]
+
+
+def describe_distribution(distribution: Univariate, level: float) -> dict[str, float]:
+    """Return the median, the central interval, the mean and the sd, under a summary's headings."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level lies between 0 and 1, such as 0.95, but got {level!r}.")
+    levels = [0.5, (1 - level) / 2, (1 + level) / 2]
+    quantiles = zip(levels, distribution.ppf(levels).tolist(), strict=True)
+    row = {f"q{100 * each:.10g}": value for each, value in quantiles}
+    return row | {"mean": distribution.mean(), "sd": distribution.std()}
+
+
+def summarise(
+    construction: Construction, solution: Solution, level: float = 0.95, ratios: bool = False
+) -> Summary:
+    """Summarise a proper solution; with `ratios`, coefficients are exponentiated."""
+    modes, notes, rows = solution.mode(), solution.notes(), {}
+    raised = {name: solution.exponentiated(name) if ratios else None for name in construction.names}
+    if ratios and not any(raised.values()):
+        raise InputError("exp is for a regression's coefficients, and this model has none.")
+    for name, ratio in raised.items():
+        rows[name] = describe_distribution(ratio or solution.marginal(name), level)
+        rows[name]["mode"] = exp(modes[name]) if ratio else modes[name]
+        if ratio and isnan(rows[name]["sd"]):
+            missing = "mean or sd" if isnan(rows[name]["mean"]) else "sd"
+            notes.append(f"exp({name}) has no {missing}: its upper tail is too heavy.")
+    if any(map(isnan, modes.values())):
+        notes.append("There is no mode: the density keeps rising toward an edge.")
+    return Summary(rows, (*notes, *_basis(construction)))
+
+
+def _basis(construction: Construction) -> list[str]:
+    worth, n = construction.worth, construction.n
+    if not n:
+        return []
+    share = f"is worth {worth:g}: {100 * worth / (worth + n):.3g}% of the weight"
+    belief = f"The belief {share}." if worth else "There is no belief in this answer."
+    return [f"Data: {construction.facts()['data']}. {belief}"]
+
+
+def _heading(construction: Construction, solution: Solution) -> str:
+    state = {True: "proper", False: "improper", None: "not known to be proper"}
+    return f"{'Posterior' if construction.n else 'Prior'} ({state[solution.propriety.is_proper]})"
+
+
+def as_text(construction: Construction, solution: Solution) -> str:
+    """Return what the prior is, with its formula. Nothing is integrated."""
+    facts = construction.facts() | {"density": f"∝ {construction.formula()}"}
+    width = max(map(len, facts))
+    lines = (f"  {label:<{width}}  {text}" for label, text in facts.items())
+    return "\n".join([_heading(construction, solution), *lines])
+
+
+def as_html(construction: Construction, solution: Solution) -> str:
+    """Return the same for a notebook, with the formula typeset."""
+    facts = construction.facts() | {"density": rf"$\propto {construction.formula(latex=True)}$"}
+    rows = "".join(
+        f'<tr><th>{escape(label)}</th><td style="text-align:left">{escape(text)}</td></tr>'
+        for label, text in facts.items()
+    )
+    return f"<table><caption>{_heading(construction, solution)}</caption>{rows}</table>"

@@ -1,0 +1,141 @@
+"""Rewrite an expression in log space, so that it neither overflows nor cancels in the tails."""
+
+from itertools import combinations, permutations
+
+import sympy as sp
+
+from lossprior.symbolic import functions as fn
+
+
+def stabilise(expression: sp.Expr) -> sp.Expr:
+    """Return an equal expression that is safe to evaluate far into the tails.
+
+    Examples
+    --------
+    >>> x, k = sp.symbols("x k", positive=True)
+    >>> stabilise(sp.log(k / (1 + x**k)))
+    -softplus(k*log(x)) + log(k)
+    """
+    if not expression.args:
+        return expression
+    node = expression.func(*(stabilise(argument) for argument in expression.args))
+    if isinstance(node, sp.log):
+        return log_of(node.args[0])
+    if node.is_Pow and not node.exp.is_number:
+        return sp.exp(node.exp * log_of(node.base))
+    if isinstance(node, sp.Max | sp.Min) and len(node.args) == 2:
+        first, second = node.args
+        return (first + second + (1 if isinstance(node, sp.Max) else -1) * abs(first - second)) / 2
+    if node.is_Mul:
+        return _merge_exponentials(node)
+    if node.is_Add:
+        return _pair_log_gammas(node)
+    return node
+
+
+def log_of(value: sp.Expr) -> sp.Expr:
+    """Return the log of a positive expression whose parts are already stable."""
+    if isinstance(value, sp.exp):
+        return value.args[0]
+    if value.is_Pow:
+        is_even = value.exp.is_even and not value.base.is_positive
+        return value.exp * log_of(abs(value.base) if is_even else value.base)
+    if value.is_Mul:
+        sure = [each for each in value.args if _is_positive(each)]
+        rest = sp.Mul(*(each for each in value.args if not _is_positive(each)))
+        return sp.Add(*map(log_of, sure), sp.log(rest) if rest.is_Mul else log_of(rest))
+    if value.is_Add:
+        return _log_of_sum(value)
+    if isinstance(value, sp.Piecewise):
+        pieces = [(log_of(piece) if piece != 0 else -sp.oo, test) for piece, test in value.args]
+        return sp.Piecewise(*pieces)
+    return _log_of_function(value)
+
+
+def _is_positive(factor: sp.Expr) -> bool:
+    if factor.is_Pow and not factor.exp.is_odd:
+        return True
+    base = factor.base if factor.is_Pow else factor
+    counts = (sp.exp, sp.gamma, sp.factorial, sp.binomial, sp.beta)
+    return isinstance(base, counts) or bool(base.is_positive)
+
+
+def _log_of_function(value: sp.Expr) -> sp.Expr:
+    arguments = value.args
+    if isinstance(value, sp.gamma):
+        return sp.loggamma(*arguments)
+    if isinstance(value, sp.factorial):
+        return sp.loggamma(arguments[0] + 1)
+    if isinstance(value, sp.binomial):
+        n, k = arguments
+        return fn.log_rising(n - k + 1, k) - sp.loggamma(k + 1)
+    if isinstance(value, sp.beta):
+        return fn.log_beta(*arguments)
+    if isinstance(value, sp.erfc):
+        return sp.log(2) + fn.log_normal_cdf(-sp.sqrt(2) * arguments[0])
+    if isinstance(value, sp.cosh):
+        return arguments[0] + fn.softplus(-2 * arguments[0]) - sp.log(2)
+    return sp.log(value)
+
+
+def _log_of_sum(total: sp.Expr) -> sp.Expr:
+    gains = [term for term in total.args if term.is_positive]
+    losses = [-term for term in total.args if term.is_negative]
+    if total.has(sp.exp) and gains and len(gains) + len(losses) == len(total.args):
+        if losses:
+            log_gain = log_of(sp.Add(*gains))
+            return log_gain + log_complement(log_of(sp.Add(*losses)) - log_gain)
+        first = log_of(gains[0])
+        return first + fn.softplus(log_of(sp.Add(*gains[1:])) - first)
+    constant, rest = total.as_coeff_Add()
+    if constant.is_positive:
+        return sp.log(constant) + fn.log1p(rest / constant)
+    return sp.log(total)
+
+
+def log_complement(log_p: sp.Expr) -> sp.Expr:
+    """Return log(1 - p), given log p."""
+    if isinstance(-log_p, fn.softplus):
+        return -fn.softplus(-(-log_p).args[0])
+    if isinstance(log_p, fn.log_normal_cdf):
+        return fn.log_normal_cdf(-log_p.args[0])
+    if isinstance(log_p, fn.log1mexp):
+        return log_p.args[0]
+    if isinstance(log_p, fn.log1mexp_exp):
+        return -sp.exp(log_p.args[0])
+    if (-log_p).is_positive and log_p.has(sp.exp):
+        return fn.log1mexp_exp(log_of(-log_p))
+    return fn.log1mexp(log_p)
+
+
+def _merge_exponentials(product: sp.Expr) -> sp.Expr:
+    exponentials = [each for each in product.args if isinstance(each, sp.exp)]
+    if len(exponentials) < 2:
+        return product
+    rest = (each for each in product.args if not isinstance(each, sp.exp))
+    return sp.Mul(*rest, sp.exp(sp.Add(*(each.args[0] for each in exponentials))))
+
+
+def _pair_log_gammas(total: sp.Expr) -> sp.Expr:
+    """Join log-gamma terms that would cancel each other at large arguments."""
+    terms = total.as_coefficients_dict()
+    gammas = {
+        term.args[0]: weight for term, weight in terms.items() if isinstance(term, sp.loggamma)
+    }
+    for a, b in combinations(gammas, 2):
+        if gammas[a] == gammas[b] == -gammas.get(a + b, 0):
+            plain = sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)
+            return _pair_log_gammas(total + gammas[a] * (fn.log_beta(a, b) - plain))
+    pairs = [
+        (start, end)
+        for start, end in permutations(gammas, 2)
+        if gammas[start] == -gammas[end]
+        and start.has(sp.exp)
+        and not (end - start).free_symbols & start.free_symbols
+        and not (end - start).could_extract_minus_sign()
+    ]
+    if not pairs:
+        return total
+    start, end = pairs[0]
+    plain = sp.loggamma(end) - sp.loggamma(start)
+    return _pair_log_gammas(total + gammas[end] * (fn.log_rising(start, end - start) - plain))

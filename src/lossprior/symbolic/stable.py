@@ -1,0 +1,139 @@
+"""NumPy versions of special functions that keep their digits where the plain formula does not."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+_TINY = 1e-290
+_ASYMPTOTIC = 30.0  # From here Stirling's series below is good to rounding.
+
+
+def softplus(z: Any) -> Any:
+    """Return log(1 + exp(z)), several times faster than `numpy.logaddexp`."""
+    return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+
+
+def log1mexp(z: Any) -> Any:
+    """Return log(1 - exp(z)) for z <= 0."""
+    return np.where(z > -0.7, np.log(-np.expm1(np.minimum(z, 0))), np.log1p(-np.exp(z)))
+
+
+def log1mexp_exp(z: Any) -> Any:
+    """Return log(1 - exp(-exp(z)))."""
+    return np.where(z < -40, z, log1mexp(-np.exp(z)))
+
+
+def log1p_ratio(a: Any, z: Any) -> Any:
+    """Return log(1 + a z) / a, which is z at a = 0."""
+    a = np.where(a == 0, 1e-100, a)
+    return np.log1p(a * z) / a
+
+
+def expm1_ratio(a: Any, z: Any) -> Any:
+    """Return (exp(a z) - 1) / a, which is z at a = 0."""
+    a = np.where(a == 0, 1e-100, a)
+    return np.expm1(a * z) / a
+
+
+def _stirling_remainder(a: Any) -> Any:
+    r = 1 / (a * a)
+    return (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r / 1680))) / a
+
+
+def log_gamma(a: Any) -> Any:
+    """Return log |gamma(a)|, in extended precision if `a` has it."""
+    if np.result_type(a) != np.longdouble:
+        return special.gammaln(a)
+    series = (a - 0.5) * np.log(a) - a + np.log(2 * np.pi) / 2 + _stirling_remainder(a)
+    return np.where(a > _ASYMPTOTIC, series, special.gammaln(np.float64(a)))
+
+
+def log_rising(a: Any, n: Any) -> Any:
+    """Return log gamma(a + n) - log gamma(a), also where a is far larger than n."""
+    end = a + n
+    direct = log_gamma(end) - log_gamma(a)
+    large = np.minimum(a, end) > _ASYMPTOTIC
+    if not np.any(large):
+        return direct
+    series = (end - 0.5) * np.log1p(n / a) + n * (np.log(a) - 1)
+    return np.where(large, series + _stirling_remainder(end) - _stirling_remainder(a), direct)
+
+
+def log_beta(a: Any, b: Any) -> Any:
+    """Return the log of the beta function."""
+    small = np.minimum(a, b)
+    return log_gamma(small) - log_rising(np.maximum(a, b), small)
+
+
+def trigamma_excess(a: Any) -> Any:
+    """Return trigamma(a) - 1/a."""
+    a = np.asarray(a, dtype=np.float64)
+    # Ten steps of the recurrence add positive terms only, and are faster than zeta(2, a).
+    near = a[..., None] + np.arange(10.0)
+    r = 1 / (a + 10)
+    s = r * r
+    series = 1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66 - s * (691 / 2730 - s * 7 / 6))))
+    return (1 / (near * near * (near + 1))).sum(-1) + s * (0.5 + r * (1 / 6 - s * series))
+
+
+def _mended(direct: Any, mend: Any, broken: Any, *arguments: Any) -> Any:
+    """Return `direct` with the `broken` entries recomputed by the slower `mend`."""
+    if not np.any(broken):
+        return direct
+    result = np.array(direct, dtype=np.float64)
+    broken = np.broadcast_to(broken, result.shape)
+    result[broken] = mend(*(np.broadcast_to(each, result.shape)[broken] for each in arguments))
+    return result
+
+
+def _log_lower_gamma_series(a: Any, log_z: Any) -> Any:
+    z = np.exp(log_z)
+    log_gamma_next = np.where(a < 1e-8, -np.euler_gamma * a, special.gammaln(a + 1))
+    return a * log_z - z - log_gamma_next + np.log(special.hyp1f1(1, a + 1, z))
+
+
+def _log_upper_gamma_fraction(a: Any, log_z: Any) -> Any:
+    z = np.exp(log_z)
+    fraction = 0.0
+    for k in range(12, 0, -1):
+        fraction = k * (k - a) / (z + 2 * k + 1 - a - fraction)
+    return a * log_z - z - special.gammaln(a) - np.log(z + 1 - a - fraction)
+
+
+def log_lower_gamma(a: Any, log_z: Any) -> Any:
+    """Return the log of the regularised lower incomplete gamma function."""
+    value = special.gammainc(a, np.exp(log_z))
+    underflows = (value < _TINY) | (log_z < -600)
+    return _mended(np.log(value), _log_lower_gamma_series, underflows, a, log_z)
+
+
+def log_upper_gamma(a: Any, log_z: Any) -> Any:
+    """Return the log of the regularised upper incomplete gamma function."""
+    value = special.gammaincc(a, np.exp(log_z))
+    far = _mended(np.log(value), _log_upper_gamma_fraction, (value < _TINY) & (log_z > 0), a, log_z)
+    return _mended(far, lambda *at: log1mexp(_log_lower_gamma_series(*at)), log_z < -600, a, log_z)
+
+
+def _log_beta_leading(a: Any, b: Any, logit: Any) -> Any:
+    # The first step of the continued fraction; the next is negligible this far into the tail.
+    step = np.log1p(-(a + b) / (a + 1) * special.expit(logit))
+    return -a * softplus(-logit) - b * softplus(logit) - np.log(a) - log_beta(a, b) - step
+
+
+def _log_beta_near_one(a: Any, b: Any, logit: Any) -> Any:
+    value = np.log(special.betaincc(b, a, special.expit(-logit)))
+    return np.where(logit > 600, log1mexp(_log_beta_leading(b, a, -logit)), value)
+
+
+def log_incomplete_beta(a: Any, b: Any, logit: Any) -> Any:
+    """Return the log of the regularised incomplete beta function at expit(logit)."""
+    value = np.log(special.betainc(a, b, special.expit(logit)))
+    value = _mended(value, _log_beta_near_one, logit > 8, a, b, logit)
+    return _mended(value, _log_beta_leading, (value < -660) | (logit < -600), a, b, logit)
+
+
+def gamma_quantile(a: Any, log_p: Any, log_q: Any) -> Any:
+    """Return the unit-rate gamma quantile with log probability `log_p` below, `log_q` above."""
+    lower = special.gammaincinv(a, np.exp(log_p))
+    return _mended(lower, special.gammainccinv, log_q < -5, a, np.exp(log_q))
