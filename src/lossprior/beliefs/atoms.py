@@ -1,7 +1,5 @@
 """A belief that is a finite list of exact values."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -11,25 +9,12 @@ from lossprior.beliefs.diffuse import outside_error
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.listed import Listed
 from lossprior.numerics.support import Support
 
-SLACK = 1e-13  # So that rounding in a sum of weights does not move a quantile to the next atom.
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Atoms(Belief):
+class Atoms(Listed, Belief):
     """Distinct rising values, with positive weights that sum to 1."""
-
-    values: Floats
-    weights: Floats
-    discrete = True
-
-    @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Atoms":
-        """Return the belief for any values and weights of 0 or more."""
-        distinct, position = np.unique(values[weights > 0], return_inverse=True)
-        summed = np.bincount(position, weights[weights > 0])
-        return cls(distinct, summed / summed.sum())
 
     def atoms(self) -> Records:
         return Records(self.values, self.values, self.weights)
@@ -45,9 +30,6 @@ class Atoms(Belief):
     def span(self) -> tuple[float, float]:
         return inf, -inf
 
-    def support(self) -> tuple[float, float]:
-        return float(self.values[0]), float(self.values[-1])
-
     def describe(self) -> str:
         return f"{len(self.values)} values"
 
@@ -57,31 +39,6 @@ class Atoms(Belief):
 
     def check_within(self, support: Support) -> None:
         check_records(self.atoms(), support)
-
-    @cached_property
-    def _below(self) -> Floats:
-        return np.concatenate([[0], np.minimum(np.cumsum(self.weights[:-1]), 1), [1]])
-
-    @cached_property
-    def _above(self) -> Floats:
-        return np.concatenate([[1], np.minimum(np.cumsum(self.weights[:0:-1])[::-1], 1), [0]])
-
-    def _density(self, x: Floats) -> Floats:
-        nearest = self.values[:-1].searchsorted(x)
-        return np.where(self.values[nearest] == x, self.weights[nearest], 0.0)
-
-    def _cdf(self, x: Floats) -> Floats:
-        return np.where(np.isnan(x), x, self._below[self.values.searchsorted(x, "right")])
-
-    def _sf(self, x: Floats) -> Floats:
-        return np.where(np.isnan(x), x, self._above[self.values.searchsorted(x, "right")])
-
-    def _ppf(self, q: Floats) -> Floats:
-        found = self.values[self._below[1:].searchsorted(q * (1 - SLACK))]
-        return np.where(q == 1, self.values[-1], found)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self.values[(-self._above[1:]).searchsorted(-q * (1 + SLACK))]
 
 
 def check_records(records: Records, support: Support) -> None:

@@ -3,73 +3,21 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from math import inf, nan
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
-from lossprior.numerics.arrays import Floats, Mask, floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.support import Support
+from lossprior.numerics.tails import Tail as Tail
+from lossprior.numerics.tails import diverges as diverges
 from lossprior.numerics.univariate import Univariate
 
 Integrand: TypeAlias = Callable[[Floats], Floats]
 
 LARGEST = 1e150  # No node is larger, so that its square is finite.
-TAIL_DEPTH = 450.0  # Minus the log of the mass beyond a tail's last point, where that is known.
-
-
-class Tail(NamedTuple):
-    """Three points ever farther toward one end of a belief, and the log of the mass beyond each."""
-
-    points: Floats
-    log_mass: Floats
-
-
-def growth(log_abs_values: Floats, tail: Tail) -> Floats:
-    """Return s, where |g| grows as mass**-s, between each two neighbouring points of the tail."""
-    with np.errstate(invalid="ignore"):
-        rise = log_abs_values[..., 1:] - log_abs_values[..., :-1]
-    return rise / (tail.log_mass[:-1] - tail.log_mass[1:])
-
-
-def diverges(log_abs_values: ArrayLike, tail: Tail) -> Mask:
-    """Say whether E|g| is infinite, from log|g| at the tail's three points, on the last axis.
-
-    It is infinite where |g| grows, in the limit, at least as fast as the mass beyond shrinks. A
-    rate that keeps falling (a power under a lognormal) tends to 0, and one that keeps rising
-    (an exponential under a lognormal) passes 1 in the end, whatever its value at these points.
-
-    Examples
-    --------
-    >>> pareto = Tail(np.array([1e10, 1e20, 1e40]), -3 * np.log([1e10, 1e20, 1e40]))
-    >>> diverges(np.outer([2.9, 3.0], np.log(pareto.points)), pareto)
-    array([False,  True])
-    """
-    values = floats(log_abs_values)
-    rates = growth(values, tail)
-    near, far = rates[..., 0], rates[..., 1]
-    first, second, third = tail.log_mass
-    with np.errstate(all="ignore"):
-        trend = np.log(far / near) / np.log((second + third) / (first + second))
-        steady = (far >= 1 - 1e-4) & (far < inf) & ~(trend < -0.25)
-        speeding = (trend > 0.2) & (trend < 2) & (far * (second - third) > 10)
-    infinite: Mask = steady | speeding | (values[..., 2] == inf)
-    return infinite
-
-
-def tail_among(points: Floats, log_mass: Floats) -> tuple[Tail, ...]:
-    """Choose a tail from points that run outward; there is none if they are too few."""
-    if len(points) < 3:
-        return ()
-    depth = -log_mass
-    deepest = min(depth[-1], TAIL_DEPTH)
-    first, second, third = depth.searchsorted((deepest / 4, deepest / 2, deepest)).tolist()
-    third = min(max(third, 2), len(points) - 1)
-    second = min(max(second, 1), third - 1)
-    chosen = [min(first, second - 1), second, third]
-    return (Tail(points.take(chosen), log_mass.take(chosen)),)
 
 
 def elementwise(fn: Callable[[Any], Any]) -> Integrand:
@@ -174,6 +122,12 @@ class Belief(Univariate):
         mean = self.mean()
         return nan if np.isnan(mean) else self.expect(lambda x: (x - mean) ** 2)
 
+    def listing(self) -> tuple[Floats, Floats]:
+        values = np.unique(self.atoms().low[self.atoms().is_exact])
+        if self.span()[0] <= self.span()[1]:
+            values = np.union1d(values, super().listing()[0])
+        return values, self._density(values)
+
     def __repr__(self) -> str:
         return f"<belief: {self.describe()}>"
 
@@ -189,6 +143,10 @@ class Delegating(Belief):
     def discrete(self) -> bool:  # type: ignore[override]
         """Whether all the mass is on separate values."""
         return self._inner.discrete
+
+    @property
+    def is_mixed(self) -> bool:
+        return self._inner.is_mixed
 
     def atoms(self) -> Records:
         return self._inner.atoms()

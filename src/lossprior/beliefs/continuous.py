@@ -1,28 +1,25 @@
 """Quadrature for a continuous belief, in its normal score z, where x = ppf(Phi(z))."""
 
 from functools import cached_property, lru_cache
-from math import inf, isfinite, nextafter, pi, sqrt
+from math import inf, isfinite, nextafter
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import log_ndtr, ndtr
 
-from lossprior.beliefs.base import LARGEST, Integrand, Tail, tail_among
+from lossprior.beliefs.base import LARGEST, Integrand, Tail
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.panels import halve_intervals, interval_rule, refine
+from lossprior.numerics.panels import halve_intervals, normal_rule, refine
 from lossprior.numerics.support import Support
+from lossprior.numerics.tails import tail_among
+from lossprior.numerics.transformed import at_scores, scores_of
 
 REACH = 37.0  # The mass beyond is 6e-300, near the smallest float.
 BULK = 6.0  # Any quantile function is believed this far out.
 _EDGES = (-REACH, -22.0, -13.0, -7.5, -3.5, 0.0, 3.5, 7.5, 13.0, 22.0, REACH)
 _MOST_UNRESOLVED_MASS = 1e-5
-
-
-def _score_rule(low: Floats, high: Floats, closed: bool = False) -> tuple[Floats, Floats]:
-    scores, weights = interval_rule(low, high, closed)
-    return scores, weights * np.exp(-(scores**2) / 2) / sqrt(2 * pi)
 
 
 class _Grid(NamedTuple):
@@ -39,7 +36,7 @@ class _Grid(NamedTuple):
 @lru_cache(maxsize=64)
 def _grid(knots: tuple[float, ...], low: float, high: float) -> _Grid:
     edges = np.unique(np.clip(_EDGES + knots, low, high))
-    scores, weights = (each.ravel() for each in _score_rule(edges[:-1], edges[1:]))
+    scores, weights = (each.ravel() for each in normal_rule(edges[:-1], edges[1:]))
     start, middle, stop = scores.searchsorted([-BULK, 0, BULK]).tolist()
     return _Grid(edges, scores, weights, log_ndtr(-np.abs(scores)), (start, stop), middle)
 
@@ -71,11 +68,7 @@ class Continuous(Diffuse):
         return True
 
     def _at_scores(self, scores: Floats) -> Floats:
-        points = np.empty_like(scores)
-        lower = scores < 0
-        mass = ndtr(-np.abs(scores))
-        points[lower], points[~lower] = self._ppf(mass[lower]), self._isf(mass[~lower])
-        return points
+        return at_scores(self, scores)
 
     def _is_accurate(self, scores: Floats, points: Floats) -> Mask | bool:
         """Say which of these far quantiles can be trusted."""
@@ -152,8 +145,7 @@ class Continuous(Diffuse):
         high = grid.scores[stop - 1] if stop < len(points) else grid.edges[-1]
         edges = grid.edges
         if len(breaks):
-            below, above = self._cdf(breaks), self._sf(breaks)
-            edges = np.append(edges, np.where(below < above, ndtri(below), -ndtri(above)))
+            edges = np.append(edges, scores_of(self, breaks))
         edges = np.unique(np.clip(edges, low, high))
 
         def at(scores: Floats) -> Floats:
@@ -167,13 +159,13 @@ class Continuous(Diffuse):
         centre, spread = self._centre_and_spread
         rounding = 1e-14 * abs(centre) / spread
         panels = refine(
-            _score_rule,
+            normal_rule,
             halve_intervals,
             (edges[:-1], edges[1:]),
             lambda scores: integrand(at(scores)),
             max(tolerance, rounding),
         )
-        scores, weights = (each.ravel() for each in _score_rule(*panels))
+        scores, weights = (each.ravel() for each in normal_rule(*panels))
         if self._score_range == (-REACH, REACH):
             scores = np.concatenate([[low], scores, [high]])
             weights = np.concatenate([[ndtr(low)], weights, [ndtr(-high)]])

@@ -44,7 +44,7 @@ def read_belief(value: Any) -> Belief:
     if isinstance(value, Mapping):
         return stated_quantiles(value, None)
     if isinstance(value, Number | np.generic) or getattr(value, "shape", None) == ():
-        return from_moments(value)  # type: ignore[arg-type]
+        return from_moments(value)
     if is_distribution(value):
         return Wrapped(value)
     if hasattr(value, "num_censored"):

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from lossprior.beliefs.base import LARGEST, Integrand, Tail, tail_among
+from lossprior.beliefs.base import LARGEST, Integrand, Tail
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.panels import ORDER, block_rule, blocks, halve_blocks, refine
+from lossprior.numerics.tails import tail_among
 
 MOST_LISTED = 2048
 _LEAST_LOG_MASS = -690.0
@@ -55,7 +56,7 @@ class Count(Diffuse):
         centre, spread = self._centre_and_spread
         distance = np.round(_LADDER * spread)
         distance = distance[distance < min(abs(end - centre), LARGEST / 2)]
-        points = centre + direction * distance
+        points: Floats = centre + direction * distance
         with np.errstate(all="ignore"):
             log_pmf = self._log_density(points)
             # Past this, a mass that is computed without logs underflows.
@@ -97,10 +98,8 @@ class Count(Diffuse):
         distance = np.round(_LADDER[::3] * spread)
         least, greatest = self.support()
         near_ends = np.concatenate([least + _FROM_AN_END - 1, greatest - _FROM_AN_END + 2])
-        near_ends = near_ends[
-            np.abs(near_ends - centre)
-            < centre - low + (high - centre) * (near_ends > centre) * isfinite(greatest)
-        ]
+        reach = np.where(near_ends < centre, centre - low, (high - centre) * isfinite(greatest))
+        near_ends = near_ends[np.abs(near_ends - centre) < reach]
         cuts = np.floor(np.concatenate([self._kinks(), breaks]))
         edges = np.concatenate([centre - distance, centre + distance, near_ends, cuts, cuts + 1])
         edges = np.unique(np.clip(np.append(edges, [low, centre, high]), low, high))

@@ -7,13 +7,14 @@ from math import inf
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossprior.beliefs.atoms import SLACK, Atoms, check_records
+from lossprior.beliefs.atoms import Atoms, check_records
 from lossprior.beliefs.base import Belief, Delegating, Integrand, Tail
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.redistribution import redistributed
 from lossprior.errors import InputError
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.bisection import least_where
+from lossprior.numerics.listed import SLACK
 from lossprior.numerics.support import Support
 
 
@@ -35,6 +36,10 @@ class Pool(Belief):
     def discrete(self) -> bool:  # type: ignore[override]
         """Whether all the mass is on separate values."""
         return all(part.discrete for part in self.parts)
+
+    @property
+    def is_mixed(self) -> bool:
+        return not self.discrete and any(part.discrete or part.is_mixed for part in self.parts)
 
     @property
     def is_only_a_mean(self) -> bool:
@@ -87,15 +92,15 @@ class Pool(Belief):
         alike = [(part, weight) for part, weight in self._pairs if part.discrete == self.discrete]
         return np.sum([weight * part._density(x) for part, weight in alike], axis=0)
 
+    def _average(self, masses: list[Floats]) -> Floats:
+        total = sum(weight * mass for weight, mass in zip(self.weights, masses, strict=True))
+        return floats(total / sum(self.weights))  # Exactly 1 where all the parts are.
+
     def _cdf(self, x: Floats) -> Floats:
-        return sum(weight * part._cdf(x) for part, weight in self._pairs) / np.float64(
-            sum(self.weights)
-        )
+        return self._average([part._cdf(x) for part in self.parts])
 
     def _sf(self, x: Floats) -> Floats:
-        return sum(weight * part._sf(x) for part, weight in self._pairs) / np.float64(
-            sum(self.weights)
-        )
+        return self._average([part._sf(x) for part in self.parts])
 
     def _quantile(self, below: Floats, above: Floats, bounds: ArrayLike) -> Floats:
         lower = below <= above

@@ -78,7 +78,7 @@ def _least_sd(mean: float) -> float:
 
 
 def _either_side(mean: float) -> Atoms:
-    return Atoms.of(mean // 1 + np.arange(2), np.array([1 - mean % 1, mean % 1]))
+    return Atoms.of(np.array([mean // 1, mean // 1 + 1]), np.array([1 - mean % 1, mean % 1]))
 
 
 def _check_possible(mean: float, sd: float | None, limits: Support) -> None:

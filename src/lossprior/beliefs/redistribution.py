@@ -11,11 +11,11 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from lossprior.beliefs.atoms import SLACK
 from lossprior.beliefs.base import Belief, Delegating, Integrand
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, InputError
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.listed import SLACK
 
 _Cells = NDArray[np.intp]
 
@@ -84,12 +84,12 @@ class _Reweighted(Delegating):
 
     def _cdf(self, x: Floats) -> Floats:
         cell = self._cell(x)
-        within = self.factors[cell] * _mass_between(self.known, self.edges[cell], x)
+        within = self.factors[cell] * mass_between(self.known, self.edges[cell], x)
         return np.where(x == inf, 1.0, np.minimum(self._below[cell] + within, 1))
 
     def _sf(self, x: Floats) -> Floats:
         cell = self._cell(x)
-        within = self.factors[cell] * _mass_between(self.known, x, self.edges[cell + 1])
+        within = self.factors[cell] * mass_between(self.known, x, self.edges[cell + 1])
         return np.where(x == inf, 0.0, np.minimum(self._above[cell + 1] + within, 1))
 
     def _quantile(self, below: Floats, above: Floats) -> Floats:
@@ -119,7 +119,8 @@ class _Reweighted(Delegating):
         return self._ppf(np.asarray(rng.random(shape)))
 
 
-def _mass_between(belief: Belief, low: Floats, high: Floats) -> Floats:
+def mass_between(belief: Belief, low: Floats, high: Floats) -> Floats:
+    """Return the mass above `low`, up to `high`, taken from the nearer tail."""
     below = belief._cdf(high)
     mass = np.where(below < 0.5, below - belief._cdf(low), belief._sf(low) - belief._sf(high))
     return np.maximum(mass, 0)
@@ -226,7 +227,7 @@ def redistributed(known: Belief | None, worth: float, records: Records) -> Belie
         window, seen = records.window[:, narrowed], records.weights[narrowed]
         low, high = np.maximum(low, rows.window[0]), np.minimum(high, rows.window[1])
     edges = np.unique(np.concatenate([[-inf, inf], low, high, *window]))
-    shares = _mass_between(known, edges[:-1], edges[1:])
+    shares = mass_between(known, edges[:-1], edges[1:])
     censored = _Ranges(edges.searchsorted(low), edges.searchsorted(high), rows.weights)
     windows = _Ranges(edges.searchsorted(window[0]), edges.searchsorted(window[1]), seen)
     unplaced, stop = 0.0, len(shares)

@@ -10,6 +10,7 @@ class RisingCurve:
 
     Its slope is continuous and positive, and points on a line give that line. The slope at a
     knot is the harmonic mean of the chords beside it, which keeps the poles far from the curve.
+    Better `slopes` may be given, and are held to within a factor of 2 of those.
 
     Examples
     --------
@@ -18,11 +19,13 @@ class RisingCurve:
     (array([ 1., 19.]), np.float64(2.0))
     """
 
-    def __init__(self, x: Floats, y: Floats) -> None:
+    def __init__(self, x: Floats, y: Floats, slopes: Floats | None = None) -> None:
         self.x, self.y = x, y
         width, rise = x[1:] - x[:-1], y[1:] - y[:-1]
         chord = rise / width
         slope = np.concatenate([chord[:1], 2 / (1 / chord[1:] + 1 / chord[:-1]), chord[-1:]])
+        if slopes is not None:
+            slope = np.clip(slopes, slope / 2, slope * 2)
         self._end_slopes = chord[0], chord[-1]
         start = slope[:-1] / chord
         bend = start + slope[1:] / chord - 2

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from math import factorial
+from math import factorial, pi, sqrt
 from typing import Protocol
 
 import numpy as np
@@ -43,6 +43,12 @@ def interval_rule(low: Floats, high: Floats, closed: bool = False) -> tuple[Floa
     points, weights = _unit_rule(closed)
     width = (high - low)[..., None]
     return low[..., None] + width * points, width * weights
+
+
+def normal_rule(low: Floats, high: Floats, closed: bool = False) -> tuple[Floats, Floats]:
+    """Integrate against the standard normal density over each interval."""
+    scores, weights = interval_rule(low, high, closed)
+    return scores, weights * np.exp(-(scores**2) / 2) / sqrt(2 * pi)
 
 
 @cache
@@ -110,12 +116,14 @@ def refine(
     panels: tuple[Floats, Floats],
     integrand: Callable[[Floats], Floats],
     tolerance: float,
+    floor: float = 1e-300,
 ) -> tuple[Floats, Floats]:
     """Halve panels until each integral is within `tolerance` of that of its absolute value.
 
     `integrand` maps n points to shape (k, n). The error is the gap between an open and a closed
     rule: two open rules would both miss a jump that lies close to a panel's end. Values that are
-    not finite are left for the caller to judge. The panels come back in order.
+    not finite are left for the caller to judge. An integral below `floor` is held
+    only to the accuracy of one of that size. The panels come back in order.
     """
 
     def assess(low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -131,7 +139,7 @@ def refine(
     most = len(low) + MOST_NEW_PANELS
     error, size = assess(low, high)
     for _ in range(200):
-        scale = np.maximum(size.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        scale = np.maximum(size.sum(axis=1, keepdims=True), floor)
         share = (error / scale).max(axis=0)
         if share.sum() <= tolerance / 4 or len(low) > most:
             break

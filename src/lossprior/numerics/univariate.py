@@ -1,6 +1,7 @@
 """The base of every one-dimensional distribution that users receive."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Seed, floats, plain
+
+MOST_LISTED_VALUES = 5_000_000
 
 
 def probabilities(q: ArrayLike) -> Floats:
@@ -30,9 +33,12 @@ class Univariate(ABC):
     A subclass writes the underscored methods, which take and return float arrays and can trust
     their input. It may hold a batch of distributions, such as one for each row of new data;
     arguments then broadcast against the batch, as in SciPy. A moment that does not exist is NaN.
+
+    `+`, `-`, `*` and `/` give the distribution of the result for independent quantities.
     """
 
     discrete: bool = False
+    __array_ufunc__ = None  # So that a NumPy number on the left defers to the operators below.
 
     @abstractmethod
     def _density(self, x: Floats) -> Floats:
@@ -127,3 +133,55 @@ class Univariate(ABC):
         generator = np.random.default_rng(random_state if rng is None else rng)
         shape = None if size is None else tuple(np.atleast_1d(size))
         return plain(self._draw(shape, generator))
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether there are both a density and values with mass of their own."""
+        return False
+
+    @property
+    def sources(self) -> frozenset[Hashable]:
+        """What this depends on; two distributions that share a source are not independent."""
+        return frozenset([id(self)])
+
+    def listing(self) -> tuple[Floats, Floats]:
+        """Return a discrete distribution's values and their masses, short of the far tails."""
+        for tail in (1e-15, 1e-12, 1e-9):
+            low, high = floats(self.ppf(tail)).item(), floats(self.isf(tail)).item()
+            if high - low < MOST_LISTED_VALUES:
+                values = np.arange(low, high + 1)
+                return values, self._density(values)
+        raise InputError(
+            f"This distribution has more than {MOST_LISTED_VALUES:,} likely values, too many for "
+            "exact arithmetic. Combine draws from rvs() instead."
+        )
+
+    def __add__(self, other: "Univariate | float") -> "Univariate":
+        return _combined(self, "+", other)
+
+    def __sub__(self, other: "Univariate | float") -> "Univariate":
+        return _combined(self, "-", other)
+
+    def __mul__(self, other: "Univariate | float") -> "Univariate":
+        return _combined(self, "*", other)
+
+    def __truediv__(self, other: "Univariate | float") -> "Univariate":
+        return _combined(self, "/", other)
+
+    def __rsub__(self, other: float) -> "Univariate":
+        return _combined(other, "-", self)
+
+    def __rtruediv__(self, other: float) -> "Univariate":
+        return _combined(other, "/", self)
+
+    def __neg__(self) -> "Univariate":
+        return _combined(self, "*", -1)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+def _combined(left: Univariate | float, symbol: str, right: Univariate | float) -> Univariate:
+    from lossprior.numerics.arithmetic import combined  # Its results are subclasses of ours.
+
+    return combined(left, symbol, right)
