@@ -1,5 +1,7 @@
 """Bayesian priors from a belief about one observation."""
 
+from lossprior.analysis.decisions import decide
+from lossprior.analysis.dirichlet import DirichletProcess
 from lossprior.api.loss_matching import jeffreys, loss_matching
 from lossprior.api.prior import Prior
 from lossprior.beliefs.convert import pool
@@ -15,12 +17,14 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceError",
+    "DirichletProcess",
     "ExponentialFamily",
     "Family",
     "ImproperError",
     "InputError",
     "LosspriorWarning",
     "Prior",
+    "decide",
     "families",
     "family",
     "from_histogram",
