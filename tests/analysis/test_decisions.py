@@ -39,6 +39,13 @@ def test_under_a_process_the_best_stock_can_be_an_observed_value():
     assert lp.decide(pinball(0.9), stats.poisson(40), bounds=(0, 99)) == stats.poisson(40).ppf(0.9)
 
 
+def test_the_median_of_many_observations_is_found_exactly():
+    values = np.random.default_rng(0).exponential(10, 20_001)
+    assert lp.decide(pinball(0.5), values, bounds=(0, 100)) == pytest.approx(
+        np.median(values), 1e-12
+    )
+
+
 def test_a_replacement_age_with_a_jump_in_the_loss():
     def cost(age, life):
         return np.where(life < age, 50.0, 0.0) - np.minimum(age, life)

@@ -2,6 +2,7 @@ import math
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -153,6 +154,7 @@ def test_expect_takes_kinks_jumps_and_scalar_functions():
         (stats.gamma, LINE, "no parameter values"),
         (stats.poisson(2, loc=0.5), COUNTS, "whole numbers"),
         ("normal", LINE, "A belief is"),
+        (pd.Series(range(9)).quantile([0.1, 0.9]), LINE, "to_dict"),
         ([], LINE, "empty"),
         ([1, np.inf], LINE, "position 1"),
         ([[1, 2], [3, 4]], LINE, "flat"),
@@ -162,6 +164,21 @@ def test_expect_takes_kinks_jumps_and_scalar_functions():
 def test_refusals(value, support, message):
     with pytest.raises(lp.InputError, match=message):
         as_belief(value, support)
+
+
+def test_a_truncated_normal_whose_end_misses_zero_by_rounding_is_accepted():
+    source = stats.truncnorm(-0.7 / 0.3, np.inf, 0.7, 0.3)
+    assert source.support()[0] < 0
+    belief = as_belief(source, POSITIVE)
+    assert by_nodes(belief, np.log) == pytest.approx(source.expect(np.log, lb=0), rel=1e-8)
+    with pytest.raises(lp.InputError, match="mass outside"):
+        as_belief(stats.uniform(-1e-20, 1), POSITIVE)
+
+
+def test_far_quantiles_of_counts():
+    belief = as_belief(stats.poisson(3), COUNTS)
+    far = belief.isf(1e-30)
+    assert stats.poisson(3).sf(far) <= 1e-30 < stats.poisson(3).sf(far - 1)
 
 
 def test_a_wrapped_belief_describes_itself_and_pickles():

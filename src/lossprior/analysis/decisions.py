@@ -171,7 +171,7 @@ def _polished(risk: _Risk, action: float, low: float, high: float) -> list[float
                 options={"xatol": 1e-9 * width},
             ).x
         width *= 1e-4
-    action, near = float(min(max(action, low), high)), width * 1e6
+    action, near = float(min(max(action, low), high)), width * 1e4
     return [
         *_atoms_between(risk.belief, max(action - near, low), min(action + near, high)).tolist(),
         action,

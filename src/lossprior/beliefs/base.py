@@ -10,9 +10,9 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.divergence import Tail as Tail
+from lossprior.numerics.divergence import diverges as diverges
 from lossprior.numerics.support import Support
-from lossprior.numerics.tails import Tail as Tail
-from lossprior.numerics.tails import diverges as diverges
 from lossprior.numerics.univariate import Univariate
 
 Integrand: TypeAlias = Callable[[Floats], Floats]

@@ -11,9 +11,9 @@ from lossprior.beliefs.base import LARGEST, Integrand, Tail
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.divergence import tail_among
 from lossprior.numerics.panels import halve_intervals, normal_rule, refine
 from lossprior.numerics.support import Support
-from lossprior.numerics.tails import tail_among
 from lossprior.numerics.transformed import at_scores, scores_of
 
 REACH = 37.0  # The mass beyond is 6e-300, near the smallest float.

@@ -62,6 +62,16 @@ def _observations(value: Any) -> np.ndarray:
     role = "A belief's earlier observations"
     if np.asarray(value if hasattr(value, "dtype") else 0).dtype.kind in "mMc":
         raise InputError(f"{role} must be real numbers, but are {value.dtype}. Convert them.")
+    if (
+        hasattr(value, "iloc")
+        and len(value)
+        and value.index.dtype.kind == "f"
+        and 0 < value.index.min() <= value.index.max() < 1
+    ):
+        raise InputError(
+            "This Series is indexed by probabilities. If it holds quantiles, pass its to_dict(); "
+            "if it holds earlier observations, pass its to_numpy()."
+        )
     try:
         if hasattr(value, "isna"):  # pandas' NA is not a float.
             value = value.to_numpy(dtype=np.float64, na_value=np.nan)

@@ -12,9 +12,9 @@ from scipy.special import ndtr
 from lossprior.beliefs.base import LARGEST, Integrand, Tail
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.diffuse import Diffuse
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.divergence import tail_among
 from lossprior.numerics.panels import ORDER, block_rule, blocks, halve_blocks, refine
-from lossprior.numerics.tails import tail_among
 
 MOST_LISTED = 2048
 _LEAST_LOG_MASS = -690.0
@@ -56,7 +56,7 @@ class Count(Diffuse):
         centre, spread = self._centre_and_spread
         distance = np.round(_LADDER * spread)
         distance = distance[distance < min(abs(end - centre), LARGEST / 2)]
-        points: Floats = centre + direction * distance
+        points = floats(centre + direction * distance)
         with np.errstate(all="ignore"):
             log_pmf = self._log_density(points)
             # Past this, a mass that is computed without logs underflows.

@@ -9,8 +9,8 @@ import numpy as np
 from lossprior.beliefs.base import Belief, Integrand
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.divergence import diverges, growth
 from lossprior.numerics.support import Support
-from lossprior.numerics.tails import diverges, growth
 
 _NEGLIGIBLE_WEIGHT = 1e-190  # Beyond the tails' points, where a finite integrand may overflow.
 

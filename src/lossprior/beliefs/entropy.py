@@ -101,7 +101,7 @@ class _LogQuadratic(Diffuse):
             mass = self._cumulative[1][row + 1] + self._between(cut, edges[row + 1])
         else:
             mass = self._cumulative[0][row] + self._between(edges[row], cut)
-        return np.clip(mass, 0, 1).reshape(x.shape)
+        return np.where(np.isnan(x), x, np.clip(mass, 0, 1).reshape(x.shape))
 
     def _cdf(self, x: Floats) -> Floats:
         return self._mass(x, above=False)

@@ -134,6 +134,14 @@ class _Ranges:
     stop: _Cells
     weights: Floats
 
+    @classmethod
+    def between(cls, edges: Floats, low: Floats, high: Floats, weights: Floats) -> "_Ranges":
+        """Return the rows with these ends, each of which is an edge, with repeats merged."""
+        codes = edges.searchsorted(low) * len(edges) + edges.searchsorted(high)
+        distinct, position = np.unique(codes, return_inverse=True)
+        summed = np.bincount(position, weights).astype(np.float64)
+        return cls(distinct // len(edges), distinct % len(edges), summed)
+
     def masses(self, cells: Floats) -> Floats:
         below, above = np.append(0, np.cumsum(cells)), np.append(np.cumsum(cells[::-1])[::-1], 0)
         lower = below[self.stop] < above[self.start]
@@ -228,8 +236,8 @@ def redistributed(known: Belief | None, worth: float, records: Records) -> Belie
         low, high = np.maximum(low, rows.window[0]), np.minimum(high, rows.window[1])
     edges = np.unique(np.concatenate([[-inf, inf], low, high, *window]))
     shares = mass_between(known, edges[:-1], edges[1:])
-    censored = _Ranges(edges.searchsorted(low), edges.searchsorted(high), rows.weights)
-    windows = _Ranges(edges.searchsorted(window[0]), edges.searchsorted(window[1]), seen)
+    censored = _Ranges.between(edges, low, high, rows.weights)
+    windows = _Ranges.between(edges, window[0], window[1], seen)
     unplaced, stop = 0.0, len(shares)
     if (high == inf).all() and (window[1] == inf).all():
         masses, unplaced, stop = _product_limit(worth * shares, censored, windows)

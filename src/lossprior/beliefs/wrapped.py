@@ -17,7 +17,9 @@ from lossprior.beliefs.counts import MOST_LISTED, Count
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask, floats
+from lossprior.numerics.bisection import least_where
 from lossprior.numerics.monotone import RisingCurve
+from lossprior.numerics.support import Support
 
 _NEW_STYLE_NAMES = {
     "ppf": "icdf",
@@ -79,7 +81,7 @@ class _Foreign(Diffuse):
     def _log_density(self, x: Floats) -> Floats:
         name = "pmf" if self.discrete and self._has("pmf") else "pdf"
         if self._has(f"log{name}"):
-            return self._call(f"log{name}", x)
+            return np.where(np.isinf(x), -np.inf, self._call(f"log{name}", x))
         with np.errstate(divide="ignore"):
             return np.log(self._call(name, x))
 
@@ -95,11 +97,23 @@ class _Foreign(Diffuse):
         return self._call("sf", np.floor(x) if self.discrete else x)
 
     def _ppf(self, q: Floats) -> Floats:
-        return np.maximum(self._call("ppf", q), self.ends[0])
+        return self._with_ends(self._call("ppf", q), q == 0, q == 1)
 
     def _isf(self, q: Floats) -> Floats:
         found = self._call("isf", q) if self._has("isf") else self._call("ppf", 1 - q)
-        return np.maximum(found, self.ends[0]) if self.discrete else found
+        if self.discrete and not np.isfinite(found[q > 0]).all():  # It was taken from 1 - q.
+            found = np.floor(
+                least_where(
+                    lambda x: self._sf(x) <= q,
+                    np.full(q.shape, max(self.ends[0], -LARGEST)),
+                    LARGEST,
+                )
+            )
+        return self._with_ends(found, q == 1, q == 0)
+
+    def _with_ends(self, points: Floats, least: Mask, greatest: Mask) -> Floats:
+        low, high = self.ends
+        return np.where(least, low, np.where(greatest, high, np.maximum(points, low)))
 
     def _log_mass_outside(self, low: float, high: float) -> float:
         if not (self._has("logcdf") and self._has("logsf")):
@@ -217,9 +231,13 @@ class _ForeignContinuous(_Foreign, Continuous):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Wrapped(Delegating):
-    """A SciPy or PreliZ distribution, or any object with SciPy's method names."""
+    """A SciPy or PreliZ distribution, or any object with SciPy's method names.
+
+    `ends` replaces its own support where that is off by rounding.
+    """
 
     distribution: Any
+    ends: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         self._inner  # noqa: B018 (refuses invalid parameters now)
@@ -261,7 +279,7 @@ class Wrapped(Delegating):
     @cached_property
     def _inner(self) -> Belief:
         source = self.distribution
-        low, high = ends = self._ends()
+        low, high = ends = self.ends or self._ends()
         if not _is_discrete(source):
             return _ForeignContinuous(source, ends)
         listed = getattr(source, "dist", source)
@@ -280,6 +298,23 @@ class Wrapped(Delegating):
             "not sum to 1. Check its parameters, or list its values with "
             "scipy.stats.rv_discrete(values=...)."
         )
+
+    def on(self, support: Support, open_tails: bool = False) -> Belief:
+        source, (low, high) = self.distribution, self.support()
+        overshoot = max(
+            support.low - low if low < support.low else 0,
+            high - support.high if high > support.high else 0,
+        )
+        if not overshoot or self.discrete or not hasattr(source, "kwds"):
+            return self
+        # A truncated normal's end is loc + a * scale, which can miss 0 by a rounding error.
+        count = source.dist.numargs
+        loc = source.args[count] if len(source.args) > count else source.kwds.get("loc", 0)
+        if overshoot <= 1e-15 * max(
+            abs(loc), high if high > support.high and isfinite(high) else 0
+        ):
+            return Wrapped(source, (max(low, support.low), min(high, support.high)))
+        return self
 
     def describe(self) -> str:
         source = self.distribution

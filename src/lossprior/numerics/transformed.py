@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from lossprior.numerics.arrays import Floats, floats, plain
+from lossprior.numerics.divergence import Tail, diverges, growth
 from lossprior.numerics.panels import halve_intervals, normal_rule, refine
-from lossprior.numerics.tails import Tail, diverges, growth
 from lossprior.numerics.univariate import Univariate
 
 
