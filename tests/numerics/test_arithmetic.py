@@ -87,6 +87,13 @@ def test_a_product_with_a_count_has_mass_at_zero():
     assert (-product).cdf(0) == 1
 
 
+def test_views_of_one_joint_distribution_are_not_independent():
+    joint = object()
+    first, second = (of(stats.norm()).drawn_from(joint) for _ in range(2))
+    with pytest.raises(lp.InputError, match="not independent"):
+        first - 2 * second
+
+
 def test_refusals():
     treated, control = of(stats.beta(3, 4)), of(stats.beta(2, 5))
     with pytest.raises(lp.InputError, match="not independent"):

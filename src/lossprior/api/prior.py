@@ -181,7 +181,7 @@ class Prior:
         """Return one parameter's distribution, with SciPy's method names."""
         if name not in self.names:
             raise unknown("parameter", name, self.names)
-        return self._solution.marginal(name)
+        return self._solution.marginal(name).drawn_from(self._construction)
 
     def sample(self, n: int, rng: Seed = None) -> dict[str, Floats]:
         """Return `n` draws of each parameter; `rng` is a seed or a generator."""
@@ -202,7 +202,7 @@ class Prior:
         """
         if not callable(fn):
             raise InputError(f"derive takes a function, such as lambda f: f.ppf(0.1), not {fn!r}.")
-        return self._solution.derive(fn, new)
+        return self._solution.derive(fn, new).drawn_from(self._construction)
 
     def summary(self, level: float = 0.95, exp: bool = False) -> "pd.DataFrame":
         """Return the median, the central interval, the mean, the sd and the mode, as a table.

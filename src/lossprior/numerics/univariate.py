@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -142,7 +142,12 @@ class Univariate(ABC):
     @property
     def sources(self) -> frozenset[Hashable]:
         """What this depends on; two distributions that share a source are not independent."""
-        return frozenset([id(self)])
+        return frozenset([id(self.__dict__.get("_source", self))])
+
+    def drawn_from(self, source: object) -> Self:
+        """Mark this as one view of a joint distribution, and so as dependent on its other views."""
+        self.__dict__["_source"] = source
+        return self
 
     def listing(self) -> tuple[Floats, Floats]:
         """Return a discrete distribution's values and their masses, short of the far tails."""
