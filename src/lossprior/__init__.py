@@ -2,8 +2,10 @@
 
 from lossprior.analysis.decisions import decide
 from lossprior.analysis.dirichlet import DirichletProcess
+from lossprior.api import scores
 from lossprior.api.loss_matching import jeffreys, loss_matching
 from lossprior.api.prior import Prior
+from lossprior.api.score_prior import score_prior
 from lossprior.beliefs.convert import pool
 from lossprior.beliefs.histogram import from_histogram
 from lossprior.beliefs.moments import from_moments
@@ -33,4 +35,6 @@ __all__ = [
     "jeffreys",
     "loss_matching",
     "pool",
+    "score_prior",
+    "scores",
 ]
