@@ -157,7 +157,7 @@ class Kernels:
 
 
 def invert(
-    excess: Callable[[Floats], Floats], family: "Family", start: Floats, step: Any = 1.0
+    excess: Callable[[Floats], Floats], family: "Family", start: Floats, step: Any = 1.0, tolerance: float = 1e-12
 ) -> Floats:
     """Return the least x on the family's support at which the rising `excess` reaches 0.
 
@@ -166,7 +166,7 @@ def invert(
     support = family.support
     if not support.discrete:
         domain = Domain(support.low, support.high)
-        return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step))
+        return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step, tolerance))
 
     def reached(x: Floats) -> Any:
         return excess(x) >= -1e-13

@@ -17,7 +17,7 @@ _LADDER_STEP = 2.0
 
 
 class Peaks(NamedTuple):
-    """Each line's highest point, its log value, and how far each way the log falls by 1."""
+    """Each line's highest point, its log value, and how far off each side's mass lies."""
 
     centre: Floats
     height: Floats
@@ -69,9 +69,9 @@ def locate(log_f: LineFunction, reach: float, flatness: float = 0.1) -> Peaks:
         )
     widths = []
     for side in (-1.0, 1.0):
-        near = _known(log_f(centre[..., None] + side * rungs)) > height[..., None] - 1
-        first_far = np.where(near.all(axis=-1), len(rungs) - 1, near.argmin(axis=-1))
-        widths.append(rungs[first_far] * np.exp(-_LADDER_STEP / 2))
+        spots = centre[..., None] + side * rungs
+        moved = np.where(spots == centre[..., None], -np.inf, np.log(rungs))
+        widths.append(rungs[_known(log_f(spots) + moved).argmax(axis=-1)])
     return Peaks(centre, height, *widths)
 
 

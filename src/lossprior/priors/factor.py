@@ -1,13 +1,13 @@
 """The part of a prior that does not come from the belief or the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sympy as sp
 
 from lossprior.beliefs.records import Records
-from lossprior.symbolic.domains import Coordinates
+from lossprior.symbolic.domains import Coordinates, Domain
 
 
 class Factor(ABC):
@@ -20,6 +20,10 @@ class Factor(ABC):
         It is called far into the tails, with NumPy's warnings off, and returns NaN where it cannot
         be computed. It need not be right outside `limits` and `conditions`.
         """
+
+    def log_density_of_coordinates(self, u: Coordinates, domains: Sequence[Domain]) -> Any:
+        """Return the log-density of `u` itself. Override it where the two terms cancel."""
+        return self.log_density(u) + sum(map(Domain.log_slope, domains, u))
 
     @abstractmethod
     def describe(self) -> str:

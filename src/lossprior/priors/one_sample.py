@@ -1,7 +1,211 @@
-"""A prior for one sample from one family."""
+"""A prior for one sample from one family: a factor, a belief worth c, and the rows so far."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.mixture import updated
+from lossprior.beliefs.records import Records
+from lossprior.catalogue import lookup
+from lossprior.catalogue.declaration import Range
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.kernels import kernels
+from lossprior.errors import InputError, warn
+from lossprior.models.belief_loss import belief_for, outcome_of
+from lossprior.models.loss import Loss
+from lossprior.models.observed import DataOptions, observe
+from lossprior.models.sums import separation
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction
+from lossprior.priors.factor import Factor
+from lossprior.priors.formula import sample_formula
+from lossprior.priors.information_factor import InformationFactor
+from lossprior.symbolic.domains import Coordinates, Domain
+from lossprior.symbolic.numpy_code import compiled
+
+_MOST_PROBES = 64
 
 
-def match_loss(*arguments: Any) -> Any:
-    raise NotImplementedError
+@dataclass(frozen=True, eq=False)
+class SamplePrior(Construction):
+    """factor(θ) x exp(learning_rate x (c E log f(X | θ) + the rows' log-likelihood)).
+
+    `cuts` holds the ranges outside which the belief's loss is infinite.
+    """
+
+    model: Family
+    factor: Factor
+    stated_belief: Belief | None = None
+    c: float = 0.0
+    cuts: Mapping[str, Range] = field(default_factory=dict)
+    records: Records = field(default_factory=Records.exactly)
+    n_dropped: int = 0
+    learning_rate: float = 1.0
+
+    def __post_init__(self) -> None:
+        family = self.model
+        if family.unset:
+            raise InputError(
+                f"The {family.name} family needs its {family.unset[0]}, as in "
+                f"lp.family({family.name!r}, {family.unset[0]}=10)."
+            )
+        if not family.names:
+            raise InputError(f"Every parameter of {family} is fixed. Leave one free to learn.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SamplePrior, tuple(getattr(self, each.name) for each in fields(self))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.model.names
+
+    @property
+    def worth(self) -> float:
+        return self.c
+
+    @property
+    def n(self) -> float:
+        return self.records.total
+
+    @cached_property
+    def belief(self) -> Belief | None:
+        if not len(self.records):
+            return self.stated_belief
+        return updated(self.stated_belief, self.c, self.records, self.model.discrete)
+
+    def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
+        observed = observe(data, outcome_of(self.model), options)
+        records = Records.joined([self.records, observed.records])
+        self.factor.check_data(records)
+        if self.c and len(records) and (records.high == inf).all():
+            warn("Every row is censored, so the answer rests on the belief.")
+        return replace(
+            self,
+            records=records,
+            n_dropped=self.n_dropped + observed.n_dropped,
+            learning_rate=learning_rate or self.learning_rate,
+        )
+
+    def before_data(self) -> Self:
+        return replace(self, records=Records.exactly(), n_dropped=0)
+
+    @cached_property
+    def atoms(self) -> Records:
+        """The belief's own atoms and the rows, with their weights in the loss."""
+        records = self.records
+        if self.stated_belief is not None:
+            records = Records.joined([self.stated_belief.atoms().scaled(self.c), records])
+        return records if self.learning_rate == 1 else records.scaled(self.learning_rate)
+
+    def measure(self, probes: Coordinates | None = None) -> Records:
+        """Return `atoms` and nodes for the rest of the belief, refined for the members `probes`."""
+        if self.stated_belief is None:
+            return self.atoms
+        family, parts = self.model, separation(self.model, "density")
+        assert parts is not None
+        density = kernels(family).log_density
+        if probes is None:
+            x, weights = self.stated_belief.nodes()
+        else:
+            columns = [np.reshape(each, (-1, 1)) for each in probes]
+            x, weights = self.stated_belief.nodes(lambda x: density(x, columns), 1e-10)
+        if parts.is_entangled and all(each.kind != "log_sum" for each in parts.statistics):
+            # Such a loss grows slowly, and its farthest nodes could only overflow.
+            x, weights = x[weights > 1e-40], weights[weights > 1e-40]
+        weights = weights * (self.c * self.learning_rate)
+        return Records.joined([Records.exactly(x, weights)[weights > 0], self.atoms])
+
+    @property
+    def needs_probes(self) -> bool:
+        """Whether the belief's usual nodes may be too coarse for some members of the family."""
+        parts = separation(self.model, "density")
+        assert parts is not None
+        return self.stated_belief is not None and any(
+            each.needs and each.kind != "log_sum" for each in parts.statistics
+        )
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def loss(self) -> Loss:
+        """The log-likelihood of the belief and the rows together."""
+        return Loss(self.model, self.measure())
+
+    @cached_property
+    def limits(self) -> dict[str, Range]:
+        """The range of each parameter that the family, the belief or the factor confines."""
+        limits: dict[str, Range] = {}
+        for source in (self.model.ranges, self.cuts, self.factor.limits):
+            for name, (low, high) in source.items():
+                earlier = limits.get(name, (-inf, inf))
+                limits[name] = max(low, earlier[0]), min(high, earlier[1])
+        return limits
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The support must start below the first of these, and end above the second."""
+        low, high = self.stated_belief.span() if self.stated_belief else (inf, -inf)
+        return float(self.atoms.high.min(initial=low)), float(self.atoms.low.max(initial=high))
+
+    @np.errstate(all="ignore")
+    def log_kernel(self, values: Sequence[Floats]) -> Floats:
+        family, u = self.model, self.model.coordinates(values)
+        inside = np.all(np.broadcast_arrays(*map(np.isfinite, u)), axis=0)
+        for name, (low, high) in self.limits.items():
+            value = values[self.names.index(name)]
+            inside = inside & (value >= low) & (value <= high)
+        for condition in self.factor.conditions:
+            inside = inside & (compiled(family.symbols, condition)(*values) > 0)
+        if family.conditions:
+            low, high = family.bounds(u)
+            inside = inside & (low <= self.extremes[0]) & (high >= self.extremes[1]) & (low < high)
+        loss = self.loss
+        if self.needs_probes and inside.any():
+            chosen = np.flatnonzero(inside)
+            chosen = chosen[:: len(chosen) // _MOST_PROBES + 1]
+            loss = Loss(family, self.measure([np.broadcast_to(e, inside.shape).flat[chosen] for e in u]))
+        total = np.where(inside, np.fmax(self.factor.log_density(u) + loss(u), -inf), -inf)
+        return np.where(np.any(np.isnan(np.broadcast_arrays(*values)), axis=0), np.nan, total)
+
+    def formula(self, latex: bool = False) -> str:
+        return sample_formula(self.model, self.factor, self.measure(), latex)
+
+    def facts(self) -> dict[str, str]:
+        facts = {"model": repr(self.model), "factor": self.factor.describe()}
+        if self.stated_belief is not None:
+            facts["belief"] = f"{self.stated_belief.describe()}, worth c = {self.c:g}"
+        if self.cuts:
+            facts["cut"] = ", ".join(f"{k} in {Domain(*ends)}" for k, ends in self.cuts.items())
+        if len(self.records):
+            facts["data"] = describe_rows(self.records, self.n_dropped)
+        if self.learning_rate != 1:
+            facts["learning rate"] = f"{self.learning_rate:g}"
+        return facts
+
+
+def describe_rows(records: Records, n_dropped: int = 0) -> str:
+    """Return the count of the rows, and of those that are censored, truncated or dropped."""
+    truncated = 0 if records.window is None else np.isfinite(records.window).any(0).sum()
+    counts = {
+        "censored": len(records) - records.is_exact.sum(),
+        "truncated": truncated,
+        "more dropped for a missing value": n_dropped,
+    }
+    details = [f"{count:,} {label}" for label, count in counts.items() if count]
+    if records.total != len(records):
+        details.insert(0, f"the total weight of {len(records):,} rows")
+    return f"n = {records.total:,.10g}" + (f" ({', '.join(details)})" if details else "")
+
+
+def match_loss(model: Any, belief: Any, c: float, option: str | None, power: float) -> SamplePrior:
+    """Return the loss-matching prior for a family. With c = 0 the belief is never looked at."""
+    family = lookup.family(model)
+    prior = SamplePrior(family, InformationFactor(family, option, power))
+    if c == 0:
+        return prior
+    stated, cuts = belief_for(family, belief)
+    return SamplePrior(family, prior.factor, stated, c, cuts)

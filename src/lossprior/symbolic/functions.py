@@ -67,6 +67,12 @@ softplus = special_function(
     is_positive=True,
     fdiff=lambda self, argindex=1: sp.exp(-softplus(-self.args[0])),
 )
+log_add = special_function(
+    "log_add",
+    np.logaddexp,
+    lambda a, b: sp.log(sp.exp(a) + sp.exp(b)),
+    fdiff=lambda self, argindex=1: sp.exp(self.args[argindex - 1] - self),
+)
 log1mexp = special_function("log1mexp", stable.log1mexp, lambda z: sp.log(1 - sp.exp(z)))
 log1mexp_exp = special_function(
     "log1mexp_exp", stable.log1mexp_exp, lambda z: sp.log(1 - sp.exp(-sp.exp(z)))

@@ -85,8 +85,8 @@ def _log_of_sum(total: sp.Expr) -> sp.Expr:
         if losses:
             log_gain = log_of(sp.Add(*gains))
             return log_gain + log_complement(log_of(sp.Add(*losses)) - log_gain)
-        first = log_of(gains[0])
-        return first + fn.softplus(log_of(sp.Add(*gains[1:])) - first)
+        first, others = log_of(gains[0]), log_of(sp.Add(*gains[1:]))
+        return first + fn.softplus(others - first) if first.is_number else fn.log_add(first, others)
     constant, rest = total.as_coeff_Add()
     if constant.is_positive:
         return sp.log(constant) + fn.log1p(rest / constant)

@@ -1,0 +1,147 @@
+"""Find a one-sample prior's peak, and prepare the loss and the quadrature around it."""
+
+from functools import cache, cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from lossprior.errors import ConvergenceError
+from lossprior.inference.space import Space
+from lossprior.models.loss import Loss
+from lossprior.models.sums import separation
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.peak import Peak, maximise, polish
+from lossprior.numerics.quadrature import LOOSEST, Quadrature
+from lossprior.priors.one_sample import SamplePrior
+
+_NOISY = 2e-8
+_EXTENDED_GAIN = float(np.finfo(np.float64).eps / np.finfo(np.longdouble).eps)
+_NONE = np.empty(0)
+
+
+@cache
+def _shell(size: int) -> Floats:
+    """Return points, in standard deviations, that span where a peak has its mass."""
+    directions = np.array([each for each in product((-1, 0, 1), repeat=size) if any(each)], float)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return np.vstack([np.zeros(size), 2 * directions, 4.5 * directions]).T
+
+
+class Integration:
+    """The `space` in which a prior is integrated, and its `peak` there."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, prior: SamplePrior) -> None:
+        self.prior = prior
+        self.space = space = Space(prior, prior.loss)
+        self.peak = maximise(space.log_density, space.origin(), space.width)
+        self.landmarks = self._other_peaks()
+        if self.peak.converged and (prior.needs_probes or space.loss.is_entangled):
+            self.space = space = Space(prior, self._fitted_loss())
+        self.noise = float(space.loss.with_rounding(space.in_frame(self.peak.point)[0])[1])
+        if self.noise > _NOISY:
+            self.space = space = Space(prior, space.loss, extended=True)
+            self.noise /= _EXTENDED_GAIN
+            self.peak = maximise(space.log_density, self.peak.point, space.width)
+
+    def _probes(self, offsets: Floats) -> list[Any]:
+        """Return coordinates in the frame around the peak, where the density still matters."""
+        points = self.peak.point[:, None] + self.peak.basis @ offsets
+        matters = self.space.log_density(points) > self.peak.height - 25
+        return self.space.in_frame(points[:, matters])[0]
+
+    def _fitted_loss(self) -> Loss:
+        loss, size = self.space.loss, len(self.space.order)
+        probes = self._probes(_shell(size))
+        if self.prior.needs_probes:
+            dense = probes
+            if self._corner_parameters:  # Each probe resolves only its own corner.
+                scores = 1.5 * special.ndtri((np.arange(200) + 0.5) / 200)
+                dense = self._probes(np.outer(self.peak.basis[0] / np.hypot.reduce(self.peak.basis[0]), scores))
+            loss = Loss(loss.family, self.prior.measure(self.space.outward(dense)), loss.frame)
+        is_compact = loss.records.total > 12 and not any(map(len, self.landmarks))
+        return loss.thinned(probes) if is_compact else loss
+
+    @cached_property
+    def _corner_parameters(self) -> dict[int, Any]:
+        parts = separation(self.prior.model, "density")
+        assert parts is not None
+        return {
+            each.needs[0]: function
+            for each, function in zip(parts.statistics, parts.functions, strict=True)
+            if each.kind == "distance" and each.expression in self.prior.model.u
+        }
+
+    @cached_property
+    def corners(self) -> list[Floats]:
+        """The values on each axis at which the density has a corner."""
+        space, prior, corners = self.space, self.prior, []
+        for j in space.order:
+            stated = prior.factor.corners.get(prior.names[j], ())
+            found = [space.axis_values(j, np.array(stated))] if stated else []
+            if j in self._corner_parameters:
+                found.append(space.unbend(j, space.loss.frame.x(prior.atoms.low)))
+            values = np.unique(np.concatenate(found)) if found else _NONE
+            corners.append(values[np.isfinite(values)])
+        return corners
+
+    def _other_peaks(self) -> list[Floats]:
+        """Climb from each place that could hold a separate peak, and keep the highest as `peak`.
+
+        Those are the factor's landmarks, and the data themselves for a location with heavy tails.
+        """
+        space, prior = self.space, self.prior
+        starts = [
+            (j, space.axis_values(j, np.array(prior.factor.landmarks[name])))
+            for j, name in enumerate(prior.names)
+            if name in prior.factor.landmarks
+        ]
+        location = space.loss.frame.maps.location
+        if location is not None and space.loss.frame.maps.shifts and space.loss.is_entangled:
+            values = np.sort(space.loss.frame.x(prior.atoms.low[prior.atoms.is_exact]))
+            starts += [(location, values[:: len(values) // 24 + 1])] if len(values) else []
+        peaks = [self.peak]
+        for j, values in starts:
+            axis = space.order.index(j)
+            points = np.repeat(self.peak.point[:, None], len(values), axis=1)
+            points[axis] = values
+            for point in points.T[space.log_density(points) > self.peak.height - 30]:
+                if all(_distance(each, point) > 6 for each in peaks):
+                    peak = maximise(space.log_density, point, space.width)
+                    is_new = peak.converged and all(_distance(e, peak.point) > 3 for e in peaks)
+                    peaks += [peak] if is_new else []
+        if len(peaks) == 1:
+            return []
+        self.peak = max(peaks, key=lambda each: each.height)
+        return list(np.transpose([each.point for each in peaks if each is not self.peak]))
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def quadrature(self) -> Quadrature:
+        """The quadrature of a prior that is known to be proper."""
+        space = self.space
+        if not self.noise < LOOSEST / 3:
+            raise ConvergenceError(
+                f"The {space.family.name} likelihood of these data is lost in rounding: they vary "
+                "too little for their size. Use the normal family, or subtract an offset."
+            )
+        heavy = [space.family.domains[j].is_line for j in space.order]
+        return Quadrature(
+            space.log_density, len(heavy), self.peak, self.corners, self.landmarks, heavy, self.noise
+        )
+
+    @np.errstate(all="ignore")
+    def mode(self) -> list[float] | None:
+        """Return the coordinates of the interior maximum in the stated parameters, if any."""
+        space, near = self.space, self.peak
+        if not near.converged:
+            near = maximise(space.log_kernel, space.origin(), space.width)
+        has_corners = any(map(len, self.corners)) or bool(self._corner_parameters)
+        point = polish(space.log_kernel, near, has_corners) if near.converged else None
+        return None if point is None else [float(each) for each in space.coordinates(point)]
+
+
+def _distance(peak: Peak, point: Floats) -> float:
+    return float(np.hypot.reduce(np.linalg.lstsq(peak.basis, point - peak.point)[0]))

@@ -1,0 +1,211 @@
+"""A one-sample prior's distribution, by adaptive quadrature."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from lossprior.catalogue.member import Member
+from lossprior.errors import ConvergenceError, InputError, warn
+from lossprior.inference import reasons
+from lossprior.inference.existence import Existence, existence
+from lossprior.inference.integration import Integration
+from lossprior.inference.marginals import Derived, Parameter, applied
+from lossprior.inference.predictive import Predictive
+from lossprior.inference.solution import Propriety, Solution
+from lossprior.inference.space import Points, Space
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.grid import Grid
+from lossprior.numerics.quadrature import Tabulation, draw
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Settings
+from lossprior.priors.information_factor import InformationFactor
+from lossprior.priors.one_sample import SamplePrior
+
+_METHOD = "quadrature"
+
+
+class SampleSolution(Solution):
+    """The verdicts come from the tails, and the numbers from one grid that all results share."""
+
+    def __init__(self, prior: SamplePrior) -> None:
+        self.prior = prior
+        self.exact_existence = Existence(prior)
+        self._marginals: dict[str, Parameter] = {}
+        self._deeper: dict[int, Grid] = {}
+
+    @cached_property
+    def _existence(self) -> Existence:
+        return existence(self.prior, self.exact_existence)
+
+    @cached_property
+    def integration(self) -> Integration:
+        """The space, the peak and the quadrature."""
+        return Integration(self.prior)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def propriety(self) -> Propriety:
+        prior = self.prior
+        if (prior.limits or prior.model.conditions) and Space(prior, prior.loss).is_empty:
+            return Propriety(
+                False,
+                "No parameter value is possible: the ranges, the belief and the data contradict "
+                "each other. Widen a range.",
+            )
+        escape = self._existence.escape
+        return reasons.improper(prior, escape) if escape else Propriety(True)
+
+    def _log_powers(self, orders: dict[int, int]) -> Callable[[Points], list[Any]]:
+        """Return the logs of functions that grow as the parameters to these powers do."""
+        space, peak = self.integration.space, self.integration.peak
+
+        def log_powers(v: Points) -> list[Any]:
+            u, logs = space.in_frame(v)[0], []
+            for j, order in orders.items():
+                domain, axis = space.family.domains[j], space.order.index(j)
+                if domain.is_line:
+                    z = (u[j] - peak.point[axis]) / np.hypot.reduce(peak.basis[axis])
+                    logs.append(order * np.log(np.hypot(3, z)))
+                elif domain.high - domain.low == np.inf:
+                    logs.append(order * domain.log_slope(u[j]))
+            return logs
+
+        return log_powers
+
+    @cached_property
+    def _orders(self) -> dict[int, int]:
+        orders = {j: self._existence.moments(j)[0] for j in range(len(self.prior.names))}
+        return {j: order for j, order in orders.items() if order}
+
+    @cached_property
+    def _tabulation(self) -> tuple[Tabulation, bool]:
+        """The shared grid, and whether it also holds every moment that exists."""
+        quadrature = self.integration.quadrature
+        try:
+            found = quadrature.tabulate(self._log_powers(self._orders)), True
+        except ConvergenceError:
+            found = quadrature.tabulate(), False
+        for line in self._crowded_bounds(found[0].grid):
+            warn(line)
+        return found
+
+    @property
+    def can_deepen(self) -> bool:
+        """Whether a grid that reaches far into the tails is affordable."""
+        return len(self.prior.names) < 3
+
+    def grid(self, depth: int = 0) -> Grid:
+        """Return the shared grid, or one that resolves tail probabilities down to 1e-4**depth."""
+        if depth == 0:
+            return self._tabulation[0].grid
+        if depth not in self._deeper:
+            start, floor = self.grid(depth - 1), 1e-4**depth
+            self._deeper[depth] = self.integration.quadrature.tabulate(None, start, floor).grid
+        return self._deeper[depth]
+
+    def grid_for_moments(self, j: int) -> tuple[Grid, int]:
+        """Return a grid for parameter j's moments, and how many of the first two it holds."""
+        if self._tabulation[1]:
+            return self.grid(), self._orders.get(j, 0)
+        for order in range(self._orders.get(j, 0), 0, -1):
+            try:
+                powers = self._log_powers({j: order})
+                return self.integration.quadrature.tabulate(powers, self.grid()).grid, order
+            except ConvergenceError:
+                continue
+        return self.grid(), 0
+
+    @np.errstate(all="ignore")
+    def _crowded_bounds(self, grid: Grid) -> list[str]:
+        """Return a line for each range of the family's that the mass presses against."""
+        family, lines = self.prior.model, []
+        for name, (low, high) in family.ranges.items() if self.prior.n else ():
+            j = family.names.index(name)
+            values = family.domains[j].value(self.integration.space.coordinates(grid.points)[j])
+            for bound in (low, high):
+                reach = (high - low if high - low < np.inf else max(abs(bound), 1)) / 20
+                share = (grid.masses * (np.abs(values - bound) < reach)).sum()
+                if abs(bound) < np.inf and share > 0.25:
+                    lines.append(
+                        f"{share:.0%} of the probability for {name} lies close to its bound "
+                        f"{bound:g}, so the answer depends on that bound. If the data may lie "
+                        f"beyond it, widen the range with lp.family({family.name!r}, {name}=...)."
+                    )
+        return lines
+
+    @property
+    def log_normaliser(self) -> float:
+        return self.grid().log_integral + self.integration.space.log_constant
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        grid, error = self._tabulation[0]
+        return {"method": _METHOD, "error": error, "nodes": grid.values.size}
+
+    def mode(self) -> dict[str, float]:
+        return self._mode
+
+    @cached_property
+    def _mode(self) -> dict[str, float]:
+        u = self.integration.mode()
+        values = [nan] * len(self.prior.names) if u is None else self.prior.model.values(u)
+        return dict(zip(self.prior.names, map(float, values), strict=True))
+
+    def marginal(self, name: str) -> Univariate:
+        if name not in self._marginals:
+            self._marginals[name] = Parameter(self, self.prior.names.index(name))
+        return self._marginals[name]
+
+    @np.errstate(all="ignore")
+    def draw(self, n: int, rng: np.random.Generator) -> list[Floats]:
+        """Return draws of the family's coordinates."""
+        return self.integration.space.coordinates(draw(self.grid(), n, rng))
+
+    @np.errstate(all="ignore")
+    def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return dict(zip(self.prior.names, self.prior.model.values(self.draw(n, rng)), strict=True))
+
+    def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
+        _refuse_rows(new)
+        return Derived(self, lambda u: applied(fn, Member(self.prior.model, u)))
+
+    def predictive(self, new: Any = None) -> Univariate:
+        _refuse_rows(new)
+        return Predictive(self)
+
+    def notes(self) -> list[str]:
+        prior, lines = self.prior, []
+        for j, name in enumerate(prior.names):
+            order, escape = self._existence.moments(j)
+            marginal = self.marginal(name)
+            if escape:
+                lines.append(reasons.missing_moment(prior, j, order, escape))
+            if np.isnan([marginal.mean(), marginal.std()][:order]).any():
+                lines.append(f"{name}: a moment exists, but its tail is too long to compute it.")
+        for name, (low, high) in (prior.model.ranges | dict(prior.cuts)).items():
+            source = "the belief's tail" if name in prior.cuts else "the family"
+            lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")
+        return lines + self._crowded_bounds(self.grid())
+
+
+def _refuse_rows(new: Any) -> None:
+    if new is not None:
+        raise InputError("new is for a regression's predictors. One sample has none: leave it out.")
+
+
+def solve(prior: SamplePrior, settings: Settings) -> Solution:
+    """Return the distribution; quadrature on the CPU is the one method for one sample."""
+    if settings.method not in (None, "auto", _METHOD) or settings.device not in (None, "cpu"):
+        raise InputError(
+            f"One sample is always integrated by {_METHOD} on the CPU. Leave method and device out."
+        )
+    return SampleSolution(prior)
+
+
+def best_fit(prior: SamplePrior) -> list[float] | None:
+    """Return the coordinates that minimise the expected loss, or None if no interior ones do."""
+    return Integration(replace(prior, factor=InformationFactor(prior.model, None))).mode()

@@ -1,0 +1,88 @@
+"""Plain sentences that say why a one-sample prior is improper, or lacks a moment."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lossprior.inference.existence import Existence
+from lossprior.inference.solution import Propriety
+from lossprior.numerics.tails import Escape
+from lossprior.priors.information_factor import InformationFactor
+from lossprior.priors.one_sample import SamplePrior
+
+
+def _direction(prior: SamplePrior, escape: Escape) -> str:
+    name, domain = prior.names[escape.axis], prior.model.domains[escape.axis]
+    end = prior.limits.get(name, (domain.low, domain.high))[escape.sign > 0]
+    if prior.model.conditions and np.isinf(end) and domain.is_line:
+        return f"as {name} {'rises' if escape.sign > 0 else 'falls'}"
+    return f"as {name} goes to {end:g}".replace("inf", "infinity") if np.isinf(end) else f"as {name} goes to {end:g}"
+
+
+def improper(prior: SamplePrior, escape: Escape) -> Propriety:
+    """Return the verdict on a prior whose integral fails on `escape`, with the cause and the cure."""
+    subject, direction = "posterior" if prior.n else "prior", _direction(prior, escape)
+    if not escape.certain:
+        return Propriety(
+            None,
+            f"It cannot be decided whether the {subject} is proper: its tail {direction} is too "
+            "near the borderline, or cannot be computed far enough out. Give that parameter a "
+            "range, as in lp.family(family, name=(low, high)).",
+        )
+    return Propriety(
+        False,
+        f"The {subject} is improper: its density does not fall off fast enough {direction}. "
+        + _cause(prior),
+    )
+
+
+def _cause(prior: SamplePrior) -> str:
+    atoms, family, factor = prior.atoms, prior.model, prior.factor
+    exact = atoms[atoms.is_exact]
+    if isinstance(factor, InformationFactor):
+        default = InformationFactor(family)
+        if factor != default and prior.loss.records.total and not Existence(replace(prior, factor=default)).escape:
+            return f"The cause is the {factor.describe()} factor; the default, information='independent', is proper here."
+    if not prior.c and not prior.n:
+        return "It needs data, or a belief with c > 0."
+    if len(atoms) and not len(exact) and (atoms.high == np.inf).all():
+        more = "a larger c" if prior.c else "a belief about one observation"
+        return f"Every row is censored. It needs an observed event, or {more}."
+    first, last = prior.extremes
+    if last <= first and (len(atoms) > 1 or atoms.total > 1) and not family.discrete:
+        return (
+            f"The data have no spread: every row allows the value {first if np.isfinite(first) else last:g}. "
+            "It needs a different value, or a belief with some spread."
+        )
+    if atoms.window is not None and _proper(replace(prior, records=replace(prior.records, window=None))):
+        return (
+            "Truncated data alone cannot rule out that they are the far tail of the family. "
+            "Give a belief about one observation, or a range for a parameter."
+        )
+    counted = prior.loss.records[prior.loss.records.high < np.inf].total
+    if counted < 50 and _proper(replace(prior, learning_rate=prior.learning_rate * 50 / max(counted, 1e-3))):
+        return (
+            f"The total weight of the belief and the uncensored rows is only {counted:g}. "
+            "It needs more data, or a belief with a larger c."
+        )
+    if len(exact) > len(np.unique(exact.low)) and not family.discrete:
+        return (
+            "Too many values are tied. If they are rounded, give them as intervals with "
+            "scipy.stats.CensoredData; or give a larger c, or a narrower range for a parameter."
+        )
+    return "It needs more varied data, a belief with a larger c, or a range for that parameter."
+
+
+def _proper(prior: SamplePrior) -> bool:
+    return Existence(prior).escape is None
+
+
+def missing_moment(prior: SamplePrior, j: int, order: int, escape: Escape) -> str:
+    """Return the line that says why parameter j has only `order` moments."""
+    name, missing = prior.names[j], "sd" if order else "mean or sd"
+    if not escape.certain:
+        return f"{name}: no {missing} is given, as it cannot be decided whether there is one."
+    return (
+        f"{name} has no {missing}: its tail is too heavy {_direction(prior, escape)}. "
+        "Use the median and the interval."
+    )

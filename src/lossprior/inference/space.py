@@ -1,0 +1,208 @@
+"""A one-sample prior as a density on the whole of R^d, in well-scaled coordinates."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.information import information
+from lossprior.catalogue.symmetry import symmetry
+from lossprior.inference.limits import soft_clip, solver, unclip
+from lossprior.models.loss import Loss
+from lossprior.models.sums import separation
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.one_sample import SamplePrior
+
+Points = Sequence[Any]
+"""An array for each axis of a `Space`; they broadcast together."""
+
+
+@lru_cache(maxsize=256)
+def axis_order(family: Family) -> tuple[int, ...]:
+    """Return the parameters from the outermost axis inward.
+
+    One that a sum over rows depends on goes first, so that the sum is taken once for each of its
+    values. A scale or a location goes last, since it can follow the others or be limited by them.
+    """
+    parts, size = separation(family, "density"), len(family.names)
+    assert parts is not None
+    summed = {j for each in parts.statistics if len(each.needs) < size for j in each.needs}
+    powers, location = symmetry(family).powers or (0.0,) * size, information(family).location
+
+    def rank(j: int) -> tuple[bool, bool, bool]:
+        last = bool(powers[j]) if family.conditions else j == location
+        return j not in summed, last, powers[j] != 0
+
+    return tuple(sorted(range(size), key=rank))
+
+
+class Space:
+    """The map from points v to the family's coordinates, and the density of v.
+
+    An axis is a parameter's coordinate in the loss's frame, bent smoothly where it nears a limit.
+    Callers silence NumPy's floating-point warnings.
+    """
+
+    def __init__(self, prior: SamplePrior, loss: Loss, extended: bool = False) -> None:
+        self.prior, self.loss, self.extended = prior, loss, extended
+        self.family = family = prior.model
+        self.order = axis_order(family)
+        size = len(self.order)
+        self.width = (4 + loss.records.total) ** -0.5
+
+        # The frame moves each coordinate by u = offset + stretch * (u in the frame).
+        self._offsets = [float(each) for each in loss.frame.outward([0.0] * size)]
+        powers = loss.frame.maps.powers or (0.0,) * size
+        self.stretches = [loss.frame.unit if power is None else 1.0 for power in powers]
+        self.log_constant = loss.constant + float(np.log(self.stretches).sum())
+
+        self.limits = [(-inf, inf)] * size
+        self._moving: dict[int, list[Callable[[Points], tuple[Any, Any]]]] = {}
+        for name, ends in prior.limits.items():
+            j = family.names.index(name)
+            self._narrow(j, *self.inward(j, self._coordinates(j, ends)))
+        for condition, x, in_frame in self._conditions():
+            used = [j for j in self.order if condition.has(family.symbols[j])]
+            bound = self._bound(used[-1], solver(family, condition, used[-1]), x, in_frame)
+            if len(used) == 1:
+                self._narrow(used[0], *bound([0.0] * size))
+            else:
+                self._moving.setdefault(used[-1], []).append(bound)
+        self._bent = [j for j in self.order if j in self._moving or self.limits[j] != (-inf, inf)]
+
+    def _conditions(self) -> list[tuple[Any, float, bool]]:
+        """Return each expression that must be positive, its x, and whether it is in the frame."""
+        family, found = self.family, [(each, 0.0, False) for each in self.prior.factor.conditions]
+        for condition in family.conditions:
+            first, last = self.prior.extremes
+            rate = condition.diff(family.x)
+            binding = [first if rate > 0 else last] if rate.is_number else [first, last] * (first <= last)
+            found += [(condition, self.loss.frame.x(x), True) for x in binding if abs(x) < inf]
+        low, high = family.ends
+        if low.free_symbols and high.free_symbols and not first <= last:
+            found.append((high - low, 0.0, True))
+        return found
+
+    def _coordinates(self, j: int, values: Any) -> Any:
+        domain = self.family.domains[j]
+        return domain.coordinate(np.minimum(np.maximum(values, domain.low), domain.high))
+
+    def _bound(
+        self, j: int, solve: Callable[..., tuple[Any, Any]], x: float, in_frame: bool
+    ) -> Callable[[Points], tuple[Any, Any]]:
+        def bound(u: Points) -> tuple[Any, Any]:
+            ends = solve(x, self.family.values(u if in_frame else self.outward(u)))
+            low, high = (self._coordinates(j, end) for end in ends)
+            return (low, high) if in_frame else (self.inward(j, low), self.inward(j, high))
+
+        return bound
+
+    def _narrow(self, j: int, low: Any, high: Any) -> None:
+        self.limits[j] = max(self.limits[j][0], float(low)), min(self.limits[j][1], float(high))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether some parameter has no possible value."""
+        return any(low >= high for low, high in self.limits)
+
+    def moves_with_others(self, j: int) -> bool:
+        """Whether parameter j's limits depend on other parameters."""
+        return j in self._moving
+
+    def inward(self, j: int, u: Any) -> Any:
+        """Return one of the family's coordinates in the frame."""
+        return (u - self._offsets[j]) / self.stretches[j]
+
+    def outward_one(self, j: int, u: Any) -> Any:
+        """Invert `inward`."""
+        if self.stretches[j] != 1:
+            u = u * self.stretches[j]
+        return u + self._offsets[j] if self._offsets[j] else u
+
+    def outward(self, u: Points) -> list[Any]:
+        """Return all the family's coordinates, given them in the frame."""
+        return [self.outward_one(j, each) for j, each in enumerate(u)]
+
+    def bend(self, j: int, v: Any) -> tuple[Any, Any]:
+        """Return a coordinate in the frame and its log slope, where its limits are fixed."""
+        return soft_clip(v, *self.limits[j], self.width) if j in self._bent else (v, 0.0)
+
+    def unbend(self, j: int, u: Any) -> Any:
+        """Invert `bend`."""
+        return unclip(u, *self.limits[j], self.width) if j in self._bent else u
+
+    def axis_values(self, j: int, values: Any) -> Any:
+        """Return where a parameter's own values lie on its axis, if its limits are fixed."""
+        return self.unbend(j, self.inward(j, self._coordinates(j, values)))
+
+    def in_frame(self, v: Points) -> tuple[list[Any], Any]:
+        """Return the coordinates in the frame, in the family's order, and the log Jacobian."""
+        u: list[Any] = [0.0] * len(v)
+        for j, each in zip(self.order, v, strict=True):
+            u[j] = each
+        log_slope = 0.0
+        for j in self._bent:
+            low, high = self.limits[j]
+            for bound in self._moving.get(j, ()):
+                more = bound(u)
+                low, high = np.fmax(low, more[0]), np.fmin(high, more[1])
+            u[j], more_slope = soft_clip(u[j], low, high, self.width)
+            log_slope = log_slope + more_slope
+        return u, log_slope
+
+    def coordinates(self, v: Points) -> list[Any]:
+        """Return the family's coordinates."""
+        return self.outward(self.in_frame(v)[0])
+
+    def _log_base(self, u: Points, log_slope: Any) -> Any:
+        factor = self.prior.factor
+        return log_slope + factor.log_density_of_coordinates(self.outward(u), self.family.domains)
+
+    def _full(self, value: Any, v: Points) -> Floats:
+        shape = np.broadcast(*v, 0).shape
+        value = np.asarray(value, dtype=np.float64)
+        return value if value.shape == shape else np.broadcast_to(value, shape)
+
+    def log_density(self, v: Points) -> Floats:
+        """Return the log-density of v, short of `log_constant`."""
+        u, log_slope = self.in_frame(v)
+        return self._full(self.loss.in_frame(u, self.extended) + self._log_base(u, log_slope), v)
+
+    def guarded(self, v: Points) -> Floats:
+        """Return `log_density`, or NaN where rounding has swamped it."""
+        u, log_slope = self.in_frame(v)
+        value, rounding = self.loss.with_rounding(u)
+        base = self._log_base(u, log_slope)
+        for domain, each in zip(self.family.domains, u, strict=True):
+            rounding = rounding + (0 if domain.is_line else 1e-15 * np.abs(each))
+        total = value + base
+        lost = (rounding > 1e-4 + 1e-6 * np.abs(total)) | (total == inf)
+        total = np.where(lost, np.nan, total)
+        for j in self._moving:  # Pressed this hard against a moving limit, there is no mass.
+            pressed = np.abs(u[j] - v[self.order.index(j)]) > 23 * self.width
+            total = np.where(pressed | np.isnan(log_slope), -inf, total)
+        return self._full(total, v)
+
+    def log_kernel(self, v: Points) -> Floats:
+        """Return the log-density of the stated parameters, which is what a mode maximises."""
+        u, log_slope = self.in_frame(v)
+        factor = self.prior.factor.log_density(self.outward(u))
+        return self._full(self.loss.in_frame(u, self.extended) + factor + 0 * log_slope, v)
+
+    def origin(self) -> Floats:
+        """Return a point to start from: the frame's origin, or the middle of the factor's mass."""
+        start = [min(max(0.0, self.limits[j][0]), self.limits[j][1]) for j in self.order]
+        for j, (low, high) in enumerate(self.family.declaration.parameters[n] for n in self.family.names):
+            if low < 0 < high and not self.family.domains[j].is_line:
+                start[self.order.index(j)] = float(self.family.domains[j].coordinate(0.05 * min(high, 1)))
+        candidates = [start]
+        if marks := self.prior.factor.landmarks:
+            candidates.append(start.copy())
+            for name, values in marks.items():
+                j = self.family.names.index(name)
+                candidates[1][self.order.index(j)] = self.axis_values(j, np.median(values))
+            return np.array(candidates[np.fmax(self.log_density(np.transpose(candidates)), -inf).argmax()])
+        return np.array(start)

@@ -1,0 +1,154 @@
+"""The weighted log-likelihood of rows under a family: minus N times the expected loss."""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.symmetry import Symmetry, symmetry
+from lossprior.models.sums import Kind, RowSum, row_sum
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.support import Support
+from lossprior.numerics.thinning import thin
+from lossprior.symbolic.domains import Coordinates, Domain
+
+_WORTH_THINNING = 40
+_THINNING_TOLERANCE = 3e-8
+
+
+class Frame(NamedTuple):
+    """An origin and a unit for x that the family's symmetry allows, so that no digits are lost."""
+
+    maps: Symmetry
+    shift: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def around(cls, family: Family, records: Records, centre: float | None = None) -> "Frame":
+        """Return a frame in which the rows, or `centre`, are near 0 with a spread near 1."""
+        maps = symmetry(family)
+        if not len(records) or (maps.shifts is None and maps.powers is None):
+            return cls(maps)
+        some = records[:: len(records) // 1000] if len(records) > 2000 else records
+        values = np.where(some.low > family.support.low, some.low, some.high)
+        values = np.where(np.isfinite(values), values, 0.0)
+        order = values.argsort()
+        running = some.weights[order].cumsum()
+        low, middle, high = values[order[running.searchsorted(_QUARTILES * running[-1])]].tolist()
+        middle = middle if centre is None else centre
+        shift = middle if maps.shifts else 0.0
+        unit = (high - low) / 1.35 if maps.shifts else abs(middle)
+        unit = unit or float(np.abs(values - shift).max()) or abs(middle) or 1.0
+        return cls(maps, shift, unit if maps.powers else 1.0)
+
+    def x(self, values: Any) -> Any:
+        """Return observations in the frame."""
+        return (values - self.shift) / self.unit
+
+    def inward(self, u: Coordinates) -> list[Any]:
+        """Return a member's coordinates in the frame."""
+        return self.maps.moved(self.maps.moved(u, -self.shift, 0.0), 0.0, -np.log(self.unit))
+
+    def outward(self, u: Coordinates) -> list[Any]:
+        """Invert `inward`."""
+        return self.maps.moved(u, self.shift, np.log(self.unit))
+
+
+_QUARTILES = np.array([0.25, 0.5, 0.75])
+
+
+class Loss:
+    """The sum over rows of weight x log-likelihood, at the family's coordinates.
+
+    The density is not cut off at a support that moves with the parameters: callers keep to where
+    `edges` lie inside it. They also silence NumPy's floating-point warnings.
+    """
+
+    def __init__(self, family: Family, records: Records, frame: Frame | None = None) -> None:
+        self.family, self.records = family, records
+        self.frame = frame or Frame.around(family, records)
+        self.terms: list[tuple[int, RowSum]] = []
+        exact = records.is_exact
+        x, weights = records.low, records.weights
+        if not exact.all():
+            self._add(1, _spans(x[~exact], records.high[~exact], weights[~exact], family.support))
+            x, weights = x[exact], weights[exact]
+        if len(x):
+            self._add(1, iter([("density", [x], weights)]))
+        if records.window is not None:
+            self._add(-1, _spans(*records.window, records.weights, family.support))
+        self.constant = -float(weights.sum()) * np.log(self.frame.unit)
+
+    def _add(self, sign: int, groups: Iterator[tuple[Kind, list[Floats], Floats]]) -> None:
+        for kind, rows, weights in groups:
+            inside = [self.frame.x(each) for each in rows]
+            self.terms.append((sign, row_sum(self.family, kind, inside, weights)))
+
+    def __call__(self, u: Coordinates) -> Any:
+        return self.in_frame(self.frame.inward(u)) + self.constant
+
+    @property
+    def is_entangled(self) -> bool:
+        """Whether it takes a pass over the rows for every combination of the parameters."""
+        return any(term.is_entangled for _, term in self.terms)
+
+    def in_frame(self, u: Coordinates, extended: bool = False) -> Any:
+        """Return the log-likelihood of the rows in the frame, which is short of `constant`."""
+        total = 0.0
+        for sign, term in self.terms:
+            total = total + term(u, extended) if sign > 0 else total - term(u, extended)
+        return total
+
+    def with_rounding(self, u: Coordinates) -> tuple[Any, Any]:
+        """Return `in_frame`, and a bound on its rounding error."""
+        total, magnitude = 0.0, 0.0
+        for sign, term in self.terms:
+            value, size = term.with_magnitude(u)
+            total, magnitude = total + sign * value, magnitude + size
+        return total, magnitude * 2e-16
+
+    def thinned(self, probes: Coordinates) -> "Loss":
+        """Return the loss on fewer rows, as good as this one around `probes`, in the frame."""
+        thinner = copy(self)
+        thinner.terms = [(sign, self._thinned(term, probes)) for sign, term in self.terms]
+        return thinner
+
+    def _thinned(self, term: RowSum, probes: Coordinates) -> RowSum:
+        family = self.family
+        if not term.is_entangled or len(term.rows) > 1 or len(term.weights) < _WORTH_THINNING:
+            return term
+        if family.discrete and term.kind != "density":
+            return term
+        # Most densities are smoothest in the support's coordinate, such as log x.
+        low, high = self.frame.x(family.support.low), self.frame.x(family.support.high)
+        (x,), weights = term.rows, term.weights
+        domain = Domain(low - 1, np.inf) if x[0] <= low else Domain(low, high)
+        if not np.isfinite(domain.coordinate(x[[0, -1]])).all():
+            return term
+
+        def sums(y: Floats, weights: Floats) -> Floats:
+            return row_sum(family, term.kind, [domain.value(y)], weights)(probes)
+
+        y, weights = thin(domain.coordinate(x), weights, sums, _THINNING_TOLERANCE)
+        return row_sum(family, term.kind, [domain.value(y)], weights)
+
+
+def _spans(
+    low: Floats, high: Floats, weights: Floats, support: Support
+) -> Iterator[tuple[Kind, list[Floats], Floats]]:
+    """Sort intervals into upper tails, lower tails and the rest; the whole support says nothing."""
+    if support.discrete:
+        low, high = np.floor(low), np.floor(high)
+    from_start = low < support.low if support.discrete else low <= support.low
+    to_end = high >= support.high
+    groups: list[tuple[Kind, list[Floats], Any]] = [
+        ("sf", [low], to_end & ~from_start),
+        ("cdf", [high], from_start & ~to_end),
+        ("between", [low, high], ~(from_start | to_end)),
+    ]
+    for kind, ends, chosen in groups:
+        if chosen.any():
+            yield kind, [each[chosen] for each in ends], weights[chosen]

@@ -1,0 +1,179 @@
+"""Weighted sums over rows of one kind, as functions of a family's coordinates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
+from math import prod
+from typing import Any, Literal
+
+import numpy as np
+import sympy as sp
+
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.kernels import kernels
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.lines import log_sum_exp
+from lossprior.symbolic.domains import Coordinates
+from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.statistics import separate
+
+Kind = Literal["density", "cdf", "sf", "between"]
+"""Of what a row's term is the log: its density, a tail beyond it, or the mass between two ends."""
+
+_BLOCK = 1 << 15  # Values computed at a time, so that the temporaries stay in cache.
+_ROWS_AT_ONCE = 1 << 12
+
+
+def over_rows(
+    term: Callable[..., Any],
+    rows: Sequence[Floats],
+    weights: Floats,
+    u: Coordinates,
+    in_logs: bool = False,
+) -> Any:
+    """Return the sum of weights x `term(*rows, *u)`; with `in_logs`, all three are logs."""
+
+    def total(rows: Sequence[Floats], weights: Floats, u: Coordinates) -> Any:
+        values = term(*rows, *[each[..., None] for each in u])
+        if in_logs:
+            return log_sum_exp(values + weights)
+        return values @ weights if np.shape(values)[-1:] == weights.shape else values * weights.sum()
+
+    u = [np.asarray(each) for each in u]
+    shape = u[0].shape if len(u) == 1 else np.broadcast_shapes(*(each.shape for each in u))
+    if prod(shape) * len(weights) <= _BLOCK:
+        return total(rows, weights, u)
+    flat = [np.broadcast_to(each, shape).ravel() for each in u]
+    step = max(_BLOCK // min(len(weights), _ROWS_AT_ONCE), 1)
+    result = np.full(prod(shape), -np.inf if in_logs else 0.0)
+    for first in range(0, len(weights), _ROWS_AT_ONCE):
+        some = slice(first, first + _ROWS_AT_ONCE)
+        for start in range(0, len(result), step):
+            block = slice(start, start + step)
+            part = total([each[some] for each in rows], weights[some], [f[block] for f in flat])
+            result[block] = np.logaddexp(result[block], part) if in_logs else result[block] + part
+    return result.reshape(shape)
+
+
+class Separation:
+    """A term's statistics and their combination, compiled."""
+
+    def __init__(self, family: Family, expression: sp.Expr) -> None:
+        self.statistics, self._total = separate(expression, family.x, family.u)
+        self._arguments = [*family.u, *(each.symbol for each in self.statistics)]
+        self.total = compiled(self._arguments, self._total)
+        self.functions = [
+            compiled([family.x, *(family.u[j] for j in each.needs)], each.expression)
+            for each in self.statistics
+        ]
+        size = len(family.u)
+        self.is_entangled = any(
+            len(each.needs) >= min(size, 2) and each.kind != "distance" for each in self.statistics
+        )
+
+    @cached_property
+    def magnitude(self) -> Callable[..., Any]:
+        """The sum of the sizes of the terms that cancel in `total`."""
+        terms = compiled(self._arguments, list(sp.Add.make_args(sp.expand_mul(self._total))))
+        return lambda *arguments: sum(map(abs, terms(*arguments)))
+
+
+@lru_cache(maxsize=512)
+def separation(family: Family, kind: Kind) -> Separation | None:
+    """Return a kind of term split into statistics, or None where it must be summed row by row."""
+    if kind == "density":
+        return Separation(family, kernels(family).log_density_expression)
+    tails = kernels(family).log_tail_expressions
+    if kind == "between" or tails is None or family.conditions:
+        return None
+    return Separation(family, tails[kind == "sf"])
+
+
+class RowSum(ABC):
+    """One kind of term, summed over weighted rows; `rows` holds one array, or two for "between"."""
+
+    is_entangled = True
+    """Whether it takes a pass over the rows for every combination of the parameters."""
+
+    def __init__(self, family: Family, kind: Kind, rows: Sequence[Floats], weights: Floats) -> None:
+        self.family, self.kind, self.rows, self.weights = family, kind, rows, weights
+
+    @abstractmethod
+    def __call__(self, u: Coordinates, extended: bool = False) -> Any:
+        """Return the sum; with `extended`, terms that cancel do so in extended precision."""
+
+    @abstractmethod
+    def with_magnitude(self, u: Coordinates) -> tuple[Any, Any]:
+        """Return the sum, and the size of the terms behind it, which sets its rounding error."""
+
+
+class _Separated(RowSum):
+    def __init__(self, parts: Separation, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._parts, self.is_entangled = parts, parts.is_entangled
+        self._sums: list[tuple[Any, tuple[int, ...]]] = []
+        for statistic, function in zip(parts.statistics, parts.functions, strict=True):
+            if statistic.kind == "distance":
+                summed: Callable[[Coordinates], Any] = _Distances(function, *self.rows, self.weights)
+            else:
+                in_logs = statistic.kind == "log_sum"
+                weights = np.log(self.weights) if in_logs else self.weights
+                summed = partial(over_rows, function, self.rows, weights, in_logs=in_logs)
+            self._sums.append((summed if statistic.needs else summed(()), statistic.needs))
+
+    def _statistics(self, u: Coordinates) -> list[Any]:
+        return [each([u[j] for j in needs]) if needs else each for each, needs in self._sums]
+
+    def __call__(self, u: Coordinates, extended: bool = False) -> Any:
+        precise = [np.asarray(each, dtype=np.longdouble) for each in u] if extended else u
+        return self._parts.total(*precise, *self._statistics(u))
+
+    def with_magnitude(self, u: Coordinates) -> tuple[Any, Any]:
+        arguments = [*u, *self._statistics(u)]
+        return self._parts.total(*arguments), self._parts.magnitude(*arguments)
+
+
+class _Distances:
+    """The sum of |x - centre|, from running sums, in time that does not grow with the rows."""
+
+    def __init__(self, centre: Callable[..., Any], x: Floats, weights: Floats) -> None:
+        order = x.argsort()
+        self._centre, self._x = centre, x[order]
+        self._mass = np.concatenate([[0.0], weights[order].cumsum()])
+        self._moment = np.concatenate([[0.0], (weights * x)[order].cumsum()])
+
+    def __call__(self, u: Coordinates) -> Any:
+        centre = self._centre(0.0, *u)
+        below = self._x.searchsorted(centre)
+        excess = 2 * self._mass[below] - self._mass[-1]
+        return centre * excess + self._moment[-1] - 2 * self._moment[below]
+
+
+class _Direct(RowSum):
+    def __call__(self, u: Coordinates, extended: bool = False) -> Any:
+        method, count = getattr(kernels(self.family), f"log_{self.kind}"), len(self.rows)
+        return over_rows(lambda *a: method(*a[:count], a[count:]), self.rows, self.weights, u)
+
+    def with_magnitude(self, u: Coordinates) -> tuple[Any, Any]:
+        value = self(u)
+        return value, np.abs(value)
+
+
+def merged(rows: Sequence[Floats], weights: Floats) -> tuple[list[Floats], Floats]:
+    """Return the distinct rows in order, each with the total weight of its copies."""
+    order = np.lexsort(rows[::-1]) if len(rows) > 1 else rows[0].argsort()
+    rows = [each[order] for each in rows]
+    is_new = np.ones(len(order), dtype=bool)
+    is_new[1:] = np.any([each[1:] != each[:-1] for each in rows], axis=0)
+    starts = np.flatnonzero(is_new)
+    return [each[starts] for each in rows], np.add.reduceat(weights[order], starts)
+
+
+def row_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Floats) -> RowSum:
+    """Return the cheapest way to sum a kind of term over rows."""
+    parts = separation(family, kind)
+    if parts is None or parts.is_entangled or family.discrete:
+        rows, weights = merged(rows, weights)
+    if parts is None:
+        return _Direct(family, kind, rows, weights)
+    return _Separated(parts, family, kind, rows, weights)

@@ -1,0 +1,197 @@
+"""A density tabulated on a product of Gauss-Legendre panels, in coordinates fitted to its peak."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.peak import LogDensity, Peak
+
+ORDER = 14
+_NODES, _WEIGHTS = legendre.leggauss(ORDER)
+_HIGHEST_TERMS = legendre.legvander(_NODES, ORDER - 1)[:, -2:].copy()
+_DEGREES = np.arange(ORDER + 1.0)
+_TO_DENSITY = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER - 1)).T / _WEIGHTS[:, None]
+_TO_INTEGRAL = chebyshev.chebint(_TO_DENSITY, lbnd=-1, axis=1)
+_TO_RUNNING = _TO_INTEGRAL @ chebyshev.chebvander(_NODES, ORDER).T
+
+_LINEAR_REACH = 4.0  # Beyond so many standard deviations, nodes spread out exponentially.
+_STRONG_CORRELATION = 0.72
+
+
+def stretch(t: Any) -> Any:
+    """Return the distance from the peak, in standard deviations, at grid coordinate t."""
+    return _LINEAR_REACH * np.sinh(t / _LINEAR_REACH)
+
+
+def unstretch(z: Any) -> Any:
+    """Invert `stretch`."""
+    return _LINEAR_REACH * np.arcsinh(z / _LINEAR_REACH)
+
+
+def log_stretch_slope(t: Any) -> Any:
+    """Return the log of the derivative of `stretch`."""
+    return np.log(np.cosh(t / _LINEAR_REACH))
+
+
+@dataclass(frozen=True)
+class Warp:
+    """The map from grid coordinates t to the density's own, v.
+
+    Axis j is centre[j] + scales[j] stretch(t[j]), plus `shears[j]`, a slope on each earlier axis
+    that it follows closely. It follows an axis marked `heavy` on a log scale only.
+    """
+
+    centre: tuple[float, ...]
+    scales: tuple[float, ...]
+    shears: tuple[tuple[float, ...], ...]
+    heavy: tuple[bool, ...]
+
+    @classmethod
+    def fitted(cls, peak: Peak, upright: Sequence[bool], heavy: Sequence[bool]) -> "Warp":
+        """Return the warp for a peak; an `upright` axis is never sheared."""
+        lower = np.linalg.qr(peak.basis.T, mode="r").T.tolist()
+        scales, shears = [], []
+        for j, row in enumerate(lower):
+            spread = sum(each * each for each in row) ** 0.5
+            sheared = not upright[j] and (row[j] / spread) ** 2 < 1 - _STRONG_CORRELATION**2
+            scales.append(abs(row[j]) if sheared else spread)
+            slopes = (row[k] * (1 if lower[k][k] > 0 else -1) for k in range(j))
+            shears.append(tuple(slopes) if sheared else ())
+        return cls(tuple(peak.point.tolist()), tuple(scales), tuple(shears), tuple(heavy))
+
+    def __call__(self, t: Sequence[Any]) -> list[Any]:
+        z = [stretch(each) for each in t]
+        points = []
+        for j, (centre, scale) in enumerate(zip(self.centre, self.scales, strict=True)):
+            for k, slope in enumerate(self.shears[j]):
+                centre = centre + slope * (t[k] if self.heavy[k] else z[k])
+            points.append(centre + scale * z[j])
+        return points
+
+    def grid_coordinate(self, axis: int, v: Any) -> Any:
+        """Return t for a value on an axis, as it is through the peak."""
+        return unstretch((v - self.centre[axis]) / self.scales[axis])
+
+
+class Axis:
+    """Panels along one grid coordinate."""
+
+    def __init__(self, edges: Floats) -> None:
+        self.edges = edges
+        self.half = (edges[1:] - edges[:-1]) / 2
+        self.middle = edges[:-1] + self.half
+        self.nodes = (self.middle[:, None] + self.half[:, None] * _NODES).ravel()
+        self.weights = (self.half[:, None] * _WEIGHTS).ravel()
+        self.log_volumes = np.log(self.weights) + log_stretch_slope(self.nodes)
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+
+def crossed(arrays: Sequence[Floats]) -> list[Floats]:
+    """Return one-dimensional arrays shaped so that they broadcast to their outer product."""
+    return [each.reshape(-1, *[1] * (len(arrays) - 1 - j)) for j, each in enumerate(arrays)]
+
+
+class Grid:
+    """The log-density, `values`, at the nodes of a product of axes."""
+
+    def __init__(
+        self, log_density: LogDensity, warp: Warp, axes: Sequence[Axis], values: Floats | None = None
+    ) -> None:
+        self.log_density, self.warp, self.axes = log_density, warp, tuple(axes)
+        self.points = warp(crossed([axis.nodes for axis in axes]))
+        self.values = self._known(log_density(self.points)) if values is None else values
+
+    @staticmethod
+    def _known(values: Floats) -> Floats:
+        return np.where(values < np.inf, values, -np.inf)
+
+    @cached_property
+    def _normalised(self) -> tuple[Floats, Floats, float]:
+        logs = self.values - (top := self.values.max())
+        for volumes in crossed([axis.log_volumes for axis in self.axes]):
+            logs += volumes
+        logs -= (peak := logs.max())
+        masses = np.exp(logs)
+        total = masses.sum()
+        log_total = top + peak + np.log(total * np.prod(self.warp.scales))
+        return logs - np.log(total), masses / total, float(log_total)
+
+    @property
+    def log_masses(self) -> Floats:
+        """The log of each node's share of the integral."""
+        return self._normalised[0]
+
+    @property
+    def masses(self) -> Floats:
+        """Each node's share of the integral."""
+        return self._normalised[1]
+
+    @property
+    def log_integral(self) -> float:
+        """The log of the density's integral."""
+        return self._normalised[2]
+
+    def with_edges(self, index: int, edges: Floats) -> "Grid":
+        """Return the grid with more edges on one axis; only new panels are evaluated."""
+        old, axis = self.axes[index], Axis(edges)
+        source = np.minimum(old.edges.searchsorted(edges[:-1]), len(old.half) - 1)
+        kept = (old.edges[source] == edges[:-1]) & (old.edges[source + 1] == edges[1:])
+        fresh = np.repeat(~kept, ORDER)
+        values = self.values.take((source[:, None] * ORDER + np.arange(ORDER)).ravel(), axis=index)
+        nodes = [axis.nodes[fresh] if j == index else a.nodes for j, a in enumerate(self.axes)]
+        values[(slice(None),) * index + (fresh,)] = self._known(
+            self.log_density(self.warp(crossed(nodes)))
+        )
+        axes = [axis if j == index else each for j, each in enumerate(self.axes)]
+        return Grid(self.log_density, self.warp, axes, values)
+
+
+def roughness(masses: Floats, axis: int) -> Floats:
+    """Return how much mass each panel of an axis has in its two highest polynomial terms.
+
+    That is several times the error of an integral that stops inside the panel.
+    """
+    panels = masses.shape[axis] // ORDER
+    after = int(np.prod(masses.shape[axis + 1 :]))
+    if after == 1:
+        return np.abs(masses.reshape(-1, ORDER) @ _HIGHEST_TERMS).reshape(-1, panels, 2).sum((0, 2))
+    return np.abs(_HIGHEST_TERMS.T @ masses.reshape(-1, panels, ORDER, after)).sum((0, 2, 3))
+
+
+class Profiles:
+    """Densities along one axis, a row of node masses each, as polynomials on its panels."""
+
+    def __init__(self, axis: Axis, masses: Floats) -> None:
+        self.axis = axis
+        self._masses = masses.reshape(len(masses), -1, ORDER)
+        panels = self._masses.sum(-1)
+        padded = np.zeros((len(panels), panels.shape[1] + 2))
+        padded[:, 1:-1] = panels
+        self._before = padded.cumsum(-1)
+        self._from = padded[:, ::-1].cumsum(-1)[:, ::-1][:, 1:]
+        self.totals = self._from[:, 0]
+
+    def running(self) -> tuple[Floats, Floats]:
+        """Return the mass below and the mass above each node."""
+        partial = self._masses @ _TO_RUNNING
+        below, above = self._before[:, :-2, None] + partial, self._from[:, :-1, None] - partial
+        return below.reshape(len(below), -1), above.reshape(len(above), -1)
+
+    def at(self, rows: Any, t: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return the mass below, the mass above and the density, at one t in each of `rows`."""
+        axis = self.axis
+        panel = axis.edges[1:-1].searchsorted(t)
+        half = axis.half[panel]
+        place = np.minimum(np.maximum((t - axis.middle[panel]) / half, -1.0), 1.0)
+        basis = np.cos(np.arccos(place)[:, None] * _DEGREES)
+        masses = self._masses[rows, panel]
+        partial = (masses @ _TO_INTEGRAL * basis).sum(-1)
+        density = (masses @ _TO_DENSITY * basis[:, :-1]).sum(-1) / half
+        return self._before[rows, panel] + partial, self._from[rows, panel] - partial, density

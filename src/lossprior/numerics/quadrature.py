@@ -1,0 +1,182 @@
+"""Adaptive quadrature of a density on the whole of R^d, for d up to three."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import log, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.grid import ORDER, Axis, Grid, Warp, crossed, log_stretch_slope, roughness
+from lossprior.numerics.peak import LogDensity, Peak, maximise
+
+LogFactors = Callable[[Sequence[Any]], Sequence[Any]]
+"""Maps points to the logs of several functions, by each of which the density is multiplied."""
+
+MAX_NODES = 12_000_000
+LOOSEST = 1e-5  # A larger estimated error is a failure.
+_FIRST_AXIS = Axis(np.array([-5.8, -2.3, 0.0, 2.3, 5.8]))
+_ROUGH = 2e-6  # Of a panel's own mass, or of `_FLOOR` where it has less.
+_FLOOR = 0.05
+_BEYOND = 2e-7  # Of the floor: the mass that may be left beyond each end.
+_MAX_ROUNDS = 80
+_FARTHEST = 2500.0
+
+
+class Tabulation(NamedTuple):
+    """A grid, and the estimated error of probabilities computed on it."""
+
+    grid: Grid
+    error: float
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    """A density that is known to be integrable, and hints for its integral.
+
+    Attributes
+    ----------
+    log_density, dimension
+    peak
+        Its maximum; by default it is sought from the origin.
+    corners
+        For each axis, sorted values at which the density is not smooth.
+    landmarks
+        For each axis, values near which there may be a further peak.
+    heavy
+        Which axes may have tails that fall only as a power.
+    noise
+        The rounding error of the log-density, which no refinement can beat.
+    """
+
+    log_density: LogDensity
+    dimension: int
+    peak: Peak | None = None
+    corners: Sequence[Floats] = ()
+    landmarks: Sequence[Floats] = ()
+    heavy: Sequence[bool] = ()
+    noise: float = 0.0
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def first_grid(self) -> Grid:
+        """The grid that suits a normal density, before any refinement."""
+        size = self.dimension
+        peak = self.peak or maximise(self.log_density, np.zeros(size), 1.0)
+        if not (np.isfinite(peak.height) and np.isfinite(peak.basis).all()):
+            raise ConvergenceError("The density has no peak that floating point can represent.")
+        upright = [len(each) > 0 for each in self.corners] or [False] * size
+        warp = Warp.fitted(peak, upright, self.heavy or [False] * size)
+        axes = [_FIRST_AXIS] * size
+        for j, values in enumerate(self.landmarks):
+            if len(values):
+                around = np.add.outer(values, warp.scales[j] * np.array([-7, -2.5, 0, 2.5, 7]))
+                edges = np.union1d(_FIRST_AXIS.edges, warp.grid_coordinate(j, around))
+                axes[j] = Axis(edges)
+        return Grid(self.log_density, warp, axes)
+
+    @np.errstate(all="ignore")
+    def tabulate(
+        self,
+        log_factors: LogFactors | None = None,
+        start: Grid | None = None,
+        floor: float = _FLOOR,
+        slack: float = 1.0,
+    ) -> Tabulation:
+        """Refine and extend a grid until it holds the density, and its product with each factor.
+
+        Probabilities down to `floor` keep their relative accuracy. `slack` widens the tolerance
+        for whole integrals, which converge much faster than partial ones.
+        """
+        grid, error = start or self.first_grid, np.inf
+        for _ in range(_MAX_ROUNDS):
+            masses = grid.masses
+            for factor in log_factors(grid.points) if log_factors else ():
+                logs = np.fmax(grid.log_masses + factor, -np.inf)
+                if np.isfinite(top := logs.max()):
+                    product = np.exp(logs - top)
+                    masses = masses + product / product.sum()
+            reviews = [self._review(grid, masses, j, floor, slack) for j in range(self.dimension)]
+            error = sum(each for _, each in reviews)
+            sizes = [ORDER * (len(edges) - 1) for edges, _ in reviews]
+            if tuple(sizes) == masses.shape or prod(sizes) > MAX_NODES:
+                break
+            for j, (edges, _) in enumerate(reviews):
+                grid = grid if sizes[j] == masses.shape[j] else grid.with_edges(j, edges)
+        if not error <= LOOSEST * slack:
+            raise ConvergenceError(
+                f"The integral's estimated error is still {error:.1g} on {grid.values.size:,} "
+                "nodes: the distribution is too spread out or too rough to compute. More data or "
+                "a larger c would tame it."
+            )
+        return Tabulation(grid, error)
+
+    def _review(
+        self, grid: Grid, masses: Floats, j: int, floor: float, slack: float
+    ) -> tuple[Floats, float]:
+        """Return the edges that axis j should have, and its present error."""
+        axis = grid.axes[j]
+        line = masses.sum(tuple(k for k in range(self.dimension) if k != j))
+        rough = roughness(masses, j)
+        allowed = max(_ROUGH * slack, 3 * self.noise)
+        flagged = rough > allowed * np.maximum(line.reshape(-1, ORDER).sum(-1), floor)
+        edges = self.split(grid, j, flagged) if flagged.any() else axis.edges
+        error = float(rough.sum()) / 10
+
+        for outer, inner, sign in ((0, 2, -1), (-1, -3, 1)):
+            height, neighbour = (float(line[i] / axis.weights[i]) for i in (outer, inner))
+            if height == 0:
+                continue
+            gap = abs(float(axis.nodes[outer] - axis.nodes[inner]))
+            rate = max(log(neighbour / height) / gap, 1e-3) if neighbour > 0 else 1e-3
+            error += height / rate
+            excess = height / (rate * _BEYOND * floor)
+            end = abs(float(edges[outer]))
+            if excess > 1 and end < _FARTHEST:
+                added = [[sign * (end + min(max(1.3 * log(excess) / rate, 1.5), end))]]
+                edges = np.concatenate([edges, *added] if sign > 0 else [*added, edges])
+        return edges, error
+
+    def split(self, grid: Grid, j: int, flagged: Any) -> Floats:
+        """Return axis j's edges with the flagged panels cut at their corners, or else halved."""
+        axis = grid.axes[j]
+        flagged = flagged & (axis.half > 1e-11 * (1 + np.abs(axis.middle)))
+        cuts = np.empty(0)
+        if self.corners and len(self.corners[j]):
+            t = grid.warp.grid_coordinate(j, self.corners[j])
+            panel = axis.edges[1:-1].searchsorted(t)
+            inside = flagged[panel] & (np.abs(t - axis.middle[panel]) < axis.half[panel] * (1 - 1e-9))
+            cuts = t[inside]
+            flagged[panel[inside]] = False
+        return np.unique(np.concatenate([axis.edges, axis.middle[flagged], cuts]))
+
+
+@np.errstate(all="ignore")
+def draw(grid: Grid, n: int, rng: np.random.Generator) -> list[Floats]:
+    """Return exact, independent draws, by rejection from a step function above the density."""
+    logs = grid.values + sum(crossed([log_stretch_slope(axis.nodes) for axis in grid.axes]))
+    for j in range(logs.ndim):
+        logs = np.moveaxis(logs, j, 0)
+        logs = np.moveaxis(np.maximum(logs[1:], logs[:-1]), 0, j)
+    ceilings = logs + 0.1  # A peak between nodes rises less than this above them.
+    gaps = [np.diff(axis.nodes) for axis in grid.axes]
+    cells = ceilings + sum(crossed([np.log(each) for each in gaps]))
+    running = np.exp(cells - cells.max()).cumsum()
+
+    parts, wanted = [np.empty((logs.ndim, 0))], n
+    while wanted > 0:
+        size = min(2 * wanted + 32, 200_000)
+        cell = np.unravel_index(running.searchsorted(rng.random(size) * running[-1]), logs.shape)
+        t = [
+            axis.nodes[index] + gap[index] * rng.random(size)
+            for axis, gap, index in zip(grid.axes, gaps, cell, strict=True)
+        ]
+        points = grid.warp(t)
+        heights = grid.log_density(points) + sum(map(log_stretch_slope, t))
+        kept = np.log(rng.random(size)) < heights - ceilings[cell]
+        parts.append(np.array(points)[:, kept][:, :wanted])
+        wanted -= parts[-1].shape[1]
+    return list(np.hstack(parts))

@@ -1,0 +1,296 @@
+"""Whether an integral over R^d is finite, from how fast its integrand falls on every way out.
+
+One axis is the inner one. At a ladder of ever farther values of the others, the inner axis is
+integrated around its own peak, wherever that has moved to. The integral is finite if every such
+line falls off at both ends, and the lines' masses fall off along every ladder. The verdict rests
+on limiting slopes, which are reached long before the last rung, and never on a total.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.grid import crossed
+from lossprior.numerics.lines import around, locate, log_sum_exp
+from lossprior.numerics.peak import LogDensity
+from lossprior.numerics.roots import root_between
+
+_LOG_RUNGS = np.array([2.0, 5, 9, 14, 20, 28, 40, 60])
+_POWER_RUNGS = np.array([1.0, 3, 6, 9, 13, 18, 24, 32])
+_LIMIT_RUNGS = np.array([4.0, 11, 16, 21])
+_INNER_RUNGS = np.array([4.0, 8, 16, 32, 64, 128, 1e3, 1e5, 1e8])
+_FLAT = 3e-4  # A slope nearer 0 than this is 0.
+_LOST = 1e11  # So far below the peak, a line's own shape is lost in rounding.
+_REPRESENTABLE = 150.0
+
+
+class Way(NamedTuple):
+    """One direction out along an axis.
+
+    `points` run outward; `reach` is their distance on the scale where a power tail is a straight
+    line; `log_volumes` is the log of d(point)/d(reach). The first `n_ordinary` are not extreme.
+    """
+
+    points: Floats
+    reach: Floats
+    log_volumes: Floats
+    n_ordinary: int = 2
+
+    @property
+    def is_central(self) -> Mask:
+        """At which points a ladder along another axis reaches its limiting slope in time."""
+        return np.arange(len(self.points)) < (1 if self.n_ordinary == 2 else self.n_ordinary)
+
+    @classmethod
+    def open(cls, origin: float, sign: int, is_log: bool) -> "Way":
+        """Return the way to infinity, on an axis that is the log of a value or the value itself."""
+        if is_log:
+            return cls(origin + sign * _LOG_RUNGS, _LOG_RUNGS, 0 * _LOG_RUNGS)
+        return cls(origin + sign * np.exp(_POWER_RUNGS), _POWER_RUNGS, _POWER_RUNGS)
+
+    @classmethod
+    def past(cls, limit: float, sign: int, width: float) -> "Way":
+        """Return the way past a soft limit, where each `width` is a factor e closer to it."""
+        return cls(limit + sign * width * _LIMIT_RUNGS, _LIMIT_RUNGS, 0 * _LIMIT_RUNGS, len(_LIMIT_RUNGS))
+
+
+class Escape(NamedTuple):
+    """A way out on which the integral does not end, or, if not `certain`, may not."""
+
+    axis: int
+    sign: int
+    certain: bool
+
+
+def _last_slopes(values: Floats, reach: Floats) -> tuple[Floats, Floats]:
+    """Return each row's slopes between its last three finite values; NaN if it has too few."""
+    reach = np.broadcast_to(reach, values.shape)
+    last = np.argsort(np.isfinite(values), axis=-1, kind="stable")[..., -3:]
+    values, reach = (np.take_along_axis(each, last, axis=-1) for each in (values, reach))
+    slopes = np.diff(np.where(np.isfinite(values), values, np.nan)) / np.diff(reach)
+    return slopes[..., 0], slopes[..., 1]
+
+
+def _is_steep(values: Floats, reach: Floats) -> Mask:
+    """Say which rows fall faster than any power."""
+    near, far = _last_slopes(values, reach)
+    return ~(far > np.minimum(2 * near, 0))
+
+
+def _verdict(values: Floats, reach: Floats) -> bool | None:
+    """Say whether every row falls off, or None if one of them cannot be read."""
+    near, far = _last_slopes(values, reach)
+    if (far > -_FLAT).any() or (values == np.inf).any():
+        return False
+    fading = (far > -0.2) & (far > 0.85 * near)
+    return None if fading.any() else True
+
+
+class Tails:
+    """A density's far behaviour, probed once, against which any factor can then be judged.
+
+    Parameters
+    ----------
+    log_density
+        NaN where rounding or overflow has made it meaningless.
+    inner, inner_is_log
+        The inner axis, and whether it is the log of a value.
+    origin, ways
+        A central point, and each other axis's ways down and up.
+    reach
+        The log of the farthest distance at which a line's peak is sought.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self,
+        log_density: LogDensity,
+        inner: int,
+        inner_is_log: bool,
+        origin: Floats,
+        ways: dict[int, tuple[Way, Way]],
+        reach: float = 70.0,
+    ) -> None:
+        self.inner, self.inner_is_log, self.ways = inner, inner_is_log, ways
+        ladders = [
+            np.concatenate([down.points[::-1], [origin[j]], up.points])
+            for j, (down, up) in ways.items()
+        ]
+        volumes = [
+            np.concatenate([down.log_volumes[::-1], [0.0], up.log_volumes])
+            for down, up in ways.values()
+        ]
+        self._outer = [each[..., None] for each in crossed(ladders)]
+        self._centre = tuple(len(down.points) for down, _ in ways.values())
+        central = [
+            np.concatenate([down.is_central[::-1], [True], up.is_central])
+            for down, up in ways.values()
+        ]
+        self._central = np.array(np.broadcast_arrays(*crossed(central)))
+
+        def along(t: Floats) -> Floats:
+            return log_density(self._points(origin[inner] + t))
+
+        peaks = locate(along, reach)
+        nodes, log_weights = around(peaks, 0.4)
+        self.nodes = origin[inner] + nodes
+        terms = along(nodes) + log_weights + np.asarray(sum(crossed(volumes)))[..., None]
+        self._terms = np.fmax(terms, -np.inf)
+        self._bulk = self._terms > self._terms.max(-1, keepdims=True) - 12
+        broken = np.isnan(terms)
+        next_to_mass = broken[..., 1:] & self._bulk[..., :-1] | broken[..., :-1] & self._bulk[..., 1:]
+        self._unread = next_to_mass.any(-1) | (broken.any(-1) & ~self._bulk.any(-1))
+
+        widths = np.maximum(np.stack([peaks.left, peaks.right], axis=-1), 1.0)
+        self._distances = widths[..., None] * _INNER_RUNGS
+        if inner_is_log:  # An extreme value of another axis can put off the fall by as much.
+            extremes = [np.concatenate([d.reach[::-1], [0.0], u.reach]) for d, u in ways.values()]
+            delay = np.exp(np.asarray(sum(crossed(extremes))))[..., None]
+            self._distances[..., -3:] = np.maximum(widths, delay)[..., None] * _INNER_RUNGS[-3:]
+        far = peaks.centre[..., None, None] + self._distances * np.array([[-1.0], [1.0]])
+        far = far.reshape(*peaks.centre.shape, -1)
+        self.far = origin[inner] + far
+        self._far_terms = along(far).reshape(self._distances.shape) + np.log(self._distances)
+        self._legible = peaks.height > -_LOST
+
+        # A line may run into overflow before it falls. Among ordinary values of the other axes
+        # that does not happen to a line that ends, so its last readable slope decides.
+        ordinary = tuple(
+            slice(max(centre - down.n_ordinary, 0), centre + up.n_ordinary + 1)
+            for centre, (down, up) in zip(self._centre, ways.values(), strict=True)
+        )
+        cut_short = (self._unread & self._legible)[ordinary]
+        self._doubt: Escape | None = None
+        for sign in (-1, 1) if cut_short.any() else ():
+            reach_out = _INNER_RUNGS[:7] if inner_is_log else _POWER_RUNGS
+            distances = reach_out if inner_is_log else np.exp(reach_out)
+            rows = along(sign * distances) + (0 if inner_is_log else reach_out)
+            if (_last_slopes(rows[ordinary][cut_short], reach_out)[1] > -_FLAT).any():
+                self._doubt = Escape(inner, sign, True)
+        if self._doubt is None and self._unread[self._centre]:
+            self._doubt = Escape(inner, 1, False)
+        if (peaks.height > 10 * _LOST).any():
+            self._doubt = Escape(inner, int(np.sign(peaks.centre.flat[peaks.height.argmax()])), True)
+
+    def _points(self, inner: Any) -> list[Any]:
+        return [*self._outer[: self.inner], inner, *self._outer[self.inner :]]
+
+    def _rays(self, masses: Floats) -> Iterator[tuple[int, int, Floats, Floats]]:
+        """Yield each outer axis and sign, with the lines' log masses running outward."""
+        for position, (j, (down, up)) in enumerate(self.ways.items()):
+            rows = np.moveaxis(masses, position, -1)
+            rows = rows.reshape(-1, rows.shape[-1])
+            for sign, way in ((-1, down), (1, up)):
+                outward = rows[:, len(down.points) + sign :: sign]
+                # The lines from just before an unreadable one are not to be trusted either.
+                doubtful = np.isnan(outward).cumsum(-1) > 0
+                doubtful[:, 3:-1] = doubtful[:, 4:]
+                outward = np.where(doubtful, np.nan, outward)
+                if len(rows) > 1:  # The envelope follows a ridge that runs across the ladders.
+                    others = np.delete(self._central, position, axis=0).all(axis=0)
+                    central = np.moveaxis(others, position, -1)[..., 0].ravel()
+                    outward = np.vstack([outward[central], np.fmax.reduce(outward)])
+                yield j, sign, outward, way.reach
+
+    def _masses(self, extra: Any = 0.0) -> Floats:
+        terms = np.fmax(self._terms + extra, -np.inf)
+        return np.where(self._unread, np.nan, log_sum_exp(terms))
+
+    def _escape(self, at_nodes: Any, at_far: Any) -> Escape | None:
+        verdicts = []
+        for j, sign, rows, reach in self._rays(self._masses(at_nodes)):
+            legible = ~(np.fmax.reduce(rows, axis=-1) < -_LOST)
+            ends = _verdict(rows[legible], reach)
+            unread = np.isnan(rows[-1]).any() and np.isnan(_last_slopes(rows[-1], reach)[1])
+            verdicts.append((j, sign, None if unread and ends else ends))
+        far, readable = self._far_terms + at_far, self._legible & ~self._unread
+        for side, sign in enumerate((-1, 1)):
+            rows, reach = (each[..., side, :][readable] for each in (far, self._distances))
+            verdicts.append((self.inner, sign, _verdict(rows, np.log(reach))))
+        if not self._legible.any():
+            verdicts.append((self.inner, 1, None))
+        escapes = [Escape(j, sign, ends is False) for j, sign, ends in verdicts if not ends]
+        escapes = [self._doubt, *escapes] if self._doubt else escapes
+        return max(escapes, key=lambda each: each.certain, default=None)
+
+    @np.errstate(all="ignore")
+    def escape(self, log_factor: LogDensity | None = None) -> Escape | None:
+        """Return a way out on which density x factor has no finite integral, if there is one."""
+        if log_factor is None:
+            return self._escape(0.0, 0.0)
+        at_far = np.broadcast_to(log_factor(self._points(self.far)), self.far.shape)
+        return self._escape(
+            log_factor(self._points(self.nodes)), at_far.reshape(self._far_terms.shape)
+        )
+
+    @np.errstate(all="ignore")
+    def moments_of(self, function: LogDensity) -> int:
+        """Return how many of the first two moments a function of the coordinates has.
+
+        The function is a black box that may overflow. Along the inner axis its growth is measured
+        where it is representable, and carried on from there.
+        """
+        if self._has_pole(function):
+            return 0
+        at_nodes, at_far = (self._log_size(function, each) for each in (self.nodes, self.far))
+        at_far = at_far.reshape(self._far_terms.shape)
+
+        # An overflow proves nothing where the density itself falls faster than any power.
+        reach = self._distances if self.inner_is_log else np.log(self._distances)
+        excused = _is_steep(self._far_terms, reach)[..., None] | ~np.isfinite(self._far_terms)
+        at_far = np.where((at_far == np.inf) & excused, np.nan, at_far)
+        steep = np.zeros(self._unread.shape, dtype=bool)
+        for j, sign, rows, reach in self._rays(self._masses()):
+            position = list(self.ways).index(j)
+            if _is_steep(rows[-1], reach):
+                centre = self._centre[position]
+                steep.swapaxes(0, position)[centre + sign :: sign] = True
+        at_nodes = np.where((at_nodes == np.inf) & (steep[..., None] | ~self._bulk), 0.0, at_nodes)
+        # Measured growth is a little uncertain, and a borderline moment does not exist.
+        at_nodes, at_far = 1.004 * np.where(np.isnan(at_nodes), 0.0, at_nodes), 1.004 * at_far
+        return next((m - 1 for m in (1, 2) if self._escape(m * at_nodes, m * at_far)), 2)
+
+    def _values(self, function: LogDensity, inner: Floats) -> Floats:
+        shape = (*self._unread.shape, inner.shape[-1])
+        return np.broadcast_to(function(self._points(inner)), shape)
+
+    def _log_size(self, function: LogDensity, inner: Floats) -> Floats:
+        near = np.clip(inner, -_REPRESENTABLE, _REPRESENTABLE)
+        size = np.log1p(np.abs(self._values(function, near)))
+        for sign in (-1, 1):
+            # log |g| = rate * u + power * log u, through three points.
+            marks = sign * _REPRESENTABLE * np.array([0.25, 0.5, 1.0])
+            rises = np.diff(np.log(np.abs(self._values(function, marks))))
+            rises = np.where(np.isfinite(rises).all(-1, keepdims=True), rises, rises[self._centre])
+            first, second = np.nan_to_num(rises[..., :1], posinf=0), rises[..., 1:]
+            rate = np.nan_to_num((second - first) / (_REPRESENTABLE / 4), posinf=0, neginf=0)
+            doubling = np.fmax(second, 2 * second - first)
+            power = np.where(rate > 0.02, 0.0, np.fmin(np.fmax(doubling / np.log(2), 0), 50))
+            beyond = np.maximum(sign * inner, _REPRESENTABLE)
+            size = size + rate * (rate > 0.02) * (beyond - _REPRESENTABLE)
+            size = size + power * np.log(beyond / _REPRESENTABLE)
+        if self.inner_is_log:
+            return size
+        direct = np.log1p(np.abs(self._values(function, inner)))
+        return np.where(np.isfinite(direct), direct, size)
+
+    def _has_pole(self, function: LogDensity) -> bool:
+        """Say whether the function changes sign through infinity, as 1 / mean does."""
+        values = self._values(function, self.nodes)
+        flips = (values[..., 1:] * values[..., :-1] < 0) & np.isfinite(self._terms[..., 1:])
+        farthest = _REPRESENTABLE if self.inner_is_log else 1e12
+        *line, node = np.nonzero(flips & (np.abs(self.nodes[..., 1:]) < farthest))
+        if not len(node):
+            return False
+        outer = [each.ravel()[index] for each, index in zip(self._outer, line, strict=True)]
+
+        def along(t: Floats) -> Floats:
+            return function([*outer[: self.inner], t, *outer[self.inner :]])
+
+        ends = self.nodes[(*line, node)], self.nodes[(*line, node + 1)]
+        first, second = values[(*line, node)], values[(*line, node + 1)]
+        tolerance = 1e-12 * (ends[1] - ends[0])
+        crossing = root_between(lambda t: 1 / along(t), ends, (1 / first, 1 / second), tolerance)
+        return bool((np.abs(along(crossing)) > 1e6 * np.abs(first - second)).any())
