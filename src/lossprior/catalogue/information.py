@@ -69,8 +69,9 @@ class Information:
             ]
         )
 
-    def _solved(self) -> sp.Matrix | None:
-        """Solve an exponential family: the mean score is 0, which gives each statistic's mean."""
+    @cached_property
+    def _exponential_form(self) -> tuple[sp.Expr, list[sp.Expr]] | None:
+        """The terms without x and each statistic's weight, for a full exponential family."""
         family, x = self.family, self.family.x
         if family.conditions:
             return None
@@ -81,6 +82,18 @@ class Information:
         weights = [in_plain_functions(each) for each in terms.values() if each.has(*family.symbols)]
         if len(weights) != len(family.symbols):
             return None
+        return offset, weights
+
+    @property
+    def natural_parameters(self) -> list[sp.Expr] | None:
+        """The weight of each sufficient statistic, or None outside a full exponential family."""
+        return None if self._exponential_form is None else self._exponential_form[1]
+
+    def _solved(self) -> sp.Matrix | None:
+        """Solve an exponential family: the mean score is 0, which gives each statistic's mean."""
+        if self._exponential_form is None:
+            return None
+        family, (offset, weights) = self.family, self._exponential_form
         means = [sp.Dummy() for _ in weights]
         mean_log_density = offset + sp.Add(*map(sp.Mul, weights, means))
         equations = [mean_log_density.diff(each) for each in family.symbols]
@@ -144,6 +157,23 @@ class Information:
         values = integrator(self.family).integrate(reduce, list(distinct.T), size * size)
         matrices = values[inverse.ravel()].reshape(*keys.shape, size)
         return matrices * stretch[..., :, None] * stretch[..., None, :]
+
+    def skewness(self, u: Coordinates) -> Floats:
+        """Return I^jk E[l_i l_j l_k] for the scores l by the coordinates, on a last axis."""
+
+        def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
+            masses = np.exp(log_weights)[:, None]
+            scores = np.stack(
+                np.broadcast_arrays(*self._scores_by_coordinate(y, *columns), y)[:-1], 1
+            )
+            scores = np.where(masses > 1e-60, scores, 0.0)
+            sizes = np.sqrt((scores**2 * masses).sum(-1, keepdims=True))
+            scores = scores / sizes
+            matrices = np.nan_to_num((scores * masses) @ scores.swapaxes(1, 2))
+            lengths = (scores * (np.linalg.pinv(matrices) @ scores)).sum(1, keepdims=True)
+            return (scores * sizes * lengths * masses).sum(-1)
+
+        return integrator(self.family).integrate(reduce, u, len(self.family.names))
 
     def _standardised(self, u: Coordinates) -> tuple[list[Any], Floats]:
         """Return a member at the origin in unit 1, and its coordinates' derivatives by `u`."""

@@ -1,0 +1,53 @@
+"""Independent jobs, in order, on one process or through joblib."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lossprior.errors import InputError
+from lossprior.numerics.arrays import Seed
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def mapped(
+    job: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None
+) -> Iterable[Result]:
+    """Yield `job(item)` for each item, in order.
+
+    `n_jobs` is joblib's: a number of processes, -1 for one a core, or None for one unless a
+    `joblib.parallel_config` block, such as Dask's, says otherwise.
+
+    Examples
+    --------
+    >>> list(mapped(abs, [-2, 1]))
+    [2, 1]
+    """
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs is a number of processes, or -1 for all cores, not {n_jobs!r}.")
+    import joblib
+
+    run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
+    return run(joblib.delayed(job)(item) for item in items)
+
+
+def _seeded(job: Callable[[np.random.Generator], Result], seed: Any) -> Result:
+    return job(np.random.default_rng(seed))
+
+
+def replicated(
+    job: Callable[[np.random.Generator], Result], count: int, rng: Seed, n_jobs: int | None = None
+) -> Iterable[Result]:
+    """Yield `count` results of `job`, each from its own child seed, so `n_jobs` changes nothing.
+
+    Examples
+    --------
+    >>> len(set(replicated(lambda rng: rng.random(), 3, rng=0)))
+    3
+    """
+    root = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2).tolist())
+    return mapped(partial(_seeded, job), root.spawn(count), n_jobs)
