@@ -1,0 +1,36 @@
+"""``lossprior prior``."""
+
+from argparse import ArgumentParser, Namespace
+
+from lossprior.cli import findings, prior_options, tables
+from lossprior.cli.notation import read_family
+from lossprior.cli.printing import Answer, sentences
+
+HELP = "Show the prior that a belief gives, before any data."
+_EXAMPLE = """example:
+  lossprior prior --family weibull --belief "5%=20,50%=70,95%=160" --c 5"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    """Add the options."""
+    parser.epilog = _EXAMPLE
+    prior_options.add_options(parser)
+    findings.add_options(parser)
+
+
+def run(args: Namespace) -> Answer:
+    """Return the prior's formula and, if it is proper, its summary and what it predicts."""
+    questions = findings.read_questions(args)
+    family = read_family(args.family)
+    prior = prior_options.build_prior(args, family)
+    found = findings.summary_or_reason(prior, questions) | findings.identity(prior)
+    found["level"] = questions.level
+    blocks = [
+        tables.description(found["description"] | {"density": f"∝ {found['formula']}"}),
+        tables.parameters({"prior": found["parameters"]}),
+    ]
+    if found["proper"] or questions.quantiles or questions.survival_at:
+        found |= findings.predictions(prior, questions, prior.belief)
+        found["diagnostics"] = prior.diagnostics
+        blocks += tables.predictions(found, family.discrete)
+    return Answer(found, [*blocks, sentences(found["notes"])])

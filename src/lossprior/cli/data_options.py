@@ -1,0 +1,114 @@
+"""The options that name a file and its columns, and the data that they select."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import lossprior as lp
+from lossprior.cli.files.layout import read_table
+from lossprior.cli.files.table import Table
+from lossprior.cli.notation import as_float
+from lossprior.cli.wording import naming_rows
+from lossprior.errors import InputError
+from lossprior.numerics.support import Support
+
+
+def add_options(parser: ArgumentParser) -> None:
+    """Add the file, and the options that say how to read it."""
+    group = parser.add_argument_group("data")
+    add = group.add_argument
+    add("file", metavar="FILE", help="CSV, TSV, Excel or Parquet; - is standard input")
+    add("--column", help="the observations; needed if several columns could be")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--censored", metavar="COLUMN", help="true where the value is only a lower bound")
+    either("--event", metavar="COLUMN", help="its opposite: true where the failure was seen")
+    add("--weights", metavar="COLUMN", help="how many times each row counts")
+    add(
+        "--truncated",
+        metavar="LOW,HIGH",
+        help="the bounds outside which a row would never have been seen; each is a number, "
+        "a column, or left out",
+    )
+    add("--sheet", help="the sheet of a workbook, if several could be meant")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where a file leaves it open")
+    add("--encoding", default="utf-8", help="of a text file (default: utf-8)")
+
+
+@dataclass(frozen=True)
+class Data:
+    """Converted columns under the names that were typed, and `update`'s keywords for them."""
+
+    table: Table
+    columns: dict[str, Any]
+    keywords: dict[str, Any]
+
+    def posterior(self, prior: lp.Prior, **settings: Any) -> lp.Prior:
+        """Return the prior updated with these rows; messages give the file's own lines."""
+        with naming_rows(self.table.unit, self.table.lines.__getitem__):
+            return prior.update(self.columns, **self.keywords, **settings)
+
+
+def _bounds(text: str | None) -> list[float | str]:
+    if text is None:
+        return []
+    ends = [end.strip() for end in text.strip("()[] ").split(",")]
+    if len(ends) > 2 or not any(ends):
+        raise InputError(f"--truncated is LOW,HIGH, as in 10,inf or entry_age, but got {text!r}.")
+    bounds: list[float | str] = []
+    for end, default in zip([*ends, ""], (-inf, inf), strict=False):
+        number = as_float(end) if end else default
+        bounds.append(end if number is None else number)
+    return bounds
+
+
+def companions(args: Namespace) -> list[str]:
+    """Return the columns named for censoring, weights and truncation."""
+    named = [args.censored, args.event, args.weights, *_bounds(args.truncated)]
+    return [name for name in named if isinstance(name, str)]
+
+
+def open_table(args: Namespace, wanted: list[str]) -> Table:
+    """Return the file's table, whose header is expected to hold `wanted` and the companions."""
+    settings = {"encoding": args.encoding, "sheet": args.sheet, "decimal": args.decimal}
+    return read_table(args.file, [*wanted, *companions(args)], **settings)
+
+
+def with_companions(
+    args: Namespace, table: Table, columns: dict[str, Any], **keywords: Any
+) -> Data:
+    """Return the model's own columns together with those for censoring, weights and truncation."""
+    flags = (args.censored, args.event)
+    for name in companions(args):
+        columns[name] = table.flags(name) if name in flags else table.numbers(name)
+    roles = {role: getattr(args, role) for role in ("censored", "event", "weights")}
+    return Data(table, columns, keywords | roles | {"truncated": _bounds(args.truncated) or None})
+
+
+def is_binary(family: lp.Family) -> bool:
+    """Whether an observation is a success or a failure."""
+    return family.support == Support(0, 1, discrete=True)
+
+
+def read_sample(args: Namespace, family: lp.Family) -> Data:
+    """Return one sample of observations from a family."""
+    table = open_table(args, [] if args.column is None else [args.column])
+    name = _only_column(table, companions(args)) if args.column is None else args.column
+    if any(table.cells(name) is table.cells(other) for other in companions(args)):
+        raise InputError(f"Column {name!r} holds the observations, so it can have no other role.")
+    advice = "" if args.column else "If it is the header, name it with --column."
+    values = table.flags(name, advice) if is_binary(family) else table.numbers(name, advice)
+    return with_companions(args, table, {name: values}, column=name)
+
+
+def _only_column(table: Table, taken: list[str]) -> str:
+    used = [id(table.cells(name)) for name in taken]
+    spare = [
+        name
+        for name, cells in zip(table.names, table.columns, strict=True)
+        if name and id(cells) not in used
+    ]
+    if len(spare) != 1:
+        listed = ", ".join(map(repr, filter(None, table.names[:40])))
+        raise InputError(f"Say which column holds the values with --column. There are: {listed}.")
+    return spare[0]

@@ -1,0 +1,1 @@
+"""From a file of any supported kind to named columns of numbers, flags and labels."""

@@ -1,0 +1,139 @@
+"""A file's cells, by a library's reader. The first bytes say which, so a pipe can carry any."""
+
+import csv
+import io
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import webencodings
+
+from lossprior.errors import InputError, unknown
+
+MAX_BYTES = 256 * 2**20
+_DELIMITERS = "\t;|, "
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+Row = tuple[int, list[Any]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One way to see a file as numbered rows of cells: a sheet, or text under one delimiter."""
+
+    rows: Callable[[], Iterator[Row]]
+    delimiter: str | None = None
+    sheet: str | None = None
+    starts_with_header: bool = False
+
+
+def read_grids(path: str, encoding: str, sheet: str | None) -> list[Grid]:
+    """Return the ways to see a file, or standard input if `path` is "-"."""
+    if path == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("Nothing is piped to standard input. Pipe a table in, or name a file.")
+        content = _limited(sys.stdin.buffer)
+    else:
+        with Path(path).open("rb") as file:
+            content = _limited(file)
+    if content.startswith(_WORKBOOK_STARTS):
+        return _sheets(content, sheet)
+    if sheet is not None:
+        raise InputError(f"--sheet is for a workbook, and {path} is not one.")
+    if content.startswith(b"PAR1\x15"):
+        return [_parquet(content)]
+    return _text(content, encoding)
+
+
+def _limited(stream: BinaryIO) -> bytes:
+    content = bytearray()
+    while block := stream.read(2**20):
+        content += block
+        if len(content) > MAX_BYTES:
+            raise InputError(
+                f"The file is larger than {MAX_BYTES // 2**20} MB. Keep only the columns that you "
+                "need, or load it in Python."
+            )
+    return bytes(content)
+
+
+def _text(content: bytes, encoding: str) -> list[Grid]:
+    if webencodings.lookup(encoding) is None:
+        raise InputError(f"There is no --encoding {encoding!r}. Try windows-1252 or utf-16.")
+    # Bytes that are spelt out keep different labels apart, and can never pass for a number.
+    text, _ = webencodings.decode(content, encoding, errors="backslashreplace")
+    if "\0" in text:
+        raise InputError(
+            "The file is not CSV, TSV, Excel or Parquet. If it is compressed, unpack it first; "
+            "if it is UTF-16 text, give --encoding utf-16."
+        )
+    return [Grid(partial(_text_rows, text, each), delimiter=each) for each in _DELIMITERS]
+
+
+def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
+    lines = io.StringIO(text.rstrip("\x1a"), newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if reader.line_num > line and _swallows_rows(cells, delimiter):
+                raise csv.Error("a quoted cell runs over the rows below it")
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"Line {line} cannot be read: {error}. Look there for a quotation mark left open."
+        ) from None
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a cell holds whole rows of the table, as it does after a stray quotation mark."""
+    later_lines = (line for cell in cells for line in cell.split("\n")[1:])
+    return len(cells) > 1 and any(
+        line.count(delimiter) >= len(cells) - 1 and line.lstrip("+-")[:1].isdigit()
+        for line in later_lines
+    )
+
+
+def _sheets(content: bytes, chosen: str | None) -> list[Grid]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        if chosen is not None and chosen not in book.sheet_names:
+            raise unknown("sheet", chosen, book.sheet_names)
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in (book.sheet_names if chosen is None else [chosen])
+        }
+    except CalamineError as error:
+        raise InputError(
+            f"The file cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."
+        ) from None
+    return [Grid(partial(_numbered, rows, 1), sheet=name) for name, rows in sheets.items()]
+
+
+def _parquet(content: bytes) -> Grid:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(pa.BufferReader(content)).read()
+        columns = [column.to_pylist() for column in table.columns]
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"The file cannot be read as Parquet: {error}") from None
+    rows = [table.column_names, *zip(*columns, strict=True)]
+    return Grid(partial(_numbered, rows, 0), starts_with_header=True)
+
+
+def _numbered(rows: list[Any], first: int) -> Iterator[Row]:
+    for number, cells in enumerate(rows, first):
+        yield number, [_tidy(cell) for cell in cells]
+
+
+def _tidy(cell: Any) -> Any:
+    return cell.strip() if isinstance(cell, str) else "NA" if cell is None else cell

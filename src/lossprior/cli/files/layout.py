@@ -1,0 +1,132 @@
+"""Find the table in a file: its delimiter or sheet, its header, and the rows that are data."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+from lossprior.cli.files.cells import as_label, is_missing, is_value, name_key
+from lossprior.cli.files.formats import Grid, Row, read_grids
+from lossprior.cli.files.table import Table
+from lossprior.errors import InputError, warn
+
+MAX_TITLE_ROWS = 100
+_ROWS_COMPARED = 20
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
+
+
+class _Header(NamedTuple):
+    """A guess at the header: `names` stands on `line`, or is made up for data that start below."""
+
+    grid: Grid
+    line: int
+    names: list[str]
+    merit: tuple[float, ...]
+
+
+def read_table(
+    path: str,
+    wanted: Sequence[str] = (),
+    *,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    decimal: str | None = None,
+) -> Table:
+    """Return the table in a file. The `wanted` column names tell its header from a title."""
+    source = "standard input" if path == "-" else path
+    keys = set(map(name_key, wanted))
+    grids = read_grids(path, encoding, sheet)
+    headers = [header for grid in grids if (header := _header(grid, keys))]
+    if not headers:
+        list(_filled(grids[0]) if grids else ())  # Text that is unreadable is not called empty.
+        raise InputError(f"There are no data in {source}: it is empty.")
+    header = max(headers, key=lambda each: each.merit)
+    rivals = [each.grid.sheet for each in headers if each.merit[0] == header.merit[0]]
+    if header.grid.sheet is not None and len(rivals) > 1:
+        listed = ", ".join(map(repr, rivals))
+        raise InputError(f"Say which sheet holds the data with --sheet. There are: {listed}.")
+    unit = "line" if header.grid.delimiter else "row"
+    lines, columns = _body(header, unit)
+    if not lines:
+        raise InputError(f"There are no data in {source}: it has no rows under its header.")
+    return Table(header.names, columns, lines, unit, header.grid.delimiter, decimal)
+
+
+def _filled(grid: Grid) -> Iterator[Row]:
+    for line, cells in grid.rows():
+        if cells.count("") < len(cells) and not _is_comment(cells):
+            yield line, cells
+
+
+def _is_comment(cells: list[Any]) -> bool:
+    first = cells[0]
+    return isinstance(first, str) and first[:2] == "# " and not any(map(_is_used, cells[1:]))
+
+
+def _is_used(cell: Any) -> bool:
+    return cell != ""
+
+
+def _header(grid: Grid, keys: set[str]) -> _Header | None:
+    top: list[Row] = []
+    with suppress(InputError):  # Under the right delimiter, reading the body says what is wrong.
+        top.extend(islice(_filled(grid), MAX_TITLE_ROWS + _ROWS_COMPARED))
+    if not top:
+        return None
+    candidates = range(1 if grid.starts_with_header else min(len(top), MAX_TITLE_ROWS + 1))
+    merits = [_merit(grid, top, i, keys) for i in candidates]
+    best = merits.index(max(merits))
+    line, cells = top[best]
+    if grid.starts_with_header or not _is_data(cells):
+        return _Header(grid, line, list(map(as_label, cells)), merits[best])
+    first = next(line for line, cells in top if _is_data(cells))
+    return _Header(grid, first - 1, [str(j + 1) for j in range(len(cells))], merits[best])
+
+
+def _is_data(cells: list[Any]) -> bool:
+    return all(is_value(cell) or is_missing(cell) for cell in cells)
+
+
+def _merit(grid: Grid, top: list[Row], i: int, keys: set[str]) -> tuple[float, ...]:
+    """Rank row i as the header: by the names it has, then by how well it heads the rows below."""
+    line, cells = top[i]
+    below = [row for _, row in top[i + 1 : i + 1 + _ROWS_COMPARED]]
+    is_data = _is_data(cells)
+    n_wanted = 0 if is_data else len(keys & set(map(name_key, cells)))
+    n_names = sum(not (is_value(cell) or is_missing(cell)) for cell in cells)
+    fits = 2 * sum(len(row) == len(cells) for row in below) >= len(below)
+    has_values = any(is_value(cell) for row in below or [cells] for cell in row)
+    above_values = not any(_is_data(row) for _, row in top[:i])
+    stands_apart = n_names == 1 and bool(below) and top[i + 1][0] > line + 1
+    is_title = stands_apart and not _is_data(below[0])
+    return n_wanted, above_values, fits, has_values, n_names, not is_title, grid.delimiter != " "
+
+
+def _body(header: _Header, unit: str) -> tuple[list[int], list[list[Any]]]:
+    width = len(header.names)
+    lines: list[int] = []
+    flat: list[Any] = []
+    for line, cells in _filled(header.grid):
+        if line <= header.line or cells == header.names:
+            continue
+        if len(cells) != width:
+            if any(map(_is_used, cells[width:])):
+                raise InputError(
+                    f"{unit.title()} {line} has {len(cells)} cells, but the header has {width}. "
+                    f"Put quotation marks around any value that holds {header.grid.delimiter!r}."
+                )
+            cells = (cells + [""] * width)[:width]
+        lines.append(line)
+        flat += cells
+    while lines and (label := _total_label(flat, width)):
+        warn(f"Left out {unit} {lines.pop()}, which is marked {label!r} and is no observation.")
+        del flat[-width:]
+    return lines, [flat[j::width] for j in range(width)]
+
+
+def _total_label(flat: list[Any], width: int) -> str | None:
+    """Return the word that marks the last row as a total, unless other rows have it too."""
+    j, label = next((j, cell) for j, cell in enumerate(flat[-width:]) if _is_used(cell))
+    is_total = isinstance(label, str) and _TOTAL.fullmatch(label)
+    return label if is_total and flat[j::width].count(label) == 1 else None

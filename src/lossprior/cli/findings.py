@@ -1,0 +1,99 @@
+"""The questions that a command asks of a prior or a posterior, and their answers as plain data."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any
+
+import lossprior as lp
+from lossprior.cli.notation import as_float, read_belief, read_probability
+from lossprior.cli.wording import in_options
+from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.report.display import describe_distribution, summarise
+
+_USUAL_PROBABILITIES = (0.05, 0.5, 0.95)
+
+
+def add_options(parser: ArgumentParser) -> None:
+    """Add the options that say what to report."""
+    add = parser.add_argument_group("what to report").add_argument
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add("--quantile", metavar="P", help="a quantile: 0.1 is the B10 life; may repeat", **repeated)
+    add("--survival-at", metavar="X", help="the chance of exceeding X; may repeat", **repeated)
+    add("--level", default="0.95", metavar="P", help="of the central intervals (default: 0.95)")
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What to report; `compared` has the probabilities at which belief and predictive meet."""
+
+    level: float
+    quantiles: list[float]
+    survival_at: list[float]
+    compared: list[float]
+    ratios: bool = False
+
+
+def read_questions(args: Namespace) -> Questions:
+    """Return the questions, checked before anything slow begins."""
+    belief = None if args.belief is None else read_belief(args.belief)
+    return Questions(
+        read_probability(args.level, "--level"),
+        [read_probability(text, "--quantile") for text in args.quantile],
+        list(map(_threshold, args.survival_at)),
+        sorted(belief if isinstance(belief, dict) else _USUAL_PROBABILITIES),
+        getattr(args, "exp", False),
+    )
+
+
+def _threshold(text: str) -> float:
+    value = as_float(text)
+    if value is None or not isfinite(value):
+        raise InputError(f"--survival-at needs a finite number, such as 100, but got {text!r:.60}.")
+    return value
+
+
+def identity(prior: lp.Prior) -> dict[str, Any]:
+    """Return what a prior is, with nothing integrated."""
+    return {"n": prior.n, "c": prior.c, "description": prior._construction.facts()}
+
+
+def summary(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
+    """Return the parameters' summary and the lines under it, or refuse an improper one."""
+    found = summarise(prior._construction, prior._solution, questions.level, questions.ratios)
+    notes = [in_options(note) for note in found.notes if not note.startswith("Data: ")]
+    return {"parameters": found.rows, "proper": True, "notes": notes}
+
+
+def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
+    """Return the summary of a prior that is allowed to have none, with its formula."""
+    try:
+        found = summary(prior, questions)
+    except (ImproperError, ConvergenceError) as error:
+        reason = in_options(str(error))
+        if isinstance(error, ConvergenceError):
+            reason = f"The prior itself is not summarised. {reason}"
+        found = {"parameters": None, "proper": prior.is_proper, "notes": [reason]}
+    return found | {"formula": prior._construction.formula()}
+
+
+def predictions(prior: lp.Prior, questions: Questions, belief: Any) -> dict[str, Any]:
+    """Return the quantiles and survivals asked for, and the predictive beside the belief."""
+    predictive = prior.predictive()
+
+    def describe(method: str, at: float) -> dict[str, float]:
+        of: Callable[[Any], Any] = lambda f: getattr(f, method)(at)  # noqa: E731
+        row = describe_distribution(prior.derive(of), questions.level)
+        return row | {"predictive": of(predictive)}
+
+    compared = questions.compared
+    believed = [None] * len(compared) if belief is None else belief.ppf(compared)
+    return {
+        "quantiles": [{"probability": p} | describe("ppf", p) for p in questions.quantiles],
+        "survival": [{"at": x} | describe("sf", x) for x in questions.survival_at],
+        "predictive": [
+            {"probability": p, "belief": before, "predictive": after}
+            for p, before, after in zip(compared, believed, predictive.ppf(compared), strict=True)
+        ],
+    }

@@ -1,0 +1,91 @@
+"""The entry point: choose a command, run it, and print its answer or its refusal."""
+
+import argparse
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from lossprior import __version__
+from lossprior.cli.commands import families, fit, prior
+from lossprior.cli.printing import printable
+from lossprior.cli.wording import in_options
+from lossprior.errors import ConvergenceError, ImproperError, InputError, LosspriorWarning
+
+COMMANDS = {"fit": fit, "prior": prior, "families": families}
+FAULT, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **settings
+        )
+        # Otherwise values such as -1e3 and -inf,10 are taken for options.
+        self._negative_number_matcher = re.compile(r"-([\d.]|inf)")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See '{self.prog} --help'.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="lossprior",
+        description="Bayesian priors for any model, from a belief about one observation.",
+        epilog="Each command has its own help, as in 'lossprior fit --help'.",
+    )
+    parser.add_argument("--version", action="version", version=f"lossprior {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.HELP, description=module.HELP)
+        module.configure(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _say(kind: str, message: str) -> None:
+    print(f"lossprior: {kind}: {printable(message)}", file=sys.stderr)
+
+
+def _run(argv: Sequence[str] | None) -> None:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.command is None:
+        parser.print_help()
+        return
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", LosspriorWarning)
+        answer = COMMANDS[args.command].run(args)
+    cautions = list(dict.fromkeys(in_options(str(each.message)) for each in caught))
+    for caution in cautions:
+        _say("warning", caution)
+    print(answer.as_json(cautions) if args.json else answer.as_text(), flush=True)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _run(argv)
+    except (InputError, ImproperError, ConvergenceError) as error:
+        _say("error", in_options(str(error)))
+        return REFUSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except OSError as error:
+        _say("error", f"{error.filename or 'Input or output failed'}: {error.strerror or error}.")
+        return REFUSED
+    except Exception as error:
+        if os.environ.get("LOSSPRIOR_TRACEBACK"):
+            raise
+        _say("internal error", f"{error!r}. Set LOSSPRIOR_TRACEBACK=1 to see where.")
+        return FAULT
+    return 0

@@ -1,0 +1,39 @@
+"""The options that state a model and its prior, and the prior that they give."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import lossprior as lp
+from lossprior.cli.notation import BELIEF_FORMS, read_belief
+from lossprior.errors import warn
+
+
+def add_options(parser: ArgumentParser) -> None:
+    """Add the family, the belief and the choice of the prior's information factor."""
+    add = parser.add_argument_group("model and prior").add_argument
+    add(
+        "--family",
+        required=True,
+        help="a name from 'lossprior families'; fix a parameter or set its range as in "
+        '"normal(sd=2)" or "gev(shape=(-0.3,0.5))"',
+    )
+    add("--belief", help=f"what one observation will look like: {BELIEF_FORMS}".replace("%", "%%"))
+    add("--c", type=float, metavar="N", help="the number of observations that the belief is worth")
+    add(
+        "--information",
+        choices=["independent", "det", "sum", "none"],
+        help="the factor J: det is Jeffreys's, sum is Brown and Walker's (default: independent)",
+    )
+    add("--gamma", type=float, metavar="POWER", help="the power of J (default: 0.5)")
+
+
+def build_prior(args: Namespace, model: Any) -> lp.Prior:
+    """Return the prior that the options state for a model."""
+    belief = None if args.belief is None else read_belief(args.belief)
+    settings = {"information": args.information, "gamma": args.gamma}
+    given = {name: value for name, value in settings.items() if value is not None}
+    if args.information == "none":
+        given["information"] = None
+    if belief is not None and args.c == 0:
+        warn("With --c 0 the belief counts for nothing.")
+    return lp.loss_matching(model, belief, args.c, **given)
