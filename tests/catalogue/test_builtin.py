@@ -1,6 +1,7 @@
 """The suite that every built-in family passes."""
 
 import pickle
+import warnings
 
 import mpmath
 import numpy as np
@@ -56,8 +57,8 @@ def variance_of_score(family, values, truth):
         x = np.arange(truth.support()[0], truth.isf(1e-15) + 1)
         return products(x) @ truth.pmf(x)
     z, weights = np.polynomial.legendre.leggauss(150)
-    p, weights = np.maximum(((z + 1) / 2) ** 6 / 2, 1e-14), 1.5 * weights * ((z + 1) / 2) ** 5
-    with np.errstate(all="ignore"):
+    p, weights = np.maximum(((z + 1) / 2) ** 6 / 2, 1e-12), 1.5 * weights * ((z + 1) / 2) ** 5
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         return products(truth.ppf(p)) @ weights + products(truth.isf(p)) @ weights
 
 

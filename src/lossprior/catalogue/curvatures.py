@@ -74,12 +74,13 @@ def _log_size_information(log_size: Any, log_odds: Any) -> Any:
     s = -np.expm1(-t)
     log_q = -stable.softplus(-log_odds)
     z = np.exp(log_q) * s
-    log_rest = log_q - t + stable.softplus(t - log_odds)
-    series = 1 / 2 + z * (1 / 3 + z * (1 / 4 + z * (1 / 5 + z / 6)))
-    log_rest = np.where(t - log_odds > 30, log_q - log_odds, log_rest)
-    ratio = np.where(z < 3e-3, series, (-log_rest - z) / (z * z))
+    log_rest = np.log1p(-z)
+    if (steep := z > 0.99).any():
+        terms = (np.broadcast_to(each, z.shape)[steep] for each in (log_q - t, log_q - log_odds))
+        log_rest[steep] = np.logaddexp(*terms)
+    ratio = np.where(z < 2e-5, 1 / 2 + z / 3, (-log_rest - z) / (z * z))
     weights = np.exp(log_t + log_size - t * np.exp(log_size)) * (1 + np.exp(-v)) * _STEP * stretch
-    return np.log((weights * s * ratio).sum(-1)) + (2 * log_q - log_size)[..., 0]
+    return np.log(np.einsum("...k,...k", weights * s, ratio)) + (2 * log_q - log_size)[..., 0]
 
 
 special_function("log_size_information", _log_size_information)

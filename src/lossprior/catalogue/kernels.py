@@ -157,7 +157,11 @@ class Kernels:
 
 
 def invert(
-    excess: Callable[[Floats], Floats], family: "Family", start: Floats, step: Any = 1.0, tolerance: float = 1e-12
+    excess: Callable[[Floats], Floats],
+    family: "Family",
+    start: Floats,
+    step: Any = 1.0,
+    tolerance: float = 1e-12,
 ) -> Floats:
     """Return the least x on the family's support at which the rising `excess` reaches 0.
 

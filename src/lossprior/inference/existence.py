@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import inf
 from typing import Any
 
@@ -12,9 +12,10 @@ from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.member import Member
-from lossprior.inference.space import Space
+from lossprior.inference.space import Points, Space
 from lossprior.models.loss import Frame, Loss
 from lossprior.models.sums import merged
+from lossprior.numerics.peak import LogDensity
 from lossprior.numerics.tails import Escape, Tails, Way
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
@@ -22,6 +23,7 @@ from lossprior.symbolic.domains import Coordinates
 
 _BINS = 12
 _AMPLE = 24
+_HEAVY = 300
 
 
 class Existence:
@@ -33,26 +35,24 @@ class Existence:
 
     @cached_property
     @np.errstate(all="ignore")
-    def _probes(self) -> list[tuple[Space, Tails]]:
-        """The tails as seen from each value onto which the family could collapse."""
-        prior, family = self.prior, self.prior.model
-        rows = _sketch(prior.loss.records)
-        probes = []
-        for anchor in _anchors(prior):
-            space = Space(prior, Loss(family, rows, Frame.around(family, rows, anchor)))
-            # Only the inner axis is searched finely enough to find a collapse onto one value.
-            location, (first, last) = information(family).location, prior.extremes
-            candidates = space.order if last <= first and len(rows) else space.order[-1:]
-            for inner in candidates if location is None else [location]:
-                probes.append((space, _tails(space, inner)))
-        return probes
+    def _space(self) -> Space:
+        family, rows = self.prior.model, _sketch(self.prior.loss.records)
+        frame = Frame.around(family, rows, _anchor(self.prior))
+        return Space(self.prior, Loss(family, rows, frame), walled=True)
 
-    def _escape(self, log_factor: Callable[[Coordinates], Any] | None = None) -> Escape | None:
-        found = []
-        for space, tails in self._probes:
-            escape = tails.escape(log_factor and (lambda v, s=space: log_factor(s.coordinates(v))))
-            found += [escape._replace(axis=space.order[escape.axis])] if escape else []
-        return max(found, key=lambda each: each.certain, default=None)
+    @cached_property
+    @np.errstate(all="ignore")
+    def _tails(self) -> list[Tails]:
+        # Only the inner axis is searched finely enough to find a collapse onto one value.
+        space, location = self._space, information(self.prior.model).location
+        first, last = self.prior.extremes
+        candidates = space.order if last <= first and space.loss.terms else space.order[-1:]
+        return [_tails(space, j) for j in (candidates if location is None else [location])]
+
+    def _escape(self, log_factor: LogDensity | None = None) -> Escape | None:
+        found = [escape for tails in self._tails if (escape := tails.escape(log_factor))]
+        worst = max(found, key=lambda each: each.certain, default=None)
+        return worst and worst._replace(axis=self._space.order[worst.axis])
 
     @cached_property
     def escape(self) -> Escape | None:
@@ -61,24 +61,22 @@ class Existence:
 
     def moments(self, j: int) -> tuple[int, Escape | None]:
         """Return how many of a parameter's first two moments exist, and why the next does not."""
+
+        def log_power(v: Points, order: int) -> Any:
+            return order * self.prior.model.domains[j].log_size(self._space.in_frame(v)[0][j])
+
         if j not in self._moments:
-            domain = self.prior.model.domains[j]
-            # In the frame's unit, so that the growth shows long before the last rung.
-            centre = self._probes[0][0].outward([0.0] * len(self.prior.names))[j]
-            unit = self._probes[0][0].stretches[j]
             self._moments[j] = 2, None
-            for order in (1, 2):
-                escape = self._escape(lambda u, m=order: m * domain.log_size((u[j] - centre) / unit))
-                if escape:
-                    self._moments[j] = order - 1, escape
-                    break
+            if second := self._escape(partial(log_power, order=2)):
+                first = self._escape(partial(log_power, order=1))
+                self._moments[j] = (0, first) if first else (1, second)
         return self._moments[j]
 
     def moments_of(self, function: Callable[[Coordinates], Any]) -> int:
         """Return how many of the first two moments a function of the coordinates has."""
+        space = self._space
         return min(
-            tails.moments_of(lambda v, s=space: function(s.coordinates(v)))
-            for space, tails in self._probes
+            each.moments_of(lambda v: function(space.coordinates(v))) for each in self._tails
         )
 
 
@@ -102,21 +100,23 @@ def _way(space: Space, j: int, origin: float, sign: int) -> Way:
     return Way.open(origin, sign, not space.family.domains[j].is_line)
 
 
-def _anchors(prior: SamplePrior) -> list[float | None]:
+def _anchor(prior: SamplePrior) -> float | None:
+    """Return the value onto which the family could most cheaply collapse."""
     atoms = prior.atoms
     if not len(atoms):
-        return [None]
+        return None
     first, last = prior.extremes
     support = prior.model.support
     shared = [each for each in (first, last) if support.low < each < support.high]
     if last <= first and shared:  # Every row allows this point.
-        return [shared[0] if shared[0] == shared[-1] else sum(shared) / 2]
+        return shared[0] if shared[0] == shared[-1] else sum(shared) / 2
     if not atoms.is_exact.any():
-        return [None]
+        return None
     (values,), weights = merged([atoms.low[atoms.is_exact]], atoms.weights[atoms.is_exact])
+    if prior.model.declaration.inside:  # Such a family has a heavy tail on the right only.
+        return float(values[0])
     heaviest = np.flatnonzero(weights == weights.max())
-    anchors = [values[heaviest[len(heaviest) // 2]], *values[:1][: bool(prior.model.declaration.inside)]]
-    return list(dict.fromkeys(map(float, anchors)))
+    return float(values[heaviest[len(heaviest) // 2]])
 
 
 def _sketch(records: Records) -> Records:
@@ -135,9 +135,13 @@ def _sketch(records: Records) -> Records:
         special = np.zeros(len(group), dtype=bool)
         heaviest = np.flatnonzero(group.weights == group.weights.max())
         special[[0, -1, group.high.argmin(), heaviest[len(heaviest) // 2]]] = True
-        special |= group.weights > group.total / _BINS
-        rest = group[~special]
-        parts += [group[special], rest if len(rest) <= _BINS else _evenly(rest)]
+        tied = group.weights > group.total / _BINS
+        rest = group[~(special | tied)]
+        few = Records.joined([group[special | tied], rest if len(rest) <= _BINS else _evenly(rest)])
+        if not tied.any():  # Past a few hundred rows, more weight only adds rounding error.
+            lighter = np.maximum(few.weights * (_HEAVY / group.total), 1.0)
+            few = replace(few, weights=np.minimum(few.weights, lighter))
+        parts.append(few)
     return Records.joined(parts)
 
 
@@ -155,7 +159,13 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
     """
     family, rows = prior.model, prior.atoms
     ordinary = isinstance(prior.factor, InformationFactor) and not prior.cuts
-    if not ordinary or family.discrete or family.ranges or family.conditions or rows.window is not None:
+    if (
+        not ordinary
+        or family.discrete
+        or family.ranges
+        or family.conditions
+        or rows.window is not None
+    ):
         return exact
     x, weights = rows.low[rows.is_exact], rows.weights[rows.is_exact]
     if len(x) < _AMPLE or weights.min() < 1:

@@ -17,6 +17,7 @@ from lossprior.numerics.quadrature import LOOSEST, Quadrature
 from lossprior.priors.one_sample import SamplePrior
 
 _NOISY = 2e-8
+_THINNING_TOLERANCE = 1e-8
 _EXTENDED_GAIN = float(np.finfo(np.float64).eps / np.finfo(np.longdouble).eps)
 _NONE = np.empty(0)
 
@@ -46,23 +47,27 @@ class Integration:
             self.noise /= _EXTENDED_GAIN
             self.peak = maximise(space.log_density, self.peak.point, space.width)
 
-    def _probes(self, offsets: Floats) -> list[Any]:
-        """Return coordinates in the frame around the peak, where the density still matters."""
+    def _probes(self, offsets: Floats, deepest: float) -> tuple[list[Any], Floats]:
+        """Return coordinates in the frame around the peak, and how far below it each lies."""
         points = self.peak.point[:, None] + self.peak.basis @ offsets
-        matters = self.space.log_density(points) > self.peak.height - 25
-        return self.space.in_frame(points[:, matters])[0]
+        depths = self.peak.height - self.space.log_density(points)
+        return self.space.in_frame(points[:, depths < deepest])[0], depths[depths < deepest]
 
     def _fitted_loss(self) -> Loss:
-        loss, size = self.space.loss, len(self.space.order)
-        probes = self._probes(_shell(size))
+        """Return the loss with the belief's nodes refined, and the rows thinned, for this peak."""
+        loss, offsets = self.space.loss, _shell(len(self.space.order))
         if self.prior.needs_probes:
-            dense = probes
+            spots = offsets
             if self._corner_parameters:  # Each probe resolves only its own corner.
-                scores = 1.5 * special.ndtri((np.arange(200) + 0.5) / 200)
-                dense = self._probes(np.outer(self.peak.basis[0] / np.hypot.reduce(self.peak.basis[0]), scores))
-            loss = Loss(loss.family, self.prior.measure(self.space.outward(dense)), loss.frame)
-        is_compact = loss.records.total > 12 and not any(map(len, self.landmarks))
-        return loss.thinned(probes) if is_compact else loss
+                along = self.peak.basis[0] / np.hypot.reduce(self.peak.basis[0])
+                spots = np.outer(along, 1.5 * special.ndtri((np.arange(60) + 0.5) / 60))
+            members = self.space.outward(self._probes(spots, 12)[0])
+            measure = self.prior.measure(members, min(1e-7 / self.prior.c, 3e-8))
+            loss = Loss(loss.family, measure, loss.frame)
+        if any(map(len, self.landmarks)):
+            return loss
+        probes, depths = self._probes(offsets, 25)
+        return loss.thinned(probes, _THINNING_TOLERANCE * np.exp(np.maximum(depths, 0) / 2))
 
     @cached_property
     def _corner_parameters(self) -> dict[int, Any]:
@@ -128,8 +133,16 @@ class Integration:
                 "too little for their size. Use the normal family, or subtract an offset."
             )
         heavy = [space.family.domains[j].is_line for j in space.order]
+        is_wide = space.loss.records.total < (4.5 if len(heavy) < 3 else 30)
         return Quadrature(
-            space.log_density, len(heavy), self.peak, self.corners, self.landmarks, heavy, self.noise
+            space.log_density,
+            len(heavy),
+            self.peak,
+            self.corners,
+            self.landmarks,
+            heavy,
+            self.noise,
+            is_wide,
         )
 
     @np.errstate(all="ignore")

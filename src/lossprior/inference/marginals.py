@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, nan
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +50,9 @@ class _GridVariable(Univariate):
 
     def _reaching(self, probability: float) -> Levels:
         """Return levels on a grid that resolves a tail of this probability."""
-        depth = 0 if probability >= _ORDINARY else int(-np.log10(max(probability, _DEEPEST)) // 4) + 1
+        depth = (
+            0 if probability >= _ORDINARY else int(-np.log10(max(probability, _DEEPEST)) // 4) + 1
+        )
         if depth not in self._levels:
             self._levels[depth] = self._levels_on(self.solution.grid(depth))
         return self._levels[depth]
@@ -66,11 +68,17 @@ class _GridVariable(Univariate):
             found[:, pending] = self._reaching(reach).shares(y[pending])
             tails = np.maximum(np.minimum(found[0], found[1]), 0)
             resolved = min(reach, _ORDINARY)
-            pending = pending & (tails < resolved) & (resolved > _DEEPEST) & self.solution.can_deepen
+            pending = (
+                pending & (tails < resolved) & (resolved > _DEEPEST) & self.solution.can_deepen
+            )
             reach = max(min(tails[pending].min(initial=1.0), resolved / 10), resolved * 1e-8)
         found[2, finite] *= np.exp(-self._unscaled(y[finite])[1])
         below, above, density = np.maximum(found, 0).reshape(3, *x.shape)
-        return Shares(np.where(above < below, 1 - above, below), np.where(below < above, 1 - below, above), density)
+        return Shares(
+            np.where(above < below, 1 - above, below),
+            np.where(below < above, 1 - below, above),
+            density,
+        )
 
     def _cdf(self, x: Floats) -> Floats:
         return self._shares(x).below
@@ -113,7 +121,8 @@ def mean_and_sd(grid: Grid, values: Floats, order: int) -> tuple[float, float]:
     masses = grid.masses
     values = np.asarray(values).reshape((1,) * (masses.ndim - np.ndim(values)) + np.shape(values))
     masses = masses.sum(tuple(j for j, size in enumerate(values.shape) if size == 1), keepdims=True)
-    values = np.where(masses > 0, values, 0.0)
+    # The moments are known to exist, so what overflows where there is no mass adds nothing.
+    values = np.where(np.isfinite(values) | (masses > 1e-14), values, 0.0)
     mean = float(np.vdot(masses, values)) if order else nan
     sd = float(np.hypot.reduce(np.sqrt(masses) * (values - mean), axis=None)) if order > 1 else nan
     return (mean if abs(mean) < inf else nan), (abs(sd) if sd < inf else nan)
@@ -128,7 +137,7 @@ class Parameter(_GridVariable):
         self.domain, self.axis = self.space.family.domains[j], self.space.order.index(j)
         self._on_axis = not self.space.moves_with_others(j)
         warp = solution.grid().warp
-        self._upright = self._on_axis and not warp.shears[self.axis]
+        self._upright = self._on_axis and warp.is_upright(self.axis)
         peak = solution.integration.peak
         self._unit = 1.0 if self._upright else float(np.hypot.reduce(peak.basis[self.axis]))
 
@@ -140,12 +149,16 @@ class Parameter(_GridVariable):
             return AxisLevels(grid, self.axis)
 
         def variable(v: Coordinates) -> Floats:
-            return (v[self.axis] if self._on_axis else self.space.in_frame(v)[0][self.j]) / self._unit
+            return (
+                v[self.axis] if self._on_axis else self.space.in_frame(v)[0][self.j]
+            ) / self._unit
 
         return CrossingLevels(self.solution.integration.quadrature, grid, variable)
 
     def _scaled(self, x: Floats) -> Floats:
-        u = self.space.inward(self.j, self.domain.coordinate(np.clip(x, self.domain.low, self.domain.high)))
+        u = self.space.inward(
+            self.j, self.domain.coordinate(np.clip(x, self.domain.low, self.domain.high))
+        )
         return floats(self.space.unbend(self.j, u) if self._on_axis else u) / self._unit
 
     def _unscaled(self, y: Floats) -> tuple[Floats, Any]:
@@ -184,7 +197,9 @@ class Derived(_GridVariable):
     """The distribution of a function of the family's coordinates."""
 
     @_quietly
-    def __init__(self, solution: "SampleSolution", function: Callable[[Coordinates], Floats]) -> None:
+    def __init__(
+        self, solution: "SampleSolution", function: Callable[[Coordinates], Floats]
+    ) -> None:
         super().__init__(solution)
         self.function = function
         grid = solution.grid()
@@ -199,13 +214,18 @@ class Derived(_GridVariable):
         order = values.argsort()
         quartiles = masses[order].cumsum().searchsorted(np.array([0.25, 0.5, 0.75]) * masses.sum())
         low, self._centre, high = values[order[quartiles]] if len(values) else (0.0, 0.0, 0.0)
+        self._typical_size = max(abs(low), abs(high), 1e-300)
         # A quantity that is never negative, or never above 1, may crowd against that bound.
         self._floor = 0.0 if low > 0 and values.min() >= 0 else -inf
         self._ceiling = 1.0 if self._floor == 0 and high < 1 and values.max() <= 1 else inf
         self._centre, self._unit = self._spread_out(self._centre), 1.0
         self._unit = float(self._spread_out(high) - self._spread_out(low)) or 1.0
         steps = np.unique(values)
-        self.discrete = len(steps) == 1 or bool((steps == np.floor(steps)).all() and np.abs(steps).max(initial=0) < 1e15 and len(steps) > 0)
+        self.discrete = len(steps) == 1 or bool(
+            (steps == np.floor(steps)).all()
+            and np.abs(steps).max(initial=0) < 1e15
+            and len(steps) > 0
+        )
         self._steps = steps if self.discrete else None
 
     def __repr__(self) -> str:
@@ -222,7 +242,11 @@ class Derived(_GridVariable):
 
     def _scaled(self, x: Floats) -> Floats:
         if self._steps is not None:
-            x = np.floor(x) + 0.5 if len(self._steps) > 1 else np.where(x >= self._steps[0], inf, -inf)
+            x = (
+                np.floor(x) + 0.5
+                if len(self._steps) > 1
+                else np.where(x >= self._steps[0], inf, -inf)
+            )
         return self._ranked(x)
 
     def _ranked(self, x: Any) -> Floats:
@@ -255,6 +279,10 @@ class Derived(_GridVariable):
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         return high
 
+    def _log_power(self, power: int, v: Coordinates) -> list[Floats]:
+        size = np.nan_to_num(self._at(v), posinf=0, neginf=0)
+        return [power * np.log(np.hypot(size, self._typical_size))]
+
     @cached_property
     def order(self) -> int:
         """How many of the first two moments exist."""
@@ -268,16 +296,24 @@ class Derived(_GridVariable):
             return nan, nan
         if steps is not None and steps[-1] - steps[0] < _MOST_STEPS:
             values = np.arange(steps[0], steps[-1] + 0.5)
-            masses = np.diff(self._reaching(1.0).shares(self._scaled(values[:-1])).below, prepend=0, append=1) if len(values) > 1 else np.ones(1)
+            masses = (
+                np.diff(
+                    self._reaching(1.0).shares(self._scaled(values[:-1])).below, prepend=0, append=1
+                )
+                if len(values) > 1
+                else np.ones(1)
+            )
             mean = float(masses @ values)
             return mean, float(np.sqrt(masses @ (values - mean) ** 2)) if order > 1 else nan
         quadrature = self.solution.integration.quadrature
         for power in range(order, 0, -1):
             try:
                 grid = quadrature.tabulate(
-                    lambda v, m=power: [m / 2 * np.log(self._at(v) ** 2 + 1e-300)], self.solution.grid(), slack=10
+                    partial(self._log_power, power), self.solution.grid(), slack=2
                 ).grid
                 return mean_and_sd(grid, self._at(grid.points), power)
             except ConvergenceError:
-                warn(f"This quantity's {'sd' if power > 1 else 'mean'} could not be computed, so it is NaN.")
+                warn(
+                    f"This quantity's {'sd' if power > 1 else 'mean'} could not be computed, so it is NaN."
+                )
         return nan, nan

@@ -15,7 +15,7 @@ from lossprior.inference.existence import Existence, existence
 from lossprior.inference.integration import Integration
 from lossprior.inference.marginals import Derived, Parameter, applied
 from lossprior.inference.predictive import Predictive
-from lossprior.inference.solution import Propriety, Solution
+from lossprior.inference.solution import Propriety, Solution, refuse_rows
 from lossprior.inference.space import Points, Space
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid
@@ -170,11 +170,11 @@ class SampleSolution(Solution):
         return dict(zip(self.prior.names, self.prior.model.values(self.draw(n, rng)), strict=True))
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
-        _refuse_rows(new)
+        refuse_rows(new)
         return Derived(self, lambda u: applied(fn, Member(self.prior.model, u)))
 
     def predictive(self, new: Any = None) -> Univariate:
-        _refuse_rows(new)
+        refuse_rows(new)
         return Predictive(self)
 
     def notes(self) -> list[str]:
@@ -190,11 +190,6 @@ class SampleSolution(Solution):
             source = "the belief's tail" if name in prior.cuts else "the family"
             lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")
         return lines + self._crowded_bounds(self.grid())
-
-
-def _refuse_rows(new: Any) -> None:
-    if new is not None:
-        raise InputError("new is for a regression's predictors. One sample has none: leave it out.")
 
 
 def solve(prior: SamplePrior, settings: Settings) -> Solution:

@@ -48,7 +48,7 @@ class Predictive(Univariate):
                 latest[:] = [kernel(column, space.in_frame(v)[0])]
                 return latest[0]
 
-            grid = quadrature.tabulate(factors, start, slack=30).grid
+            grid = quadrature.tabulate(factors, start, slack=2).grid
             terms = np.fmax(grid.log_masses + latest[0], -inf)
             results.append(log_sum_exp(terms.reshape(len(column), -1)))
         return np.where(np.isnan(x), nan, np.concatenate(results)[inverse].reshape(x.shape))
@@ -82,7 +82,10 @@ class Predictive(Univariate):
                 start = np.nan_to_num(domain.coordinate(guess), posinf=high, neginf=low)
                 result[chosen] = invert(
                     lambda x, k=kernel, t=target, s=sign: s * (self._log_average(k, x) - t),
-                    self.family, start, (high - low) / 3, 1e-7,
+                    self.family,
+                    start,
+                    (high - low) / 3,
+                    1e-7,
                 )
         return result
 
@@ -102,9 +105,13 @@ class Predictive(Univariate):
 
     def mean(self) -> float:
         # E|X| must be finite too, which a location with a wild scale would otherwise hide.
-        spread = self.solution.exact_existence.moments_of(
-            lambda u: np.subtract(*(Member(self.family, u).ppf(q) for q in (0.75, 0.25)))
-        ) if self.family.support.low < 0 else 1
+        spread = (
+            self.solution.exact_existence.moments_of(
+                lambda u: np.subtract(*(Member(self.family, u).ppf(q) for q in (0.75, 0.25)))
+            )
+            if self.family.support.low < 0
+            else 1
+        )
         return self._means.mean() if spread else nan
 
     def var(self) -> float:

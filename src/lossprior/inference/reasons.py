@@ -16,7 +16,11 @@ def _direction(prior: SamplePrior, escape: Escape) -> str:
     end = prior.limits.get(name, (domain.low, domain.high))[escape.sign > 0]
     if prior.model.conditions and np.isinf(end) and domain.is_line:
         return f"as {name} {'rises' if escape.sign > 0 else 'falls'}"
-    return f"as {name} goes to {end:g}".replace("inf", "infinity") if np.isinf(end) else f"as {name} goes to {end:g}"
+    return (
+        f"as {name} goes to {end:g}".replace("inf", "infinity")
+        if np.isinf(end)
+        else f"as {name} goes to {end:g}"
+    )
 
 
 def improper(prior: SamplePrior, escape: Escape) -> Propriety:
@@ -41,7 +45,11 @@ def _cause(prior: SamplePrior) -> str:
     exact = atoms[atoms.is_exact]
     if isinstance(factor, InformationFactor):
         default = InformationFactor(family)
-        if factor != default and prior.loss.records.total and not Existence(replace(prior, factor=default)).escape:
+        if (
+            factor != default
+            and prior.loss.records.total
+            and not Existence(replace(prior, factor=default)).escape
+        ):
             return f"The cause is the {factor.describe()} factor; the default, information='independent', is proper here."
     if not prior.c and not prior.n:
         return "It needs data, or a belief with c > 0."
@@ -54,13 +62,17 @@ def _cause(prior: SamplePrior) -> str:
             f"The data have no spread: every row allows the value {first if np.isfinite(first) else last:g}. "
             "It needs a different value, or a belief with some spread."
         )
-    if atoms.window is not None and _proper(replace(prior, records=replace(prior.records, window=None))):
+    if atoms.window is not None and _proper(
+        replace(prior, records=replace(prior.records, window=None))
+    ):
         return (
             "Truncated data alone cannot rule out that they are the far tail of the family. "
             "Give a belief about one observation, or a range for a parameter."
         )
     counted = prior.loss.records[prior.loss.records.high < np.inf].total
-    if counted < 50 and _proper(replace(prior, learning_rate=prior.learning_rate * 50 / max(counted, 1e-3))):
+    if counted < 50 and _proper(
+        replace(prior, learning_rate=prior.learning_rate * 50 / max(counted, 1e-3))
+    ):
         return (
             f"The total weight of the belief and the uncensored rows is only {counted:g}. "
             "It needs more data, or a belief with a larger c."

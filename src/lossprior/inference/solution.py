@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Settings
 
 
 class Propriety(NamedTuple):
@@ -66,3 +68,23 @@ class Solution(ABC):
     def notes(self) -> list[str]:
         """Return plain lines that belong under a summary, such as why a moment is missing."""
         return []
+
+
+class ExactSolution(Solution):
+    """A distribution in closed form, or on a finite set."""
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return {"method": "exact", "error": 0.0}
+
+    @staticmethod
+    def check(settings: Settings) -> None:
+        """Refuse a method or a device, since there is no choice of either."""
+        if settings.method not in (None, "auto", "exact") or settings.device not in (None, "cpu"):
+            raise InputError("This posterior is exact. Leave method and device out.")
+
+
+def refuse_rows(new: Any) -> None:
+    """Refuse rows of predictors for a model that has none."""
+    if new is not None:
+        raise InputError("new is for a regression's predictors. One sample has none: leave it out.")

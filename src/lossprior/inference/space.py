@@ -33,8 +33,7 @@ def axis_order(family: Family) -> tuple[int, ...]:
     powers, location = symmetry(family).powers or (0.0,) * size, information(family).location
 
     def rank(j: int) -> tuple[bool, bool, bool]:
-        last = bool(powers[j]) if family.conditions else j == location
-        return j not in summed, last, powers[j] != 0
+        return j not in summed, j == location, powers[j] != 0
 
     return tuple(sorted(range(size), key=rank))
 
@@ -43,11 +42,14 @@ class Space:
     """The map from points v to the family's coordinates, and the density of v.
 
     An axis is a parameter's coordinate in the loss's frame, bent smoothly where it nears a limit.
-    Callers silence NumPy's floating-point warnings.
+    If `walled`, a limit that moves with other parameters just cuts the density off instead.
+    With `extended`, terms cancel in extended precision. Callers silence NumPy's floating-point warnings.
     """
 
-    def __init__(self, prior: SamplePrior, loss: Loss, extended: bool = False) -> None:
-        self.prior, self.loss, self.extended = prior, loss, extended
+    def __init__(
+        self, prior: SamplePrior, loss: Loss, *, extended: bool = False, walled: bool = False
+    ) -> None:
+        self.prior, self.loss, self.extended, self.walled = prior, loss, extended, walled
         self.family = family = prior.model
         self.order = axis_order(family)
         size = len(self.order)
@@ -56,6 +58,8 @@ class Space:
         # The frame moves each coordinate by u = offset + stretch * (u in the frame).
         self._offsets = [float(each) for each in loss.frame.outward([0.0] * size)]
         powers = loss.frame.maps.powers or (0.0,) * size
+        self._powers: Sequence[Any] = powers
+        self._scale = next((j for j in self.order[:-1] if powers[j]), None)
         self.stretches = [loss.frame.unit if power is None else 1.0 for power in powers]
         self.log_constant = loss.constant + float(np.log(self.stretches).sum())
 
@@ -79,7 +83,9 @@ class Space:
         for condition in family.conditions:
             first, last = self.prior.extremes
             rate = condition.diff(family.x)
-            binding = [first if rate > 0 else last] if rate.is_number else [first, last] * (first <= last)
+            binding = (
+                [first if rate > 0 else last] if rate.is_number else [first, last] * (first <= last)
+            )
             found += [(condition, self.loss.frame.x(x), True) for x in binding if abs(x) < inf]
         low, high = family.ends
         if low.free_symbols and high.free_symbols and not first <= last:
@@ -146,11 +152,16 @@ class Space:
         log_slope = 0.0
         for j in self._bent:
             low, high = self.limits[j]
-            for bound in self._moving.get(j, ()):
-                more = bound(u)
-                low, high = np.fmax(low, more[0]), np.fmin(high, more[1])
-            u[j], more_slope = soft_clip(u[j], low, high, self.width)
+            moving = [bound(u) for bound in self._moving.get(j, ())]
+            for least, most in () if self.walled else moving:
+                low, high = np.fmax(low, least), np.fmin(high, most)
+            width = self.width
+            if moving and self._powers[j] is None and self._scale is not None:
+                width = width * np.exp(u[self._scale] / self._powers[self._scale])
+            u[j], more_slope = soft_clip(u[j], low, high, width)
             log_slope = log_slope + more_slope
+            for least, most in moving if self.walled else ():
+                log_slope = np.where((u[j] <= least) | (u[j] >= most), -inf, log_slope)
         return u, log_slope
 
     def coordinates(self, v: Points) -> list[Any]:
@@ -175,16 +186,11 @@ class Space:
         """Return `log_density`, or NaN where rounding has swamped it."""
         u, log_slope = self.in_frame(v)
         value, rounding = self.loss.with_rounding(u)
-        base = self._log_base(u, log_slope)
+        total = value + self._log_base(u, log_slope)
         for domain, each in zip(self.family.domains, u, strict=True):
-            rounding = rounding + (0 if domain.is_line else 1e-15 * np.abs(each))
-        total = value + base
-        lost = (rounding > 1e-4 + 1e-6 * np.abs(total)) | (total == inf)
-        total = np.where(lost, np.nan, total)
-        for j in self._moving:  # Pressed this hard against a moving limit, there is no mass.
-            pressed = np.abs(u[j] - v[self.order.index(j)]) > 23 * self.width
-            total = np.where(pressed | np.isnan(log_slope), -inf, total)
-        return self._full(total, v)
+            rounding = rounding + (0 if domain.is_line else 4e-16 * np.abs(each))
+        lost = (rounding > 1e-3 + 1e-6 * np.abs(total)) | (total == inf)
+        return self._full(np.where(log_slope == -inf, -inf, np.where(lost, np.nan, total)), v)
 
     def log_kernel(self, v: Points) -> Floats:
         """Return the log-density of the stated parameters, which is what a mode maximises."""
@@ -195,14 +201,20 @@ class Space:
     def origin(self) -> Floats:
         """Return a point to start from: the frame's origin, or the middle of the factor's mass."""
         start = [min(max(0.0, self.limits[j][0]), self.limits[j][1]) for j in self.order]
-        for j, (low, high) in enumerate(self.family.declaration.parameters[n] for n in self.family.names):
+        for j, (low, high) in enumerate(
+            self.family.declaration.parameters[n] for n in self.family.names
+        ):
             if low < 0 < high and not self.family.domains[j].is_line:
-                start[self.order.index(j)] = float(self.family.domains[j].coordinate(0.05 * min(high, 1)))
+                start[self.order.index(j)] = float(
+                    self.family.domains[j].coordinate(0.05 * min(high, 1))
+                )
         candidates = [start]
         if marks := self.prior.factor.landmarks:
             candidates.append(start.copy())
             for name, values in marks.items():
                 j = self.family.names.index(name)
                 candidates[1][self.order.index(j)] = self.axis_values(j, np.median(values))
-            return np.array(candidates[np.fmax(self.log_density(np.transpose(candidates)), -inf).argmax()])
+            return np.array(
+                candidates[np.fmax(self.log_density(np.transpose(candidates)), -inf).argmax()]
+            )
         return np.array(start)

@@ -169,7 +169,9 @@ def _cut(is_infinite: Callable[[Any], Any], infinite: Any, domain: Domain) -> Ra
 def _named(family: Family, statistic: Any) -> str:
     if statistic.kind == "distance":
         return "|X|"
-    expression = sp.exp(statistic.expression) if statistic.kind == "log_sum" else statistic.expression
+    expression = (
+        sp.exp(statistic.expression) if statistic.kind == "log_sum" else statistic.expression
+    )
     stated = {
         u: symbol if domain.is_line else sp.log(symbol)
         for u, symbol, domain in zip(family.u, family.symbols, family.domains, strict=True)
@@ -179,6 +181,8 @@ def _named(family: Family, statistic: Any) -> str:
 
 def _end(tail: Tail) -> str:
     first, _, last = tail.points
-    return f"{last:.3g}" if 1e-6 < abs(last) < 1e3 * abs(first) + 1 else (
-        "0" if abs(last) < abs(first) else "infinity" if last > 0 else "minus infinity"
+    return (
+        f"{last:.3g}"
+        if 1e-6 < abs(last) < 1e3 * abs(first) + 1
+        else ("0" if abs(last) < abs(first) else "infinity" if last > 0 else "minus infinity")
     )

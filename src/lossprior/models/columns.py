@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import InputError, unknown
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, Mask
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 _LARGEST_EXACT_INTEGER = 2**53
@@ -87,6 +87,14 @@ def as_numbers(values: Any, role: str) -> Floats:
                 "Convert the column, or correct that value."
             ) from None
     return numbers
+
+
+def as_labels(values: Any, role: str) -> tuple[np.ndarray[Any, Any], Mask]:
+    """Return a column of numbers or text as it is, and which of its cells are missing."""
+    array = _as_array(values, role)
+    if array.dtype.kind != "O":
+        return array, array != array
+    return array, np.array([_is_missing(cell) or cell != cell for cell in array], dtype=bool)
 
 
 def as_flags(values: Any, role: str, advice: str = "Recode the column.") -> Floats:

@@ -15,8 +15,7 @@ from lossprior.numerics.support import Support
 from lossprior.numerics.thinning import thin
 from lossprior.symbolic.domains import Coordinates, Domain
 
-_WORTH_THINNING = 40
-_THINNING_TOLERANCE = 3e-8
+_WORTH_THINNING = 20
 
 
 class Frame(NamedTuple):
@@ -110,13 +109,15 @@ class Loss:
             total, magnitude = total + sign * value, magnitude + size
         return total, magnitude * 2e-16
 
-    def thinned(self, probes: Coordinates) -> "Loss":
-        """Return the loss on fewer rows, as good as this one around `probes`, in the frame."""
+    def thinned(self, probes: Coordinates, tolerances: Floats) -> "Loss":
+        """Return the loss on fewer rows, within a tolerance at each probe in the frame."""
         thinner = copy(self)
-        thinner.terms = [(sign, self._thinned(term, probes)) for sign, term in self.terms]
+        thinner.terms = [
+            (sign, self._thinned(term, probes, tolerances)) for sign, term in self.terms
+        ]
         return thinner
 
-    def _thinned(self, term: RowSum, probes: Coordinates) -> RowSum:
+    def _thinned(self, term: RowSum, probes: Coordinates, tolerances: Floats) -> RowSum:
         family = self.family
         if not term.is_entangled or len(term.rows) > 1 or len(term.weights) < _WORTH_THINNING:
             return term
@@ -132,7 +133,7 @@ class Loss:
         def sums(y: Floats, weights: Floats) -> Floats:
             return row_sum(family, term.kind, [domain.value(y)], weights)(probes)
 
-        y, weights = thin(domain.coordinate(x), weights, sums, _THINNING_TOLERANCE)
+        y, weights = thin(domain.coordinate(x), weights, sums, tolerances)
         return row_sum(family, term.kind, [domain.value(y)], weights)
 
 

@@ -37,7 +37,9 @@ def over_rows(
         values = term(*rows, *[each[..., None] for each in u])
         if in_logs:
             return log_sum_exp(values + weights)
-        return values @ weights if np.shape(values)[-1:] == weights.shape else values * weights.sum()
+        return (
+            values @ weights if np.shape(values)[-1:] == weights.shape else values * weights.sum()
+        )
 
     u = [np.asarray(each) for each in u]
     shape = u[0].shape if len(u) == 1 else np.broadcast_shapes(*(each.shape for each in u))
@@ -114,7 +116,9 @@ class _Separated(RowSum):
         self._sums: list[tuple[Any, tuple[int, ...]]] = []
         for statistic, function in zip(parts.statistics, parts.functions, strict=True):
             if statistic.kind == "distance":
-                summed: Callable[[Coordinates], Any] = _Distances(function, *self.rows, self.weights)
+                summed: Callable[[Coordinates], Any] = _Distances(
+                    function, *self.rows, self.weights
+                )
             else:
                 in_logs = statistic.kind == "log_sum"
                 weights = np.log(self.weights) if in_logs else self.weights

@@ -19,6 +19,14 @@ _TO_DENSITY = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER - 1)).T / _WEIGHT
 _TO_INTEGRAL = chebyshev.chebint(_TO_DENSITY, lbnd=-1, axis=1)
 _TO_RUNNING = _TO_INTEGRAL @ chebyshev.chebvander(_NODES, ORDER).T
 
+_FEW = 8
+_FEW_NODES = chebyshev.chebpts1(_FEW)
+_TO_FEW_NODES = np.linalg.pinv(np.vander(_NODES, 2)).T @ np.vander(_FEW_NODES, 2).T
+_FEW_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_FEW_NODES, _FEW - 1))
+_HIGHEST_OF_FEW = _FEW_COEFFICIENTS[-1]
+_FROM_FEW_NODES = _FEW_COEFFICIENTS.T @ chebyshev.chebvander(_NODES, _FEW - 1).T
+_INTERPOLATED = 3e-6  # The highest term that is kept; the first one left out is much smaller.
+
 _LINEAR_REACH = 4.0  # Beyond so many standard deviations, nodes spread out exponentially.
 _STRONG_CORRELATION = 0.72
 
@@ -43,13 +51,15 @@ class Warp:
     """The map from grid coordinates t to the density's own, v.
 
     Axis j is centre[j] + scales[j] stretch(t[j]), plus `shears[j]`, a slope on each earlier axis
-    that it follows closely. It follows an axis marked `heavy` on a log scale only.
+    that it follows closely. It follows an axis marked `heavy` on a log scale only. With a
+    `funnel`, the last axis widens exponentially along one earlier axis, at the given rate.
     """
 
     centre: tuple[float, ...]
     scales: tuple[float, ...]
     shears: tuple[tuple[float, ...], ...]
     heavy: tuple[bool, ...]
+    funnel: tuple[int, float] | None = None
 
     @classmethod
     def fitted(cls, peak: Peak, upright: Sequence[bool], heavy: Sequence[bool]) -> "Warp":
@@ -70,8 +80,21 @@ class Warp:
         for j, (centre, scale) in enumerate(zip(self.centre, self.scales, strict=True)):
             for k, slope in enumerate(self.shears[j]):
                 centre = centre + slope * (t[k] if self.heavy[k] else z[k])
+            if self.funnel and j == len(t) - 1:
+                scale = scale * np.exp(self.log_widening(points))
             points.append(centre + scale * z[j])
         return points
+
+    def log_widening(self, points: Sequence[Any]) -> Any:
+        """Return the log of the funnel's width at some points, relative to its width at the peak."""
+        if self.funnel is None:
+            return 0.0
+        axis, rate = self.funnel
+        return (np.logaddexp(0, 2 * rate * (points[axis] - self.centre[axis])) - np.log(2)) / 2
+
+    def is_upright(self, axis: int) -> bool:
+        """Whether an axis depends on its own grid coordinate alone."""
+        return not self.shears[axis] and not (self.funnel and axis == len(self.centre) - 1)
 
     def grid_coordinate(self, axis: int, v: Any) -> Any:
         """Return t for a value on an axis, as it is through the peak."""
@@ -99,18 +122,60 @@ def crossed(arrays: Sequence[Floats]) -> list[Floats]:
 
 
 class Grid:
-    """The log-density, `values`, at the nodes of a product of axes."""
+    """The log-density at the nodes of a product of axes; `values` includes the funnel's width."""
 
     def __init__(
-        self, log_density: LogDensity, warp: Warp, axes: Sequence[Axis], values: Floats | None = None
+        self,
+        log_density: LogDensity,
+        warp: Warp,
+        axes: Sequence[Axis],
+        values: Floats | None = None,
     ) -> None:
         self.log_density, self.warp, self.axes = log_density, warp, tuple(axes)
         self.points = warp(crossed([axis.nodes for axis in axes]))
-        self.values = self._known(log_density(self.points)) if values is None else values
+        self.values = self._tabulate([axis.nodes for axis in axes]) if values is None else values
 
-    @staticmethod
-    def _known(values: Floats) -> Floats:
+    def evaluate(self, points: Sequence[Any]) -> Floats:
+        """Return `values` at any points."""
+        values = self.log_density(points)
+        if self.warp.funnel:
+            values = values + self.warp.log_widening(points)
         return np.where(values < np.inf, values, -np.inf)
+
+    def _tabulate(self, nodes: Sequence[Floats], top: float = -np.inf) -> Floats:
+        """Return `values` on whole panels' nodes; `top` is the highest value elsewhere.
+
+        The log-density is far smoother than the density. So in three dimensions it is interpolated
+        from fewer nodes, in each block of panels where that is accurate or there is no mass.
+        """
+        if len(nodes) < 3:
+            return self.evaluate(self.warp(crossed(nodes)))
+        panels = [each.reshape(-1, ORDER) for each in nodes]
+        few = [(each @ _TO_FEW_NODES).ravel() for each in panels]
+        coarse = self.evaluate(self.warp(crossed(few)))
+        blocks = coarse.reshape([n for each in panels for n in (len(each), _FEW)])
+        blocks = blocks.transpose(0, 2, 4, 1, 3, 5)
+        heights = blocks.max((3, 4, 5))
+        depths = np.maximum(top, heights.max()) - heights
+        # Values far below a block's highest need only stay far below it.
+        blocks = np.maximum(blocks, heights[..., None, None, None] - 1e4)
+        errors, fine = np.zeros(heights.shape), blocks
+        for axis in (5, 4, 3):
+            weights = np.exp(blocks.max(axis) - heights[..., None, None])
+            highest = np.abs(np.moveaxis(blocks, axis, -1) @ _HIGHEST_OF_FEW)
+            errors += (highest * weights).max((3, 4))
+            fine = np.moveaxis(fine @ _FROM_FEW_NODES, -1, 3)
+        trusted = errors < np.minimum(_INTERPOLATED * np.exp(depths / 2), 0.1)
+        trusted |= depths > 80
+        trusted &= fine.max((3, 4, 5)) < heights + 3
+        fine[heights == -np.inf] = -np.inf
+        redone = np.nonzero(~trusted & (heights > -np.inf))
+        for start in range(0, len(redone[0]), 64):
+            chosen = tuple(index[start : start + 64] for index in redone)
+            first, second, third = (each[index] for each, index in zip(panels, chosen, strict=True))
+            t = first[:, :, None, None], second[:, None, :, None], third[:, None, None, :]
+            fine[chosen] = self.evaluate(self.warp(t))
+        return fine.transpose(0, 3, 1, 4, 2, 5).reshape([len(each) for each in nodes])
 
     @cached_property
     def _normalised(self) -> tuple[Floats, Floats, float]:
@@ -146,9 +211,7 @@ class Grid:
         fresh = np.repeat(~kept, ORDER)
         values = self.values.take((source[:, None] * ORDER + np.arange(ORDER)).ravel(), axis=index)
         nodes = [axis.nodes[fresh] if j == index else a.nodes for j, a in enumerate(self.axes)]
-        values[(slice(None),) * index + (fresh,)] = self._known(
-            self.log_density(self.warp(crossed(nodes)))
-        )
+        values[(slice(None),) * index + (fresh,)] = self._tabulate(nodes, self.values.max())
         axes = [axis if j == index else each for j, each in enumerate(self.axes)]
         return Grid(self.log_density, self.warp, axes, values)
 

@@ -61,7 +61,9 @@ class AxisLevels(Levels):
         lower = below <= above
         target = np.log(below / above)
         up_to, past = self.profile.running()
-        logits = np.fmax.accumulate(np.log(np.maximum(up_to[0], 1e-300) / np.maximum(past[0], 1e-300)))
+        logits = np.fmax.accumulate(
+            np.log(np.maximum(up_to[0], 1e-300) / np.maximum(past[0], 1e-300))
+        )
         t = np.interp(target, logits, self.axis.nodes)
         for _ in range(30):
             up_to, past, density = self.profile.at(0, t)
@@ -82,7 +84,10 @@ class CrossingLevels(Levels):
     def __init__(self, quadrature: Quadrature, grid: Grid, variable: Variable) -> None:
         self.quadrature, self.grid, self.variable = quadrature, grid, variable
         self.table = np.broadcast_to(variable(grid.points), grid.values.shape)
-        self.axis = max(range(self.table.ndim), key=self._change_along)
+        changes = [self._change_along(axis) for axis in range(self.table.ndim)]
+        # Where a level set touches a line, the cuts stop moving smoothly, so avoid such lines.
+        self.axis = int(np.argmax([size * (0.1 if turns else 1) for size, turns in changes]))
+        self.tolerance = _ROUGH / (50 if changes[self.axis][1] else 1)
         axis = grid.axes[self.axis]
         masses = np.moveaxis(grid.masses, self.axis, -1)
         self.across = masses.shape[:-1]
@@ -92,18 +97,20 @@ class CrossingLevels(Levels):
         self.profiles = Profiles(axis, masses[self.lines])
         self.middle = (masses[self.lines] / axis.weights).argmax(-1)
 
-    def _change_along(self, axis: int) -> float:
-        if self.table.ndim == 1:
-            return 0.0
+    def _change_along(self, axis: int) -> tuple[float, bool]:
+        """Return how fast the variable changes along an axis, and whether it ever turns back."""
         table, masses = (np.moveaxis(each, axis, -1) for each in (self.table, self.grid.masses))
-        change = np.abs(table[..., 1:] - table[..., :-1]) / np.diff(self.grid.axes[axis].nodes)
-        return float(np.vdot(np.fmin(np.fmax(change, 0), 10), masses[..., 1:]))
+        slopes = (table[..., 1:] - table[..., :-1]) / np.diff(self.grid.axes[axis].nodes)
+        turns = masses[..., 1:-1][slopes[..., 1:] * slopes[..., :-1] < 0].sum() > 1e-9
+        return float(np.vdot(np.fmin(np.fmax(np.abs(slopes), 0), 10), masses[..., 1:])), turns
 
     def _along(self, lines: Any) -> Callable[[Floats], Floats]:
         others = [axis for j, axis in enumerate(self.grid.axes) if j != self.axis]
         indices = np.unravel_index(self.lines[lines], self.across) if others else ()
         fixed = [axis.nodes[index] for axis, index in zip(others, indices, strict=True)]
-        return lambda t: self.variable(self.grid.warp([*fixed[: self.axis], t, *fixed[self.axis :]]))
+        return lambda t: self.variable(
+            self.grid.warp([*fixed[: self.axis], t, *fixed[self.axis :]])
+        )
 
     def _by_line(self, values: Floats, with_density: bool = False) -> Shares:
         """Return each line's part of the shares, a row for each value."""
@@ -116,7 +123,9 @@ class CrossingLevels(Levels):
         if len(level):
             along, wanted, nodes = self._along(line), values[level], self.profiles.axis.nodes
             gaps = self.values[line, node] - wanted, self.values[line, node + 1] - wanted
-            t = root_between(lambda t: along(t) - wanted, (nodes[node], nodes[node + 1]), gaps, 1e-8)
+            t = root_between(
+                lambda t: along(t) - wanted, (nodes[node], nodes[node + 1]), gaps, 1e-8
+            )
             up_to, past, height = self.profiles.at(line, t)
             tail = np.where(node < self.middle[line], up_to, -past)
             cell = level * len(self.lines) + line
@@ -140,12 +149,12 @@ class CrossingLevels(Levels):
         for k, j in enumerate(j for j in range(len(grid.axes)) if j != self.axis):
             rough = roughness(spread.reshape(-1, *self.across), k + 1) / np.sqrt(len(spread))
             error += rough.sum()
-            if (rough > _ROUGH).any() and grid.values.size < MAX_NODES / 6:
-                edges = self.quadrature.split(grid, j, rough > _ROUGH)
+            if (rough > self.tolerance).any() and grid.values.size < MAX_NODES / 6:
+                edges = self.quadrature.split(grid, j, rough > self.tolerance)
                 grid = grid.with_edges(j, edges) if len(edges) > len(rough) + 1 else grid
         if grid is not self.grid:
             return CrossingLevels(self.quadrature, grid, self.variable)
-        if error > 100 * _ROUGH:
+        if error > 30 * _ROUGH:
             raise ConvergenceError(
                 "This quantity changes too abruptly with the parameters for its distribution to "
                 "be computed. Work from draws, with sample."

@@ -33,7 +33,7 @@ def log_sum_exp(values: Floats, axis: int = -1) -> Floats:
 
 
 def _known(values: Floats) -> Floats:
-    return np.fmax(values, -np.inf)  # NaN, where a formula broke down, counts as no mass.
+    return np.where(values < np.inf, values, -np.inf)  # Where a formula broke down, no mass.
 
 
 def _pick(values: Floats, index: Floats) -> Floats:

@@ -47,7 +47,9 @@ def _sweep(log_density: LogDensity, point: Floats) -> Floats:
     """Move each coordinate in turn to its own best value, however far off that is."""
     point = point.copy()
     for j in range(len(point)):
-        peak = locate(lambda t, j=j: log_density([*point[:j], point[j] + t, *point[j + 1 :]]), 30, 1)  # type: ignore[misc]
+        peak = locate(
+            lambda t, j=j: log_density([*point[:j], point[j] + t, *point[j + 1 :]]), 30, 1
+        )  # type: ignore[misc]
         point[j] += peak.centre if np.isfinite(peak.height) else 0.0
     return point
 
@@ -82,9 +84,10 @@ def maximise(log_density: LogDensity, start: Floats, width: float, tolerance: fl
         if length < tolerance and settled:
             return Peak(point + move, basis, values[0] + length**2 / 2, True)
         if length > 1 or not settled:
+            move = move * min(1, (10 + np.abs(point).max()) / (np.abs(move).max() + 1e-300) / 4)
             heights = np.fmax(log_density(point[:, None] + move[:, None] * _STRIDES), -np.inf)
-            best = heights.argmax()
-            if heights[best] <= values[0] and settled:
+            best = np.where(heights < np.inf, heights, -np.inf).argmax()
+            if not heights[best] > values[0] and settled:
                 return Peak(point, basis, values[0], True)
             move = move * _STRIDES[best] if heights[best] > values[0] else 0 * move
         point = point + move

@@ -1,7 +1,7 @@
 """Adaptive quadrature of a density on the whole of R^d, for d up to three."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, prod
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import ORDER, Axis, Grid, Warp, crossed, log_stretch_slope, roughness
+from lossprior.numerics.lines import locate
 from lossprior.numerics.peak import LogDensity, Peak, maximise
 
 LogFactors = Callable[[Sequence[Any]], Sequence[Any]]
@@ -18,10 +19,10 @@ LogFactors = Callable[[Sequence[Any]], Sequence[Any]]
 
 MAX_NODES = 12_000_000
 LOOSEST = 1e-5  # A larger estimated error is a failure.
-_FIRST_AXIS = Axis(np.array([-5.8, -2.3, 0.0, 2.3, 5.8]))
-_ROUGH = 2e-6  # Of a panel's own mass, or of `_FLOOR` where it has less.
+_FIRST_AXIS = Axis(np.array([-5.2, -2.5, 0.0, 2.5, 5.2]))
+_ROUGH = 8e-6  # Of a panel's own mass, or of `_FLOOR` where it has less.
 _FLOOR = 0.05
-_BEYOND = 2e-7  # Of the floor: the mass that may be left beyond each end.
+_BEYOND = 5e-8  # Of the floor: the mass that may be left beyond each end.
 _MAX_ROUNDS = 80
 _FARTHEST = 2500.0
 
@@ -50,6 +51,8 @@ class Quadrature:
         Which axes may have tails that fall only as a power.
     noise
         The rounding error of the log-density, which no refinement can beat.
+    is_wide
+        Whether there is so much mass far from the peak that the grid should follow a funnel.
     """
 
     log_density: LogDensity
@@ -59,6 +62,7 @@ class Quadrature:
     landmarks: Sequence[Floats] = ()
     heavy: Sequence[bool] = ()
     noise: float = 0.0
+    is_wide: bool = False
 
     @cached_property
     @np.errstate(all="ignore")
@@ -70,6 +74,8 @@ class Quadrature:
             raise ConvergenceError("The density has no peak that floating point can represent.")
         upright = [len(each) > 0 for each in self.corners] or [False] * size
         warp = Warp.fitted(peak, upright, self.heavy or [False] * size)
+        if self.is_wide and size > 1 and not upright[-1] and not len(self.landmarks):
+            warp = replace(warp, funnel=self._funnel(peak))
         axes = [_FIRST_AXIS] * size
         for j, values in enumerate(self.landmarks):
             if len(values):
@@ -77,6 +83,19 @@ class Quadrature:
                 edges = np.union1d(_FIRST_AXIS.edges, warp.grid_coordinate(j, around))
                 axes[j] = Axis(edges)
         return Grid(self.log_density, warp, axes)
+
+    def _funnel(self, peak: Peak) -> tuple[int, float] | None:
+        """Return the axis along which the last one widens exponentially, and at what rate."""
+        rates = {}
+        for axis in range(self.dimension - 1):
+            if not (self.heavy and self.heavy[axis]):
+                outer = list(peak.point[:-1])
+                outer[axis] = outer[axis] + np.array([[-5.0], [-17.0], [5.0], [17.0]])
+                found = locate(lambda v, outer=outer: self.log_density([*outer, v]), 24)  # type: ignore[misc]
+                down, up = np.diff(np.log(found.left + found.right).reshape(2, 2)).ravel() / 12
+                rates[axis] = round(2 * max(up, down, 0)) / (2 if up > down else -2)
+        axis = max(rates, key=lambda each: abs(rates[each]), default=0)
+        return (axis, rates[axis]) if rates.get(axis) else None
 
     @np.errstate(all="ignore")
     def tabulate(
@@ -106,7 +125,7 @@ class Quadrature:
                 break
             for j, (edges, _) in enumerate(reviews):
                 grid = grid if sizes[j] == masses.shape[j] else grid.with_edges(j, edges)
-        if not error <= LOOSEST * slack:
+        if not error <= LOOSEST:
             raise ConvergenceError(
                 f"The integral's estimated error is still {error:.1g} on {grid.values.size:,} "
                 "nodes: the distribution is too spread out or too rough to compute. More data or "
@@ -121,10 +140,10 @@ class Quadrature:
         axis = grid.axes[j]
         line = masses.sum(tuple(k for k in range(self.dimension) if k != j))
         rough = roughness(masses, j)
-        allowed = max(_ROUGH * slack, 3 * self.noise)
+        allowed = max(_ROUGH * slack * (4 if self.dimension > 2 else 1), 3 * self.noise)
         flagged = rough > allowed * np.maximum(line.reshape(-1, ORDER).sum(-1), floor)
         edges = self.split(grid, j, flagged) if flagged.any() else axis.edges
-        error = float(rough.sum()) / 10
+        error = float(rough.sum()) / 30
 
         for outer, inner, sign in ((0, 2, -1), (-1, -3, 1)):
             height, neighbour = (float(line[i] / axis.weights[i]) for i in (outer, inner))
@@ -148,7 +167,9 @@ class Quadrature:
         if self.corners and len(self.corners[j]):
             t = grid.warp.grid_coordinate(j, self.corners[j])
             panel = axis.edges[1:-1].searchsorted(t)
-            inside = flagged[panel] & (np.abs(t - axis.middle[panel]) < axis.half[panel] * (1 - 1e-9))
+            inside = flagged[panel] & (
+                np.abs(t - axis.middle[panel]) < axis.half[panel] * (1 - 1e-9)
+            )
             cuts = t[inside]
             flagged[panel[inside]] = False
         return np.unique(np.concatenate([axis.edges, axis.middle[flagged], cuts]))
@@ -175,7 +196,7 @@ def draw(grid: Grid, n: int, rng: np.random.Generator) -> list[Floats]:
             for axis, gap, index in zip(grid.axes, gaps, cell, strict=True)
         ]
         points = grid.warp(t)
-        heights = grid.log_density(points) + sum(map(log_stretch_slope, t))
+        heights = grid.evaluate(points) + sum(map(log_stretch_slope, t))
         kept = np.log(rng.random(size)) < heights - ceilings[cell]
         parts.append(np.array(points)[:, kept][:, :wanted])
         wanted -= parts[-1].shape[1]

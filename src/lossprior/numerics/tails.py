@@ -53,7 +53,9 @@ class Way(NamedTuple):
     @classmethod
     def past(cls, limit: float, sign: int, width: float) -> "Way":
         """Return the way past a soft limit, where each `width` is a factor e closer to it."""
-        return cls(limit + sign * width * _LIMIT_RUNGS, _LIMIT_RUNGS, 0 * _LIMIT_RUNGS, len(_LIMIT_RUNGS))
+        return cls(
+            limit + sign * width * _LIMIT_RUNGS, _LIMIT_RUNGS, 0 * _LIMIT_RUNGS, len(_LIMIT_RUNGS)
+        )
 
 
 class Escape(NamedTuple):
@@ -82,10 +84,11 @@ def _is_steep(values: Floats, reach: Floats) -> Mask:
 def _verdict(values: Floats, reach: Floats) -> bool | None:
     """Say whether every row falls off, or None if one of them cannot be read."""
     near, far = _last_slopes(values, reach)
-    if (far > -_FLAT).any() or (values == np.inf).any():
+    # A gentle slope is believed only if it is steady: otherwise it is noise, or is fading out.
+    unsteady = (far > -0.2) & ~(np.abs(near - far) < 0.15 * np.abs(far))
+    if (far > np.where(unsteady, -0.01, -_FLAT)).any() or (values == np.inf).any():
         return False
-    fading = (far > -0.2) & (far > 0.85 * near)
-    return None if fading.any() else True
+    return None if unsteady.any() else True
 
 
 class Tails:
@@ -134,26 +137,29 @@ class Tails:
             return log_density(self._points(origin[inner] + t))
 
         peaks = locate(along, reach)
-        nodes, log_weights = around(peaks, 0.4)
+        nodes, log_weights = around(peaks, 0.3)
         self.nodes = origin[inner] + nodes
-        terms = along(nodes) + log_weights + np.asarray(sum(crossed(volumes)))[..., None]
+        heights = along(nodes)
+        terms = heights + log_weights + np.asarray(sum(crossed(volumes)))[..., None]
         self._terms = np.fmax(terms, -np.inf)
         self._bulk = self._terms > self._terms.max(-1, keepdims=True) - 12
-        broken = np.isnan(terms)
-        next_to_mass = broken[..., 1:] & self._bulk[..., :-1] | broken[..., :-1] & self._bulk[..., 1:]
+        broken, high = np.isnan(terms), self._bulk | (heights > peaks.height[..., None] - 1)
+        next_to_mass = broken[..., 1:] & high[..., :-1] | broken[..., :-1] & high[..., 1:]
         self._unread = next_to_mass.any(-1) | (broken.any(-1) & ~self._bulk.any(-1))
 
         widths = np.maximum(np.stack([peaks.left, peaks.right], axis=-1), 1.0)
         self._distances = widths[..., None] * _INNER_RUNGS
+        self._legible = peaks.height > -_LOST
+        self._followed = self._legible & ~self._unread
         if inner_is_log:  # An extreme value of another axis can put off the fall by as much.
             extremes = [np.concatenate([d.reach[::-1], [0.0], u.reach]) for d, u in ways.values()]
             delay = np.exp(np.asarray(sum(crossed(extremes))))[..., None]
             self._distances[..., -3:] = np.maximum(widths, delay)[..., None] * _INNER_RUNGS[-3:]
+            self._followed &= delay[..., 0] < 1e9
         far = peaks.centre[..., None, None] + self._distances * np.array([[-1.0], [1.0]])
         far = far.reshape(*peaks.centre.shape, -1)
         self.far = origin[inner] + far
         self._far_terms = along(far).reshape(self._distances.shape) + np.log(self._distances)
-        self._legible = peaks.height > -_LOST
 
         # A line may run into overflow before it falls. Among ordinary values of the other axes
         # that does not happen to a line that ends, so its last readable slope decides.
@@ -172,7 +178,9 @@ class Tails:
         if self._doubt is None and self._unread[self._centre]:
             self._doubt = Escape(inner, 1, False)
         if (peaks.height > 10 * _LOST).any():
-            self._doubt = Escape(inner, int(np.sign(peaks.centre.flat[peaks.height.argmax()])), True)
+            self._doubt = Escape(
+                inner, int(np.sign(peaks.centre.flat[peaks.height.argmax()])), True
+            )
 
     def _points(self, inner: Any) -> list[Any]:
         return [*self._outer[: self.inner], inner, *self._outer[self.inner :]]
@@ -205,9 +213,9 @@ class Tails:
             ends = _verdict(rows[legible], reach)
             unread = np.isnan(rows[-1]).any() and np.isnan(_last_slopes(rows[-1], reach)[1])
             verdicts.append((j, sign, None if unread and ends else ends))
-        far, readable = self._far_terms + at_far, self._legible & ~self._unread
+        far = self._far_terms + at_far
         for side, sign in enumerate((-1, 1)):
-            rows, reach = (each[..., side, :][readable] for each in (far, self._distances))
+            rows, reach = (each[..., side, :][self._followed] for each in (far, self._distances))
             verdicts.append((self.inner, sign, _verdict(rows, np.log(reach))))
         if not self._legible.any():
             verdicts.append((self.inner, 1, None))

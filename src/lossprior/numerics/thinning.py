@@ -26,7 +26,7 @@ def gauss_rule(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def thin(
-    points: Floats, weights: Floats, sums: Callable[[Floats, Floats], Floats], tolerance: float
+    points: Floats, weights: Floats, sums: Callable[[Floats, Floats], Floats], tolerance: Floats
 ) -> tuple[Floats, Floats]:
     """Return fewer points, for which each run's `sums` differ by less than `tolerance`.
 

@@ -22,13 +22,20 @@ def sample_formula(family: Family, factor: Factor, measure: Records, latex: bool
     else:
         plain = factor.expression.replace(trigamma_excess, trigamma_excess.definition)
         shape = sp.factor_terms(plain).as_independent(*family.symbols, as_Add=False)[1]
-        parts = [] if shape == 1 else [show(shape) if latex else str(shape).replace("polygamma(1, ", "trigamma(")]
+        parts = (
+            []
+            if shape == 1
+            else [show(shape) if latex else str(shape).replace("polygamma(1, ", "trigamma(")]
+        )
 
     exact = measure[measure.is_exact]
     if len(exact):
         exponent = show(_exponent(family, exact))
         parts.append(rf"\exp\left({exponent}\right)" if latex else f"exp({exponent})")
-    for label, present in (("censored", len(exact) < len(measure)), ("window", measure.window is not None)):
+    for label, present in (
+        ("censored", len(exact) < len(measure)),
+        ("window", measure.window is not None),
+    ):
         if present:
             text = "P(censored rows)" if label == "censored" else "1/P(truncation bounds)"
             parts.append(rf"\text{{{text}}}" if latex else text)

@@ -51,7 +51,9 @@ class InformationFactor(Factor):
     def describe(self) -> str:
         if self.is_flat:
             return "flat"
-        return f"{self.option} information" + (f", to the power {self.power:g}" * (self.power != 0.5))
+        return f"{self.option} information" + (
+            f", to the power {self.power:g}" * (self.power != 0.5)
+        )
 
     @property
     def expression(self) -> sp.Expr | None:
@@ -65,7 +67,9 @@ class InformationFactor(Factor):
     def log_density(self, u: Coordinates) -> Any:
         if self.is_flat:
             return 0.0
-        return self.power * (self._log_j(*u) - 2 * sum(map(Domain.log_slope, self.family.domains, u)))
+        return self.power * (
+            self._log_j(*u) - 2 * sum(map(Domain.log_slope, self.family.domains, u))
+        )
 
     def log_density_of_coordinates(self, u: Coordinates, domains: Sequence[Domain]) -> Any:
         if self.power == 0.5 and self.option:

@@ -102,7 +102,7 @@ class SamplePrior(Construction):
             records = Records.joined([self.stated_belief.atoms().scaled(self.c), records])
         return records if self.learning_rate == 1 else records.scaled(self.learning_rate)
 
-    def measure(self, probes: Coordinates | None = None) -> Records:
+    def measure(self, probes: Coordinates | None = None, tolerance: float = 1e-10) -> Records:
         """Return `atoms` and nodes for the rest of the belief, refined for the members `probes`."""
         if self.stated_belief is None:
             return self.atoms
@@ -113,7 +113,7 @@ class SamplePrior(Construction):
             x, weights = self.stated_belief.nodes()
         else:
             columns = [np.reshape(each, (-1, 1)) for each in probes]
-            x, weights = self.stated_belief.nodes(lambda x: density(x, columns), 1e-10)
+            x, weights = self.stated_belief.nodes(lambda x: density(x, columns), tolerance)
         if parts.is_entangled and all(each.kind != "log_sum" for each in parts.statistics):
             # Such a loss grows slowly, and its farthest nodes could only overflow.
             x, weights = x[weights > 1e-40], weights[weights > 1e-40]
@@ -167,7 +167,9 @@ class SamplePrior(Construction):
         if self.needs_probes and inside.any():
             chosen = np.flatnonzero(inside)
             chosen = chosen[:: len(chosen) // _MOST_PROBES + 1]
-            loss = Loss(family, self.measure([np.broadcast_to(e, inside.shape).flat[chosen] for e in u]))
+            loss = Loss(
+                family, self.measure([np.broadcast_to(e, inside.shape).flat[chosen] for e in u])
+            )
         total = np.where(inside, np.fmax(self.factor.log_density(u) + loss(u), -inf), -inf)
         return np.where(np.any(np.isnan(np.broadcast_arrays(*values)), axis=0), np.nan, total)
 
