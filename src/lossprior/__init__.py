@@ -3,17 +3,29 @@
 from lossprior.analysis.decisions import decide
 from lossprior.analysis.dirichlet import DirichletProcess
 from lossprior.api import scores
+from lossprior.api.coverage import coverage
+from lossprior.api.families import families, family
 from lossprior.api.loss_matching import jeffreys, loss_matching
+from lossprior.api.objective import (
+    hartigan,
+    kullback_risk,
+    maximum_entropy,
+    min_kl,
+    probability_matching,
+    reference,
+    uniform,
+)
 from lossprior.api.prior import Prior
 from lossprior.api.score_prior import score_prior
+from lossprior.api.stated_prior import prior
 from lossprior.beliefs.convert import pool
 from lossprior.beliefs.histogram import from_histogram
 from lossprior.beliefs.moments import from_moments
 from lossprior.beliefs.quantiles import from_quantiles
 from lossprior.catalogue.exponential import ExponentialFamily
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.lookup import families, family
 from lossprior.errors import ConvergenceError, ImproperError, InputError, LosspriorWarning
+from lossprior.models.regression.model import Regression
 
 __version__ = "0.1.0"
 
@@ -26,15 +38,25 @@ __all__ = [
     "InputError",
     "LosspriorWarning",
     "Prior",
+    "Regression",
+    "coverage",
     "decide",
     "families",
     "family",
     "from_histogram",
     "from_moments",
     "from_quantiles",
+    "hartigan",
     "jeffreys",
+    "kullback_risk",
     "loss_matching",
+    "maximum_entropy",
+    "min_kl",
     "pool",
+    "prior",
+    "probability_matching",
+    "reference",
     "score_prior",
     "scores",
+    "uniform",
 ]

@@ -3,9 +3,14 @@
 from typing import Any
 
 from lossprior.api.prior import Prior
+from lossprior.catalogue import lookup
 from lossprior.errors import InputError
+from lossprior.models.regression.model import Regression
 from lossprior.priors.one_sample import match_loss
+from lossprior.priors.regression.construction import read_belief, regression_prior
+from lossprior.priors.regression.factors import InformationRule
 from lossprior.priors.stated import information_option, positive_number, stated_worth
+from lossprior.priors.vector import match_vector
 
 
 def loss_matching(
@@ -52,8 +57,15 @@ def loss_matching(
     option = information_option(information)
     power = positive_number(gamma, "gamma", or_zero=True)
     worth = stated_worth(belief, c)
+    if isinstance(model, Regression):
+        if effects is not None:
+            raise InputError("effects is for a formula with groups, such as 'y ~ x + (1 | site)'.")
+        stated = read_belief(model, belief, worth, where)
+        return Prior(regression_prior(model, InformationRule(option, power), stated))
     if where is not None or effects is not None:
         raise InputError("where and effects are for a Regression, not for one sample.")
+    if vector := lookup.vector_family(model):
+        return Prior(match_vector(vector, belief, worth, option, power))
     return Prior(match_loss(model, belief, worth, option, power))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lossprior.errors import ImproperError, InputError, unknown
+from lossprior.inference.beyond_support import check_within_support
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
 from lossprior.models.observed import DataOptions
@@ -97,6 +98,13 @@ class Prior:
         """The method used, and its estimate of its own error."""
         return dict(self._solution.diagnostics)
 
+    @property
+    def weights(self) -> Floats:
+        """The probability of each candidate, for a prior on a finite set such as `min_kl`'s."""
+        if not hasattr(type(self._engine), "weights"):
+            raise AttributeError("Only a prior on a finite set, such as lp.min_kl's, has weights.")
+        return self._solution.weights  # type: ignore[attr-defined]
+
     def update(
         self,
         data: Any,
@@ -136,13 +144,15 @@ class Prior:
         options = DataOptions(column, censored, event, truncated, weights)
         chosen = {"method": method, "device": device}
         settings = replace(self._settings, **{k: v for k, v in chosen.items() if v is not None})
-        return Prior(self._construction.updated(data, options, rate), settings)
+        updated = self._construction.updated(data, options, rate)
+        check_within_support(updated)
+        return Prior(updated, settings)
 
     def log_kernel(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
         """Return the unnormalised log-density at parameter values, which may be arrays."""
         if values is not None and not hasattr(values, "keys"):
             raise InputError(f"Give the parameters by name, such as {self.names[0]}=1.")
-        given = {**({} if values is None else values), **named}
+        given = self._construction.entries({**({} if values is None else values), **named})
         return plain(self._construction.log_kernel(named_values(self.names, given)))
 
     def logpdf(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:

@@ -4,39 +4,39 @@ from typing import Any
 
 from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.family import Family, declared
+from lossprior.catalogue.vector import VECTOR_FAMILIES, VectorFamily
 from lossprior.errors import InputError, unknown
 
 
 def families() -> list[str]:
-    """Return the names of the built-in families.
-
-    Examples
-    --------
-    >>> "weibull" in families()
-    True
-    """
+    """Return the names of the built-in families of one number."""
     return list(BUILT_IN)
 
 
+def _key(name: str) -> str:
+    return name.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def vector_family(model: Any) -> VectorFamily | None:
+    """Return the vector family that the model is or names, if it is one."""
+    if isinstance(model, VectorFamily):
+        return model
+    return VECTOR_FAMILIES.get(_key(model)) if isinstance(model, str) else None
+
+
 def family(name: Any, /, **fixed: Any) -> Family:
-    """Return a family, with parameters fixed (a number) or held to a range (a pair).
-
-    `name` is a built-in family's, or a `Family` of your own.
-
-    Examples
-    --------
-    >>> family("normal", sd=2)
-    normal(mean, sd=2)
-    >>> family("gev", shape=(-0.3, 0.5))
-    gev(loc, scale, shape in (-0.3, 0.5))
-    """
+    """Return a family of one number, with parameters fixed (a number) or in a range (a pair)."""
     if isinstance(name, Family):
         return name.given(**fixed) if fixed else name
+    if vector := vector_family(name):
+        raise InputError(
+            f"This needs a family of one number. The {vector.name} family works with "
+            "lp.loss_matching, lp.jeffreys and lp.uniform."
+        )
     if not isinstance(name, str):
         raise InputError(
             f"A family is a name, such as 'weibull', or an lp.Family, but got {name!r:.80}."
         )
-    key = name.strip().lower().replace("-", "_").replace(" ", "_")
-    if key not in BUILT_IN:
-        raise unknown("family", name, families())
-    return family(declared(BUILT_IN[key], (), ()), **fixed)
+    if _key(name) not in BUILT_IN:
+        raise unknown("family", name, [*BUILT_IN, *VECTOR_FAMILIES])
+    return family(declared(BUILT_IN[_key(name)], (), ()), **fixed)

@@ -8,6 +8,10 @@ from lossprior.priors.construction import Construction, Settings
 # Engines are named, not imported, so that a fit loads only the libraries that it uses. Each module
 # has `solve(construction, settings)`, which refuses settings that it cannot honour.
 _ENGINES = {
+    "CategoricalPrior": "lossprior.inference.categorical",
+    "FinitePrior": "lossprior.inference.finite",
+    "NormalVectorPrior": "lossprior.inference.multivariate_normal",
+    "RegressionPrior": "lossprior.inference.regression.engine",
     "SamplePrior": "lossprior.inference.one_sample",
 }
 

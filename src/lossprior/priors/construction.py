@@ -1,7 +1,7 @@
 """What every kind of prior is, before anything is integrated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -55,6 +55,10 @@ class Construction(ABC):
     @abstractmethod
     def before_data(self) -> Self:
         """Return the prior that the rows so far have updated."""
+
+    def entries(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return a user's parameter values under `names`, with any whole vector split up."""
+        return values
 
     @abstractmethod
     def log_kernel(self, values: Sequence[Floats]) -> Floats:

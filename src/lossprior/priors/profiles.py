@@ -132,7 +132,7 @@ def exp_remainder(v: Floats) -> Floats:
     small, series = np.minimum(v, 0.05), 1.0
     for order in range(9, 2, -1):
         series = 1 + series * small / order
-    return np.where(v < 0.05, series * small * small / 2, np.expm1(v) - v)
+    return np.where(np.abs(v) < 0.05, series * small * small / 2, np.expm1(v) - v)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From the arguments of `score_prior` to a shape and its profile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, inf, log, log1p, sqrt
 from typing import Any
 
@@ -36,6 +36,9 @@ class Shape:
     reach: float = inf
 
 
+FLAT = Shape("flat", Flat(), 1.0, 0.0, 2.0)
+
+
 def resolve(stated: dict[str, Any], farthest: float, is_line: bool) -> Shape:
     """Return the shape for the stated arguments; `farthest` is from the centre to the far end."""
     given = {
@@ -57,7 +60,7 @@ def resolve(stated: dict[str, Any], farthest: float, is_line: bool) -> Shape:
     if name == "lomax":
         return Shape(name, Lomax(), given.get("scale", 1.0))
     if name == "flat":
-        return Shape(name, Flat(), 1.0, 0.0, 2 * w)
+        return replace(FLAT, c=2 * w)
     if name == "bowl":
         if farthest == inf:
             raise InputError(

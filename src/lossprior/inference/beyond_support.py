@@ -1,0 +1,106 @@
+"""Refuse data that lie beyond a score prior's support, which would give a confident wrong answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.errors import InputError, warn
+from lossprior.inference.solve import solve
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.peak import maximise
+from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.score import ScorePrior
+from lossprior.priors.score_shape import FLAT
+from lossprior.priors.stated_factor import StatedFactor
+from lossprior.symbolic.domains import Domain
+
+_CLOSE = 2.0  # In log-likelihood.
+_ADVICE = (
+    "Widen the prior with reach= or a larger domain, or use the Lomax shape, which is the "
+    "default on an unbounded domain and has no edge."
+)
+
+
+class _Edge(NamedTuple):
+    """A part of the support's boundary. `onto` moves values there, setting the one at `pinned`."""
+
+    positions: list[int]
+    support: str
+    is_passed: bool
+    onto: Callable[[list[Any]], list[Any]]
+    pinned: int
+
+
+def _pinned(j: int, end: float, values: list[Any]) -> list[Any]:
+    return [np.asarray(end) if i == j else each for i, each in enumerate(values)]
+
+
+def _edges(factor: StatedFactor, best: Floats) -> Iterator[_Edge]:
+    for j, side, end in factor.cut_edges:
+        support = str(Domain(*factor.limits[factor.names[j]]))
+        yield _Edge([j], support, side * (best[j] - end) > 0, partial(_pinned, j, end), j)
+    if factor.joint_reach is not None:
+        positions, joint = factor.joint_reach
+        offsets = best[positions] - joint.centre
+        k = int(np.abs(offsets).argmax())
+
+        def onto(values: list[Any]) -> list[Any]:
+            gaps = [abs(values[j] - c) for j, c in zip(positions, joint.centre, strict=True)]
+            room = joint.reach - sum(gaps[:k] + gaps[k + 1 :])
+            end = np.where(room >= 0, joint.centre[k] + np.sign(offsets[k]) * room, np.nan)
+            return _pinned(positions[k], end, values)
+
+        support = f"a summed distance of {joint.reach:g} from {joint.centre}"
+        yield _Edge(positions, support, np.abs(offsets).sum() > joint.reach, onto, positions[k])
+
+
+@np.errstate(all="ignore")
+def check_within_support(construction: Construction) -> None:
+    """Refuse if the likelihood peaks outside the support, and warn if it is high at an edge."""
+    factor = getattr(construction, "factor", None)
+    if not (isinstance(factor, StatedFactor) and factor.cut_edges and construction.n):
+        return
+    names, domains = factor.names, factor.domains
+    flats = {n: ScorePrior({"w": 1.0}, FLAT, (-inf, inf), 0.0) for n in names}
+    flat = replace(construction, factor=StatedFactor(names, domains, flats))  # type: ignore[type-var]
+
+    def climbed(start: Floats, free: list[int], onto: Callable[[Any], Any]) -> tuple[Floats, float]:
+        def values_at(v: Sequence[Any]) -> list[Any]:
+            u = dict(enumerate(start)) | dict(zip(free, v, strict=True))
+            return onto([np.asarray(domains[j].value(each)) for j, each in u.items()])
+
+        def log_likelihood(v: Sequence[Any]) -> Floats:
+            return np.fmax(flat.log_kernel(values_at(v)), -inf)
+
+        point = maximise(log_likelihood, start[free], 0.3, 0.02).point if free else start[free]
+        return np.array(values_at(list(point))), float(log_likelihood(list(point)))
+
+    def coordinates(values: Any) -> Floats:
+        return np.nan_to_num(
+            [d.coordinate(v) for d, v in zip(domains, values, strict=True)], posinf=30, neginf=-30
+        )
+
+    every = list(range(len(names)))
+    typical = coordinates([np.median(factor.landmarks.get(name, np.nan)) for name in names])
+    best = np.array(list(solve(flat, Settings()).mode().values()))
+    if np.isnan(best).any():
+        best = climbed(typical, every, list)[0]
+    top, near = float(flat.log_kernel(list(map(np.asarray, best)))), []
+    for edge in _edges(factor, best):
+        free = [j for j in every if j != edge.pinned]
+        fall = top - max(climbed(s, free, edge.onto)[1] for s in (coordinates(best), typical))
+        estimate = ", ".join(f"{names[j]} = {best[j]:.6g}" for j in edge.positions)
+        if edge.is_passed and fall > 1e-9:
+            raise InputError(
+                f"The data lie beyond the prior's support: the likelihood peaks at {estimate}, "
+                f"but the support is {edge.support}. The posterior would pile up at the edge. "
+                + _ADVICE
+            )
+        if fall < _CLOSE:
+            near.append(f"the likelihood peaks at {estimate}, and the support is {edge.support}")
+    if near:
+        warn(f"The answer depends on an edge of the prior's support: {near[0]}. {_ADVICE}")

@@ -1,0 +1,137 @@
+"""The normal-inverse-Wishart distribution of a multivariate normal's mean and covariance."""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import log, nan, pi, sqrt
+from typing import Any
+
+import numpy as np
+from scipy.special import multigammaln
+
+from lossprior.catalogue.vector import NormalMember
+from lossprior.inference.conjugate import DEPTHS, N_PROBES, Marginal, derived, draw_count
+from lossprior.inference.solution import ExactSolution, Propriety, refuse_rows
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Settings
+from lossprior.priors.multivariate_normal import UNKNOWN_DIMENSION, NormalVectorPrior
+
+
+class InverseWishartSolution(ExactSolution):
+    """cov is inverse-Wishart(`df`, `scatter`), and given that, mean is N(`centre`, cov / N)."""
+
+    def __init__(self, prior: NormalVectorPrior) -> None:
+        self.prior, self.size, self.total = prior, prior.model.dimension or 0, prior.total
+        self.df = self.total + 2 * prior.exponent - self.size - 2
+        self.t_df = self.df - self.size + 1
+        if prior.belief is not None:
+            self.centre, self.scatter = prior.belief.mean(), prior.belief.cov() * self.total
+
+    @cached_property
+    def _flatness(self) -> str:
+        """Why the belief and the data do not spread in every direction, if they do not."""
+        if self.prior.belief is None:
+            return "There is no belief and there are no data."
+        sd = np.sqrt(np.diag(self.scatter))
+        labels = np.array([f"column {each!r}" for each in self.prior.columns or range(self.size)])
+        if not sd.all():
+            return f"The data have no spread in {labels[sd.argmin()]}."
+        eigenvalues, axes = np.linalg.eigh(self.scatter / np.outer(sd, sd))
+        if eigenvalues[0] > 1e-13 * self.size:
+            return ""
+        involved = ", ".join(labels[np.abs(axes[:, 0]) > 1e-6])
+        return f"The rows are too few, or collinear: they have no spread across {involved}."
+
+    @property
+    def propriety(self) -> Propriety:
+        if not self.size:
+            return Propriety(False, UNKNOWN_DIMENSION)
+        if self._flatness:
+            return Propriety(False, f"{self._flatness} Add rows, or a belief with spread.")
+        if self.t_df > 0:
+            return Propriety(True)
+        return Propriety(
+            False,
+            f"The belief and the data have a total weight of {self.total:g}, and in {self.size} "
+            f"dimensions more than {self.total - self.t_df:g} is needed. Add rows, or raise c.",
+        )
+
+    @property
+    def log_normaliser(self) -> float:
+        size, df = self.size, self.df
+        normal = size * (log(2 * pi / self.total) - self.total * log(2 * pi)) / 2
+        wishart = df * (size * log(2) - np.linalg.slogdet(self.scatter)[1]) / 2
+        return float(normal + wishart + multigammaln(df / 2, size))
+
+    def _named(self, mean: Floats, cov: Floats) -> dict[str, Any]:
+        parameters = NormalMember(self.prior.model, mean, cov).parameters
+        return {name: parameters[name] for name in self.prior.names}
+
+    def mode(self) -> dict[str, float]:
+        if self._flatness:
+            return dict.fromkeys(self.prior.names, nan)
+        found = self._named(self.centre, self.scatter / (self.df + self.size + 2))
+        return {name: float(value) for name, value in found.items()}
+
+    def marginal(self, name: str) -> Univariate:
+        position, scatter = self.prior.names.index(name), self.scatter
+        if position < self.size:
+            scale = sqrt(scatter[position, position] / (self.total * self.t_df))
+            return (
+                Marginal("student_t", df=self.t_df, loc=0, scale=1) * scale + self.centre[position]
+            )
+        i, j = self.prior.model.pairs[position - self.size]
+        variance = Marginal("inverse_gamma", shape=self.t_df / 2, scale=scatter[i, i] / 2)
+        if i == j:
+            return variance
+        # The slope of j on i has a t distribution, and is independent of the variance of i.
+        slope = scatter[i, j] / scatter[i, i]
+        scale = sqrt((scatter[j, j] / scatter[i, i] - slope**2) / (self.t_df + 1))
+        return variance * (Marginal("student_t", df=self.t_df + 1, loc=0, scale=1) * scale + slope)
+
+    @np.errstate(all="ignore")
+    def _draw(self, n: int, rng: np.random.Generator, last: float | None = None) -> NormalMember:
+        """Draw by Bartlett's decomposition; `last` sets the chi-square that governs the tails."""
+        size, diagonal = self.size, np.arange(self.size)
+        triangle = np.tril(rng.standard_normal((n, size, size)))
+        normals = rng.standard_normal((n, size, 1))
+        squares = np.maximum(rng.chisquare(self.df - diagonal, (n, size)), 1e-300)
+        squares[:, -1] = last or squares[:, -1]
+        triangle[:, diagonal, diagonal] = np.sqrt(squares)
+        root = np.linalg.cholesky(self.scatter) @ np.linalg.inv(triangle.swapaxes(1, 2))
+        mean = self.centre + (root @ normals)[..., 0] / sqrt(self.total)
+        return NormalMember(self.prior.model, mean, root @ root.swapaxes(1, 2))
+
+    def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
+        member = self._draw(n, rng)
+        return self._named(member.mean(), member.cov())
+
+    def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
+        refuse_rows(new)
+        n = draw_count(4 * self.size**2)
+        near, far = (self._draw(N_PROBES, np.random.default_rng(1), depth) for depth in DEPTHS)
+        return derived(fn, self._draw(n, np.random.default_rng(0)), n, [(self.t_df / 2, near, far)])
+
+    def predictive(self, new: Any = None) -> Any:
+        from scipy.stats import multivariate_t
+
+        refuse_rows(new)
+        shape = self.scatter * (self.total + 1) / (self.total * self.t_df)
+        return multivariate_t(self.centre, shape, df=self.t_df)
+
+    def notes(self) -> list[str]:
+        needs = {"mean": (1, 2), "cov": (2, 4)}
+        lines = [
+            f"The entries of {name} have no {'sd' if self.t_df > first else 'mean or sd'}: their "
+            f"tails are too heavy until the total weight exceeds {self.total - self.t_df + second:g}."
+            for name, (first, second) in needs.items()
+            if self.t_df <= second
+        ]
+        columns = self.prior.facts().get("columns")
+        return lines + ([f"The columns are {columns}."] if columns else [])
+
+
+def solve(prior: NormalVectorPrior, settings: Settings) -> InverseWishartSolution:
+    """Return the distribution."""
+    ExactSolution.check(settings)
+    return InverseWishartSolution(prior)

@@ -1,0 +1,198 @@
+"""A prior on a finite set of parameter values, and the ways to weight them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+
+from lossprior.beliefs.wrapped import Wrapped
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.kernels import kernels
+from lossprior.catalogue.member import Member
+from lossprior.errors import InputError
+from lossprior.models.observed import DataOptions
+from lossprior.numerics.arrays import Floats, frozen, named_values
+from lossprior.numerics.lines import log_sum_exp
+from lossprior.numerics.tilting import balancing_rates
+from lossprior.priors.construction import Construction
+from lossprior.priors.maximum_entropy import constraint_offsets, no_maximiser
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.profiles import exp_remainder
+from lossprior.symbolic.numpy_code import compiled
+
+MOST_CANDIDATES = 5_000
+_SHORTLIST = 8
+
+
+@dataclass(frozen=True, eq=False)
+class FinitePrior(Construction):
+    """`log_weights` on the rows of `candidates`, times the loss in `sample`, whose factor is flat."""
+
+    sample: SamplePrior
+    candidates: Floats
+    log_weights: Floats
+    rule: str
+
+    @property
+    def model(self) -> Family:  # type: ignore[override]
+        """The family."""
+        return self.sample.model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.sample.names
+
+    @property
+    def worth(self) -> float:
+        return self.sample.worth
+
+    @property
+    def n(self) -> float:
+        return self.sample.n
+
+    @property
+    def belief(self) -> Any:
+        return self.sample.belief
+
+    def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
+        return replace(self, sample=self.sample.updated(data, options, learning_rate))
+
+    def before_data(self) -> Self:
+        return replace(self, sample=self.sample.before_data())
+
+    @cached_property
+    def log_masses(self) -> Floats:
+        """The kernel at each candidate."""
+        return self.log_weights + self.sample.log_kernel(list(self.candidates.T))
+
+    def log_kernel(self, values: Sequence[Floats]) -> Floats:
+        points = np.stack(np.broadcast_arrays(*values), axis=-1)
+        known = dict(zip(map(tuple, self.candidates.tolist()), self.log_masses, strict=True))
+        rows = points.reshape(-1, len(values)).tolist()
+        return np.reshape([known.get(tuple(row), -inf) for row in rows], points.shape[:-1])
+
+    def formula(self, latex: bool = False) -> str:
+        weight, loss = "w_j" if latex else "weight", self.sample.formula(latex)
+        return weight if loss == "1" else weight + (r" \cdot " if latex else " × ") + loss
+
+    def facts(self) -> dict[str, str]:
+        return self.sample.facts() | {
+            "factor": f"{self.rule}, on {len(self.candidates)} candidates"
+        }
+
+
+def read_candidates(family: Family, candidates: Any) -> Floats:
+    """Return a row of parameter values for each candidate; with one parameter, numbers will do."""
+    is_list = isinstance(candidates, Iterable) and not isinstance(candidates, Mapping | str)
+    given = list(candidates) if is_list else []
+    given = (
+        candidates.to_dict("records")
+        if hasattr(candidates, "iloc") and candidates.ndim == 2
+        else given
+    )
+    if not 2 <= len(given) <= MOST_CANDIDATES:
+        raise InputError(
+            f"candidates is a list of 2 to {MOST_CANDIDATES:,} dicts of parameter values, such as "
+            f"[{{{family.names[0]!r}: ...}}, ...], but got {candidates!r:.80}."
+        )
+    rows = []
+    for position, each in enumerate(given):
+        values = each if isinstance(each, Mapping) else {family.names[0]: each}
+        try:
+            row = named_values(family.names, values)
+            if any(map(np.ndim, row)):
+                raise InputError("Give one number for each parameter.")
+            low, high = family.bounds(family.at(**values).u)
+            if not low < high:
+                raise InputError(f"The support of {family.name} is empty there.")
+            for name, (low, high) in family.ranges.items():
+                if not low <= values[name] <= high:
+                    raise InputError(
+                        f"{name} is held to ({low:g}, {high:g}): widen it with lp.family."
+                    )
+        except InputError as error:
+            raise InputError(f"Candidate {position}, {each!r:.80}: {error}") from None
+        rows.append(row)
+    return frozen(rows)
+
+
+def _label(family: Family, candidates: Floats, j: int) -> str:
+    return (
+        f"{j} ({', '.join(f'{n}={v:g}' for n, v in zip(family.names, candidates[j], strict=True))})"
+    )
+
+
+def _least_divergence(family: Family, u: Floats, j: int, others: Floats) -> tuple[float, int]:
+    """Return the least KL(f_j || f_k) over the `others`, and that k."""
+    density, own = kernels(family).log_density, Wrapped(Member(family, list(u[:, j])))
+
+    def log_ratios(x: Floats, rivals: Any) -> Floats:
+        return density(x, list(u[:, j])) - density(x, list(u[:, rivals, None]))
+
+    atoms, (points, weights) = own.atoms(), own.nodes()
+    points, weights = np.append(atoms.low, points), np.append(atoms.weights, weights)
+    points, weights = points[weights > 1e-13], weights[weights > 1e-13]
+    ratios = np.nan_to_num(log_ratios(points, others), nan=0.0, posinf=inf)
+    # For near neighbours E log(f/g) is mostly rounding. Adding E[g/f - 1] = 0 leaves no cancellation.
+    plain, balanced = ratios @ weights, exp_remainder(-ratios) @ weights
+    is_near = (plain < 1e-3) & (np.abs(balanced - plain) < 1e-9) & (not family.conditions)
+    rough = np.where(is_near, balanced, plain)
+    least, nearest = inf, -1
+    for rank, k in enumerate(rough.argsort()):
+        if rough[k] > 1.05 * least or (rank >= _SHORTLIST and least < inf):
+            break
+
+        def loss(x: Floats, k: int = k) -> Floats:
+            ratio = log_ratios(x, others[k])
+            return exp_remainder(-ratio) if is_near[k] else ratio
+
+        exact = own.integral(loss, np.empty(0))
+        least, nearest = (exact, others[k]) if exact < least else (least, nearest)
+    return least, nearest
+
+
+@np.errstate(all="ignore")
+def divergence_weights(family: Family, candidates: Floats, rule: str, gamma: float) -> Floats:
+    """Return log weights from each candidate's least divergence to another."""
+    u, size = np.array(family.coordinates(candidates.T)), len(candidates)
+    low, high = (np.broadcast_to(end, size) for end in family.bounds(list(u)))
+    least = np.empty(size)
+    for j in range(size):
+        others = np.flatnonzero((np.arange(size) != j) & (low <= low[j]) & (high >= high[j]))
+        least[j], k = _least_divergence(family, u, j, others) if len(others) else (inf, -1)
+        if least[j] == inf:
+            raise InputError(
+                f"Candidate {_label(family, candidates, j)} is infinitely far from every other in "
+                "Kullback-Leibler divergence, so it would take all the weight. Use a family whose "
+                "members share their support and their tails."
+            )
+        if least[j] < 1e-26:
+            raise InputError(
+                f"Candidates {_label(family, candidates, j)} and {_label(family, candidates, k)} "
+                "are the same distribution, so both would get no weight. Leave one out."
+            )
+    logs = gamma * np.log(least) if rule == "power" else least + np.log(-np.expm1(-least))
+    return frozen(logs - log_sum_exp(logs))
+
+
+@np.errstate(all="ignore")
+def entropy_weights(
+    family: Family, candidates: Floats, constraints: tuple[tuple[str, float], ...], base: Any
+) -> Floats:
+    """Return the log weights of greatest entropy, relative to the expression `base`."""
+    function = compiled(family.symbols, [base, *constraint_offsets(family, constraints)])
+    weights, *rows = np.broadcast_arrays(*function(*candidates.T), candidates[:, 0])[:-1]
+    offsets, logs = np.reshape(rows, (-1, len(candidates))), np.log(weights)
+    if not (np.isfinite(offsets).all() and np.isfinite(logs).all()):
+        raise InputError(
+            "The constraints must be finite, and the base positive, at every candidate."
+        )
+    if rows:
+        rates = balancing_rates(offsets, logs)
+        if rates is None:
+            raise no_maximiser(" and ".join(family.names))
+        logs = logs + rates @ offsets
+    return frozen(logs - log_sum_exp(logs))

@@ -1,0 +1,276 @@
+"""A prior that the user states: a distribution for each parameter, or a joint one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from math import inf, isfinite
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.convert import read_belief
+from lossprior.beliefs.wrapped import is_distribution
+from lossprior.errors import InputError, unknown, warn
+from lossprior.numerics.support import Support
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.derived import corners_of
+from lossprior.priors.factor import Factor
+from lossprior.priors.known_densities import log_density_of
+from lossprior.priors.score import JointScorePrior, ScorePrior
+from lossprior.symbolic.domains import Coordinates, Domain, in_coordinates
+from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.parse import number
+
+_LANDMARKS = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
+_MOST_SIGNS = 4
+
+
+class _Margin:
+    """One parameter's own distribution."""
+
+    def __init__(self, name: str, domain: Domain, stated: Any) -> None:
+        self.name, self.domain, self.stated = name, domain, stated
+        self.symbol = domain.symbol(name)
+        self.read = self._read()
+        if self.read.discrete or self.read.is_mixed:
+            raise InputError(
+                f"The prior for {name} must have a density, but is discrete. For a finite set of "
+                "values use lp.min_kl, and for one value lp.family(..., name=value)."
+            )
+        self.ends = tuple(map(float, self.read.support()))
+        self.log_expression = log_density_of(stated, self.read, self.symbol)
+
+    def _read(self) -> Univariate:
+        stated = self.stated
+        if isinstance(stated, Univariate) and not isinstance(stated, Belief):
+            return stated
+        if isinstance(stated, Mapping) or is_distribution(stated):
+            try:
+                return read_belief(stated).on(Support(self.domain.low, self.domain.high))
+            except InputError as error:
+                raise InputError(
+                    f"For {self.name}: {str(error).replace('belief', 'prior')}"
+                ) from None
+        raise InputError(
+            f"The prior for {self.name} is a distribution, such as scipy.stats.gamma(2) or "
+            f"lp.score_prior(...), or quantiles, but got {stated!r:.60}. To fix a parameter, use "
+            f"lp.family(..., {self.name}=value)."
+        )
+
+    @property
+    def is_proper(self) -> bool:
+        return bool(getattr(self.stated, "is_proper", True))
+
+    def describe(self) -> str:
+        return str(getattr(self.read, "describe", self.read.__repr__)())
+
+    def check_overlap(self) -> None:
+        domain, (low, high) = self.domain, self.ends
+        where = f"{self.name} lies in {domain}, but its prior, {self.describe()},"
+        if not (low < domain.high and high > domain.low):
+            raise InputError(f"{where} has no mass there. Give a distribution on that range.")
+        if self.is_proper and (low < domain.low or high > domain.high):
+            outside = self.read.cdf(domain.low) + self.read.sf(domain.high)
+            if outside > 1e-3:
+                warn(f"{where} has {outside:.3g} of its mass outside. It is cut to that range.")
+
+    @cached_property
+    def log_density(self) -> Callable[[Any], Any]:
+        if self.log_expression is not None:
+            u = sp.Dummy("u", real=True)
+            return compiled(
+                [u], in_coordinates(self.log_expression, {self.symbol: (u, self.domain)})
+            )
+
+        def by_value(u: Any) -> Any:
+            value = np.asarray(self.domain.value(u), dtype=np.float64)
+            distinct, inverse = np.unique(value, return_inverse=True)
+            logs = np.reshape(self.read.logpdf(distinct), -1)[inverse].reshape(value.shape)
+            # Where the value has rounded to an end, a density that is 0 or infinite there is unknown.
+            rounded = (value <= self.domain.low) | (value >= self.domain.high)
+            return np.where(rounded & np.isinf(logs), np.nan, logs)
+
+        return by_value
+
+
+@dataclass(frozen=True, eq=False)
+class StatedFactor(Factor):
+    """The product of the `distributions` and of `joint`, which covers the other parameters."""
+
+    names: tuple[str, ...]
+    domains: tuple[Domain, ...]
+    distributions: Mapping[str, Any] = field(default_factory=dict)
+    joint: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StatedFactor, (self.names, self.domains, dict(self.distributions), self.joint)
+
+    @cached_property
+    def _margins(self) -> dict[int, _Margin]:
+        return {
+            j: _Margin(name, self.domains[j], self.distributions[name])
+            for j, name in enumerate(self.names)
+            if name in self.distributions
+        }
+
+    @cached_property
+    def _joined(self) -> list[int]:
+        return [j for j in range(len(self.names)) if j not in self._margins]
+
+    @cached_property
+    def _symbols(self) -> list[sp.Symbol]:
+        return list(map(Domain.symbol, self.domains, self.names))
+
+    def describe(self) -> str:
+        parts = [f"{each.name} ~ {each.describe()}" for each in self._margins.values()]
+        if self.joint is not None:
+            kind = type(self.joint).__name__.removesuffix("_frozen")
+            text = self.joint.describe() if isinstance(self.joint, JointScorePrior) else kind
+            parts.append(f"({', '.join(self.names[j] for j in self._joined)}) ~ {text}")
+        return "; ".join(parts)
+
+    def log_density(self, u: Coordinates) -> Any:
+        total = sum(margin.log_density(u[j]) for j, margin in self._margins.items())
+        if self.joint is None:
+            return total
+        points = np.stack(
+            np.broadcast_arrays(*(self.domains[j].value(u[j]) for j in self._joined)), -1
+        )
+        finite = np.isfinite(points).all(axis=-1)
+        rows = np.where(finite[..., None], points, 0.0).reshape(-1, len(self._joined))
+        return total + np.where(finite, np.reshape(self.joint.logpdf(rows), finite.shape), np.nan)
+
+    @cached_property
+    def expression(self) -> sp.Expr | None:
+        logs = [margin.log_expression for margin in self._margins.values()]
+        logs += [] if self.joint is None else [self._joint_log_expression()]
+        if any(each is None for each in logs):
+            return None
+        return sp.Mul(*(sp.exp(term) for each in logs for term in sp.Add.make_args(each)))
+
+    def _joint_log_expression(self) -> sp.Expr | None:
+        joint, symbols = self.joint, [self._symbols[j] for j in self._joined]
+        if isinstance(joint, JointScorePrior):
+            if joint.shape != "lomax":
+                return sp.S.Zero if joint.shape == "flat" else None
+            t = sum(abs(x - number(c)) for x, c in zip(symbols, joint.centre, strict=True))
+            return -(joint.dim + 1) * sp.log(1 + t / number(joint.form.unit))
+        kind = type(joint).__name__
+        if kind not in ("multivariate_normal_frozen", "multivariate_t_frozen"):
+            return None
+        centre, spread = (joint.mean, joint.cov) if "normal" in kind else (joint.loc, joint.shape)
+        offsets = sp.Matrix(symbols) - sp.Matrix(centre)
+        distance = (offsets.T * sp.Matrix(np.linalg.inv(spread)) * offsets)[0]
+        if "normal" in kind:
+            return -distance / 2
+        return -number((joint.df + joint.dim) / 2) * sp.log(1 + distance / number(joint.df))
+
+    @cached_property
+    def _supports(self) -> dict[int, tuple[float, ...]]:
+        supports = {j: margin.ends for j, margin in self._margins.items()}
+        if isinstance(self.joint, JointScorePrior):
+            supports |= dict(zip(self._joined, self.joint.support(), strict=True))
+        return supports
+
+    @cached_property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        return {
+            self.names[j]: (max(low, self.domains[j].low), min(high, self.domains[j].high))
+            for j, (low, high) in self._supports.items()
+            if low > self.domains[j].low or high < self.domains[j].high
+        }
+
+    @cached_property
+    def conditions(self) -> tuple[sp.Expr, ...]:
+        joint = self.joint
+        if not isinstance(joint, JointScorePrior) or joint.reach == inf:
+            return ()
+        sides = [(int(each),) if each else (1, -1) for each in joint.directions]
+        if (joint.directions == 0).sum() > _MOST_SIGNS:
+            return ()
+        offsets = [
+            self._symbols[j] - number(c) for j, c in zip(self._joined, joint.centre, strict=True)
+        ]
+        return tuple(
+            number(joint.reach) - sum(map(sp.Mul, signs, offsets)) for signs in product(*sides)
+        )
+
+    @cached_property
+    def corners(self) -> dict[str, tuple[float, ...]]:
+        found = {}
+        for margin in self._margins.values():
+            if margin.log_expression is not None:
+                found |= corners_of(margin.log_expression, [margin.symbol], [margin.domain])
+            elif own := getattr(margin.stated, "corners", ()):
+                found[margin.name] = tuple(own)
+        if isinstance(self.joint, JointScorePrior):
+            pairs = zip(self._joined, self.joint.centre, self.joint.directions, strict=True)
+            found |= {self.names[j]: (centre,) for j, centre, side in pairs if not side}
+        return found
+
+    @cached_property
+    def landmarks(self) -> dict[str, tuple[float, ...]]:
+        marks = {
+            j: each.read.ppf(_LANDMARKS) for j, each in self._margins.items() if each.is_proper
+        }
+        if hasattr(self.joint, "rvs") and getattr(self.joint, "is_proper", True):
+            draws = np.reshape(self.joint.rvs(size=500, random_state=0), (500, -1))
+            marks |= dict(zip(self._joined, np.quantile(draws, _LANDMARKS, axis=0).T, strict=True))
+        inside = {
+            j: v[(v > self.domains[j].low) & (v < self.domains[j].high)] for j, v in marks.items()
+        }
+        return {
+            self.names[j]: tuple(values.tolist()) for j, values in inside.items() if len(values)
+        }
+
+    @cached_property
+    def cut_edges(self) -> list[tuple[int, int, float]]:
+        """Each edge of a score prior inside its parameter's domain: position, side and value."""
+        return [
+            (j, side, end)
+            for j, ends in self._supports.items()
+            if j not in self._margins or isinstance(self._margins[j].stated, ScorePrior)
+            for side, end in zip((-1, 1), ends, strict=True)
+            if self.domains[j].low < end < self.domains[j].high
+        ]
+
+    @property
+    def joint_reach(self) -> tuple[list[int], JointScorePrior] | None:
+        """The positions and the prior of a joint score prior with a bounded support."""
+        is_bounded = isinstance(self.joint, JointScorePrior) and isfinite(self.joint.reach)
+        return (self._joined, self.joint) if is_bounded else None
+
+
+def stated_factor(
+    names: tuple[str, ...], domains: tuple[Domain, ...], given: Mapping[str, Any], joint: Any
+) -> StatedFactor:
+    """Return the factor, after checking that every parameter has one usable distribution."""
+    for name in given:
+        if name not in names:
+            raise unknown("parameter", name, names)
+    rest = [name for name in names if name not in given]
+    if len(rest) == 1 and is_distribution(joint):
+        given, joint, rest = {**given, rest[0]: joint}, None, []
+    if joint is None and rest:
+        raise InputError(
+            f"Give a distribution for {', '.join(rest)} too. For a flat one use "
+            "lp.score_prior(domain, shape='flat')."
+        )
+    if joint is not None and not (
+        hasattr(joint, "logpdf") and getattr(joint, "dim", 0) == len(rest) > 0
+    ):
+        raise InputError(
+            f"joint covers the parameters with no distribution of their own ({', '.join(rest) or 'none'}), "
+            f"so it needs logpdf and a dim of {len(rest)}, as scipy.stats.multivariate_normal and "
+            f"lp.score_prior([...]) have. Got {joint!r:.80}."
+        )
+    factor = StatedFactor(names, domains, dict(given), joint)
+    for margin in factor._margins.values():
+        margin.check_overlap()
+    for name, (low, high) in factor.limits.items():
+        if low >= high:
+            raise InputError(f"The prior has no mass where {name} lies. Give one on its domain.")
+    return factor
