@@ -1,0 +1,1 @@
+"""A regression's posterior: its propriety and tails by rule, and its numbers."""

@@ -1,0 +1,282 @@
+"""A regression's distribution, by the cheapest method that passes its own checks."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.inference.regression import propriety as checks
+from lossprior.inference.regression.draws import draw
+from lossprior.inference.regression.quantities import AtRows, Members, Predictive, derived
+from lossprior.inference.regression.tails import Probes, Tails, moments_below
+from lossprior.inference.solution import Propriety, Solution
+from lossprior.models.regression.design import as_matrix
+from lossprior.models.regression.frames import as_frame
+from lossprior.models.regression.rows import Predictors, encode
+from lossprior.numerics import drawn, near_normal
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Peak, positive_inverse
+from lossprior.numerics.importance import LEAST_ESS, quasi_normals
+from lossprior.numerics.monotone import RisingCurve
+from lossprior.numerics.sampling import Draws
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Settings
+from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
+from lossprior.priors.regression.kernel import Kernel
+from lossprior.symbolic.domains import Domain
+
+N_EXACT_DRAWS = 8192
+_MOST_NEAR_NORMAL = 400
+_quietly = np.errstate(all="ignore")
+
+
+class RegressionSolution(Solution):
+    """Marginals come from a corrected Laplace approximation if it holds, and else from draws."""
+
+    def __init__(self, prior: RegressionPrior, settings: Settings) -> None:
+        self.prior, self.settings = prior, settings
+        self._marginals: dict[tuple[str, bool], Univariate] = {}
+
+    @property
+    def kernel(self) -> Kernel:
+        """The density."""
+        return self.prior.kernel
+
+    @cached_property
+    def tails(self) -> Tails:
+        """The rules for what exists."""
+        return Tails(self.prior, lambda: self.peak.point)
+
+    @cached_property
+    @_quietly
+    def propriety(self) -> Propriety:
+        return Propriety(False, NO_ROWS) if self.prior.encoding is None else self.tails.propriety
+
+    @cached_property
+    @_quietly
+    def peak(self) -> Peak:
+        """The maximum of the density of points."""
+        return self.kernel.climb(self.kernel.start)
+
+    @cached_property
+    @_quietly
+    def root(self) -> Floats:
+        """The Cholesky factor of the Laplace approximation's covariance."""
+        value, _, curvature = self.kernel.local(self.peak.point, True)
+        if curvature is None or not np.isfinite(value + curvature.sum()):
+            raise ConvergenceError(
+                "The posterior's peak could not be found. Look for extreme values in the data, "
+                "or add a belief."
+            )
+        covariance = positive_inverse(curvature)
+        return np.linalg.cholesky((covariance + covariance.T) / 2)
+
+    @_quietly
+    def mode(self) -> dict[str, float]:
+        point = None if self.prior.encoding is None else self._mode
+        values = [nan] * len(self.prior.names) if point is None else self.kernel.stated(point)
+        return dict(zip(self.prior.names, map(float, values), strict=True))
+
+    @cached_property
+    def _mode(self) -> Floats | None:
+        kernel = self.kernel
+        if (fault := checks.collinearity(kernel)) and not self.propriety.is_proper:
+            if kernel.layout.n_rows < kernel.size:
+                return None
+            raise ImproperError(fault.reason)
+        own = bool(kernel.response.v)
+        start = self.peak.point if own and self.propriety.is_proper else kernel.start
+        peak = kernel.climb(start, jacobian=False) if own else self.peak
+        if not own and self.propriety.is_proper and peak.decrement < 1e-8:
+            return peak.point
+        # Toward an edge the slope and the curvature fade together, so the steps never shrink.
+        _, gradient, curvature = kernel.local(peak.point, True, jacobian=False)
+        if curvature is None or not np.isfinite(curvature).all() or not np.isfinite(peak.value):
+            return None
+        inverse = positive_inverse(curvature)
+        is_unitless = np.arange(len(gradient)) >= kernel.size * (kernel.response.link == "identity")
+        if inverse.diagonal()[is_unitless].max(initial=0) > 1e7 or not curvature.diagonal().all():
+            return None
+        if kernel.likelihood.has_kink:
+            return peak.point
+        if peak.decrement < 1e-6:
+            return peak.point
+        if (
+            np.abs(peak.point - start)[is_unitless].max(initial=0) > 10
+            or not self.propriety.is_proper
+        ):
+            return None
+        raise ConvergenceError("The search for the mode did not settle. Use the median instead.")
+
+    @cached_property
+    def _functions(self) -> Floats:
+        """The map from a point to the coefficients and the own coordinates."""
+        functions = np.eye(len(self.prior.names))
+        functions[: self.kernel.size, : self.kernel.size] = self.kernel.layout.to_stated
+        return functions
+
+    @cached_property
+    @_quietly
+    def _near_normal(self) -> near_normal.NearNormal | None:
+        if self.settings.method or len(self._functions) > _MOST_NEAR_NORMAL:
+            return None
+        if self.tails.orders[: self.kernel.size].min() < 20:
+            return None
+        density, peak = self.kernel.log_density, self.peak.point
+        return near_normal.near_normal(density, peak, self.root, self._functions)
+
+    @property
+    def _is_normal(self) -> bool:
+        """Whether the corrected normal is as close as 4,000 draws would be, for any quantity."""
+        return self._near_normal is not None and self._near_normal.distance < 1 / LEAST_ESS
+
+    @cached_property
+    @_quietly
+    def draws(self) -> Draws:
+        """Weighted points (γ, v)."""
+        if not self._is_normal:
+            return draw(
+                self.kernel, self.tails.ends, self.peak.point, self.root, self.settings.method
+            )
+        return self._exact_draws()
+
+    def _exact_draws(self) -> Draws:
+        half = quasi_normals(len(self._functions), 0, N_EXACT_DRAWS // 2)
+        points = self._from_normals(np.vstack([half, -half]))
+        return Draws(points, np.full(len(points), 1 / len(points)), {}, self.kernel.log_density)
+
+    def _from_normals(self, normals: Floats) -> Floats:
+        assert self._near_normal is not None
+        return self._near_normal.centre + normals @ self._near_normal.root.T
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return (self._near_normal or self.draws).diagnostics
+
+    @cached_property
+    @_quietly
+    def log_normaliser(self) -> float:
+        return (self._near_normal or self.draws).log_normaliser + self.kernel.log_constant
+
+    @cached_property
+    def _coordinates(self) -> Floats:
+        return self._functions @ self.draws.points.T
+
+    def _scored(self, place: int, domain: Domain, n_moments: Callable[[], int]) -> Univariate:
+        if (close := self._near_normal) is not None:
+            curve = RisingCurve(near_normal.SCORES, close.quantiles[place])
+
+            def moments() -> tuple[float, float]:
+                if domain.is_line:
+                    return float(close.means[place]), float(close.variances[place])
+                return drawn.curve_moments(curve, domain, n_moments())
+
+        else:
+            values, weights = self._coordinates[place], self.draws.weights
+            curve = drawn.score_curve(values, weights)
+
+            def moments() -> tuple[float, float]:
+                return drawn.weighted_moments(domain.value(values), weights, n_moments())
+
+        return drawn.Scored(curve, domain, _quietly(moments))
+
+    def _marginal(self, place: int) -> Univariate:
+        order = self.tails.orders[place]
+        return self._scored(place, self.prior.domains[place], lambda: moments_below(order))
+
+    def _exponentiated(self, place: int) -> Univariate:
+        return self._scored(place, Domain(0, np.inf), lambda: self.tails.exponential_moments(place))
+
+    @_quietly
+    def _kept(self, name: str, raised: bool) -> Univariate:
+        if (name, raised) not in self._marginals:
+            make = self._exponentiated if raised else self._marginal
+            self._marginals[name, raised] = make(self.prior.names.index(name))
+        return self._marginals[name, raised]
+
+    def marginal(self, name: str) -> Univariate:
+        return self._kept(name, False)
+
+    def exponentiated(self, name: str) -> Univariate | None:
+        return self._kept(name, True) if self.prior.names.index(name) < self.kernel.size else None
+
+    @_quietly
+    def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
+        if self._is_normal:
+            points = self._from_normals(rng.standard_normal((n, len(self._functions))))
+        else:
+            points = self.draws.resample(n, rng)
+        return dict(zip(self.prior.names, self.kernel.stated(points), strict=True))
+
+    def new_rows(self, new: Any) -> Predictors:
+        """Return a user's new rows as numbers; by default, the rows observed or the design."""
+        prior, model = self.prior, self.prior.model
+        assert prior.encoding is not None
+        if new is None:
+            parts = [rows.predictors for rows in prior.encoded] or [p for p, _ in prior.design_rows]
+            every = Predictors.joined(parts)
+            columns = (every.matrix, every.offset, every.constant)
+            if any((each != each[0]).any() for each in columns if each is not None):
+                return every
+            return Predictors(*(None if each is None else each[:1] for each in columns))  # type: ignore[arg-type]
+        if model.formula is None:
+            is_one_row = np.ndim(new) == 1 and self.kernel.size > 1
+            frame = as_matrix([new] if is_one_row else new, "new")
+        else:
+            frame = as_frame(new, "new")
+        if not len(frame):
+            raise InputError("new has no rows. Give at least one.")
+        return encode(model, prior.encoding, frame, "new")
+
+    def _at(self, rows: Predictors) -> tuple[Members, Callable[[], Probes]]:
+        kernel, size = self.kernel, self.kernel.size
+        matrix = kernel.layout.rebased(rows.matrix)
+        offsets = np.zeros(len(rows)) if rows.offset is None else rows.offset
+
+        def members(points: Floats, chosen: Any, rows_first: bool) -> AtRows:
+            eta = points[:, :size] @ matrix[chosen].T + offsets[chosen]
+            constants = [] if rows.constant is None else [rows.constant[None, chosen]]
+            arguments = [eta, *points[:, size:].T[:, :, None], *constants]
+
+            def named() -> dict[str, Floats]:
+                values = (each if rows_first else each[:, None] for each in kernel.stated(points))
+                return dict(zip(self.prior.names, values, strict=True))
+
+            return AtRows(
+                kernel.response, [a.T for a in arguments] if rows_first else arguments, named
+            )
+
+        return members, _quietly(partial(self.tails.probes, matrix, offsets, self.root))
+
+    def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
+        rows = self.new_rows(new)
+        members, probes = self._at(rows)
+        return derived(fn, members, len(rows), self.draws.points, self.draws.weights, probes())
+
+    def predictive(self, new: Any = None) -> Univariate:
+        rows = self.new_rows(new)
+        members, probes = self._at(rows)
+        shape = () if new is None and len(rows) == 1 else (len(rows),)
+        return Predictive(members, shape, self.draws.points, self.draws.weights, probes)
+
+    @_quietly
+    def notes(self) -> list[str]:
+        notes = []
+        counts = list(map(moments_below, self.tails.orders))
+        for count, missing in enumerate(("mean or sd", "sd")):
+            names = [name for name, n in zip(self.prior.names, counts, strict=True) if n == count]
+            if names:
+                notes.append(
+                    f"There is no {missing} for {', '.join(names)}: the tail is too heavy."
+                )
+        kind = self.kernel.response.kind
+        if kind == "negative_binomial" and "size" in self.kernel.response.names:
+            size = self.marginal(self.prior.names[-1])
+            if size.isf(0.025) > 30 * size.median():
+                notes.append("The counts show little overdispersion: consider poisson.")
+        if self.prior.n and not any(rows.records.is_exact.any() for rows in self.prior.encoded):
+            notes.append("Every row is censored, so the answer rests largely on the belief.")
+        return notes

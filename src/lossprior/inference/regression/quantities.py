@@ -1,0 +1,200 @@
+"""Derived quantities and predictions, from the family at weighted draws of its parameters."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from lossprior.catalogue.kernels import invert
+from lossprior.catalogue.member import Member
+from lossprior.errors import InputError
+from lossprior.inference.regression.tails import Probes
+from lossprior.models.regression.response import Response
+from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.drawn import Drawn, existing
+from lossprior.numerics.univariate import Univariate
+from lossprior.symbolic.domains import Domain
+
+MAX_DERIVED_VALUES = 100_000_000
+_BLOCK = 2**20
+_quietly = np.errstate(all="ignore")
+
+
+class AtRows(Member):
+    """The family at draws (the first axis) and rows (the last); it knows the coefficients too."""
+
+    def __init__(
+        self, response: Response, arguments: list[Floats], named: Callable[[], Mapping[str, Floats]]
+    ) -> None:
+        super().__init__(response.family, np.broadcast_arrays(*response.coordinates(*arguments)))
+        self._named = named
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The family's parameters, and the regression's under their own names."""
+        return {**super().parameters, **self._named()}
+
+
+Members = Callable[[Floats, Any, bool], AtRows]
+"""Gives the family at points and at a slice of the new rows; if asked, with the rows first."""
+
+
+@_quietly
+def derived(
+    fn: Callable[[Any], Any],
+    members: Members,
+    n_rows: int,
+    points: Floats,
+    weights: Floats,
+    probes: Probes,
+) -> Drawn:
+    """Return the distribution of fn(f), with its moments judged along the probes."""
+    if len(points) * n_rows > MAX_DERIVED_VALUES:
+        raise InputError(
+            f"derive takes up to {MAX_DERIVED_VALUES // len(points):,} rows at a time here, not "
+            f"{n_rows:,}. Split the new rows."
+        )
+    # One call serves the draws and the probes, in an array whose two lengths cannot be confused.
+    every = np.vstack([points, probes.near, probes.far, *[weights @ points] * 2])
+    every = every[: -1 if len(every) - 1 != n_rows else None]
+    values = floats(fn(members(every, slice(None), False)))
+    if values.shape[:1] != (len(every),) and values.shape[-1:] != (len(every),):
+        values = floats(fn(members(every, slice(None), True)))  # It picks rows as in f.mean()[1].
+    if values.shape[:1] != (len(every),):
+        if values.shape[-1:] != (len(every),):
+            raise InputError(
+                "The function must give a value for each draw. f's methods return arrays of shape "
+                "(draws, rows), so a difference of two rows is f.mean()[:, 1] - f.mean()[:, 0]."
+            )
+        values = np.moveaxis(values, -1, 0)
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    drawn, near, far, centre = np.split(values, len(points) + len(probes.falls) * np.arange(3))
+    undefined = np.isnan(drawn)
+    if undefined.any():
+        share = float(np.max(np.tensordot(weights, undefined, 1)))
+        if share > 1e-7:
+            raise InputError(
+                f"The function gives NaN for parameters that hold {share:.2g} of the probability. "
+                "Make it defined for every member of the family."
+            )
+        drawn = np.where(undefined, centre[0], drawn)
+    return Drawn(drawn, weights, probes.n_moments(near, far, centre[0]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictive(Univariate):
+    """The next outcome at each new row: the family, averaged over weighted draws."""
+
+    members: Members
+    shape: tuple[int, ...]
+    points: Floats
+    weights: Floats
+    probes: Callable[[], Probes]
+
+    def __repr__(self) -> str:
+        return f"<predictive distribution at {int(np.prod(self.shape))} rows>"
+
+    @cached_property
+    def _family(self) -> Any:
+        return self.members(self.points[:1], slice(1), False).family
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        """Whether the outcome is a whole number."""
+        return bool(self._family.discrete)
+
+    @_quietly
+    def _by_row(self, compute: Callable[[AtRows, Floats], Floats], x: Floats) -> Floats:
+        """Apply `compute` to blocks of pairs of a row and a value."""
+        x, rows = np.broadcast_arrays(
+            x, np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape)
+        )
+        flat, rows, result = x.ravel(), rows.ravel(), np.empty(x.size)
+        width = max(_BLOCK // 8 // len(self.points), 1)
+        for start in range(0, x.size, width):
+            block = slice(start, start + width)
+            result[block] = compute(self.members(self.points, rows[block], False), flat[block])
+        return result.reshape(x.shape)
+
+    def _log_density(self, x: Floats) -> Floats:
+        return self._by_row(lambda f, at: logsumexp(f.logpdf(at), 0, self.weights[:, None]), x)
+
+    def _density(self, x: Floats) -> Floats:
+        return np.exp(self._log_density(x))
+
+    def _cdf(self, x: Floats) -> Floats:
+        return self._by_row(lambda f, at: np.minimum(self.weights @ f.cdf(at), 1), x)
+
+    def _sf(self, x: Floats) -> Floats:
+        return self._by_row(lambda f, at: np.minimum(self.weights @ f.sf(at), 1), x)
+
+    def _quantile(self, q: Floats, upper: bool) -> Floats:
+        support = self._family.support
+        domain = Domain(support.low, support.high)
+        heaviest = self.weights.argsort()[-3:]
+
+        def solve(f: AtRows, level: Floats) -> Floats:
+            inner = np.where((level > 0) & (level < 1), level, 0.5)
+            # Work in the nearer tail, where the probability keeps its digits.
+            from_above, mass = (inner > 0.5) != upper, np.minimum(inner, 1 - inner)
+
+            def excess(x: Floats) -> Floats:
+                below = 0 if from_above.all() else np.log(self.weights @ f.cdf(x) / mass)
+                above = np.log(mass / (self.weights @ f.sf(x))) if from_above.any() else 0
+                return np.where(from_above, above, below)
+
+            typical = Member(f.family, [each[heaviest] for each in f.u])
+            low, high = (np.median(domain.coordinate(typical.ppf(p)), 0) for p in (0.2, 0.8))
+            found = invert(excess, f.family, (low + high) / 2, high - low)
+            least, greatest = typical.ppf(0.0).min(0), typical.ppf(1.0).max(0)
+            return np.where(inner == level, found, np.where((level == 0) == upper, greatest, least))
+
+        return self._by_row(solve, q)
+
+    def _ppf(self, q: Floats) -> Floats:
+        return self._quantile(q, False)
+
+    def _isf(self, q: Floats) -> Floats:
+        return self._quantile(q, True)
+
+    @_quietly
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        shape = np.broadcast_shapes(shape or (), self.shape)
+        chosen = rng.choice(len(self.weights), shape, p=self.weights)
+        chosen, levels = (
+            each.reshape(-1, int(np.prod(self.shape))) for each in (chosen, rng.random(shape))
+        )
+        columns = [
+            self.members(self.points[draws], slice(row, row + 1), False).ppf(level[:, None])
+            for row, (draws, level) in enumerate(zip(chosen.T, levels.T, strict=True))
+        ]
+        return np.hstack(columns).reshape(shape)
+
+    @_quietly
+    def _exists(self, fn: Callable[[AtRows], Floats]) -> Any:
+        probes = self.probes()
+        every = np.vstack([probes.near, probes.far, self.weights @ self.points])
+        values = fn(self.members(every, slice(None), False))
+        count = len(probes.falls)
+        return (probes.n_moments(values[:count], values[count:-1], values[-1]) > 0).reshape(
+            self.shape
+        )
+
+    @cached_property
+    def _mean(self) -> Any:
+        mean = self._by_row(lambda f, _: self.weights @ f.mean(), floats(0))
+        # The mean needs E|Y|, which the spread can make infinite by itself.
+        exists = self._exists(lambda f: np.abs(f.mean()) + np.abs(f.ppf(0.75) - f.ppf(0.25)))
+        return existing(mean, mean, exists)[0]
+
+    def mean(self) -> Any:
+        return self._mean
+
+    def var(self) -> Any:
+        second = self._by_row(
+            lambda f, m: self.weights @ (f.var() + (f.mean() - m) ** 2), floats(self._mean)
+        )
+        return existing(second, second, self._exists(lambda f: f.var() + f.mean() ** 2))[0]

@@ -1,0 +1,206 @@
+"""Which moments exist under a regression's posterior, by rule from its tails."""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.inference.regression import propriety as checks
+from lossprior.inference.regression.directions import Directions
+from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule, untruncated
+from lossprior.inference.solution import Propriety
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import positive_inverse
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.regression.factors import InformationRule
+
+_MOST_PAIRED = 6
+_STEEPEST = 6.0  # The second moment of a cube of exp(eta).
+
+
+class Probes(NamedTuple):
+    """Pairs of points far out along paths, and the fall in log mass from each `near` to its `far`."""
+
+    near: Floats
+    far: Floats
+    falls: Floats
+
+    def n_moments(self, near: Floats, far: Floats, centre: Floats) -> Any:
+        """Return how many of two moments a quantity has, from its values at the points."""
+        growth = np.log(np.abs(far - centre) / np.abs(near - centre))
+        growth = np.where(np.abs(near - centre) > 1e-9 * np.abs(centre), growth, 0.0)
+        growth = np.where(np.isinf(far) | np.isinf(near), inf, growth)
+        falls = self.falls.reshape(-1, *[1] * (growth.ndim - 1))
+        return 2 - sum((order * growth >= falls * (1 - 1e-3)).any(0) * 1 for order in (1, 2))
+
+
+def moments_below(order: float) -> int:
+    """Return how many of the first two moments exist, if those below this order do."""
+    return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
+
+
+class Tails:
+    """The rules for one construction. `peak` is called only where a rule needs a central point.
+
+    A `Factor` of the user's is taken to be bounded, so the flat prior's tails bound its own. If
+    it has a true `is_proper`, the posterior is proper too, with at least its `n_moments`.
+    """
+
+    def __init__(self, prior: RegressionPrior, peak: Callable[[], Floats]) -> None:
+        self.kernel, self._peak, self._factor = prior.kernel, peak, prior.factor
+        is_rule = isinstance(prior.factor, InformationRule)
+        self.rule: InformationRule = prior.factor if is_rule else InformationRule(None)  # type: ignore[assignment]
+        self._least_moments = 0 if is_rule else getattr(prior.factor, "n_moments", 0)
+        self._directions = Directions(self.kernel)
+        self._is_continuous = bool(prior.model.design and prior.model.design.is_continuous)
+
+    @cached_property
+    def ends(self) -> list[End]:
+        """The own parameters' ends toward which mass falls only as a power."""
+        known = ends_by_rule(self.kernel, self.rule)
+        return ends_by_profile(self.kernel, self._peak()) if known is None else known
+
+    @cached_property
+    def _fault(self) -> Propriety | None:
+        kernel = self.kernel
+        return (
+            checks.collinearity(kernel)
+            or checks.separation(self._directions, self._is_continuous, self._peak)
+            or checks.heavy_end(kernel, self.ends)
+            or checks.perfect_fit(kernel, self.rule)
+            or self._truncation()
+        )
+
+    @property
+    def propriety(self) -> Propriety:
+        """Whether the integral is finite."""
+        if getattr(self._factor, "is_proper", False) or self._fault is None:
+            return Propriety(True)
+        is_rule = isinstance(self._factor, InformationRule)
+        return self._fault if is_rule else self._fault._replace(is_proper=None)
+
+    def _truncation(self) -> Propriety | None:
+        likelihood, layout = self.kernel.likelihood, self.kernel.layout
+        if likelihood.records.window is None or not any(end.widening for end in self.ends):
+            return None
+        rows = np.arange(layout.n_rows) if likelihood.index is None else likelihood.index
+        if (
+            layout.unseen_direction(np.bincount(rows, untruncated(self.kernel), layout.n_rows))
+            is None
+        ):
+            return None
+        return Propriety(
+            None,
+            "Only truncated rows bear on some coefficients, and their likelihood need not fall as "
+            "the spread grows. Give a belief about y that holds at all the rows.",
+        )
+
+    @cached_property
+    def _sparse(self) -> list[tuple[Floats, float]]:
+        """Rays of γ along which mass falls as a power at a fixed spread, each with that power."""
+        kernel, layout = self.kernel, self.kernel.layout
+        weights = kernel.likelihood.row_weights
+        if kernel.response.kind not in ("student_t", "cauchy"):
+            # Over a continuum the information falls only as a power, here as r^-3.
+            ray = (
+                self._directions.separating(None)
+                if self._is_continuous and layout.size == 1
+                else None
+            )
+            return [] if ray is None else [(ray, 3 * self.rule.power - 1)]
+        inverse, power = positive_inverse(layout.gram(weights)), checks.least_df(kernel) + 1
+        rays = [(axis, power * weights.sum() - layout.size) for axis in np.eye(layout.size)]
+        for row in np.flatnonzero(weights * layout.quadratic(inverse) > 0.3):
+            ray = inverse @ layout.columns[:, row]
+            moves = np.abs(ray @ layout.columns)
+            rays.append((ray, power * weights[moves > 1e-8 * moves.max()].sum() - 1))
+        return rays
+
+    @cached_property
+    def orders(self) -> Floats:
+        """For each parameter, the order below which its moments exist."""
+        kernel = self.kernel
+        orders = np.full(len(kernel.names), inf)
+        if self._fault is not None:
+            return np.full(len(orders), self._least_moments + 0.5)
+        for ray, order in self._sparse:
+            moved = kernel.layout.involved(ray)
+            orders[moved] = np.minimum(orders[moved], order)
+        for end in self.ends:
+            if end.widening:
+                orders[: kernel.size] = np.minimum(orders[: kernel.size], end.order / end.widening)
+            domain = kernel.response.domains[end.place]
+            if np.isinf(domain.high if end.sign > 0 else domain.low) and not domain.is_line:
+                orders[kernel.size + end.place] = min(orders[kernel.size + end.place], end.order)
+        return np.maximum(orders, self._least_moments + 0.5)
+
+    def exponential_moments(self, place: int) -> int:
+        """Return how many of two moments exp(coefficient) has."""
+        if np.isfinite(self.orders[place]):
+            return 0
+        if self._safe_tilts[place] > 2:
+            return 2
+        slowest = self._directions.slowest(self.kernel.layout.to_stated[place])
+        return 2 if slowest is None else moments_below(slowest[1])
+
+    @cached_property
+    def _safe_tilts(self) -> Floats:
+        return self._directions.safe_tilts(self._peak(), self.kernel.layout.to_stated)
+
+    def probes(self, rows: Floats, offsets: Floats, root: Floats) -> Probes:
+        """Return the paths on which a function of the predictor at these rows could outgrow the mass.
+
+        `rows` are in the layout's basis, and `root` is a square root of the covariance.
+        """
+        peak, size, layout = self._peak(), self.kernel.size, self.kernel.layout
+        paths: list[tuple[Floats, Floats, float]] = []
+
+        def add(near: Floats, far: Floats, fall: float) -> None:
+            padding = (0, len(peak) - len(near))
+            paths.append((peak + np.pad(near, padding), peak + np.pad(far, padding), fall))
+
+        wide = 30 * np.linalg.norm(root[:size])
+        spokes = np.random.default_rng(0).normal(size=(6, size))
+        spokes = np.vstack([spokes, -spokes])
+        for end in self.ends:
+            along = end.sign * (np.arange(len(peak) - size) == end.place)
+            rays = spokes if end.widening else spokes[:0]
+            if end.side and layout.level is not None:
+                rays = (
+                    rays
+                    - (end.side * rays @ layout.columns).min(1)[:, None] * end.side * layout.level
+                )
+            for ray in [np.zeros(size), *rays]:
+                near, far = (
+                    np.append(wide * np.exp(t * end.widening) * ray, t * along) for t in (12, 16)
+                )
+                add(near, far, 4 * end.order)
+        for ray, order in self._sparse:
+            for side in (1, -1):
+                add(
+                    *(side * wide * np.exp(t) * ray / np.linalg.norm(ray) for t in (12, 16)),
+                    4 * order,
+                )
+        if self.kernel.response.link == "identity":  # A ratio has a pole where a predictor is 0.
+            for row, offset in zip(rows[:_MOST_PAIRED], offsets, strict=False):
+                if row.any():
+                    eta, gap = row @ peak[:size] + offset, np.linalg.norm(row @ root[:size])
+                    add(*((gap * t - eta) * row / (row @ row) for t in (1e-4, 1e-6)), np.log(100))
+        if not self._sparse and not any(end.widening for end in self.ends):
+            for ray, rate in self._slow_rays(rows):
+                speed = np.abs(rows @ ray).max()
+                add(16 * ray / speed, 24 * ray / speed, 8 * rate / speed)
+        near, far = (np.reshape([path[k] for path in paths], (-1, len(peak))) for k in (0, 1))
+        return Probes(near, far, np.array([path[2] for path in paths]))
+
+    def _slow_rays(self, rows: Floats) -> list[tuple[Floats, float]]:
+        """Return the slowest rays of each row's predictor, and of the differences between a few."""
+        first, second = np.triu_indices(min(len(rows), _MOST_PAIRED), 1)
+        functions = np.vstack([rows, rows[first] - rows[second]])
+        functions = functions[functions.any(1)]
+        tilts = self._directions.safe_tilts(self._peak(), functions)
+        weak = np.unique(functions[tilts < (_STEEPEST if len(rows) <= _MOST_PAIRED else 2)], axis=0)
+        found = (self._directions.slowest(side * each) for each in weak for side in (1, -1))
+        return [each for each in found if each is not None]

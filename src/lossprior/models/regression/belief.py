@@ -1,0 +1,215 @@
+"""A belief about y, as weighted outcomes at each of some rows of predictors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.records import Records
+from lossprior.beliefs.wrapped import _method as method_of
+from lossprior.beliefs.wrapped import is_distribution
+from lossprior.catalogue import lookup
+from lossprior.catalogue.declaration import Range
+from lossprior.catalogue.family import Family
+from lossprior.errors import InputError
+from lossprior.models.belief_loss import belief_for
+from lossprior.models.regression.design import Design
+from lossprior.models.regression.model import Regression
+from lossprior.models.regression.rows import Predictors, Rows, Table
+from lossprior.models.regression.rules import exact_nodes, gauss_rule
+from lossprior.numerics.arrays import Floats, floats
+from lossprior.symbolic.domains import Domain
+
+_N_NODES = 20
+_MOST_COUNTS = 200
+_SCORES, _SCORE_WEIGHTS = np.polynomial.hermite_e.hermegauss(_N_NODES)
+_SCORE_WEIGHTS /= _SCORE_WEIGHTS.sum()
+
+
+def _family_of_belief(model: Regression) -> Family:
+    """With `trials`, a belief is about one trial; with `se`, the spread is known."""
+    if model.trials is not None:
+        return lookup.family("bernoulli")
+    return model.family if model.se is None else model.family.given(sd=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Stated:
+    """A `Belief` that holds at every x, or a function from a frame to one for each of its rows.
+
+    `where` holds the rows at which it is stated, if they are not the design. `ranges` are those
+    outside which its expected loss is infinite.
+    """
+
+    model: Regression
+    belief: Any
+    where: Design | None
+    ranges: dict[str, Range]
+
+    @classmethod
+    def read(cls, model: Regression, belief: Any, where: Design | None) -> "Stated":
+        """Check a user's belief against the model."""
+        if callable(belief) and not is_distribution(belief):
+            return cls(model, belief, where, {})
+        checked, ranges = belief_for(_family_of_belief(model), belief)
+        return cls(model, checked, where, ranges)
+
+    def describe(self) -> str:
+        """Return the belief in one line."""
+        text = self.belief.describe() if isinstance(self.belief, Belief) else "a function of x"
+        return text + (f" at {len(self.where.weights)} stated rows" if self.where else "")
+
+    @cached_property
+    def _common(self) -> Records:
+        """A few weighted outcomes under which the loss has the belief's expectation."""
+        belief, response = self.belief, self.model.response
+        atoms = belief.atoms()
+        censored = atoms[~atoms.is_exact]
+        if response.degree and not len(censored):
+            spread = belief.std() if response.degree == 2 else None
+            points, weights = _matching_moments(floats([belief.mean()]), spread)
+            return Records.exactly(points[0], weights[0])
+        points, weights = exact_nodes(belief)
+        if len(points) > _N_NODES:
+            points, weights = _shortened(points, weights, self.model)
+        return Records.joined([Records.exactly(points, weights), censored])
+
+    def rows(self, frame: Any, predictors: Predictors, weights: Floats) -> Rows:
+        """Return the belief at the rows of a frame, with `weights` as each row's worth."""
+        if isinstance(self.belief, Belief):
+            common = self._common
+            low, high, shares = (
+                np.tile(each, (len(weights), 1))
+                for each in (common.low, common.high, common.weights)
+            )
+        else:
+            low, shares = self._varying(frame)
+            high = low
+        if self.model.trials is not None and predictors.constant is not None:
+            low = high = low * predictors.constant[:, None]
+        shares = shares * weights[:, None]
+        kept = shares > 0
+        index = None if kept.all() and kept.shape[1] == 1 else np.nonzero(kept)[0]
+        return Rows(predictors, Records(low[kept], high[kept], shares[kept]), index)
+
+    @np.errstate(all="ignore")
+    def _varying(self, frame: Any) -> tuple[Floats, Floats]:
+        """Return outcomes and their chances, with a row of each for each row of the frame."""
+        stated, count = self.belief(frame.copy()), len(frame)
+        family, degree = _family_of_belief(self.model), self.model.response.degree
+        support = family.support
+
+        def by_row(values: Any) -> Floats:
+            try:
+                return np.broadcast_to(floats(values), count)
+            except (TypeError, ValueError):
+                raise InputError(
+                    "A belief function returns one distribution with a parameter value for each of "
+                    f"the frame's {count} rows, such as lambda d: stats.norm(2 * d['x'], 1), but "
+                    f"gave {stated!r:.80}."
+                ) from None
+
+        if not is_distribution(stated):
+            if degree != 1:
+                belief_for(family, float(by_row(stated)[0]))  # It refuses a mean alone.
+            low = high = mean = by_row(stated)
+        else:
+            low, high = map(
+                by_row, stated.support() if callable(stated.support) else stated.support
+            )
+            mean = (
+                by_row(stated.mean()) if degree or self.model.response.kind == "gamma" else 0 * low
+            )
+            if support.discrete and (by_row(method_of(stated, "ppf")(0.37)) % 1 > 0).any():
+                raise InputError(f"The {family.name} family needs a belief about whole numbers.")
+            mean = mean if degree else np.where(np.isinf(mean), mean, 0.0)
+        spread = by_row(method_of(stated, "var")()) ** 0.5 if degree == 2 else None
+        wrong = ~((low >= support.low) & (high <= support.high))
+        if wrong.any():
+            row = wrong.argmax()
+            raise InputError(
+                f"At position {row} the belief runs from {low[row]:g} to {high[row]:g}, but the "
+                f"{family.name} family has the support {support}. Give a belief inside it."
+            )
+        if not np.isfinite(mean + (0 if spread is None else spread)).all():
+            raise InputError(
+                f"The {family.name} family needs the belief to have a finite "
+                f"{'variance' if degree == 2 else 'mean'} at every row. Give it lighter tails."
+            )
+        return _matching_moments(mean, spread) if degree else _by_quantiles(stated, count, family)
+
+
+def _matching_moments(mean: Floats, spread: Any) -> tuple[Floats, Floats]:
+    points = mean[:, None] if spread is None else np.stack([mean - spread, mean + spread], 1)
+    return points, np.full(points.shape, 1 / points.shape[1])
+
+
+def _by_quantiles(stated: Any, count: int, family: Family) -> tuple[Floats, Floats]:
+    ppf = method_of(stated, "ppf")
+    if family.discrete:
+        first, last = (np.broadcast_to(ppf(q), count) for q in (1e-12, 1 - 1e-12))
+        width = int((last - first).max()) + 1
+        if width <= _MOST_COUNTS:
+            points = first + np.arange(float(width))[:, None]
+            return points.T, np.broadcast_to(stated.pmf(points), points.shape).T
+    points = np.broadcast_to(ppf(ndtr(_SCORES[1:-1, None])), (_N_NODES - 2, count)).T
+    support = family.support
+    if not family.discrete:
+        points = points.clip(np.nextafter(support.low, 1), np.nextafter(support.high, 0))
+    return points, np.broadcast_to(_SCORE_WEIGHTS[1:-1], points.shape)
+
+
+@np.errstate(all="ignore")
+def _shortened(points: Floats, weights: Floats, model: Regression) -> tuple[Floats, Floats]:
+    """Return a Gauss rule in a coordinate in which the loss is smooth and the tails are short."""
+    support = model.family.support
+    domain = Domain(support.low - support.discrete, support.high + support.discrete)
+    coordinates = domain.coordinate(points)
+    inside = np.isfinite(coordinates) & (weights > 1e-40)
+    coordinates, weights = coordinates[inside], weights[inside]
+    if model.response.kind == "lognormal":
+        nodes, weights = gauss_rule(coordinates, weights, 2)
+        return domain.value(nodes), weights
+    low, middle, high = np.interp([0.1, 0.5, 0.9], weights.cumsum() / weights.sum(), coordinates)
+    width = (high - low) * (0.5 if domain.is_line else 3) or 1.0
+    nodes, weights = gauss_rule(np.arcsinh((coordinates - middle) / width), weights, _N_NODES)
+    outcomes = domain.value(middle + width * np.sinh(nodes))
+    if not support.discrete:
+        outcomes = outcomes.clip(np.nextafter(support.low, 1), np.nextafter(support.high, 0))
+    return outcomes, weights
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JointBelief:
+    """Mn of a regression: a stated belief worth `c`, if any, and weighted rows of (x, y).
+
+    It can be given as the belief of another regression on the same columns.
+    """
+
+    stated: Stated | None
+    c: float
+    tables: tuple[Table, ...]
+
+    @property
+    def total(self) -> float:
+        """The number of observations that it is worth."""
+        return self.c + sum(table.records.total for table in self.tables)
+
+    def worth(self, c: float) -> "JointBelief":
+        """Return the same belief, discounted or raised to `c` observations."""
+        factor = c / self.total
+        return JointBelief(
+            self.stated, self.c * factor, tuple(t.scaled(factor) for t in self.tables)
+        )
+
+    def describe(self) -> str:
+        """Return the belief in one line."""
+        count = sum(len(table.records) for table in self.tables)
+        parts = [self.stated.describe()] if self.stated else []
+        return ", and ".join(parts + [f"{count} rows"] * bool(count))
+
+    def __repr__(self) -> str:
+        return f"<belief: {self.describe()}>"

@@ -1,0 +1,143 @@
+"""A response's log-density, split for sums over rows and differentiated, as compiled code."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from itertools import combinations_with_replacement
+from typing import Any
+
+import sympy as sp
+
+from lossprior.catalogue.kernels import kernels
+from lossprior.models.regression.response import ETA, Response, economical
+from lossprior.symbolic.numpy_code import compiled
+
+Compiled = Callable[..., Any]
+
+
+class Derivatives:
+    """An expression's value, its gradient in (eta, v), and minus its Hessian's upper triangle."""
+
+    def __init__(self, response: Response, expression: sp.Expr) -> None:
+        self._response, self._expression = response, expression
+        self._arguments = (response.family.x, *response.arguments)
+
+    @cached_property
+    def value(self) -> Compiled:
+        """The expression alone."""
+        return compiled(self._arguments, self._expression)
+
+    @cached_property
+    def _slopes(self) -> list[sp.Expr]:
+        return [self._expression.diff(each) for each in (ETA, *self._response.v)]
+
+    @cached_property
+    def first(self) -> Compiled:
+        """The value, then the gradient."""
+        return compiled(self._arguments, [self._expression, *map(economical, self._slopes)])
+
+    @cached_property
+    def second(self) -> Compiled:
+        """The value, the gradient, then the curvature."""
+        variables = (ETA, *self._response.v)
+        pairs = combinations_with_replacement(range(len(variables)), 2)
+        bends = [-self._slopes[i].diff(variables[j]) for i, j in pairs]
+        return compiled(self._arguments, [self._expression, *map(economical, self._slopes + bends)])
+
+
+class Forms:
+    """The log-density as the sum of three kinds of term, each cheaper than the next.
+
+    Attributes
+    ----------
+    free
+        The terms without eta, which need only the distinct values of y.
+    products
+        Each term that is statistic(y) × scale(v) × core(eta, v), as a map from the core to its
+        statistics and scales. The statistics of all outcomes at one row can be added up first,
+        and a core that is just eta needs no pass over the rows at all.
+    entangled
+        The rest.
+    """
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+        x, v = response.family.x, response.v
+        self.free, self.entangled = sp.S.Zero, sp.S.Zero
+        self.products: dict[tuple[sp.Expr, sp.Expr], sp.Expr] = {}
+        parts = sp.Add.make_args(response.log_density)
+        expanded = sp.Add(*(sp.expand_mul(part, deep=False) for part in parts))
+        for term in sp.Add.make_args(expanded):
+            statistic, rest = term.as_independent(ETA, *v, as_Add=False)
+            if not term.has(ETA):
+                self.free += term
+            elif rest.has(x, *response.constants):
+                self.entangled += term
+            else:
+                key = rest.as_independent(ETA, as_Add=False)
+                self.products[key] = self.products.get(key, 0) + statistic
+        self.constant = expanded.as_independent(ETA, *v, as_Add=True)[0]
+        self.free -= self.constant
+        self.exact = Derivatives(response, expanded - self.constant)
+        self.has_kink = expanded.has(sp.Abs)
+        self.is_linear = [core == ETA for _, core in self.products]
+
+    def _of_rows(self, expressions: Any) -> Compiled:
+        response = self.response
+        return compiled((response.family.x, *response.constants), expressions)
+
+    @cached_property
+    def constant_part(self) -> Compiled:
+        """The terms that hold no parameter, from y and the row's constant."""
+        return self._of_rows(self.constant)
+
+    @cached_property
+    def statistics(self) -> Compiled:
+        """Each product's statistic, from y and the row's constant."""
+        return self._of_rows(list(self.products.values()))
+
+    @cached_property
+    def scales(self) -> Compiled:
+        """Each product's scale, from v."""
+        return compiled(self.response.v, [scale for scale, _ in self.products])
+
+    @cached_property
+    def cores(self) -> Compiled:
+        """Each product's core, from eta and v, apart from those that are eta itself."""
+        cores = [core for _, core in self.products if core != ETA]
+        return compiled((ETA, *self.response.v), cores)
+
+    @cached_property
+    def free_part(self) -> Compiled:
+        """The terms without eta."""
+        return Derivatives(self.response, self.free).value
+
+    @cached_property
+    def entangled_part(self) -> Compiled:
+        """The terms that join y and eta."""
+        return Derivatives(self.response, self.entangled).value
+
+    @cached_property
+    def survival(self) -> Derivatives | None:
+        """The log of P(Y > y), if the family's formula for it can be differentiated."""
+        family = self.response.family
+        tails = None if family.discrete else kernels(family).log_tail_expressions
+        if tails is None:
+            return None
+        coordinates = dict(zip(family.u, self.response.coordinate_expressions, strict=False))
+        expression = tails[1].xreplace(coordinates)
+        awkward = (
+            "log_upper_gamma",
+            "log_lower_gamma",
+            "log_incomplete_beta",
+            "Piecewise",
+            "atan2",
+        )
+        if any(type(node).__name__ in awkward for node in sp.preorder_traversal(expression)):
+            return None
+        return Derivatives(self.response, expression)
+
+
+@lru_cache(maxsize=256)
+def forms(response: Response) -> Forms:
+    """Return the response's forms, derived once."""
+    return Forms(response)

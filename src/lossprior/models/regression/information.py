@@ -1,0 +1,106 @@
+"""One row's Fisher information on its linear predictor and the own parameters' coordinates."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from lossprior.catalogue.information import information, tidy
+from lossprior.models.regression.response import ETA, Response, economical
+from lossprior.symbolic.domains import slope
+from lossprior.symbolic.logs import stabilise
+from lossprior.symbolic.numpy_code import compiled
+
+
+class Entries:
+    """The information's upper triangle, row by row, as a function of a response's arguments."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+        self.pairs = list(combinations_with_replacement(range(len(response.symbols)), 2))
+
+    @cached_property
+    def _stated(self) -> sp.Matrix | None:
+        """The matrix in the tied and the own parameters, if it has a closed form."""
+        response, family = self.response, self.response.family
+        matrix = information(family).matrix
+        if matrix is None:
+            return None
+        values = sp.Matrix(family.symbols).xreplace(response.substitution)
+        jacobian = values.jacobian(response.symbols)
+        moved = jacobian.T * matrix.xreplace(response.substitution) * jacobian
+        return moved.applyfunc(tidy) if response.substitution else moved
+
+    @cached_property
+    def log_weight(self) -> sp.Expr | None:
+        """The log of the information on eta, if it has a closed form."""
+        if self._stated is None:
+            return None
+        stated = self.response.stable(sp.log(self._stated[0, 0], evaluate=False))
+        return stated + 2 * self.response.log_link_slope
+
+    @cached_property
+    def expressions(self) -> list[sp.Expr] | None:
+        """The entries, if they have a closed form."""
+        response = self.response
+        if self._stated is None:
+            return None
+        own = zip(response.v, response.domains, strict=True)
+        slopes = [sp.exp(response.log_link_slope), *(slope(v, *each.ends()) for v, each in own)]
+        rest = [
+            stabilise(response.stable(self._stated[i, j]) * slopes[i] * slopes[j])
+            for i, j in self.pairs[1:]
+        ]
+        return [sp.exp(self.log_weight), *rest]
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether eta leaves the information unchanged, as it does when it shifts y or log y."""
+        family = self.response.family
+        if self.expressions is None:
+            return information(family).location == family.names.index(self.response.tied)
+        return not any(each.has(ETA) for each in self.expressions)
+
+    @cached_property
+    def _function(self) -> Callable[..., list[Any]]:
+        response = self.response
+        if self.expressions is not None:
+            return compiled(response.arguments, self.expressions)
+        size = len(response.family.names)
+        slopes = sp.Matrix(response.coordinate_expressions[:size]).jacobian([ETA, *response.v])
+        jacobian = compiled(response.arguments, list(slopes))
+
+        def integrated(*arguments: Any) -> list[Any]:
+            arguments = tuple(np.broadcast_arrays(*arguments))
+            matrix = information(response.family).in_coordinates(response.coordinates(*arguments))
+            moves = np.stack(np.broadcast_arrays(*jacobian(*arguments), arguments[0])[:-1], -1)
+            moves = moves.reshape(*arguments[0].shape, size, -1)
+            moved = moves.swapaxes(-1, -2) @ matrix @ moves
+            return [moved[..., i, j] for i, j in self.pairs]
+
+        return integrated
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        return self._function(*arguments)
+
+    @cached_property
+    def weight_and_slopes(self) -> Callable[..., list[Any]] | None:
+        """For a family with no own parameter: the entry, and its log's two derivatives by eta."""
+        if self.log_weight is None or self.response.v:
+            return None
+        first = self.log_weight.diff(ETA)
+        forms = [sp.exp(self.log_weight), economical(first), economical(first.diff(ETA))]
+        return compiled(self.response.arguments, forms)
+
+    def unit(self, v: Sequence[Any], constants: Sequence[Any] = ()) -> Any:
+        """Return a change in eta that matters to one row."""
+        return self(0.0, *v, *constants)[0] ** -0.5 if self.is_flat else 1.0
+
+
+@lru_cache(maxsize=256)
+def entries(response: Response) -> Entries:
+    """Return the response's information, derived once."""
+    return Entries(response)

@@ -1,0 +1,154 @@
+"""All of a regression's predictor rows, in a basis in which its coefficients are well scaled."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lossprior.models.regression.rows import Predictors
+from lossprior.numerics.arrays import Floats
+
+_TILE = 2**15  # Cells in a block of draws by rows: its temporaries then stay in the cache.
+_TILE_ROWS = 512
+_CHUNK = 2**14
+_COLLINEAR = 1e-9
+
+
+class Layout:
+    """Stacked predictors. With coefficients β = `to_stated` @ γ, the predictor is γ @ `columns`.
+
+    The columns are centred, if some of them add up to a constant, and then made orthonormal
+    under the given weights. So neither an offset of 1e12 nor a unit of 1e-12 costs any digits.
+
+    Attributes
+    ----------
+    columns
+        Of shape (coefficients, rows).
+    level
+        The γ that adds 1 to every row's predictor, if there is one.
+    collinear
+        Columns of which a combination is 0 in every row; the basis is then only scaled.
+    """
+
+    def __init__(self, parts: Sequence[Predictors], weights: Floats) -> None:
+        stacked = Predictors.joined(parts)
+        matrix, self.offset, self.constant = stacked.matrix, stacked.offset, stacked.constant
+        self.n_rows, self.size = matrix.shape
+        shares = weights / weights.sum()
+        self._ones = _constant_combination(matrix)
+        self._centre = shares @ matrix * (1 - self._ones) * self._ones.any()
+        self.columns = np.subtract(matrix.T, self._centre[:, None], order="C")
+        self._triangle, self.collinear = self._factorised(shares)
+        self._inverse = lapack.dtrtri(self._triangle)[0]
+        for start in range(0, self.n_rows, _CHUNK):
+            chunk = self.columns[:, start : start + _CHUNK]
+            chunk[:] = self._inverse.T @ chunk
+        self.to_stated = self._inverse - self._ones[:, None] * (self._centre @ self._inverse)
+        self.level = self._triangle @ self._ones if self._ones.any() else None
+
+    @property
+    def log_volume(self) -> float:
+        """The log of the determinant of `to_stated`."""
+        return -float(np.log(np.abs(self._triangle.diagonal())).sum())
+
+    def _factorised(self, shares: Floats) -> tuple[Floats, tuple[int, ...]]:
+        """Return R, with the weighted columns equal to QR, and any that are collinear."""
+        gram = self.gram(shares)
+        triangle, failed = lapack.dpotrf(gram)
+        norms = np.sqrt(gram.diagonal())
+        rounding = 1e-15 * np.abs(self._centre)
+        if not failed and (triangle.diagonal() > 1e-4 * norms + rounding).all():
+            return triangle, ()
+        triangle = np.zeros((self.size, self.size))
+        for start in range(0, self.n_rows, _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            chunk = (self.columns[:, rows] * np.sqrt(shares[rows])).T
+            triangle = np.linalg.qr(np.vstack([triangle, chunk]), mode="r")
+        norms = np.hypot.reduce(triangle, axis=0)
+        weak = np.abs(triangle.diagonal()) <= _COLLINEAR * norms + rounding
+        if not weak.any():
+            return triangle, ()
+        last = int(weak.argmax())
+        null = np.zeros(self.size)
+        null[:last], null[last] = np.linalg.solve(triangle[:last, :last], triangle[:last, last]), -1
+        null -= self._ones * (self._centre @ null)
+        sizes = np.abs(null) * (norms + np.abs(self._centre) * 1e-6)
+        involved = {last, *np.flatnonzero(sizes > 1e-6 * sizes.max()).tolist()}
+        return np.diag(np.where(norms > 0, norms, 1.0)), tuple(sorted(involved))
+
+    def gram(self, weights: Floats) -> Floats:
+        """Return the sum over the rows of weight × x xᵀ."""
+        if self.n_rows <= _CHUNK:
+            return self.columns * weights @ self.columns.T
+        chunks = (slice(start, start + _CHUNK // 8) for start in range(0, self.n_rows, _CHUNK // 8))
+        return sum(self.columns[:, c] * weights[c] @ self.columns[:, c].T for c in chunks)  # type: ignore[return-value]
+
+    def quadratic(self, matrix: Floats) -> Floats:
+        """Return xᵀ `matrix` x for each row."""
+        starts = range(0, self.n_rows, _CHUNK // 8)
+        chunks = (self.columns[:, start : start + _CHUNK // 8] for start in starts)
+        return np.concatenate([np.einsum("ij,ij->j", matrix @ each, each) for each in chunks])
+
+    def unseen_direction(self, weights: Floats) -> Floats | None:
+        """Return a γ that moves none of the rows that have weight, if there is one."""
+        if weights.all() and not self.collinear:
+            return None
+        sizes, axes = np.linalg.eigh(self.gram(weights))
+        return axes[:, 0] if sizes[0] <= 1e-13 * sizes[-1] else None
+
+    def involved(self, direction: Floats) -> list[int]:
+        """Return the coefficients that a direction in γ changes."""
+        sizes = np.abs(self.to_stated @ direction) / np.hypot.reduce(self.to_stated, axis=1)
+        return np.flatnonzero(sizes > 1e-6 * sizes.max()).tolist()
+
+    def from_stated(self, coefficients: Floats) -> Floats:
+        """Return γ for each row of coefficients."""
+        centred = coefficients + (coefficients @ self._centre)[..., None] * self._ones
+        return centred @ self._triangle.T
+
+    def rebased(self, matrix: Floats) -> Floats:
+        """Return further rows of predictors in the basis."""
+        return (matrix - (matrix @ self._ones)[:, None] * self._centre) @ self._inverse
+
+    def predictor(self, gamma: Floats) -> Floats:
+        """Return the linear predictor at every row."""
+        eta = gamma @ self.columns
+        return eta if self.offset is None else eta + self.offset
+
+    def constants(self, rows: Any = slice(None)) -> tuple[Floats, ...]:
+        """Return the rows' trials or standard errors, if the model has either."""
+        return () if self.constant is None else (self.constant[rows],)
+
+    def tiles(self, n_draws: int, index: Any = None) -> Iterator[tuple[slice, Any, list[slice]]]:
+        """Yield cache-sized blocks: places in `index`, their rows, and the slices of draws."""
+        count = self.n_rows if index is None else len(index)
+        width = max(_TILE_ROWS, _TILE // max(n_draws, 1))
+        width = -(-count // -(-count // width)) if count else 1
+        height = _TILE // min(width, _TILE)
+        draws = [slice(start, start + height) for start in range(0, n_draws, height)]
+        for start in range(0, count, width):
+            places = slice(start, start + width)
+            yield places, places if index is None else index[places], draws
+
+    def block(self, gamma: Floats, columns: Floats, rows: Any) -> Floats:
+        """Return the predictor for some draws at some rows, whose `columns` are given."""
+        eta = gamma @ columns
+        return eta if self.offset is None else eta + self.offset[rows]
+
+
+def _constant_combination(matrix: Floats) -> Floats:
+    """Return 1 for a run of columns that sum to 1 in each row, such as an intercept; else 0."""
+    ones = np.zeros(matrix.shape[1])
+    if (matrix[:, 0] == 1).all():
+        ones[0] = 1
+        return ones
+    head = matrix[:: max(len(matrix) // 50, 1)]
+    is_share = ((head >= 0) & (head <= 1)).all(0)
+    for start in np.flatnonzero(is_share):
+        totals = head[:, start:].cumsum(1)
+        for stop in start + 1 + np.flatnonzero((totals == 1).all(0) & is_share[start:]):
+            if (matrix[:, start:stop].sum(1) == 1).all():
+                ones[start:stop] = 1
+                return ones
+    return ones

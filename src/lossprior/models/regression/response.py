@@ -1,0 +1,217 @@
+"""A catalogue family with one parameter tied to a linear predictor, as symbolic forms."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from math import inf
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from scipy import special
+
+from lossprior.catalogue.builtin import BUILT_IN
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.information import information
+from lossprior.errors import InputError, unknown
+from lossprior.numerics.arrays import Floats
+from lossprior.symbolic import functions as fn
+from lossprior.symbolic.domains import Domain, in_coordinates
+from lossprior.symbolic.logs import log_complement
+from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.parse import number, parse
+
+ETA = sp.Dummy("eta", real=True)
+LINKS = ("identity", "log", "logit", "probit", "cloglog")
+
+# The log of the chance, and the log of its derivative, for each link onto (0, 1).
+_CHANCES = {
+    "logit": (-fn.softplus(-ETA), -fn.softplus(-ETA) - fn.softplus(ETA)),
+    "probit": (fn.log_normal_cdf(ETA), -(ETA**2) / 2 - sp.log(2 * sp.pi) / 2),
+    "cloglog": (fn.log1mexp_exp(ETA), ETA - sp.exp(ETA)),
+}
+# Families that are regressed on their mean, which is not among their parameters.
+_BY_MEAN = {
+    "exponential": ({"rate": "1/mean"}, ()),
+    "gamma": ({"rate": "shape/mean"}, ()),
+    "beta": ({"a": "mean*precision", "b": "(1 - mean)*precision"}, ("precision",)),
+}
+_digamma = fn.special_function("psi", special.psi, sp.digamma)
+
+
+class Response:
+    """The distribution of y given the linear predictor `ETA` and the family's own parameters.
+
+    Compiled functions take y if they need it, then `eta`, then the own parameters' coordinates,
+    then a row's constant if there is one: a binomial's trials, or a known standard error.
+
+    Attributes
+    ----------
+    names, domains, v
+        The own parameters, their ranges, and the symbols of their coordinates.
+    kind
+        The family's name if it is a built-in one, tied in the usual way; otherwise None.
+    """
+
+    def __init__(self, family: Family, link: str | None, tied: str | None, has_se: bool) -> None:
+        if family.conditions:
+            raise InputError(
+                f"The support of {family.name} moves with its parameters, so it cannot be used in "
+                "a regression. Try gumbel, weibull or gamma."
+            )
+        is_built_in = BUILT_IN.get(family.name) == family.declaration
+        texts, added = _BY_MEAN.get(family.name, ({}, ())) if is_built_in else ({}, ())
+        if tied not in (None, "mean") or not set(texts) <= set(family.names):
+            texts, added = {}, ()
+        self.family = family
+        self.tied = "mean" if texts else _tied_parameter(family, tied)
+        is_usual = bool(texts) or self.tied == _usual_parameter(family)
+        self.kind = family.name if is_built_in and is_usual else None
+        domains = dict(zip(family.names, family.domains, strict=True))
+        self.domain = (
+            Domain(family.support.low, family.support.high) if texts else domains[self.tied]
+        )
+        self.link = self._checked_link(link)
+        if has_se and (self.kind != "normal" or "sd" not in family.names):
+            raise InputError(
+                f"se gives each row's sd, so it needs the normal family, not {family}."
+            )
+        if self.tied in family.ranges:
+            raise InputError(f"{self.tied} follows the predictors, so it cannot be given a range.")
+
+        taken = {self.tied, *texts, *(["sd"] if has_se else [])}
+        own = {name: domain for name, domain in domains.items() if name not in taken}
+        own |= {name: Domain(*ends) for name, ends in family.ranges.items() if name in own}
+        own |= {name: Domain(0, inf) for name in added}
+        self.names, self.domains = tuple(own), tuple(own.values())
+        self.v = tuple(sp.Dummy(f"v_{name}", real=True) for name in own)
+        self.constants = (sp.Symbol("sd", positive=True),) if has_se else family.unset
+        self.arguments = (ETA, *self.v, *self.constants)
+
+        symbols = {each.name: each for each in family.symbols}
+        symbols |= {name: Domain(0, inf).symbol(name) for name in (*added, *["mean"] * bool(texts))}
+        self.symbols = tuple(symbols[name] for name in (self.tied, *own))
+        known = symbols | {name: number(value) for name, value in family.fixed.items()}
+        self.substitution = {symbols[name]: parse(text, known) for name, text in texts.items()}
+
+    def _checked_link(self, link: str | None) -> str:
+        low, high = self.domain.low, self.domain.high
+        if self.kind == "lognormal" and link == "log":  # meanlog is the log of the median.
+            return "identity"
+        allowed = (
+            ["identity"] if self.domain.is_line else ["log"] if high - low == inf else ["logit"]
+        )
+        allowed += ["probit", "cloglog"] if (low, high) == (0, 1) else []
+        if link is not None and link not in LINKS:
+            raise unknown("link", link, LINKS)
+        if link is not None and link not in allowed:
+            raise InputError(
+                f"The {self.family.name} family's {self.tied} lies in {self.domain}, which the "
+                f"{link} link does not map onto. Use {' or '.join(allowed)}."
+            )
+        return link or allowed[0]
+
+    def stable(self, expression: sp.Expr) -> sp.Expr:
+        """Return an expression in the family's parameters in terms of `arguments`."""
+        tied, *own = self.symbols
+        expression = expression.xreplace(self.substitution)
+        coordinates = dict(zip(own, zip(self.v, self.domains, strict=True), strict=True))
+        if self.domain == Domain(0, 1):
+            log_p = _CHANCES[self.link][0]
+            q = sp.exp(log_complement(log_p))
+            expression = expression.xreplace({1 - tied: q, tied - 1: -q, tied: sp.exp(log_p)})
+        else:
+            coordinates[tied] = (ETA, self.domain)
+        return economical(in_coordinates(expression, coordinates))
+
+    @cached_property
+    def log_link_slope(self) -> sp.Expr:
+        """The log of the tied parameter's derivative by `ETA`."""
+        low, high = self.domain.low, self.domain.high
+        if self.link in _CHANCES:
+            return economical(_CHANCES[self.link][1]) + sp.log(number(high - low))
+        return sp.S.Zero if self.domain.is_line else ETA if high == inf else -ETA
+
+    @cached_property
+    def log_density(self) -> sp.Expr:
+        """The log-density of the family's `x`."""
+        return self.stable(self.family.log_density)
+
+    @cached_property
+    def coordinate_expressions(self) -> list[sp.Expr]:
+        """The family's own coordinates, then its unset constants."""
+        coordinates = []
+        for symbol, domain in zip(self.family.symbols, self.family.domains, strict=True):
+            low, high = domain.ends()
+            above = sp.log(symbol - low) if low.is_finite else sp.S.Zero
+            below = sp.log(high - symbol) if high.is_finite else sp.S.Zero
+            coordinates.append(self.stable(symbol if domain.is_line else above - below))
+        return [*coordinates, *self.family.unset]
+
+    @cached_property
+    def coordinates(self) -> Callable[..., list[Any]]:
+        """The function from `arguments` to what the family's kernels and members take."""
+        return compiled(self.arguments, self.coordinate_expressions)
+
+    @cached_property
+    def degree(self) -> int | None:
+        """1 or 2 if the loss needs only that many moments of y; otherwise None."""
+        x = self.family.x
+        slopes = [self.log_density.diff(each) for each in (ETA, *self.v)]
+        if not all(each.is_polynomial(x) for each in slopes):
+            return None
+        return next((k for k in (1, 2) if all(s.diff(x, k + 1) == 0 for s in slopes)), None)
+
+    @np.errstate(all="ignore")
+    def linked(self, y: Floats) -> Floats:
+        """Return y on the scale of the linear predictor, for a family that is centred on y."""
+        if self.link == "probit":
+            return special.ndtri(y)
+        if self.link == "cloglog":
+            return np.log(-np.log1p(-y))
+        return Domain(self.family.support.low, self.family.support.high).coordinate(y)
+
+
+def _usual_parameter(family: Family) -> str | None:
+    declared = list(family.declaration.parameters)
+    if len(declared) == 1:
+        return declared[0]
+    if BUILT_IN.get(family.name) == family.declaration:
+        return next((n for n in ("mean", "meanlog", "loc", "scale") if n in declared), None)
+    location = information(family).location
+    return None if location is None else family.names[location]
+
+
+def _tied_parameter(family: Family, tied: str | None) -> str:
+    name = tied or _usual_parameter(family)
+    if tied is not None and tied not in family.names:
+        raise unknown(f"free {family.name} parameter", tied, family.names)
+    if name is None or name not in family.names:
+        raise InputError(
+            f"Say which parameter of {family} follows the predictors, with parameter=. "
+            f"The free ones are: {', '.join(family.names) or 'none'}."
+        )
+    return name
+
+
+def economical(expression: sp.Expr) -> sp.Expr:
+    """Return an equal expression that costs less: one softplus for both signs, and fast psi."""
+    expression = expression.replace(
+        lambda node: isinstance(node, fn.softplus) and node.args[0].diff(ETA) == -1,
+        lambda node: fn.softplus(-node.args[0]) + node.args[0],
+    )
+    return expression.replace(
+        lambda node: isinstance(node, sp.polygamma) and node.args[0] in (0, 1),
+        lambda node: (
+            1 / node.args[1] + fn.trigamma_excess(node.args[1])
+            if node.args[0]
+            else _digamma(node.args[1])
+        ),
+    )
+
+
+@lru_cache(maxsize=256)
+def response(
+    family: Family, link: str | None = None, tied: str | None = None, has_se: bool = False
+) -> Response:
+    """Return the response; equal requests share one object, and so its compiled code."""
+    return Response(family, link, tied, has_se)

@@ -1,0 +1,100 @@
+"""The maximum of a smooth function: Newton steps from afar, then BFGS updates."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lossprior.numerics.arrays import Floats
+
+_MOST_STEPS = 200
+_NEAR = 2.0  # Below this squared Newton decrement, a fresh curvature is not worth its cost.
+
+
+class Local(NamedTuple):
+    """A function at a point. `curvature` is roughly minus its Hessian, if that was asked for."""
+
+    value: float
+    gradient: Floats
+    curvature: Floats | None = None
+
+
+class Peak(NamedTuple):
+    """Where the ascent ended, and twice the gain that a further step promised."""
+
+    point: Floats
+    value: float
+    decrement: float
+
+
+def positive_inverse(matrix: Floats) -> Floats:
+    """Return a symmetric matrix's inverse, with any eigenvalue that is not positive made so."""
+    _, inverse, failed = lapack.dposv(matrix, np.eye(len(matrix)))
+    if not failed:
+        return inverse
+    scale = np.sqrt(np.abs(matrix.diagonal())) + 1e-100
+    sizes, axes = np.linalg.eigh(np.nan_to_num(matrix / scale / scale[:, None]))
+    axes /= scale[:, None]
+    return axes / np.maximum(np.abs(sizes), 1e-10) @ axes.T
+
+
+def ascend(
+    evaluate: Callable[[Floats, bool], Local],
+    start: Floats,
+    longest: Floats | None = None,
+    tolerance: float = 1e-13,
+) -> Peak:
+    """Climb from `start`; `evaluate(point, True)` also gives the curvature.
+
+    No step moves a coordinate by more than its entry of `longest`.
+
+    Examples
+    --------
+    >>> hill = lambda x, _: Local(float(2 * x[0] - np.exp(x[0])), 2 - np.exp(x), np.exp([x]))
+    >>> ascend(hill, np.zeros(1)).point.round(9)
+    array([0.69314718])
+    """
+    point, here = start, evaluate(start, True)
+    decrement, length = np.inf, 1.0
+    for count in range(_MOST_STEPS):
+        if here.curvature is not None:
+            inverse = positive_inverse(here.curvature)
+        step = inverse @ here.gradient
+        decrement = float(step @ here.gradient)
+        if not decrement > tolerance:
+            return Peak(point + step, here.value, decrement)
+        if longest is not None:
+            step /= max(1.0, (np.abs(step) / longest).max())
+        afresh = decrement > _NEAR or count % 12 == 11
+        length, floor = 1.0, here.value - 1e-13 * abs(here.value)
+        while not (there := evaluate(point + length * step, afresh)).value >= floor:
+            length /= 3
+            if length < 1e-14 or (decrement < 1e-9 and length < 0.01):
+                return Peak(point, here.value, decrement)
+        step *= length
+        if not afresh and (bend := step @ (change := here.gradient - there.gradient)) > 0:
+            image = inverse @ change / bend
+            half = step[:, None] * ((0.5 + 0.5 * (change @ image)) / bend * step - image)
+            inverse = inverse + half + half.T
+        point, here = point + step, there
+    return Peak(point, here.value, decrement)
+
+
+def by_differences(
+    values: Callable[[Floats], Floats], point: Floats, steps: Floats, with_curvature: bool
+) -> Local:
+    """Return a vectorised function's `Local` by central differences, in one or two calls."""
+    size, moves = len(point), np.diag(steps)
+    around = values(point + np.vstack([np.zeros(size), moves / 30, -moves / 30]))
+    gradient = (around[1 : size + 1] - around[size + 1 :]) * 15 / steps
+    if not with_curvature:
+        return Local(float(around[0]), gradient)
+    rows, columns = np.triu_indices(size)
+    pairs = moves[rows] + moves[columns]
+    bends = np.empty((size, size))
+    ahead, behind = values(point + np.vstack([pairs, -pairs])).reshape(2, -1)
+    bends[rows, columns] = bends[columns, rows] = 2 * around[0] - ahead - behind
+    own = bends.diagonal() / 4
+    curvature = (bends - own - own[:, None]) / (2 * steps * steps[:, None])
+    return Local(float(around[0]), gradient, np.where(np.isfinite(curvature), curvature, 0.0))

@@ -1,0 +1,134 @@
+"""A Laplace approximation corrected by a few hundred draws.
+
+Under the normal, any linear function of the point has known moments. The draws need only
+estimate the difference that the weights make, so they are worth about n / var(weights).
+"""
+
+from dataclasses import dataclass
+from math import log, pi
+from typing import Any
+
+import numpy as np
+
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.importance import (
+    LEAST_ESS,
+    LogDensity,
+    evaluated,
+    normalised,
+    pareto_k,
+    quasi_normals,
+)
+
+SCORES = np.linspace(-3.92, 3.92, 17)
+_MOST_PAIRS = 2048
+_MOST_VARIANCE = 0.35
+_MOST_SKEW, _MOST_KURTOSIS = 0.4, 0.4  # Within these, Cornish-Fisher errs by under 0.01 sd.
+_AIM = 1.5 * LEAST_ESS
+
+
+@dataclass(frozen=True)
+class NearNormal:
+    """The moments of some linear functions, and their quantiles at the normal `SCORES`.
+
+    `distance` is the chi-squared divergence of the density from the normal with `centre` and
+    `root`. No expectation under that normal is off by more than sqrt(distance) sd.
+    """
+
+    means: Floats
+    variances: Floats
+    quantiles: Floats
+    log_normaliser: float
+    centre: Floats
+    root: Floats
+    distance: float
+    ess: float
+    weights: Floats
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """The method, and its measures of its own error."""
+        return {
+            "method": "Laplace approximation, corrected by importance sampling",
+            "ess": self.ess,
+            "pareto_k": pareto_k(self.weights),
+            "n_draws": len(self.weights),
+        }
+
+
+def near_normal(
+    log_density: LogDensity, mode: Floats, root: Floats, functions: Floats
+) -> NearNormal | None:
+    """Summarise `functions @ point`, or return None if the density is too far from normal."""
+    size = len(mode)
+    loadings = functions @ root
+    spreads = np.sqrt((loadings**2).sum(1))
+    directions = (loadings / spreads[:, None]).T
+
+    def log_ratios(centre: Floats, half: Floats) -> Floats:
+        """Return the log weights of each draw and its mirror image, in two rows."""
+        moves = half @ root.T
+        values = evaluated(log_density, centre + np.vstack([moves, -moves]))
+        return values.reshape(2, -1) + (half**2).sum(1) / 2
+
+    half = quasi_normals(size, 0, max(64, 1 << (3 * size).bit_length()))
+    centre, ratios = mode, log_ratios(mode, half)
+    if not np.isfinite(ratios).all():
+        return None
+    odd = (ratios[0] - ratios[1]) / 2
+    shift = np.linalg.solve(half.T @ half, half.T @ odd)
+    unexplained = ((odd - half @ shift) ** 2).sum() / (len(half) - size)
+    distance = float(unexplained * (1 + size / len(half)) + ratios.mean(0).var())
+    if distance > _MOST_VARIANCE:
+        return None
+    shifted = mode + root @ shift
+
+    while True:
+        weights, log_mean = normalised(ratios.ravel())
+        terms = _hermite_terms(half @ directions, weights.reshape(2, -1) * weights.size - 1)
+        # The k-th Hermite polynomial has variance k! in independent draws.
+        errors = terms[:3].var(1).max(1) / [1, 2, 6]
+        ess = float(len(half) / max(errors.max(), 1e-9))
+        if ess >= _AIM:
+            break
+        if centre is mode:
+            count = max(len(half), 1 << int(2 * _AIM * distance).bit_length() >> 1)
+            centre, half = shifted, quasi_normals(size, 0, min(count, _MOST_PAIRS))
+            ratios = log_ratios(centre, half)
+        elif len(half) * _AIM / ess > 1.3 * _MOST_PAIRS or len(half) >= _MOST_PAIRS:
+            return None
+        else:
+            more = quasi_normals(size, len(half), 2 * len(half))
+            half, ratios = np.vstack([half, more]), np.hstack([ratios, log_ratios(centre, more)])
+
+    mean, variance, skew, kurtosis = _cumulants(*terms.mean(1))
+    if not (np.abs(skew).max() < _MOST_SKEW and np.abs(kurtosis).max() < _MOST_KURTOSIS):
+        return None
+    z = SCORES[:, None]
+    curve = z + skew * (z**2 - 1) / 6 + kurtosis * (z**3 - 3 * z) / 24
+    curve -= skew**2 * (2 * z**3 - 5 * z) / 36
+    if not (curve[1:] > curve[:-1]).all():
+        return None
+    means, variances = functions @ centre + spreads * mean, spreads**2 * variance
+    log_normaliser = log_mean + size / 2 * log(2 * pi) + np.log(root.diagonal()).sum()
+    quantiles = (means + np.sqrt(variances) * curve).T
+    return NearNormal(
+        means, variances, quantiles, float(log_normaliser), shifted, root, distance, ess, weights
+    )
+
+
+def _hermite_terms(s: Floats, excess: Floats) -> Floats:
+    """Return each pair's estimate of E He_k(s), for k from 1 to 4."""
+    odd, even = (excess[0] - excess[1])[:, None] / 2, (excess[0] + excess[1])[:, None] / 2
+    square = s * s
+    return np.array(
+        [odd * s, even * (square - 1), odd * s * (square - 3), even * (square * (square - 6) + 3)]
+    )
+
+
+def _cumulants(first: Floats, second: Floats, third: Floats, fourth: Floats) -> tuple[Floats, ...]:
+    """Return the mean, variance, skewness and excess kurtosis, from the Hermite moments."""
+    variance = 1 + second - first**2
+    skew = third - 3 * first * second + 2 * first**3
+    excess = fourth - 4 * first * third - 3 * second**2 + 12 * first**2 * second - 6 * first**4
+    return first, variance, skew / variance**1.5, excess / variance**2

@@ -1,0 +1,108 @@
+"""The No-U-Turn sampler, by nutpie, run until its draws are worth 4,000 independent ones."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.importance import LEAST_ESS
+from lossprior.numerics.progress import progress
+
+WithGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
+
+_N_CHAINS, _N_TUNING = 4, 300
+_MOST_DRAWS = 40_000  # In each chain.
+_WORST_R_HAT = 1.01
+_MOST_DIVERGING = 0.002
+
+
+class Chains(NamedTuple):
+    """Draws of shape (chain, draw, dimension), and the measures of their quality."""
+
+    points: Floats
+    diagnostics: dict[str, Any]
+
+
+def nuts(
+    density: WithGradient, centre: Floats, root: Floats, least_ess: float = LEAST_ESS
+) -> Chains:
+    """Sample in the coordinates that `root` whitens; raise `ConvergenceError` on failure."""
+    from arviz_stats.base import array_stats
+
+    n_draws, acceptance = int(least_ess * 0.45), 0.8
+    for _ in range(4):
+        standard, n_diverging = _run(density, centre, root, n_draws, acceptance)
+        points = centre + standard @ root.T
+        by_coordinate = np.moveaxis(points, -1, 0)
+        ess = min(
+            array_stats.ess(by_coordinate, method="bulk").min(),
+            array_stats.ess(by_coordinate, method="tail", prob=(0.05, 0.95)).min(),
+        )
+        r_hat = array_stats.rhat(by_coordinate).max()
+        is_smooth = n_diverging <= _MOST_DIVERGING * _N_CHAINS * n_draws
+        if ess >= least_ess and r_hat < _WORST_R_HAT and is_smooth:
+            measures = {"ess": float(ess), "r_hat": float(r_hat), "divergences": n_diverging}
+            return Chains(points, {"method": "NUTS", **measures, "n_draws": _N_CHAINS * n_draws})
+        if not is_smooth:
+            acceptance = 1 - (1 - acceptance) / 5
+        elif not n_draws * least_ess / ess < 2 * _MOST_DRAWS:
+            break
+        else:
+            n_draws = min(int(n_draws * max(1.3 * least_ess / ess, 1.5)), _MOST_DRAWS)
+    raise ConvergenceError(
+        f"NUTS did not converge: R-hat is {r_hat:.3f}, the effective sample size {ess:.0f}, and "
+        f"{n_diverging} paths diverged. The data say little about some parameter: add a belief, "
+        "raise c, or simplify the model."
+    )
+
+
+def _run(
+    density: WithGradient, centre: Floats, root: Floats, n_draws: int, acceptance: float
+) -> tuple[Floats, int]:
+    import nutpie
+    from nutpie.compiled_pyfunc import from_pyfunc
+
+    size = len(centre)
+
+    @np.errstate(all="ignore")
+    def whitened(z: Floats) -> tuple[float, Floats]:
+        value, gradient = density(centre + root @ z)
+        return float(value), gradient @ root
+
+    def record(z: Floats) -> dict[str, Floats]:
+        advance(1)
+        return {"z": np.array(z)}
+
+    model = from_pyfunc(
+        size,
+        lambda: whitened,
+        lambda *seeds: record,
+        [np.dtype("float64")],
+        [(size,)],
+        ["z"],
+        make_initial_point_fn=lambda seed: np.random.default_rng(seed).normal(size=size) / 2,
+    )
+    with progress("NUTS", _N_CHAINS * (n_draws + _N_TUNING)) as advance:
+        # One core: the density holds the interpreter's lock, so threads would only contend.
+        running = nutpie.sample(
+            model,
+            draws=n_draws,
+            tune=_N_TUNING,
+            chains=_N_CHAINS,
+            cores=1,
+            seed=1,
+            progress_bar=False,
+            save_warmup=False,
+            blocking=False,
+            target_accept=acceptance,
+        )
+        try:
+            trace = running.wait()
+        except RuntimeError as error:
+            raise ConvergenceError(f"NUTS could not run: {error}") from None
+        except KeyboardInterrupt:
+            running.cancel()
+            raise
+    return np.asarray(trace["posterior"]["z"]), int(trace["sample_stats"]["diverging"].sum())

@@ -1,0 +1,1 @@
+"""A regression's prior: its construction, its information factor and its kernel."""

@@ -1,0 +1,318 @@
+"""A regression's prior: a model, a factor, a belief and the data so far."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from lossprior.beliefs.base import Belief
+from lossprior.errors import ImproperError, InputError
+from lossprior.models.columns import column_names
+from lossprior.models.observed import DataOptions
+from lossprior.models.regression import rows as reading
+from lossprior.models.regression.belief import JointBelief, Stated
+from lossprior.models.regression.design import Design, read_design
+from lossprior.models.regression.encoding import Encoding, right_side, used_columns
+from lossprior.models.regression.frames import missing_rows
+from lossprior.models.regression.model import Regression
+from lossprior.models.regression.response import Response, response
+from lossprior.models.regression.rows import Predictors, Rows, Table
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction
+from lossprior.priors.factor import Factor
+from lossprior.priors.regression.factors import InformationRule
+from lossprior.priors.regression.kernel import Kernel
+from lossprior.symbolic.domains import Domain
+
+NO_ROWS = (
+    "A regression's prior depends on its predictors, and there are none yet. Update it with data, "
+    "or give Regression(..., design=frame)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionPrior(Construction):
+    """The factor times exp(rate × (c E log f + the data's log-likelihood)).
+
+    Attributes
+    ----------
+    factor
+        A `Factor` takes the coefficients as they are, then the coordinates on `domains`.
+    prior_belief
+        The belief, scaled to its worth c.
+    data, encoded
+        Each update's rows, as given and as numbers.
+    encoding
+        None until some rows have fixed the levels and bases.
+    is_held
+        Whether the data serve only as the design, as they do in the prior that they updated.
+    """
+
+    model: Regression
+    factor: Factor | InformationRule
+    prior_belief: JointBelief | None = None
+    data: tuple[Table, ...] = ()
+    encoded: tuple[Rows, ...] = ()
+    encoding: Encoding | None = None
+    learning_rate: float = 1.0
+    is_held: bool = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
+
+    @cached_property
+    def response(self) -> Response:
+        """The model's response, within the ranges in which the belief's loss is finite."""
+        model, stated = self.model, self._stated
+        ranges = {} if stated is None else stated.ranges
+        ranges = {name: ends for name, ends in ranges.items() if name in model.response.names}
+        if not ranges:
+            return model.response
+        return response(model.family.given(**ranges), model.link, model.parameter, False)
+
+    @property
+    def _stated(self) -> Stated | None:
+        return self.prior_belief.stated if self.prior_belief else None
+
+    @property
+    def _earlier(self) -> tuple[Table, ...]:
+        return self.prior_belief.tables if self.prior_belief else ()
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The coefficients, then the family's own parameters; before any rows, the terms."""
+        if self.encoding is not None:
+            coefficients = tuple(self.encoding.names)
+        else:
+            terms = right_side(self.model.formula, ("",)) if self.model.formula else ["x0"]
+            labels = ("Intercept" if term == "1" else str(term).replace("`", "") for term in terms)
+            coefficients = tuple(filter(None, labels))
+        family = self.model.family.name
+        own = (f"{family}_{name}" if name in coefficients else name for name in self.response.names)
+        return (*coefficients, *own)
+
+    @property
+    def domains(self) -> tuple[Domain, ...]:
+        """Each parameter's domain."""
+        own = self.response.domains
+        return (Domain(),) * (len(self.names) - len(own)) + own
+
+    @property
+    def worth(self) -> float:
+        return float(f"{self.prior_belief.total:.14g}") if self.prior_belief else 0.0
+
+    @property
+    def n(self) -> float:
+        return 0.0 if self.is_held else float(sum(table.records.total for table in self.data))
+
+    @property
+    def belief(self) -> JointBelief | None:
+        before = self.prior_belief or JointBelief(None, 0.0, ())
+        now = replace(before, tables=before.tables + (() if self.is_held else self.data))
+        return now if now.total else None
+
+    def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
+        model, encoding = self.model, self.encoding
+        is_fixed = encoding is not None and (bool(self.data) or model.design is not None)
+        table = reading.read_table(model, data, options, encoding.dot if encoding else None)
+        rate = self.learning_rate if learning_rate is None else learning_rate
+        if not len(table.records):
+            return replace(self, learning_rate=rate)
+        if encoding is None or not is_fixed:
+            frames = [*(each.frame for each in self._earlier), table.frame]
+            dot = encoding.dot if encoding else reading.dot_columns(model, table.frame, options)
+            encoding = _learnt(model, frames, dot)
+        rows = reading.encode_table(model, encoding, table)
+        return replace(
+            self,
+            data=(*self.data, table),
+            encoded=(*self.encoded, rows),
+            encoding=encoding,
+            learning_rate=rate,
+        ).checked(table, rows)
+
+    def checked(self, table: Table | None = None, rows: Rows | None = None) -> Self:
+        """Return the construction, after refusing a belief or a design that its rows do not fit."""
+        stated = self._stated
+        if self.encoding is None:
+            return self
+        if table is None or rows is None or len(self.data) == 1:
+            _ = self.loss_rows, self.design_rows
+        elif stated and stated.where is None and self.model.design is None:
+            stated.rows(table.frame, rows.predictors, table.records.weights)
+        if rows is not None and isinstance(self.factor, Factor):
+            self.factor.check_data(rows.records)
+        return self
+
+    def before_data(self) -> Self:
+        return replace(self, is_held=True)
+
+    @cached_property
+    def _earlier_rows(self) -> list[Rows]:
+        assert self.encoding is not None
+        return [reading.encode_table(self.model, self.encoding, table) for table in self._earlier]
+
+    def _encoded(self, design: Design, role: str) -> Predictors:
+        assert self.encoding is not None
+        return reading.encode(self.model, self.encoding, design.frame, role)
+
+    @cached_property
+    def _design(self) -> list[tuple[Any, Predictors, Floats]]:
+        """The design's frames, their numbers, and weights that sum to 1 over them all."""
+        is_constant = not self.data and not self._earlier
+        if (design := self.model.design or (_blank_row() if is_constant else None)) is not None:
+            return [(design.frame, self._encoded(design, "design"), design.weights)]
+        tables, encoded = (*self._earlier, *self.data), (*self._earlier_rows, *self.encoded)
+        total = sum(table.records.total for table in tables)
+        return [
+            (table.frame, rows.predictors, table.records.weights / total)
+            for table, rows in zip(tables, encoded, strict=True)
+        ]
+
+    @property
+    def design_rows(self) -> list[tuple[Predictors, Floats]]:
+        """The design, m(x), as rows with weights that sum to 1 over them all."""
+        return [(predictors, weights) for _, predictors, weights in self._design]
+
+    @cached_property
+    def belief_rows(self) -> list[Rows]:
+        """The belief as weighted rows: quadrature nodes for a stated one, and any earlier rows."""
+        stated = self._stated
+        if stated is None or self.prior_belief is None:
+            return self._earlier_rows
+        where = stated.where
+        places = (
+            [(where.frame, self._encoded(where, "where"), where.weights)] if where else self._design
+        )
+        worth = self.prior_belief.c
+        if self.model.trials is not None:  # Then c counts trials.
+            worth /= sum(weights @ part.constant for _, part, weights in places) or 1.0
+        nodes = [stated.rows(frame, part, worth * weights) for frame, part, weights in places]
+        return [*self._earlier_rows, *nodes]
+
+    @property
+    def loss_rows(self) -> list[Rows]:
+        """The belief and the data as weighted rows, before any learning rate."""
+        return [*(() if self.is_held else self.encoded), *self.belief_rows]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def kernel(self) -> Kernel:
+        """The density, in a form for computing with."""
+        if self.encoding is None:
+            raise ImproperError(NO_ROWS)
+        loss, rate = self.loss_rows, self.learning_rate
+        if rate != 1:
+            loss = [rows._replace(records=rows.records.scaled(rate)) for rows in loss]
+        return Kernel(self.response, self.names, loss, self.design_rows, self.factor)
+
+    @np.errstate(all="ignore")
+    def log_kernel(self, values: Any) -> Floats:
+        return self.kernel.log_kernel(values)
+
+    def formula(self, latex: bool = False) -> str:
+        factor, rate = self.factor, "" if self.learning_rate == 1 else f"{self.learning_rate:g} × "
+        total = f"{rate}{self.worth + self.n:g}"
+        if isinstance(factor, Factor):
+            front = r"\pi(\theta)" if latex else "π(θ)"
+        elif factor.option is None:
+            front = "1"
+        else:
+            front = rf"J(\theta)^{{{factor.power:g}}}" if latex else f"J(θ)^{factor.power:g}"
+        if not self.worth + self.n:
+            return front
+        if latex:
+            return rf"{front} \exp\{{{total}\, E_{{M_n}} \log f(y \mid x, \theta)\}}"
+        return f"{front} · exp({total} · E log f(y | x, θ))"
+
+    def facts(self) -> dict[str, str]:
+        facts = {"model": self.model.name, "prior": self.factor.describe()}
+        for name, ends in self.response.family.ranges.items():
+            facts["model"] += f", {name} in {Domain(*ends)}"
+        if self.prior_belief:
+            facts["belief"] = f"{self.prior_belief.describe()}, worth c = {self.worth:g}"
+        if self.n:
+            censored = sum(int((~table.records.is_exact).sum()) for table in self.data)
+            dropped = sum(table.n_dropped for table in self.data)
+            facts["data"] = (
+                f"n = {self.n:g}"
+                + f", {censored} censored" * bool(censored)
+                + f", {dropped} dropped for missing values" * bool(dropped)
+            )
+        return facts
+
+
+def _blank_row() -> Design:
+    """Return the design of a model that reads no column."""
+    import pandas as pd
+
+    return Design(row := pd.DataFrame(index=[0]), np.ones(1), row)
+
+
+def _learnt(model: Regression, frames: list[Any], dot: tuple[str, ...]) -> Encoding:
+    if model.formula is None:
+        return reading.array_encoding(frames[0].shape[1])
+    if len(frames) == 1:
+        return Encoding.learn(model.formula, frames[0], dot)
+    import pandas as pd
+
+    return Encoding.learn(model.formula, pd.concat(frames, ignore_index=True), dot)
+
+
+def _is_rows(model: Regression, belief: Any) -> bool:
+    if model.formula is None:
+        return isinstance(belief, tuple) and len(belief) == 2 and np.ndim(belief[0]) > 0
+    return any(isinstance(name, str) for name in column_names(belief) or ())
+
+
+def read_belief(model: Regression, belief: Any, c: float, where: Any) -> JointBelief | None:
+    """Return a user's belief about a regression's outcome, scaled to its worth."""
+    is_rows = isinstance(belief, JointBelief) or _is_rows(model, belief)
+    if where is not None and (belief is None or is_rows):
+        raise InputError(
+            "where says at which rows a belief about y holds, so it needs such a belief. Earlier "
+            "rows have their own predictors."
+        )
+    if not c:
+        return None
+    if not is_rows:
+        place = read_design(where, model.formula is None, "where")
+        return JointBelief(Stated.read(model, belief, place), c, ())
+    if not isinstance(belief, JointBelief):
+        belief = JointBelief(None, 0.0, (reading.read_table(model, belief, DataOptions()),))
+    elif belief.stated is not None:
+        stated = Stated.read(model, belief.stated.belief, belief.stated.where)
+        belief = replace(belief, stated=stated)
+    if not belief.total:
+        raise InputError("The belief has no rows. Give at least one, or leave the belief out.")
+    for table in belief.tables:
+        reading.check_outcomes(model, table)
+    return belief.worth(c)
+
+
+def regression_prior(
+    model: Regression, factor: Factor | InformationRule, belief: JointBelief | None = None
+) -> RegressionPrior:
+    """Return the prior before any data."""
+    frames = [table.frame for table in belief.tables] if belief else []
+    if model.design is not None:
+        frames = [model.design.typical]
+    elif not frames and model.formula is not None and not _needs_rows(model, belief):
+        frames = [_blank_row().frame]
+    if not frames:
+        return RegressionPrior(model, factor, belief)
+    dot = reading.dot_columns(model, frames[0])
+    if model.formula is not None:
+        missing = missing_rows(frames[0], used_columns(right_side(model.formula, dot)))
+        frames[0] = frames[0][~missing]  # Encoding the design then refuses these rows by name.
+    return RegressionPrior(model, factor, belief, encoding=_learnt(model, frames, dot)).checked()
+
+
+def _needs_rows(model: Regression, belief: JointBelief | None) -> bool:
+    """Say whether the model or the belief reads any column but the outcome."""
+    if belief and belief.stated and not isinstance(belief.stated.belief, Belief):
+        return True
+    settings = (model.offset, model.trials, model.se)
+    terms = right_side(model.formula or "", ("",))
+    return bool(used_columns(terms)) or any(isinstance(each, str) for each in settings)

@@ -1,0 +1,270 @@
+"""The part of a regression's kernel that comes from neither the belief nor the data."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.likelihood import RowSlopes
+from lossprior.models.regression.response import Response
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Local, by_differences, positive_inverse
+from lossprior.priors.factor import Factor
+from lossprior.symbolic.domains import Domain
+
+_MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.
+_MOST_MATRIX_CELLS = 2**22
+
+
+@dataclass(frozen=True)
+class InformationRule:
+    """J to a power, with J the information averaged over the design in the way `option` names."""
+
+    option: str | None = "independent"
+    power: float = 0.5
+
+    def describe(self) -> str:
+        """Return the rule in a few words."""
+        return f"loss matching, information={self.option!r}"
+
+
+class Term(ABC):
+    """A log-density of the stated parameters, as a function of points (γ, v)."""
+
+    def __init__(self, response: Response, layout: Layout) -> None:
+        self.response, self.layout = response, layout
+
+    @abstractmethod
+    def log_values(self, points: Floats) -> Floats:
+        """Return the log-density at each point."""
+
+    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
+        """Add to `slopes` what can be written by row, and return the rest."""
+        steps = np.full(len(point), 1e-3)
+        steps[: self.layout.size] *= np.mean(
+            entries(self.response).unit(point[self.layout.size :], self.layout.constants())
+        )
+        return by_differences(self.log_values, point, steps, slopes.second is not None)
+
+    def _add_own_slopes(self, slopes: RowSlopes, point: Floats) -> None:
+        gamma, v = point[: self.layout.size], point[self.layout.size :]
+
+        def of_own(own: Floats) -> Floats:
+            return self.log_values(np.hstack([np.broadcast_to(gamma, (len(own), len(gamma))), own]))
+
+        local = by_differences(of_own, v, np.full(len(v), 3e-3), slopes.second is not None)
+        slopes.value += local.value
+        slopes.first[1:] = slopes.first[1:] + local.gradient  # type: ignore[call-overload]
+        if slopes.second is not None and local.curvature is not None:
+            bends = local.curvature[np.triu_indices(len(v))]
+            slopes.second[len(v) + 1 :] = slopes.second[len(v) + 1 :] + bends
+
+    def _log_own_slopes(self, points: Floats) -> list[Any]:
+        own = points[:, self.layout.size :].T
+        return list(map(Domain.log_slope, self.response.domains, own))
+
+
+class Flat(Term):
+    """No factor."""
+
+    def log_values(self, points: Floats) -> Floats:
+        return np.zeros(len(points))
+
+    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
+        return None
+
+
+class Given(Term):
+    """Any `Factor` over the coefficients and the own parameters, which have these names."""
+
+    def __init__(
+        self, response: Response, layout: Layout, factor: Factor, names: tuple[str, ...]
+    ) -> None:
+        super().__init__(response, layout)
+        self._factor, self._names = factor, names
+
+    def log_values(self, points: Floats) -> Floats:
+        size = self.layout.size
+        u = [*self.layout.to_stated @ points[:, :size].T, *points[:, size:].T]
+        values = self._factor.log_density(u) + np.zeros(len(points))
+        domains = [Domain()] * size + list(self.response.domains)
+        for name, (low, high) in self._factor.limits.items():
+            place = self._names.index(name)
+            stated = domains[place].value(u[place])
+            values[(stated < low) | (stated > high)] = -np.inf
+        return values
+
+
+class _Information(Term):
+    def __init__(
+        self, response: Response, layout: Layout, design: Floats, rule: InformationRule
+    ) -> None:
+        super().__init__(response, layout)
+        self.design, self.rule = design, rule
+        self._entries = entries(response)
+        self._index = None if design.all() else np.flatnonzero(design)
+
+
+class Summed(_Information):
+    """The paper's J: the sum of all the information's entries, in the stated parameters."""
+
+    @cached_property
+    def row_sums(self) -> Floats:
+        """Each row's sum of predictors."""
+        return self.layout.from_stated(np.ones(self.layout.size)) @ self.layout.columns
+
+    def log_values(self, points: Floats) -> Floats:
+        layout = self.layout
+        gamma, v = points[:, : layout.size], points[:, layout.size :].T[:, :, None]
+        scales = [np.exp(-each) + np.zeros(len(points)) for each in self._log_own_slopes(points)]
+        total = np.zeros(len(points))
+        for _, rows, blocks in layout.tiles(len(points), self._index):
+            for draws in blocks:
+                eta = layout.block(gamma[draws], layout.columns[:, rows], rows)
+                by = [self.row_sums[rows], *(each[draws, None] for each in scales)]
+                found = self._entries(eta, *v[:, draws], *layout.constants(rows))
+                pairs = zip(self._entries.pairs, found, strict=True)
+                sums = sum((1 + (i != j)) * by[i] * by[j] * entry for (i, j), entry in pairs)
+                total[draws] += (sums + np.zeros(eta.shape)) @ self.design[rows]
+        return self.rule.power * np.log(total)
+
+
+class Shifting(_Information):
+    """The determinant where eta only shifts y or log y, so that the coefficients drop out."""
+
+    @cached_property
+    def _of_design(self) -> tuple[float, float]:
+        """The design's log determinant, and the share of a constant that its columns explain."""
+        layout, weights = self.layout, self.design
+        if layout.constant is not None:
+            weights = weights * self._entries(0.0, layout.constant)[0]
+        gram, mean = layout.gram(weights), layout.columns @ weights
+        explained = 1.0 if layout.level is not None else mean @ positive_inverse(gram) @ mean
+        return np.linalg.slogdet(gram)[1] - 2 * layout.log_volume, explained
+
+    def log_values(self, points: Floats) -> Floats:
+        size, n_own = self.layout.size, len(self.response.v)
+        log_det, explained = self._of_design
+        is_whole = self.rule.option == "det"
+        if not n_own:
+            return np.full(len(points), self.rule.power * log_det * is_whole)
+        found = self._entries(0.0, *points[:, size:].T)
+        rest = np.empty((len(points), n_own, n_own))
+        for (i, j), entry in zip(self._entries.pairs[n_own + 1 :], found[n_own + 1 :], strict=True):
+            shared = 0 if not np.any(found[i]) else found[i] / found[0] * found[j] * explained
+            rest[:, i - 1, j - 1] = rest[:, j - 1, i - 1] = entry - shared
+        values = _log_determinants(rest) - 2 * sum(self._log_own_slopes(points))
+        return self.rule.power * (values + (log_det + size * np.log(found[0]) if is_whole else 0))
+
+    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
+        if self.response.v:
+            self._add_own_slopes(slopes, point)
+
+
+class Determinant(_Information):
+    """The determinant of the whole information, which for a GLM is Firth's penalty."""
+
+    def log_values(self, points: Floats) -> Floats:
+        height = max(_MOST_MATRIX_CELLS // points.shape[1] ** 2, 1)
+        blocks = (points[start : start + height] for start in range(0, len(points), height))
+        values = np.concatenate([_log_determinants(self._matrices(each)) for each in blocks])
+        slopes = self.layout.log_volume + sum(self._log_own_slopes(points))
+        return self.rule.power * (values - 2 * slopes)
+
+    def _matrices(self, points: Floats) -> Floats:
+        """Return the lower triangle of the information on (γ, v) at each point."""
+        layout, size = self.layout, self.layout.size
+        gamma, v = points[:, :size], points[:, size:].T[:, :, None]
+        matrices = np.zeros((len(points), points.shape[1], points.shape[1]))
+        below, beside = np.tril_indices(size)
+        by_products = size <= _MOST_PRODUCTS and len(points) > size
+        packed = np.zeros((len(points), len(below) * by_products))
+        for _, rows, blocks in layout.tiles(len(points), self._index):
+            columns, shares = layout.columns[:, rows], self.design[rows]
+            weighted = columns * shares
+            products = (columns[below] * weighted[beside]).T if by_products else None
+            for draws in blocks:
+                eta = layout.block(gamma[draws], columns, rows)
+                weights, *others = self._entries(eta, *v[:, draws], *layout.constants(rows))
+                if products is not None:
+                    packed[draws] += weights @ products
+                else:
+                    for matrix, row in zip(matrices[draws], np.sqrt(weights * shares), strict=True):
+                        rooted = columns * row
+                        matrix[:size, :size] += rooted @ rooted.T
+                for (i, j), entry in zip(self._entries.pairs[1:], others, strict=True):
+                    entry = np.broadcast_to(entry, eta.shape)
+                    if i:
+                        matrices[draws, size + j - 1, size + i - 1] += entry @ shares
+                    else:
+                        matrices[draws, size + j - 1, :size] += entry @ weighted.T
+        if by_products:
+            matrices[:, below, beside] = packed
+        return matrices
+
+    def leverages(self, weights: Floats) -> tuple[float, Floats]:
+        """Return the log-density and each row's leverage, for a family with no own parameter."""
+        shares = self.design * weights
+        gram = self.layout.gram(shares)
+        log_det = _log_determinants(gram) - 2 * self.layout.log_volume
+        return self.rule.power * log_det, shares * self.layout.quadratic(positive_inverse(gram))
+
+    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
+        layout, power, size = self.layout, self.rule.power, self.layout.size
+        if self._entries.weight_and_slopes is not None:
+            weights, first, second = self._entries.weight_and_slopes(eta, *layout.constants())
+            value, leverages = self.leverages(weights)
+            leverages *= power
+            slopes.value += value
+            slopes.first[0] = slopes.first[0] + leverages * first
+            if slopes.second is not None:
+                slopes.second[0] = slopes.second[0] - leverages * second
+            return
+        lower = self._matrices(point[None])[0]
+        inverse = positive_inverse(lower + np.tril(lower, -1).T - np.triu(lower, 1))
+        crossed = inverse[size:, :size] @ layout.columns
+        arguments = (*point[size:], *layout.constants())
+        ahead, behind = (self._entries(eta + step, *arguments) for step in (1e-5, -1e-5))
+        for (i, j), high, low in zip(self._entries.pairs, ahead, behind, strict=True):
+            if i:
+                load = inverse[size + i - 1, size + j - 1] * (1 + (i != j))
+            else:
+                load = 2 * crossed[j - 1] if j else layout.quadratic(inverse[:size, :size])
+            slopes.first[0] = slopes.first[0] + power * self.design * load * (high - low) / 2e-5
+        if self.response.v:
+            self._add_own_slopes(slopes, point)
+        else:
+            slopes.value += self.log_values(point[None])[0]
+
+
+def _log_determinants(matrices: Floats) -> Any:
+    """Return the log determinants of symmetric matrices, from their lower triangles."""
+    if matrices.shape[-1] == 1:
+        return np.log(matrices[..., 0, 0])
+    try:
+        return 2 * np.log(np.linalg.cholesky(matrices).diagonal(0, -1, -2)).sum(-1)
+    except np.linalg.LinAlgError:
+        sign, value = np.linalg.slogdet(np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2))
+        return np.where(sign > 0, value, -np.inf)
+
+
+def factor_term(
+    factor: Factor | InformationRule,
+    response: Response,
+    layout: Layout,
+    design: Floats,
+    names: tuple[str, ...],
+) -> Term:
+    """Return the factor as a term of the kernel; `design` is its weight on each row."""
+    if isinstance(factor, Factor):
+        return Given(response, layout, factor, names)
+    if factor.option is None or not factor.power:
+        return Flat(response, layout)
+    if factor.option == "sum":
+        return Summed(response, layout, design, factor)
+    kind = Shifting if entries(response).is_flat else Determinant
+    return kind(response, layout, design, factor)

@@ -1,0 +1,181 @@
+"""A regression's factor times its likelihood, over points (γ, v) that are free of constraints."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.likelihood import Likelihood
+from lossprior.models.regression.response import Response
+from lossprior.models.regression.rows import Predictors, Rows
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Local, Peak, ascend, by_differences, positive_inverse
+from lossprior.priors.factor import Factor
+from lossprior.priors.regression.factors import InformationRule, factor_term
+from lossprior.symbolic.domains import Domain
+
+
+class Kernel:
+    """γ holds the coefficients in the layout's basis, and v the own parameters' coordinates.
+
+    Callers silence NumPy's warnings.
+
+    Attributes
+    ----------
+    design
+        The design's weight on each of the layout's rows.
+    """
+
+    def __init__(
+        self,
+        response: Response,
+        names: tuple[str, ...],
+        loss: Sequence[Rows],
+        design: Sequence[tuple[Predictors, Floats]],
+        factor: Factor | InformationRule,
+    ) -> None:
+        self.response, self.names = response, names
+        every = [*(rows.predictors for rows in loss), *(part for part, _ in design)]
+        parts = list({id(part): part for part in every}.values())
+        starts = dict(zip(map(id, parts), np.cumsum([0, *map(len, parts)]).tolist(), strict=False))
+        n_rows = sum(map(len, parts))
+
+        self.design = np.zeros(n_rows)
+        for part, weights in design:
+            self.design[starts[id(part)] :][: len(part)] += weights
+        records, index = Records.joined([rows.records for rows in loss]), None
+        if len(records) != n_rows or any(rows.index is not None for rows in loss):
+            places = [
+                starts[id(part)] + (np.arange(len(part)) if rows is None else rows)
+                for part, _, rows in loss
+            ]
+            index = np.concatenate([np.empty(0, dtype=int), *places])
+        weights = records.weights if index is None else np.bincount(index, records.weights, n_rows)
+        self.layout = Layout(parts, self.design + weights / (records.total or 1))
+        self.size = self.layout.size
+        self.likelihood = Likelihood(response, self.layout, records, index)
+        self.factor = factor_term(factor, response, self.layout, self.design, names)
+
+    def stated(self, points: Floats) -> list[Floats]:
+        """Return the stated parameters' values at points."""
+        own = map(Domain.value, self.response.domains, points[..., self.size :].T)
+        return [*self.layout.to_stated @ points[..., : self.size].T, *own]
+
+    def log_kernel(self, values: Sequence[Floats]) -> Floats:
+        """Return the log of the factor times the likelihood, at stated values that broadcast."""
+        arrays = np.broadcast_arrays(*values)
+        flat = np.reshape(arrays, (len(arrays), -1))
+        own = map(Domain.coordinate, self.response.domains, flat[self.size :])
+        points = np.column_stack([self.layout.from_stated(flat[: self.size].T), *own])
+        inside = np.isfinite(points).all(1)
+        result = np.where(np.isnan(flat).any(0), np.nan, -np.inf)
+        if inside.any():
+            found = self.likelihood.log_values(points[inside]) + self.factor.log_values(
+                points[inside]
+            )
+            result[inside] = np.where(np.isnan(found), -np.inf, found) + self.likelihood.constant
+        return result.reshape(arrays[0].shape)
+
+    def log_jacobian(self, v: Floats) -> Any:
+        """Return the log of the own parameters' derivatives by their coordinates."""
+        return sum(map(Domain.log_slope, self.response.domains, v.T), np.zeros(len(v)))
+
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log-density of points, less `log_constant`."""
+        jacobian = self.log_jacobian(points[:, self.size :])
+        return self.likelihood.log_values(points) + self.factor.log_values(points) + jacobian
+
+    @property
+    def log_constant(self) -> float:
+        """What `log_density` leaves out."""
+        return self.likelihood.constant + self.layout.log_volume
+
+    def local(self, point: Floats, with_curvature: bool, jacobian: bool = True) -> Local:
+        """Return the density of points with its derivatives, or that of the stated parameters."""
+        size, v = self.size, point[self.size :]
+        eta = self.layout.predictor(point[:size])
+        slopes = self.likelihood.slopes(eta, v, with_curvature)  # type: ignore[arg-type]
+        rest = self.factor.add_slopes(slopes, point, eta)
+        value, gradient, curvature = slopes.local(self.layout)
+        additions = [] if rest is None else [(slice(None), rest)]
+        if jacobian and len(v):
+            steps = np.full(len(v), 1e-3)
+            additions.append(
+                (slice(size, None), by_differences(self.log_jacobian, v, steps, with_curvature))
+            )
+        for place, addition in additions:
+            value += addition.value
+            gradient[place] += addition.gradient
+            if curvature is not None:
+                curvature[place, place] += addition.curvature
+        return Local(value if np.isfinite(value + gradient.sum()) else -np.inf, gradient, curvature)
+
+    def climb(self, start: Floats, jacobian: bool = True) -> Peak:
+        """Return the maximum of the density of points, or of the stated parameters."""
+        longest = np.full(len(start), 2.0)
+        longest[: self.size] = np.inf if self.response.link == "identity" else 10.0
+        return ascend(lambda point, curved: self.local(point, curved, jacobian), start, longest)
+
+    def least_squares(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Return the γ whose predictor best fits a target for each record, and the residuals."""
+        layout, index = self.layout, self.likelihood.index
+
+        def by_row(values: Floats) -> Floats:
+            return values if index is None else np.bincount(index, values, layout.n_rows)
+
+        def by_record(values: Floats) -> Floats:
+            return values if index is None else values[index]
+
+        inverse = positive_inverse(layout.gram(by_row(weights)))
+        residuals = targets if layout.offset is None else targets - by_record(layout.offset)
+        level = 0.0 if layout.level is None else float(residuals[weights.argmax()])
+        gamma, residuals = np.zeros(self.size), residuals - level
+        for _ in range(2):  # The second pass recovers the digits that the first one loses.
+            step = inverse @ (layout.columns @ by_row(weights * residuals))
+            gamma, residuals = gamma + step, residuals - by_record(step @ layout.columns)
+        return gamma if layout.level is None else gamma + level * layout.level, residuals
+
+    @cached_property
+    def start(self) -> Floats:
+        """A point of ordinary density: least squares on the link's scale, then a coarse search."""
+        response, records, layout = self.response, self.likelihood.records, self.layout
+        point = np.zeros(self.size + len(response.v))
+        is_chance = response.link in ("logit", "probit", "cloglog") and response.family.discrete
+        if not len(records) or (is_chance and layout.offset is None and not response.v):
+            return point
+        y = np.where(records.low > response.family.support.low, records.low, records.high)
+        y = np.where(np.isfinite(y), y, records.low)
+        targets = 0 * y if is_chance else response.linked(y + response.family.discrete / 2)
+        usable = np.isfinite(targets)
+        weights = records.weights * usable
+        if not usable.any():
+            return point
+        point[: self.size], residuals = self.least_squares(np.where(usable, targets, 0), weights)
+        spread = np.log(np.average(np.abs(residuals), weights=weights) * 1.25 or 1.0)
+        for place in range(len(point) - 1, self.size - 1, -1):
+            options = np.tile(point, (8, 1))
+            options[:, place] = [
+                0,
+                1.5,
+                3,
+                spread,
+                -spread,
+                -2 * spread,
+                2 * spread,
+                1.5 - 2 * spread,
+            ]
+            point = self._best(options)
+        if response.kind is None:
+            options = np.tile(point, (5, 1))
+            options[:, : self.size] *= np.array([[1], [-1], [0], [2], [-2]])
+            point = self._best(options)
+        return point
+
+    def _best(self, options: Floats) -> Floats:
+        values = self.likelihood.log_values(options)
+        if self.response.v:
+            values += self.factor.log_values(options)
+        return options[np.where(np.isfinite(values), values, -np.inf).argmax()]
