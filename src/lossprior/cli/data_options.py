@@ -6,6 +6,7 @@ from math import inf
 from typing import Any
 
 import lossprior as lp
+from lossprior.cli.files.cells import is_value
 from lossprior.cli.files.layout import read_table
 from lossprior.cli.files.table import Table
 from lossprior.cli.notation import as_float
@@ -43,10 +44,10 @@ class Data:
     columns: dict[str, Any]
     keywords: dict[str, Any]
 
-    def posterior(self, prior: lp.Prior, **settings: Any) -> lp.Prior:
+    def posterior(self, prior: lp.Prior) -> lp.Prior:
         """Return the prior updated with these rows; messages give the file's own lines."""
         with naming_rows(self.table.unit, self.table.lines.__getitem__):
-            return prior.update(self.columns, **self.keywords, **settings)
+            return prior.update(self.columns, **self.keywords)
 
 
 def _bounds(text: str | None) -> list[float | str]:
@@ -90,25 +91,42 @@ def is_binary(family: lp.Family) -> bool:
     return family.support == Support(0, 1, discrete=True)
 
 
-def read_sample(args: Namespace, family: lp.Family) -> Data:
+def read_sample(args: Namespace, family: Any) -> Data:
     """Return one sample of observations from a family."""
+    is_scalar = isinstance(family, lp.Family)
+    if not is_scalar and not family.discrete:
+        return _read_vectors(args)
     table = open_table(args, [] if args.column is None else [args.column])
     name = _only_column(table, companions(args)) if args.column is None else args.column
     if any(table.cells(name) is table.cells(other) for other in companions(args)):
         raise InputError(f"Column {name!r} holds the observations, so it can have no other role.")
     advice = "" if args.column else "If it is the header, name it with --column."
-    values = table.flags(name, advice) if is_binary(family) else table.numbers(name, advice)
+    values: Any
+    if not is_scalar:
+        values = table.categories(name)
+    elif is_binary(family):
+        values = table.flags(name, 'For other labels, use --formula "y ~ 1" with --success.')
+    else:
+        values = table.numbers(name, advice)
     return with_companions(args, table, {name: values}, column=name)
 
 
+def _read_vectors(args: Namespace) -> Data:
+    if args.column is None:
+        raise InputError("This family takes several columns. Name them as in --column a,b,c.")
+    names = [name.strip() for name in args.column.split(",")]
+    table = open_table(args, names)
+    return with_companions(args, table, {name: table.numbers(name) for name in names}, column=names)
+
+
 def _only_column(table: Table, taken: list[str]) -> str:
-    used = [id(table.cells(name)) for name in taken]
-    spare = [
-        name
-        for name, cells in zip(table.names, table.columns, strict=True)
-        if name and id(cells) not in used
-    ]
+    """Return the one column with no other role, or else the one of them that is not all text."""
+    used = {j for name in taken for j in table.matches(name)}
+    spare = [j for j, name in enumerate(table.names) if name and j not in used]
+    # A number among the names suggests a file with no header, whose first row would be lost.
+    if len(spare) > 1 and not any(map(is_value, table.names)):
+        spare = [j for j in spare if any(map(is_value, table.columns[j]))]
     if len(spare) != 1:
         listed = ", ".join(map(repr, filter(None, table.names[:40])))
         raise InputError(f"Say which column holds the values with --column. There are: {listed}.")
-    return spare[0]
+    return table.names[spare[0]]

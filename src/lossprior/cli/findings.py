@@ -1,9 +1,9 @@
 """The questions that a command asks of a prior or a posterior, and their answers as plain data."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import isfinite
+from operator import methodcaller
 from typing import Any
 
 import lossprior as lp
@@ -35,8 +35,10 @@ class Questions:
     ratios: bool = False
 
 
-def read_questions(args: Namespace) -> Questions:
+def read_questions(args: Namespace, model: Any) -> Questions:
     """Return the questions, checked before anything slow begins."""
+    if (args.quantile or args.survival_at) and not isinstance(model, lp.Family):
+        raise InputError(f"--quantile and --survival-at are for one number, not {model.name}.")
     belief = None if args.belief is None else read_belief(args.belief)
     return Questions(
         read_probability(args.level, "--level"),
@@ -54,9 +56,10 @@ def _threshold(text: str) -> float:
     return value
 
 
-def identity(prior: lp.Prior) -> dict[str, Any]:
-    """Return what a prior is, with nothing integrated."""
-    return {"n": prior.n, "c": prior.c, "description": prior._construction.facts()}
+def identity(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
+    """Return what a prior is and how it is summarised, with nothing integrated."""
+    sizes = {"n": prior.n, "c": prior.c, "level": questions.level, "exp": questions.ratios}
+    return sizes | {"description": prior._construction.facts()}
 
 
 def summary(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
@@ -78,12 +81,28 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     return found | {"formula": prior._construction.formula()}
 
 
-def predictions(prior: lp.Prior, questions: Questions, belief: Any) -> dict[str, Any]:
+def before_data(posterior: lp.Prior, questions: Questions) -> dict[str, Any]:
+    """Return the summary of a posterior's prior."""
+    prior = posterior._before_data
+    if isinstance(prior.model, lp.Regression) and not prior.c:
+        # Sampling so wide a prior can take far longer than the fit, and would say little.
+        return {
+            "parameters": None,
+            "proper": None,
+            "notes": [],
+            "formula": prior._construction.formula(),
+        }
+    return summary_or_reason(prior, questions)
+
+
+def predictions(prior: lp.Prior, questions: Questions, stated: lp.Prior) -> dict[str, Any]:
     """Return the quantiles and survivals asked for, and the predictive beside the belief."""
-    predictive = prior.predictive()
+    if not isinstance(prior.model, lp.Family):
+        return {}
+    predictive, belief = prior.predictive(), stated.belief
 
     def describe(method: str, at: float) -> dict[str, float]:
-        of: Callable[[Any], Any] = lambda f: getattr(f, method)(at)  # noqa: E731
+        of = methodcaller(method, at)
         row = describe_distribution(prior.derive(of), questions.level)
         return row | {"predictive": of(predictive)}
 

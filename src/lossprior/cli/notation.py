@@ -25,7 +25,8 @@ def as_float(text: str) -> float | None:
     return None if isnan(value) else value
 
 
-def _number(text: str, option: str) -> float:
+def read_number(text: str, option: str) -> float:
+    """Return the number that stands in an option's text, or refuse it."""
     value = as_float(text)
     if value is None:
         raise InputError(f"{option} has {text.strip()!r} where a number belongs, such as 2.5.")
@@ -38,7 +39,8 @@ def _trimmed(text: str, option: str) -> str:
     return text.strip()
 
 
-def _settings(text: str, option: str) -> dict[str, str]:
+def read_settings(text: str, option: str) -> dict[str, str]:
+    """Return the entries of ``a=1,b=(2,3)``, with the names in lower case."""
     settings: dict[str, str] = {}
     for item in filter(str.strip, _SEPARATOR.split(text)):
         name, equals, value = map(str.strip, item.partition("="))
@@ -53,7 +55,15 @@ def _settings(text: str, option: str) -> dict[str, str]:
     return settings
 
 
-def read_family(text: str) -> lp.Family:
+def read_call(text: str, option: str, examples: str) -> tuple[str, str]:
+    """Return a name, and what stands in any brackets after it."""
+    call = _CALL.fullmatch(_trimmed(text, option))
+    if call is None:
+        raise InputError(f"{option} is a name, as in {examples}, but got {text!r:.80}.")
+    return call[1].strip(), (call[2] or "").strip()
+
+
+def read_family(text: str) -> Any:
     """Return the family for a name, with any fixed values and ranges in brackets.
 
     Examples
@@ -61,20 +71,16 @@ def read_family(text: str) -> lp.Family:
     >>> read_family("gev(scale=2, shape=(-0.3, 0.5))")
     gev(loc, scale=2, shape in (-0.3, 0.5))
     """
-    call = _CALL.fullmatch(_trimmed(text, "--family"))
-    if call is None:
-        raise InputError(
-            f'--family is a name, as in weibull, "normal(sd=2)" or "gev(shape=(-0.3,0.5))", '
-            f"but got {text!r:.80}."
-        )
-    given = _settings(call[2] or "", "--family")
-    return lp.family(call[1], **{name: _value_or_range(value) for name, value in given.items()})
+    name, settings = read_call(text, "--family", 'weibull, "normal(sd=2)" or "gev(shape=(0,1))"')
+    given = read_settings(settings, "--family")
+    return lp.family(name, **{key: _value_or_range(value) for key, value in given.items()})
 
 
 def _value_or_range(text: str) -> float | tuple[float, ...]:
     if text.startswith("(") and text.endswith(")"):
-        return tuple(_number(end, "--family") for end in text[1:-1].split(","))
-    return _number(text, "--family")
+        return tuple(read_number(end, "--family") for end in text[1:-1].split(","))
+    number = read_number(text, "--family")
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def read_belief(text: str) -> Any:
@@ -92,7 +98,10 @@ def read_belief(text: str) -> Any:
         return _distribution(lp.family(call[1]), call[2])
     if "=" not in text:
         raise InputError(f"--belief is written as {BELIEF_FORMS}, but got {text!r:.80}.")
-    given = {key: _number(value, "--belief") for key, value in _settings(text, "--belief").items()}
+    given = {
+        key: read_number(value, "--belief")
+        for key, value in read_settings(text, "--belief").items()
+    }
     if given.keys() == {"mean"}:
         return given["mean"]
     if given.keys() == {"mean", "sd"}:
@@ -107,9 +116,11 @@ def read_belief(text: str) -> Any:
     return quantiles
 
 
-def _distribution(family: lp.Family, arguments: str) -> Any:
+def _distribution(family: Any, arguments: str) -> Any:
+    if not isinstance(family, lp.Family):
+        raise InputError(f"--belief is about one number, so it cannot be {family.name}.")
     constants = family.declaration.constants
-    given = {k: _number(v, "--belief") for k, v in _settings(arguments, "--belief").items()}
+    given = {k: read_number(v, "--belief") for k, v in read_settings(arguments, "--belief").items()}
     if given.keys() != {*family.names, *constants}:
         wanted = ",".join(f"{name}=…" for name in (*family.names, *constants))
         raise InputError(

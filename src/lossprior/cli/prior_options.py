@@ -5,7 +5,8 @@ from typing import Any
 
 import lossprior as lp
 from lossprior.cli.notation import BELIEF_FORMS, read_belief
-from lossprior.errors import warn
+from lossprior.cli.objectives import OBJECTIVES, objective_prior
+from lossprior.errors import InputError, warn
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -25,10 +26,21 @@ def add_options(parser: ArgumentParser) -> None:
         help="the factor J: det is Jeffreys's, sum is Brown and Walker's (default: independent)",
     )
     add("--gamma", type=float, metavar="POWER", help="the power of J (default: 0.5)")
+    add(
+        "--objective",
+        metavar="NAME",
+        help=f"a prior that needs no belief: {', '.join(OBJECTIVES)}; some take settings, as in "
+        '"matching(scale)", "reference(sd,mean)" or "score(scale=100)"',
+    )
 
 
 def build_prior(args: Namespace, model: Any) -> lp.Prior:
     """Return the prior that the options state for a model."""
+    if args.objective is not None:
+        for name in ("belief", "c", "information", "gamma"):
+            if getattr(args, name) is not None:
+                raise InputError(f"--objective is a whole prior. Give it or --{name}, not both.")
+        return objective_prior(model, args.objective)
     belief = None if args.belief is None else read_belief(args.belief)
     settings = {"information": args.information, "gamma": args.gamma}
     given = {name: value for name, value in settings.items() if value is not None}

@@ -23,7 +23,7 @@ def description(facts: Mapping[str, str]) -> str:
     return aligned(facts.items(), n_labels=2)
 
 
-def parameters(stages: Mapping[str, Mapping[str, Row] | None]) -> str:
+def parameters(stages: Mapping[str, Mapping[str, Row] | None], ratios: bool = False) -> str:
     """Return a line for each parameter at each stage, such as prior and posterior, that has one."""
     shown = {stage: rows for stage, rows in stages.items() if rows}
     if not shown:
@@ -34,7 +34,8 @@ def parameters(stages: Mapping[str, Mapping[str, Row] | None]) -> str:
         for name in last
         for i, (stage, rows) in enumerate(shown.items())
     ]
-    return aligned([["parameter", "", *_headings(next(iter(last.values())))], *lines], n_labels=2)
+    heading = "exp(coefficient)" if ratios else "parameter"
+    return aligned([[heading, "", *_headings(next(iter(last.values())))], *lines], n_labels=2)
 
 
 def derived(quantiles: Sequence[Row], survival: Sequence[Row]) -> str:
@@ -61,9 +62,11 @@ def next_observation(rows: Sequence[Mapping[str, Any]], is_count: bool) -> str:
     return aligned(lines)
 
 
-def predictions(found: Mapping[str, Any], is_count: bool) -> list[str]:
+def predictions(found: Mapping[str, Any], model: Any) -> list[str]:
     """Return the blocks for `findings.predictions`."""
+    if "predictive" not in found:
+        return []
     return [
         derived(found["quantiles"], found["survival"]),
-        next_observation(found["predictive"], is_count),
+        next_observation(found["predictive"], model.discrete),
     ]

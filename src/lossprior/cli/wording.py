@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from lossprior.errors import InputError, warn
 
-_KEYWORDS = "column|censored|event|truncated|weights|trials|offset|link|success|order|interest"
+_KEYWORDS = "column|censored|event|truncated|weights|trials|offset|link|success|se"
 
 
 def _family_option(call: re.Match[str]) -> str:
@@ -26,14 +26,15 @@ _REWORDINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"lp\.from_moments(\(mean, sd\))?", '--belief "mean=M,sd=S"'),
     (r"lp\.(jeffreys|reference|uniform|hartigan)\b", r"--objective \1"),
     (r"lp\.probability_matching\b", "--objective matching"),
+    (r"lp\.(?:kullback_(risk)|maximum_(entropy))\b", r"--objective \1\2"),
     (r"lp\.loss_matching with its default, ", ""),
-    (r"lp\.loss_matching\b", "the default prior"),
+    (r"lp\.loss_matching\b(\(model\))?", "the default prior"),
     (r"\binformation='(\w+)'", r"--information \1"),
     (r"\bsuch as c=", "such as --c "),
     (r"\b(needs|larger|with) c\b", r"\1 --c"),
     (r"^c = (\S+) needs a belief\. Give one, or leave c", r"--c \1 needs --belief. Or leave --c"),
     (r"^(c(?=,)|gamma(?= must)|exp(?= is)|truncated(?= (must|includes)))", r"--\1"),
-    (r"^learning_rate\b", "--learning-rate"),
+    (r"Regression\(\.\.\., (\w+)=('[^']*')\)", r"--\1 \2"),
     (rf"(?<=\s)({_KEYWORDS})=(?=[\s.,;]|$)", r"--\1"),
     (rf"(?<=\s)({_KEYWORDS})=(?=['\"])", r"--\1 "),
     (r"scipy\.stats\.nbinom\b", '"negative_binomial(mean=3,size=2)"'),
@@ -60,10 +61,11 @@ def naming_rows(unit: str, number_of: Callable[[int], int]) -> Iterator[None]:
 
     def place(found: re.Match[str]) -> str:
         numbers = [str(number_of(int(each))) for each in found[1].split(", ")]
-        return f"{unit}{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+        word = unit.title() if found[0][0].isupper() else unit
+        return f"{word}{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
 
     def located(message: object) -> str:
-        return re.sub(r"\b(?:position|rows?) (\d+(?:, \d+)*)\b", place, str(message))
+        return re.sub(r"\b(?:position|[Rr]ows?) (\d+(?:, \d+)*)\b", place, str(message))
 
     try:
         with warnings.catch_warnings(record=True) as caught:

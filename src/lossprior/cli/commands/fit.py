@@ -1,15 +1,18 @@
 """``lossprior fit``."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
-from lossprior.cli import data_options, findings, prior_options, tables
+import lossprior as lp
+from lossprior.cli import data_options, findings, prior_options, regression_options, tables
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer, sentences
 
 HELP = "Update a prior with the data in a file, and summarise the posterior."
 _EXAMPLES = """examples:
   lossprior fit lives.csv --column hours --event failed --family weibull \\
-      --belief "5%=20,50%=70,95%=160" --c 5 --quantile 0.1"""
+      --belief "5%=20,50%=70,95%=160" --c 5 --quantile 0.1
+  lossprior fit trial.xlsx --formula "cured ~ dose + age" --family bernoulli --exp"""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,28 +21,39 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE --family FAMILY [--belief BELIEF --c N] [options]"
     data_options.add_options(parser)
     prior_options.add_options(parser)
+    regression_options.add_options(parser)
     findings.add_options(parser)
 
 
 def run(args: Namespace) -> Answer:
     """Return the posterior beside the prior, and what it predicts beside the belief."""
-    questions = findings.read_questions(args)
-    family = read_family(args.family)
-    prior = prior_options.build_prior(args, family)
-    data = data_options.read_sample(args, family)
+    regression_options.check_options(args)
+    model = read_family(args.family)
+    questions = findings.read_questions(args, model)
+    read = data_options.read_sample
+    if args.formula is not None:
+        model, read = regression_options.build_model(args, model), regression_options.read_rows
+    prior = prior_options.build_prior(args, model)
+    data = read(args, model)
     posterior = data.posterior(prior)
 
-    found = findings.summary(posterior, questions) | findings.identity(posterior)
-    before = findings.summary_or_reason(prior, questions)
-    found |= findings.predictions(posterior, questions, prior.belief)
-    found |= {"level": questions.level, "prior": before, "diagnostics": posterior.diagnostics}
-    found["description"] |= {"column": data.keywords["column"]}
-    stages = {"prior": before["parameters"], "posterior": found["parameters"]}
+    found = findings.summary(posterior, questions) | findings.identity(posterior, questions)
+    found |= findings.predictions(posterior, questions, prior)
+    found |= {"prior": findings.before_data(posterior, questions)}
+    found["diagnostics"] = posterior.diagnostics
+    if args.formula is None:
+        found["description"] |= {"column": args.column or data.keywords["column"]}
+    return Answer(found, _blocks(found, posterior))
+
+
+def _blocks(found: dict[str, Any], posterior: lp.Prior) -> list[str]:
+    before = found["prior"]
     prefix = "In the prior: " if before["parameters"] else ""
-    blocks = [
+    own_notes = [prefix + note for note in before["notes"] if note not in found["notes"]]
+    stages = {"prior": before["parameters"], "posterior": found["parameters"]}
+    return [
         tables.description(found["description"]),
-        tables.parameters(stages),
-        *tables.predictions(found, family.discrete),
-        sentences([*found["notes"], *(prefix + note for note in before["notes"])]),
+        tables.parameters(stages, found["exp"]),
+        *tables.predictions(found, posterior.model),
+        sentences([*found["notes"], *own_notes]),
     ]
-    return Answer(found, blocks)

@@ -20,17 +20,16 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Answer:
     """Return the prior's formula and, if it is proper, its summary and what it predicts."""
-    questions = findings.read_questions(args)
     family = read_family(args.family)
+    questions = findings.read_questions(args, family)
     prior = prior_options.build_prior(args, family)
-    found = findings.summary_or_reason(prior, questions) | findings.identity(prior)
-    found["level"] = questions.level
+    found = findings.summary_or_reason(prior, questions) | findings.identity(prior, questions)
     blocks = [
         tables.description(found["description"] | {"density": f"∝ {found['formula']}"}),
         tables.parameters({"prior": found["parameters"]}),
     ]
-    if found["proper"] or questions.quantiles or questions.survival_at:
-        found |= findings.predictions(prior, questions, prior.belief)
+    if found["parameters"] or questions.quantiles or questions.survival_at:
+        found |= findings.predictions(prior, questions, prior)
         found["diagnostics"] = prior.diagnostics
-        blocks += tables.predictions(found, family.discrete)
+        blocks += tables.predictions(found, family)
     return Answer(found, [*blocks, sentences(found["notes"])])

@@ -64,10 +64,14 @@ def as_flag(cell: Any, initials: bool = True) -> float | None:
     return number if number in (0, 1) or number != number else None
 
 
+def is_number(cell: Any) -> bool:
+    """Whether a cell holds a number under either decimal mark."""
+    return not is_missing(cell) and any(as_number(cell, mark) is not None for mark in _SPELLINGS)
+
+
 def is_value(cell: Any) -> bool:
     """Whether a cell holds a number or a flag, and so is unlikely to be a header."""
-    readings = (as_number(cell, "."), as_number(cell, ","), as_flag(cell, initials=False))
-    return not is_missing(cell) and any(each is not None for each in readings)
+    return is_number(cell) or (isinstance(cell, str) and cell.lower() in _FLAGS)
 
 
 def evident_mark(cells: Iterable[Any]) -> str | None:

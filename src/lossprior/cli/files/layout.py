@@ -1,7 +1,7 @@
 """Find the table in a file: its delimiter or sheet, its header, and the rows that are data."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from lossprior.errors import InputError, warn
 
 MAX_TITLE_ROWS = 100
 _ROWS_COMPARED = 20
+_COMMENT_STARTS = ("# ", "```", "sep=")
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 
 
@@ -53,15 +54,19 @@ def read_table(
     return Table(header.names, columns, lines, unit, header.grid.delimiter, decimal)
 
 
-def _filled(grid: Grid) -> Iterator[Row]:
+def _filled(grid: Grid, keys: Set[str] = frozenset()) -> Iterator[Row]:
     for line, cells in grid.rows():
-        if cells.count("") < len(cells) and not _is_comment(cells):
+        if cells.count("") == len(cells):
+            continue
+        # A header such as "# of failures" looks like a comment.
+        if not _is_comment(cells) or not keys.isdisjoint(map(name_key, cells)):
             yield line, cells
 
 
 def _is_comment(cells: list[Any]) -> bool:
     first = cells[0]
-    return isinstance(first, str) and first[:2] == "# " and not any(map(_is_used, cells[1:]))
+    is_marked = isinstance(first, str) and first.startswith(_COMMENT_STARTS)
+    return is_marked and not any(map(is_value, cells[1:]))
 
 
 def _is_used(cell: Any) -> bool:
@@ -71,7 +76,7 @@ def _is_used(cell: Any) -> bool:
 def _header(grid: Grid, keys: set[str]) -> _Header | None:
     top: list[Row] = []
     with suppress(InputError):  # Under the right delimiter, reading the body says what is wrong.
-        top.extend(islice(_filled(grid), MAX_TITLE_ROWS + _ROWS_COMPARED))
+        top.extend(islice(_filled(grid, keys), MAX_TITLE_ROWS + _ROWS_COMPARED))
     if not top:
         return None
     candidates = range(1 if grid.starts_with_header else min(len(top), MAX_TITLE_ROWS + 1))
@@ -100,7 +105,8 @@ def _merit(grid: Grid, top: list[Row], i: int, keys: set[str]) -> tuple[float, .
     above_values = not any(_is_data(row) for _, row in top[:i])
     stands_apart = n_names == 1 and bool(below) and top[i + 1][0] > line + 1
     is_title = stands_apart and not _is_data(below[0])
-    return n_wanted, above_values, fits, has_values, n_names, not is_title, grid.delimiter != " "
+    ties = (not is_title, grid.delimiter != " ", len(cells))
+    return n_wanted, above_values, fits, has_values, n_names, *ties
 
 
 def _body(header: _Header, unit: str) -> tuple[list[int], list[list[Any]]]:

@@ -15,7 +15,7 @@ from lossprior.cli.files.cells import (
     as_number,
     evident_mark,
     is_missing,
-    is_value,
+    is_number,
     name_key,
 )
 from lossprior.errors import InputError, unknown
@@ -71,12 +71,17 @@ class Table:
         """Return a column as text, with None where a value is missing."""
         return [None if is_missing(cell) else as_label(cell) for cell in self.cells(name)]
 
+    def categories(self, name: str) -> Any:
+        """Return numbers if all cells are such, so that they keep their order, and else labels."""
+        distinct = set(self.labels(name)) - {None}
+        return self.numbers(name) if all(map(is_number, distinct)) else self.labels(name)
+
     def inferred(self, name: str, advice: str = "") -> Any:
         """Return flags or labels if all cells are such. One number makes a column of numbers."""
         distinct = set(self.labels(name)) - {None}
         if all(as_flag(label, initials=False) is not None for label in distinct):
             return self.flags(name)
-        if any(is_value(label) and not str(label).isalpha() for label in distinct):
+        if any(map(is_number, distinct)):
             return self.numbers(name, advice)
         return self.labels(name)
 
@@ -105,7 +110,7 @@ class Table:
         usual = "," if self.delimiter == ";" else "."
         doubtful = "." if usual == "," else ","
         for position, cell in enumerate(cells):
-            if isinstance(cell, str) and doubtful in cell and is_value(cell):
+            if isinstance(cell, str) and doubtful in cell and is_number(cell):
                 if mark := evident_mark(chain.from_iterable(self.columns)):
                     return mark
                 raise InputError(

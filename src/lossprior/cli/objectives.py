@@ -1,0 +1,75 @@
+"""The priors that --objective names, each with any settings in brackets."""
+
+from collections.abc import Callable
+from typing import Any
+
+import lossprior as lp
+from lossprior.cli.notation import read_call, read_number, read_settings
+from lossprior.errors import InputError, unknown
+
+_OPTION = "--objective"
+_SCORE_SETTINGS = ("shape", "scale", "centre", "reach", "u0", "c", "w")
+
+
+def _plain(construct: Callable[[Any], lp.Prior]) -> Callable[[Any, str], lp.Prior]:
+    def build(model: Any, settings: str) -> lp.Prior:
+        if settings:
+            raise InputError(
+                f"--objective {construct.__name__} has no settings. Drop the brackets."
+            )
+        return construct(model)
+
+    return build
+
+
+def _reference(model: Any, order: str) -> lp.Prior:
+    return lp.reference(model, order=[name.strip() for name in order.split(",")] if order else None)
+
+
+def _matching(model: Any, interest: str) -> lp.Prior:
+    return lp.probability_matching(model, interest=interest or None)
+
+
+def _risk(model: Any, risk: str) -> lp.Prior:
+    if not risk:
+        raise InputError('Give the risk as an expression, as in --objective "risk(rate/10)".')
+    return lp.kullback_risk(model, risk)
+
+
+def _entropy(model: Any, constraints: str) -> lp.Prior:
+    stated = read_settings(constraints, _OPTION).items()
+    return lp.maximum_entropy(model, {key: read_number(mean, _OPTION) for key, mean in stated})
+
+
+def _score(model: Any, settings: str) -> lp.Prior:
+    if not isinstance(model, lp.Family):
+        raise InputError(
+            "--objective score is for one sample of numbers. Here use jeffreys or uniform."
+        )
+    given: dict[str, Any] = {}
+    for name, value in read_settings(settings, _OPTION).items():
+        if name not in _SCORE_SETTINGS:
+            raise unknown("score setting", name, _SCORE_SETTINGS)
+        given[name] = value if name == "shape" else read_number(value, _OPTION)
+    domains = {name: model.declaration.parameters[name] for name in model.names} | model.ranges
+    return lp.prior(model, {name: lp.score_prior(ends, **given) for name, ends in domains.items()})
+
+
+OBJECTIVES: dict[str, Callable[[Any, str], lp.Prior]] = {
+    "jeffreys": _plain(lp.jeffreys),
+    "reference": _reference,
+    "matching": _matching,
+    "score": _score,
+    "uniform": _plain(lp.uniform),
+    "hartigan": _plain(lp.hartigan),
+    "risk": _risk,
+    "entropy": _entropy,
+}
+
+
+def objective_prior(model: Any, text: str) -> lp.Prior:
+    """Return the prior for a name such as ``jeffreys`` or ``matching(scale)``."""
+    name, settings = read_call(text, _OPTION, 'jeffreys or "reference(sd,mean)"')
+    if name.lower() not in OBJECTIVES:
+        raise unknown("objective prior", name, OBJECTIVES)
+    return OBJECTIVES[name.lower()](model, settings)

@@ -1,0 +1,100 @@
+"""The options of a regression, and the columns that its formula needs."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import numpy as np
+
+import lossprior as lp
+from lossprior.cli.data_options import Data, companions, is_binary, open_table, with_companions
+from lossprior.cli.files.cells import is_number
+from lossprior.cli.files.table import Table
+from lossprior.cli.notation import as_float
+from lossprior.errors import InputError
+
+_SETTINGS = ("offset", "trials", "se")
+_TOKEN = re.compile(
+    r"""`(?P<quoted>[^`]*)`|'(?P<single>[^']*)'|"(?P<double>[^"]*)"|(?P<word>[\w.]+\(?)"""
+)
+
+
+def add_options(parser: ArgumentParser) -> None:
+    """Add the formula and what goes with it."""
+    add = parser.add_argument_group("regression").add_argument
+    add("--formula", help='such as "y ~ dose * arm + log(age)"; it replaces --column')
+    add("--link", help="identity, log, logit, probit or cloglog (default: the family's usual one)")
+    add("--trials", metavar="COLUMN", help="a binomial's number of trials; a column or a number")
+    add("--offset", metavar="TERM", help='added to the linear predictor, such as "log(exposure)"')
+    add("--se", metavar="COLUMN", help="each row's known standard error, for the normal family")
+    add("--success", metavar="LABEL", help="the outcome's label that counts as 1")
+    add("--exp", action="store_true", help="report coefficients as odds, rate or time ratios")
+
+
+def check_options(args: Namespace) -> None:
+    """Refuse options that belong to the other kind of model, which would be silently unused."""
+    has_formula = args.formula is not None
+    own = ("link", *_SETTINGS, "success", "exp")
+    for name in ("column", "quantile", "survival_at") if has_formula else own:
+        if getattr(args, name) not in (None, False, []):
+            option = "--" + name.replace("_", "-")
+            if has_formula:
+                raise InputError(f"{option} is for one sample. Leave it out, or drop --formula.")
+            raise InputError(f'{option} needs --formula; with no predictors, that is "y ~ 1".')
+
+
+def build_model(args: Namespace, family: Any) -> lp.Regression:
+    """Return the regression that the options state."""
+    settings = {name: _number_or_term(getattr(args, name)) for name in _SETTINGS}
+    return lp.Regression(args.formula, family, link=args.link, success=args.success, **settings)
+
+
+def _number_or_term(text: str | None) -> Any:
+    number = None if text is None else as_float(text)
+    return text if number is None else number
+
+
+def _words(text: str) -> list[str]:
+    """Return all that could name a column; the model itself says which of these must."""
+    found = (token["quoted"] or token["word"] for token in _TOKEN.finditer(text))
+    return [word for word in found if word and not word.endswith("(") and not is_number(word)]
+
+
+def read_rows(args: Namespace, model: lp.Regression) -> Data:
+    """Return the columns under the names that the formula gives them, each of its proper kind."""
+    terms = [each for name in _SETTINGS if isinstance(each := getattr(model, name), str)]
+    measured = [word for term in terms for word in (term, *_words(term))]
+    words = _words(args.formula)
+    table = open_table(args, [*words, *measured])
+    outcome = args.formula.partition("~")[0].strip().strip("`")
+
+    def column(name: str) -> Any:
+        if name == outcome and args.success is not None:
+            return table.labels(name)
+        if name in measured or (name == outcome and not is_binary(model.family)):
+            return table.numbers(name)
+        return _predictor(table, name, args.formula, is_outcome=name == outcome)
+
+    named = [name for name in dict.fromkeys([*words, *measured]) if table.matches(name)]
+    columns = {name: column(name) for name in named}
+    taken = {j for name in (*named, *companions(args)) for j in table.matches(name)}
+    for j, name in enumerate(table.names):
+        if name and j not in taken:
+            # Without a dot the rest are only there to be listed, if a name is misspelt.
+            columns[name] = column(name) if "." in words else np.zeros(len(table.lines))
+    return with_companions(args, table, columns)
+
+
+def _predictor(table: Table, name: str, formula: str, is_outcome: bool) -> Any:
+    labels = table.labels(name)
+    distinct = set(labels)
+    if any(
+        (token["single"] or token["double"] or "") in distinct for token in _TOKEN.finditer(formula)
+    ):
+        return labels  # The formula speaks of one of them, as in C(smoker, Treatment("no")).
+    if re.search(rf"(\bC\(|\|)\s*`?{re.escape(name)}`?\s*[,)]", formula):
+        return table.categories(name)
+    advice = (
+        "Or name the success with --success." if is_outcome else f"For categories, write C({name})."
+    )
+    return table.inferred(name, advice)
