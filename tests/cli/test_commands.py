@@ -111,6 +111,9 @@ def test_a_narrow_interval_far_from_zero_keeps_its_digits(cli, write):
             stats.t(4, 3, 0.5**0.5),
         ),
         ("y\na\nb\na\nc", "categorical", "p[a]", stats.beta(2.5, 3)),
+        ("y\na\na", "'categorical(categories=[a,B,c])'", "p[B]", stats.beta(0.5, 3)),
+        ("y\na\na", "categorical --belief a=25%,B=0.75 --c 4", "p[B]", stats.beta(3.5, 3.5)),
+        ("y\n1\n1", "categorical --belief 1=25%,2=0.75 --c 4", "p[2]", stats.beta(3.5, 3.5)),
     ],
 )
 def test_options_against_closed_forms(data, options, name, truth, cli, write):
@@ -144,6 +147,12 @@ def test_several_columns_for_a_multivariate_normal(cli, write):
 def test_each_form_of_belief(belief, quantile, cli):
     found = cli.json(f'prior --family exponential --belief "{belief}" --c 3')
     assert found["predictive"][-1]["belief"] == approx(quantile)
+
+
+def test_a_mean_on_the_whole_line_has_no_quantiles(cli):
+    found = cli.json("prior --family 'normal(sd=2)' --belief -3 --c 4")
+    assert_describes(found["parameters"]["mean"], stats.norm(-3, 1))
+    assert found["predictive"][0]["belief"] is None
 
 
 def test_percentages_are_the_same_floats_as_fractions():

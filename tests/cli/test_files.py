@@ -112,6 +112,8 @@ def test_a_bad_cell_is_named_by_its_line_and_column(cell, write):
 def test_a_bad_cell_in_a_workbook_or_parquet_is_named_by_its_row(write):
     with pytest.raises(InputError, match="Row 6, column 'hours', holds '2024-01-02"):
         read(write(workbook(fans=[*ROWS, [None, datetime.date(2024, 1, 2), 1]])))
+    with pytest.raises(InputError, match="Row 3, column 'hours', holds '#DIV/0!'"):
+        read(write(workbook(fans=[["hours"], [1], ["#DIV/0!"], [2]])))
     with pytest.raises(InputError, match="Row 2, column 'event', holds '2'"):
         read(write(parquet(hours=HOURS, event=[1, 2, None])))
 
@@ -163,6 +165,7 @@ def test_another_encoding(write):
         ("hours,event\n", "no rows"),
         (CLEAN + "1,5,1\n", "Line 5 has 3 cells"),
         ('hours,event,note\n1,1,"open\n2,0,x\n3,1,y\n', "Line 2.*quotation mark"),
+        ('id,hours,event,note\na,1,1,"open\nb,2,0,x\n', "Line 2.*quotation mark"),
         ("hours,Event,hours\n1,1,2\n", "Several columns"),
         (b"\x1f\x8b\x08\x00\x00", "unpack"),
         (BINARY["workbook"][:500], "workbook"),

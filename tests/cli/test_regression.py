@@ -11,6 +11,7 @@ def test_a_messy_file_gives_the_least_squares_interval(cli, write):
     found = cli.json("fit d.csv --family normal --formula 'y ~ `body mass`'")
     slope = found["parameters"]["body mass"]
     assert (slope["q2.5"], slope["q97.5"]) == approx((1.90107, 2.11035), abs=2e-3)
+    assert "improper" in found["prior"]["notes"][0]
     assert (found["n"], found["warnings"][0][-8:]) == (6, "line 10.")
 
 
@@ -37,7 +38,7 @@ def test_an_offset_and_ratios(cli, write):
     line = "fit d.csv --formula 'faults ~ 1' --family poisson --offset 'log(years)' --exp"
     rate = cli.json(f"{line} --objective jeffreys")["parameters"]["Intercept"]
     assert rate["q50"] == approx(stats.gamma(7.5, scale=0.1).median(), rel=5e-3)
-    assert "exp(coefficient)" in cli.text(line)
+    assert "exp(Intercept)" in cli.text(line)
 
 
 def test_a_belief_gives_a_prior_beside_the_posterior(cli, write):

@@ -39,7 +39,7 @@ def read_questions(args: Namespace, model: Any) -> Questions:
     """Return the questions, checked before anything slow begins."""
     if (args.quantile or args.survival_at) and not isinstance(model, lp.Family):
         raise InputError(f"--quantile and --survival-at are for one number, not {model.name}.")
-    belief = None if args.belief is None else read_belief(args.belief)
+    belief = read_belief(args.belief) if args.belief and isinstance(model, lp.Family) else None
     return Questions(
         read_probability(args.level, "--level"),
         [read_probability(text, "--quantile") for text in args.quantile],
@@ -58,7 +58,10 @@ def _threshold(text: str) -> float:
 
 def identity(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return what a prior is and how it is summarised, with nothing integrated."""
-    sizes = {"n": prior.n, "c": prior.c, "level": questions.level, "exp": questions.ratios}
+    raised = [
+        name for name in prior.names if questions.ratios and prior._solution.exponentiated(name)
+    ]
+    sizes = {"n": prior.n, "c": prior.c, "level": questions.level, "exp": raised}
     return sizes | {"description": prior._construction.facts()}
 
 
@@ -77,6 +80,8 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
         reason = in_options(str(error))
         if isinstance(error, ConvergenceError):
             reason = f"The prior itself is not summarised. {reason}"
+        elif prior.is_proper is False and "improper" not in reason:
+            reason = f"The prior is improper. {reason}"
         found = {"parameters": None, "proper": prior.is_proper, "notes": [reason]}
     return found | {"formula": prior._construction.formula()}
 
@@ -84,12 +89,13 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
 def before_data(posterior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return the summary of a posterior's prior."""
     prior = posterior._before_data
-    if isinstance(prior.model, lp.Regression) and not prior.c:
+    if isinstance(prior.model, lp.Regression) and not prior.c and prior.is_proper:
         # Sampling so wide a prior can take far longer than the fit, and would say little.
+        notes = ["The prior is proper. It holds no belief, and is not summarised."]
         return {
             "parameters": None,
-            "proper": None,
-            "notes": [],
+            "proper": True,
+            "notes": notes,
             "formula": prior._construction.formula(),
         }
     return summary_or_reason(prior, questions)
@@ -107,7 +113,9 @@ def predictions(prior: lp.Prior, questions: Questions, stated: lp.Prior) -> dict
         return row | {"predictive": of(predictive)}
 
     compared = questions.compared
-    believed = [None] * len(compared) if belief is None else belief.ppf(compared)
+    believed = [None] * len(compared) if belief is None else list(belief.ppf(compared))
+    if not prior.model.discrete and believed[0] == believed[-1]:
+        believed = [None] * len(compared)  # A mean on the whole line says nothing of quantiles.
     return {
         "quantiles": [{"probability": p} | describe("ppf", p) for p in questions.quantiles],
         "survival": [{"at": x} | describe("sf", x) for x in questions.survival_at],

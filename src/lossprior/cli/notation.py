@@ -1,6 +1,7 @@
 """Families and beliefs as they are typed. Nothing here is evaluated as code."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from math import isnan
 from typing import Any
@@ -13,7 +14,7 @@ BELIEF_FORMS = (
     '"5%=20,50%=70,95%=160", "mean=90", "mean=90,sd=30" or "lognormal(meanlog=4.2,sdlog=0.6)"'
 )
 _CALL = re.compile(r"([A-Za-z][\w -]*)(?:\((.*)\))?", re.DOTALL)
-_SEPARATOR = re.compile(r"[,;](?![^()]*\))")
+_SEPARATOR = re.compile(r"[,;](?![^()[\]]*[)\]])")
 
 
 def as_float(text: str) -> float | None:
@@ -39,8 +40,8 @@ def _trimmed(text: str, option: str) -> str:
     return text.strip()
 
 
-def read_settings(text: str, option: str) -> dict[str, str]:
-    """Return the entries of ``a=1,b=(2,3)``, with the names in lower case."""
+def read_settings(text: str, option: str, fold: Callable[[str], str] = str.lower) -> dict[str, str]:
+    """Return the entries of ``a=1,b=(2,3)``, by default with the names in lower case."""
     settings: dict[str, str] = {}
     for item in filter(str.strip, _SEPARATOR.split(text)):
         name, equals, value = map(str.strip, item.partition("="))
@@ -49,9 +50,9 @@ def read_settings(text: str, option: str) -> dict[str, str]:
                 f"{option} has {item.strip()!r} where NAME=VALUE belongs. Commas separate the "
                 "entries, so write numbers as in 1234.5."
             )
-        if name.lower() in settings:
+        if fold(name) in settings:
             raise InputError(f"{option} gives {name} twice. Keep one.")
-        settings[name.lower()] = value
+        settings[fold(name)] = value
     return settings
 
 
@@ -76,7 +77,14 @@ def read_family(text: str) -> Any:
     return lp.family(name, **{key: _value_or_range(value) for key, value in given.items()})
 
 
-def _value_or_range(text: str) -> float | tuple[float, ...]:
+def _label(text: str) -> float | str:
+    number = as_float(text)
+    return text.strip().strip("'\"") if number is None else number
+
+
+def _value_or_range(text: str) -> Any:
+    if text.startswith("[") and text.endswith("]"):
+        return list(map(_label, text[1:-1].split(",")))
     if text.startswith("(") and text.endswith(")"):
         return tuple(read_number(end, "--family") for end in text[1:-1].split(","))
     number = read_number(text, "--family")
@@ -114,6 +122,12 @@ def read_belief(text: str) -> Any:
     if len(quantiles) < len(given):
         raise InputError(f"--belief gives one probability twice among {', '.join(given)}.")
     return quantiles
+
+
+def read_shares(text: str) -> dict[float | str, float]:
+    """Return a categorical belief, such as ``red=20%,blue=0.8``."""
+    given = read_settings(_trimmed(text, "--belief"), "--belief", fold=str)
+    return {_label(label): read_probability(share, "--belief") for label, share in given.items()}
 
 
 def _distribution(family: Any, arguments: str) -> Any:

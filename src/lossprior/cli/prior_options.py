@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import lossprior as lp
-from lossprior.cli.notation import BELIEF_FORMS, read_belief
+from lossprior.catalogue.vector import Categorical
+from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_shares
 from lossprior.cli.objectives import OBJECTIVES, objective_prior
 from lossprior.errors import InputError, warn
 
@@ -41,7 +42,8 @@ def build_prior(args: Namespace, model: Any) -> lp.Prior:
             if getattr(args, name) is not None:
                 raise InputError(f"--objective is a whole prior. Give it or --{name}, not both.")
         return objective_prior(model, args.objective)
-    belief = None if args.belief is None else read_belief(args.belief)
+    read = read_shares if isinstance(model, Categorical) else read_belief
+    belief = None if args.belief is None else read(args.belief)
     settings = {"information": args.information, "gamma": args.gamma}
     given = {name: value for name, value in settings.items() if value is not None}
     if args.information == "none":

@@ -23,19 +23,18 @@ def description(facts: Mapping[str, str]) -> str:
     return aligned(facts.items(), n_labels=2)
 
 
-def parameters(stages: Mapping[str, Mapping[str, Row] | None], ratios: bool = False) -> str:
+def parameters(stages: Mapping[str, Mapping[str, Row] | None], ratios: Sequence[str] = ()) -> str:
     """Return a line for each parameter at each stage, such as prior and posterior, that has one."""
     shown = {stage: rows for stage, rows in stages.items() if rows}
     if not shown:
         return ""
     last = list(shown.values())[-1]
     lines = [
-        [name * (i == 0), stage, *_figures(rows[name])]
+        [(f"exp({name})" if name in ratios else name) * (i == 0), stage, *_figures(rows[name])]
         for name in last
         for i, (stage, rows) in enumerate(shown.items())
     ]
-    heading = "exp(coefficient)" if ratios else "parameter"
-    return aligned([[heading, "", *_headings(next(iter(last.values())))], *lines], n_labels=2)
+    return aligned([["parameter", "", *_headings(next(iter(last.values())))], *lines], n_labels=2)
 
 
 def derived(quantiles: Sequence[Row], survival: Sequence[Row]) -> str:

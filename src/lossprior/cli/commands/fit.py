@@ -30,10 +30,10 @@ def run(args: Namespace) -> Answer:
     regression_options.check_options(args)
     model = read_family(args.family)
     questions = findings.read_questions(args, model)
-    read = data_options.read_sample
     if args.formula is not None:
-        model, read = regression_options.build_model(args, model), regression_options.read_rows
+        model = regression_options.build_model(args, model)
     prior = prior_options.build_prior(args, model)
+    read = data_options.read_sample if args.formula is None else regression_options.read_rows
     data = read(args, model)
     posterior = data.posterior(prior)
 

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import webencodings
 
+from lossprior.cli.files.cells import is_number
 from lossprior.errors import InputError, unknown
 
 MAX_BYTES = 256 * 2**20
@@ -92,24 +93,26 @@ def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
 
 def _swallows_rows(cells: list[str], delimiter: str) -> bool:
     """Whether a cell holds whole rows of the table, as it does after a stray quotation mark."""
-    later_lines = (line for cell in cells for line in cell.split("\n")[1:])
+    later = (line.split(delimiter) for cell in cells for line in cell.split("\n")[1:])
     return len(cells) > 1 and any(
-        line.count(delimiter) >= len(cells) - 1 and line.lstrip("+-")[:1].isdigit()
-        for line in later_lines
+        len(row) >= len(cells) and any(map(is_number, row)) for row in later
     )
 
 
 def _sheets(content: bytes, chosen: str | None) -> list[Grid]:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if chosen is not None and chosen not in book.sheet_names:
             raise unknown("sheet", chosen, book.sheet_names)
-        sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in (book.sheet_names if chosen is None else [chosen])
-        }
+        sheets = {}
+        for name in book.sheet_names if chosen is None else [chosen]:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            sheets[name] = [
+                [c.value if isinstance(c, CellError) else c for c in row] for row in rows
+            ]
     except CalamineError as error:
         raise InputError(
             f"The file cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -65,7 +66,10 @@ class Table:
 
     def flags(self, name: str, advice: str = "") -> Floats:
         """Return a column as 1, 0 and NaN."""
-        return self._converted(name, as_flag, "1/0, yes/no or true/false", advice)
+        meaning = cache(as_flag)
+        return self._converted(
+            name, lambda cell: meaning(as_label(cell)), "1/0, yes/no or true/false", advice
+        )
 
     def labels(self, name: str) -> list[str | None]:
         """Return a column as text, with None where a value is missing."""
