@@ -1,7 +1,7 @@
 """Quasi-random importance sampling from an adapted multivariate t, checked by Pareto k."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import lgamma, log, pi
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +11,7 @@ from scipy import special
 
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.progress import progress
+from lossprior.symbolic.stable import softplus
 
 LogDensity: TypeAlias = Callable[[Floats], Floats]
 """Maps m points, as an array of shape (m, d), to m values. NaN counts as no density."""
@@ -20,7 +21,8 @@ WORST_K = 0.7
 _AIM = 6000
 _MOST_DRAWS = 2**18
 _BATCH = 2048
-_DEGREES = (3.0, 5.0, 8.0, 15.0, 40.0, 150.0)
+_DEGREES = (3.0, 5.0, 10.0, 30.0, 200.0)
+_GUARD, _GUARD_DF = 0.15, 2.0
 
 
 @lru_cache(maxsize=32)
@@ -80,13 +82,25 @@ def evaluated(log_density: LogDensity, points: Floats) -> Floats:
 
 @lru_cache(maxsize=8)
 def _stretches(df: float) -> tuple[Floats, Floats]:
-    scores = np.linspace(-7, 7, 1401)
-    return scores, np.log(df / special.chdtri(df, special.ndtr(scores))) / 2
+    """Return normal scores, and the log of the factor that makes a normal point a mixture's."""
+    logs = np.linspace(-4, 14, 7201)
+    parts = [(share, each, each * np.exp(-2 * logs)) for share, each in _mixture(df)]
+    below = sum(share * special.chdtrc(each, x) for share, each, x in parts)
+    above = sum(share * special.chdtr(each, x) for share, each, x in parts)
+    scores = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+    return scores[np.abs(scores) < 8], logs[np.abs(scores) < 8]
+
+
+def _mixture(df: float) -> tuple[tuple[float, float], ...]:
+    return (1 - _GUARD, df), (_GUARD, _GUARD_DF)
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """A multivariate t whose scale matrix is `root @ root.T`, with `root` lower triangular."""
+    """A multivariate t whose scale matrix is `root @ root.T`, with `root` lower triangular.
+
+    A share of it has far heavier tails, which bounds the weights where a pilot run saw nothing.
+    """
 
     centre: Floats
     root: Floats
@@ -104,10 +118,16 @@ class Proposal:
 
     def at_radius(self, squared: Floats) -> Floats:
         """Return the log-density at squared Mahalanobis distances."""
-        size, df = len(self.centre), self.df
-        constant = lgamma((df + size) / 2) - lgamma(df / 2) - size / 2 * log(df * pi)
-        constant -= np.log(self.root.diagonal()).sum()
-        return constant - (df + size) / 2 * np.log1p(squared / df)
+        size = len(self.centre)
+        bulk, guard = (
+            log(share)
+            - size / 2 * log(df * pi)
+            + lgamma((df + size) / 2)
+            - lgamma(df / 2)
+            - (df + size) / 2 * np.log1p(squared / df)
+            for share, df in _mixture(self.df)
+        )
+        return bulk + softplus(guard - bulk) - np.log(self.root.diagonal()).sum()
 
 
 class Weighted(NamedTuple):
@@ -163,14 +183,13 @@ def _refitted(pilot: Weighted) -> Proposal:
     log_old = old.at_radius(old.squared_radius(points))
     options = [(df, scale) for df in _DEGREES for scale in ((1 - 1 / df) ** 0.5, 1.0)]
     df, scale = min(options, key=second_moment)
-    # One step heavier than the best guards the tails, of which a pilot sees little.
-    return Proposal(centre, root * scale, _DEGREES[max(_DEGREES.index(df) - 1, 0)])
+    return Proposal(centre, root * scale, df)
 
 
 def importance_sample(log_density: LogDensity, centre: Floats, root: Floats) -> Weighted | None:
     """Return draws worth over 4,000 independent ones, or None if no t proposal gives them."""
     size = len(centre)
-    proposal, efficiency = Proposal(centre, root, 5.0 if size < 30 else 40.0), 0.0
+    proposal, efficiency = Proposal(centre, root, 10.0 if size < 30 else 200.0), 0.0
     count = 512 if size < 16 else 1024
     for attempt in range(6):
         normals = quasi_normals(size + 1, attempt * count, (attempt + 1) * count)
@@ -184,15 +203,29 @@ def importance_sample(log_density: LogDensity, centre: Floats, root: Floats) -> 
     if max(efficiency, before) < 0.02:
         return None
 
+    first = _extended(log_density, proposal, 2**15)
+    if _is_sound(first):
+        return first
+    # A long run shows the tails, so a second proposal fitted to it often succeeds.
+    refitted = _refitted(first)
+    second = _extended(log_density, replace(refitted, df=min(refitted.df, 5.0 + size)), _MOST_DRAWS)
+    return second if _is_sound(second) else None
+
+
+def _is_sound(result: Weighted) -> bool:
+    return effective_size(result.weights) >= 0.85 * _AIM and pareto_k(result.weights) < WORST_K
+
+
+def _extended(log_density: LogDensity, proposal: Proposal, most: int) -> Weighted:
+    """Draw until the weights are sound, or it is plain that `most` draws would not make them so."""
+    size = len(proposal.centre)
     result = weigh(log_density, proposal, quasi_normals(size + 1, 0, 6144))
     while True:
         count, ess = len(result.weights), effective_size(result.weights)
-        if ess >= _AIM * 0.85 and pareto_k(result.weights) < WORST_K:
-            return result
         needed = count * _AIM / ess if ess < _AIM * 0.85 else 2 * count
-        if needed > 2 * _MOST_DRAWS or count >= _MOST_DRAWS:
-            return None
-        stop = min(-int(-needed // 1024) * 1024, 4 * count, _MOST_DRAWS)
+        if _is_sound(result) or not needed < 2 * most or count >= most:
+            return result
+        stop = min(-int(-needed // 1024) * 1024, 4 * count, most)
         more = weigh(log_density, proposal, quasi_normals(size + 1, count, stop))
         logs = [np.log(len(p.weights) * p.weights) + p.log_normaliser for p in (result, more)]
         points = np.vstack([result.points, more.points])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError, unknown
+from lossprior.errors import ConvergenceError
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import by_differences
@@ -75,12 +75,6 @@ class Draws:
         return self.transform(points[chosen])
 
 
-def check_method(method: str | None) -> None:
-    """Refuse a method that `sample_density` does not have."""
-    if method is not None and method not in METHODS:
-        raise unknown("method", method, METHODS)
-
-
 @np.errstate(all="ignore")
 def sample_density(
     log_density: LogDensity,
@@ -117,7 +111,7 @@ def sample_density(
     if method != "nuts":
         found = importance.importance_sample(log_density, mode, root)
         if found is not None:
-            kept = found.weights > 0
+            kept = found.weights > 1e-14
             points, weights = found.points[kept], found.weights[kept]
             return Draws(
                 points,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from html import escape
-from math import exp, isnan
+from math import exp, inf, isnan
 from numbers import Real
 
 from lossprior.errors import InputError
@@ -39,7 +39,9 @@ def summarise(
         raise InputError("exp is for a regression's coefficients, and this model has none.")
     for name, ratio in raised.items():
         rows[name] = describe_distribution(ratio or solution.marginal(name), level)
-        rows[name]["mode"] = exp(modes[name]) if ratio else modes[name]
+        rows[name]["mode"] = (
+            (inf if modes[name] > 709 else exp(modes[name])) if ratio else modes[name]
+        )
         if ratio and isnan(rows[name]["sd"]):
             missing = "mean or sd" if isnan(rows[name]["mean"]) else "sd"
             notes.append(f"exp({name}) has no {missing}: its upper tail is too heavy.")

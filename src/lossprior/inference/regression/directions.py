@@ -9,6 +9,7 @@ from lossprior.errors import ConvergenceError
 from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
+from lossprior.numerics.determinants import heaviest_basis
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
 
@@ -65,7 +66,7 @@ class Directions:
         arguments = (*kernel.start[kernel.size :], *[1.0] * len(self.layout.constants()))
         weight, power = entries(kernel.response), kernel.factor.rule.power
         sides = (
-            _limit([np.log(weight(np.array([side * far]), *arguments)[0]) for far in _FAR])
+            _limit([weight.log_of_weight(np.array([side * far]), *arguments) for far in _FAR])
             for side in (1, -1)
         )
         return Rates(*(power * each for each in sides))
@@ -146,14 +147,7 @@ class Directions:
         if self.factor_rates is None:
             return [], 0.0
         costs = np.where(self.kernel.design > 0, self.factor_rates.along(moves), np.inf)
-        order = costs.argsort()
-        left = self.layout.columns[:, order]
-        norms, chosen = np.linalg.norm(left, axis=0), []
-        for _ in range(self.layout.size):
-            first = int((np.linalg.norm(left, axis=0) > 1e-7 * norms).argmax())
-            axis = left[:, first] / np.linalg.norm(left[:, first])
-            left = left - axis[:, None] * (axis @ left)
-            chosen.append(int(order[first]))
+        chosen = heaviest_basis(self.layout.columns, costs.argsort())
         return chosen, float(costs[chosen].sum())
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.inference.regression import propriety as checks
-from lossprior.inference.regression.draws import draw
+from lossprior.inference.regression.draws import Folded
+from lossprior.inference.regression.integrated import MOST_RECORDS, Integrated
 from lossprior.inference.regression.quantities import AtRows, Members, Predictive, derived
 from lossprior.inference.regression.tails import Probes, Tails, moments_below
 from lossprior.inference.solution import Propriety, Solution
@@ -21,7 +22,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.importance import LEAST_ESS, quasi_normals
 from lossprior.numerics.monotone import RisingCurve
-from lossprior.numerics.sampling import Draws
+from lossprior.numerics.sampling import METHODS, Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
@@ -34,7 +35,7 @@ _quietly = np.errstate(all="ignore")
 
 
 class RegressionSolution(Solution):
-    """Marginals come from a corrected Laplace approximation if it holds, and else from draws."""
+    """Marginals come from a grid if it is small, a corrected normal if that holds, or draws."""
 
     def __init__(self, prior: RegressionPrior, settings: Settings) -> None:
         self.prior, self.settings = prior, settings
@@ -119,6 +120,26 @@ class RegressionSolution(Solution):
         return functions
 
     @cached_property
+    def _folded(self) -> Folded:
+        return Folded(self.kernel, self.tails.ends, self.peak.point, self.root)
+
+    @cached_property
+    @_quietly
+    def _integrated(self) -> Integrated | None:
+        likelihood = self.kernel.likelihood
+        n_records = max(len(likelihood.records), self.kernel.layout.n_rows)
+        if self.settings.method == "quadrature":
+            return Integrated(self._folded, insist=True)
+        if self.settings.method or likelihood.has_kink:
+            return None
+        if n_records > MOST_RECORDS.get(len(self._functions), 0):
+            return None
+        try:
+            return Integrated(self._folded)
+        except ConvergenceError:
+            return None
+
+    @cached_property
     @_quietly
     def _near_normal(self) -> near_normal.NearNormal | None:
         if self.settings.method or len(self._functions) > _MOST_NEAR_NORMAL:
@@ -138,8 +159,8 @@ class RegressionSolution(Solution):
     def draws(self) -> Draws:
         """Weighted points (γ, v)."""
         if not self._is_normal:
-            return draw(
-                self.kernel, self.tails.ends, self.peak.point, self.root, self.settings.method
+            return self._folded.draw(
+                method if (method := self.settings.method) in METHODS else None
             )
         return self._exact_draws()
 
@@ -154,18 +175,21 @@ class RegressionSolution(Solution):
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        return (self._near_normal or self.draws).diagnostics
+        return (self._integrated or self._near_normal or self.draws).diagnostics
 
     @cached_property
     @_quietly
     def log_normaliser(self) -> float:
-        return (self._near_normal or self.draws).log_normaliser + self.kernel.log_constant
+        source = self._integrated or self._near_normal or self.draws
+        return source.log_normaliser + self.kernel.log_constant
 
     @cached_property
     def _coordinates(self) -> Floats:
         return self._functions @ self.draws.points.T
 
     def _scored(self, place: int, domain: Domain, n_moments: Callable[[], int]) -> Univariate:
+        if self._integrated is not None:
+            return self._integrated.marginal(self._functions[place], domain, n_moments)
         if (close := self._near_normal) is not None:
             curve = RisingCurve(near_normal.SCORES, close.quantiles[place])
 
@@ -260,6 +284,8 @@ class RegressionSolution(Solution):
         rows = self.new_rows(new)
         members, probes = self._at(rows)
         shape = () if new is None and len(rows) == 1 else (len(rows),)
+        if self._integrated is not None and len(self._functions) < 3:
+            return Predictive(members, shape, *self._integrated.nodes(), probes)
         return Predictive(members, shape, self.draws.points, self.draws.weights, probes)
 
     @_quietly

@@ -187,7 +187,10 @@ class Predictive(Univariate):
     def _mean(self) -> Any:
         mean = self._by_row(lambda f, _: self.weights @ f.mean(), floats(0))
         # The mean needs E|Y|, which the spread can make infinite by itself.
-        exists = self._exists(lambda f: np.abs(f.mean()) + np.abs(f.ppf(0.75) - f.ppf(0.25)))
+        exists = self._exists(lambda f: np.fmax(np.abs(f.mean()), f.ppf(0.75) - f.ppf(0.25)))
+        family = self._family
+        if family.name == "student_t" and family.ranges.get("df", (2,))[0] <= 1:
+            exists = 0 * exists  # E|Y| grows as 1 / (df - 1), whose integral diverges.
         return existing(mean, mean, exists)[0]
 
     def mean(self) -> Any:
@@ -197,4 +200,4 @@ class Predictive(Univariate):
         second = self._by_row(
             lambda f, m: self.weights @ (f.var() + (f.mean() - m) ** 2), floats(self._mean)
         )
-        return existing(second, second, self._exists(lambda f: f.var() + f.mean() ** 2))[0]
+        return existing(second, second, self._exists(lambda f: np.fmax(f.var(), f.mean() ** 2)))[0]

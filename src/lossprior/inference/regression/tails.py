@@ -9,7 +9,13 @@ import numpy as np
 
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
-from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule, untruncated
+from lossprior.inference.regression.ends import (
+    SPREADS,
+    End,
+    ends_by_profile,
+    ends_by_rule,
+    untruncated,
+)
 from lossprior.inference.solution import Propriety
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
@@ -188,7 +194,8 @@ class Tails:
                 if row.any():
                     eta, gap = row @ peak[:size] + offset, np.linalg.norm(row @ root[:size])
                     add(*((gap * t - eta) * row / (row @ row) for t in (1e-4, 1e-6)), np.log(100))
-        if not self._sparse and not any(end.widening for end in self.ends):
+        is_ruled = self.kernel.response.kind in SPREADS and any(e.widening for e in self.ends)
+        if not self._sparse and not is_ruled:
             for ray, rate in self._slow_rays(rows):
                 speed = np.abs(rows @ ray).max()
                 add(16 * ray / speed, 24 * ray / speed, 8 * rate / speed)

@@ -10,9 +10,13 @@ import sympy as sp
 
 from lossprior.catalogue.information import information, tidy
 from lossprior.models.regression.response import ETA, Response, economical
+from lossprior.models.regression.tabulated import Tabulated
 from lossprior.symbolic.domains import slope
+from lossprior.symbolic.functions import Special
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
+
+_SLOW = ("trigamma_excess", "log_size_information")
 
 
 class Entries:
@@ -85,6 +89,23 @@ class Entries:
 
     def __call__(self, *arguments: Any) -> list[Any]:
         return self._function(*arguments)
+
+    @cached_property
+    def fast(self) -> Callable[..., list[Any]]:
+        """The entries for blocks of draws by rows: from a table, where the formula is slow."""
+        nodes = (node for each in self.expressions or () for node in each.atoms(Special))
+        is_slow = self.expressions is None or any(type(node).__name__ in _SLOW for node in nodes)
+        if is_slow and len(self.response.arguments) == 2 == len(self.response.symbols):
+            table = Tabulated(self._function)
+            return table if table.is_usable else self._function
+        return self._function
+
+    @cached_property
+    def log_of_weight(self) -> Callable[..., Any]:
+        """The log of the information on eta, which does not underflow if it has a closed form."""
+        if self.log_weight is None:
+            return lambda *arguments: np.log(self(*arguments)[0])
+        return compiled(self.response.arguments, self.log_weight)
 
     @cached_property
     def weight_and_slopes(self) -> Callable[..., list[Any]] | None:

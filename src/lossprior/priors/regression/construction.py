@@ -141,8 +141,8 @@ class RegressionPrior(Construction):
             _ = self.loss_rows, self.design_rows
         elif stated and stated.where is None and self.model.design is None:
             stated.rows(table.frame, rows.predictors, table.records.weights)
-        if rows is not None and isinstance(self.factor, Factor):
-            self.factor.check_data(rows.records)
+        if isinstance(self.factor, Factor):
+            return replace(self, factor=self.factor.over(self.names, self.domains))
         return self
 
     def before_data(self) -> Self:

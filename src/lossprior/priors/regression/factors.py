@@ -1,6 +1,7 @@
 """The part of a regression's kernel that comes from neither the belief nor the data."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,11 @@ from lossprior.models.regression.likelihood import RowSlopes
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, by_differences, positive_inverse
+from lossprior.numerics.determinants import (
+    checked_log_determinants,
+    graded_log_determinant,
+    log_determinants,
+)
 from lossprior.priors.factor import Factor
 from lossprior.symbolic.domains import Domain
 
@@ -41,6 +47,10 @@ class Term(ABC):
     @abstractmethod
     def log_values(self, points: Floats) -> Floats:
         """Return the log-density at each point."""
+
+    def rough_log_values(self, points: Floats) -> Floats:
+        """Return the same for a sampler: good to about 1e-4, and NaN where there is no mass."""
+        return self.log_values(points)
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
         """Add to `slopes` what can be written by row, and return the rest."""
@@ -157,7 +167,7 @@ class Shifting(_Information):
         for (i, j), entry in zip(self._entries.pairs[n_own + 1 :], found[n_own + 1 :], strict=True):
             shared = 0 if not np.any(found[i]) else found[i] / found[0] * found[j] * explained
             rest[:, i - 1, j - 1] = rest[:, j - 1, i - 1] = entry - shared
-        values = _log_determinants(rest) - 2 * sum(self._log_own_slopes(points))
+        values = log_determinants(rest) - 2 * sum(self._log_own_slopes(points))
         return self.rule.power * (values + (log_det + size * np.log(found[0]) if is_whole else 0))
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
@@ -169,13 +179,31 @@ class Determinant(_Information):
     """The determinant of the whole information, which for a GLM is Firth's penalty."""
 
     def log_values(self, points: Floats) -> Floats:
+        values = self._of_blocks(points, self._entries)
+        if not self.response.v:
+            for place in np.flatnonzero(np.isnan(values)):
+                values[place] = self._graded(points[place])
+        return values
+
+    def rough_log_values(self, points: Floats) -> Floats:
+        return self._of_blocks(points, self._entries.fast)
+
+    def _of_blocks(self, points: Floats, function: Callable[..., list[Any]]) -> Floats:
+        """Return the log-density, with NaN where the rows' weights differ by too much for it."""
         height = max(_MOST_MATRIX_CELLS // points.shape[1] ** 2, 1)
         blocks = (points[start : start + height] for start in range(0, len(points), height))
-        values = np.concatenate([_log_determinants(self._matrices(each)) for each in blocks])
+        matrices = (self._matrices(each, function) for each in blocks)
+        values = np.concatenate([checked_log_determinants(m, self.layout.size) for m in matrices])
         slopes = self.layout.log_volume + sum(self._log_own_slopes(points))
         return self.rule.power * (values - 2 * slopes)
 
-    def _matrices(self, points: Floats) -> Floats:
+    def _graded(self, point: Floats) -> float:
+        layout = self.layout
+        log_weights = self._entries.log_of_weight(layout.predictor(point), *layout.constants())
+        value = graded_log_determinant(layout.columns, log_weights + np.log(self.design))
+        return self.rule.power * (value - 2 * layout.log_volume)
+
+    def _matrices(self, points: Floats, function: Callable[..., list[Any]]) -> Floats:
         """Return the lower triangle of the information on (γ, v) at each point."""
         layout, size = self.layout, self.layout.size
         gamma, v = points[:, :size], points[:, size:].T[:, :, None]
@@ -189,7 +217,7 @@ class Determinant(_Information):
             products = (columns[below] * weighted[beside]).T if by_products else None
             for draws in blocks:
                 eta = layout.block(gamma[draws], columns, rows)
-                weights, *others = self._entries(eta, *v[:, draws], *layout.constants(rows))
+                weights, *others = function(eta, *v[:, draws], *layout.constants(rows))
                 if products is not None:
                     packed[draws] += weights @ products
                 else:
@@ -197,6 +225,8 @@ class Determinant(_Information):
                         rooted = columns * row
                         matrix[:size, :size] += rooted @ rooted.T
                 for (i, j), entry in zip(self._entries.pairs[1:], others, strict=True):
+                    if np.ndim(entry) == 0 and entry == 0:
+                        continue
                     entry = np.broadcast_to(entry, eta.shape)
                     if i:
                         matrices[draws, size + j - 1, size + i - 1] += entry @ shares
@@ -210,7 +240,7 @@ class Determinant(_Information):
         """Return the log-density and each row's leverage, for a family with no own parameter."""
         shares = self.design * weights
         gram = self.layout.gram(shares)
-        log_det = _log_determinants(gram) - 2 * self.layout.log_volume
+        log_det = log_determinants(gram) - 2 * self.layout.log_volume
         return self.rule.power * log_det, shares * self.layout.quadratic(positive_inverse(gram))
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
@@ -224,7 +254,7 @@ class Determinant(_Information):
             if slopes.second is not None:
                 slopes.second[0] = slopes.second[0] - leverages * second
             return
-        lower = self._matrices(point[None])[0]
+        lower = self._matrices(point[None], self._entries)[0]
         inverse = positive_inverse(lower + np.tril(lower, -1).T - np.triu(lower, 1))
         crossed = inverse[size:, :size] @ layout.columns
         arguments = (*point[size:], *layout.constants())
@@ -239,17 +269,6 @@ class Determinant(_Information):
             self._add_own_slopes(slopes, point)
         else:
             slopes.value += self.log_values(point[None])[0]
-
-
-def _log_determinants(matrices: Floats) -> Any:
-    """Return the log determinants of symmetric matrices, from their lower triangles."""
-    if matrices.shape[-1] == 1:
-        return np.log(matrices[..., 0, 0])
-    try:
-        return 2 * np.log(np.linalg.cholesky(matrices).diagonal(0, -1, -2)).sum(-1)
-    except np.linalg.LinAlgError:
-        sign, value = np.linalg.slogdet(np.tril(matrices) + np.tril(matrices, -1).swapaxes(-1, -2))
-        return np.where(sign > 0, value, -np.inf)
 
 
 def factor_term(

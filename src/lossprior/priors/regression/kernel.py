@@ -83,10 +83,11 @@ class Kernel:
         """Return the log of the own parameters' derivatives by their coordinates."""
         return sum(map(Domain.log_slope, self.response.domains, v.T), np.zeros(len(v)))
 
-    def log_density(self, points: Floats) -> Floats:
-        """Return the log-density of points, less `log_constant`."""
+    def log_density(self, points: Floats, roughly: bool = True) -> Floats:
+        """Return the log-density of points, less `log_constant`; for a sampler, `roughly`."""
+        factor = self.factor.rough_log_values if roughly else self.factor.log_values
         jacobian = self.log_jacobian(points[:, self.size :])
-        return self.likelihood.log_values(points) + self.factor.log_values(points) + jacobian
+        return self.likelihood.log_values(points) + factor(points) + jacobian
 
     @property
     def log_constant(self) -> float:

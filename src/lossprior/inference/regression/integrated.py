@@ -1,0 +1,139 @@
+"""A regression with up to three parameters, by adaptive quadrature."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError
+from lossprior.inference.marginals import _GridVariable, mean_and_sd
+from lossprior.inference.regression.draws import Folded
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.grid import Grid
+from lossprior.numerics.level_sets import CrossingLevels, Levels
+from lossprior.numerics.peak import Peak
+from lossprior.numerics.quadrature import Quadrature
+from lossprior.symbolic.domains import Domain
+
+# The most records, by the number of parameters, at which a grid is quick enough to be the default.
+MOST_RECORDS = {1: 20_000, 2: 1000}
+_MOST_CELLS = 30_000_000  # Of nodes times records; past this the grid gives way to sampling.
+
+
+class Integrated:
+    """The grid of a folded density, whose axes are standard normal under Laplace's approximation.
+
+    Building it raises `ConvergenceError` if the density is too rough or too spread out.
+    """
+
+    def __init__(self, folded: Folded, insist: bool = False) -> None:
+        self._folded, size = folded, len(folded.peak)
+        self._budget = np.inf if insist else _MOST_CELLS
+        self.can_deepen = size < 3
+        peak = Peak(np.zeros(size), np.eye(size), 0.0, True)
+        self.quadrature = Quadrature(self._log_density, size, peak)
+        first = self.quadrature.tabulate()
+        self._grids, self.error, self._budget = [first.grid], first.error, np.inf
+
+    def _folded_points(self, z: Sequence[Any]) -> Floats:
+        return self._folded.centre + np.stack(np.broadcast_arrays(*z), -1) @ self._folded.root.T
+
+    def points(self, z: Sequence[Any]) -> Floats:
+        """Return (γ, v), on a last axis, at the grid's own points."""
+        return self._folded.unfolded(self._folded_points(z))
+
+    def _log_density(self, z: Sequence[Any]) -> Floats:
+        points = self._folded_points(z)
+        flat = points.reshape(-1, len(z))
+        self._budget -= len(flat) * max(len(self._folded.kernel.likelihood.records), 20)
+        if self._budget < 0:
+            raise ConvergenceError("The grid would cost more than sampling.")
+        return self._folded.log_density(flat, roughly=False).reshape(points.shape[:-1])
+
+    def grid(self, depth: int = 0) -> Grid:
+        """Return a grid that resolves tail probabilities down to 1e-4**depth."""
+        while len(self._grids) <= depth:
+            floor = 1e-4 ** len(self._grids)
+            self._grids.append(self.quadrature.tabulate(None, self._grids[-1], floor).grid)
+        return self._grids[depth]
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """The method, and its measure of its own error."""
+        return {"method": "quadrature", "error": self.error, "n_nodes": self.grid().values.size}
+
+    @property
+    def log_normaliser(self) -> float:
+        """The log of the density's integral."""
+        return self.grid().log_integral + float(np.log(self._folded.root.diagonal()).sum())
+
+    def nodes(self) -> tuple[Floats, Floats]:
+        """Return the points that hold any mass worth counting, and their shares."""
+        masses = self.grid().masses
+        kept = masses > 1e-14
+        return self.points(self.grid().points)[kept], masses[kept] / masses[kept].sum()
+
+    def marginal(self, function: Floats, domain: Domain, n_moments: Callable[[], int]) -> "Linear":
+        """Return the distribution whose coordinate on `domain` is `function` @ point."""
+        unit = float(np.linalg.norm(function @ self._folded.root))
+        return Linear(self, function, self._folded.centre, unit, domain, n_moments)
+
+
+class Linear(_GridVariable):
+    """A coefficient, its exponential, or one of the family's own parameters."""
+
+    def __init__(
+        self,
+        solution: Integrated,
+        function: Floats,
+        centre: Floats,
+        unit: float,
+        domain: Domain,
+        n_moments: Callable[[], int],
+    ) -> None:
+        super().__init__(solution)  # type: ignore[arg-type]
+        self._grids, self._function, self._centre = solution, function / unit, centre
+        self._origin, self._unit = float(function @ centre), unit
+        self._domain, self._n_moments = domain, n_moments
+
+    def __repr__(self) -> str:
+        return f"<distribution with median {self.median():.6g}>"
+
+    def _variable(self, z: Sequence[Any]) -> Floats:
+        return (self._grids.points(z) - self._centre) @ self._function
+
+    def _levels_on(self, grid: Grid) -> Levels:
+        return CrossingLevels(self._grids.quadrature, grid, self._variable)
+
+    def _scaled(self, x: Floats) -> Floats:
+        inside = np.clip(x, self._domain.low, self._domain.high)
+        return np.asarray((self._domain.coordinate(inside) - self._origin) / self._unit)
+
+    def _unscaled(self, y: Floats) -> tuple[Floats, Any]:
+        u = self._origin + self._unit * y
+        return self._domain.value(u), self._domain.log_slope(u) + np.log(self._unit)
+
+    def _log_power(self, power: int, z: Sequence[Any]) -> list[Floats]:
+        y = self._variable(z)
+        return [
+            power
+            * self._domain.log_size(y if self._domain.is_line else self._origin + self._unit * y)
+        ]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _moments(self) -> tuple[float, float]:
+        for order in range(self._n_moments(), 0, -1):
+            try:
+                powers = partial(self._log_power, order)
+                grid = self._grids.quadrature.tabulate(powers, self._grids.grid(), slack=30).grid
+            except ConvergenceError:
+                continue
+            y = self._variable(grid.points)
+            if not self._domain.is_line:
+                return mean_and_sd(grid, self._unscaled(y)[0], order)
+            mean, sd = mean_and_sd(grid, y, order)
+            return self._origin + self._unit * mean, self._unit * sd
+        return nan, nan

@@ -1,0 +1,72 @@
+"""Log determinants of sums of weighted outer products."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lossprior.numerics.arrays import Floats
+
+_LOST = 1e-10  # A pivot this far below the largest diagonal entry has kept only six digits.
+
+
+def log_determinants(matrices: Floats) -> Any:
+    """Return each positive matrix's, from its lower triangle; minus infinity if it is singular."""
+    if matrices.shape[-1] == 1:
+        return np.log(matrices[..., 0, 0])
+    return 2 * np.log(_pivots(matrices)).sum(-1)
+
+
+def checked_log_determinants(matrices: Floats, size: int) -> Floats:
+    """Return the same, with NaN where rounding has spoilt one of the first `size` pivots."""
+    pivots = _pivots(matrices)
+    largest = matrices.diagonal(0, -1, -2)[..., :size].max(-1)
+    is_sound = pivots[..., :size].min(-1) ** 2 > _LOST * largest
+    return np.where(is_sound, 2 * np.log(pivots).sum(-1), np.nan)
+
+
+def _pivots(matrices: Floats) -> Floats:
+    if matrices.ndim == 2:
+        triangle, failed = lapack.dpotrf(matrices, lower=True)
+        return triangle.diagonal() * (not failed)
+    # Elimination across the whole batch: unlike LAPACK's, it survives a singular member.
+    if matrices.shape[-1] > 12:
+        return np.array([_pivots(each) for each in matrices])
+    work = np.moveaxis(matrices, 0, -1).copy()
+    for k in range(len(work)):
+        work[k:, k] -= np.einsum("ijb,jb->ib", work[k:, :k], work[k, :k])
+        work[k:, k] /= np.sqrt(work[k, k])
+    return np.fmax(work.diagonal(), 0)
+
+
+def heaviest_basis(columns: Floats, order: Any) -> list[int]:
+    """Return the first columns, taken in the given order, that are independent."""
+    left = columns[:, order]
+    norms, chosen = np.linalg.norm(left, axis=0), []
+    for _ in range(len(columns)):
+        first = int((np.linalg.norm(left, axis=0) > 1e-7 * norms).argmax())
+        axis = left[:, first] / np.linalg.norm(left[:, first])
+        left = left - axis[:, None] * (axis @ left)
+        chosen.append(int(order[first]))
+    return chosen
+
+
+def graded_log_determinant(columns: Floats, log_weights: Floats) -> float:
+    """Return log det Σ weight × x xᵀ, however many powers of ten the weights span.
+
+    In the basis of the heaviest independent columns, a heavy one has exactly no part along a
+    lighter one, so its rounding cannot swamp that direction.
+
+    Examples
+    --------
+    >>> round(graded_log_determinant(np.array([[1.0, 1, 1], [1, 1, 2]]), np.array([0, 0, -900.0])), 6)
+    -899.306853
+    """
+    chosen = heaviest_basis(columns, (-log_weights).argsort())
+    if not np.isfinite(log_weights[chosen]).all():
+        return -np.inf
+    parts = np.linalg.lstsq(columns[:, chosen], columns)[0]
+    excess = log_weights - log_weights[chosen, None]
+    scaled = np.where(excess > 0, 0.0, parts * np.exp(np.minimum(excess, 0) / 2))
+    volume = np.linalg.slogdet(columns[:, chosen])[1]
+    return float(log_weights[chosen].sum() + 2 * volume + np.linalg.slogdet(scaled @ scaled.T)[1])
