@@ -129,6 +129,20 @@ def test_an_ambiguous_mark_is_never_guessed(text, point, comma, write):
     assert read(write(text), decimal=",")[0] == [comma, 17]
 
 
+def test_other_columns_settle_a_mark_or_put_it_in_doubt(write):
+    assert read(write('hours,event,kg\n"1,250",1,2.5\n'))[0] == [1250]
+    assert read(write("hours;event;kg\n1.250;1;2,5\n"))[0] == [1250]
+    assert read(write("hours;event\n1,250;1\n"))[0] == [1.25]
+    for text in ("hours\tevent\tkg\n1.250\t1\t2,5\n", "hours;event;kg\n1,250;1;2.5\n"):
+        with pytest.raises(InputError, match="--decimal"):
+            read(write(text))
+
+
+def test_an_empty_cell_in_a_lone_column_is_not_lost_silently(write):
+    with pytest.warns(LosspriorWarning, match="line 3,"):
+        assert read_table(write("y\n1\n\n2\n\n\n")).numbers("y").tolist() == [1, 2]
+
+
 def test_a_row_of_totals_is_no_observation(write):
     with pytest.warns(LosspriorWarning, match="line 5"):
         found = read(write("id,hours,event\na,450.5,1\nb,1460.25,0\nc,17,1\nTotal,1927.75,2\n"))

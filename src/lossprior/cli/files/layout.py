@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from lossprior.cli.files.cells import as_label, is_missing, is_value, name_key
@@ -51,6 +51,8 @@ def read_table(
     lines, columns = _body(header, unit)
     if not lines:
         raise InputError(f"There are no data in {source}: it has no rows under its header.")
+    if len(columns) == 1:
+        _report_gaps([header.line, *lines], unit)
     return Table(header.names, columns, lines, unit, header.grid.delimiter, decimal)
 
 
@@ -129,6 +131,14 @@ def _body(header: _Header, unit: str) -> tuple[list[int], list[list[Any]]]:
         warn(f"Left out {unit} {lines.pop()}, which is marked {label!r} and is no observation.")
         del flat[-width:]
     return lines, [flat[j::width] for j in range(width)]
+
+
+def _report_gaps(lines: list[int], unit: str) -> None:
+    """Warn of the empty rows inside a lone column, where they may be missing values."""
+    gaps = list(islice((gap for a, b in pairwise(lines) for gap in range(a + 1, b)), 11))
+    if gaps:
+        listed = ", ".join(map(str, gaps[:10])) + ", ..." * (len(gaps) > 10)
+        warn(f"Passed over {unit}{'s' * (len(gaps) > 1)} {listed}, with no value.")
 
 
 def _total_label(flat: list[Any], width: int) -> str | None:

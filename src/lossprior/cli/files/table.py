@@ -56,11 +56,11 @@ class Table:
     def numbers(self, name: str, advice: str = "") -> Floats:
         """Return a column as numbers, with NaN where a value is missing."""
         cells = self.cells(name)
-        if self.delimiter not in (None, ";") and self.decimal != ",":
+        mark = self.decimal or self._decimal_mark(name)
+        if self.delimiter is not None and mark == ".":
             with suppress(ValueError):  # The usual column needs no look at each cell.
                 if not _NOT_PLAIN.search("".join(cells)):
                     return np.array(cells, dtype=np.float64)
-        mark = self.decimal or self._decimal_mark(name)
         kind = "a number" if mark == "." else "a number with a decimal comma"
         return self._converted(name, lambda cell: as_number(cell, mark), kind, advice)
 
@@ -111,14 +111,18 @@ class Table:
         cells = self.cells(name)
         if mark := evident_mark(cells):
             return mark
+        marked = (i for i, c in enumerate(cells) if isinstance(c, str) and ("." in c or "," in c))
+        position = next((i for i in marked if is_number(cells[i])), None)
+        if position is None:
+            return "."
+        seen = "." if "." in cells[position] else ","
         usual = "," if self.delimiter == ";" else "."
-        doubtful = "." if usual == "," else ","
-        for position, cell in enumerate(cells):
-            if isinstance(cell, str) and doubtful in cell and is_number(cell):
-                if mark := evident_mark(chain.from_iterable(self.columns)):
-                    return mark
-                raise InputError(
-                    f"{self._cell(name, position)}, where {doubtful!r} could mark decimals or "
-                    "thousands. Say which is the decimal mark with --decimal . or --decimal ,"
-                )
-        return usual
+        elsewhere = evident_mark(chain.from_iterable(self.columns))
+        if seen == usual and elsewhere in (None, usual):
+            return usual
+        if seen != usual and elsewhere:
+            return elsewhere
+        raise InputError(
+            f"{self._cell(name, position)}, where {seen!r} could mark decimals or thousands. "
+            "Say which is the decimal mark with --decimal . or --decimal ,"
+        )
