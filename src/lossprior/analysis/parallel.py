@@ -1,14 +1,17 @@
 """Independent jobs, in order, on one process or through joblib."""
 
-from collections.abc import Callable, Iterable
+import sys
+import warnings
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
 
-from lossprior.errors import InputError
+from lossprior.errors import InputError, LosspriorWarning, warn
 from lossprior.numerics.arrays import Seed
+from lossprior.numerics.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,10 +32,35 @@ def mapped(
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs is a number of processes, or -1 for all cores, not {n_jobs!r}.")
+    if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
+        return map(job, items)  # Nothing can have configured joblib, which is slow to import.
     import joblib
 
     run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
     return run(joblib.delayed(job)(item) for item in items)
+
+
+def _with_warnings(job: Callable[[Item], Result], item: Item) -> tuple[Result, list[str]]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", LosspriorWarning)
+        result = job(item)
+    return result, [str(each.message) for each in caught if each.category is LosspriorWarning]
+
+
+def tracked(
+    label: str, job: Callable[[Item], Result], items: Collection[Item], n_jobs: int | None = None
+) -> list[Result]:
+    """Return `mapped`'s results under a progress bar, and issue each of the jobs' warnings once."""
+    results = []
+    messages: dict[str, None] = {}
+    with progress(label, len(items)) as advance:
+        for result, said in mapped(partial(_with_warnings, job), items, n_jobs):
+            results.append(result)
+            messages |= dict.fromkeys(said)
+            advance(1)
+    for message in messages:
+        warn(message)
+    return results
 
 
 def _seeded(job: Callable[[np.random.Generator], Result], seed: Any) -> Result:

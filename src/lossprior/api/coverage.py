@@ -32,7 +32,8 @@ def coverage(
     truth
         The parameter values from which data are drawn.
     n
-        The size of a data set.
+        The size of a data set. For a regression, a table of the rows of predictors; a number
+        takes the rows of its design in turn.
     replications, level
         The number of data sets, and the intervals' probability.
     rng

@@ -6,8 +6,10 @@ from typing import Any
 from lossprior.api.prior import Prior
 from lossprior.catalogue import lookup
 from lossprior.errors import InputError
+from lossprior.models.regression.model import Regression
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.priors.stated_factor import stated_factor
+from lossprior.priors.regression.construction import regression_prior
+from lossprior.priors.stated_factor import StatedFactor, stated_factor
 
 
 def prior(
@@ -42,5 +44,7 @@ def prior(
             "Give each distribution by its parameter's name, such as rate=..., or as joint=."
         )
     given = {**(distributions or {}), **named}
+    if isinstance(model, Regression):
+        return Prior(regression_prior(model, StatedFactor((), (), given, joint)))
     family = lookup.family(model)
     return Prior(SamplePrior(family, stated_factor(family.names, family.domains, given, joint)))

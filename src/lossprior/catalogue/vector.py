@@ -99,7 +99,7 @@ class MultivariateNormal:
         size = _only_setting(self.name, "dimension", settings)
         if not isinstance(size, Integral) or not 1 <= int(size) <= MOST_DIMENSIONS:
             raise InputError(
-                f"A multivariate normal has 1 to {MOST_DIMENSIONS} dimensions, but got {size!r:.60}."
+                f"A multivariate normal has 1 to {MOST_DIMENSIONS} dimensions, not {size!r:.60}."
             )
         return MultivariateNormal(int(size))
 

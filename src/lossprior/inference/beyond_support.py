@@ -1,4 +1,4 @@
-"""Refuse data that lie beyond a score prior's support, which would give a confident wrong answer."""
+"""Refuse data that lie beyond a score prior's support: the answer would be confident and wrong."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -123,7 +123,7 @@ class InverseWishartSolution(ExactSolution):
         needs = {"mean": (1, 2), "cov": (2, 4)}
         lines = [
             f"The entries of {name} have no {'sd' if self.t_df > first else 'mean or sd'}: their "
-            f"tails are too heavy until the total weight exceeds {self.total - self.t_df + second:g}."
+            f"tails are too heavy up to a total weight of {self.total - self.t_df + second:g}."
             for name, (first, second) in needs.items()
             if self.t_df <= second
         ]

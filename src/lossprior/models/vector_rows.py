@@ -76,7 +76,7 @@ def tally(data: Any, options: DataOptions) -> Tally:
 
 
 def read_rows(data: Any, options: DataOptions, dimension: int | None, known: Any = None) -> Rows:
-    """Return a table's rows. If earlier columns had the names `known`, these are matched to them."""
+    """Return a table's rows. Its columns are matched to any earlier ones, named in `known`."""
     names = _value_columns(data, options, "multivariate_normal")
     if names is None:
         table = data if isinstance(data, np.ndarray) else np.array(data, dtype=object)

@@ -6,7 +6,6 @@ from typing import Any
 
 import sympy as sp
 
-from lossprior.beliefs.records import Records
 from lossprior.symbolic.domains import Coordinates, Domain
 
 
@@ -54,5 +53,6 @@ class Factor(ABC):
         """Values of each parameter, such as quantiles, near which the factor has its own mass."""
         return {}
 
-    def check_data(self, records: Records) -> None:  # noqa: B027  Most factors accept any data.
-        """Refuse, or warn of, data that this factor would give a misleading answer for."""
+    def over(self, names: tuple[str, ...], domains: tuple[Domain, ...]) -> "Factor":
+        """Return the factor on a regression's parameters, which only its rows can name."""
+        return self

@@ -29,7 +29,7 @@ _SHORTLIST = 8
 
 @dataclass(frozen=True, eq=False)
 class FinitePrior(Construction):
-    """`log_weights` on the rows of `candidates`, times the loss in `sample`, whose factor is flat."""
+    """`log_weights` on the rows of `candidates`, times `sample`, whose factor is flat."""
 
     sample: SamplePrior
     candidates: Floats
@@ -136,7 +136,7 @@ def _least_divergence(family: Family, u: Floats, j: int, others: Floats) -> tupl
     points, weights = np.append(atoms.low, points), np.append(atoms.weights, weights)
     points, weights = points[weights > 1e-13], weights[weights > 1e-13]
     ratios = np.nan_to_num(log_ratios(points, others), nan=0.0, posinf=inf)
-    # For near neighbours E log(f/g) is mostly rounding. Adding E[g/f - 1] = 0 leaves no cancellation.
+    # For near neighbours E log(f/g) is mostly rounding. With E[g/f - 1] = 0 added, none is.
     plain, balanced = ratios @ weights, exp_remainder(-ratios) @ weights
     is_near = (plain < 1e-3) & (np.abs(balanced - plain) < 1e-9) & (not family.conditions)
     rough = np.where(is_near, balanced, plain)

@@ -26,7 +26,7 @@ UNKNOWN_DIMENSION = (
 
 @dataclass(frozen=True, eq=False)
 class NormalVectorPrior(Construction):
-    """det(cov) ** -`exponent`, times the exponential of the belief's and the rows' log-likelihood."""
+    """det(cov) ** -`exponent`, times the likelihood of the belief and the rows."""
 
     model: MultivariateNormal
     option: str | None

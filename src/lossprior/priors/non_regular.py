@@ -4,6 +4,7 @@ It is the limit, as k grows, of exp E log[L(θ) / ∫ L], where L is the likelih
 from f(x | θ): Berger, Bernardo and Sun (2009).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.panels import interval_rule
 from lossprior.priors.derived import Form, closed_form, log_slopes
+from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.stable import softplus
 
 SAMPLE_SIZE, SAMPLES = 100, 400
 _GRID = np.sinh(np.linspace(-2.6, 2.6, 21))
+_LOGITS = 2 * np.sinh(np.linspace(-2.8, 2.8, 41))
 _NEGLIGIBLE = 25.0  # A fall in log-likelihood.
 _AT_ONCE = 50_000
 
@@ -78,12 +82,26 @@ def _log_ratios(family: Family, u: float, x: Floats) -> Floats:
     for side in (-1, 1):
         fall = last_where(lambda at: log_likelihood(at) > peak - _NEGLIGIBLE, side, 7)[1]
         width = np.minimum(fall, last_where(is_possible, side, 36)[0])
-        distances, weights = interval_rule(0 * width, width)
+        shares, weights = map(np.ravel, interval_rule(np.array([0, 0.2]), np.array([0.2, 1])))
         terms += [
-            log_likelihood(u + side * distance) + np.log(weight)
-            for distance, weight in zip(distances.T, weights.T, strict=True)
+            log_likelihood(u + side * share * width) + np.log(weight * width)
+            for share, weight in zip(shares, weights, strict=True)
         ]
     return peak - log_sum_exp(np.array(terms), axis=0)
+
+
+def _sampler(family: Family, u: float) -> Callable[[Floats], Floats]:
+    """Return the quantile at a logit. It is interpolated, since the cdf may be an integral."""
+    from scipy.interpolate import CubicSpline
+
+    support = Domain(*map(float, family.bounds([u])))
+    x = kernels(family).quantile(-softplus(-_LOGITS), -softplus(_LOGITS), [u])
+    known = np.isfinite(support.coordinate(x))
+    if known.sum() < len(x) / 2:
+        return lambda logits: logits * np.nan
+    knots = _LOGITS[known]
+    curve = CubicSpline(knots, support.coordinate(x[known]))
+    return lambda logits: support.value(curve(np.clip(logits, knots[0], knots[-1])))
 
 
 def simulated(family: Family, size: int = SAMPLE_SIZE, count: int = SAMPLES) -> Form:
@@ -107,11 +125,10 @@ def simulated(family: Family, size: int = SAMPLE_SIZE, count: int = SAMPLES) -> 
     else:
         to_grid, points = (lambda u: np.log(sign * u)), sign * np.exp(grid)
     rng, blocks, rows = np.random.default_rng(0), [], max(_AT_ONCE // size, 1)
+    samplers = [(u, _sampler(family, u)) for u in points]
     for start in range(0, count, rows):
-        uniforms = rng.random((min(rows, count - start), size))
-        logs = np.log(uniforms), np.log1p(-uniforms)
-        samples = ((u, kernels(family).quantile(*logs, [u])) for u in points)
-        blocks.append([_log_ratios(family, u, x) for u, x in samples])
+        logits = rng.logistic(size=(min(rows, count - start), size))
+        blocks.append([_log_ratios(family, u, sampler(logits)) for u, sampler in samplers])
     ratios = np.concatenate(blocks, axis=1)
     if not np.isfinite(ratios).all():
         failed = domain.value(points[~np.isfinite(ratios).all(axis=1)][0])

@@ -81,7 +81,6 @@ class SamplePrior(Construction):
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
         observed = observe(data, outcome_of(self.model), options)
         records = Records.joined([self.records, observed.records])
-        self.factor.check_data(records)
         if self.c and len(records) and (records.high == inf).all():
             warn("Every row is censored, so the answer rests on the belief.")
         return replace(

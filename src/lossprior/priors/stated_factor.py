@@ -14,6 +14,7 @@ from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import read_belief
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError, unknown, warn
+from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import Support
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.derived import corners_of
@@ -89,7 +90,7 @@ class _Margin:
             value = np.asarray(self.domain.value(u), dtype=np.float64)
             distinct, inverse = np.unique(value, return_inverse=True)
             logs = np.reshape(self.read.logpdf(distinct), -1)[inverse].reshape(value.shape)
-            # Where the value has rounded to an end, a density that is 0 or infinite there is unknown.
+            # Where the value has rounded to an end, a density of 0 or infinity says nothing.
             rounded = (value <= self.domain.low) | (value >= self.domain.high)
             return np.where(rounded & np.isinf(logs), np.nan, logs)
 
@@ -98,7 +99,10 @@ class _Margin:
 
 @dataclass(frozen=True, eq=False)
 class StatedFactor(Factor):
-    """The product of the `distributions` and of `joint`, which covers the other parameters."""
+    """The product of the `distributions` and of `joint`, which covers the other parameters.
+
+    `names` is empty until a regression has rows.
+    """
 
     names: tuple[str, ...]
     domains: tuple[Domain, ...]
@@ -124,7 +128,35 @@ class StatedFactor(Factor):
     def _symbols(self) -> list[sp.Symbol]:
         return list(map(Domain.symbol, self.domains, self.names))
 
+    def over(self, names: tuple[str, ...], domains: tuple[Domain, ...]) -> Factor:
+        if (names, domains) == (self.names, self.domains):
+            return self
+        return stated_factor(names, domains, self.distributions, self.joint)
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether every distribution is."""
+        stated = (*self.distributions.values(), self.joint)
+        return all(getattr(each, "is_proper", True) for each in stated)
+
+    @cached_property
+    def n_moments(self) -> Floats:
+        """How many of its first two moments each parameter has before any data."""
+        counts = np.zeros(len(self.names))
+        if self.is_proper:
+            for j, margin in self._margins.items():
+                counts[j] = np.isfinite([margin.read.mean(), margin.read.var()]).sum()
+            if isinstance(self.joint, JointScorePrior):
+                counts[self._joined] = 2 * isfinite(self.joint.reach)
+            elif hasattr(self.joint, "df"):
+                counts[self._joined] = (self.joint.df > 1) + (self.joint.df > 2) * 1
+            elif hasattr(self.joint, "cov"):
+                counts[self._joined] = 2
+        return counts
+
     def describe(self) -> str:
+        if not self.names:
+            return "the stated distributions"
         parts = [f"{each.name} ~ {each.describe()}" for each in self._margins.values()]
         if self.joint is not None:
             kind = type(self.joint).__name__.removesuffix("_frozen")
@@ -263,7 +295,7 @@ def stated_factor(
         hasattr(joint, "logpdf") and getattr(joint, "dim", 0) == len(rest) > 0
     ):
         raise InputError(
-            f"joint covers the parameters with no distribution of their own ({', '.join(rest) or 'none'}), "
+            f"joint covers the other parameters ({', '.join(rest) or 'none'}), "
             f"so it needs logpdf and a dim of {len(rest)}, as scipy.stats.multivariate_normal and "
             f"lp.score_prior([...]) have. Got {joint!r:.80}."
         )

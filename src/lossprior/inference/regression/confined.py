@@ -36,7 +36,7 @@ def is_confined(prior: RegressionPrior) -> bool:
 class ConfinedSolution(RegressionSolution):
     """Works on z, each parameter's coordinate on its own support."""
 
-    _near_normal = None
+    _near_normal = _integrated = None  # Both work on γ.
 
     @property
     def _factor(self) -> Factor:

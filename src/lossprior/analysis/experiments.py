@@ -1,0 +1,104 @@
+"""Data sets drawn from a model at stated parameter values."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.member import Member
+from lossprior.errors import InputError
+from lossprior.models.regression.rows import encode
+from lossprior.models.regression.syntax import parsed
+from lossprior.numerics.arrays import Floats, named_values
+from lossprior.priors.construction import Construction
+from lossprior.priors.regression.construction import RegressionPrior, regression_prior
+
+MOST_ROWS = 10_000_000
+
+
+class Experiment(NamedTuple):
+    """The parameters, their true values, and a function that draws one data set."""
+
+    names: tuple[str, ...]
+    truth: Floats
+    simulate: Callable[[np.random.Generator], Any]
+
+
+def whole_number(value: Any, role: str, most: int) -> int:
+    """Return a count from 1 to `most`."""
+    if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+        raise InputError(f"{role} is a whole number from 1 to {most:,}, but got {value!r:.60}.")
+    return int(value)
+
+
+def _true_values(names: tuple[str, ...], truth: Mapping[str, Any]) -> list[Floats]:
+    values = named_values(names, truth)
+    if any(map(np.ndim, values)):
+        raise InputError("truth has one number for each parameter. Call coverage once for each.")
+    return values
+
+
+def _sample(member: Any, n: int, rng: np.random.Generator) -> Any:
+    return member.rvs(n, rng=rng)
+
+
+def experiment(construction: Construction, truth: Any, n: Any) -> Experiment:
+    """Return the experiment of `n` observations; for a regression `n` may be rows of predictors."""
+    if not hasattr(truth, "keys"):
+        raise InputError(
+            f"truth maps {', '.join(construction.names)} to their values, but got {truth!r:.60}."
+        )
+    given = construction.entries(dict(truth))
+    if isinstance(construction, RegressionPrior):
+        return _regression(construction, given, n)
+    values = _true_values(construction.names, given)
+    if isinstance(construction.model, Family):
+        member = construction.model.at(**given)
+    elif hasattr(construction, "member"):
+        member = construction.member(values)
+        if not np.isfinite(construction.before_data().log_kernel(values)):
+            raise InputError(f"truth is not a value of {construction.model}'s parameters.")
+    else:
+        raise InputError(f"Data cannot be simulated for {construction.model}.")
+    simulate = partial(_sample, member, whole_number(n, "n", MOST_ROWS))
+    return Experiment(construction.names, np.array(values), simulate)
+
+
+def _outcomes(member: Member, rows: Any, outcome: str | None, rng: np.random.Generator) -> Any:
+    y = member.rvs(rng=rng)
+    return (rows, y) if outcome is None else rows.assign(**{outcome: y})
+
+
+def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Experiment:
+    model = prior.model
+    design = model.design if isinstance(n, Integral) else replace(model, design=n).design
+    if design is None or design.is_continuous:
+        raise InputError("For a regression, give n as a table of the rows of predictors.")
+    rows = design.frame
+    if isinstance(n, Integral):  # The design's rows, in turn.
+        order = np.arange(whole_number(n, "n", MOST_ROWS)) % len(rows)
+        rows = rows[order] if model.formula is None else rows.iloc[order].reset_index(drop=True)
+    if prior.encoding is None:
+        prior = regression_prior(replace(model, design=design), prior.factor, prior.prior_belief)
+    assert prior.encoding is not None
+    outcome = None
+    if model.formula is not None:
+        left = parsed(model.formula, ("",)).lhs[0].factors[0]
+        if left.eval_method.value != "lookup" or model.success is not None:
+            raise InputError("To simulate, name the outcome as a plain column, with no success=.")
+        outcome = left.expr
+    values, predictors = _true_values(prior.names, truth), encode(model, prior.encoding, rows, "n")
+    with np.errstate(all="ignore"):
+        u = [domain.coordinate(value) for domain, value in zip(prior.domains, values, strict=True)]
+    for name, domain, coordinate in zip(prior.names, prior.domains, u, strict=True):
+        if not np.isfinite(coordinate):
+            raise InputError(f"{name} lies in {domain}, but got {truth[name]!r}.")
+    size = len(prior.encoding.names)
+    eta = predictors.matrix @ u[:size] + (0 if predictors.offset is None else predictors.offset)
+    constants = [] if predictors.constant is None else [predictors.constant]
+    member = Member(prior.response.family, prior.response.coordinates(eta, *u[size:], *constants))
+    return Experiment(prior.names, np.array(values), partial(_outcomes, member, rows, outcome))

@@ -1,0 +1,100 @@
+import pickle
+from math import inf
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, stats
+
+import lossprior as lp
+
+LINE, HALF, WIDE = (-inf, inf), (0, inf), stats.norm(0, 5)
+_RNG = np.random.default_rng(0)
+X = _RNG.normal(size=20)
+DATA = pd.DataFrame(
+    {
+        "x": X,
+        "count": _RNG.poisson(np.exp(0.5 * X)),
+        "sign": X > 0,
+        "far": 500 + X + _RNG.normal(size=20),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "intercept", "slope"),
+    [
+        ("sign", WIDE, WIDE),
+        ("sign", WIDE, stats.gamma(3)),
+        ("count", WIDE, stats.uniform(1, 2)),
+        ("count", lp.score_prior(LINE), lp.score_prior(LINE)),
+        ("count", lp.score_prior(LINE, u0=0.01), lp.score_prior(LINE, shape="peak", reach=4)),
+    ],
+)
+def test_against_a_direct_integral(outcome, intercept, slope):
+    model = lp.Regression(f"{outcome} ~ x", "bernoulli" if outcome == "sign" else "poisson")
+    posterior = pickle.loads(
+        pickle.dumps(lp.prior(model, Intercept=intercept, x=slope).update(DATA))
+    )
+    a, b = np.linspace(-7, 7, 351)[:, None], np.arange(-3, 30, 0.02) + 0.01
+    eta, y = a[..., None] + b[:, None] * X, DATA[outcome].to_numpy()
+    partition = np.logaddexp(0, eta) if outcome == "sign" else np.exp(eta)
+    weights = np.exp((y * eta - partition).sum(-1)) * intercept.pdf(a) * slope.pdf(b)
+    weights /= weights.sum()
+    for name, values in (("Intercept", a), ("x", b)):
+        mean = (weights * values).sum()
+        sd = np.sqrt((weights * (values - mean) ** 2).sum())
+        assert posterior.mean()[name] == pytest.approx(mean, abs=0.02 * sd)
+        assert posterior.std()[name] == pytest.approx(sd, rel=0.02)
+    assert posterior.quantile(1e-6)["x"] >= slope.support()[0]
+    assert posterior.sample(500, rng=0)["x"].min() >= slope.support()[0]
+    rate = posterior.derive(lambda f: f.mean(), {"x": [0]})
+    fitted = 1 / (1 + np.exp(-a)) if outcome == "sign" else np.exp(a)
+    assert rate.ppf(0.5) == pytest.approx(
+        fitted[weights.sum(1).cumsum().searchsorted(0.5), 0], 0.03
+    )
+
+
+def test_the_mode_under_laplace_priors_is_the_lasso():
+    rng = np.random.default_rng(1)
+    matrix = rng.normal(size=(40, 8)) + rng.normal(size=(40, 1))
+    y = matrix[:, :2] @ [2, -1] + rng.normal(size=40)
+    model = lp.Regression(None, lp.family("normal", sd=1))
+    prior = lp.prior(model, {f"x{j}": stats.laplace(0, 0.1) for j in range(8)})
+    split = np.hstack([matrix, -matrix])
+    found = optimize.minimize(
+        lambda b: (((split @ b - y) ** 2).sum() / 2 + 10 * b.sum(), split.T @ (split @ b - y) + 10),
+        np.zeros(16),
+        jac=True,
+        bounds=[(0, None)] * 16,
+        tol=1e-14,
+    ).x
+    mode = list(prior.update((matrix, y)).mode().values())
+    assert mode == pytest.approx(found[:8] - found[8:], abs=1e-4)
+
+
+def test_the_evidence_under_a_bounded_prior():
+    model = lp.Regression("far ~ 1", lp.family("normal", sd=1))
+    stated = stats.uniform(499, 1.2)
+    found = lp.prior(model, Intercept=stated).update(DATA).log_evidence
+    exact = lp.prior(lp.family("normal", sd=1), mean=stated).update(DATA["far"]).log_evidence
+    assert found == pytest.approx(exact, abs=0.01)
+
+
+def test_refusals():
+    model, bounded = lp.Regression("far ~ x", "normal"), lp.score_prior(LINE, u0=0.01)
+    with pytest.raises(lp.InputError, match="peaks at Intercept = "):
+        lp.prior(model, Intercept=bounded, x=bounded, sd=lp.score_prior(HALF)).update(DATA)
+    with pytest.raises(lp.InputError, match="Did you mean 'x'"):
+        lp.prior(model, Intercept=WIDE, xx=WIDE, sd=stats.expon()).update(DATA)
+    with pytest.raises(lp.InputError, match="one sample"):
+        lp.reference(model)
+    exact = lp.prior(model, Intercept=WIDE, x=WIDE, sd=stats.expon()).update(DATA.assign(far=2 * X))
+    with pytest.raises(lp.ImproperError, match="exactly"):
+        exact.mean()
+
+
+def test_coverage_of_the_exact_t_intervals():
+    prior = lp.loss_matching(lp.Regression("y ~ x", "normal"))
+    table = lp.coverage(prior, {"Intercept": 1, "x": 2, "sd": 3}, DATA[["x"]], 300, level=0.5)
+    assert (abs(table["coverage"] - 0.5) < 3.5 * table["error"]).all()
