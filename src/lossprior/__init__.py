@@ -3,6 +3,8 @@
 from lossprior.analysis.decisions import decide
 from lossprior.analysis.dirichlet import DirichletProcess
 from lossprior.api import scores
+from lossprior.api.comparison import compare
+from lossprior.api.conflict import conflict
 from lossprior.api.coverage import coverage
 from lossprior.api.families import families, family
 from lossprior.api.loss_matching import jeffreys, loss_matching
@@ -17,6 +19,7 @@ from lossprior.api.objective import (
 )
 from lossprior.api.prior import Prior
 from lossprior.api.score_prior import score_prior
+from lossprior.api.sensitivity import sensitivity
 from lossprior.api.stated_prior import prior
 from lossprior.beliefs.convert import pool
 from lossprior.beliefs.histogram import from_histogram
@@ -39,6 +42,8 @@ __all__ = [
     "LosspriorWarning",
     "Prior",
     "Regression",
+    "compare",
+    "conflict",
     "coverage",
     "decide",
     "families",
@@ -58,5 +63,6 @@ __all__ = [
     "reference",
     "score_prior",
     "scores",
+    "sensitivity",
     "uniform",
 ]

@@ -229,3 +229,12 @@ class Prior:
 
     def _repr_html_(self) -> str:
         return display.as_html(self._construction, self._engine)
+
+
+def checked_prior(value: Any, caller: str) -> Prior:
+    """Return a function's argument, after refusing anything but a `Prior`."""
+    if not isinstance(value, Prior):
+        raise InputError(
+            f"{caller} takes a Prior, such as lp.loss_matching(...), but got {value!r:.60}."
+        )
+    return value

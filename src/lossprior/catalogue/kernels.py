@@ -61,7 +61,8 @@ class Kernels:
         return below, log_complement(below) if above is None else above
 
     @cached_property
-    def _log_density(self) -> Callable[..., Any]:
+    def unbounded_log_density(self) -> Callable[..., Any]:
+        """The formula in x and each coordinate, with no regard to the support."""
         return self._compiled(self.log_density_expression, self.family.x)
 
     @cached_property
@@ -77,10 +78,10 @@ class Kernels:
         outside = (x < low) | (x > high) | np.isinf(x)
         if self.family.discrete:
             outside |= x > np.floor(x)
-        value = self._log_density(x, *u)
+        value = self.unbounded_log_density(x, *u)
         if not self.family.discrete and np.isnan(value).any():
             nudged = np.clip(x, np.nextafter(low, high), np.nextafter(high, low))
-            value = np.where(np.isnan(value), self._log_density(nudged, *u), value)
+            value = np.where(np.isnan(value), self.unbounded_log_density(nudged, *u), value)
         return np.where(outside, -np.inf, value)
 
     def _log_tail(self, upper: bool, x: Floats, u: Coordinates) -> Floats:

@@ -73,12 +73,12 @@ class Loss:
         exact = records.is_exact
         x, weights = records.low, records.weights
         if not exact.all():
-            self._add(1, _spans(x[~exact], records.high[~exact], weights[~exact], family.support))
+            self._add(1, spans(x[~exact], records.high[~exact], weights[~exact], family.support))
             x, weights = x[exact], weights[exact]
         if len(x):
             self._add(1, iter([("density", [x], weights)]))
         if records.window is not None:
-            self._add(-1, _spans(*records.window, records.weights, family.support))
+            self._add(-1, spans(*records.window, records.weights, family.support))
         self.constant = -float(weights.sum()) * np.log(self.frame.unit)
 
     def _add(self, sign: int, groups: Iterator[tuple[Kind, list[Floats], Floats]]) -> None:
@@ -137,7 +137,7 @@ class Loss:
         return row_sum(family, term.kind, [domain.value(y)], weights)
 
 
-def _spans(
+def spans(
     low: Floats, high: Floats, weights: Floats, support: Support
 ) -> Iterator[tuple[Kind, list[Floats], Floats]]:
     """Sort intervals into upper tails, lower tails and the rest; the whole support says nothing."""

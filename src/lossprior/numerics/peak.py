@@ -27,7 +27,7 @@ class Peak(NamedTuple):
 
 
 @cache
-def _stencil(size: int) -> tuple[Floats, Floats]:
+def stencil(size: int) -> tuple[Floats, Floats]:
     """Return offsets as columns, and the matrix from values there to gradient and Hessian."""
     eye = np.eye(size)
     pairs = [eye[a] + sign * eye[b] for a, b in combinations(range(size), 2) for sign in (1, -1)]
@@ -60,7 +60,7 @@ def maximise(log_density: LogDensity, start: Floats, width: float, tolerance: fl
     `width` is a guess at the standard deviation. The differences are taken over a good part of
     it, so that the result describes the peak's bulk even where the peak is a corner.
     """
-    offsets, weights = _stencil(len(start))
+    offsets, weights = stencil(len(start))
     point, basis, spacing, swept = start, np.eye(len(start)) * width, 0.4, False
     values = np.array([-np.inf])
     for _ in range(_MAX_STEPS):
@@ -100,7 +100,7 @@ def polish(log_density: LogDensity, near: Peak, has_corners: bool = False) -> Fl
     """Return the exact local maximum uphill from `near`, or None if the climb never ends."""
     if has_corners:
         return _polish_corner(log_density, near)
-    offsets, weights = _stencil(len(near.point))
+    offsets, weights = stencil(len(near.point))
     point, spacing = near.point, 0.01
     stencils = near.basis @ np.hstack([offsets * spacing, offsets * 2 * spacing])
     for _ in range(_MAX_STEPS):

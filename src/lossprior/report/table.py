@@ -1,6 +1,8 @@
 """A summary as a pandas table that prints its notes."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from typing import Any
 
 import pandas as pd
 
@@ -18,13 +20,22 @@ class NotedFrame(pd.DataFrame):
         return table and table + "".join(f"<p>{escape(n)}</p>" for n in self.attrs.get("notes", ()))
 
 
-def summary_table(summary: Summary) -> pd.DataFrame:
-    """Return a row for each parameter."""
-    rows = list(summary.rows.values())
+def noted_table(
+    rows: Sequence[Mapping[str, Any]],
+    notes: Iterable[str],
+    labels: Sequence[str] | None = None,
+    heading: str | None = None,
+) -> pd.DataFrame:
+    """Return rows with the same keys as a table, indexed by `labels` if there are any."""
     table = NotedFrame(
         [list(row.values()) for row in rows],
-        index=pd.Index(list(summary.rows), name="parameter"),
+        index=None if labels is None else pd.Index(labels, name=heading),
         columns=list(rows[0]),
     )
-    table.attrs["notes"] = list(summary.notes)
+    table.attrs["notes"] = list(notes)
     return table
+
+
+def summary_table(summary: Summary) -> pd.DataFrame:
+    """Return a row for each parameter."""
+    return noted_table(list(summary.rows.values()), summary.notes, list(summary.rows), "parameter")

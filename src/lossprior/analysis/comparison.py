@@ -1,0 +1,187 @@
+"""Rank models by their least expected loss under one Mn, plus a penalty."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from math import inf, isfinite, log, nan
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from lossprior.analysis.fitting.choose import best_fit
+from lossprior.analysis.parallel import tracked
+from lossprior.beliefs.records import Records
+from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
+from lossprior.inference.solve import solve
+from lossprior.models.observed import DataOptions
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction, Settings
+
+Penalty = Callable[[int, float], float]
+"""From the number of parameters and N = c + n, to what is added to one observation's loss."""
+
+PENALTIES: dict[str, Penalty] = {
+    "aic": lambda p, total: p / total,
+    "bic": lambda p, total: p * log(total) / (2 * total),
+    "none": lambda p, total: 0.0,
+}
+REFUSALS = (InputError, ImproperError, ConvergenceError)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model's result. `reason` says why it has none, and `remark` is said of one that has."""
+
+    reason: str = ""
+    remark: str = ""
+    loss: float = nan
+    total: float = nan
+    parameters: dict[str, float] = field(default_factory=dict)
+    discrete: bool = False
+    records: Records = field(default_factory=Records.exactly)
+    row_values: Floats = field(default_factory=lambda: np.empty(0))
+    log_evidence: float = nan
+
+
+def read_penalty(penalty: Any) -> Penalty:
+    """Return a named penalty, or a user's function of p, or of p and N."""
+    if penalty is None or isinstance(penalty, str):
+        if str(penalty).lower() not in PENALTIES:
+            raise unknown("penalty", penalty, PENALTIES)
+        return PENALTIES[str(penalty).lower()]
+    if not callable(penalty):
+        raise InputError(
+            "penalty is 'aic', 'bic', None, or a function such as lambda p, n: 2 * p / n, but got "
+            f"{penalty!r:.60}."
+        )
+    try:
+        inspect.signature(penalty).bind(1, 1.0)
+    except (TypeError, ValueError):
+        return lambda p, total: penalty(p)
+    return penalty
+
+
+def _log_evidence(prior: Construction, posterior: Construction) -> float:
+    """Return the log of the prior's probability of the data, or NaN if that cannot be had."""
+    before = solve(posterior.before_data(), Settings())
+    try:
+        if prior.worth and before.propriety.is_proper:
+            return solve(posterior, Settings()).log_normaliser - before.log_normaliser
+    except ConvergenceError:
+        pass
+    return nan
+
+
+@np.errstate(all="ignore")
+def _entry(
+    build: Callable[[Any], Construction], data: Any, options: DataOptions, job: Any
+) -> Entry:
+    model, column = job
+    try:
+        prior = build(model)
+        posterior = prior.updated(data, DataOptions(**{**vars(options), "column": column}))
+        fit = best_fit(posterior)
+        total = posterior.worth + posterior.n
+        return Entry(
+            remark=fit.escape or "",
+            loss=-fit.log_likelihood / total,
+            total=total,
+            parameters=fit.parameters,
+            discrete=getattr(model, "family", model).discrete,
+            records=fit.records,
+            row_values=fit.row_values(),
+            log_evidence=_log_evidence(prior, posterior) if prior.worth else nan,
+        )
+    except REFUSALS as error:
+        return Entry(str(error))
+
+
+def fit_all(
+    jobs: Mapping[str, tuple[Any, Any]],
+    build: Callable[[Any], Construction],
+    data: Any,
+    options: DataOptions,
+    n_jobs: int | None,
+) -> dict[str, Entry]:
+    """Fit each model to its column. A warning that many of them give is issued once."""
+    entries = tracked(
+        "Fitting models", partial(_entry, build, data, options), jobs.values(), n_jobs
+    )
+    return dict(zip(jobs, entries, strict=True))
+
+
+def _check_comparable(fitted: Mapping[str, Entry]) -> None:
+    (first, lead), *rest = fitted.items()
+    for name, entry in rest:
+        if entry.discrete != lead.discrete:
+            counts, density = (name, first) if entry.discrete else (first, name)
+            raise InputError(
+                f"{counts} gives the chance of a count, and {density} a density, whose size depends "
+                "on the unit. They cannot be ranked together: compare models of one kind."
+            )
+        if not np.array_equal(entry.records.low, lead.records.low):
+            raise InputError(
+                f"{first} and {name} describe different outcomes, so their losses cannot be "
+                "compared. Give every model the same one: for log(y), use the lognormal family."
+            )
+
+
+def _standard_error(entry: Entry, best: Entry) -> float:
+    """Return the sampling error of a difference in loss; the belief is not a sample."""
+    weights, n = entry.records.weights, entry.records.total
+    if n <= 1:
+        return nan
+    gaps = entry.row_values - best.row_values
+    return float(np.sqrt(weights @ (gaps - weights @ gaps / n) ** 2 * n / (n - 1))) / entry.total
+
+
+def _penalty_of(penalty: Penalty, name: str, entry: Entry) -> float:
+    value = penalty(len(entry.parameters), entry.total)
+    if not isinstance(value, Real) or not isfinite(value):
+        raise InputError(f"The penalty must be a finite number, but is {value!r:.60} for {name}.")
+    return float(value)
+
+
+@np.errstate(all="ignore")
+def ranking(
+    entries: Mapping[str, Entry], penalty: Penalty, has_belief: bool
+) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Return a row for each model, best first and then those that failed, and notes."""
+    fitted = {name: entry for name, entry in entries.items() if not entry.reason}
+    if not fitted:
+        reasons = {entry.reason: name for name, entry in reversed(entries.items())}
+        listed = " ".join(f"{name}: {reason}" for reason, name in list(reasons.items())[::-1][:5])
+        raise InputError(next(iter(reasons)) if len(reasons) == 1 else f"No model fits. {listed}")
+    _check_comparable(fitted)
+    added = {name: _penalty_of(penalty, name, entry) for name, entry in fitted.items()}
+    scores = {name: entry.loss + added[name] for name, entry in fitted.items()}
+    order = sorted(entries, key=lambda name: scores.get(name, inf))
+    best = entries[order[0]]
+    lacking = [name for name, entry in fitted.items() if not isfinite(entry.log_evidence)]
+    rows, notes = {}, []
+    for name in order:
+        entry, score = entries[name], scores.get(name, nan)
+        row: dict[str, Any] = {
+            "loss": entry.loss,
+            "penalty": added.get(name, nan),
+            "score": score,
+            "difference": score - scores[order[0]],
+            "se": nan if entry.reason else _standard_error(entry, best),
+            "parameters": len(entry.parameters) or nan,
+        }
+        if not lacking:
+            row["log_evidence"] = entry.log_evidence
+            row["bayes_factor"] = float(np.exp(entry.log_evidence - best.log_evidence))
+        rows[name] = row | {"reason": entry.reason}
+        if entry.reason:
+            notes.append(f"{name} is not ranked. {entry.reason}")
+        elif entry.remark:
+            notes.append(f"{name} is ranked by a limit: {entry.remark}.")
+    if has_belief and lacking:
+        notes.append(
+            f"There are no Bayes factors, because the prior for {', '.join(lacking)} is improper "
+            "or too wide to integrate. A larger c would give them."
+        )
+    return rows, notes

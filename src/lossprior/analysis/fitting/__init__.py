@@ -1,0 +1,1 @@
+"""The parameter with the least expected loss, which no factor affects."""

@@ -1,0 +1,97 @@
+"""What the checks need of a best fit, whatever the kind of model."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.many_peaks import Peaks
+
+
+class Influence(NamedTuple):
+    """How Mn's records pull on the best fit, in coordinates in which the loss's curvature is 1.
+
+    Attributes
+    ----------
+    scores
+        Of shape (parameters, records): the gradient of one observation's log-likelihood.
+    counts
+        How many observations each record is worth.
+    """
+
+    scores: Floats
+    counts: Floats
+
+    @property
+    def variance_ratio(self) -> float:
+        """The sandwich variance over the model's own, averaged over directions: tr(H⁻¹V) / p."""
+        return float(np.einsum("jn,jn->n", self.scores, self.scores) @ self.counts) / len(
+            self.scores
+        )
+
+
+class Resampler(ABC):
+    """Mn as records, each worth `counts` observations, that can be refitted under other counts."""
+
+    counts: Floats
+
+    @abstractmethod
+    def influence(self) -> Influence:
+        """Return the records' scores at the best fit."""
+
+    @abstractmethod
+    def refit(self, counts: Floats) -> Peaks:
+        """Return the best stated parameters for each row of counts; one may be at a domain's end."""
+
+
+class Fit(ABC):
+    """The minimiser of a construction's expected loss, with no learning rate.
+
+    Building one raises `ImproperError` if the loss has no lower bound, and `ConvergenceError` if
+    its least value cannot be found. Callers silence NumPy's warnings.
+
+    Attributes
+    ----------
+    log_likelihood
+        Minus N times the least expected loss, with every constant.
+    records
+        The observed rows.
+    """
+
+    log_likelihood: float
+    records: Records
+
+    @property
+    @abstractmethod
+    def rank(self) -> int:
+        """The number of parameters that the loss bears on."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> dict[str, float]:
+        """The minimiser, or a point far along the way on which the loss falls to its limit."""
+
+    @property
+    @abstractmethod
+    def escape(self) -> str | None:
+        """Why no finite parameter has the least loss, or None if one does."""
+
+    @property
+    @abstractmethod
+    def is_smooth(self) -> bool:
+        """Whether the loss is about quadratic at the minimiser, which is at no limit or corner."""
+
+    @abstractmethod
+    def row_values(self) -> Floats:
+        """Return the log-likelihood of each of `records`, unweighted."""
+
+    @abstractmethod
+    def resampler(self) -> Resampler:
+        """Return Mn in the form that the bootstrap and the sandwich need."""
+
+
+def whitened(scores: Floats, curvature: Floats) -> Floats:
+    """Return scores in coordinates in which the curvature is the identity."""
+    return np.linalg.inv(np.linalg.cholesky(curvature)) @ scores

@@ -1,0 +1,23 @@
+"""Pick the way to find a construction's best fit."""
+
+from lossprior.analysis.fitting.base import Fit
+from lossprior.analysis.fitting.one_sample import SampleFit
+from lossprior.analysis.fitting.regression import RegressionFit
+from lossprior.errors import ImproperError, InputError
+from lossprior.priors.construction import Construction
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.construction import RegressionPrior
+
+
+def best_fit(construction: Construction, rough: bool = False) -> Fit:
+    """Return the minimiser of the expected loss; a `rough` one is quick, and may give up."""
+    if not isinstance(construction, SamplePrior | RegressionPrior):
+        raise InputError(
+            "This is for a family of one number over its whole range, or a regression without "
+            f"groups, but the model is {construction.facts()['model']}."
+        )
+    if not construction.worth + construction.n:
+        raise ImproperError("There are no data and no belief to fit. Add either.")
+    if isinstance(construction, SamplePrior):
+        return SampleFit(construction, rough)
+    return RegressionFit(construction, rough)

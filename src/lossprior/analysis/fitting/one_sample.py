@@ -1,0 +1,256 @@
+"""The best fit of a family to one sample and a belief."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from lossprior.analysis.fitting.base import Fit, Influence, Resampler, whitened
+from lossprior.analysis.fitting.reweighted_loss import record_values, reweighted
+from lossprior.beliefs.records import Records
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.information import information
+from lossprior.catalogue.member import Member
+from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.inference.one_sample import SampleSolution
+from lossprior.inference.space import Points, Space
+from lossprior.models.loss import Loss
+from lossprior.models.sums import merged, separation
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.many_peaks import Heights, Peaks, ascend_all, corner_search, differenced
+from lossprior.numerics.peak import maximise, polish, stencil
+from lossprior.priors.information_factor import InformationFactor
+from lossprior.priors.one_sample import SamplePrior
+
+ROUNDING = 2e-16
+_N_BELIEF_ATOMS = 400
+_FAR = 3.0  # A step in a log or a logit that must cost something, if the minimiser is finite.
+
+
+@lru_cache(maxsize=256)
+def has_corners(family: Family) -> bool:
+    """Whether the loss has a kink at each observation."""
+    parts = separation(family, "density")
+    return parts is not None and any(each.kind == "distance" for each in parts.statistics)
+
+
+def climb(
+    family: Family, heights: Heights, starts: Floats, basis: Floats, tolerance: float = 1e-3
+) -> Peaks:
+    """Return each function's maximum, by the method that suits the family."""
+    if has_corners(family):
+        return corner_search(heights, starts, np.hypot.reduce(basis, axis=-1), tolerance**2)
+    return ascend_all(differenced(heights), starts, basis, tolerance)
+
+
+class SampleFit(Fit):
+    """`point` is the minimiser in `space`, and `basis` holds steps of a standard deviation.
+
+    A `rough` fit is good to a small part of a standard deviation, and gives up at any difficulty.
+    """
+
+    def __init__(self, prior: SamplePrior, rough: bool = False) -> None:
+        self.family = family = prior.model
+        self.prior = prior = replace(prior, factor=_flat(family), learning_rate=1.0)
+        self.records, self.space = prior.records, Space(prior, prior.loss)
+        if self.space.is_empty:
+            raise ImproperError(SampleSolution(prior).propriety.reason)
+        self._is_interior = self._find_interior(rough)
+        if not self._is_interior:
+            if rough:
+                raise ConvergenceError("The best fit is not an ordinary maximum.")
+            self._find_limit()
+        if prior.needs_probes and not rough:
+            probes = [np.reshape(each, 1) for each in self.space.coordinates(self.point)]
+            self.space = Space(prior, Loss(family, prior.measure(probes), prior.loss.frame))
+            self.point = self._climbed(self.point).points[0]
+        self.log_likelihood = float(self._values(self.point)) + self.space.loss.constant
+
+    def _values(self, v: Any) -> Any:
+        u, log_slope = self.space.in_frame(v)
+        return self.space.loss.in_frame(u) + 0 * log_slope
+
+    def guarded(self, points: Floats, chosen: Any = None) -> Floats:
+        """Return values less their rounding error, which would otherwise make false peaks."""
+        u, log_slope = self.space.in_frame(list(np.moveaxis(points, -1, 0)))
+        value, rounding = self.space.loss.with_rounding(u)
+        return np.broadcast_to(value - rounding + 0 * log_slope, points.shape[:-1])
+
+    def _climbed(self, start: Floats) -> Peaks:
+        return climb(self.family, self.guarded, start[None], self.basis)
+
+    def _find_interior(self, rough: bool) -> bool:
+        if self.family.conditions and not self.family.declaration.inside:
+            return False  # The support's end goes right up to the outermost value.
+        peak = maximise(self._values, self.space.origin(), self.space.width)
+        self.point, self.basis = peak.point, peak.basis
+        if not peak.converged or self._is_loose():
+            return False
+        if rough:
+            return True
+        if has_corners(self.family):
+            found = corner_search(
+                lambda points, _: self._values(list(points[0].T))[None],
+                peak.point[None],
+                np.hypot.reduce(peak.basis, axis=1),
+                1e-6,
+            )
+            self.point = found.points[0]
+            return bool(found.converged[0])
+        point = polish(self._values, peak)
+        self.point = peak.point if point is None else point
+        return point is not None
+
+    def _is_loose(self) -> bool:
+        """Whether the peak may only be a slope that levels off, toward a limit or infinity."""
+        space, spreads = self.space, np.hypot.reduce(self.basis, axis=1)
+        if any(
+            spread > 2 and not self.family.domains[j].is_line
+            for j, spread in zip(space.order, spreads, strict=True)
+        ):
+            return True
+        return bool(space.in_frame(self.point)[1] < -1)
+
+    def _find_limit(self) -> None:
+        """Start from the posterior's peak, which a factor holds away from the edges."""
+        solution = SampleSolution(replace(self.prior, factor=InformationFactor(self.family)))
+        if not solution.propriety.is_proper:
+            raise ImproperError(solution.propriety.reason)
+        start = solution.integration.peak
+        self.basis = start.basis
+        (self.point,), _, (converged,) = self._climbed(start.point)
+        if not converged:
+            raise ConvergenceError(
+                f"The {self.family.name} likelihood has no maximum that could be found. Add data "
+                "or a belief, or fix a parameter."
+            )
+
+    @property
+    def rank(self) -> int:
+        return len(self.point)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        values = self.family.values(self.space.coordinates(self.point))
+        return dict(zip(self.family.names, map(float, values), strict=True))
+
+    def stated(self, heights: Heights, peaks: Peaks) -> Floats:
+        """Return the parameters at peaks, with its domain's end for one that has run off to it."""
+        space, points = self.space, peaks.points
+        values = np.transpose(self.family.values(space.coordinates(list(points.T))))
+        for axis, j in enumerate(space.order):
+            domain, moved = self.family.domains[j], points[:, axis] - self._centre[axis]
+            if domain.is_line or space.moves_with_others(j):
+                continue
+            unlimited = np.abs(space.limits[j])[(moved > 0).astype(int)] == inf
+            far = np.flatnonzero((np.abs(moved) > _FAR) & unlimited)
+            if len(far):
+                beyond = points[far]
+                beyond[:, axis] += _FAR * np.sign(moved[far])
+                far = far[heights(beyond[:, None], far)[:, 0] > peaks.values[far] - 0.01]
+                values[far, j] = np.where(moved[far] > 0, domain.high, domain.low)
+        return values
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return self.space.origin()
+
+    @cached_property
+    def escape(self) -> str | None:
+        if self._is_interior:
+            return None
+        points = self.point[None]
+        (values,) = self.stated(self.guarded, Peaks(points, self.guarded(points), points > 0))
+        for name, domain, value in zip(self.family.names, self.family.domains, values, strict=True):
+            if value in (domain.low, domain.high):
+                end = "infinity" if value == inf else f"{value:g}"
+                return f"the loss keeps falling as {name} goes to {end}"
+        return None
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self.escape and bool(self.space.in_frame(self.point)[1] > -7)
+
+    def values_of(self, records: Records, v: Points) -> Floats:
+        """Return each record's log-likelihood in the frame."""
+        return record_values(self.family, records, self.space.loss.frame, self.space.in_frame(v)[0])
+
+    def row_values(self) -> Floats:
+        log_unit = np.log(self.space.loss.frame.unit)
+        return self.values_of(self.records, list(self.point)) - log_unit * self.records.is_exact
+
+    def resampler(self) -> Resampler:
+        return _SampleResampler(self)
+
+    def heights(self, total: Callable[..., tuple[Any, Any]]) -> Heights:
+        """Return sums in the frame as functions of points, less their rounding errors."""
+
+        def heights(points: Floats, chosen: Any) -> Floats:
+            u, log_slope = self.space.in_frame(list(np.moveaxis(points, -1, 0)))
+            value, magnitude = total(u, chosen)
+            return value - ROUNDING * magnitude + 0 * log_slope
+
+        return heights
+
+
+@lru_cache(maxsize=256)
+def _flat(family: Family) -> InformationFactor:
+    return InformationFactor(family, None)
+
+
+class _SampleResampler(Resampler):
+    """The belief's quadrature nodes stand for its atoms, so the process's variance is exact."""
+
+    def __init__(self, fit: SampleFit) -> None:
+        self.fit = fit
+        rows = self._measure()
+        if fit.family.discrete and rows.is_exact.all() and rows.window is None:
+            (values,), weights = merged([rows.low], rows.weights)
+            rows = Records.exactly(values, weights)
+        self.rows, self.counts = rows, rows.weights
+
+    def _measure(self) -> Records:
+        prior, family = self.fit.prior, self.fit.family
+        belief = prior.stated_belief
+        if belief is None:
+            return prior.records
+        if belief.is_only_a_mean:  # It says nothing of the spread, so the family supplies that.
+            alone = SampleFit(prior.before_data())
+            member = Member(family, alone.space.coordinates(alone.point))
+            values = member.ppf((np.arange(_N_BELIEF_ATOMS) + 0.5) / _N_BELIEF_ATOMS)
+            values = values + (belief.mean() - values.mean())
+            return Records.joined([Records.exactly(values, prior.c / len(values)), prior.records])
+        rows = self.fit.space.loss.records
+        return rows[rows.weights > 1e-12 * prior.c]
+
+    def influence(self) -> Influence:
+        fit, spacing = self.fit, 1e-2
+        if fit.family.conditions and not fit.is_smooth:
+            raise InputError("The best fit is at a limit.")
+        offsets, weights = stencil(fit.rank)
+        corners = has_corners(fit.family)
+        points = fit.point[:, None] + fit.basis @ offsets * (1e-6 if corners else spacing)
+        found = weights @ fit.values_of(self.rows, list(points))
+        if not corners:
+            return Influence(whitened(found[0], found[1:] @ -self.counts), self.counts)
+        # A kink has no curvature to observe, so the expected information stands in.
+        order = np.array(fit.space.order)
+        matrix = information(fit.family).in_coordinates(fit.space.in_frame(fit.point)[0])
+        curvature = fit.basis.T @ matrix[order][:, order] @ fit.basis * self.counts.sum()
+        return Influence(whitened(found[0] * 1e6, curvature), self.counts)
+
+    def refit(self, counts: Floats) -> Peaks:
+        fit = self.fit
+        heights = fit.heights(reweighted(fit.family, self.rows, fit.space.loss.frame, counts))
+        start = fit.point if fit.is_smooth else self._off_the_limits
+        peaks = climb(fit.family, heights, np.tile(start, (len(counts), 1)), fit.basis)
+        return peaks._replace(points=fit.stated(heights, peaks))
+
+    @cached_property
+    def _off_the_limits(self) -> Floats:
+        """A start from which a draw's minimiser can move away from a limit that the fit's is at."""
+        prior = replace(self.fit.prior, factor=InformationFactor(self.fit.family))
+        return SampleSolution(prior).integration.peak.point

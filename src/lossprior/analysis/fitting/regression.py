@@ -1,0 +1,88 @@
+"""The best fit of a regression to its rows and a belief."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from lossprior.analysis.fitting.base import Fit, Resampler
+from lossprior.beliefs.records import Records
+from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.inference.regression import propriety as checks
+from lossprior.inference.regression.posterior import RegressionSolution
+from lossprior.models.regression.forms import forms
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import positive_inverse
+from lossprior.priors.construction import Settings
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.regression.factors import InformationRule
+
+FLAT = InformationRule(None)
+
+
+class RegressionFit(Fit):
+    """`point` is the minimiser in the `kernel`'s coordinates, and `curvature` the loss's there."""
+
+    def __init__(self, prior: RegressionPrior, rough: bool = False) -> None:
+        self.prior = prior = replace(prior, factor=FLAT, learning_rate=1.0)
+        self.kernel = kernel = prior.kernel
+        if fault := checks.collinearity(kernel) or checks.perfect_fit(kernel, FLAT):
+            raise ImproperError(fault.reason)
+        self.point, value, decrement = kernel.climb(kernel.start, jacobian=False)
+        if not np.isfinite(value) or not (decrement < 1e-4 or kernel.likelihood.has_kink):
+            raise ConvergenceError(
+                "The regression's likelihood has no maximum that could be found. Look for extreme "
+                "values in the data, or add a belief."
+            )
+        self.log_likelihood = value + kernel.likelihood.constant
+        self.records = Records.joined([] if prior.is_held else [r.records for r in prior.encoded])
+
+    @cached_property
+    def curvature(self) -> Floats:
+        """Minus the log-likelihood's Hessian."""
+        curvature = self.kernel.local(self.point, True, jacobian=False).curvature
+        assert curvature is not None
+        return curvature
+
+    @property
+    def rank(self) -> int:
+        kernel = self.kernel
+        sizes = np.linalg.eigvalsh(kernel.layout.gram(kernel.likelihood.row_weights))
+        return int((sizes > 1e-11 * sizes[-1]).sum()) + len(kernel.response.v)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return dict(zip(self.prior.names, map(float, self.kernel.stated(self.point)), strict=True))
+
+    @cached_property
+    def escape(self) -> str | None:
+        kernel = self.kernel
+        first = kernel.size * (kernel.response.link == "identity")
+        variances = positive_inverse(self.curvature).diagonal()
+        if self.rank < len(self.point):
+            return "the rows and the belief do not bear on every coefficient"
+        if not variances[first:].max(initial=0) > 1e3:
+            return None
+        if not np.isnan(list(RegressionSolution(self.prior, Settings()).mode().values())).any():
+            return None
+        if (place := first + int(variances[first:].argmax())) >= kernel.size:
+            return f"the loss keeps falling as {self.prior.names[place]} goes to its limit"
+        return "the outcomes are separated, so the loss keeps falling as a coefficient grows"
+
+    @property
+    def is_smooth(self) -> bool:
+        return not self.escape
+
+    def row_values(self) -> Floats:
+        kernel, rows = self.kernel, self.records
+        layout, likelihood, count = kernel.layout, kernel.likelihood, len(rows)
+        eta = layout.predictor(self.point[: kernel.size])
+        values = likelihood.record_terms(eta, self.point[kernel.size :])[0, :count]
+        at = slice(count) if likelihood.index is None else likelihood.index[:count]
+        constant = forms(kernel.response).constant_part(rows.low, *layout.constants(at))
+        return values + np.where(rows.is_exact, constant, 0.0)
+
+    def resampler(self) -> Resampler:
+        from lossprior.analysis.fitting.regression_draws import RegressionResampler
+
+        return RegressionResampler(self)

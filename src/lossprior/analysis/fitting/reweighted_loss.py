@@ -1,0 +1,101 @@
+"""One family's log-likelihood of many samples at once, each with weights or values of its own."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.kernels import kernels
+from lossprior.models.loss import Frame, spans
+from lossprior.models.sums import Kind, separation
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.lines import log_sum_exp
+from lossprior.symbolic.domains import Coordinates
+
+Sum = Callable[[Coordinates, Any], tuple[Any, Any]]
+"""From coordinates of shape (samples, probes) and the samples' positions, to each sum over the
+rows and the size of the terms that cancel in it."""
+
+
+def _groups(family: Family, records: Records, frame: Frame) -> list[tuple[int, Kind, Any, Any]]:
+    """Return each kind of term's sign, its rows in the frame, and the records that they are."""
+    exact, places = records.is_exact, np.arange(len(records))
+    if exact.all() and records.window is None:
+        return [(1, "density", [frame.x(records.low)], slice(None))] if len(records) else []
+    found: list[Any] = [(1, "density", [records.low[exact]], places[exact])] * bool(exact.any())
+    censored = records.low[~exact], records.high[~exact], places[~exact]
+    found += [(1, *each) for each in spans(*censored, family.support)]
+    if records.window is not None:
+        found += [(-1, *each) for each in spans(*records.window, places, family.support)]
+    return [(sign, kind, list(map(frame.x, rows)), at) for sign, kind, rows, at in found]
+
+
+def record_values(family: Family, records: Records, frame: Frame, u: Coordinates) -> Floats:
+    """Return each record's log-likelihood in the frame, on a last axis after those of `u`."""
+    columns = [np.asarray(each)[..., None] for each in u]
+    values = np.zeros((*np.shape(u[0]), len(records)))
+    for sign, kind, rows, at in _groups(family, records, frame):
+        if kind == "density":  # A belief's nodes for a count need not be whole numbers.
+            values[..., at] += kernels(family).unbounded_log_density(*rows, *columns)
+        else:
+            values[..., at] += sign * getattr(kernels(family), f"log_{kind}")(*rows, columns)
+    return values
+
+
+def batch_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Floats) -> Sum:
+    """Return a kind of term summed with each row of `weights`; `rows` may have that shape too."""
+
+    def summed(term: Callable[..., Any], in_logs: bool, u: Coordinates, chosen: Any) -> Any:
+        x = [each if each.ndim == 1 else each[chosen, None] for each in rows]
+        values, w = term(*x, *(each[..., None] for each in u)), weights[chosen]
+        if in_logs:
+            return log_sum_exp(values + np.log(w)[:, None])
+        if np.shape(values)[-1:] != w.shape[-1:]:
+            values = values * np.ones(w.shape[-1])
+        return (values @ w[:, :, None]).reshape(len(w), -1)
+
+    parts = separation(family, kind)
+    if parts is None:
+        method, count = getattr(kernels(family), f"log_{kind}"), len(rows)
+
+        def direct(u: Coordinates, chosen: Any) -> tuple[Any, Any]:
+            total = summed(lambda *a: method(*a[:count], a[count:]), False, u, chosen)
+            return total, np.abs(total)
+
+        return direct
+
+    sums: list[Any] = []
+    for statistic, function in zip(parts.statistics, parts.functions, strict=True):
+        term = partial(_distance, function) if statistic.kind == "distance" else function
+        each = partial(summed, term, statistic.kind == "log_sum")
+        sums.append(each if statistic.needs else each((), slice(None)))
+
+    def separated(u: Coordinates, chosen: Any) -> tuple[Any, Any]:
+        found = [
+            each([u[j] for j in statistic.needs], chosen) if statistic.needs else each[chosen]
+            for each, statistic in zip(sums, parts.statistics, strict=True)
+        ]
+        return parts.total(*u, *found), parts.magnitude(*u, *found)
+
+    return separated
+
+
+def _distance(centre: Callable[..., Any], x: Floats, *u: Any) -> Any:
+    return np.abs(x - centre(0.0, *u))
+
+
+def reweighted(family: Family, records: Records, frame: Frame, weights: Floats) -> Sum:
+    """Return the records' log-likelihood in the frame, with each row of `weights` for their own."""
+    terms = [
+        (sign, batch_sum(family, kind, rows, weights[:, at]))
+        for sign, kind, rows, at in _groups(family, records, frame)
+    ]
+
+    def total(u: Coordinates, chosen: Any) -> tuple[Any, Any]:
+        found = [(sign, *term(u, chosen)) for sign, term in terms]
+        return sum(sign * value for sign, value, _ in found), sum(size for *_, size in found)
+
+    return total

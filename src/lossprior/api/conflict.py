@@ -1,0 +1,56 @@
+"""The check of a belief against data."""
+
+from typing import Any
+
+from lossprior.analysis.conflict import conflict_probability
+from lossprior.api.prior import Prior, checked_prior
+from lossprior.errors import InputError
+from lossprior.models.observed import DataOptions
+from lossprior.priors.reweighted import split_at
+
+
+def conflict(
+    prior: Prior,
+    data: Any = None,
+    *,
+    column: Any = None,
+    censored: Any = None,
+    event: Any = None,
+    truncated: Any = None,
+    weights: Any = None,
+) -> float:
+    """Return a tail probability that is small when the prior's belief and the data disagree.
+
+    The belief counts as a sample of size c. The statistic is twice the log-likelihood that is lost
+    when the two samples must share one parameter. Its distribution is simulated from the prior if
+    that is proper and c or n is small, and is otherwise chi-squared. The result is the same on
+    every run.
+
+    Parameters
+    ----------
+    prior
+        If it has seen data already, they count as part of its belief.
+    data, column, censored, event, truncated, weights
+        As for `Prior.update`. Without `data`, a posterior's own are checked against its belief.
+
+    Examples
+    --------
+    >>> import lossprior as lp
+    >>> prior = lp.loss_matching("poisson", 2, c=10)
+    >>> conflict(prior, [1, 3, 2, 2, 4]) > 0.1, conflict(prior, [7, 9, 6, 8, 8]) < 0.001
+    (True, True)
+    """
+    before = after = checked_prior(prior, "conflict")._construction
+    if data is None:
+        before = after.before_data()
+    else:
+        after = before.updated(data, DataOptions(column, censored, event, truncated, weights))
+    if not after.n > before.n:
+        raise InputError("conflict needs data: give some, or a posterior that has seen some.")
+    if not before.worth + before.n:
+        raise InputError(
+            "This prior has no belief for the data to conflict with. Build it with "
+            "lp.loss_matching(model, belief, c), with c above 0."
+        )
+    belief, rows = split_at(before, after)
+    return conflict_probability(belief, after, rows)
