@@ -13,11 +13,15 @@ _NEAR = 2.0  # Below this squared Newton decrement, a fresh curvature is not wor
 
 
 class Local(NamedTuple):
-    """A function at a point. `curvature` is roughly minus its Hessian, if that was asked for."""
+    """A function at a point. `curvature` is roughly minus its Hessian, if that was asked for.
+
+    `slack` bounds the share of a short Newton step by which that curvature could mislead.
+    """
 
     value: float
     gradient: Floats
     curvature: Floats | None = None
+    slack: float = 1.0
 
 
 class Peak(NamedTuple):
@@ -62,8 +66,9 @@ def ascend(
             inverse = positive_inverse(here.curvature)
         step = inverse @ here.gradient
         decrement = float(step @ here.gradient)
-        if not decrement > tolerance:
-            return Peak(point + step, here.value, decrement)
+        left = decrement * min(here.slack**2 + here.slack * decrement, 1.0)
+        if not left > tolerance:
+            return Peak(point + step, here.value, left)
         if longest is not None:
             step /= max(1.0, (np.abs(step) / longest).max())
         afresh = decrement > _NEAR or count % 12 == 11

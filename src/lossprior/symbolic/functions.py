@@ -73,9 +73,17 @@ log_add = special_function(
     lambda a, b: sp.log(sp.exp(a) + sp.exp(b)),
     fdiff=lambda self, argindex=1: sp.exp(self.args[argindex - 1] - self),
 )
-log1mexp = special_function("log1mexp", stable.log1mexp, lambda z: sp.log(1 - sp.exp(z)))
+log1mexp = special_function(
+    "log1mexp",
+    stable.log1mexp,
+    lambda z: sp.log(1 - sp.exp(z)),
+    fdiff=lambda self, argindex=1: -sp.exp(self.args[0] - self),
+)
 log1mexp_exp = special_function(
-    "log1mexp_exp", stable.log1mexp_exp, lambda z: sp.log(1 - sp.exp(-sp.exp(z)))
+    "log1mexp_exp",
+    stable.log1mexp_exp,
+    lambda z: sp.log(1 - sp.exp(-sp.exp(z))),
+    fdiff=lambda self, argindex=1: sp.exp(self.args[0] - sp.exp(self.args[0]) - self),
 )
 log1p = special_function("log1p", np.log1p, lambda z: sp.log(1 + z))
 expm1 = special_function("expm1", np.expm1, lambda z: sp.exp(z) - 1)

@@ -97,7 +97,7 @@ class ConfinedSolution(RegressionSolution):
         centre, basis = self._bulk.point, self._bulk.basis
         constant = np.linalg.slogdet(basis)[1] - self.kernel.log_constant
         found = sample_density(
-            lambda steps: self._log_density((centre + steps @ basis.T).T) + constant,
+            lambda steps: self._log_density(list((centre + steps @ basis.T).T)) + constant,
             0 * centre,
             np.eye(len(centre)),
             method=self.settings.method,

@@ -157,9 +157,9 @@ class ConjugateSolution(RegressionSolution):
     def _fit(self) -> tuple[Floats, Floats, float]:
         """The least-squares γ, a square root of G⁻¹, and RSS; a known sd is folded into G."""
         kernel, layout = self.kernel, self.kernel.layout
-        records, index = kernel.likelihood.records, kernel.likelihood.index
+        records = kernel.likelihood.records
         by_row = self._known_variance(layout.constant) ** -1 + np.zeros(layout.n_rows)
-        weights = records.weights * (by_row if index is None else by_row[index])
+        weights = records.weights * kernel.likelihood.by_record(by_row)
         gamma, residuals = kernel.least_squares(kernel.response.linked(records.low), weights)
         inverse = positive_inverse(layout.gram(kernel.likelihood.row_weights * by_row))
         return gamma, np.linalg.cholesky((inverse + inverse.T) / 2), float(weights @ residuals**2)

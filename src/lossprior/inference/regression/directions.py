@@ -1,12 +1,14 @@
 """How fast a regression's likelihood falls along rays of coefficients, and which rays are slowest."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from lossprior.errors import ConvergenceError
+from lossprior.inference.regression.ends import SPREADS
 from lossprior.models.regression.information import entries
+from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.determinants import heaviest_basis
@@ -14,6 +16,8 @@ from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
 
 _FAR = (40.0, 80.0, 160.0)
+# Families in which any outcome inside the support loses as eta goes either way.
+_FALLS_BOTH_WAYS = {*SPREADS, "beta", "poisson", "exponential"}
 
 
 class Rates(NamedTuple):
@@ -33,6 +37,15 @@ def _limit(values: list[Floats]) -> Floats:
     near, far = (values[0] - values[1]) / 40, (values[1] - values[2]) / 80
     speeding = ~np.isfinite(far) | ((far > 1.3 * near) & (near > 1e-8))
     return np.where(speeding, np.inf, np.where(np.abs(far) < 1e-10, 0.0, far))
+
+
+@lru_cache(maxsize=256)
+def _weight_rates(response: Response, power: float) -> Rates:
+    log_weight, rest = entries(response).log_of_weight, [1.0] * (len(response.arguments) - 1)
+    sides = (
+        _limit([log_weight(np.array([side * far]), *rest) for far in _FAR]) for side in (1, -1)
+    )
+    return Rates(*(power * each for each in sides))
 
 
 class Directions:
@@ -63,13 +76,7 @@ class Directions:
         kernel = self.kernel
         if not isinstance(kernel.factor, Determinant):
             return None
-        arguments = (*kernel.start[kernel.size :], *[1.0] * len(self.layout.constants()))
-        weight, power = entries(kernel.response), kernel.factor.rule.power
-        sides = (
-            _limit([weight.log_of_weight(np.array([side * far]), *arguments) for far in _FAR])
-            for side in (1, -1)
-        )
-        return Rates(*(power * each for each in sides))
+        return _weight_rates(kernel.response, kernel.factor.rule.power)
 
     def safe_tilts(self, point: Floats, functions: Floats) -> Floats:
         """Return, for each linear function a, a k below which ∫ likelihood × exp(±k a·γ) is finite.
@@ -116,6 +123,12 @@ class Directions:
     @property
     def is_pinned(self) -> bool:
         """Whether the rows that lose in both directions leave no ray free."""
+        likelihood, response = self.kernel.likelihood, self.kernel.response
+        records, support = likelihood.records, response.family.support
+        if response.kind in _FALLS_BOTH_WAYS and records.window is None:
+            inside = (records.low > support.low) & (records.high < support.high)
+            if self.layout.unseen_direction(likelihood.by_row(inside * 1.0)) is None:
+                return True
         up, down = self.rates
         return self.layout.unseen_direction(((up > 0) & (down > 0)).astype(float)) is None
 

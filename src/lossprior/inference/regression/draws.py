@@ -44,7 +44,7 @@ class Folded:
         """Return the log-density and its gradient at one point."""
         size, true = self.kernel.size, self.unfolded(point)
         log_stretch = (point - self.peak) @ self._rates
-        value, gradient, _ = self.kernel.local(true, False)
+        value, gradient, *_ = self.kernel.local(true, False)
         gradient += self._rates * (size + gradient[:size] @ (true - self.peak)[:size])
         gradient[:size] *= np.exp(log_stretch)
         return value + size * log_stretch, gradient

@@ -133,13 +133,13 @@ def _profiled(kernel: Kernel, point: Floats, held: int) -> tuple[Floats, float, 
     free = np.arange(len(point)) != held
 
     def reduced(rest: Floats, with_curvature: bool) -> Local:
-        value, gradient, curvature = kernel.local(
+        value, gradient, curvature, _ = kernel.local(
             np.insert(rest, held, point[held]), with_curvature
         )
         return Local(value, gradient[free], None if curvature is None else curvature[free][:, free])
 
     rest = ascend(reduced, point[free], tolerance=1e-6).point
-    value, _, curvature = reduced(rest, True)
+    value, _, curvature, _ = reduced(rest, True)
     assert curvature is not None
     covariance = positive_inverse(curvature)
     log_mass = value + np.linalg.slogdet(covariance)[1] / 2

@@ -66,7 +66,7 @@ class RegressionSolution(Solution):
     @_quietly
     def root(self) -> Floats:
         """The Cholesky factor of the Laplace approximation's covariance."""
-        value, _, curvature = self.kernel.local(self.peak.point, True)
+        value, _, curvature, _ = self.kernel.local(self.peak.point, True)
         if curvature is None or not np.isfinite(value + curvature.sum()):
             raise ConvergenceError(
                 "The posterior's peak could not be found. Look for extreme values in the data, "
@@ -91,10 +91,10 @@ class RegressionSolution(Solution):
         own = bool(kernel.response.v)
         start = self.peak.point if own and self.propriety.is_proper else kernel.start
         peak = kernel.climb(start, jacobian=False) if own else self.peak
-        if not own and self.propriety.is_proper and peak.decrement < 1e-8:
+        if not own and self.propriety.is_proper and peak.decrement < 1e-7:
             return peak.point
         # Toward an edge the slope and the curvature fade together, so the steps never shrink.
-        _, gradient, curvature = kernel.local(peak.point, True, jacobian=False)
+        _, gradient, curvature, _ = kernel.local(peak.point, True, jacobian=False)
         if curvature is None or not np.isfinite(curvature).all() or not np.isfinite(peak.value):
             return None
         inverse = positive_inverse(curvature)
@@ -301,7 +301,7 @@ class RegressionSolution(Solution):
         kind = self.kernel.response.kind
         if kind == "negative_binomial" and "size" in self.kernel.response.names:
             size = self.marginal(self.prior.names[-1])
-            if size.isf(0.025) > 30 * size.median():
+            if size.isf(0.025) > 10 * size.median():
                 notes.append("The counts show little overdispersion: consider poisson.")
         if self.prior.n and not any(rows.records.is_exact.any() for rows in self.prior.encoded):
             notes.append("Every row is censored, so the answer rests largely on the belief.")

@@ -27,11 +27,11 @@ def loss_kernel(prior: RegressionPrior) -> Kernel:
 @np.errstate(all="ignore")
 def scores(kernel: Kernel, point: Floats) -> Floats:
     """Return each record's unweighted gradient by (γ, v), as a row."""
-    layout, index = kernel.layout, kernel.likelihood.index
+    layout = kernel.layout
     terms = kernel.likelihood.record_terms(
         layout.predictor(point[: kernel.size]), list(point[kernel.size :])
     )
-    columns = layout.columns if index is None else layout.columns[:, index]
+    columns = kernel.likelihood.by_record(layout.columns)
     return np.vstack([columns * terms[1], terms[2:]]).T
 
 
@@ -41,8 +41,7 @@ def refit(kernel: Kernel, start: Floats, weights: Floats, tolerance: float = 1e-
 
     A row has a weight for each record, and `start` is the fit under their usual weights.
     """
-    index = kernel.likelihood.index
-    columns = kernel.layout.columns if index is None else kernel.layout.columns[:, index]
+    columns = kernel.likelihood.by_record(kernel.layout.columns)
     products = (
         (columns[:, None] * columns).reshape(-1, columns.shape[1]).T if kernel.size <= 30 else None
     )

@@ -82,7 +82,12 @@ class Tails:
     @property
     def propriety(self) -> Propriety:
         """Whether the integral is finite."""
-        if getattr(self._factor, "is_proper", False) or self._fault is None:
+        if getattr(self._factor, "is_proper", False):
+            # More rows than coefficients on one plane make the likelihood too steep to integrate.
+            is_ample = self.kernel.likelihood.records.total > self.kernel.size
+            fault = checks.perfect_fit(self.kernel, self.rule) if is_ample else None
+            return Propriety(True) if fault is None else fault._replace(is_proper=None)
+        if self._fault is None:
             return Propriety(True)
         is_rule = isinstance(self._factor, InformationRule)
         return self._fault if is_rule else self._fault._replace(is_proper=None)
@@ -91,11 +96,7 @@ class Tails:
         likelihood, layout = self.kernel.likelihood, self.kernel.layout
         if likelihood.records.window is None or not any(end.widening for end in self.ends):
             return None
-        rows = np.arange(layout.n_rows) if likelihood.index is None else likelihood.index
-        if (
-            layout.unseen_direction(np.bincount(rows, untruncated(self.kernel), layout.n_rows))
-            is None
-        ):
+        if layout.unseen_direction(likelihood.by_row(untruncated(self.kernel) * 1.0)) is None:
             return None
         return Propriety(
             None,

@@ -25,8 +25,11 @@ from lossprior.symbolic.domains import Domain
 
 _N_NODES = 20
 _MOST_COUNTS = 200
-_SCORES, _SCORE_WEIGHTS = np.polynomial.hermite_e.hermegauss(_N_NODES)
-_SCORE_WEIGHTS /= _SCORE_WEIGHTS.sum()
+
+
+def _n_nodes(family: Family) -> int:
+    """A heavy-tailed loss bends sharply at its centre, so on the whole line it needs more."""
+    return 3 * _N_NODES if family.support.low == -np.inf else _N_NODES
 
 
 def _family_of_belief(model: Regression) -> Family:
@@ -155,11 +158,13 @@ def _by_quantiles(stated: Any, count: int, family: Family) -> tuple[Floats, Floa
         if width <= _MOST_COUNTS:
             points = first + np.arange(float(width))[:, None]
             return points.T, np.broadcast_to(stated.pmf(points), points.shape).T
-    points = np.broadcast_to(ppf(ndtr(_SCORES[1:-1, None])), (_N_NODES - 2, count)).T
+    scores, shares = np.polynomial.hermite_e.hermegauss(2 * _n_nodes(family) - _N_NODES)
+    scores, shares = scores[np.abs(scores) < 7], shares[np.abs(scores) < 7] / shares.sum()
+    points = np.broadcast_to(ppf(ndtr(scores[:, None])), (len(scores), count)).T
     support = family.support
     if not family.discrete:
         points = points.clip(np.nextafter(support.low, 1), np.nextafter(support.high, 0))
-    return points, np.broadcast_to(_SCORE_WEIGHTS[1:-1], points.shape)
+    return points, np.broadcast_to(shares, points.shape)
 
 
 @np.errstate(all="ignore")
@@ -175,7 +180,9 @@ def _shortened(points: Floats, weights: Floats, model: Regression) -> tuple[Floa
         return domain.value(nodes), weights
     low, middle, high = np.interp([0.1, 0.5, 0.9], weights.cumsum() / weights.sum(), coordinates)
     width = (high - low) * (0.5 if domain.is_line else 3) or 1.0
-    nodes, weights = gauss_rule(np.arcsinh((coordinates - middle) / width), weights, _N_NODES)
+    nodes, weights = gauss_rule(
+        np.arcsinh((coordinates - middle) / width), weights, _n_nodes(model.family)
+    )
     outcomes = domain.value(middle + width * np.sinh(nodes))
     if not support.discrete:
         outcomes = outcomes.clip(np.nextafter(support.low, 1), np.nextafter(support.high, 0))

@@ -46,7 +46,7 @@ def as_matrix(values: Any, role: str = "X") -> Floats:
         if np.iscomplexobj(values):
             raise TypeError("it is complex")
         filled = values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
-        matrix = np.array(filled, dtype=np.float64, order="F")
+        matrix = np.array(filled, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{role} must be a matrix of real numbers: {error}") from None
     if matrix.ndim not in (1, 2) or (matrix.ndim == 2 and not matrix.shape[1]):
@@ -86,7 +86,14 @@ def _column(name: str, value: Any) -> tuple[Any, Floats, bool]:
             f"The design's {name} has no variance, so the information is infinite. Give it "
             "lighter tails."
         )
-    points, weights = exact_nodes(belief)
+    centre, spread = belief.mean(), belief.std()
+
+    def ripples(x: Floats) -> Floats:
+        """A rule that resolves these also resolves a steep logistic curve anywhere in the bulk."""
+        z = (x - centre) / spread
+        return 2 + np.cos(np.outer([5, 12], z) + 1) * np.exp(-((z / 4) ** 2))
+
+    points, weights = exact_nodes(belief, None if belief.discrete else ripples)
     if belief.discrete and (points == np.floor(points)).all():
         points = points.astype(np.int64)
     return points, weights, not belief.discrete

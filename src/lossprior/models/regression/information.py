@@ -36,14 +36,21 @@ class Entries:
         values = sp.Matrix(family.symbols).xreplace(response.substitution)
         jacobian = values.jacobian(response.symbols)
         moved = jacobian.T * matrix.xreplace(response.substitution) * jacobian
-        return moved.applyfunc(tidy) if response.substitution else moved
+        if not response.substitution:
+            return moved
+        # Factoring would multiply out a function's argument, and (1 - mean) must stay whole.
+        hidden = {node: sp.Dummy(positive=True) for node in moved.atoms(Special)}
+        return moved.xreplace(hidden).applyfunc(tidy).xreplace({v: k for k, v in hidden.items()})
 
     @cached_property
     def log_weight(self) -> sp.Expr | None:
         """The log of the information on eta, if it has a closed form."""
         if self._stated is None:
             return None
-        stated = self.response.stable(sp.log(self._stated[0, 0], evaluate=False))
+        entry, stable = self._stated[0, 0], self.response.stable
+        stated = (
+            sp.log(stable(entry)) if entry.has(Special) else stable(sp.log(entry, evaluate=False))
+        )
         return stated + 2 * self.response.log_link_slope
 
     @cached_property

@@ -11,14 +11,17 @@ from lossprior.numerics.arrays import Floats
 
 _TILE = 2**15  # Cells in a block of draws by rows: its temporaries then stay in the cache.
 _TILE_ROWS = 512
-_CHUNK = 2**14
-_COLLINEAR = 1e-9
+_CHUNK = 2**11
+_SAMPLE = 4000
+_COLLINEAR, _ROUNDING = 1e-9, 1e-15
+
+_Factors = tuple[Floats, Floats, tuple[int, ...]]
 
 
 class Layout:
     """Stacked predictors. With coefficients β = `to_stated` @ γ, the predictor is γ @ `columns`.
 
-    The columns are centred, if some of them add up to a constant, and then made orthonormal
+    The columns are centred, if some of them add up to a constant, and then made nearly orthonormal
     under the given weights. So neither an offset of 1e12 nor a unit of 1e-12 costs any digits.
 
     Attributes
@@ -35,15 +38,20 @@ class Layout:
         stacked = Predictors.joined(parts)
         matrix, self.offset, self.constant = stacked.matrix, stacked.offset, stacked.constant
         self.n_rows, self.size = matrix.shape
-        shares = weights / weights.sum()
+        width = max(_TILE // 2 // self.size, _TILE_ROWS * 2)
+        self._chunks = [slice(start, start + width) for start in range(0, self.n_rows, width)]
         self._ones = _constant_combination(matrix)
-        self._centre = shares @ matrix * (1 - self._ones) * self._ones.any()
-        self.columns = np.subtract(matrix.T, self._centre[:, None], order="C")
-        self._triangle, self.collinear = self._factorised(shares)
+        # A sample that is well conditioned shows that all the rows are, and is basis enough.
+        stride = self._stride = self.n_rows // max(_SAMPLE, 100 * self.size)
+        found = stride > 1 and self._by_cholesky(matrix[::stride], weights[::stride])
+        self._centre, self._triangle, self.collinear = (
+            found or self._by_cholesky(matrix, weights) or self._by_qr(matrix, weights)
+        )
         self._inverse = lapack.dtrtri(self._triangle)[0]
-        for start in range(0, self.n_rows, _CHUNK):
-            chunk = self.columns[:, start : start + _CHUNK]
-            chunk[:] = self._inverse.T @ chunk
+        self.columns = np.empty((self.size, self.n_rows))
+        for rows in self._chunks:
+            np.matmul(self._inverse.T, (matrix[rows] - self._centre).T, out=self.columns[:, rows])
+        self._sample = self.rebased(matrix[::stride]).T if found else None
         self.to_stated = self._inverse - self._ones[:, None] * (self._centre @ self._inverse)
         self.level = self._triangle @ self._ones if self._ones.any() else None
 
@@ -52,42 +60,54 @@ class Layout:
         """The log of the determinant of `to_stated`."""
         return -float(np.log(np.abs(self._triangle.diagonal())).sum())
 
-    def _factorised(self, shares: Floats) -> tuple[Floats, tuple[int, ...]]:
-        """Return R, with the weighted columns equal to QR, and any that are collinear."""
-        gram = self.gram(shares)
+    def _centre_of(self, matrix: Floats, shares: Floats) -> Floats:
+        return shares @ matrix * (1 - self._ones) * self._ones.any()
+
+    def _by_cholesky(self, matrix: Floats, weights: Floats) -> _Factors | None:
+        """Return the centre and R, with the weighted columns equal to QR, if they are far from collinear."""
+        shares = weights / weights.sum()
+        centre, gram = self._centre_of(matrix, shares), np.zeros((self.size, self.size))
+        for start in range(0, len(matrix), _CHUNK):
+            rows = matrix[start : start + _CHUNK] - centre
+            gram += rows.T * shares[start : start + _CHUNK] @ rows
         triangle, failed = lapack.dpotrf(gram)
-        norms = np.sqrt(gram.diagonal())
-        rounding = 1e-15 * np.abs(self._centre)
-        if not failed and (triangle.diagonal() > 1e-4 * norms + rounding).all():
-            return triangle, ()
-        triangle = np.zeros((self.size, self.size))
-        for start in range(0, self.n_rows, _CHUNK):
+        least = 1e-4 * np.sqrt(gram.diagonal()) + _ROUNDING * np.abs(centre)
+        return None if failed or not (triangle.diagonal() > least).all() else (centre, triangle, ())
+
+    def _by_qr(self, matrix: Floats, weights: Floats) -> _Factors:
+        """Return the same without squaring the condition number, and any collinear columns."""
+        shares = weights / weights.sum()
+        centre, triangle = self._centre_of(matrix, shares), np.zeros((self.size, self.size))
+        for start in range(0, len(matrix), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            chunk = (self.columns[:, rows] * np.sqrt(shares[rows])).T
+            chunk = (matrix[rows] - centre) * np.sqrt(shares[rows, None])
             triangle = np.linalg.qr(np.vstack([triangle, chunk]), mode="r")
         norms = np.hypot.reduce(triangle, axis=0)
-        weak = np.abs(triangle.diagonal()) <= _COLLINEAR * norms + rounding
+        weak = np.abs(triangle.diagonal()) <= _COLLINEAR * norms + _ROUNDING * np.abs(centre)
         if not weak.any():
-            return triangle, ()
+            return centre, triangle, ()
         last = int(weak.argmax())
         null = np.zeros(self.size)
         null[:last], null[last] = np.linalg.solve(triangle[:last, :last], triangle[:last, last]), -1
-        null -= self._ones * (self._centre @ null)
-        sizes = np.abs(null) * (norms + np.abs(self._centre) * 1e-6)
+        null -= self._ones * (centre @ null)
+        sizes = np.abs(null) * (norms + np.abs(centre) * 1e-6)
         involved = {last, *np.flatnonzero(sizes > 1e-6 * sizes.max()).tolist()}
-        return np.diag(np.where(norms > 0, norms, 1.0)), tuple(sorted(involved))
+        return centre, np.diag(np.where(norms > 0, norms, 1.0)), tuple(sorted(involved))
 
-    def gram(self, weights: Floats) -> Floats:
-        """Return the sum over the rows of weight × x xᵀ."""
-        if self.n_rows <= _CHUNK:
+    def gram(self, weights: Floats, roughly: bool = False) -> Floats:
+        """Return the sum over the rows of weight × x xᵀ; `roughly`, from a sample of a great many."""
+        if len(self._chunks) == 1:
             return self.columns * weights @ self.columns.T
-        chunks = (slice(start, start + _CHUNK // 8) for start in range(0, self.n_rows, _CHUNK // 8))
-        return sum(self.columns[:, c] * weights[c] @ self.columns[:, c].T for c in chunks)  # type: ignore[return-value]
+        if roughly and self._sample is not None:
+            return self._sample * (self._stride * weights[:: self._stride]) @ self._sample.T
+        total = np.zeros((self.size, self.size))
+        for rows in self._chunks:
+            total += self.columns[:, rows] * weights[rows] @ self.columns[:, rows].T
+        return total
 
     def quadratic(self, matrix: Floats) -> Floats:
         """Return xᵀ `matrix` x for each row."""
-        starts = range(0, self.n_rows, _CHUNK // 8)
-        chunks = (self.columns[:, start : start + _CHUNK // 8] for start in starts)
+        chunks = (self.columns[:, rows] for rows in self._chunks)
         return np.concatenate([np.einsum("ij,ij->j", matrix @ each, each) for each in chunks])
 
     def unseen_direction(self, weights: Floats) -> Floats | None:

@@ -30,14 +30,20 @@ class RowSlopes:
     value: float
     first: list[Any]
     second: list[Any] | None
+    slack: float = 1.0
 
-    def local(self, layout: Layout) -> Local:
+    def local(self, layout: Layout, roughly: bool = False) -> Local:
         """Return the derivatives by (γ, v)."""
         n_own, size = len(self.first) - 1, layout.size
         gradient = layout.columns @ self.first[0]
         gradient = np.append(gradient, self.first[1:]) if n_own else gradient
         if self.second is None or not n_own:
-            return Local(self.value, gradient, self.second and layout.gram(self.second[0]))  # type: ignore[arg-type]
+            return Local(
+                self.value,
+                gradient,
+                None if self.second is None else layout.gram(self.second[0], roughly),
+                self.slack,
+            )
         curvature = np.zeros((size + n_own, size + n_own))
         curvature[size:, size:][np.triu_indices(n_own)] = self.second[n_own + 1 :]
         curvature[:size, size:] = layout.columns @ np.transpose(self.second[1 : n_own + 1])
@@ -113,6 +119,14 @@ class Likelihood:
     def _by_row(self, rows: Any, values: Floats) -> Floats:
         return values if rows is None else np.bincount(rows, values, self.layout.n_rows)
 
+    def by_row(self, values: Floats) -> Floats:
+        """Return the total, at each of the layout's rows, of a value for each record."""
+        return self._by_row(self.index, values)
+
+    def by_record(self, values: Floats) -> Floats:
+        """Return each record's entry of an array whose last axis runs over the layout's rows."""
+        return values if self.index is None else values[..., self.index]
+
     def _at(self, rows: Any, eta: Floats) -> tuple[Floats, tuple[Floats, ...]]:
         rows = slice(None) if rows is None else rows
         return eta[..., rows], self.layout.constants(rows)
@@ -120,7 +134,7 @@ class Likelihood:
     @cached_property
     def row_weights(self) -> Floats:
         """The total weight at each of the layout's rows."""
-        return self._by_row(self.index, self.records.weights)
+        return self.by_row(self.records.weights)
 
     @cached_property
     def constant(self) -> float:

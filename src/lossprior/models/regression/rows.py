@@ -71,7 +71,8 @@ def dot_columns(
     """Return the columns that a dot in the formula stands for: those with no other use."""
     if "." not in (model.formula or ""):
         return ()
-    keywords = [*vars(options).values(), *(options.truncated or ())] if options else []
+    keywords = list(vars(options).values()) if options else []
+    keywords += options.truncated if options and isinstance(options.truncated, tuple | list) else ()
     settings = (model.offset, model.trials, model.se, *keywords)
     taken = {name for each in settings for name in frames.setting_variables(each, frame)}
     return tuple(name for name in frame.columns if isinstance(name, str) and name not in taken)

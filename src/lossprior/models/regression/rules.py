@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from lossprior.beliefs.base import Belief
+from lossprior.beliefs.base import Belief, Integrand
 from lossprior.numerics.arrays import Floats
 
 
-def exact_nodes(belief: Belief) -> tuple[Floats, Floats]:
+def exact_nodes(belief: Belief, integrand: Integrand | None = None) -> tuple[Floats, Floats]:
     """Return the points and weights of a belief's mass, apart from its censored atoms."""
-    atoms, (points, weights) = belief.atoms(), belief.nodes()
+    atoms, (points, weights) = belief.atoms(), belief.nodes(integrand)
     exact = atoms[atoms.is_exact]
     distinct, place = np.unique(np.concatenate([exact.low, points]), return_inverse=True)
     return distinct, np.bincount(place, np.concatenate([exact.weights, weights]))

@@ -248,6 +248,7 @@ class Determinant(_Information):
         if self._entries.weight_and_slopes is not None:
             weights, first, second = self._entries.weight_and_slopes(eta, *layout.constants())
             value, leverages = self.leverages(weights)
+            slopes.slack = float(leverages.max()) * 2 * power
             leverages *= power
             slopes.value += value
             slopes.first[0] = slopes.first[0] + leverages * first

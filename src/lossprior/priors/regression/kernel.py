@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, Peak, ascend, by_differences, positive_inverse
 from lossprior.priors.factor import Factor
-from lossprior.priors.regression.factors import InformationRule, factor_term
+from lossprior.priors.regression.factors import Determinant, InformationRule, factor_term
 from lossprior.symbolic.domains import Domain
 
 
@@ -100,7 +101,7 @@ class Kernel:
         eta = self.layout.predictor(point[:size])
         slopes = self.likelihood.slopes(eta, v, with_curvature)  # type: ignore[arg-type]
         rest = self.factor.add_slopes(slopes, point, eta)
-        value, gradient, curvature = slopes.local(self.layout)
+        value, gradient, curvature, slack = slopes.local(self.layout)
         additions = [] if rest is None else [(slice(None), rest)]
         if jacobian and len(v):
             steps = np.full(len(v), 1e-3)
@@ -112,24 +113,31 @@ class Kernel:
             gradient[place] += addition.gradient
             if curvature is not None:
                 curvature[place, place] += addition.curvature
-        return Local(value if np.isfinite(value + gradient.sum()) else -np.inf, gradient, curvature)
+        value = value if isfinite(value + gradient @ gradient) else -np.inf
+        return Local(value, gradient, curvature, slack)
 
     def climb(self, start: Floats, jacobian: bool = True) -> Peak:
         """Return the maximum of the density of points, or of the stated parameters."""
         longest = np.full(len(start), 2.0)
         longest[: self.size] = np.inf if self.response.link == "identity" else 10.0
-        return ascend(lambda point, curved: self.local(point, curved, jacobian), start, longest)
+        count = self.layout.n_rows
+        if isinstance(self.factor, Determinant) and not self.response.v and count > 50 * self.size:
+            # The factor costs most and matters least, so the likelihood alone goes most of the way.
+            nearer = ascend(self._likelihood_alone, start, longest, 0.5).point
+            start = nearer if np.abs(nearer - start).max() < 20 else start
+        # Many rows make the sd small, so the same digits need fewer of its decimal places.
+        tolerance = min(max(1e-18 * count**3, 1e-14), 1e-8) if not self.response.v else 1e-14
+        return ascend(
+            lambda at, curved: self.local(at, curved, jacobian), start, longest, tolerance
+        )
+
+    def _likelihood_alone(self, gamma: Floats, with_curvature: bool) -> Local:
+        slopes = self.likelihood.slopes(self.layout.predictor(gamma), (), with_curvature)
+        return slopes.local(self.layout, roughly=True)
 
     def least_squares(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return the γ whose predictor best fits a target for each record, and the residuals."""
-        layout, index = self.layout, self.likelihood.index
-
-        def by_row(values: Floats) -> Floats:
-            return values if index is None else np.bincount(index, values, layout.n_rows)
-
-        def by_record(values: Floats) -> Floats:
-            return values if index is None else values[index]
-
+        layout, by_row, by_record = self.layout, self.likelihood.by_row, self.likelihood.by_record
         inverse = positive_inverse(layout.gram(by_row(weights)))
         residuals = targets if layout.offset is None else targets - by_record(layout.offset)
         level = 0.0 if layout.level is None else float(residuals[weights.argmax()])
@@ -155,7 +163,8 @@ class Kernel:
         if not usable.any():
             return point
         point[: self.size], residuals = self.least_squares(np.where(usable, targets, 0), weights)
-        spread = np.log(np.average(np.abs(residuals), weights=weights) * 1.25 or 1.0)
+        floor = 1e-10 * np.abs(targets[usable]).max() if response.link == "identity" else 1e-4
+        spread = np.log(max(np.average(np.abs(residuals), weights=weights) * 1.25, floor) or 1.0)
         for place in range(len(point) - 1, self.size - 1, -1):
             options = np.tile(point, (8, 1))
             options[:, place] = [

@@ -1,0 +1,67 @@
+"""A belief about y as outcomes with the belief's own spread, which the score's variance needs.
+
+`Stated` keeps only as many moments as the expected loss depends on.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.records import Records
+from lossprior.beliefs.wrapped import is_distribution
+from lossprior.catalogue.member import Member
+from lossprior.models.regression.belief import Stated, _by_quantiles
+from lossprior.models.regression.forms import forms
+from lossprior.models.regression.rows import Predictors, Rows
+from lossprior.models.regression.rules import exact_nodes, gauss_rule
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.roots import rising_root
+from lossprior.numerics.support import Support
+
+_N_NODES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Spread(Stated):
+    """Where only a mean is stated, the outcomes are the family's own at that mean."""
+
+    @cached_property
+    def _common(self) -> Records:
+        response, belief = self.model.response, self.belief
+        is_logged = response.kind == "lognormal"
+        if not (response.degree or is_logged) or not belief.atoms().is_exact.all():
+            return Stated(self.model, belief, self.where, self.ranges)._common
+        points, weights = exact_nodes(belief)
+        points, weights = points[weights > 1e-40], weights[weights > 1e-40]
+        nodes, weights = gauss_rule(np.log(points) if is_logged else points, weights, _N_NODES)
+        return Records.exactly(np.exp(nodes) if is_logged else nodes, weights)
+
+    def rows(self, frame: Any, predictors: Predictors, weights: Floats) -> Rows:
+        model, belief = self.model, self.belief
+        is_binary = model.trials is not None or model.family.support == Support(0, 1, True)
+        if not model.response.degree or (isinstance(belief, Belief) and not belief.is_only_a_mean):
+            return super().rows(frame, predictors, weights)
+        if isinstance(belief, Belief):
+            stated, mean = None, np.full(len(weights), belief.mean())
+        else:
+            points, shares = self._varying(frame)
+            stated, mean = belief(frame.copy()), (points * shares).sum(1)
+        if is_binary:
+            trials = np.ones(len(mean)) if model.trials is None else predictors.constant
+            points, shares = np.outer(trials, [0, 1]), np.column_stack([1 - mean, mean])  # type: ignore[arg-type]
+        else:
+            source = stated if is_distribution(stated) else self._member(mean, predictors)
+            points, shares = _by_quantiles(source, len(mean), model.family)
+        shares = shares * weights[:, None]
+        kept = shares > 1e-9 * weights[:, None]
+        return Rows(predictors, Records.exactly(points[kept], shares[kept]), np.nonzero(kept)[0])
+
+    def _member(self, mean: Floats, predictors: Predictors) -> Member:
+        response = self.model.response
+        constants = () if predictors.constant is None else (predictors.constant,)
+        slopes = forms(response).exact.first
+        eta = rising_root(lambda eta: -slopes(mean, eta, *constants)[1], 0 * mean, 1.0)
+        return Member(response.family, response.coordinates(eta.clip(-1e300, 1e300), *constants))

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from lossprior import ConvergenceError
+from lossprior.numerics.drawn import Drawn
+from lossprior.numerics.importance import pareto_k
+from lossprior.numerics.near_normal import near_normal
+from lossprior.numerics.progress import progress
+from lossprior.numerics.sampling import sample_density
+
+
+def log_gammas(shapes):
+    return lambda x: (shapes * x - np.exp(x)).sum(1), np.log(shapes), np.diag(1 / shapes)
+
+
+@pytest.mark.parametrize("method", [None, "nuts"])
+def test_skewed_draws_and_their_normaliser(method):
+    shapes = np.array([0.7, 3.0])
+    density, mode, covariance = log_gammas(shapes)
+    draws = sample_density(
+        density,
+        mode,
+        covariance,
+        gradient=lambda x: (shapes @ x - np.exp(x).sum(), shapes - np.exp(x)),
+        method=method,
+    )
+    exact = stats.loggamma(shapes)
+    assert draws.diagnostics["ess"] >= 4000
+    assert (
+        np.abs(draws.weights @ draws.points - exact.mean()) < 3.5 * exact.std() / 4000**0.5
+    ).all()
+    assert draws.log_normaliser == pytest.approx(special.gammaln(shapes).sum(), abs=0.03)
+
+
+def test_importance_sampling_owns_up_when_it_fails():
+    with pytest.raises(ConvergenceError, match="failed its checks"):
+        sample_density(*log_gammas(np.full(60, 0.3)), method="importance")
+
+
+def test_the_normal_is_corrected_only_when_it_is_close():
+    def corrected(shapes):
+        density, mode, covariance = log_gammas(shapes)
+        return near_normal(density, mode, np.sqrt(covariance), np.eye(len(shapes)))
+
+    assert corrected(np.array([1.0, 50.0])) is None
+    shapes = np.array([200.0, 300.0, 4000.0])
+    found, exact = corrected(shapes), stats.loggamma(shapes)
+    assert (np.abs(found.means - exact.mean()) < 2 * exact.std() / 4000**0.5).all()
+    assert found.log_normaliser == pytest.approx(special.gammaln(shapes).sum(), abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.9])
+def test_pareto_k_finds_the_tails_shape(shape):
+    weights = stats.genpareto(shape).ppf((np.arange(10_000) + 0.5) / 10_000)
+    assert pareto_k(weights) == pytest.approx(shape, abs=0.03)
+
+
+def test_weighted_draws_as_a_batch_of_distributions():
+    x = np.linspace(-8, 8, 20_001)
+    drawn = Drawn(np.column_stack([x, 2 * x + 1]), special.softmax(-(x**2) / 2), np.array([2, 1]))
+    exact = stats.norm([0, 1], [1, 2])
+    assert drawn.ppf([[0.1], [0.7]]) == pytest.approx(exact.ppf([[0.1], [0.7]]), abs=2e-3)
+    assert drawn.sf(0.5) == pytest.approx(exact.sf(0.5), abs=1e-3)
+    assert drawn.pdf(0.5) == pytest.approx(exact.pdf(0.5), rel=0.02)
+    assert drawn.std() == pytest.approx([1, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr("lossprior.numerics.progress._PATIENCE", 0.0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress("Working", 2) as advance:
+        advance(1)
+    assert ("Working" in capsys.readouterr().err) == is_terminal
