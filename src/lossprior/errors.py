@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterable
 from types import FrameType
 
+_BETWEEN = ("lossprior", "numpy", "functools")  # The last two wrap our functions.
+
 
 class InputError(ValueError):
     """An argument or a data value cannot be used; the message says why, and what to do."""
@@ -27,7 +29,7 @@ def warn(message: str) -> None:
     """Issue a `LosspriorWarning` that points at the caller's own line."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "lossprior":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LosspriorWarning, stacklevel=level)
 

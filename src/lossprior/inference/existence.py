@@ -90,7 +90,8 @@ def _tails(space: Space, inner: int) -> Tails:
     # Under truncation a location can run off as the square of a scale.
     reach = 70.0 if space.loss.records.window is None else 130.0
     is_log = not space.family.domains[inner].is_line
-    return Tails(space.guarded, space.order.index(inner), is_log, origin, ways, reach)
+    is_pinned = space.family.names[inner] in space.prior.factor.landmarks
+    return Tails(space.guarded, space.order.index(inner), is_log, origin, ways, reach, is_pinned)
 
 
 def _way(space: Space, j: int, origin: float, sign: int) -> Way:

@@ -6,7 +6,7 @@ line falls off at both ends, and the lines' masses fall off along every ladder. 
 on limiting slopes, which are reached long before the last rung, and never on a total.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,6 +104,8 @@ class Tails:
         A central point, and each other axis's ways down and up.
     reach
         The log of the farthest distance at which a line's peak is sought.
+    is_pinned
+        Whether a factor keeps the lines' peaks narrow, so that their widths hide their far tails.
     """
 
     @np.errstate(all="ignore")
@@ -115,6 +117,7 @@ class Tails:
         origin: Floats,
         ways: dict[int, tuple[Way, Way]],
         reach: float = 70.0,
+        is_pinned: bool = False,
     ) -> None:
         self.inner, self.inner_is_log, self.ways = inner, inner_is_log, ways
         ladders = [
@@ -151,11 +154,12 @@ class Tails:
         self._distances = widths[..., None] * _INNER_RUNGS
         self._legible = peaks.height > -_LOST
         self._followed = self._legible & ~self._unread
-        if inner_is_log:  # An extreme value of another axis can put off the fall by as much.
+        if inner_is_log or is_pinned:  # An extreme on another axis can put off the fall by as much.
             extremes = [np.concatenate([d.reach[::-1], [0.0], u.reach]) for d, u in ways.values()]
             delay = np.exp(np.asarray(sum(crossed(extremes))))[..., None]
-            self._distances[..., -3:] = np.maximum(widths, delay)[..., None] * _INNER_RUNGS[-3:]
-            self._followed &= delay[..., 0] < 1e9
+            late = slice(-3 if inner_is_log else 0, None)
+            self._distances[..., late] = np.maximum(widths, delay)[..., None] * _INNER_RUNGS[late]
+            self._followed &= (delay[..., 0] < 1e9) | (not inner_is_log)
         far = peaks.centre[..., None, None] + self._distances * np.array([[-1.0], [1.0]])
         far = far.reshape(*peaks.centre.shape, -1)
         self.far = origin[inner] + far

@@ -145,6 +145,8 @@ class Tails:
 
     def exponential_moments(self, place: int) -> int:
         """Return how many of two moments exp(coefficient) has."""
+        if hasattr(self._factor, "has_light_tail") and self._factor.has_light_tail(place):
+            return 2
         if np.isfinite(self.orders[place]):
             return 0
         if self._safe_tilts[place] > 2:
