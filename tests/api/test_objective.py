@@ -221,3 +221,8 @@ def test_no_density_of_greatest_entropy(family, constraints):
 def test_refusals(call, message):
     with pytest.raises(lp.InputError, match=message):
         call()
+
+
+def test_hartigans_prior_for_a_symmetric_location_is_flat():
+    own = lp.Family("own", "-log(pi*(1 + (x - m)**2))", {"m": LINE}, LINE)
+    assert lp.hartigan(own).update([1, 2, 3, 4]).mean()["m"] == pytest.approx(2.5)

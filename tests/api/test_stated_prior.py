@@ -156,3 +156,28 @@ def test_preliz():
     )
     stated = pz.Weibull(2, 3)
     assert lp.prior("poisson", rate=stated).mean()["rate"] == pytest.approx(stated.mean())
+
+
+def test_an_edge_that_the_familys_range_shares_is_not_a_cut():
+    prior = lp.prior(lp.family("poisson", rate=(1, inf)), rate=lp.score_prior((1, inf)))
+    assert prior.update([1, 1]).is_proper
+
+
+def test_data_give_moments_to_a_location_whose_prior_has_none():
+    data = np.array([0.3, 1.9, 1.1, 2.4, -0.2, 0.9])
+    posterior = lp.prior("normal", mean=lp.score_prior(LINE), sd=lp.score_prior(HALF)).update(data)
+    m, s = np.linspace(-40, 40, 8001)[:, None], np.geomspace(0.1, 200, 300)
+    exponent = -3 * (data.var() + (m - data.mean()) ** 2) / s**2
+    kernel = (1 + abs(m)) ** -2 * (1 + s) ** -2 * s**-5 * np.exp(exponent)
+    mean = (kernel * m).sum() / kernel.sum()
+    assert posterior.mean()["mean"] == pytest.approx(mean, rel=1e-4)
+    assert posterior.std()["mean"] ** 2 == pytest.approx(
+        (kernel * (m - mean) ** 2).sum() / kernel.sum(), rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("family", ["gumbel", "cauchy", "laplace"])
+def test_the_same_holds_for_other_tails(family):
+    prior = lp.prior(family, loc=lp.score_prior(LINE), scale=lp.score_prior(HALF))
+    assert np.isnan(prior.mean()["loc"])
+    assert np.isfinite(prior.update([0.3, 1.9, 1.1, 2.4, -0.2, 0.9]).std()["loc"])

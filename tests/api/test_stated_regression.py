@@ -98,3 +98,17 @@ def test_coverage_of_the_exact_t_intervals():
     prior = lp.loss_matching(lp.Regression("y ~ x", "normal"))
     table = lp.coverage(prior, {"Intercept": 1, "x": 2, "sd": 3}, DATA[["x"]], 300, level=0.5)
     assert (abs(table["coverage"] - 0.5) < 3.5 * table["error"]).all()
+
+
+@pytest.mark.parametrize(
+    ("slope", "exists"),
+    [
+        (stats.norm(0, 1), True),
+        (stats.laplace(0, 0.2), True),
+        (stats.laplace(0, 2), False),
+        (stats.t(9), False),
+    ],
+)
+def test_an_odds_ratio_of_separated_data_has_the_priors_moments(slope, exists):
+    prior = lp.prior(lp.Regression("sign ~ x", "bernoulli"), Intercept=WIDE, x=slope)
+    assert np.isfinite(prior.update(DATA).summary(exp=True).loc["x", "sd"]) == exists

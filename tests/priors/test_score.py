@@ -167,3 +167,10 @@ def test_joint_lomax_has_lomax_margins():
     margin = 2 * integrate.quad(lambda y: prior.pdf([3, y]), 0, inf)[0]
     assert margin == pytest.approx(2 / 25)
     assert stats.kstest(prior.rvs(5000, rng=0)[:, 0], stats.lomax(1, scale=2).cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("reach", [1e9, 1e15, 1e100])
+def test_a_very_long_reach_is_uniform(reach):
+    prior = lp.score_prior(HALF, reach=reach)
+    found = prior.mean() / reach, prior.cdf(reach / 2), prior.ppf(0.5) / reach, prior.pdf(1) * reach
+    assert found == pytest.approx([0.5, 0.5, 0.5, 1], rel=1e-8)

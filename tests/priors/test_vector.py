@@ -195,3 +195,13 @@ def test_propriety_and_missing_moments():
 def test_refusals(call, message):
     with pytest.raises(lp.InputError, match=message):
         call()
+
+
+def test_the_predictive_is_a_multivariate_t_in_any_units():
+    prior, units = lp.jeffreys("multivariate_normal"), np.array([1e-7, 1, 1e7])
+    exact = stats.multivariate_t(ROWS.mean(0), np.cov(ROWS.T) * 11 * 13 / 120, df=10)
+    found = prior.update(ROWS * units).predictive()
+    assert found.pdf(ROWS * units) == pytest.approx(exact.pdf(ROWS))
+    assert found.cdf(ROWS[0] * units) == pytest.approx(exact.cdf(ROWS[0], random_state=1), abs=2e-3)
+    assert found.rvs(20_000, rng=0).var(0) == pytest.approx(found.cov().diagonal(), rel=0.06, abs=0)
+    assert found.marginal(2).var() == pytest.approx(found.cov()[2, 2])

@@ -36,10 +36,8 @@ __all__ = [
     "tsallis",
 ]
 
-_P, _SLOPE, _CURVATURE, _THETA = (
-    sp.Symbol("p", positive=True),
-    *sp.symbols("dp ddp theta", real=True),
-)
+_P = sp.Symbol("p", positive=True)
+_SLOPE, _CURVATURE, _THETA = sp.symbols("dp ddp theta", real=True)
 _quietly = np.errstate(all="ignore")
 
 

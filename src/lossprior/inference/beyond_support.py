@@ -1,6 +1,6 @@
 """Refuse data that lie beyond a score prior's support: the answer would be confident and wrong."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -35,12 +35,14 @@ class _Edge(NamedTuple):
     pinned: int
 
 
-def _pinned(j: int, end: float, values: list[Any]) -> list[Any]:
+def _pinned(j: int, end: Any, values: list[Any]) -> list[Any]:
     return [np.asarray(end) if i == j else each for i, each in enumerate(values)]
 
 
-def _edges(factor: StatedFactor, best: Floats) -> Iterator[_Edge]:
+def _edges(factor: StatedFactor, best: Floats, ranges: Mapping[str, Any]) -> Iterator[_Edge]:
     for j, side, end in factor.cut_edges:
+        if side * end >= side * ranges.get(factor.names[j], (-inf, inf))[side > 0]:
+            continue  # The family's own range ends no later.
         support = str(Domain(*factor.limits[factor.names[j]]))
         yield _Edge([j], support, side * (best[j] - end) > 0, partial(_pinned, j, end), j)
     if factor.joint_reach is not None:
@@ -90,7 +92,7 @@ def check_within_support(construction: Construction) -> None:
     if np.isnan(best).any():
         best = climbed(typical, every, list)[0]
     top, near = float(flat.log_kernel(list(map(np.asarray, best)))), []
-    for edge in _edges(factor, best):
+    for edge in _edges(factor, best, getattr(construction.model, "ranges", {})):
         free = [j for j in every if j != edge.pinned]
         fall = top - max(climbed(s, free, edge.onto)[1] for s in (coordinates(best), typical))
         estimate = ", ".join(f"{names[j]} = {best[j]:.6g}" for j in edge.positions)

@@ -72,7 +72,7 @@ def derived(
         powers = np.where(far == inf, inf, np.nan_to_num(np.log(far / near))) / log(
             DEPTHS[0] / DEPTHS[1]
         )
-        power = np.quantile(powers, 0.75, method="nearest")
+        power = float(np.quantile(powers, 0.75, method="nearest"))
         if power > 0.15:  # Slower growth is that of a logarithm.
             n_moments = min(n_moments, sum(order * power < 0.995 * index for order in (1, 2)))
     return Drawn(values, np.full(n, 1 / n), n_moments)

@@ -1,20 +1,76 @@
 """The normal-inverse-Wishart distribution of a multivariate normal's mean and covariance."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from math import log, nan, pi, sqrt
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import multigammaln
 
 from lossprior.catalogue.vector import NormalMember
 from lossprior.inference.conjugate import DEPTHS, N_PROBES, Marginal, derived, draw_count
 from lossprior.inference.solution import ExactSolution, Propriety, refuse_rows
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, Seed, floats
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.multivariate_normal import UNKNOWN_DIMENSION, NormalVectorPrior
+
+
+@dataclass(frozen=True, eq=False)
+class StudentVector:
+    """SciPy's multivariate t, taken in each coordinate's own unit so that no scale is too small."""
+
+    loc: Floats
+    shape: Floats
+    df: float
+
+    @property
+    def _units(self) -> Floats:
+        return np.sqrt(self.shape.diagonal())
+
+    @cached_property
+    def _standard(self) -> Any:
+        from scipy.stats import multivariate_t
+
+        return multivariate_t(shape=self.shape / np.outer(self._units, self._units), df=self.df)
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """Return the log-density at points, which have their coordinates on the last axis."""
+        return (
+            self._standard.logpdf((floats(x) - self.loc) / self._units) - np.log(self._units).sum()
+        )
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """Return the density."""
+        return np.exp(self.logpdf(x))
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """Return the chance that no coordinate exceeds that of x, by seeded quasi-Monte Carlo."""
+        return self._standard.cdf((floats(x) - self.loc) / self._units, random_state=0)
+
+    def rvs(self, size: int = 1, random_state: Seed = None, *, rng: Seed = None) -> Floats:
+        """Return `size` random rows; `rng`, or SciPy's `random_state`, is a seed or a generator."""
+        generator = np.random.default_rng(random_state if rng is None else rng)
+        return self.loc + self._units * np.reshape(self._standard.rvs(size, generator), (size, -1))
+
+    def mean(self) -> Floats:
+        """Return the mean vector, or NaN if there is none."""
+        return self.loc * (1.0 if self.df > 1 else nan)
+
+    def cov(self) -> Floats:
+        """Return the covariance matrix, or NaN if there is none."""
+        return self.shape * (self.df / (self.df - 2) if self.df > 2 else nan)
+
+    def marginal(self, j: int) -> Univariate:
+        """Return the distribution of coordinate j."""
+        return _student(self.df, self.loc[j], self._units[j]).drawn_from(self)
+
+
+def _student(df: float, loc: float, scale: float) -> Univariate:
+    return Marginal("student_t", df=df, loc=0, scale=1) * scale + loc
 
 
 class InverseWishartSolution(ExactSolution):
@@ -77,9 +133,7 @@ class InverseWishartSolution(ExactSolution):
         position, scatter = self.prior.names.index(name), self.scatter
         if position < self.size:
             scale = sqrt(scatter[position, position] / (self.total * self.t_df))
-            return (
-                Marginal("student_t", df=self.t_df, loc=0, scale=1) * scale + self.centre[position]
-            )
+            return _student(self.t_df, self.centre[position], scale)
         i, j = self.prior.model.pairs[position - self.size]
         variance = Marginal("inverse_gamma", shape=self.t_df / 2, scale=scatter[i, i] / 2)
         if i == j:
@@ -87,7 +141,7 @@ class InverseWishartSolution(ExactSolution):
         # The slope of j on i has a t distribution, and is independent of the variance of i.
         slope = scatter[i, j] / scatter[i, i]
         scale = sqrt((scatter[j, j] / scatter[i, i] - slope**2) / (self.t_df + 1))
-        return variance * (Marginal("student_t", df=self.t_df + 1, loc=0, scale=1) * scale + slope)
+        return variance * _student(self.t_df + 1, slope, scale)
 
     @np.errstate(all="ignore")
     def _draw(self, n: int, rng: np.random.Generator, last: float | None = None) -> NormalMember:
@@ -113,11 +167,9 @@ class InverseWishartSolution(ExactSolution):
         return derived(fn, self._draw(n, np.random.default_rng(0)), n, [(self.t_df / 2, near, far)])
 
     def predictive(self, new: Any = None) -> Any:
-        from scipy.stats import multivariate_t
-
         refuse_rows(new)
         shape = self.scatter * (self.total + 1) / (self.total * self.t_df)
-        return multivariate_t(self.centre, shape, df=self.t_df)
+        return StudentVector(self.centre, shape, self.t_df)
 
     def notes(self) -> list[str]:
         needs = {"mean": (1, 2), "cov": (2, 4)}

@@ -70,8 +70,8 @@ def tally(data: Any, options: DataOptions) -> Tally:
     codes: dict[Any, int] = dict.fromkeys(labels[~missing].tolist(), 0)
     codes = {label: code for code, label in enumerate(codes)}
     totals = np.bincount([codes[each] for each in labels[kept].tolist()], weights, len(codes))
-    declared = getattr(getattr(column, "dtype", None), "categories", None)
-    declared = tuple(map(as_label, declared)) if hasattr(declared, "__len__") else None
+    is_declared = hasattr(column, "iloc") and column.dtype == "category"
+    declared = tuple(map(as_label, column.cat.categories)) if is_declared else None
     return Tally(dict(zip(map(as_label, codes), totals.tolist(), strict=True)), declared, n_dropped)
 
 
@@ -104,5 +104,5 @@ def read_rows(data: Any, options: DataOptions, dimension: int | None, known: Any
         raise InputError(
             f"Row {row} of column {j} is {values[row, j]:g}. Correct it, or drop the row."
         )
-    kept, weights, n_dropped = _weighed(data, np.isnan(values).any(axis=1), options)
+    kept, weights, n_dropped = _weighed(data, np.asarray(np.isnan(values).any(axis=1)), options)
     return Rows(values[kept], weights, None if names is None else tuple(names), n_dropped)

@@ -1,6 +1,7 @@
 """Piecewise quintics through known values, slopes and curvatures."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lossprior.numerics.arrays import Floats
 
@@ -40,7 +41,7 @@ class Quintic:
         self._first_piece = np.where(np.diff(first) > 1, -1, first[:-1])
         self._piece_ends = np.append(knots[1:-1], np.inf)
 
-    def _pieces(self, x: Floats) -> Floats:
+    def _pieces(self, x: Floats) -> NDArray[np.intp]:
         with np.errstate(invalid="ignore"):  # NaN may take any bucket.
             bucket = ((x - self.knots[0]) * self._buckets_a_unit).astype(np.intp)
         piece = self._first_piece.take(bucket, mode="clip")

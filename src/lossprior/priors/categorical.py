@@ -38,7 +38,7 @@ class CategoricalPrior(Construction):
     learning_rate: float = 1.0
 
     @cached_property
-    def model(self) -> Categorical:  # type: ignore[override]
+    def model(self) -> Categorical:
         """The family, with the categories known so far."""
         if self.family.categories or not self.counts:
             return self.family
@@ -162,8 +162,8 @@ def _read_belief(belief: Any, categories: tuple[Hashable, ...] | None) -> dict[H
         seen = tally(belief, DataOptions())
         if not any(isinstance(label, float) for label in seen.counts) and np.ndim(belief):
             total = sum(seen.counts.values())
-            labels = seen.declared or _in_order(seen.counts)
-            return {label: seen.counts.get(label, 0.0) / total for label in labels}
+            known = seen.declared or _in_order(seen.counts)
+            return {label: seen.counts.get(label, 0.0) / total for label in known}
         if not np.ndim(belief) or (categories and len(categories) != len(belief)):
             raise InputError(f"Give a probability for each category, but got {belief!r:.80}.")
         labels = belief.index if hasattr(belief, "iloc") else categories or range(len(belief))

@@ -10,11 +10,13 @@ import numpy as np
 
 from lossprior.beliefs.wrapped import Wrapped
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.information import information
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
+from lossprior.catalogue.numerical import integrator
 from lossprior.errors import InputError
 from lossprior.models.observed import DataOptions
-from lossprior.numerics.arrays import Floats, frozen, named_values
+from lossprior.numerics.arrays import Floats, Mask, frozen, named_values
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.tilting import balancing_rates
 from lossprior.priors.construction import Construction
@@ -37,7 +39,7 @@ class FinitePrior(Construction):
     rule: str
 
     @property
-    def model(self) -> Family:  # type: ignore[override]
+    def model(self) -> Family:
         """The family."""
         return self.sample.model
 
@@ -125,7 +127,40 @@ def _label(family: Family, candidates: Floats, j: int) -> str:
     )
 
 
-def _least_divergence(family: Family, u: Floats, j: int, others: Floats) -> tuple[float, int]:
+def _divergences(family: Family, log_ratios: Floats, weights: Floats) -> tuple[Floats, Mask]:
+    """Return the mean of each row of log(f / g), and whether that g is a near neighbour of f."""
+    ratios = np.nan_to_num(log_ratios, nan=0.0, posinf=inf)
+    means = ratios @ weights
+    is_near = (means < 1e-3) & (not family.conditions)
+    # For near neighbours E log(f/g) is mostly rounding. With E[g/f - 1] = 0 added, none is.
+    balanced = exp_remainder(-ratios[is_near]) @ weights
+    agrees = np.abs(balanced - means[is_near]) < 1e-8
+    is_near[is_near] = agrees
+    means[is_near] = balanced[agrees]
+    return means, is_near
+
+
+def _least_in_exponential_family(family: Family, u: Floats) -> Floats:
+    """Return each least divergence and its rival, by the family's own rule; NaN where it fails.
+
+    Such a family's divergences are finite and have no kinks, so they need no closer look.
+    """
+    density = integrator(family).function(family.log_density)
+
+    def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
+        found = np.empty((len(log_weights), 2))
+        for row, (nodes, logs) in enumerate(zip(*np.broadcast_arrays(y, log_weights), strict=True)):
+            own, kept = np.array([each[row] for each in columns]), logs > -36
+            ratios = density(nodes[kept], *own) - density(nodes[kept], *u[:, :, None])
+            means = _divergences(family, ratios, np.exp(logs[kept]))[0]
+            means[(u == own).all(axis=0).argmax()] = inf
+            found[row] = means.min(), means.argmin()
+        return found
+
+    return integrator(family).integrate(reduce, list(u), 2)
+
+
+def _least_divergence(family: Family, u: Floats, j: int, others: Any) -> tuple[float, int]:
     """Return the least KL(f_j || f_k) over the `others`, and that k."""
     density, own = kernels(family).log_density, Wrapped(Member(family, list(u[:, j])))
 
@@ -135,11 +170,7 @@ def _least_divergence(family: Family, u: Floats, j: int, others: Floats) -> tupl
     atoms, (points, weights) = own.atoms(), own.nodes()
     points, weights = np.append(atoms.low, points), np.append(atoms.weights, weights)
     points, weights = points[weights > 1e-13], weights[weights > 1e-13]
-    ratios = np.nan_to_num(log_ratios(points, others), nan=0.0, posinf=inf)
-    # For near neighbours E log(f/g) is mostly rounding. With E[g/f - 1] = 0 added, none is.
-    plain, balanced = ratios @ weights, exp_remainder(-ratios) @ weights
-    is_near = (plain < 1e-3) & (np.abs(balanced - plain) < 1e-9) & (not family.conditions)
-    rough = np.where(is_near, balanced, plain)
+    rough, is_near = _divergences(family, log_ratios(points, others), weights)
     least, nearest = inf, -1
     for rank, k in enumerate(rough.argsort()):
         if rough[k] > 1.05 * least or (rank >= _SHORTLIST and least < inf):
@@ -157,12 +188,20 @@ def _least_divergence(family: Family, u: Floats, j: int, others: Floats) -> tupl
 @np.errstate(all="ignore")
 def divergence_weights(family: Family, candidates: Floats, rule: str, gamma: float) -> Floats:
     """Return log weights from each candidate's least divergence to another."""
-    u, size = np.array(family.coordinates(candidates.T)), len(candidates)
+    u, size = np.array(family.coordinates(list(candidates.T))), len(candidates)
     low, high = (np.broadcast_to(end, size) for end in family.bounds(list(u)))
-    least = np.empty(size)
+    is_exponential = (
+        information(family).natural_parameters is not None and not integrator(family).has_corner
+    )
+    least, rivals = (
+        _least_in_exponential_family(family, u).T if is_exponential else np.full((2, size), np.nan)
+    )
     for j in range(size):
         others = np.flatnonzero((np.arange(size) != j) & (low <= low[j]) & (high >= high[j]))
-        least[j], k = _least_divergence(family, u, j, others) if len(others) else (inf, -1)
+        if np.isnan(least[j]):
+            least[j], rivals[j] = (
+                _least_divergence(family, u, j, others) if len(others) else (inf, 0)
+            )
         if least[j] == inf:
             raise InputError(
                 f"Candidate {_label(family, candidates, j)} is infinitely far from every other in "
@@ -171,7 +210,8 @@ def divergence_weights(family: Family, candidates: Floats, rule: str, gamma: flo
             )
         if least[j] < 1e-26:
             raise InputError(
-                f"Candidates {_label(family, candidates, j)} and {_label(family, candidates, k)} "
+                f"Candidates {_label(family, candidates, j)} and "
+                f"{_label(family, candidates, int(rivals[j]))} "
                 "are the same distribution, so both would get no weight. Leave one out."
             )
     logs = gamma * np.log(least) if rule == "power" else least + np.log(-np.expm1(-least))

@@ -60,6 +60,7 @@ class HartiganFactor(DerivedFactor):
                 f"{curl.max():.3g}). Use lp.reference or lp.jeffreys, or fix one of the two."
             )
         jeffreys, skewness = InformationFactor(family, "det"), derived.skewness(family.trial_points)
+        skewness = np.round(skewness, 10)  # So that a symmetric density's is exactly 0.
         is_constant = np.ptp(skewness, axis=0).max() < 1e-8
         if (
             is_constant
@@ -67,7 +68,7 @@ class HartiganFactor(DerivedFactor):
             and not any(map(_is_bounded, family.domains))
         ):
             powers = [(derived.determinant, 0.5)]
-            rates = np.round(skewness[0] / -2, 10).tolist()
+            rates = (skewness[0] / -2).tolist()
             for j, (slope, rate) in enumerate(zip(stated_slopes(family), rates, strict=True)):
                 base = sp.exp(family.symbols[j]) if family.domains[j].is_line else slope
                 powers.append((base, -rate if np.isfinite(family.domains[j].high) else rate))

@@ -89,7 +89,7 @@ def _candidates(family: Family, i: int) -> Iterator[tuple[list[Term], str]]:
         terms.append(Term(others, without(size, s), -1.0, (s,)))
         moved = " and ".join(family.names[j] for j in without(size, s))
         yield terms, f"the solution that is invariant in {moved}"
-    groups = [(j,) for j in (i, *others)]
+    groups: list[tuple[int, ...]] = [(j,) for j in (i, *others)]
     if first_entangled(family, groups) is None:
         yield reference_terms(groups), "the reference prior" if others else "Jeffreys's prior"
     yield (

@@ -39,7 +39,8 @@ class EntropyFactor(DerivedFactor):
     @cached_property
     def _solved(self) -> tuple[sp.Expr, dict[str, tuple[float, ...]]]:
         """The exponent, and each parameter's quartiles."""
-        family, exponent, quartiles = self.family, sp.S.Zero, {}
+        family, exponent = self.family, sp.S.Zero
+        quartiles: dict[str, tuple[float, ...]] = {}
         offsets = constraint_offsets(family, self.constraints)
         base = in_parameters(family, self.base, "base")
         for block in _blocks(family, offsets, sp.Mul.make_args(sp.factor_terms(base))):
@@ -129,19 +130,16 @@ class _Integrals:
             self.ends.append(ends if domain.is_line else np.clip(ends, -600, 100))
             self.corners.append(domain.coordinate(np.array(corners.get(name, ()))))
 
-    def on(self, axes: list[_Axis], extra: int = 0) -> tuple[list[Floats], Floats, Floats, Floats]:
+    def on(self, axes: list[_Axis], extra: int = 0) -> tuple[list[Floats], Floats, Floats, Mask]:
         """Return each axis's nodes, the offsets, the log weights, and which nodes are outermost."""
         nodes, logs, outer = [], [], []
         for (centre, width, span), domain, ends, corners in zip(
             axes, self.domains, self.ends, self.corners, strict=True
         ):
             reached = np.clip([centre - span, centre + span], *ends)
-            edges = np.linspace(
-                *np.arcsinh((reached - centre) / width), _PANELS[len(axes)] + extra + 1
-            )
-            edges = np.union1d(
-                edges, np.clip(np.arcsinh((corners - centre) / width), *edges[[0, -1]])
-            )
+            first, last = np.arcsinh((reached - centre) / width)
+            edges = np.linspace(first, last, _PANELS[len(axes)] + extra + 1)
+            edges = np.union1d(edges, np.clip(np.arcsinh((corners - centre) / width), first, last))
             t, weights = (each.ravel() for each in interval_rule(edges[:-1], edges[1:]))
             nodes.append(centre + width * np.sinh(t))
             logs.append(np.log(weights * width * np.cosh(t)) + domain.log_slope(nodes[-1]))

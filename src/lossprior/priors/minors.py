@@ -83,7 +83,8 @@ def _log_minor(matrices: Floats, rows: Positions, columns: Positions) -> Floats:
 
 def log_product(family: Family, terms: Iterable[Term], u: Coordinates) -> Any:
     """Return the log of the product, from the information's values."""
-    total, matrices, anchor = 0.0, {}, _anchor(family)
+    total: Any = 0.0
+    matrices, anchor = {}, _anchor(family)
     for term in terms:
         if term.rows:
             if term.free not in matrices:

@@ -104,7 +104,7 @@ class NormalVectorPrior(Construction):
     def log_kernel(self, values: Sequence[Floats]) -> Floats:
         member = self.member(values)
         sd, correlation = member.std(), member.corr()
-        size, usable = sd.shape[-1], np.isfinite(correlation).all(axis=(-1, -2))
+        size, usable = sd.shape[-1], np.asarray(np.isfinite(correlation).all(axis=(-1, -2)))
         eigenvalues, axes = np.linalg.eigh(np.where(usable[..., None, None], correlation, 0.0))
         log_det = np.log(eigenvalues).sum(-1) + 2 * np.log(sd).sum(-1)
         total = -self.exponent * log_det

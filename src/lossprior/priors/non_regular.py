@@ -118,6 +118,7 @@ def simulated(family: Family, size: int = SAMPLE_SIZE, count: int = SAMPLES) -> 
     low, high = family.bounds([np.array([-1.0, 1.0])])
     sides = np.broadcast_to(low < high, 2)
     sign = 1 if sides[1] else -1
+    to_grid: Callable[[Any], Any]
     if not domain.is_line:
         to_grid, points = (lambda u: u), grid
     elif sides.all():

@@ -129,7 +129,7 @@ class Bowl(Profile):
 
 def exp_remainder(v: Floats) -> Floats:
     """Return exp(v) - 1 - v."""
-    small, series = np.minimum(v, 0.05), 1.0
+    small, series = np.minimum(v, 0.05), floats(1)
     for order in range(9, 2, -1):
         series = 1 + series * small / order
     return np.where(np.abs(v) < 0.05, series * small * small / 2, np.expm1(v) - v)
@@ -139,13 +139,11 @@ def exp_remainder(v: Floats) -> Floats:
 class Shoulder(Profile):
     """h = exp(u0 - u), where u'' = u'**2 / 2 + u and u starts at `u0` with the given `slope`.
 
-    The fall v = u - u0 is the variable of integration, since u is infinite at the reach. The curve
-    begins after a flat `plateau`, which stands for a start too near 0 to be represented.
+    The fall v = u - u0 is the variable of integration, since u is infinite at the reach.
     """
 
     u0: float
     slope: float
-    plateau: float = 0.0
 
     def _steepness(self, v: Floats) -> Floats:
         """Return u' where the profile has fallen by v."""
@@ -171,7 +169,7 @@ class Shoulder(Profile):
 
     def length(self) -> float:
         """Return the reach, without building the tables."""
-        return self.plateau + float(self._lengths(np.union1d(*self._steps(0.25, 4.0)))[1].sum())
+        return float(self._lengths(np.union1d(*self._steps(0.25, 4.0)))[1].sum())
 
     @cached_property
     def _tables(self) -> tuple[Quintic, Quintic, Quintic]:
@@ -187,22 +185,16 @@ class Shoulder(Profile):
         masses = np.add.reduceat((lengths * np.exp(-v)).sum(axis=1), starts)
         fall = np.append(fall[is_knot], 2 * _DEEPEST)
         root, steepness = np.exp(-fall / 2), self._steepness(fall)
-        if self.plateau:
-            widths, masses = np.append(self.plateau, widths), np.append(self.plateau, masses)
-            fall, root, steepness = np.append(0, fall), np.append(1, root), np.append(0, steepness)
         y, head = np.append(0, np.cumsum(widths)), np.append(0, np.cumsum(masses))
         tail = np.append(np.cumsum(masses[::-1])[::-1], 0)
         bend = -root * (self.u0 + fall) / 2
-        if self.plateau:
-            bend[:2] = steepness[:2] = 0
-        apart = np.append(np.diff(y) > 0, True)  # A very long plateau rounds knots together.
         height = root * root
         columns = (
             (root, -steepness * root / 2, bend),
             (head, height, -steepness * height),
             (tail, -height, steepness * height),
         )
-        first, second, third = (Quintic(y[apart], *(c[apart] for c in each)) for each in columns)
+        first, second, third = (Quintic(y, *each) for each in columns)
         return first, second, third
 
     @property
@@ -237,9 +229,8 @@ class Shoulder(Profile):
 
     def _tail_inverse(self, mass: Floats) -> Floats:
         table = self._tables[2]
-        cubed = np.interp(-np.cbrt(mass), -np.cbrt(table.values), table.knots)
-        linear = np.interp(-mass, -table.values, table.knots)
-        return self._polished(np.where(linear < self.plateau, linear, cubed), table, mass, -1)
+        start = np.interp(-np.cbrt(mass), -np.cbrt(table.values), table.knots)
+        return self._polished(start, table, mass, -1)
 
     def head_inverse(self, mass: Floats) -> Floats:
         table, y = self._tables[1], np.empty(np.shape(mass))
@@ -256,4 +247,44 @@ class Shoulder(Profile):
 
     def edges(self, end: float) -> Floats:
         knots = self._tables[0].knots
-        return np.unique(np.minimum(np.concatenate([knots[:2], knots[::4], [end]]), end))
+        return np.unique(np.minimum(np.append(knots[::4], end), end))
+
+
+@dataclass(frozen=True)
+class Plateau(Profile):
+    """h = 1 for a `width`, and then a `shoulder`: one whose u0 is too near 0 to be represented."""
+
+    width: float
+    shoulder: Shoulder
+
+    @property
+    def reach(self) -> float:  # type: ignore[override]
+        """The distance at which h reaches 0."""
+        return self.width + self.shoulder.reach
+
+    def _past(self, y: Floats | float) -> Floats:
+        end = self.shoulder.reach
+        return np.where(y >= self.reach, end, np.clip(y - self.width, 0, end))
+
+    def log_height(self, y: Floats) -> Floats:
+        return self.shoulder.log_height(self._past(y))
+
+    def head(self, y: Floats) -> Floats:
+        return np.minimum(y, self.width) + self.shoulder.head(self._past(y))
+
+    def head_inverse(self, mass: Floats) -> Floats:
+        rest = floats(np.maximum(mass - self.width, 0))
+        return np.minimum(mass, self.width) + self.shoulder.head_inverse(rest)
+
+    def between(self, y: Floats, end: float) -> Floats:
+        level = min(end, self.width) - np.minimum(y, self.width)
+        return level + self.shoulder.between(self._past(y), float(self._past(end)))
+
+    def between_inverse(self, mass: Floats, end: float) -> Floats:
+        past = float(self._past(end))
+        curved = np.minimum(mass, self.shoulder.head(floats(past)))
+        return min(end, self.width) - (mass - curved) + self.shoulder.between_inverse(curved, past)
+
+    def edges(self, end: float) -> Floats:
+        curved = self.width + self.shoulder.edges(float(self._past(end)))
+        return np.unique(np.minimum(np.append(0, curved), end))

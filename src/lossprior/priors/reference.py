@@ -86,7 +86,7 @@ def _on_compact_set(family: Family, groups: list[Positions], entangled: Position
             f"sets. {bound if fits else 'Use '}lp.jeffreys, which takes all the parameters as one "
             "group."
         )
-    edges = np.linspace(*ends, 2 + min(int((ends[1] - ends[0]) / 3), 15))
+    edges = np.linspace(ends[0], ends[1], 2 + min(int((ends[1] - ends[0]) / 3), 15))
     nodes, weights = (each.ravel() for each in interval_rule(edges[:-1], edges[1:]))
     first, second = (_root_of_h(groups, k, every) for k in (0, 1))
 

@@ -9,7 +9,16 @@ import numpy as np
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.roots import rising_root, root_between
-from lossprior.priors.profiles import LEVEL, Bowl, Flat, Lomax, Profile, Shoulder, exp_remainder
+from lossprior.priors.profiles import (
+    LEVEL,
+    Bowl,
+    Flat,
+    Lomax,
+    Plateau,
+    Profile,
+    Shoulder,
+    exp_remainder,
+)
 from lossprior.priors.stated import positive_number
 
 _USES = {
@@ -20,7 +29,7 @@ _USES = {
     "lomax": ("scale",),
 }
 _MOST_U0 = {"peak": 400.0, "smooth": 1e160}
-_REACHES = (1e-75, 1e300)  # In the unit 1 / sqrt(w).
+_REACHES = (1e-75, 1e100)  # In the unit 1 / sqrt(w).
 _LONGEST_CURVE = 40.0
 
 
@@ -44,8 +53,10 @@ def resolve(stated: dict[str, Any], farthest: float, is_line: bool) -> Shape:
     given = {
         role: positive_number(stated[role], role, or_zero=role in ("u0", "c"))
         for role in ("u0", "reach", "c", "w", "scale")
-        if stated[role] is not None and (role, stated[role]) != ("w", 1)
+        if stated[role] is not None
     }
+    if given["w"] == 1:
+        del given["w"]
     name = _default_name(given, farthest, is_line) if stated["shape"] is None else stated["shape"]
     if not isinstance(name, str) or name not in _USES:
         raise unknown("shape", name, _USES)
@@ -97,8 +108,9 @@ def _bounded_shape(name: str, given: dict[str, float], w: float, farthest: float
                 f"On an unbounded domain the {name} shape needs u0 or reach, such as reach=100. "
                 "Its support is bounded; the default Lomax shape has none."
             )
-        profile = _from_reach(name, reach, c, w)
-        u0 = profile.u0 * exp(-profile.plateau)
+        shoulder = _from_reach(name, reach, c, w)
+        level = max(reach * sqrt(w) - _LONGEST_CURVE, 0.0) if c in (None, 2) else 0.0
+        profile, u0 = Plateau(level, shoulder) if level else shoulder, shoulder.u0 * exp(-level)
     return Shape(name, profile, reach / profile.reach, u0, w * (c or _smooth_c(u0)), reach)
 
 
@@ -107,18 +119,18 @@ def _smooth_c(u0: float) -> float:
     return 2 * (1 + u0) * exp(-u0)
 
 
-def _shoulder(u0: float, c: float | None, plateau: float = 0.0) -> Shoulder:
+def _shoulder(u0: float, c: float | None) -> Shoulder:
     """Return the profile of a peak with this c / w, or of a smooth centre if it is None."""
     if c is None:
-        return Shoulder(u0, 0.0, plateau)
+        return Shoulder(u0, 0.0)
     if u0 > 1:
         squared = c * exp(u0) - 2 * (1 + u0)
     else:
         squared = (c - 2) * exp(u0) + 2 * float(exp_remainder(floats(u0)))
-    return Shoulder(u0, sqrt(max(squared, 0.0)), plateau)
+    return Shoulder(u0, sqrt(max(squared, 0.0)))
 
 
-def _from_u0(name: str, u0: float, c: float | None, w: float) -> Shoulder:
+def _from_u0(name: str, u0: float, c: float | None, w: float) -> Profile:
     if not 0 < u0 <= _MOST_U0[name]:
         raise InputError(
             f"The {name} shape needs u0 above 0 and at most {_MOST_U0[name]:g}, but got {u0:g}. "
@@ -130,7 +142,7 @@ def _from_u0(name: str, u0: float, c: float | None, w: float) -> Shoulder:
             f"{w * _smooth_c(u0):.10g}, but got {w * c:g}. Raise c, or leave it out."
         )
     if u0 < LEVEL and c in (None, 2):
-        return _shoulder(LEVEL, c, log(LEVEL) - log(u0))
+        return Plateau(log(LEVEL) - log(u0), _shoulder(LEVEL, c))
     return _shoulder(u0, c)
 
 
@@ -140,7 +152,7 @@ def _least_u0(c: float) -> float:
         return 1e-30
 
     def excess(log_u0: Floats) -> Floats:
-        u0 = exp(min(log_u0, 10))
+        u0 = exp(min(float(log_u0), 10))
         fall = log1p(float(exp_remainder(floats(u0))) / (1 + u0)) if u0 < 1 else u0 - log1p(u0)
         return floats(fall + log(c / 2))
 
@@ -149,6 +161,7 @@ def _least_u0(c: float) -> float:
 
 @np.errstate(all="ignore")
 def _from_reach(name: str, reach: float, c: float | None, w: float) -> Shoulder:
+    """Return the profile, less any plateau that a long reach begins with."""
     length = reach * sqrt(w)
     if not _REACHES[0] <= length <= _REACHES[1]:
         raise InputError(
@@ -156,7 +169,6 @@ def _from_reach(name: str, reach: float, c: float | None, w: float) -> Shoulder:
             f"is {length:g}. Change w, or the unit."
         )
     is_free = c in (None, 2)
-    plateau = max(length - _LONGEST_CURVE, 0.0) if is_free else 0.0
     curve = min(length, _LONGEST_CURVE) if is_free else length
 
     def excess(log_u0: Floats) -> Floats:
@@ -165,7 +177,7 @@ def _from_reach(name: str, reach: float, c: float | None, w: float) -> Shoulder:
     if c is None or is_free:
         short = log(5 / curve**2) if c is None else log(2 * log1p(1.5 / curve))
         guess = short if curve < 1.5 else (1.6 if c is None else 0.9) - curve
-        return _shoulder(exp(rising_root(excess, guess, 0.1, 1e-13)), c, plateau)
+        return _shoulder(exp(rising_root(excess, guess, 0.1, 1e-13)), c)
     ends = floats(log(_least_u0(c))), floats(log(_MOST_U0[name]))
     values = excess(ends[0]), excess(ends[1])
     if not values[0] < 0 < values[1]:

@@ -1,6 +1,6 @@
 """A prior that the user states: a distribution for each parameter, or a joint one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -10,91 +10,18 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.beliefs.base import Belief
-from lossprior.beliefs.convert import read_belief
 from lossprior.beliefs.wrapped import is_distribution
-from lossprior.errors import InputError, unknown, warn
+from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
-from lossprior.numerics.univariate import Univariate
 from lossprior.priors.derived import corners_of
 from lossprior.priors.factor import Factor
-from lossprior.priors.known_densities import log_density_of
+from lossprior.priors.margin import Margin
 from lossprior.priors.score import JointScorePrior, ScorePrior
-from lossprior.symbolic.domains import Coordinates, Domain, in_coordinates
-from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.parse import number
 
 _LANDMARKS = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 _MOST_SIGNS = 4
-
-
-class _Margin:
-    """One parameter's own distribution."""
-
-    def __init__(self, name: str, domain: Domain, stated: Any) -> None:
-        self.name, self.domain, self.stated = name, domain, stated
-        self.symbol = domain.symbol(name)
-        self.read = self._read()
-        if self.read.discrete or self.read.is_mixed:
-            raise InputError(
-                f"The prior for {name} must have a density, but is discrete. For a finite set of "
-                "values use lp.min_kl, and for one value lp.family(..., name=value)."
-            )
-        self.ends = tuple(map(float, self.read.support()))
-        self.log_expression = log_density_of(stated, self.read, self.symbol)
-
-    def _read(self) -> Univariate:
-        stated = self.stated
-        if isinstance(stated, Univariate) and not isinstance(stated, Belief):
-            return stated
-        if isinstance(stated, Mapping) or is_distribution(stated):
-            try:
-                return read_belief(stated).on(Support(self.domain.low, self.domain.high))
-            except InputError as error:
-                raise InputError(
-                    f"For {self.name}: {str(error).replace('belief', 'prior')}"
-                ) from None
-        raise InputError(
-            f"The prior for {self.name} is a distribution, such as scipy.stats.gamma(2) or "
-            f"lp.score_prior(...), or quantiles, but got {stated!r:.60}. To fix a parameter, use "
-            f"lp.family(..., {self.name}=value)."
-        )
-
-    @property
-    def is_proper(self) -> bool:
-        return bool(getattr(self.stated, "is_proper", True))
-
-    def describe(self) -> str:
-        return str(getattr(self.read, "describe", self.read.__repr__)())
-
-    def check_overlap(self) -> None:
-        domain, (low, high) = self.domain, self.ends
-        where = f"{self.name} lies in {domain}, but its prior, {self.describe()},"
-        if not (low < domain.high and high > domain.low):
-            raise InputError(f"{where} has no mass there. Give a distribution on that range.")
-        if self.is_proper and (low < domain.low or high > domain.high):
-            outside = self.read.cdf(domain.low) + self.read.sf(domain.high)
-            if outside > 1e-3:
-                warn(f"{where} has {outside:.3g} of its mass outside. It is cut to that range.")
-
-    @cached_property
-    def log_density(self) -> Callable[[Any], Any]:
-        if self.log_expression is not None:
-            u = sp.Dummy("u", real=True)
-            return compiled(
-                [u], in_coordinates(self.log_expression, {self.symbol: (u, self.domain)})
-            )
-
-        def by_value(u: Any) -> Any:
-            value = np.asarray(self.domain.value(u), dtype=np.float64)
-            distinct, inverse = np.unique(value, return_inverse=True)
-            logs = np.reshape(self.read.logpdf(distinct), -1)[inverse].reshape(value.shape)
-            # Where the value has rounded to an end, a density of 0 or infinity says nothing.
-            rounded = (value <= self.domain.low) | (value >= self.domain.high)
-            return np.where(rounded & np.isinf(logs), np.nan, logs)
-
-        return by_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +40,9 @@ class StatedFactor(Factor):
         return StatedFactor, (self.names, self.domains, dict(self.distributions), self.joint)
 
     @cached_property
-    def _margins(self) -> dict[int, _Margin]:
+    def _margins(self) -> dict[int, Margin]:
         return {
-            j: _Margin(name, self.domains[j], self.distributions[name])
+            j: Margin(name, self.domains[j], self.distributions[name])
             for j, name in enumerate(self.names)
             if name in self.distributions
         }
@@ -153,6 +80,16 @@ class StatedFactor(Factor):
             elif hasattr(self.joint, "cov"):
                 counts[self._joined] = 2
         return counts
+
+    def has_light_tail(self, j: int) -> bool:
+        """Say whether exp(parameter j) has a variance before any data."""
+        if not self.is_proper:
+            return False
+        if j not in self._margins:
+            return (
+                bool(self.joint_reach) or type(self.joint).__name__ == "multivariate_normal_frozen"
+            )
+        return self._margins[j].has_light_tail()
 
     def describe(self) -> str:
         if not self.names:
@@ -232,7 +169,7 @@ class StatedFactor(Factor):
 
     @cached_property
     def corners(self) -> dict[str, tuple[float, ...]]:
-        found = {}
+        found: dict[str, tuple[float, ...]] = {}
         for margin in self._margins.values():
             if margin.log_expression is not None:
                 found |= corners_of(margin.log_expression, [margin.symbol], [margin.domain])

@@ -1,0 +1,105 @@
+"""The distribution that a user states for one parameter."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from math import inf
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.convert import read_belief
+from lossprior.beliefs.wrapped import is_distribution
+from lossprior.errors import InputError, warn
+from lossprior.numerics.support import Support
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.known_densities import log_density_of
+from lossprior.symbolic.domains import Domain, in_coordinates
+from lossprior.symbolic.numpy_code import compiled
+
+
+class Margin:
+    """One parameter's own distribution."""
+
+    def __init__(self, name: str, domain: Domain, stated: Any) -> None:
+        self.name, self.domain, self.stated = name, domain, stated
+        self.symbol = domain.symbol(name)
+        self.read = self._read()
+        if self.read.discrete or self.read.is_mixed:
+            raise InputError(
+                f"The prior for {name} must have a density, but is discrete. For a finite set of "
+                "values use lp.min_kl, and for one value lp.family(..., name=value)."
+            )
+        self.ends = tuple(map(float, self.read.support()))
+        self.log_expression = log_density_of(stated, self.read, self.symbol)
+
+    def _read(self) -> Univariate:
+        stated = self.stated
+        if isinstance(stated, Univariate) and not isinstance(stated, Belief):
+            return stated
+        if isinstance(stated, Mapping) or is_distribution(stated):
+            try:
+                return read_belief(stated).on(Support(self.domain.low, self.domain.high))
+            except InputError as error:
+                raise InputError(
+                    f"For {self.name}: {str(error).replace('belief', 'prior')}"
+                ) from None
+        raise InputError(
+            f"The prior for {self.name} is a distribution, such as scipy.stats.gamma(2) or "
+            f"lp.score_prior(...), or quantiles, but got {stated!r:.60}. To fix a parameter, use "
+            f"lp.family(..., {self.name}=value)."
+        )
+
+    @property
+    def is_proper(self) -> bool:
+        """Whether the distribution has a finite mass."""
+        return bool(getattr(self.stated, "is_proper", True))
+
+    def describe(self) -> str:
+        """Return the distribution in one line."""
+        return str(getattr(self.read, "describe", self.read.__repr__)())
+
+    def check_overlap(self) -> None:
+        """Refuse a distribution with no mass on the domain, and warn if some lies outside."""
+        domain, (low, high) = self.domain, self.ends
+        where = f"{self.name} lies in {domain}, but its prior, {self.describe()},"
+        if not (low < domain.high and high > domain.low):
+            raise InputError(f"{where} has no mass there. Give a distribution on that range.")
+        if self.is_proper and (low < domain.low or high > domain.high):
+            outside = self.read.cdf(domain.low) + self.read.sf(domain.high)
+            if outside > 1e-3:
+                warn(f"{where} has {outside:.3g} of its mass outside. It is cut to that range.")
+
+    @cached_property
+    def log_density(self) -> Callable[[Any], Any]:
+        """The log-density of the value, as a function of its coordinate."""
+        if self.log_expression is not None:
+            u = sp.Dummy("u", real=True)
+            return compiled(
+                [u], in_coordinates(self.log_expression, {self.symbol: (u, self.domain)})
+            )
+
+        def by_value(u: Any) -> Any:
+            value = np.asarray(self.domain.value(u), dtype=np.float64)
+            distinct, inverse = np.unique(value, return_inverse=True)
+            logs = np.reshape(self.read.logpdf(distinct), -1)[inverse].reshape(value.shape)
+            # Where the value has rounded to an end, a density of 0 or infinity says nothing.
+            rounded = (value <= self.domain.low) | (value >= self.domain.high)
+            return np.where(rounded & np.isinf(logs), np.nan, logs)
+
+        return by_value
+
+    def has_light_tail(self) -> bool:
+        """Say whether the exponential of the parameter has a variance."""
+        read = self.read
+        if read.support()[1] < inf:
+            return True
+        near, far = read.isf([1e-6, 1e-12])
+        top, bottom = read.logpdf([near, far])
+        with np.errstate(all="ignore"):
+            beyond = far + np.array([1e3, 2e3]) * (far - near)
+            farther = self.log_density(self.domain.coordinate(beyond))
+        # The log-density falls faster than 2 θ, at a rate that does not fade.
+        rate = (farther[0] - farther[1]) / (1e3 * (far - near)) if np.isfinite(farther).all() else 0
+        return bool(rate > 2 and rate > 0.5 * (top - bottom) / (far - near))
