@@ -112,3 +112,23 @@ def test_coverage_of_the_exact_t_intervals():
 def test_an_odds_ratio_of_separated_data_has_the_priors_moments(slope, exists):
     prior = lp.prior(lp.Regression("sign ~ x", "bernoulli"), Intercept=WIDE, x=slope)
     assert np.isfinite(prior.update(DATA).summary(exp=True).loc["x", "sd"]) == exists
+
+
+def test_one_of_many_coefficients_beyond_its_support():
+    rng = np.random.default_rng(2)
+    matrix, noise = rng.normal(size=(100, 8)), rng.normal(size=100)
+    stated = {f"x{j}": lp.score_prior(LINE, reach=5) for j in range(8)}
+    prior = lp.prior(lp.Regression(None, lp.family("normal", sd=1)), stated)
+    assert prior.update((matrix, noise)).is_proper
+    fitted = np.linalg.lstsq(matrix, noise)[0][6]
+    with pytest.warns(lp.LosspriorWarning, match="x6 = 4.95"):
+        prior.update((matrix, noise + (4.95 - fitted) * matrix[:, 6]))
+    with pytest.raises(lp.InputError, match="peaks at x6"):
+        prior.update((matrix, noise - 9 * matrix[:, 6]))
+
+
+def test_collinear_columns_rest_on_a_bounded_prior():
+    bounded, model = lp.score_prior(LINE, reach=5), lp.Regression("count ~ 0 + x + z", "poisson")
+    with pytest.warns(lp.LosspriorWarning, match="edge"):
+        means = lp.prior(model, x=bounded, z=bounded).update(DATA.assign(z=X)).mean()
+    assert means["x"] == pytest.approx(means["z"], abs=0.1)

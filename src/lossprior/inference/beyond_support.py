@@ -1,6 +1,7 @@
 """Refuse data that lie beyond a score prior's support: the answer would be confident and wrong."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -8,17 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossprior.errors import InputError, warn
+from lossprior.errors import ConvergenceError, ImproperError, InputError, warn
 from lossprior.inference.solve import solve
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.peak import maximise
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.score import ScorePrior
 from lossprior.priors.score_shape import FLAT
-from lossprior.priors.stated_factor import StatedFactor
+from lossprior.priors.stated_factor import MOST_CONFINED, StatedFactor
 from lossprior.symbolic.domains import Domain
 
 _CLOSE = 2.0  # In log-likelihood.
+_MOST_UNSCREENED, _MOST_PROFILED, _FAR = 4, 3, 8.0
 _ADVICE = (
     "Widen the prior with reach= or a larger domain, or use the Lomax shape, which is the "
     "default on an unbounded domain and has no edge."
@@ -60,6 +62,22 @@ def _edges(factor: StatedFactor, best: Floats, ranges: Mapping[str, Any]) -> Ite
         yield _Edge(positions, support, np.abs(offsets).sum() > joint.reach, onto, positions[k])
 
 
+def _nearest(
+    edges: list[_Edge], flat: Construction, domains: Sequence[Domain], best: Floats, u: Floats
+) -> list[_Edge]:
+    """Return the few edges that matter most, by their distance in standard errors."""
+    peak = maximise(lambda v: flat.log_kernel(list(map(Domain.value, domains, v))), u, 0.3)
+
+    def distance(edge: _Edge) -> float:
+        j = edge.pinned
+        gap = abs(domains[j].coordinate(edge.onto(list(best))[j]) - u[j])
+        size = float(np.nan_to_num(gap / np.hypot.reduce(peak.basis[j])))
+        return -size if edge.is_passed else size
+
+    ranked = sorted(edges, key=distance)[:_MOST_PROFILED]
+    return [edge for edge in ranked if distance(edge) < _FAR or not peak.converged]
+
+
 @np.errstate(all="ignore")
 def check_within_support(construction: Construction) -> None:
     """Refuse if the likelihood peaks outside the support, and warn if it is high at an edge."""
@@ -67,6 +85,11 @@ def check_within_support(construction: Construction) -> None:
     if not (isinstance(factor, StatedFactor) and factor.cut_edges and construction.n):
         return
     names, domains = factor.names, factor.domains
+    if len(names) > MOST_CONFINED:
+        raise InputError(
+            f"A score prior with a bounded support works with up to {MOST_CONFINED} parameters, "
+            f"but there are {len(names)}. Use the Lomax shape, or a normal prior."
+        )
     flats = {n: ScorePrior({"w": 1.0}, FLAT, (-inf, inf), 0.0) for n in names}
     flat = replace(construction, factor=StatedFactor(names, domains, flats))  # type: ignore[type-var]
 
@@ -88,11 +111,16 @@ def check_within_support(construction: Construction) -> None:
 
     every = list(range(len(names)))
     typical = coordinates([np.median(factor.landmarks.get(name, np.nan)) for name in names])
-    best = np.array(list(solve(flat, Settings()).mode().values()))
+    best = np.full(len(names), np.nan)
+    with suppress(ImproperError, ConvergenceError):  # The maximum need not be unique.
+        best = np.array(list(solve(flat, Settings()).mode().values()))
     if np.isnan(best).any():
         best = climbed(typical, every, list)[0]
     top, near = float(flat.log_kernel(list(map(np.asarray, best)))), []
-    for edge in _edges(factor, best, getattr(construction.model, "ranges", {})):
+    edges = list(_edges(factor, best, getattr(construction.model, "ranges", {})))
+    if len(names) > _MOST_UNSCREENED:
+        edges = _nearest(edges, flat, domains, best, coordinates(best))
+    for edge in edges:
         free = [j for j in every if j != edge.pinned]
         fall = top - max(climbed(s, free, edge.onto)[1] for s in (coordinates(best), typical))
         estimate = ", ".join(f"{names[j]} = {best[j]:.6g}" for j in edge.positions)

@@ -20,6 +20,7 @@ from lossprior.priors.score import JointScorePrior, ScorePrior
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.parse import number
 
+MOST_CONFINED = 60  # Parameters, for the methods that respect edges and corners.
 _LANDMARKS = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 _MOST_SIGNS = 4
 

@@ -18,9 +18,9 @@ from lossprior.numerics.sampling import Draws, sample_density
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.stated_factor import MOST_CONFINED
 from lossprior.symbolic.domains import Domain
 
-_MOST_PARAMETERS = 60
 _MOST_ROUNDS = 300
 _quietly = np.errstate(all="ignore")
 
@@ -30,7 +30,7 @@ def is_confined(prior: RegressionPrior) -> bool:
     factor = prior.factor
     if not isinstance(factor, Factor) or prior.encoding is None:
         return False
-    return bool(factor.limits or factor.corners) and len(prior.names) <= _MOST_PARAMETERS
+    return bool(factor.limits or factor.corners) and len(prior.names) <= MOST_CONFINED
 
 
 class ConfinedSolution(RegressionSolution):
