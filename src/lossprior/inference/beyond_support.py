@@ -20,6 +20,7 @@ from lossprior.priors.stated_factor import MOST_CONFINED, StatedFactor
 from lossprior.symbolic.domains import Domain
 
 _CLOSE = 2.0  # In log-likelihood.
+_LEVEL = 0.01  # An edge this near the top of a ridge is taken to lie on it.
 _MOST_UNSCREENED, _MOST_PROFILED, _FAR = 4, 3, 8.0
 _ADVICE = (
     "Widen the prior with reach= or a larger domain, or use the Lomax shape, which is the "
@@ -101,7 +102,12 @@ def check_within_support(construction: Construction) -> None:
         def log_likelihood(v: Sequence[Any]) -> Floats:
             return np.fmax(flat.log_kernel(values_at(v)), -inf)
 
-        point = maximise(log_likelihood, start[free], 0.3, 0.02).point if free else start[free]
+        def tethered(v: Sequence[Any]) -> Floats:
+            # Too slight to hold back a real maximum, but a level ridge is not followed for ever.
+            squares = [(each - start[j]) ** 2 for j, each in zip(free, v, strict=True)]
+            return log_likelihood(v) - sum(1e-4 * np.log1p(s) + 1e-20 * s for s in squares)
+
+        point = maximise(tethered, start[free], 0.3, 0.02).point if free else start[free]
         return np.array(values_at(list(point))), float(log_likelihood(list(point)))
 
     def coordinates(values: Any) -> Floats:
@@ -114,7 +120,8 @@ def check_within_support(construction: Construction) -> None:
     best = np.full(len(names), np.nan)
     with suppress(ImproperError, ConvergenceError):  # The maximum need not be unique.
         best = np.array(list(solve(flat, Settings()).mode().values()))
-    if np.isnan(best).any():
+    is_unique = not np.isnan(best).any()
+    if not is_unique:
         best = climbed(typical, every, list)[0]
     top, near = float(flat.log_kernel(list(map(np.asarray, best)))), []
     edges = list(_edges(factor, best, getattr(construction.model, "ranges", {})))
@@ -124,7 +131,7 @@ def check_within_support(construction: Construction) -> None:
         free = [j for j in every if j != edge.pinned]
         fall = top - max(climbed(s, free, edge.onto)[1] for s in (coordinates(best), typical))
         estimate = ", ".join(f"{names[j]} = {best[j]:.6g}" for j in edge.positions)
-        if edge.is_passed and fall > 1e-9:
+        if edge.is_passed and (is_unique or fall > _LEVEL):
             raise InputError(
                 f"The data lie beyond the prior's support: the likelihood peaks at {estimate}, "
                 f"but the support is {edge.support}. The posterior would pile up at the edge. "
