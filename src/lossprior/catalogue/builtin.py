@@ -142,7 +142,6 @@ _DECLARATIONS = (
         "-log(high - low)",
         {"low": REAL, "high": REAL},
         ("low", "high"),
-        location="low",
         cdf="(x - low)/(high - low)",
         sf="(high - x)/(high - low)",
         quantile="low*exp(log_q) + high*exp(log_p)",

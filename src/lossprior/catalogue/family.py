@@ -190,6 +190,8 @@ class Family:
     @cached_property
     def x(self) -> sp.Symbol:
         """The observation."""
+        if self.discrete and self.support.low == 0:
+            return sp.Symbol("x", nonnegative=True)
         return Domain(self.support.low, self.support.high).symbol("x")
 
     def expression(self, text: str, *extra: sp.Symbol) -> sp.Expr:

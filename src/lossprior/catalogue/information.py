@@ -128,30 +128,27 @@ class Information:
         size = len(self.family.names)
         return np.stack(entries, axis=-1).reshape(*entries[0].shape, size, size)
 
-    @cached_property
-    def _scores_by_coordinate(self) -> Callable[..., Any]:
-        scores = [
-            sp.Add(*(term * slope for term in sp.Add.make_args(score)))
-            for score, slope in zip(self.scores, self.slopes, strict=True)
-        ]
-        return integrator(self.family).function(scores)
-
     def integrated(self, u: Coordinates) -> Floats:
         """Return `in_coordinates` as the variance of the score, by quadrature."""
         size = len(self.family.names)
 
         def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
             roots = np.exp(log_weights / 2)
-            scores = np.stack([each * roots for each in self._scores_by_coordinate(y, *columns)], 1)
+            scores = np.stack(
+                [each * roots for each in integrator(self.family).scores(y, *columns)], 1
+            )
             scores = np.where(roots[:, None] > 1e-20, scores, 0.0)
             matrices = scores @ scores.swapaxes(1, 2)
             for j in self.jumps:
                 matrices[:, j, :] = matrices[:, :, j] = 0
                 matrices[:, j, j] = (scores[:, j] * roots).sum(-1) ** 2
+            # A score that has cancelled to noise gives itself away by not averaging 0.
+            bias = np.abs((scores * roots[:, None]).sum(-1)) / np.einsum("ijj->ij", matrices) ** 0.5
+            matrices[~(np.delete(bias, self.jumps, axis=1) < 1e-6).all(-1)] = np.nan
             return matrices.reshape(len(roots), -1)
 
         # Members that differ only by a shift or a unit share one integral.
-        standard, stretch = self._standardised(u)
+        standard, stretch = self.standardised(u)
         keys = np.stack(np.broadcast_arrays(*standard), axis=-1)
         distinct, inverse = np.unique(keys.reshape(-1, size), axis=0, return_inverse=True)
         values = integrator(self.family).integrate(reduce, list(distinct.T), size * size)
@@ -164,7 +161,7 @@ class Information:
         def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
             masses = np.exp(log_weights)[:, None]
             scores = np.stack(
-                np.broadcast_arrays(*self._scores_by_coordinate(y, *columns), y)[:-1], 1
+                np.broadcast_arrays(*integrator(self.family).scores(y, *columns), y)[:-1], 1
             )
             scores = np.where(masses > 1e-60, scores, 0.0)
             sizes = np.sqrt((scores**2 * masses).sum(-1, keepdims=True))
@@ -175,7 +172,7 @@ class Information:
 
         return integrator(self.family).integrate(reduce, u, len(self.family.names))
 
-    def _standardised(self, u: Coordinates) -> tuple[list[Any], Floats]:
+    def standardised(self, u: Coordinates) -> tuple[list[Any], Floats]:
         """Return a member at the origin in unit 1, and its coordinates' derivatives by `u`."""
         maps = symmetry(self.family)
         shift = next((u[j] for j, moves in enumerate(maps.shifts or ()) if moves), 0.0)

@@ -13,6 +13,7 @@ from lossprior.symbolic.domains import Coordinates
 if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
 
+_BRIEF: Any = {"float_kind": "{:.8g}".format}
 _quietly = np.errstate(all="ignore")
 
 
@@ -28,7 +29,10 @@ class Member(Univariate):
         self.discrete = family.discrete
 
     def __repr__(self) -> str:
-        values = ", ".join(f"{name}={value}" for name, value in self.parameters.items())
+        values = ", ".join(
+            f"{name}={np.array2string(np.array(value), formatter=_BRIEF)}"
+            for name, value in self.parameters.items()
+        )
         return f"{self.family.name}({values})"
 
     @property

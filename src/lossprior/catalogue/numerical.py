@@ -12,13 +12,14 @@ from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import Peaks, around, half_line, locate, log_sum_exp
 from lossprior.symbolic.domains import Coordinates, slope, substitute
+from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
 
 if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
 
 MAX_LISTED = 20_000
-_STEPS = (1 / 9, 1 / 27, 1 / 108)
+_STEPS = (1 / 9, 1 / 36, 1 / 108)
 _TOLERANCE = 1e-9
 _BLOCK = 512
 
@@ -46,24 +47,41 @@ class Integrator:
         self._log_density = self.function(family.log_density + log_slope)
         self.has_corner = family.log_density.has(sp.Abs, sp.Piecewise, sp.Max, sp.Min, sp.sign)
 
+    def _rewritten(self, expression: sp.Expr) -> sp.Expr:
+        family = self.family
+        if not family.discrete:
+            expression = substitute(expression, family.x, self.y, *family.ends)
+        return family.stable(expression)
+
+    def _compiled(self, expressions: Any) -> Callable[..., Any]:
+        return compiled(
+            [self.family.x if self.family.discrete else self.y, *self.family.u], expressions
+        )
+
     def function(self, expressions: Any) -> Callable[..., Any]:
         """Compile an expression in x and the parameters, or a list, as a function of (y, *u)."""
-        family = self.family
-
-        def rewrite(expression: sp.Expr) -> sp.Expr:
-            if not family.discrete:
-                expression = substitute(expression, family.x, self.y, *family.ends)
-            return family.stable(expression)
-
         many = isinstance(expressions, list)
-        return compiled(
-            [family.x if family.discrete else self.y, *family.u],
-            [rewrite(each) for each in expressions] if many else rewrite(expressions),
+        return self._compiled(
+            list(map(self._rewritten, expressions)) if many else self._rewritten(expressions)
+        )
+
+    @cached_property
+    def scores(self) -> Callable[..., Any]:
+        """The log-density's derivatives by the coordinates, as a function of (y, *u)."""
+        family = self.family
+        if not family.conditions:
+            log_density = self._rewritten(family.log_density)
+            return self._compiled([stabilise(log_density.diff(each)) for each in family.u])
+        # Here y moves with the parameters, so x must be held still while they change.
+        parameters = zip(family.symbols, family.u, family.domains, strict=True)
+        return self.function(
+            [family.log_density.diff(s) * slope(u, *d.ends()) for s, u, d in parameters]
         )
 
     def _log_f(self, y: Floats, u: list[Floats]) -> Floats:
         shape = np.broadcast_shapes(y.shape, u[0].shape) if u else (1, *y.shape[-1:])
-        return np.fmax(np.broadcast_to(self._log_density(y, *u), shape), -np.inf)
+        values = np.broadcast_to(self._log_density(y, *u), shape)
+        return np.where(values < np.inf, values, -np.inf)
 
     def _peaks(self, u: list[Floats]) -> Peaks:
         size = max((np.nan_to_num(np.abs(each)).max() for each in u), default=0.0)
@@ -123,12 +141,12 @@ class Integrator:
         shape = np.broadcast_shapes(*map(np.shape, u))
         result = np.full((int(np.prod(shape)), size), np.nan)
         for rows, columns in _blocks(u, shape):
-            for step in _STEPS:
+            for step in _STEPS[:2]:
                 y, log_weights = self._rule(columns, step)
                 error = np.abs(log_sum_exp(log_weights))
-                good = error < (_TOLERANCE if step > _STEPS[-1] else 1e-6)
+                good = error < (_TOLERANCE if step == _STEPS[0] else 1e-7)
                 result[rows[good]] = reduce(y, log_weights, columns)[good]
-                retry = ~good & (error < 0.5)
+                retry = ~good & (error < 1e-3)
                 if not retry.any():
                     break
                 rows, columns = rows[retry], [each[retry] for each in columns]
@@ -146,14 +164,14 @@ class Integrator:
             mean = np.nansum(np.sign(x) * np.exp(log_weights + log_size), -1, keepdims=True)
             log_spread = np.where(np.isfinite(x), np.log(np.abs(x - mean)), log_size)
             variance = np.nansum(np.exp(log_weights + 2 * log_spread), -1)
-            outermost = log_weights < -120
+            held = log_weights > -np.inf
+            ends = np.stack([held.argmax(-1), held.shape[-1] - 1 - held[:, ::-1].argmax(-1)], -1)
+            is_open = np.isinf(np.stack(np.broadcast_arrays(*self.family.bounds(u), mean)[:2], -1))
             finite = []
             for terms in (log_weights + log_size, log_weights + 2 * log_spread):
                 known = np.fmax(terms, -np.inf)
-                far, near = (
-                    np.where(side, known, -np.inf).max(-1) for side in (outermost, ~outermost)
-                )
-                finite.append(far < near - 2)
+                fallen = np.take_along_axis(known, ends, -1) < known.max(-1, keepdims=True) - 10
+                finite.append((fallen | ~is_open[:, 0]).all(-1))
             return np.where(np.transpose(finite), np.stack([mean[:, 0], variance], -1), np.inf)
 
         both = self.integrate(reduce, u, 2)
@@ -182,8 +200,11 @@ class Integrator:
         for rows, (start, centre, _, left, right, *columns) in _blocks([y, *peaks, *u], shape):
             # The integral runs away from the peak, so the smaller tail keeps its digits.
             upward = start > centre
-            width = np.where(upward, right, left)
-            nodes = start + np.where(upward, width, -width) * distance
+            sign = np.where(upward, 1.0, -1.0)
+            width = np.maximum(np.where(upward, right, left), np.abs(start - centre))
+            fall = -np.diff(self._log_f(start + sign * width * np.array([0, 1e-3]), columns))
+            width = width / np.fmin(np.fmax(1e3 * fall, 1), 1e9)
+            nodes = start + sign * width * distance
             outer = log_sum_exp(self._log_f(nodes, columns) + log_weights) + np.log(width[:, 0])
             inner = np.log1p(-np.exp(np.minimum(outer, 0)))
             below[rows] = np.where(upward[:, 0], inner, outer)

@@ -37,10 +37,12 @@ class Symmetry:
 
     @property
     def location(self) -> int | None:
-        """The one parameter that shifts x, or failing that log x."""
-        moving = [j for j, moves in enumerate(self.shifts or ()) if moves]
-        moving = moving or [j for j, power in enumerate(self.powers or ()) if power != 0]
-        return moving[0] if len(moving) == 1 else None
+        """The first parameter that shifts x, or failing that the only one that shifts log x."""
+        if self.shifts and any(self.shifts):
+            return self.shifts.index(True)
+        moving = [j for j, power in enumerate(self.powers or ()) if power != 0]
+        is_one = self.powers and len(moving) == 1 and self.powers[moving[0]] is not _STRETCHES
+        return moving[0] if is_one else None
 
     def moved(self, u: Coordinates, shift: Any, log_unit: Any) -> list[Any]:
         """Return the coordinates of shift + exp(log_unit) X, given those of X."""

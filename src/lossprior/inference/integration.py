@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from lossprior.errors import ConvergenceError
+from lossprior.inference.reasons import lost_in_rounding
 from lossprior.inference.space import Space
 from lossprior.models.loss import Loss
 from lossprior.models.sums import separation
@@ -128,10 +129,7 @@ class Integration:
         """The quadrature of a prior that is known to be proper."""
         space = self.space
         if not self.noise < LOOSEST / 3:
-            raise ConvergenceError(
-                f"The {space.family.name} likelihood of these data is lost in rounding: they vary "
-                "too little for their size. Use the normal family, or subtract an offset."
-            )
+            raise ConvergenceError(lost_in_rounding(self.prior))
         heavy = [space.family.domains[j].is_line for j in space.order]
         is_wide = space.loss.records.total < (4.5 if len(heavy) < 3 else 30)
         return Quadrature(

@@ -309,7 +309,7 @@ class Derived(_GridVariable):
         for power in range(order, 0, -1):
             try:
                 grid = quadrature.tabulate(
-                    partial(self._log_power, power), self.solution.grid(), slack=2
+                    partial(self._log_power, power), self.solution.grid(), slack=8
                 ).grid
                 return mean_and_sd(grid, self._at(grid.points), power)
             except ConvergenceError:

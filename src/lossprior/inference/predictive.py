@@ -48,7 +48,7 @@ class Predictive(Univariate):
                 latest[:] = [kernel(column, space.in_frame(v)[0])]
                 return latest[0]
 
-            grid = quadrature.tabulate(factors, start, slack=2).grid
+            grid = quadrature.tabulate(factors, start, slack=8).grid
             terms = np.fmax(grid.log_masses + latest[0], -inf)
             results.append(log_sum_exp(terms.reshape(len(column), -1)))
         return np.where(np.isnan(x), nan, np.concatenate(results)[inverse].reshape(x.shape))

@@ -26,6 +26,9 @@ def _direction(prior: SamplePrior, escape: Escape) -> str:
 def improper(prior: SamplePrior, escape: Escape) -> Propriety:
     """Return the verdict on a prior whose integral fails on `escape`, with the cause and the cure."""
     subject, direction = "posterior" if prior.n else "prior", _direction(prior, escape)
+    first, last = prior.extremes
+    if 0 < last - first < 1e-4 * abs(first) and not prior.loss.frame.maps.shifts and prior.n > 2:
+        return Propriety(None, lost_in_rounding(prior))
     if not escape.certain:
         return Propriety(
             None,
@@ -37,6 +40,14 @@ def improper(prior: SamplePrior, escape: Escape) -> Propriety:
         False,
         f"The {subject} is improper: its density does not fall off fast enough {direction}. "
         + _cause(prior),
+    )
+
+
+def lost_in_rounding(prior: SamplePrior) -> str:
+    """Return the sentence for data whose likelihood floating point cannot resolve."""
+    return (
+        f"The {prior.model.name} likelihood of these data is lost in rounding: they vary too "
+        "little for their size. Use the normal family, or subtract an offset."
     )
 
 

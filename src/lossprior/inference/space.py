@@ -189,7 +189,7 @@ class Space:
         total = value + self._log_base(u, log_slope)
         for domain, each in zip(self.family.domains, u, strict=True):
             rounding = rounding + (0 if domain.is_line else 4e-16 * np.abs(each))
-        lost = (rounding > 1e-3 + 1e-6 * np.abs(total)) | (total == inf)
+        lost = (rounding > 1e-3 + 3e-5 * np.abs(total)) | (total == inf)
         return self._full(np.where(log_slope == -inf, -inf, np.where(lost, np.nan, total)), v)
 
     def log_kernel(self, v: Points) -> Floats:

@@ -20,9 +20,9 @@ LogFactors = Callable[[Sequence[Any]], Sequence[Any]]
 MAX_NODES = 12_000_000
 LOOSEST = 1e-5  # A larger estimated error is a failure.
 _FIRST_AXIS = Axis(np.array([-5.2, -2.5, 0.0, 2.5, 5.2]))
-_ROUGH = 8e-6  # Of a panel's own mass, or of `_FLOOR` where it has less.
-_FLOOR = 0.05
-_BEYOND = 5e-8  # Of the floor: the mass that may be left beyond each end.
+_ROUGH = 2e-5  # Of the least probability that is to keep its relative accuracy.
+_FLOOR = 0.02
+_BEYOND = 1e-7  # Of the floor: the mass that may be left beyond each end.
 _MAX_ROUNDS = 80
 _FARTHEST = 2500.0
 
@@ -79,7 +79,9 @@ class Quadrature:
         axes = [_FIRST_AXIS] * size
         for j, values in enumerate(self.landmarks):
             if len(values):
-                around = np.add.outer(values, warp.scales[j] * np.array([-7, -2.5, 0, 2.5, 7]))
+                steps = warp.scales[j] * 2.5 * 3.0 ** np.arange(40)
+                steps = steps[steps < np.abs(values - warp.centre[j]).max()]
+                around = np.add.outer(values, np.concatenate([-steps, [0], steps]))
                 edges = np.union1d(_FIRST_AXIS.edges, warp.grid_coordinate(j, around))
                 axes[j] = Axis(edges)
         return Grid(self.log_density, warp, axes)
@@ -140,8 +142,10 @@ class Quadrature:
         axis = grid.axes[j]
         line = masses.sum(tuple(k for k in range(self.dimension) if k != j))
         rough = roughness(masses, j)
-        allowed = max(_ROUGH * slack * (4 if self.dimension > 2 else 1), 3 * self.noise)
-        flagged = rough > allowed * np.maximum(line.reshape(-1, ORDER).sum(-1), floor)
+        allowed = _ROUGH * slack * (6 if self.dimension > 2 else 1)
+        panels = line.reshape(-1, ORDER).sum(-1)
+        beyond = np.minimum(panels.cumsum(), panels[::-1].cumsum()[::-1]) - panels
+        flagged = rough > np.maximum(allowed * np.maximum(beyond / 30, floor), self.noise * panels)
         edges = self.split(grid, j, flagged) if flagged.any() else axis.edges
         error = float(rough.sum()) / 30
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,9 @@ import sympy as sp
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
 from lossprior.errors import InputError
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.extension import extended
+from lossprior.numerics.tiles import Tiled
 from lossprior.priors.factor import Factor
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_of
@@ -98,23 +101,48 @@ def _log_j(family: Family, option: str) -> Callable[..., Any]:
     if closed is not None:
         slopes = sp.Mul(*information(family).slopes)
         return compiled(family.u, log_of(family.stable(closed)) + 2 * log_of(slopes))
-    derived = information(family)
-    location = derived.location if option == "independent" else None
+    return partial(_log_sum, family) if option == "sum" else _log_determinant(family, option)
 
-    def log_j(*u: Any) -> Any:
-        matrices = derived.integrated(u)
-        if option == "sum":
-            slopes = list(map(Domain.log_slope, family.domains, u))
-            others = [sum(slopes[:j] + slopes[j + 1 :]) for j in range(len(u))]
-            logs = np.stack(np.broadcast_arrays(*others, *u)[: len(u)], axis=-1)
-            top = logs.max(-1)
-            units = np.exp(logs - top[..., None])
-            return 2 * top + np.log(np.einsum("...j,...jk,...k", units, matrices, units))
-        diagonal = np.einsum("...jj->...j", matrices)
-        roots = np.sqrt(diagonal)
+
+def _log_sum(family: Family, *u: Any) -> Any:
+    slopes = list(map(Domain.log_slope, family.domains, u))
+    others = [sum(slopes[:j] + slopes[j + 1 :]) for j in range(len(u))]
+    logs = np.stack(np.broadcast_arrays(*others, *u)[: len(u)], axis=-1)
+    top = logs.max(-1)
+    units, matrices = np.exp(logs - top[..., None]), information(family).integrated(u)
+    return 2 * top + np.log(np.einsum("...j,...jk,...k", units, matrices, units))
+
+
+def _log_determinant(family: Family, option: str) -> Callable[..., Any]:
+    """Return log J from integrals, which only the parameters that set the shape can change."""
+    derived = information(family)
+    kept = np.ones(len(family.names))
+    if option == "independent" and derived.location is not None:
+        kept[derived.location] = 0
+    trial = derived.standardised(family.trial_points)[0]
+    shapes = [j for j, each in enumerate(trial) if np.abs(each).max() > 1e-9]
+    on_line = np.array([family.domains[j].is_line for j in shapes], dtype=bool)
+
+    def at_standard(points: Floats) -> Floats:
+        u = np.zeros((len(kept), len(points)))
+        u[shapes] = np.where(on_line, np.sinh(points), points).T
+        matrices = derived.integrated(list(u))
+        roots = np.sqrt(np.einsum("...jj->...j", matrices))
         volume = np.linalg.det(matrices / roots[..., :, None] / roots[..., None, :])
         # Below this, the determinant of the correlations is mostly quadrature error.
-        value = np.where(volume > 1e-9, np.log(volume), np.nan) + np.log(diagonal).sum(-1)
-        return value if location is None else value - np.log(diagonal[..., location])
+        return np.where(volume > 1e-8, np.log(volume), np.nan) + 2 * np.log(roots) @ kept
+
+    with np.errstate(all="ignore"):
+        constant = None if shapes else at_standard(np.empty((1, 0)))[0]
+    table = Tiled(at_standard)
+
+    def log_j(*u: Any) -> Any:
+        standard, stretch = derived.standardised(u)
+        values = constant
+        if shapes:
+            points = np.stack(np.broadcast_arrays(*(standard[j] for j in shapes)), axis=-1)
+            flat = np.where(on_line, np.arcsinh(points), points).reshape(-1, len(shapes))
+            values = extended(table, flat).reshape(points.shape[:-1])
+        return values + 2 * np.log(stretch) @ kept
 
     return log_j

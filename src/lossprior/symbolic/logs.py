@@ -70,7 +70,7 @@ def _log_of_function(value: sp.Expr) -> sp.Expr:
         n, k = arguments
         return fn.log_rising(n - k + 1, k) - sp.loggamma(k + 1)
     if isinstance(value, sp.beta):
-        return fn.log_beta(*arguments)
+        return sp.Add(*map(sp.loggamma, arguments)) - sp.loggamma(sp.Add(*arguments))
     if isinstance(value, sp.erfc):
         return sp.log(2) + fn.log_normal_cdf(-sp.sqrt(2) * arguments[0])
     if isinstance(value, sp.cosh):
@@ -122,20 +122,19 @@ def _pair_log_gammas(total: sp.Expr) -> sp.Expr:
     gammas = {
         term.args[0]: weight for term, weight in terms.items() if isinstance(term, sp.loggamma)
     }
+    for start, end in permutations(gammas, 2):
+        rise = end - start
+        is_forward = len(sp.Add.make_args(end)) > len(sp.Add.make_args(start))
+        if (
+            gammas[start] == -gammas[end]
+            and start.has(sp.exp)
+            and not rise.has(sp.exp)
+            and is_forward
+        ):
+            plain = sp.loggamma(end) - sp.loggamma(start)
+            return _pair_log_gammas(total + gammas[end] * (fn.log_rising(start, rise) - plain))
     for a, b in combinations(gammas, 2):
         if gammas[a] == gammas[b] == -gammas.get(a + b, 0):
             plain = sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)
             return _pair_log_gammas(total + gammas[a] * (fn.log_beta(a, b) - plain))
-    pairs = [
-        (start, end)
-        for start, end in permutations(gammas, 2)
-        if gammas[start] == -gammas[end]
-        and start.has(sp.exp)
-        and not (end - start).free_symbols & start.free_symbols
-        and not (end - start).could_extract_minus_sign()
-    ]
-    if not pairs:
-        return total
-    start, end = pairs[0]
-    plain = sp.loggamma(end) - sp.loggamma(start)
-    return _pair_log_gammas(total + gammas[end] * (fn.log_rising(start, end - start) - plain))
+    return total

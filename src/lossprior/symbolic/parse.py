@@ -17,7 +17,7 @@ MAX_DEPTH = 60
 _MAX_EXACT = 10**6  # Larger numbers become floats, so SymPy never builds a huge integer.
 _MAX_EXACT_ARGUMENT = 64
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Any] = {
     **{
         name: getattr(sp, name)
         for name in (
@@ -32,7 +32,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": sp.Max,
     "lgamma": sp.loggamma,
     "gammaln": sp.loggamma,
-    "betaln": lambda a, b: functions.log_beta(a, b),
+    "betaln": functions.log_beta.definition,
     "log1p": lambda z: sp.log(1 + z),
     "expm1": lambda z: sp.exp(z) - 1,
     "softplus": lambda z: sp.log(1 + sp.exp(z)),

@@ -1,0 +1,57 @@
+"""A costly smooth function of one or two numbers, interpolated on tiles made when first needed."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from lossprior.numerics.arrays import Floats
+
+_WIDTH, _ORDER = 3.0, 14
+_NODES = chebyshev.chebpts1(_ORDER)
+_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
+_REACH = {1: 30.0, 2: 7.5}  # By dimension. Farther out, too few points would share a tile.
+_TOLERANCE = 3e-8
+
+
+class Tiled:
+    """`function`, from points as rows to values; it is called directly where a tile is too rough."""
+
+    def __init__(self, function: Callable[[Floats], Floats]) -> None:
+        self.function = function
+        self._tiles: dict[tuple[float, ...], Floats | None] = {}
+
+    def __call__(self, points: Floats) -> Floats:
+        size = points.shape[1]
+        result, direct = np.empty(len(points)), np.ones(len(points), dtype=bool)
+        near = np.flatnonzero(np.abs(points).max(-1, initial=0) < _REACH.get(size, 0))
+        centres = np.round(points[near] / _WIDTH) * _WIDTH
+        keys = centres @ (1000.0 ** np.arange(size))
+        for key, first in zip(*np.unique(keys, return_index=True), strict=True):
+            coefficients = self._tile(tuple(centres[first]))
+            if coefficients is not None:
+                rows = near[keys == key]
+                basis = chebyshev.chebvander(
+                    (points[rows] - centres[first]) * 2 / _WIDTH, _ORDER - 1
+                )
+                values = basis[:, 0] @ coefficients
+                result[rows] = values if size == 1 else (values * basis[:, 1]).sum(-1)
+                direct[rows] = False
+        if direct.any():
+            distinct, inverse = np.unique(points[direct], axis=0, return_inverse=True)
+            result[direct] = self.function(distinct)[inverse.ravel()]
+        return result
+
+    def _tile(self, centre: tuple[float, ...]) -> Floats | None:
+        if centre not in self._tiles:
+            axes = np.meshgrid(*(each + _NODES * _WIDTH / 2 for each in centre), indexing="ij")
+            values = self.function(np.stack(axes, -1).reshape(-1, len(centre))).reshape(
+                axes[0].shape
+            )
+            coefficients = _TO_COEFFICIENTS @ values
+            if len(centre) == 2:
+                coefficients = coefficients @ _TO_COEFFICIENTS.T
+            highest = np.abs([coefficients[-1], coefficients.T[-1]]).max()
+            is_smooth = highest < _TOLERANCE * np.exp(min(np.abs(centre).max() / 2, 8))
+            self._tiles[centre] = coefficients if is_smooth else None
+        return self._tiles[centre]
