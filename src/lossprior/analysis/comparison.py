@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.analysis.fitting.choose import best_fit
+from lossprior.analysis.fitting.choose import best_fit, without_chains
 from lossprior.analysis.parallel import tracked
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
@@ -63,11 +63,11 @@ def read_penalty(penalty: Any) -> Penalty:
     return penalty
 
 
-def _log_evidence(prior: Construction, posterior: Construction) -> float:
+def _log_evidence(posterior: Construction) -> float:
     """Return the log of the prior's probability of the data, or NaN if that cannot be had."""
-    before = solve(posterior.before_data(), Settings())
+    before = without_chains(posterior.before_data())
     try:
-        if prior.worth and before.propriety.is_proper:
+        if before.propriety.is_proper:
             return solve(posterior, Settings()).log_normaliser - before.log_normaliser
     except ConvergenceError:
         pass
@@ -92,7 +92,7 @@ def _entry(
             discrete=getattr(model, "family", model).discrete,
             records=fit.records,
             row_values=fit.row_values(),
-            log_evidence=_log_evidence(prior, posterior) if prior.worth else nan,
+            log_evidence=_log_evidence(posterior) if prior.worth else nan,
         )
     except REFUSALS as error:
         return Entry(str(error))

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, chdtri
 from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.fitting.one_sample import SampleFit
-from lossprior.analysis.simulated_conflict import simulate_sample
+from lossprior.analysis.simulated_conflict import simulate_regression, simulate_sample
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -68,9 +68,6 @@ def conflict_probability(prior: Construction, posterior: Construction, data: Con
     return found.tail() if simulated is None else _calibrated(found, simulated)
 
 
-def _simulated(belief: Fit, prior: Any, data: Any, is_pull: bool) -> Floats | None:
-    if isinstance(belief, SampleFit):
-        rows = data.records
-        seen = rows.weights[(rows.low > -np.inf) & (rows.high < np.inf)].sum()
-        return simulate_sample(prior, belief, seen, is_pull)
-    return None
+def _simulated(belief: Any, prior: Any, data: Any, is_pull: bool) -> Floats | None:
+    simulate = simulate_sample if isinstance(belief, SampleFit) else simulate_regression
+    return simulate(prior, belief, data, is_pull)

@@ -1,68 +1,138 @@
 """The disagreement between a belief and data that were drawn from its own prior."""
 
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lossprior.analysis.fitting.choose import without_chains
 from lossprior.analysis.fitting.one_sample import SampleFit, climb
+from lossprior.analysis.fitting.regression import RegressionFit
+from lossprior.analysis.fitting.regression_batch import Batch, longest, own_slopes
 from lossprior.analysis.fitting.reweighted_loss import batch_sum
+from lossprior.beliefs.records import Records
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
 from lossprior.inference.one_sample import SampleSolution
+from lossprior.models.regression.forms import forms
+from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.many_peaks import Heights
+from lossprior.numerics.ascent import positive_inverse
+from lossprior.numerics.many_peaks import Heights, Slopes, ascend_all
 from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.reweighted import with_rate
+from lossprior.symbolic.domains import Domain
 
 N_SIMULATIONS = 2000
-_MOST_ROWS = 40  # The statistic's distribution hardly changes with more.
+_TOLERANCE = 0.03  # In standard deviations, which leaves the statistic good to 0.001.
+_MOST_ROWS = 40  # One sample's statistic hardly changes its distribution with more.
+_MOST_WORK = 2e5  # A regression's records times its parameters squared.
 _KEPT: "WeakKeyDictionary[SamplePrior, dict[Any, Floats | None]]" = WeakKeyDictionary()
 
 
+def _seen(records: Records) -> Floats:
+    """Return each row's weight, or 0 if it is only a bound and so says little."""
+    return records.weights * ((records.low > -np.inf) & (records.high < np.inf))
+
+
+def _statistics(simulate: Callable[[], Floats | None]) -> Floats | None:
+    """Return twice the losses in order. A sample too extreme to fit counts as the most extreme."""
+    try:
+        lost = simulate()
+    except ConvergenceError:
+        return None
+    if lost is None or (failed := ~np.isfinite(lost)).mean() > 0.2:
+        return None
+    return np.sort(2 * np.where(failed, lost[~failed].max(), lost))
+
+
 def simulate_sample(
-    prior: SamplePrior, belief: SampleFit, n: float, is_pull: bool
+    prior: SamplePrior, fit: SampleFit, data: SamplePrior, is_pull: bool
 ) -> Floats | None:
-    """Return sorted statistics for samples of n exact rows, or None if they cannot be drawn."""
-    size = int(np.clip(round(n), 1 if is_pull else len(prior.names), _MOST_ROWS))
+    """Return sorted statistics for samples of about the data's size, if the prior can give any."""
+    least = 1 if is_pull else len(prior.names)
+    n = int(np.clip(round(_seen(data.records).sum()), least, _MOST_ROWS))
     kept = _KEPT.setdefault(prior, {})
-    if (size, is_pull) not in kept:
-        try:
-            kept[size, is_pull] = _simulate_sample(prior, belief, size, is_pull)
-        except ConvergenceError:
-            kept[size, is_pull] = None
-    return kept[size, is_pull]
+    if (n, is_pull) not in kept:
+        kept[n, is_pull] = _statistics(lambda: _sample_losses(prior, fit, n, is_pull))
+    return kept[n, is_pull]
 
 
-def _simulate_sample(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) -> Floats | None:
+def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) -> Floats | None:
     family, space, rng = prior.model, fit.space, np.random.default_rng(0)
-    solution = SampleSolution(prior)
+    solution = SampleSolution(with_rate(prior, 1.0))
     if family.conditions or not solution.propriety.is_proper:
         return None
     u = space.loss.frame.inward(solution.draw(N_SIMULATIONS, rng))
     x = Member(family, [each[:, None] for each in u]).rvs((N_SIMULATIONS, n), rng=rng)
     rows = fit.heights(batch_sum(family, "density", [x], np.ones(x.shape)))
-    believed = fit.guarded
-
-    def both(points: Floats, chosen: Any) -> Floats:
-        return believed(points, chosen) + rows(points, chosen)
-
     truths = np.transpose([space.unbend(j, u[j]) for j in space.order])
-    total = prior.c + prior.n
+    worth = prior.c + prior.n
 
     def peaks(heights: Heights, weight: float) -> Any:
-        return climb(family, heights, truths, fit.basis * np.sqrt(total / weight), 0.03)
+        return climb(family, heights, truths, fit.basis * np.sqrt(worth / weight), _TOLERANCE)
 
-    pooled, top = peaks(both, total + n), believed(fit.point[None, None], None)[0, 0]
+    pooled = peaks(lambda points, chosen: fit.guarded(points) + rows(points, chosen), worth + n)
+    top = fit.guarded(fit.point[None])[0]
     if is_pull:
-        lost = (top - believed(pooled.points[:, None], None)[:, 0]) * (total + n) / n
-    else:
-        lost = top + peaks(rows, n).values - pooled.values
-    return sorted_statistics(lost)
+        return (top - fit.guarded(pooled.points)) * (worth + n) / n
+    return top + peaks(rows, n).values - pooled.values
 
 
-def sorted_statistics(lost: Floats) -> Floats | None:
-    """Return twice the losses in order. A sample too extreme to fit counts as the most extreme."""
-    failed = ~np.isfinite(lost)
-    if failed.mean() > 0.2:
+def simulate_regression(
+    prior: RegressionPrior, fit: RegressionFit, data: RegressionPrior, is_pull: bool
+) -> Floats | None:
+    """Return sorted statistics for outcomes at the data's rows, if the prior can give any."""
+    counts = np.round(np.concatenate([_seen(rows.records) for rows in data.encoded])).astype(int)
+    work = (counts.sum() + len(fit.kernel.likelihood.records)) * len(fit.point) ** 2
+    if work > _MOST_WORK or not counts.any() or fit.kernel.likelihood.has_kink:
         return None
-    return np.sort(2 * np.where(failed, lost[~failed].max(), lost))
+    return _statistics(lambda: _regression_losses(prior, fit, data, counts, is_pull))
+
+
+def _regression_losses(
+    prior: RegressionPrior, fit: RegressionFit, data: RegressionPrior, counts: Any, is_pull: bool
+) -> Floats | None:
+    solution, rng = without_chains(with_rate(prior, 1.0)), np.random.default_rng(0)
+    if not solution.propriety.is_proper:
+        return None
+    kernel, size, response = fit.kernel, fit.kernel.size, fit.kernel.response
+    values = np.array(list(solution.sample(N_SIMULATIONS // 2, rng).values()))
+    own = list(map(Domain.coordinate, response.domains, values[size:]))
+    truths = np.column_stack([kernel.layout.from_stated(values[:size].T), *own])
+    seen, at = Predictors.joined([rows.predictors for rows in data.encoded]), np.arange(len(counts))
+    at = at.repeat(counts)
+    batch = Batch(kernel.layout.rebased(seen.matrix[at]).T, len(own))
+    offset = 0.0 if seen.offset is None else seen.offset[at]
+    constants = () if seen.constant is None else (seen.constant[at],)
+
+    def arguments(points: Floats) -> list[Any]:
+        return [
+            points[:, :size] @ batch.columns + offset,
+            *points[:, size:].T[..., None],
+            *constants,
+        ]
+
+    member = Member(response.family, response.coordinates(*arguments(truths)))
+    y, second = member.rvs((len(truths), len(at)), rng=rng), forms(response).exact.second
+    rows = batch.slopes(lambda p, chosen: second(y[chosen], *arguments(p)), np.ones(y.shape))
+    weights = kernel.likelihood.records.weights
+    believed = own_slopes(kernel, np.broadcast_to(weights, (len(truths), len(weights))))
+
+    def both(*where: Any) -> Any:
+        return tuple(map(np.add, believed(*where), rows(*where)))
+
+    worth, n = prior.worth, counts.sum()
+    basis = np.linalg.cholesky(positive_inverse(fit.curvature))
+
+    def peaks(slopes: Slopes, weight: float) -> Any:
+        return ascend_all(
+            slopes, truths, basis * np.sqrt(worth / weight), _TOLERANCE, longest(kernel)
+        )
+
+    pooled, top = peaks(both, worth + n), fit.log_likelihood - kernel.likelihood.constant
+    if is_pull:
+        return (top - kernel.likelihood.log_values(pooled.points)) * (worth + n) / n
+    return top + peaks(rows, n).values - pooled.values

@@ -5,6 +5,7 @@ from typing import Any
 from lossprior.analysis.conflict import conflict_probability
 from lossprior.api.prior import Prior, checked_prior
 from lossprior.errors import InputError
+from lossprior.inference.mixture.construction import informative
 from lossprior.models.observed import DataOptions
 from lossprior.priors.reweighted import split_at
 
@@ -29,7 +30,8 @@ def conflict(
     Parameters
     ----------
     prior
-        If it has seen data already, they count as part of its belief.
+        If it has seen data already, they count as part of its belief. Of a mixture, the
+        informative part is checked.
     data, column, censored, event, truncated, weights
         As for `Prior.update`. Without `data`, a posterior's own are checked against its belief.
 
@@ -40,7 +42,7 @@ def conflict(
     >>> conflict(prior, [1, 3, 2, 2, 4]) > 0.1, conflict(prior, [7, 9, 6, 8, 8]) < 0.001
     (True, True)
     """
-    before = after = checked_prior(prior, "conflict")._construction
+    before = after = informative(checked_prior(prior, "conflict")._construction)
     if data is None:
         before = after.before_data()
     else:

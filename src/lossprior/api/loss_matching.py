@@ -5,6 +5,8 @@ from typing import Any
 from lossprior.api.prior import Prior
 from lossprior.catalogue import lookup
 from lossprior.errors import InputError
+from lossprior.inference.mixture.building import read_worths, typical_worth
+from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.models.regression.model import Regression
 from lossprior.priors.one_sample import match_loss
 from lossprior.priors.regression.construction import read_belief, regression_prior
@@ -33,7 +35,8 @@ def loss_matching(
         The distribution of one observation: a SciPy or PreliZ distribution, a mapping of
         quantiles, a mean, earlier observations, or the result of `pool` or a `from_` function.
     c
-        The number of observations that the belief is worth. Without a belief it is 0.
+        The number of observations that the belief is worth. Without a belief it is 0. A
+        distribution, or a mapping from values to their chances, lets the data say what c is.
     information
         J: "independent" takes the location parameters apart, "det" is Jeffreys's, "sum" adds up
         the information's entries as the paper does, and None is 1.
@@ -54,6 +57,10 @@ def loss_matching(
     >>> prior.update([45, 81, 120], censored=[False, False, True]).c
     8.0
     """
+    if (worths := read_worths(c)) is not None:
+        options = {"information": information, "gamma": gamma, "where": where, "effects": effects}
+        typical = loss_matching(model, belief, typical_worth(worths), **options)  # type: ignore[arg-type]
+        return Prior(MixturePrior(typical._construction, worths))
     option = information_option(information)
     power = positive_number(gamma, "gamma", or_zero=True)
     worth = stated_worth(belief, c)

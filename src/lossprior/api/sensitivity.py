@@ -9,6 +9,7 @@ from lossprior.analysis import tipping
 from lossprior.analysis.parallel import tracked
 from lossprior.api.prior import Prior, checked_prior
 from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.inference.mixture.construction import informative
 from lossprior.priors.reweighted import with_worth
 from lossprior.report.display import describe_distribution
 
@@ -99,7 +100,7 @@ def sensitivity(
     posterior = checked_prior(prior, "sensitivity")
     if data is not None or keywords:
         posterior = posterior.update(data, **keywords)
-    worths = tipping.read_worths(c, posterior._construction.worth)
+    worths = tipping.read_worths(c, informative(posterior._construction).worth)
     claim = tipping.read_conclusion(conclusion, level)
     found = tracked("Varying c", partial(_rows, posterior, level, claim), worths, n_jobs)
     rows, notes = [row for part, _ in found for row in part], [why for _, why in found if why]

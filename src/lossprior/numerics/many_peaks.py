@@ -40,11 +40,15 @@ def differenced(heights: Heights) -> Slopes:
     return slopes
 
 
-def ascend_all(slopes: Slopes, starts: Floats, basis: Floats, tolerance: float = 1e-3) -> Peaks:
+@np.errstate(all="ignore")
+def ascend_all(
+    slopes: Slopes, starts: Floats, basis: Floats, tolerance: float = 1e-3, longest: Any = np.inf
+) -> Peaks:
     """Climb from each row of `starts` until a step is under `tolerance` standard deviations.
 
     The columns of `basis` are a guess at steps of one standard deviation. A function that levels
-    off toward infinity settles once it is within about `tolerance` squared of its limit.
+    off toward infinity settles once it is within about `tolerance` squared of its limit; so that no
+    step leaps onto such a plateau, none moves an axis by more than its entry of `longest`.
 
     Examples
     --------
@@ -61,6 +65,7 @@ def ascend_all(slopes: Slopes, starts: Floats, basis: Floats, tolerance: float =
     converged, active = np.zeros(count, dtype=bool), np.arange(count)
     for _ in range(_MOST_STEPS):
         spacing = np.clip(np.minimum(promised, taken)[active] / 10, 1e-4, 0.02)
+        spacing = np.minimum(spacing, (longest / 10 / np.abs(bases[active]).max(2)).min(1))
         value, gradient, curvature = slopes(
             points[active] + moves[active], bases[active], spacing, active
         )
@@ -83,9 +88,13 @@ def ascend_all(slopes: Slopes, starts: Floats, basis: Floats, tolerance: float =
         step = np.einsum("bj,bjk->bk", gradient[rose], axes)
         promised[on] = length = np.sqrt(np.einsum("bk,bk->b", step, step))
         radius[on] *= 2
-        taken[on] = np.minimum(length, radius[on])
-        moves[on] = (
-            np.einsum("bjk,bk->bj", bases[on], step) * (taken[on] / (length + 1e-300))[:, None]
+        # Each direction is limited on its own, so that a flat one does not hold the others back.
+        reach = (np.reshape(longest, (-1, 1)) / np.abs(bases[on])).min(1)
+        step = np.clip(step, -reach, reach)
+        step *= np.minimum(radius[on] / (np.hypot.reduce(step, axis=1) + 1e-300), 1)[:, None]
+        moves[on], taken[on] = (
+            np.einsum("bjk,bk->bj", bases[on], step),
+            np.hypot.reduce(step, axis=1),
         )
         done = on[length < np.where(sizes[:, 0] > _FLAT, tolerance, tolerance / 100)]
         converged[done] = True
@@ -93,7 +102,7 @@ def ascend_all(slopes: Slopes, starts: Floats, basis: Floats, tolerance: float =
         points[finished] += moves[finished]
         best[finished] += promised[finished] ** 2 / 2
 
-        active = active[~converged[active] & (taken[active] >= tolerance / 100)]
+        active = active[~converged[active] & (rose | (taken[active] >= tolerance / 100))]
         if not len(active):
             break
     return Peaks(points, best, converged)

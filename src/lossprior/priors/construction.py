@@ -11,10 +11,14 @@ from lossprior.numerics.arrays import Floats
 
 @dataclass(frozen=True)
 class Settings:
-    """How a posterior is to be computed; None leaves a choice to the library."""
+    """How a posterior is to be computed; None leaves a choice to the library.
+
+    With `sandwich`, each update sets the learning rate afresh, from all the rows so far.
+    """
 
     method: str | None = None
     device: str | None = None
+    sandwich: bool = False
 
 
 class Construction(ABC):

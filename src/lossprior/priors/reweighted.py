@@ -1,7 +1,8 @@
-"""A construction with another weight on its belief, or on its whole loss."""
+"""A construction with other weights on its belief, its rows or its whole loss."""
 
 from dataclasses import replace
-from typing import Any
+from functools import singledispatch
+from typing import Any, TypeVar
 
 from lossprior.errors import InputError
 from lossprior.priors.construction import Construction
@@ -9,7 +10,10 @@ from lossprior.priors.finite import FinitePrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 
+Kind = TypeVar("Kind", bound=Construction)
 
+
+@singledispatch
 def with_worth(construction: Construction, c: float) -> Construction:
     """Return the construction with its stated belief worth `c`; the data stay as they are."""
     source: Any = construction
@@ -19,27 +23,42 @@ def with_worth(construction: Construction, c: float) -> Construction:
             "with c above 0."
         )
     if isinstance(construction, FinitePrior):
-        return replace(construction, sample=with_worth(construction.sample, c))  # type: ignore[arg-type]
+        return replace(source, sample=with_worth(construction.sample, c))
     if isinstance(construction, RegressionPrior):
-        return replace(construction, prior_belief=source.prior_belief.worth(c) if c else None)
-    if c:
-        return replace(source, c=c)
-    blank = {
-        name: {} for name in ("cuts", "stated_belief") if isinstance(vars(source).get(name), dict)
-    }
-    return replace(source, **{"c": 0.0, "stated_belief": None, **blank})
+        return replace(source, prior_belief=source.prior_belief.worth(c) if c else None)
+    if isinstance(construction, SamplePrior) and not c:
+        return replace(source, c=0.0, stated_belief=None, cuts={})
+    return replace(source, c=c)
 
 
-def with_rate(construction: Construction, rate: float) -> Construction:
+@singledispatch
+def with_rate(construction: Kind, rate: float) -> Kind:
     """Return the construction with this learning rate."""
     source: Any = construction
     if isinstance(construction, FinitePrior):
-        return replace(construction, sample=replace(construction.sample, learning_rate=rate))
+        return replace(source, sample=with_rate(construction.sample, rate))
     return replace(source, learning_rate=rate)
 
 
+@singledispatch
+def rate_of(construction: Construction) -> float:
+    """Return the construction's learning rate."""
+    source = construction.sample if isinstance(construction, FinitePrior) else construction
+    return float(getattr(source, "learning_rate", 1.0))
+
+
+def as_prior(posterior: Construction) -> Construction:
+    """Return the same distribution with its rows counted as belief: Mn, worth c + n."""
+    if not posterior.n:
+        return posterior
+    before: Any = posterior.before_data()
+    if isinstance(posterior, RegressionPrior):
+        return replace(posterior, prior_belief=posterior.belief, data=(), encoded=())
+    return replace(before, stated_belief=posterior.belief, c=posterior.worth + posterior.n)
+
+
 def split_at(prior: Construction, posterior: Construction) -> tuple[Construction, Construction]:
-    """Return a prior on its posterior's design, and the rows that it lacks with no belief at all."""
+    """Return a prior on its posterior's design, and the rows that it lacks, with no belief."""
     if isinstance(prior, SamplePrior) and isinstance(posterior, SamplePrior):
         rows = posterior.records[len(prior.records) :]
         return prior, SamplePrior(prior.model, prior.factor, records=rows)

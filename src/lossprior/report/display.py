@@ -5,6 +5,7 @@ from html import escape
 from math import exp, inf, isnan
 from numbers import Real
 
+from lossprior.analysis.cautions import cautions
 from lossprior.errors import InputError
 from lossprior.inference.solution import Solution
 from lossprior.numerics.univariate import Univariate
@@ -47,7 +48,7 @@ def summarise(
             notes.append(f"exp({name}) has no {missing}: its upper tail is too heavy.")
     if any(map(isnan, modes.values())):
         notes.append("There is no mode: the density keeps rising toward an edge.")
-    return Summary(rows, (*notes, *_basis(construction)))
+    return Summary(rows, (*notes, *_basis(construction), *cautions(construction)))
 
 
 def _basis(construction: Construction) -> list[str]:

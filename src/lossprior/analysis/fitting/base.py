@@ -19,10 +19,13 @@ class Influence(NamedTuple):
         Of shape (parameters, records): the gradient of one observation's log-likelihood.
     counts
         How many observations each record is worth.
+    directions
+        For each stated parameter, a unit vector along which it changes fastest.
     """
 
     scores: Floats
     counts: Floats
+    directions: Floats
 
     @property
     def variance_ratio(self) -> float:
@@ -43,7 +46,7 @@ class Resampler(ABC):
 
     @abstractmethod
     def refit(self, counts: Floats) -> Peaks:
-        """Return the best stated parameters for each row of counts; one may be at a domain's end."""
+        """Return the best stated parameters, perhaps at a domain's end, for each row of counts."""
 
 
 class Fit(ABC):
@@ -58,10 +61,13 @@ class Fit(ABC):
         Minus N times the least expected loss, with every constant.
     records
         The observed rows.
+    has_spread
+        Whether some parameter is learnt from what the others leave over.
     """
 
     log_likelihood: float
     records: Records
+    has_spread: bool
 
     @property
     @abstractmethod
@@ -92,6 +98,9 @@ class Fit(ABC):
         """Return Mn in the form that the bootstrap and the sandwich need."""
 
 
-def whitened(scores: Floats, curvature: Floats) -> Floats:
-    """Return scores in coordinates in which the curvature is the identity."""
-    return np.linalg.inv(np.linalg.cholesky(curvature)) @ scores
+def whitened(scores: Floats, curvature: Floats, counts: Floats, functions: Floats) -> Influence:
+    """Return the influence of scores; the rows of `functions` map their axes to the parameters'."""
+    inverse = np.linalg.inv(np.linalg.cholesky(curvature))
+    directions = functions @ inverse.T
+    directions /= np.hypot.reduce(directions, axis=1, keepdims=True)
+    return Influence(inverse @ scores, counts, directions)

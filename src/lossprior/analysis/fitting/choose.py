@@ -4,7 +4,10 @@ from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.one_sample import SampleFit
 from lossprior.analysis.fitting.regression import RegressionFit
 from lossprior.errors import ImproperError, InputError
-from lossprior.priors.construction import Construction
+from lossprior.inference.regression.conjugate import is_conjugate
+from lossprior.inference.solution import Solution
+from lossprior.inference.solve import solve
+from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 
@@ -21,3 +24,9 @@ def best_fit(construction: Construction, rough: bool = False) -> Fit:
     if isinstance(construction, SamplePrior):
         return SampleFit(construction, rough)
     return RegressionFit(construction, rough)
+
+
+def without_chains(prior: Construction) -> Solution:
+    """Return a solution that raises `ConvergenceError` where it would otherwise run long chains."""
+    is_sampled = isinstance(prior, RegressionPrior) and not is_conjugate(prior)
+    return solve(prior, Settings("importance" if is_sampled else None))

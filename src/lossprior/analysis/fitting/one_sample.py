@@ -14,9 +14,9 @@ from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.member import Member
-from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.one_sample import SampleSolution
-from lossprior.inference.space import Points, Space
+from lossprior.inference.space import Points, Space, axis_order
 from lossprior.models.loss import Loss
 from lossprior.models.sums import merged, separation
 from lossprior.numerics.arrays import Floats
@@ -43,7 +43,8 @@ def climb(
     """Return each function's maximum, by the method that suits the family."""
     if has_corners(family):
         return corner_search(heights, starts, np.hypot.reduce(basis, axis=-1), tolerance**2)
-    return ascend_all(differenced(heights), starts, basis, tolerance)
+    longest = np.array([inf if family.domains[j].is_line else 1.5 for j in axis_order(family)])
+    return ascend_all(differenced(heights), starts, basis, tolerance, longest)
 
 
 class SampleFit(Fit):
@@ -56,6 +57,7 @@ class SampleFit(Fit):
         self.family = family = prior.model
         self.prior = prior = replace(prior, factor=_flat(family), learning_rate=1.0)
         self.records, self.space = prior.records, Space(prior, prior.loss)
+        self.has_spread = len(family.names) > 1
         if self.space.is_empty:
             raise ImproperError(SampleSolution(prior).propriety.reason)
         self._is_interior = self._find_interior(rough)
@@ -137,7 +139,7 @@ class SampleFit(Fit):
         values = self.family.values(self.space.coordinates(self.point))
         return dict(zip(self.family.names, map(float, values), strict=True))
 
-    def stated(self, heights: Heights, peaks: Peaks) -> Floats:
+    def stated(self, heights: Heights, peaks: Peaks, slack: float = 1e-5) -> Floats:
         """Return the parameters at peaks, with its domain's end for one that has run off to it."""
         space, points = self.space, peaks.points
         values = np.transpose(self.family.values(space.coordinates(list(points.T))))
@@ -150,7 +152,7 @@ class SampleFit(Fit):
             if len(far):
                 beyond = points[far]
                 beyond[:, axis] += _FAR * np.sign(moved[far])
-                far = far[heights(beyond[:, None], far)[:, 0] > peaks.values[far] - 0.01]
+                far = far[heights(beyond[:, None], far)[:, 0] > peaks.values[far] - slack]
                 values[far, j] = np.where(moved[far] > 0, domain.high, domain.low)
         return values
 
@@ -163,7 +165,11 @@ class SampleFit(Fit):
         if self._is_interior:
             return None
         points = self.point[None]
-        (values,) = self.stated(self.guarded, Peaks(points, self.guarded(points), points > 0))
+        (values,) = self.stated(
+            self.guarded,
+            Peaks(points, self.guarded(points), points > 0),
+            1e-5 * (self.prior.c + self.prior.n),
+        )
         for name, domain, value in zip(self.family.names, self.family.domains, values, strict=True):
             if value in (domain.low, domain.high):
                 end = "infinity" if value == inf else f"{value:g}"
@@ -228,25 +234,30 @@ class _SampleResampler(Resampler):
 
     def influence(self) -> Influence:
         fit, spacing = self.fit, 1e-2
-        if fit.family.conditions and not fit.is_smooth:
-            raise InputError("The best fit is at a limit.")
+        functions = fit.basis[np.argsort(fit.space.order)]
         offsets, weights = stencil(fit.rank)
         corners = has_corners(fit.family)
         points = fit.point[:, None] + fit.basis @ offsets * (1e-6 if corners else spacing)
         found = weights @ fit.values_of(self.rows, list(points))
         if not corners:
-            return Influence(whitened(found[0], found[1:] @ -self.counts), self.counts)
+            return whitened(found[0], found[1:] @ -self.counts, self.counts, functions)
         # A kink has no curvature to observe, so the expected information stands in.
         order = np.array(fit.space.order)
         matrix = information(fit.family).in_coordinates(fit.space.in_frame(fit.point)[0])
         curvature = fit.basis.T @ matrix[order][:, order] @ fit.basis * self.counts.sum()
-        return Influence(whitened(found[0] * 1e6, curvature), self.counts)
+        return whitened(found[0] * 1e6, curvature, self.counts, functions)
 
     def refit(self, counts: Floats) -> Peaks:
         fit = self.fit
         heights = fit.heights(reweighted(fit.family, self.rows, fit.space.loss.frame, counts))
         start = fit.point if fit.is_smooth else self._off_the_limits
-        peaks = climb(fit.family, heights, np.tile(start, (len(counts), 1)), fit.basis)
+        # A parameter may run off to where rounding hides the smaller gain.
+        tolerance = (
+            0.01
+            if fit.space.loss.is_entangled or (fit.has_spread and fit.family.discrete)
+            else 1e-3
+        )
+        peaks = climb(fit.family, heights, np.tile(start, (len(counts), 1)), fit.basis, tolerance)
         return peaks._replace(points=fit.stated(heights, peaks))
 
     @cached_property

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from lossprior.analysis.fitting.base import Fit, Resampler
+from lossprior.analysis.fitting.regression_batch import climb_all
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.regression import propriety as checks
@@ -26,6 +27,7 @@ class RegressionFit(Fit):
     def __init__(self, prior: RegressionPrior, rough: bool = False) -> None:
         self.prior = prior = replace(prior, factor=FLAT, learning_rate=1.0)
         self.kernel = kernel = prior.kernel
+        self.has_spread, self._is_rough = bool(kernel.response.v), rough
         if fault := checks.collinearity(kernel) or checks.perfect_fit(kernel, FLAT):
             raise ImproperError(fault.reason)
         self.point, value, decrement = kernel.climb(kernel.start, jacobian=False)
@@ -34,6 +36,12 @@ class RegressionFit(Fit):
                 "The regression's likelihood has no maximum that could be found. Look for extreme "
                 "values in the data, or add a belief."
             )
+        if kernel.likelihood.has_kink and not rough:  # Newton's steps stall at the first kink.
+            basis = np.linalg.cholesky(positive_inverse(self.curvature))
+            weights = kernel.likelihood.records.weights[None]
+            points = climb_all(kernel, weights, self.point, basis).points
+            if (exact := float(kernel.likelihood.log_values(points)[0])) > value:
+                self.point, value = points[0], exact
         self.log_likelihood = value + kernel.likelihood.constant
         self.records = Records.joined([] if prior.is_held else [r.records for r in prior.encoded])
 
@@ -63,8 +71,10 @@ class RegressionFit(Fit):
             return "the rows and the belief do not bear on every coefficient"
         if not variances[first:].max(initial=0) > 1e3:
             return None
-        if not np.isnan(list(RegressionSolution(self.prior, Settings()).mode().values())).any():
-            return None
+        if not self._is_rough:
+            mode = RegressionSolution(self.prior, Settings()).mode()
+            if not np.isnan(list(mode.values())).any():
+                return None
         if (place := first + int(variances[first:].argmax())) >= kernel.size:
             return f"the loss keeps falling as {self.prior.names[place]} goes to its limit"
         return "the outcomes are separated, so the loss keeps falling as a coefficient grows"

@@ -20,20 +20,32 @@ from lossprior.models.regression.rules import exact_nodes, gauss_rule
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.roots import rising_root
 from lossprior.numerics.support import Support
+from lossprior.symbolic.domains import Domain
 
 _N_NODES = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Spread(Stated):
-    """Where only a mean is stated, the outcomes are the family's own at that mean."""
+    """Where only a mean is stated, the outcomes are the family's own at that mean.
+
+    With `is_light`, the belief has little weight for its many rows, so a few outcomes at each do.
+    """
+
+    is_light: bool = False
 
     @cached_property
     def _common(self) -> Records:
         response, belief = self.model.response, self.belief
         is_logged = response.kind == "lognormal"
         if not (response.degree or is_logged) or not belief.atoms().is_exact.all():
-            return Stated(self.model, belief, self.where, self.ranges)._common
+            common = Stated(self.model, belief, self.where, self.ranges)._common
+            if not (self.is_light and common.is_exact.all()):
+                return common
+            support = self.model.family.support
+            domain = Domain(support.low - support.discrete, support.high + support.discrete)
+            nodes, weights = gauss_rule(domain.coordinate(common.low), common.weights, _N_NODES)
+            return Records.exactly(domain.value(nodes), weights)
         points, weights = exact_nodes(belief)
         points, weights = points[weights > 1e-40], weights[weights > 1e-40]
         nodes, weights = gauss_rule(np.log(points) if is_logged else points, weights, _N_NODES)

@@ -1,0 +1,75 @@
+"""The sandwich variance against the model's own: a learning rate, and a test of the two."""
+
+from math import log
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from lossprior.analysis.bootstrap import finite_fit
+from lossprior.analysis.fitting.base import Influence
+from lossprior.errors import InputError
+from lossprior.inference.mixture.construction import single
+from lossprior.priors.construction import Construction
+from lossprior.priors.reweighted import with_rate
+from lossprior.priors.stated import positive_number
+
+_FALSE_ALARM = 1e-3
+_LEAST_SPARE_ROWS = 8
+_WIDER, _NARROWER = 1.5, 0.5  # A ratio between these is not worth a word, however certain.
+_SURELY_NARROWER = 4.5  # Standard errors; with few rows the ratio is skewed toward 0.
+
+
+def read_rate(learning_rate: Any) -> tuple[float | None, bool | None]:
+    """Return a user's rate, and whether it is to be calibrated; None leaves either as it is."""
+    if not isinstance(learning_rate, str):
+        return (
+            (None, None)
+            if learning_rate is None
+            else (positive_number(learning_rate, "learning_rate"), False)
+        )
+    if learning_rate != "sandwich":
+        raise InputError(
+            f"learning_rate is a number above 0, or 'sandwich', not {learning_rate!r:.60}."
+        )
+    return 1.0, True
+
+
+@np.errstate(all="ignore")
+def calibrated(construction: Construction) -> Construction:
+    """Set the rate to p / tr(H⁻¹V): H is the loss's Hessian, and V the score's variance under Mn."""
+    fit = finite_fit(single(with_rate(construction, 1.0)), "learning_rate='sandwich'")
+    if not fit.is_smooth:
+        raise InputError(
+            "The best fit is at a limit of the parameters, where there is no sandwich variance. "
+            "Give learning_rate a number, or use bootstrap."
+        )
+    ratio = fit.resampler().influence().variance_ratio
+    if not ratio > 1e-9:
+        raise InputError(
+            "The model fits every row exactly, so there is no sandwich variance to match. Add data "
+            "or a belief, or leave learning_rate out."
+        )
+    return with_rate(construction, 1 / ratio)
+
+
+def clear_mismatch(influence: Influence) -> tuple[int | None, float] | None:
+    """Return a parameter, or None for all, whose two variances clearly differ, and their ratio."""
+    counts, size = influence.counts, len(influence.scores)
+    n = counts.sum()
+    if n - size < _LEAST_SPARE_ROWS:
+        return None
+    squares = np.vstack(
+        [(influence.directions @ influence.scores) ** 2, (influence.scores**2).mean(0)]
+    )
+    ratios = squares @ counts
+    errors = np.sqrt(np.maximum(squares**2 @ counts / ratios**2 - 1 / n, 2 / n))
+    ratios = ratios * n / (n - size)  # Residuals fall short by the share that the fit used.
+    is_wider = (ratios > _WIDER) & (np.log(ratios) > -ndtri(_FALSE_ALARM / size) * errors)
+    if is_wider.any():
+        worst = int(ratios[:-1].argmax() if is_wider[-1] else (ratios * is_wider).argmax())
+        return worst, float(ratios[worst])
+    # A coefficient that rests on a few rows looks too narrow by chance, so only all together count.
+    if 0 < ratios[-1] < _NARROWER and -log(ratios[-1]) > _SURELY_NARROWER * errors[-1]:
+        return None, float(ratios[-1])
+    return None

@@ -1,0 +1,1 @@
+"""Mixtures of constructions: a robust prior, and one whose c is learnt."""

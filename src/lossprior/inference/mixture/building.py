@@ -1,0 +1,108 @@
+"""From a user's weight, or distribution for c, to a mixture."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from lossprior.beliefs.atoms import Atoms
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.convert import read_belief
+from lossprior.beliefs.mixture import updated
+from lossprior.beliefs.records import Records
+from lossprior.beliefs.stated import numbers, shares
+from lossprior.beliefs.wrapped import is_distribution
+from lossprior.errors import ImproperError, InputError
+from lossprior.inference.mixture.construction import MixturePrior
+from lossprior.inference.mixture.parts import MOST_LISTED
+from lossprior.inference.solve import solve
+from lossprior.numerics.support import Support
+from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.finite import FinitePrior
+from lossprior.priors.information_factor import InformationFactor
+from lossprior.priors.one_sample import SamplePrior, match_loss
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.regression.factors import InformationRule
+from lossprior.priors.reweighted import as_prior, with_rate
+
+_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+def read_worths(c: Any) -> Belief | None:
+    """Return c's distribution, or None if c is not one. A mapping gives each value's chance."""
+    if isinstance(c, Mapping):
+        values = numbers(list(c), "The values of c")
+        chances = shares(list(c.values()), "The chances of c")
+        worths: Belief = updated(None, 0, Records.exactly(values, chances)[chances > 0])
+    elif isinstance(c, Belief) or is_distribution(c):
+        worths = read_belief(c).on(Support(0, inf))
+    else:
+        return None
+    if worths.support()[0] < 0 or not worths.support()[1] > 0:
+        raise InputError(
+            f"c counts observations, so its distribution lies above 0, but {worths.describe()} "
+            f"starts at {worths.support()[0]:g}."
+        )
+    if worths.is_mixed or (worths.discrete and (worths.listing()[1] > 1e-12).sum() > MOST_LISTED):
+        raise InputError(
+            f"A distribution for c is continuous, or has at most {MOST_LISTED} likely values. Give "
+            "one such as scipy.stats.lognorm(1, scale=5)."
+        )
+    return worths
+
+
+def typical_worth(worths: Belief) -> float:
+    """Return a c above 0 that stands for its distribution until the data are weighed."""
+    return float(worths.isf(worths.sf(0.0) / 2) or worths.isf(worths.sf(0.0) / 4))
+
+
+def robust(construction: Construction, weight: Any) -> Construction:
+    """Return the mixture that gives `weight` to a vague part. Rows so far count as belief."""
+    if not isinstance(weight, Real) or isinstance(weight, bool) or not 0 <= float(weight) < 1:
+        raise InputError(
+            f"weight is the chance that the prior is wrong, from 0 to below 1, but got {weight!r:.60}."
+        )
+    if not weight:
+        return construction
+    if not isinstance(construction, MixturePrior):
+        if isinstance(construction, FinitePrior):
+            raise InputError("robust is for a prior with a density. Use a smaller c instead.")
+        construction = MixturePrior(as_prior(construction))
+    if construction.n:
+        raise InputError("This is a mixture already, with data. Call robust before update.")
+    base = construction.base
+    if getattr(base, "encoding", True) is not None and construction.worths is None:
+        is_proper, reason = solve(base, Settings()).propriety
+        if not is_proper:
+            raise ImproperError(f"robust needs a proper prior. {reason}")
+    total = 1 - (1 - construction.vague_weight) * (1 - float(weight))
+    return replace(construction, vague=_vague(base), vague_weight=total)
+
+
+def _vague(base: Construction) -> Construction:
+    """Return a loss-matching construction with the same belief, or one that the prior implies."""
+    if isinstance(base, SamplePrior) and not isinstance(base.factor, InformationFactor):
+        belief = base.stated_belief or _typical_member(base)
+        return with_rate(
+            match_loss(base.model, belief, 1.0, "independent", 0.5), base.learning_rate
+        )
+    if not base.worth:
+        raise InputError(
+            "robust needs a prior with a belief, as from lp.loss_matching(model, belief, c)."
+        )
+    if isinstance(base, RegressionPrior) and not isinstance(base.factor, InformationRule):
+        return replace(base, factor=InformationRule())
+    return base
+
+
+def _typical_member(prior: SamplePrior) -> Any:
+    """Return the family at the prior's medians, as a belief."""
+    solution = solve(prior, Settings())
+    member = prior.model.at(**{name: solution.marginal(name).median() for name in prior.names})
+    if not member.discrete:
+        return dict(zip(_LEVELS, member.ppf(_LEVELS).tolist(), strict=True))
+    values, chances = member.listing()
+    return Atoms.of(values, np.asarray(chances))

@@ -1,0 +1,165 @@
+"""A mixture of one construction at several values of c, and perhaps a vague one."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from math import isfinite
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from lossprior.beliefs.base import Belief
+from lossprior.errors import ImproperError, LosspriorWarning
+from lossprior.inference.mixture.parts import Part, over_worths, part_of, vaguest
+from lossprior.models.observed import DataOptions
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction
+from lossprior.priors.reweighted import rate_of, with_rate, with_worth
+
+
+@dataclass(frozen=True, eq=False)
+class MixturePrior(Construction):
+    """The sum of weight x normalised prior x likelihood. Weights need integrals, so it lives here.
+
+    Attributes
+    ----------
+    base
+        The informative part, with the data so far.
+    worths
+        The distribution of `base`'s c, which is cut to where the prior is proper; or None.
+    vague, vague_weight
+        A part with the same data, and its weight before them. Its c is replaced by the least
+        whole number that makes it proper, which for a regression is not known until the data are.
+    """
+
+    base: Construction
+    worths: Belief | None = None
+    vague: Construction | None = None
+    vague_weight: float = 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, each.name) for each in fields(self))
+
+    @property
+    def model(self) -> Any:  # type: ignore[override]
+        """The parts' model."""
+        return self.base.model
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.base.names
+
+    @property
+    def n(self) -> float:
+        return self.base.n
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """The informative parts, by rising c, then any vague one."""
+        rest = 1 - self.vague_weight
+        if self.worths is None:
+            parts = [part_of(self.base, rest)]
+        else:
+            parts = over_worths(self.base, self.worths, rest)
+        if self.vague is not None:
+            parts.append(part_of(vaguest(self.vague), self.vague_weight))
+        return tuple(parts)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each part's probability, given the data."""
+        return softmax([part.log_mass for part in self.parts])
+
+    @cached_property
+    def worth(self) -> float:
+        """The mean of c over the parts; the median, if c's distribution has no mean."""
+        try:
+            worths = np.array([part.construction.worth for part in self.parts])
+        except ImproperError:
+            return self.base.worth
+        if self.worths is None or isfinite(self.worths.mean()):
+            return float(self.weights @ worths)
+        order = worths.argsort()
+        return float(
+            np.interp(0.5, self.weights[order].cumsum() - self.weights[order] / 2, worths[order])
+        )
+
+    @property
+    def settled(self) -> Construction:
+        """The one construction whose belief has the worth that the mixture gives it."""
+        return with_worth(self.base, self.worth) if self.base.worth else self.base
+
+    @property
+    def belief(self) -> Any:
+        return self.settled.belief
+
+    def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
+        base = self.base.updated(data, options, learning_rate)
+        if self.vague is None or self.vague is self.base:
+            return replace(self, base=base, vague=self.vague and base)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", LosspriorWarning)  # `base` has just given them.
+            return replace(self, base=base, vague=self.vague.updated(data, options, learning_rate))
+
+    def before_data(self) -> Self:
+        vague = self.vague and self.vague.before_data()
+        return replace(self, base=self.base.before_data(), vague=vague)
+
+    def entries(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.base.entries(values)
+
+    @np.errstate(all="ignore")
+    def log_kernel(self, values: Sequence[Floats]) -> Floats:
+        terms = [part.log_scale + part.construction.log_kernel(values) for part in self.parts]
+        return logsumexp(np.broadcast_arrays(*terms), axis=0)
+
+    def formula(self, latex: bool = False) -> str:
+        pi, times = (r"\pi", r" \cdot ") if latex else ("π", " · ")
+        theta = r"(\theta)" if latex else "(θ)"
+        average = r"\int \pi_c(\theta)\, p(c)\, dc" if latex else "∫ π_c(θ) p(c) dc"
+        text = pi + theta if self.worths is None else average
+        if self.vague is not None:
+            weight = self.vague_weight
+            text = f"[{1 - weight:g}{times}{text} + {weight:g}{times}{pi}_v{theta}]"
+        return text + (times + (r"\text{likelihood}" if latex else "likelihood")) * bool(self.n)
+
+    def facts(self) -> dict[str, str]:
+        facts = self.base.facts()
+        if self.worths is not None:
+            stated = facts["belief"].rpartition(", worth c = ")[0]
+            facts["belief"] = f"{stated}, worth a c that is learnt"
+            facts["c"] = self.worths.describe()
+        if self.vague is not None:
+            facts["robust"] = f"weight {self.vague_weight:g} on a vague part, before the data"
+        return facts
+
+
+@with_worth.register
+def _with_worth(mixture: MixturePrior, c: float) -> Construction:
+    base = with_worth(mixture.base, c)
+    if mixture.vague is None or not c:
+        return base
+    return replace(mixture, base=base, worths=None)
+
+
+@with_rate.register
+def _with_rate(mixture: MixturePrior, rate: float) -> MixturePrior:
+    vague = mixture.vague and with_rate(mixture.vague, rate)
+    return replace(mixture, base=with_rate(mixture.base, rate), vague=vague)
+
+
+@rate_of.register
+def _rate_of(mixture: MixturePrior) -> float:
+    return rate_of(mixture.base)
+
+
+def informative(construction: Construction) -> Construction:
+    """Return the construction, or a mixture's informative part, at a typical c if that is learnt."""
+    return construction.base if isinstance(construction, MixturePrior) else construction
+
+
+def single(construction: Construction) -> Construction:
+    """Return the construction, or for a mixture the one with the c that it has settled on."""
+    return construction.settled if isinstance(construction, MixturePrior) else construction
