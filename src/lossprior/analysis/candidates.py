@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,7 @@ def shared_belief(models: Iterable[Model], belief: Any, data: Any, options: Data
 
     Quantiles and moments otherwise take each family's support, and so would differ between them.
     """
-    is_open = isinstance(belief, Belief) or (
+    is_open = isinstance(belief, Belief | Real) or (
         isinstance(belief, Mapping) and not any(isinstance(key, str) for key in belief)
     )
     if not is_open:
@@ -145,7 +146,7 @@ def check_same_belief(model: Model, belief: Any, models: Iterable[Model]) -> Non
         raise InputError(
             f"The {family.name} family's support moves with its parameters, so it must take the "
             "belief's outer quantiles as bounds, and its loss is not comparable with the others'. "
-            "Compare it with c = 0, or with a bounded belief."
+            "Compare it without the belief, or with a bounded one."
         )
 
 

@@ -1,7 +1,7 @@
 """Rank families or regressions."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lossprior.analysis import candidates
 from lossprior.analysis.comparison import fit_all, ranking, read_penalty
@@ -13,6 +13,15 @@ from lossprior.priors.stated import stated_worth
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Ranking(NamedTuple):
+    """A row for each model, best first; notes; each one's best parameters; and the rows' weight."""
+
+    rows: dict[str, dict[str, Any]]
+    notes: list[str]
+    fits: dict[str, dict[str, float]]
+    n: float
 
 
 def _built(belief: Any, c: float, where: Any, every: list[Any], model: Any) -> Construction:
@@ -77,6 +86,25 @@ def compare(
     """
     from lossprior.report.table import noted_table
 
+    options = DataOptions(column, censored, event, truncated, weights)
+    found = ranked(models, data, options, belief, c, penalty, where, discrete, n_jobs)
+    table = noted_table(list(found.rows.values()), found.notes, list(found.rows), "model")
+    table.attrs["fits"] = found.fits
+    return table
+
+
+def ranked(
+    models: Any,
+    data: Any,
+    options: DataOptions,
+    belief: Any,
+    c: float | None,
+    penalty: Any,
+    where: Any = None,
+    discrete: bool | None = None,
+    n_jobs: int | None = None,
+) -> Ranking:
+    """Return what `compare` does, as plain values."""
     if data is None:
         raise InputError(
             "compare needs data. For every family that suits them, call compare(None, data)."
@@ -87,7 +115,6 @@ def compare(
         )
     worth, rule = stated_worth(belief, c), read_penalty(penalty)
     belief = belief if worth else None
-    options = DataOptions(column, censored, event, truncated, weights)
     if models is None:
         named, notes = candidates.suitable_families(data, options, belief, discrete)
     else:
@@ -97,8 +124,5 @@ def compare(
     build = partial(_built, belief, worth, where, list(named.values()))
     entries = fit_all(jobs, build, data, options, n_jobs)
     rows, remarks = ranking(entries, rule, bool(worth))
-    table = noted_table(list(rows.values()), [*notes, *remarks], list(rows), "model")
-    table.attrs["fits"] = {
-        name: entries[name].parameters for name in rows if not entries[name].reason
-    }
-    return table
+    fits = {name: entries[name].parameters for name in rows if not entries[name].reason}
+    return Ranking(rows, [*notes, *remarks], fits, entries[next(iter(rows))].records.total)

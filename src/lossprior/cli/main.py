@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from lossprior import __version__
-from lossprior.cli.commands import families, fit, prior
+from lossprior.cli.commands import compare, families, fit, prior
 from lossprior.cli.printing import printable
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError, LosspriorWarning
 
-COMMANDS = {"fit": fit, "prior": prior, "families": families}
+COMMANDS = {"fit": fit, "prior": prior, "compare": compare, "families": families}
 FAULT, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 

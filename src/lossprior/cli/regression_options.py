@@ -19,16 +19,19 @@ _TOKEN = re.compile(
 )
 
 
-def add_options(parser: ArgumentParser) -> None:
-    """Add the formula and what goes with it."""
+def add_options(parser: ArgumentParser, several: bool = False) -> None:
+    """Add the formula, or `several` to be ranked, and what goes with it."""
     add = parser.add_argument_group("regression").add_argument
-    add("--formula", help='such as "y ~ dose * arm + log(age)"; it replaces --column')
+    usage = "give it once for each model" if several else "it replaces --column"
+    example = f'such as "y ~ dose * arm + log(age)"; {usage}'
+    add("--formula", action="append" if several else "store", help=example)
     add("--link", help="identity, log, logit, probit or cloglog (default: the family's usual one)")
     add("--trials", metavar="COLUMN", help="a binomial's number of trials; a column or a number")
     add("--offset", metavar="TERM", help='added to the linear predictor, such as "log(exposure)"')
     add("--se", metavar="COLUMN", help="each row's known standard error, for the normal family")
     add("--success", metavar="LABEL", help="the outcome's label that counts as 1")
-    add("--exp", action="store_true", help="report coefficients as odds, rate or time ratios")
+    if not several:
+        add("--exp", action="store_true", help="report coefficients as odds, rate or time ratios")
 
 
 def check_options(args: Namespace) -> None:
@@ -36,7 +39,7 @@ def check_options(args: Namespace) -> None:
     has_formula = args.formula is not None
     own = ("link", *_SETTINGS, "success", "exp")
     for name in ("column", "quantile", "survival_at") if has_formula else own:
-        if getattr(args, name) not in (None, False, []):
+        if getattr(args, name, None) not in (None, False, []):
             option = "--" + name.replace("_", "-")
             if has_formula:
                 raise InputError(f"{option} is for one sample. Leave it out, or drop --formula.")

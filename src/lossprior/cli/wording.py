@@ -21,6 +21,11 @@ def _quantiles_option(mapping: re.Match[str]) -> str:
 
 
 _REWORDINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"See lp\.conflict and lp\.sensitivity, .*", "Try a smaller --c, or rethink the belief."),
+    (
+        r"Use bootstrap, or update with (\S+), or choose",
+        r"In Python, use bootstrap or \1; or choose",
+    ),
     (r"lp\.family\(([^,()]+), ((?:[^()]|\([^()]*\))*)\)", _family_option),
     (r"\{0\.\d+: [\d.]+(?:, 0\.\d+: [\d.]+)+\}", _quantiles_option),
     (r"lp\.from_moments(\(mean, sd\))?", '--belief "mean=M,sd=S"'),
@@ -30,6 +35,8 @@ _REWORDINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"lp\.loss_matching with its default, ", ""),
     (r"lp\.loss_matching\b(\(model\))?", "the default prior"),
     (r"\binformation='(\w+)'", r"--information \1"),
+    (r"pass discrete=True", "use --counts"),
+    (r"pass discrete=False", "use --measurements"),
     (r"\bsuch as c=", "such as --c "),
     (r"\b(needs|larger|with) c\b", r"\1 --c"),
     (r"^c = (\S+) needs a belief\. Give one, or leave c", r"--c \1 needs --belief. Or leave --c"),
@@ -55,22 +62,24 @@ def in_options(message: str) -> str:
     return message
 
 
-@contextmanager
-def naming_rows(unit: str, number_of: Callable[[int], int]) -> Iterator[None]:
-    """Turn the positions in errors and warnings about data into the file's own lines or rows."""
+def located(message: object, unit: str, number_of: Callable[[int], int]) -> str:
+    """Return a message about data with the file's own lines or rows in place of positions."""
 
     def place(found: re.Match[str]) -> str:
         numbers = [str(number_of(int(each))) for each in found[1].split(", ")]
         word = unit.title() if found[0][0].isupper() else unit
         return f"{word}{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
 
-    def located(message: object) -> str:
-        return re.sub(r"\b(?:position|[Rr]ows?) (\d+(?:, \d+)*)\b", place, str(message))
+    return re.sub(r"\b(?:position|[Rr]ows?) (\d+(?:, \d+)*)\b", place, str(message))
 
+
+@contextmanager
+def naming_rows(unit: str, number_of: Callable[[int], int]) -> Iterator[None]:
+    """Apply `located` to the errors and warnings that arise inside the block."""
     try:
         with warnings.catch_warnings(record=True) as caught:
             yield
     except InputError as error:
-        raise InputError(located(error)) from None
+        raise InputError(located(error, unit, number_of)) from None
     for each in caught:
-        warn(located(each.message))
+        warn(located(each.message, unit, number_of))
