@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lossprior.analysis.bootstrap import bootstrap
+from lossprior.analysis.sandwich import calibrated, read_rate
+from lossprior.api.exports import Exports
 from lossprior.errors import ImproperError, InputError, unknown
 from lossprior.inference.beyond_support import check_within_support
+from lossprior.inference.mixture.building import robust
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction, Settings
-from lossprior.priors.stated import positive_number
+from lossprior.priors.reweighted import rate_of
 from lossprior.report import display
 
 if TYPE_CHECKING:
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
 MAX_DRAWN_VALUES = 200_000_000
 
 
-class Prior:
+class Prior(Exports):
     """A distribution over a model's parameters. It is immutable, and a posterior is one too.
 
     Build one with `loss_matching` or another construction. It may be improper, so that data can
@@ -75,7 +79,10 @@ class Prior:
 
     @property
     def c(self) -> float:
-        """The number of observations that this is worth: the belief's c, plus `n`."""
+        """The number of observations that this is worth: the belief's c, plus `n`.
+
+        A mixture's c is the average over its parts, with the weights that the data give them.
+        """
         return self._construction.worth + self.n
 
     @property
@@ -100,10 +107,25 @@ class Prior:
 
     @property
     def weights(self) -> Floats:
-        """The probability of each candidate, for a prior on a finite set such as `min_kl`'s."""
+        """The probability of each of `min_kl`'s candidates, or of a mixture's parts.
+
+        A robust prior's vague part comes last.
+        """
         if not hasattr(type(self._engine), "weights"):
-            raise AttributeError("Only a prior on a finite set, such as lp.min_kl's, has weights.")
+            raise AttributeError("Only a mixture, or a prior on a finite set, has weights.")
         return self._solution.weights  # type: ignore[attr-defined]
+
+    @property
+    def learning_rate(self) -> float:
+        """The number that multiplies the whole loss."""
+        return rate_of(self._construction)
+
+    @property
+    def learnt_c(self) -> Univariate:
+        """The distribution of c given the data so far, if c was given as a distribution."""
+        if getattr(self._construction, "worths", None) is None:
+            raise AttributeError("c is learnt only if loss_matching is given a distribution for it.")
+        return self._solution.worth  # type: ignore[attr-defined]
 
     def update(
         self,
@@ -115,7 +137,7 @@ class Prior:
         truncated: Any = None,
         weights: Any = None,
         method: str | None = None,
-        learning_rate: float | None = None,
+        learning_rate: float | str | None = None,
         device: str | None = None,
     ) -> "Prior":
         """Return the posterior after more data. Two updates equal one on both parts.
@@ -138,15 +160,33 @@ class Prior:
         method, device
             How to compute the result; by default the library chooses.
         learning_rate
-            Multiplies the whole loss, the belief's and all the data's.
+            Multiplies the whole loss, the belief's and all the data's. "sandwich" chooses the rate
+            at which the posterior has the sandwich variance, on average over directions, and
+            chooses it again at each later update.
         """
-        rate = None if learning_rate is None else positive_number(learning_rate, "learning_rate")
+        rate, sandwich = read_rate(learning_rate)
         options = DataOptions(column, censored, event, truncated, weights)
-        chosen = {"method": method, "device": device}
+        chosen = {"method": method, "device": device, "sandwich": sandwich}
         settings = replace(self._settings, **{k: v for k, v in chosen.items() if v is not None})
         updated = self._construction.updated(data, options, rate)
         check_within_support(updated)
-        return Prior(updated, settings)
+        return Prior(calibrated(updated) if settings.sandwich else updated, settings)
+
+    def robust(self, weight: float) -> "Prior":
+        """Return the mixture that gives `weight` to a vague part, and so yields to conflicting data.
+
+        The vague part has the same belief, and the least whole c that makes it proper. Updating
+        multiplies each part's weight by its evidence; see `weights`. Rows that this prior has seen
+        count as its belief, so an earlier study can be borrowed from.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> wary = lp.loss_matching("bernoulli", 0.2, c=50).robust(0.2)
+        >>> wary.update([1] * 14 + [0] * 6).weights.round(3)
+        array([0.008, 0.992])
+        """
+        return Prior(robust(self._construction, weight), self._settings)
 
     def log_kernel(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
         """Return the unnormalised log-density at parameter values, which may be arrays."""
@@ -195,10 +235,31 @@ class Prior:
 
     def sample(self, n: int, rng: Seed = None) -> dict[str, Floats]:
         """Return `n` draws of each parameter; `rng` is a seed or a generator."""
-        most = MAX_DRAWN_VALUES // len(self.names)
+        return self._solution.sample(self._n_draws(n), np.random.default_rng(rng))
+
+    def bootstrap(
+        self, draws: int = 2000, rng: Seed = None, *, n_jobs: int | None = None
+    ) -> dict[str, Floats]:
+        """Return draws of the parameter with the least expected loss, under the Dirichlet process.
+
+        They hold even if the model is wrong. Neither the factor J nor the learning rate plays a
+        part. A draw whose loss keeps falling toward the end of a parameter's range has that end,
+        which may be infinite. `n_jobs` is a number of processes, and does not change the result.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> posterior = lp.jeffreys("poisson").update([0, 0, 1, 0, 9, 14, 2, 0, 6, 8])
+        >>> round(posterior.std()["rate"], 1), round(float(posterior.bootstrap(rng=0)["rate"].std()), 1)
+        (0.6, 1.4)
+        """
+        return bootstrap(self._construction, self._n_draws(draws), rng, n_jobs)
+
+    def _n_draws(self, n: Any) -> int:
+        most = MAX_DRAWN_VALUES // max(len(self.names), 1)
         if not isinstance(n, Integral) or not 0 <= n <= most:
             raise InputError(f"The number of draws is a whole number up to {most:,}, not {n!r}.")
-        return self._solution.sample(int(n), np.random.default_rng(rng))
+        return int(n)
 
     def predictive(self, new: Any = None) -> Univariate:
         """Return the distribution of the next observation, or of one at each row of `new`."""

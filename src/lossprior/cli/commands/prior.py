@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from lossprior.cli import findings, prior_options, tables
+from lossprior.cli import exports, findings, prior_options, tables
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer, sentences
 
@@ -16,6 +16,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLE
     prior_options.add_options(parser)
     findings.add_options(parser)
+    exports.add_option(parser)
 
 
 def run(args: Namespace) -> Answer:
@@ -23,6 +24,8 @@ def run(args: Namespace) -> Answer:
     family = read_family(args.family)
     questions = findings.read_questions(args, family)
     prior = prior_options.build_prior(args, family)
+    if args.export:
+        return exports.answer(args, prior)
     found = findings.summary_or_reason(prior, questions) | findings.identity(prior, questions)
     blocks = [
         tables.description(found["description"] | {"density": f"∝ {found['formula']}"}),

@@ -1,0 +1,74 @@
+"""``lossprior prior --export``: the prior as the text of a program."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import lossprior as lp
+from lossprior.cli import prior_options
+from lossprior.cli.notation import read_family
+from lossprior.cli.printing import Answer
+from lossprior.errors import InputError
+
+_START = """from lossprior.cli.exports import prior_from_options
+
+prior = prior_from_options({options})
+"""
+_SCRIPTS = {
+    "pymc": """import pymc as pm
+{start}
+with pm.Model() as model:
+    parameters = prior.to_pymc()  # By name: {names}.
+    # Add your likelihood here.
+""",
+    "numpyro": """import numpyro
+{start}
+
+def model():
+    parameters = prior.to_numpyro()  # By name: {names}.
+    # Add your likelihood here, with numpyro.sample.
+    return parameters
+""",
+}
+
+
+def add_option(parser: ArgumentParser) -> None:
+    """Add the choice of a tool."""
+    parser.add_argument(
+        "--export",
+        choices=["stan", *_SCRIPTS, "brms"],
+        help="print a program for this tool, in place of the summary",
+    )
+
+
+def _defaults() -> dict[str, Any]:
+    parser = ArgumentParser()
+    prior_options.add_options(parser)
+    return {action.dest: action.default for action in parser._actions if action.dest != "help"}
+
+
+def prior_from_options(**options: Any) -> lp.Prior:
+    """Return the prior that the options of ``lossprior prior`` state. Exported scripts call this.
+
+    Examples
+    --------
+    >>> prior_from_options(family="poisson", belief="mean=4", c=2).names
+    ('rate',)
+    """
+    args = Namespace(**_defaults() | options)
+    return prior_options.build_prior(args, read_family(args.family))
+
+
+def answer(args: Namespace, prior: lp.Prior) -> Answer:
+    """Return the program for the chosen tool."""
+    if args.quantile or args.survival_at:
+        raise InputError("--export prints a program alone. Leave --quantile and --survival-at out.")
+    if args.export == "brms":
+        text = prior.to_brms()
+    elif args.export == "stan":
+        text = prior.to_stan(inline=True)
+    else:
+        names = ascii(list(prior._program.outputs))[1:-1]  # type: ignore[union-attr]
+        given = {n: vars(args)[n] for n, default in _defaults().items() if vars(args)[n] != default}
+        options = ", ".join(f"{name}={value!a}" for name, value in given.items())
+        text = _SCRIPTS[args.export].format(start=_START.format(options=options), names=names)
+    return Answer({"tool": args.export, "program": text}, [text.rstrip()])

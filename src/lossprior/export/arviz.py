@@ -1,0 +1,100 @@
+"""Draws and their log-densities as a DataTree in ArviZ's layout."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from lossprior.errors import ImproperError, InputError
+from lossprior.export.pointwise import Observations, observations
+from lossprior.inference.solution import Solution
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction
+
+MOST_CELLS = 200_000_000
+_CELLS_AT_ONCE = 2**20
+_SAMPLE = ("chain", "draw")
+
+
+def _labels(names: tuple[str, ...]) -> list[str]:
+    """Return the names, changed only where a DataTree forbids them."""
+    labels: list[str] = []
+    for name in names:
+        label = name.replace("/", "∕")
+        while label in (*_SAMPLE, *labels) or (label != name and label in names):
+            label += "_"
+        labels.append(label)
+    return labels
+
+
+def _rows(seen: Observations, draws: Floats) -> tuple[dict[str, Any], Floats]:
+    """Return the columns and the log-likelihoods. A whole weight repeats its row; others scale it."""
+    weights = seen.weights
+    is_whole = bool((weights == np.round(weights)).all())
+    count = weights.sum() if is_whole else len(weights)
+    if count * len(draws) > MOST_CELLS:
+        raise InputError(
+            f"The log-likelihood of {count:,.0f} rows at {len(draws):,} draws would pass the limit "
+            f"of {MOST_CELLS:,} values. Give fewer draws, or log_likelihood=False."
+        )
+    blocks = np.array_split(draws, min(len(draws) * len(weights) // _CELLS_AT_ONCE + 1, len(draws)))
+    terms = np.concatenate(list(map(seen.log_likelihood, blocks)))
+    if not is_whole:
+        return seen.columns | {"weights": weights}, terms * weights
+    if count == len(weights):
+        return seen.columns, terms
+    places = np.repeat(np.arange(len(weights)), weights.astype(int))
+    return {name: each[places] for name, each in seen.columns.items()}, terms[:, places]
+
+
+@np.errstate(all="ignore")
+def data_tree(
+    after: tuple[Construction, Solution],
+    before: tuple[Construction, Solution],
+    shape: tuple[Any, Any],
+    rng: np.random.Generator,
+    log_likelihood: bool,
+) -> xr.DataTree:
+    """Return draws of the given (chains, draws) from a proper posterior, and from its prior."""
+    (construction, solution), (prior, prior_solution) = after, before
+    names = construction.names
+    if not all(isinstance(n, Integral) and n > 0 for n in shape) or (
+        shape[0] * shape[1] * len(names) > MOST_CELLS
+    ):
+        raise InputError(
+            f"chains and draws are whole numbers from 1 up, for at most {MOST_CELLS:,} values in "
+            f"all, but got {shape[0]!r:.30} and {shape[1]!r:.30}."
+        )
+    coords = dict(zip(_SAMPLE, map(np.arange, shape), strict=True))
+
+    def drawn(source: Solution) -> Floats:
+        sample = source.sample(shape[0] * shape[1], rng)
+        return np.column_stack([sample[name] for name in names])
+
+    def group(labels: list[str], columns: Floats, **attrs: str) -> xr.Dataset:
+        arrays = [(_SAMPLE, each.reshape(shape)) for each in columns.T]
+        return xr.Dataset(dict(zip(labels, arrays, strict=True)), coords, attrs)
+
+    draws, labels = drawn(solution), _labels(names)
+    attrs = {"inference_library": "lossprior", **construction.facts()}
+    tree = {"posterior": group(labels, draws, **attrs)}
+    log_prior = prior.log_kernel(list(draws.T))
+    try:
+        if not prior_solution.propriety.is_proper:
+            raise ImproperError(prior_solution.propriety.reason)
+        tree["prior"] = group(labels, drawn(prior_solution))
+        log_prior, note = log_prior - prior_solution.log_normaliser, "normalised"
+    except ImproperError as error:
+        note = f"not normalised, and there is no prior group. {error}"
+    tree["log_prior"] = group(["lossprior"], log_prior[:, None], density=note)
+    if construction.n:
+        seen = observations(construction)
+        columns = seen.columns | ({} if (seen.weights == 1).all() else {"weights": seen.weights})
+        if log_likelihood:
+            columns, terms = _rows(seen, draws)
+            pointwise = {"y": ((*_SAMPLE, "row"), terms.reshape(*shape, -1))}
+            tree["log_likelihood"] = xr.Dataset(pointwise, coords | {"row": range(terms.shape[1])})
+        observed = {name: (("row", "column")[: each.ndim], each) for name, each in columns.items()}
+        tree["observed_data"] = xr.Dataset(observed, {"row": range(len(columns["y"]))})
+    return xr.DataTree.from_dict(tree)

@@ -1,0 +1,216 @@
+"""The nearest independent standard priors, as R text for brms, with their distance from the truth."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from lossprior.catalogue.builtin import BUILT_IN
+from lossprior.errors import InputError
+from lossprior.export.comments import commented
+from lossprior.export.standard import nearest
+from lossprior.inference.solution import Solution
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.symbolic.domains import Domain
+
+_N_DRAWS = 40_000
+_LINE, _POSITIVE = Domain(), Domain(0, np.inf)
+_SPELLED = str.maketrans({"+": "P", "-": "M", "*": "MU", "/": "D", "^": "E", "=": "EQ", "$": "USD"})
+
+
+class _Counterpart(NamedTuple):
+    """A brms family, its link, the linked mean, and each of its other classes, from our values."""
+
+    family: str
+    link: str
+    intercept: Callable[..., Floats]
+    classes: Mapping[str, Callable[..., Floats]] = {}
+    note: str = ""
+
+
+_FAMILIES = {
+    "normal": _Counterpart("gaussian", "identity", lambda m, _: m, {"sigma": lambda _, sd: sd}),
+    "normal_precision": _Counterpart(
+        "gaussian", "identity", lambda m, _: m, {"sigma": lambda _, precision: precision**-0.5}
+    ),
+    "lognormal": _Counterpart("lognormal", "identity", lambda m, _: m, {"sigma": lambda _, s: s}),
+    "student_t": _Counterpart(
+        "student",
+        "identity",
+        lambda df, loc, scale: loc,
+        {"sigma": lambda df, loc, scale: scale, "nu": lambda df, loc, scale: df},
+    ),
+    "exponential": _Counterpart("exponential", "log", lambda rate: -np.log(rate)),
+    "gamma": _Counterpart("Gamma", "log", lambda a, r: np.log(a / r), {"shape": lambda a, _: a}),
+    "weibull": _Counterpart(
+        "weibull",
+        "log",
+        lambda shape, scale: np.log(scale) + special.gammaln(1 + 1 / shape),
+        {"shape": lambda shape, _: shape},
+        "brms models the Weibull's mean, not its scale, and the intercept here allows for that.",
+    ),
+    "inverse_gaussian": _Counterpart(
+        "inverse.gaussian", "log", lambda m, _: np.log(m), {"shape": lambda _, shape: shape}
+    ),
+    "beta": _Counterpart("Beta", "logit", lambda a, b: np.log(a / b), {"phi": np.add}),
+    "bernoulli": _Counterpart("bernoulli", "logit", special.logit),
+    "binomial": _Counterpart("binomial", "logit", special.logit),
+    "poisson": _Counterpart("poisson", "log", np.log),
+    "geometric": _Counterpart(
+        "geometric", "log", lambda p: -special.logit(p), note="brms counts failures: model y - 1."
+    ),
+    "negative_binomial": _Counterpart(
+        "negbinomial", "log", lambda m, _: np.log(m), {"shape": lambda _, size: size}
+    ),
+}
+
+
+class _Slot(NamedTuple):
+    """One prior in brms: its arguments to set_prior, and draws of what it is about."""
+
+    arguments: dict[str, str]
+    draws: Floats
+    domain: Domain = _LINE
+
+
+class _Model(NamedTuple):
+    family: str
+    slots: list[_Slot]
+    advice: str
+
+
+def _coefficient(name: str) -> str:
+    """Return the name that brms gives to the same column of the design."""
+    name = re.sub(r"C\((\w+)[^\[]*\)(?=\[)", r"\1", name).replace("[T.", "[").replace("**", "^")
+    return re.sub(r"[\s()\[\],\"'?]", "", name.replace("np.", "")).translate(_SPELLED)
+
+
+def _counterpart(family: Any) -> _Counterpart | None:
+    return _FAMILIES.get(family.name) if BUILT_IN.get(family.name) == family.declaration else None
+
+
+def _in_order(family: Any, values: Mapping[str, Any]) -> list[Floats]:
+    known = {**family.fixed, **values}
+    return list(np.broadcast_arrays(*(known[name] for name in family.declaration.parameters)))
+
+
+def _classes(found: _Counterpart, values: list[Floats]) -> list[_Slot]:
+    return [_Slot({"class": name}, of(*values), _POSITIVE) for name, of in found.classes.items()]
+
+
+def _one_sample(family: Any, draws: dict[str, Floats]) -> _Model | None:
+    if (found := _counterpart(family)) is None:
+        return None
+    values = _in_order(family, draws)
+    slots = [_Slot({"class": "Intercept"}, found.intercept(*values)), *_classes(found, values)]
+    outcome = f"y | trials({family.fixed['trials']:g})" if "trials" in family.fixed else "y"
+    advice = f"Use: brm({outcome} ~ 1, data, family = family, prior = priors). {found.note}"
+    return _Model(f'{found.family}(link = "{found.link}")', slots, advice)
+
+
+def _regression(prior: RegressionPrior, draws: dict[str, Floats]) -> _Model | None:
+    response, family, size = prior.response, prior.response.family, prior.kernel.size
+    found, coefficients = _counterpart(family), {name: draws[name] for name in prior.names[:size]}
+    if found is None or response.kind in (None, "geometric"):
+        return None
+    own = map(Domain.coordinate, response.domains, (draws[name] for name in prior.names[size:]))
+    u = response.coordinates(0.0, *own, *[1.0] * len(response.constants))
+    values = _in_order(family, dict(zip(family.names, family.values(u), strict=False)))
+    if family.name == "weibull":
+        if "Intercept" not in coefficients:
+            return None
+        coefficients["Intercept"] = coefficients["Intercept"] + found.intercept(*values)
+    slots = [_Slot({"class": "b", "coef": _coefficient(n)}, x) for n, x in coefficients.items()]
+    slots += _classes(found, values) if prior.model.se is None else []
+    advice = (
+        "Use: brm(bf(formula, center = FALSE), data, family = family, prior = priors), with the "
+        "same reference levels. Without center = FALSE the intercept would mean something else. "
+        f"Centred predictors lose less correlation. {found.note}"
+    )
+    return _Model(f'{found.family}(link = "{response.link}")', slots, advice)
+
+
+def _non_linear(prior: Construction, draws: dict[str, Floats]) -> _Model:
+    """Return the parameters as they are, for a model that brms has no family for."""
+    domains = getattr(prior, "domains", None) or getattr(prior.model, "domains", None)
+    slots, taken = [], set[str]()
+    for place, name in enumerate(prior.names):
+        word = re.sub(r"[^A-Za-z0-9]", "", name)
+        word = word if word[:1].isalpha() else f"b{word}"
+        while word in taken:
+            word += "x"
+        taken.add(word)
+        domain = domains[place] if domains else _POSITIVE if draws[name].min() >= 0 else _LINE
+        slots.append(_Slot({"nlpar": word}, draws[name], domain))
+    advice = (
+        "brms has no family with these parameters. They are given as non-linear parameters, for "
+        "bf(..., nl = TRUE) with a custom_family."
+    )
+    return _Model("", slots, advice)
+
+
+def _dependence(slots: list[_Slot], labels: list[str]) -> str:
+    varying = [j for j, slot in enumerate(slots) if not slot.draws.min() == slot.draws.max()]
+    if len(varying) < 2:
+        return "With one free parameter, no correlation is lost."
+    scores = special.ndtri(
+        stats.rankdata([slots[j].draws for j in varying], axis=1) / (_N_DRAWS + 1)
+    )
+    matrix = np.corrcoef(scores)
+    i, j = np.unravel_index(np.abs(np.triu(matrix, 1)).argmax(), matrix.shape)
+    widening = max(np.linalg.eigvalsh(matrix)[0], 1e-6) ** -0.5
+    return (
+        "These priors are independent, and the exact one is not. The strongest correlation lost "
+        f"is {matrix[i, j]:.2f}, between {labels[varying[i]]} and {labels[varying[j]]}; that makes "
+        f"one combination of the parameters about {widening:.3g} times too wide. Dependence of "
+        "other kinds, such as a mean's spread on a scale, is lost too."
+    )
+
+
+@np.errstate(all="ignore")
+def text(prior: Construction, solution: Solution) -> str:
+    """Return R code that defines `priors` and, if brms has one, `family`."""
+    if hasattr(prior, "candidates") or hasattr(prior, "concentrations") or hasattr(prior, "rows"):
+        raise InputError(
+            f"brms has no prior near this one ({'; '.join(list(prior.facts().values())[:2])}), "
+            "whose parameters lie on a finite set, a simplex or a covariance matrix. Use to_stan."
+        )
+    draws = solution.sample(_N_DRAWS, np.random.default_rng(0))
+    model = None
+    if isinstance(prior, RegressionPrior):
+        model = _regression(prior, draws)
+    elif isinstance(prior, SamplePrior):
+        model = _one_sample(prior.model, draws)
+    family, slots, advice = model or _non_linear(prior, draws)
+
+    labels = [list(slot.arguments.values())[-1] for slot in slots]
+    fits = [
+        nearest(slot.draws, slot.domain, each) for slot, each in zip(slots, labels, strict=True)
+    ]
+    calls = []
+    for slot, fit in zip(slots, fits, strict=True):
+        arguments = [
+            json.dumps(fit.text),
+            *(f"{k} = {json.dumps(v)}" for k, v in slot.arguments.items()),
+        ]
+        if "nlpar" in slot.arguments:
+            ends = zip(("lb", "ub"), (slot.domain.low, slot.domain.high), strict=True)
+            arguments += [f"{side} = {end:g}" for side, end in ends if abs(end) < np.inf]
+        calls.append(f"  set_prior({', '.join(arguments)})")
+    gaps = ", ".join(f"{label} {fit.gap:.3f}" for label, fit in zip(labels, fits, strict=True))
+    heading = [
+        "The nearest standard priors to one from lossprior: an approximation. to_stan is exact.",
+        *(f"{label}: {fact}" for label, fact in prior.facts().items()),
+        f"Distance from the exact prior, as the largest gap between the two cdfs: {gaps}. "
+        f"These come from {_N_DRAWS:,} draws, so a gap under 0.01 may be noise.",
+        _dependence(slots, labels),
+        advice,
+    ]
+    lines = [*commented("#", heading), "library(brms)", *[f"family <- {family}"] * bool(family)]
+    return "\n".join([*lines, "priors <- c(", ",\n".join(calls), ")", ""])

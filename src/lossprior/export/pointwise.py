@@ -1,0 +1,85 @@
+"""The observed rows, and each one's log-likelihood at draws of the parameters."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.kernels import kernels
+from lossprior.errors import InputError
+from lossprior.export.program.rows import groups
+from lossprior.models.regression.rows import Predictors
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.categorical import CategoricalPrior
+from lossprior.priors.construction import Construction
+from lossprior.priors.finite import FinitePrior
+from lossprior.priors.multivariate_normal import NormalVectorPrior
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.symbolic.domains import Coordinates, Domain
+
+
+class Observations(NamedTuple):
+    """Columns with an entry a row, "y" first. `log_likelihood` takes a column of draws a parameter."""
+
+    columns: dict[str, Any]
+    weights: Floats
+    log_likelihood: Callable[[Floats], Floats]
+
+
+def of_records(
+    family: Family, records: Records, at: Callable[[Floats], Coordinates]
+) -> Observations:
+    """Return records as observations; `at` gives the family's coordinates by draw and row."""
+
+    def log_likelihood(draws: Floats) -> Floats:
+        total = np.zeros((len(draws), len(records)))
+        u = [np.asarray(each) for each in at(draws)]
+        for kind, places, ends, weights in groups(records, family.support):
+            own = [each[..., places] if each.shape[-1:] == (len(records),) else each for each in u]
+            total[:, places] += np.sign(weights) * getattr(kernels(family), f"log_{kind}")(
+                *ends, own
+            )
+        return total
+
+    columns = {"y": np.where(records.low > -np.inf, records.low, records.high)}
+    if not records.is_exact.all():
+        columns |= {"y_low": records.low, "y_high": records.high}
+    if records.window is not None:
+        columns |= {"truncated_low": records.window[0], "truncated_high": records.window[1]}
+    return Observations(columns, records.weights, log_likelihood)
+
+
+def _regression(prior: RegressionPrior) -> Observations:
+    rows, response = Predictors.joined([each.predictors for each in prior.encoded]), prior.response
+    size, constants = rows.matrix.shape[1], [] if rows.constant is None else [rows.constant]
+
+    def at(draws: Floats) -> Coordinates:
+        eta = draws[:, :size] @ rows.matrix.T + (0 if rows.offset is None else rows.offset)
+        v = map(Domain.coordinate, response.domains, draws.T[size:, :, None])
+        return response.coordinates(eta, *v, *constants)
+
+    return of_records(response.family, Records.joined([e.records for e in prior.encoded]), at)
+
+
+def observations(prior: Construction) -> Observations:
+    """Return the rows that a construction has seen."""
+    if isinstance(prior, FinitePrior):
+        prior = prior.sample
+    if isinstance(prior, SamplePrior):
+        family = prior.model
+        return of_records(family, prior.records, lambda d: family.coordinates(d.T[:, :, None]))
+    if isinstance(prior, RegressionPrior):
+        return _regression(prior)
+    if isinstance(prior, NormalVectorPrior):
+        normal, rows = prior.member, prior.rows
+        return Observations(
+            {"y": rows}, prior.weights, lambda d: normal(d.T[:, :, None]).logpdf(rows)
+        )
+    if isinstance(prior, CategoricalPrior):
+        counts = np.array([prior.counts.get(each, 0.0) for each in prior.model.categories or ()])
+        seen = np.flatnonzero(counts)
+        return Observations({"y": seen}, counts[seen], lambda draws: np.log(draws[:, seen]))
+    raise InputError(f"This kind of prior ({prior.facts()['model']}) has no ArviZ export.")

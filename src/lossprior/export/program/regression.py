@@ -1,0 +1,158 @@
+"""A regression's prior as a program."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from lossprior.errors import InputError
+from lossprior.export.program.chart import Chart, Density
+from lossprior.export.program.code import Code
+from lossprior.export.program.factors import coordinate_range, log_factor
+from lossprior.export.program.interpolant import Axis, interpolant
+from lossprior.export.program.limits import Condition, Parameter, place
+from lossprior.export.program.rows import groups, row_term
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.likelihood import Likelihood
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import positive_inverse
+from lossprior.priors.factor import Factor
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.regression.factors import Determinant, Shifting, Summed
+from lossprior.priors.regression.kernel import Kernel
+from lossprior.symbolic.domains import Domain, slope
+from lossprior.symbolic.logs import log_of
+
+
+def log_likelihood(code: Code, likelihood: Likelihood, eta: sp.Expr, v: Any) -> sp.Expr:
+    """Return the weighted log-likelihood, given each row's predictor and the own coordinates."""
+    response, layout, total = likelihood.response, likelihood.layout, sp.S.Zero
+    family = response.family
+    for group in groups(likelihood.records, family.support):
+        rows = group.places if likelihood.index is None else likelihood.index[group.places]
+        constants = [code.datum(each, "constant") for each in layout.constants(rows)]
+        arguments = (code.take(eta, rows, "eta"), *v, *constants)
+        given = dict(zip(response.arguments, arguments, strict=True))
+        ends = [code.datum(each, "y") for each in group.ends]
+        if group.kind == "density":
+            term = response.log_density.xreplace(given | {family.x: ends[0]})
+        else:
+            u = [code.formula(each.xreplace(given)) for each in response.coordinate_expressions]
+            term = row_term(family, group)(*ends, *u)
+        total += code.total(code.datum(group.weights, "weights") * term)
+    return total
+
+
+def _log_information(code: Code, kernel: Kernel, eta: sp.Expr, v: list[sp.Expr]) -> sp.Expr:
+    """Return log J, where it depends on the coefficients."""
+    response, layout, found = kernel.response, kernel.layout, entries(kernel.response)
+    if found.expressions is None:
+        raise InputError(
+            f"A regression's information for the {response.family.name} family has no closed form "
+            "and differs in every row, so it cannot be exported. Use information=None, or lp.prior."
+        )
+    rows = np.flatnonzero(kernel.design)
+    constants = [code.datum(each, "constant") for each in layout.constants(rows)]
+    given = dict(zip(response.arguments, (code.take(eta, rows), *v, *constants), strict=True))
+    shares = code.datum(kernel.design[rows], "design")
+    entry = {
+        pair: shares * each.xreplace(given)
+        for pair, each in zip(found.pairs, found.expressions, strict=True)
+    }
+    slopes = [slope(each, *domain.ends()) for each, domain in zip(v, response.domains, strict=True)]
+    if isinstance(kernel.factor, Summed):
+        by = [code.datum(kernel.factor.row_sums[rows]), *(1 / each for each in slopes)]
+        terms = ((1 + (i != j)) * by[i] * by[j] * each for (i, j), each in entry.items())
+        return sp.log(code.total(sp.Add(*terms)))
+
+    columns = layout.columns[:, rows]
+    scales = sp.sqrt(shares) * sp.exp(found.log_weight.xreplace(given) / 2)  # type: ignore[union-attr]
+    root = code.cholesky(code.gram(code.datum(columns.T, "matrix"), scales))
+    crossed = {
+        j: code.solve(root, code.product(columns, each))
+        for (i, j), each in entry.items()
+        if i == 0 < j and each != 0
+    }
+    # What is left of the own parameters' information once the coefficients are known.
+    rest = sp.zeros(len(v))
+    for (i, j), each in entry.items():
+        if i:
+            shared = code.total(crossed.get(i, sp.S.Zero) * crossed.get(j, sp.S.Zero))
+            rest[i - 1, j - 1] = rest[j - 1, i - 1] = code.formula(code.total(each) - shared)
+    own = sp.log(rest.det()) - 2 * sum(map(log_of, slopes))
+    return 2 * code.total(sp.log(code.diagonal(root))) + own
+
+
+@np.errstate(all="ignore")
+def _typical(kernel: Kernel, is_proper: bool) -> tuple[Floats, Floats]:
+    """Return a point (γ, v) and a root of the covariance there: Laplace's, if there is a peak."""
+    point = kernel.climb(kernel.start).point if is_proper else kernel.start
+    curvature = kernel.local(point, True).curvature if is_proper else None
+    if curvature is None or not np.isfinite(curvature).all():
+        return point, np.eye(len(point))
+    covariance = positive_inverse(curvature)
+    return point, np.linalg.cholesky((covariance + covariance.T) / 2)
+
+
+def density(prior: RegressionPrior, draws: Floats | None) -> Density:
+    """Return the prior's chart and density."""
+    kernel, factor = prior.kernel, prior.factor
+    layout, size = kernel.layout, kernel.size
+    domains = dict(zip(prior.names, prior.domains, strict=True))
+    limits = factor.limits if isinstance(factor, Factor) else {}
+    conditions = list(map(Condition, factor.conditions)) if isinstance(factor, Factor) else []
+    chart = Chart.of_size(len(domains))
+    code, to_gamma = chart.code, layout.from_stated(np.eye(size)).T
+
+    centre, root = _typical(kernel, draws is not None)
+    to_coordinates = np.eye(len(domains))
+    to_coordinates[:size, :size] = layout.to_stated
+    typical, spreads = to_coordinates @ centre, np.hypot.reduce(to_coordinates @ root, axis=1)
+    if draws is not None and (limits or conditions):  # The peak may lie on a limit.
+        coordinates = np.array(list(map(Domain.coordinate, prior.domains, draws.T)))
+        low, typical, high = np.quantile(coordinates, [0.16, 0.5, 0.84], axis=1)
+        spreads = (high - low) / 2
+    ranges = [coordinate_range(d, limits.get(name, (-inf, inf))) for name, d in domains.items()]
+    parameters = [
+        Parameter(domain.symbol(name), domain, (ends.low, ends.high), spread)
+        for (name, domain), ends, spread in zip(domains.items(), ranges, spreads, strict=True)
+    ]
+
+    if limits or conditions:
+        placed = place(chart, parameters, conditions)
+        u, values, recovered = placed.coordinates, placed.values, placed.recovered
+        gamma = code.product(to_gamma, code.join(u[:size]))
+        centre, root = typical, to_coordinates @ root
+        root *= np.minimum(spreads / np.hypot.reduce(root, axis=1), 1)[:, None]
+    else:  # The layout's basis keeps the digits that uncentred predictors would lose.
+        placed = place(chart, parameters[size:], first=size)
+        gamma = code.product(np.eye(size, len(domains)), chart.point, "gamma")
+        beta = code.product(layout.to_stated, gamma, "coefficients")
+        given = code.product(to_gamma, code.take(chart.stated, range(size)))
+        chart.coordinates[gamma] = given
+        chart.log_jacobian += layout.log_volume
+        u = [*(code.take(beta, j) for j in range(size)), *placed.coordinates]
+        values, recovered = [beta, *placed.values], [given, *placed.recovered]
+    chart.values, chart.recovered = code.join(values, "values"), code.join(recovered)
+
+    eta = code.product(layout.columns.T, gamma, "eta")
+    if layout.offset is not None:
+        eta = code.formula(eta + code.datum(layout.offset, "offset"), "eta")
+    fields = zip(u, chart.at(centre, *u), ranges, spreads, prior.domains, strict=True)
+    axes = [
+        Axis(symbol, float(middle), ends, unit=spread if domain.is_line else None)
+        for symbol, middle, ends, spread, domain in fields
+    ]
+
+    def of_own(v: list[Floats]) -> Floats:
+        return kernel.factor.log_values(np.column_stack([np.zeros((len(v[0]), size)), *v]))
+
+    total = log_likelihood(code, kernel.likelihood, eta, u[size:])
+    if isinstance(factor, Factor):
+        total += log_factor(code, factor, domains, axes)
+    elif isinstance(kernel.factor, Determinant | Summed):
+        total += factor.power * _log_information(code, kernel, eta, u[size:])
+    elif isinstance(kernel.factor, Shifting) and axes[size:]:
+        total += interpolant(code, of_own, axes[size:])
+    return Density(chart, total, centre, root)
