@@ -207,6 +207,7 @@ _DECLARATIONS = (
         {"df": POSITIVE, **_LOCATION_SCALE},
         REAL,
         ranges={"df": (1.0, inf)},
+        tends_to=("df", "normal"),
         cdf=f"where(x < loc, {_T_TAIL}, 1 - {_T_TAIL})",
         sf=f"where(x > loc, {_T_TAIL}, 1 - {_T_TAIL})",
         mean="where(df > 1, loc, inf)",
@@ -311,6 +312,7 @@ _DECLARATIONS = (
         sf="exp(log_incomplete_beta(x + 1, size, log(mean/size)))",
         mean="mean",
         variance="mean + mean**2/size",
+        tends_to=("size", "poisson"),
         information=(
             *("size/(mean*(mean + size))", "0"),
             "exp(log_size_information(log(size), log(mean/size)))",

@@ -108,11 +108,11 @@ class Kernels:
         whole = np.where(lower, up_to_high, past_low)
         log_share = np.where(lower, self.log_cdf(low, u), self.log_sf(high, u)) - whole
         value = np.where(whole == -np.inf, whole, whole + log1mexp(log_share))
-        narrow = log_share > -_NARROW
-        if self.family.discrete or self.family.conditions or not narrow.any():
-            return value
         domain = Domain(self.family.support.low, self.family.support.high)
         start, end = domain.coordinate(low), domain.coordinate(high)
+        narrow = (log_share > -_NARROW) | (end - start < _NARROW**1.5 * (not domain.is_line))
+        if self.family.discrete or self.family.conditions or not narrow.any():
+            return value
         middle = (start + end) / 2
         by_density = self.log_density(domain.value(middle), u) + domain.log_slope(middle)
         return np.where(narrow & np.isfinite(middle), by_density + np.log(end - start), value)

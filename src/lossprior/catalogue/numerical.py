@@ -1,7 +1,7 @@
 """Integrals under a family's density, for families that have no closed form."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -84,8 +84,7 @@ class Integrator:
         return np.where(values < np.inf, values, -np.inf)
 
     def _peaks(self, u: list[Floats]) -> Peaks:
-        size = max((np.nan_to_num(np.abs(each)).max() for each in u), default=0.0)
-        reach = 2 * np.ceil(4 + 0.55 * min(size, 300)) + (30 if self.family.fixed else 0)
+        reach = 2 * np.ceil(4 + 0.55 * _size(u)) + (30 if self.family.fixed else 0)
         return locate(lambda y: self._log_f(y, u), reach, 1e-9 if self.has_corner else 0.5)
 
     def _counts_from(self, first: Any, direction: int, u: list[Floats], step: float) -> Rule:
@@ -128,6 +127,13 @@ class Integrator:
         y, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*halves, strict=True))
         return y, log_weights
 
+    def _from_origin(self, u: list[Floats]) -> Rule:
+        """Return a rule for a density with an edge near y = 0 and a tail that is far longer."""
+        reach = 6 + 1.2 * _size(u)
+        t = np.arange(-reach, reach + 1e-9, 1 / 7)
+        y = np.sinh(t)
+        return y, np.log(np.cosh(t) / 7) + self._log_f(y, u)
+
     def masses(self, u: Coordinates) -> Floats:
         """Return the density's integral at each parameter value."""
         columns = [np.reshape(each, (-1, 1)) for each in u]
@@ -140,13 +146,16 @@ class Integrator:
         """
         shape = np.broadcast_shapes(*map(np.shape, u))
         result = np.full((int(np.prod(shape)), size), np.nan)
+        rules = [partial(self._rule, step=step) for step in _STEPS[:2]]
+        if not self.family.discrete:
+            rules.insert(1, self._from_origin)
         for rows, columns in _blocks(u, shape):
-            for step in _STEPS[:2]:
-                y, log_weights = self._rule(columns, step)
+            for attempt, rule in enumerate(rules):
+                y, log_weights = rule(columns)
                 error = np.abs(log_sum_exp(log_weights))
-                good = error < (_TOLERANCE if step == _STEPS[0] else 1e-7)
+                good = error < (_TOLERANCE if attempt < len(rules) - 1 else 1e-7)
                 result[rows[good]] = reduce(y, log_weights, columns)[good]
-                retry = ~good & (error < 1e-3)
+                retry = ~good & (error < (1.0 if attempt == 0 else 1e-3))
                 if not retry.any():
                     break
                 rows, columns = rows[retry], [each[retry] for each in columns]
@@ -210,6 +219,11 @@ class Integrator:
             below[rows] = np.where(upward[:, 0], inner, outer)
             above[rows] = np.where(upward[:, 0], outer, inner)
         return below.reshape(shape), above.reshape(shape)
+
+
+def _size(u: list[Floats]) -> float:
+    """Return the log of how extreme a width these coordinates could give a density."""
+    return min(max((np.nan_to_num(np.abs(each)).max() for each in u), default=0.0), 300)
 
 
 def _blocks(arrays: Coordinates, shape: tuple[int, ...]) -> Iterator[tuple[Any, list[Floats]]]:

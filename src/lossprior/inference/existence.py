@@ -174,12 +174,15 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
     (distinct,), weights = merged([x], weights)
     if len(distinct) < _AMPLE or weights.max() > weights.sum() / 10:
         return exact
-    typical = _on_ample_sample(family, prior.factor)
+    typical = on_typical_sample(family, prior.factor)
     return exact if typical.escape else typical
 
 
 @lru_cache(maxsize=256)
-def _on_ample_sample(family: Family, factor: InformationFactor) -> Existence:
+def on_typical_sample(
+    family: Family, factor: InformationFactor, size: int = _AMPLE, weight: float = 1.0
+) -> Existence:
+    """Return the verdicts on `size` quantiles of a member of the family, each with this weight."""
     member = Member(family, [row[0] for row in family.trial_points])
-    values = member.ppf((np.arange(_AMPLE) + 0.5) / _AMPLE)
-    return Existence(SamplePrior(family, factor, records=Records.exactly(values)))
+    values = member.ppf((np.arange(size) + 0.5) / size)
+    return Existence(SamplePrior(family, factor, records=Records.exactly(values, weight)))

@@ -24,7 +24,7 @@ _NONE = np.empty(0)
 
 
 @cache
-def _shell(size: int) -> Floats:
+def shell(size: int) -> Floats:
     """Return points, in standard deviations, that span where a peak has its mass."""
     directions = np.array([each for each in product((-1, 0, 1), repeat=size) if any(each)], float)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
@@ -56,7 +56,7 @@ class Integration:
 
     def _fitted_loss(self) -> Loss:
         """Return the loss with the belief's nodes refined, and the rows thinned, for this peak."""
-        loss, offsets = self.space.loss, _shell(len(self.space.order))
+        loss, offsets = self.space.loss, shell(len(self.space.order))
         if self.prior.needs_probes:
             spots = offsets
             if self._corner_parameters:  # Each probe resolves only its own corner.

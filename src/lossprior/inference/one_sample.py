@@ -186,6 +186,13 @@ class SampleSolution(Solution):
                 lines.append(reasons.missing_moment(prior, j, order, escape))
             if np.isnan([marginal.mean(), marginal.std()][:order]).any():
                 lines.append(f"{name}: a moment exists, but its tail is too long to compute it.")
+        name, simpler = prior.model.declaration.tends_to or ("", "")
+        if name in prior.names and prior.n:
+            median, upper = self.marginal(name).ppf([0.5, 0.975])
+            if upper > 10 * median:
+                lines.append(
+                    f"The data put no upper limit on {name}: the simpler {simpler} family may do."
+                )
         for name, (low, high) in (prior.model.ranges | dict(prior.cuts)).items():
             source = "the belief's tail" if name in prior.cuts else "the family"
             lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")

@@ -18,6 +18,7 @@ from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
 from lossprior.numerics.bisection import least_where
 from lossprior.symbolic.domains import Domain
+from lossprior.symbolic.statistics import Statistic, split
 
 _LADDER = np.arange(-40.0, 41.0, 8.0)
 
@@ -61,8 +62,6 @@ def belief_for(family: Family, stated: Any) -> tuple[Belief, dict[str, Range]]:
 
 
 def _check_mean_suffices(family: Family) -> None:
-    from lossprior.symbolic.statistics import split
-
     terms = split(kernels(family).log_density_expression, family.x, expand_data=True)
     used = {term for term, weight in terms.items() if (term * weight).has(*family.u)}
     if not used <= {sp.S.One, family.x}:
@@ -106,7 +105,10 @@ def _check_bounded(family: Family, belief: Belief) -> None:
             "distribution; or use c = 0; or use gumbel or exponential; or set a shape range that "
             "leaves that side unbounded, such as lp.family('gev', shape=(0, 1))."
         )
-    if low <= high and (low, high) == belief.support():
+    binds = (low > support.low and np.any(lows > support.low)) or (
+        high < support.high and np.any(highs < support.high)
+    )
+    if binds and (low, high) == belief.support():
         warn(
             f"The belief gives weight to all of ({low:g}, {high:g}), so the {family.name} support "
             "must cover that range, whatever the data say."
@@ -162,11 +164,12 @@ def _cut(is_infinite: Callable[[Any], Any], infinite: Any, domain: Domain) -> Ra
     above = bool(infinite[-1])
     edge = least_where(lambda u: is_infinite(u[..., None]) == above, _LADDER[0], _LADDER[-1])
     # `diverges` keeps a margin of 1e-4, so round to the tail index that the belief most likely has.
-    value = float(f"{domain.value(edge):.4g}")
+    found = float(domain.value(edge))
+    value = rounded if abs((rounded := float(f"{found:.3g}")) / found - 1) < 2e-4 else found
     return (domain.low, value) if above else (value, domain.high)
 
 
-def _named(family: Family, statistic: Any) -> str:
+def _named(family: Family, statistic: Statistic) -> str:
     if statistic.kind == "distance":
         return "|X|"
     expression = (

@@ -35,11 +35,16 @@ class Outcome:
 
 
 class Observed(NamedTuple):
-    """The usable rows, which of the given rows they are, and how many had a missing value."""
+    """The usable rows, which of the given rows they are, and which had a missing value."""
 
     records: Records
     kept: Mask
-    n_dropped: int
+    missing: Mask
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that had a missing value."""
+        return int(self.missing.sum())
 
 
 def read_records(data: Any, support: Support, **options: Any) -> Records:
@@ -86,13 +91,15 @@ def observe(
         window = np.array([columns["truncated[0]"], columns["truncated[1]"]])
         low, high, window = _truncate(rows, low, high, window, outcome.support)
 
-    _report_missing(missing, data)
+    report_missing(missing, data)
     kept = ~missing & (weights > 0)
     records = Records(low, high, np.ascontiguousarray(weights), window)
-    return Observed(records if kept.all() else records[kept], kept, int(missing.sum()))
+    return Observed(records if kept.all() else records[kept], kept, missing)
 
 
 def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, Floats, str]:
+    if isinstance(data, Records):  # Only their ends: weights and bounds come as keywords.
+        return data.low, data.high, "The data"
     if hasattr(type(data), "num_censored"):
         if any(each is not None for each in (options.censored, options.event, options.column)):
             raise InputError("CensoredData says what is censored: drop column, censored and event.")
@@ -204,7 +211,8 @@ def _truncate(
     return np.where(exact, low, np.maximum(low, window[0])), np.minimum(high, window[1]), window
 
 
-def _report_missing(missing: Mask, data: Any) -> None:
+def report_missing(missing: Mask, data: Any) -> None:
+    """Warn of the rows that are dropped for a missing value, unless there are none left."""
     if not missing.any():
         return
     if missing.all():

@@ -28,7 +28,7 @@ _FROM_FEW_NODES = _FEW_COEFFICIENTS.T @ chebyshev.chebvander(_NODES, _FEW - 1).T
 _INTERPOLATED = 3e-6  # The highest term that is kept; the first one left out is much smaller.
 
 _LINEAR_REACH = 4.0  # Beyond so many standard deviations, nodes spread out exponentially.
-_STRONG_CORRELATION = 0.72
+STRONG_CORRELATION = 0.72
 
 
 def stretch(t: Any) -> Any:
@@ -68,7 +68,7 @@ class Warp:
         scales, shears = [], []
         for j, row in enumerate(lower):
             spread = sum(each * each for each in row) ** 0.5
-            sheared = not upright[j] and (row[j] / spread) ** 2 < 1 - _STRONG_CORRELATION**2
+            sheared = not upright[j] and (row[j] / spread) ** 2 < 1 - STRONG_CORRELATION**2
             scales.append(abs(row[j]) if sheared else spread)
             slopes = (row[k] * (1 if lower[k][k] > 0 else -1) for k in range(j))
             shears.append(tuple(slopes) if sheared else ())
@@ -216,16 +216,20 @@ class Grid:
         return Grid(self.log_density, self.warp, axes, values)
 
 
-def roughness(masses: Floats, axis: int) -> Floats:
+def roughness(masses: Floats, axis: int, each: bool = False) -> Floats:
     """Return how much mass each panel of an axis has in its two highest polynomial terms.
 
-    That is several times the error of an integral that stops inside the panel.
+    That is several times the error of an integral that stops inside the panel. With `each`, the
+    first dimension runs over separate densities, and is kept.
     """
     panels = masses.shape[axis] // ORDER
     after = int(np.prod(masses.shape[axis + 1 :]))
     if after == 1:
-        return np.abs(masses.reshape(-1, ORDER) @ _HIGHEST_TERMS).reshape(-1, panels, 2).sum((0, 2))
-    return np.abs(_HIGHEST_TERMS.T @ masses.reshape(-1, panels, ORDER, after)).sum((0, 2, 3))
+        terms = masses.reshape(-1, ORDER) @ _HIGHEST_TERMS
+    else:
+        terms = _HIGHEST_TERMS.T @ masses.reshape(-1, panels, ORDER, after)
+    kept = masses.shape[:each]
+    return np.einsum("...ijk->...j", np.abs(terms).reshape(*kept, -1, panels, 2 * after))
 
 
 class Profiles:

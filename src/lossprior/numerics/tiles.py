@@ -10,7 +10,7 @@ from lossprior.numerics.arrays import Floats
 _WIDTH, _ORDER = 3.0, 14
 _NODES = chebyshev.chebpts1(_ORDER)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
-_REACH = {1: 30.0, 2: 7.5}  # By dimension. Farther out, too few points would share a tile.
+_CENTRAL = 6.0  # In two dimensions, a tile farther out is made only for many points at once.
 _TOLERANCE = 3e-8
 
 
@@ -24,16 +24,16 @@ class Tiled:
     def __call__(self, points: Floats) -> Floats:
         size = points.shape[1]
         result, direct = np.empty(len(points)), np.ones(len(points), dtype=bool)
-        near = np.flatnonzero(np.abs(points).max(-1, initial=0) < _REACH.get(size, 0))
+        near = np.flatnonzero(np.abs(points).max(-1) < 100) if size < 3 else np.empty(0, int)
         centres = np.round(points[near] / _WIDTH) * _WIDTH
         keys = centres @ (1000.0 ** np.arange(size))
-        for key, first in zip(*np.unique(keys, return_index=True), strict=True):
-            coefficients = self._tile(tuple(centres[first]))
+        for key, first, count in zip(*np.unique(keys, True, return_counts=True), strict=True):
+            centre = centres[first]
+            is_shared = size == 1 or np.abs(centre).max() <= _CENTRAL or count > 2 * _ORDER**size
+            coefficients = self._tile(tuple(centre)) if is_shared else None
             if coefficients is not None:
                 rows = near[keys == key]
-                basis = chebyshev.chebvander(
-                    (points[rows] - centres[first]) * 2 / _WIDTH, _ORDER - 1
-                )
+                basis = chebyshev.chebvander((points[rows] - centre) * 2 / _WIDTH, _ORDER - 1)
                 values = basis[:, 0] @ coefficients
                 result[rows] = values if size == 1 else (values * basis[:, 1]).sum(-1)
                 direct[rows] = False
@@ -53,5 +53,6 @@ class Tiled:
                 coefficients = coefficients @ _TO_COEFFICIENTS.T
             highest = np.abs([coefficients[-1], coefficients.T[-1]]).max()
             is_smooth = highest < _TOLERANCE * np.exp(min(np.abs(centre).max() / 2, 8))
-            self._tiles[centre] = coefficients if is_smooth else None
+            is_lost = np.isnan(values).mean() > 0.5  # Then it is NaN throughout, at no more cost.
+            self._tiles[centre] = coefficients if is_smooth or is_lost else None
         return self._tiles[centre]

@@ -61,7 +61,18 @@ class InformationFactor(Factor):
     @property
     def expression(self) -> sp.Expr | None:
         j = sp.S.One if self.is_flat else _closed_form(self.family, self.option)
-        return None if j is None else j ** number(self.power)
+        if j is None:
+            return None
+        # Each base keeps one sign, so it can be raised on its own once that sign is plus.
+        family, power = self.family, number(self.power)
+        trial = family.values([row[0] for row in family.trial_points])
+        with np.errstate(all="ignore"):
+            return sp.Mul(
+                *(
+                    (base if compiled(family.symbols, base)(*trial) > 0 else -base) ** (k * power)
+                    for base, k in (each.as_base_exp() for each in sp.Mul.make_args(j))
+                )
+            )
 
     @cached_property
     def _log_j(self) -> Callable[..., Any]:

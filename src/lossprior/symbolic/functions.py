@@ -67,6 +67,12 @@ softplus = special_function(
     is_positive=True,
     fdiff=lambda self, argindex=1: sp.exp(-softplus(-self.args[0])),
 )
+log_softplus = special_function(
+    "log_softplus",
+    stable.log_softplus,
+    lambda z: sp.log(softplus(z)),
+    fdiff=lambda self, argindex=1: sp.exp(-softplus(-self.args[0]) - self),
+)
 log_add = special_function(
     "log_add",
     np.logaddexp,

@@ -62,6 +62,8 @@ def _is_positive(factor: sp.Expr) -> bool:
 
 def _log_of_function(value: sp.Expr) -> sp.Expr:
     arguments = value.args
+    if isinstance(value, fn.softplus):
+        return fn.log_softplus(*arguments)
     if isinstance(value, sp.gamma):
         return sp.loggamma(*arguments)
     if isinstance(value, sp.factorial):

@@ -14,6 +14,11 @@ def softplus(z: Any) -> Any:
     return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
 
 
+def log_softplus(z: Any) -> Any:
+    """Return log(softplus(z))."""
+    return np.where(z < -40, z, np.log(softplus(z)))
+
+
 def log1mexp(z: Any) -> Any:
     """Return log(1 - exp(z)) for z <= 0."""
     return np.where(z > -0.7, np.log(-np.expm1(np.minimum(z, 0))), np.log1p(-np.exp(z)))
