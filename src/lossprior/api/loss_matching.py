@@ -1,13 +1,16 @@
 """The loss-matching prior, and Jeffreys's as its special case."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from lossprior.api.prior import Prior
+from lossprior.api.prior import Prior, checked_prior
 from lossprior.catalogue import lookup
 from lossprior.errors import InputError
 from lossprior.inference.mixture.building import read_worths, typical_worth
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.models.regression.model import Regression
+from lossprior.priors.construction import Construction
+from lossprior.priors.hierarchy.stated import hierarchy_prior
 from lossprior.priors.one_sample import match_loss
 from lossprior.priors.regression.construction import read_belief, regression_prior
 from lossprior.priors.regression.factors import InformationRule
@@ -45,7 +48,8 @@ def loss_matching(
     where
         For a regression, the rows at which the belief holds.
     effects
-        For a hierarchy, a prior for each grouping's second level.
+        For a hierarchy, a one-sample `Prior` for each grouping's second level, such as
+        ``{"site": loss_matching("normal", belief, c=2)}``. A slope's key is "site_days".
 
     References
     ----------
@@ -65,6 +69,9 @@ def loss_matching(
     power = positive_number(gamma, "gamma", or_zero=True)
     worth = stated_worth(belief, c)
     if isinstance(model, Regression):
+        if model.group_terms:
+            rule, second = InformationRule(option, power), _second_levels(effects)
+            return Prior(hierarchy_prior(model, rule, second, belief, worth, where))
         if effects is not None:
             raise InputError("effects is for a formula with groups, such as 'y ~ x + (1 | site)'.")
         stated = read_belief(model, belief, worth, where)
@@ -74,6 +81,15 @@ def loss_matching(
     if vector := lookup.vector_family(model):
         return Prior(match_vector(vector, belief, worth, option, power))
     return Prior(match_loss(model, belief, worth, option, power))
+
+
+def _second_levels(effects: Any) -> dict[str, Construction]:
+    if effects is not None and not isinstance(effects, Mapping):
+        raise InputError("effects maps each grouping's name to a prior, as in {'site': prior}.")
+    return {
+        name: checked_prior(prior, f"effects[{name!r}]")._construction
+        for name, prior in (effects or {}).items()
+    }
 
 
 def jeffreys(model: Any) -> Prior:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from lossprior.analysis.bootstrap import bootstrap
 from lossprior.analysis.sandwich import calibrated, read_rate
 from lossprior.api.exports import Exports
 from lossprior.errors import ImproperError, InputError, unknown
+from lossprior.export.saving.origin import Origin
 from lossprior.inference.beyond_support import check_within_support
 from lossprior.inference.mixture.building import robust
 from lossprior.inference.solution import Solution
@@ -172,6 +174,54 @@ class Prior(Exports):
         check_within_support(updated)
         return Prior(calibrated(updated) if settings.sandwich else updated, settings)
 
+    def update_by(
+        self,
+        frame: Any,
+        by: Any,
+        column: Any = None,
+        *,
+        censored: Any = None,
+        event: Any = None,
+        truncated: Any = None,
+        weights: Any = None,
+        method: str | None = None,
+        learning_rate: float | str | None = None,
+        device: str | None = None,
+        level: float = 0.95,
+        exp: bool = False,
+        derived: Mapping[str, Callable[[Any], Any]] | None = None,
+        n_jobs: int | None = None,
+    ) -> "pd.DataFrame":
+        """Update this prior with each group's rows alone, and return all the summaries.
+
+        The table has a row for each group and parameter: the group's label, `parameter`,
+        `summary`'s columns, `n` and a `note` that says why anything is NaN. A group that has no
+        posterior keeps its rows. The other keywords are those of `update` and `summary`.
+
+        Parameters
+        ----------
+        by
+            The column that holds the groups' labels, or a list of such columns.
+        derived
+            Further rows for each group: a name, and a function for `derive`.
+        n_jobs
+            A number of processes. It does not change the result.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> lives = {"part": ["pump", "pump", "fan"], "hours": [150, 90, 310]}
+        >>> table = lp.loss_matching("exponential", 200, c=2).update_by(lives, "part", "hours")
+        >>> table.set_index("part")["mean"].round(5).to_dict()
+        {'fan': 0.00423, 'pump': 0.00625}
+        """
+        from lossprior.api.groups import Request, update_by
+
+        options = DataOptions(column, censored, event, truncated, weights)
+        settings = {"method": method, "learning_rate": learning_rate, "device": device}
+        request = Request(level, exp, derived or {}, settings)
+        return update_by(self, frame, by, options, request, n_jobs)
+
     def robust(self, weight: float) -> "Prior":
         """Return the mixture that gives `weight` to a vague part, and so yields to conflicting data.
 
@@ -231,7 +281,11 @@ class Prior(Exports):
         """Return one parameter's distribution, with SciPy's method names."""
         if name not in self.names:
             raise unknown("parameter", name, self.names)
-        return self._solution.marginal(name).drawn_from(self._construction)
+        marginal = self._solution.marginal(name).drawn_from(self._construction)
+        return self._origin("marginal", name).marking(marginal)
+
+    def _origin(self, method: str, argument: str | None = None) -> Origin:
+        return Origin(self._construction, self._settings, method, argument)
 
     def sample(self, n: int, rng: Seed = None) -> dict[str, Floats]:
         """Return `n` draws of each parameter; `rng` is a seed or a generator."""
@@ -263,7 +317,8 @@ class Prior(Exports):
 
     def predictive(self, new: Any = None) -> Univariate:
         """Return the distribution of the next observation, or of one at each row of `new`."""
-        return self._solution.predictive(new)
+        predictive = self._solution.predictive(new)
+        return self._origin("predictive").marking(predictive) if new is None else predictive
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
         """Return the distribution of ``fn(f)``, such as ``lambda f: f.ppf(0.1)``.
@@ -284,6 +339,58 @@ class Prior(Exports):
         from lossprior.report.table import summary_table
 
         return summary_table(display.summarise(self._construction, self._solution, level, exp))
+
+    def effects(self, level: float = 0.95) -> "pd.DataFrame":
+        """Return each group's posterior in a hierarchy, as a table indexed by the groups' labels.
+
+        A normal or Student effect is the group's departure from the coefficient in `term`. A gamma
+        or beta effect is the group's own rate or chance.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> rows = {"y": [9, 11, 13, 15, 4, 6, 9, 10], "site": list("AABBCCDD")}
+        >>> posterior = lp.loss_matching(lp.Regression("y ~ (1 | site)", "normal")).update(rows)
+        >>> posterior.effects()["q50"].idxmax()
+        'B'
+        """
+        from lossprior.report.table import effects_table
+
+        return effects_table(self._grouped("effects").effects, level)
+
+    def new_group(self, grouping: str | None = None) -> Any:
+        """Return the distribution of a new group's own rate, chance or mean, where all else is 0.
+
+        Its `c` is the number of observations that it is worth, and `lossprior.prior` accepts it as
+        the prior of the next study.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> arms = {"cured": [23, 12, 19, 9, 39], "n": [107, 44, 51, 39, 139], "study": range(5)}
+        >>> model = lp.Regression("cured ~ (1 | study)", "binomial", trials="n")
+        >>> control = lp.loss_matching(model).update(arms).new_group("study")
+        >>> round(control.median(), 2)
+        0.27
+        """
+        level = self._grouped("new_group").new_group(grouping).drawn_from(self._construction)
+        return self._origin("new_group", grouping).marking(level)
+
+    def _grouped(self, method: str) -> Any:
+        if not hasattr(self._engine, method):
+            raise InputError(f"{method} is for a hierarchy, such as 'y ~ x + (1 | site)'.")
+        return self._solution
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write what was stated, and the rows so far, as JSON that `lossprior.load` reads.
+
+        The file holds the rows themselves, in the columns that the model uses. It is written whole
+        or not at all. See `lossprior.load` for an example.
+        """
+        from lossprior.api.saving import CONSTRUCTORS  # They return this class.
+        from lossprior.export.saving import document
+
+        document.save(self._construction, self._settings, path, CONSTRUCTORS)
 
     def __repr__(self) -> str:
         return display.as_text(self._construction, self._engine)

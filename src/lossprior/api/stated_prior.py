@@ -7,6 +7,7 @@ from lossprior.api.prior import Prior
 from lossprior.catalogue import lookup
 from lossprior.errors import InputError
 from lossprior.models.regression.model import Regression
+from lossprior.priors.hierarchy.stated import stated_hierarchy
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import regression_prior
 from lossprior.priors.stated_factor import StatedFactor, stated_factor
@@ -44,6 +45,8 @@ def prior(
             "Give each distribution by its parameter's name, such as rate=..., or as joint=."
         )
     given = {**(distributions or {}), **named}
+    if isinstance(model, Regression) and model.group_terms:
+        return Prior(stated_hierarchy(model, given, joint))
     if isinstance(model, Regression):
         return Prior(regression_prior(model, StatedFactor((), (), given, joint)))
     family = lookup.family(model)

@@ -10,6 +10,7 @@ from lossprior.priors.construction import Construction, Settings
 _ENGINES = {
     "CategoricalPrior": "lossprior.inference.categorical",
     "FinitePrior": "lossprior.inference.finite",
+    "HierarchyPrior": "lossprior.inference.hierarchy.posterior",
     "MixturePrior": "lossprior.inference.mixture.solution",
     "NormalVectorPrior": "lossprior.inference.multivariate_normal",
     "RegressionPrior": "lossprior.inference.regression.engine",

@@ -14,7 +14,7 @@ WithGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
 _N_CHAINS, _N_TUNING = 4, 300
 _MOST_DRAWS = 40_000  # In each chain.
-_WORST_R_HAT = 1.01
+WORST_R_HAT = 1.01
 _MOST_DIVERGING = 0.002
 
 
@@ -25,25 +25,28 @@ class Chains(NamedTuple):
     diagnostics: dict[str, Any]
 
 
-def nuts(
-    density: WithGradient, centre: Floats, root: Floats, least_ess: float = LEAST_ESS
-) -> Chains:
-    """Sample in the coordinates that `root` whitens; raise `ConvergenceError` on failure."""
+def mixing(points: Floats) -> tuple[float, float]:
+    """Return the least effective sample size and the worst R-hat of (chain, draw, dimension)."""
     from arviz_stats.base import array_stats
 
+    by_coordinate = np.moveaxis(points, -1, 0)
+    bulk = array_stats.ess(by_coordinate, method="bulk").min()
+    tail = array_stats.ess(by_coordinate, method="tail", prob=(0.05, 0.95)).min()
+    return float(min(bulk, tail)), float(array_stats.rhat(by_coordinate).max())
+
+
+def nuts(
+    density: WithGradient, centre: Floats, root: Floats | None, least_ess: float = LEAST_ESS
+) -> Chains:
+    """Sample in the coordinates that `root` whitens, if given, or raise `ConvergenceError`."""
     n_draws, acceptance = int(least_ess * 0.45), 0.8
     for _ in range(4):
         standard, n_diverging = _run(density, centre, root, n_draws, acceptance)
-        points = centre + standard @ root.T
-        by_coordinate = np.moveaxis(points, -1, 0)
-        ess = min(
-            array_stats.ess(by_coordinate, method="bulk").min(),
-            array_stats.ess(by_coordinate, method="tail", prob=(0.05, 0.95)).min(),
-        )
-        r_hat = array_stats.rhat(by_coordinate).max()
+        points = centre + (standard if root is None else standard @ root.T)
+        ess, r_hat = mixing(points)
         is_smooth = n_diverging <= _MOST_DIVERGING * _N_CHAINS * n_draws
-        if ess >= least_ess and r_hat < _WORST_R_HAT and is_smooth:
-            measures = {"ess": float(ess), "r_hat": float(r_hat), "divergences": n_diverging}
+        if ess >= least_ess and r_hat < WORST_R_HAT and is_smooth:
+            measures = {"ess": ess, "r_hat": r_hat, "divergences": n_diverging}
             return Chains(points, {"method": "NUTS", **measures, "n_draws": _N_CHAINS * n_draws})
         if not is_smooth:
             acceptance = 1 - (1 - acceptance) / 5
@@ -59,7 +62,7 @@ def nuts(
 
 
 def _run(
-    density: WithGradient, centre: Floats, root: Floats, n_draws: int, acceptance: float
+    density: WithGradient, centre: Floats, root: Floats | None, n_draws: int, acceptance: float
 ) -> tuple[Floats, int]:
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
@@ -68,8 +71,8 @@ def _run(
 
     @np.errstate(all="ignore")
     def whitened(z: Floats) -> tuple[float, Floats]:
-        value, gradient = density(centre + root @ z)
-        return float(value), gradient @ root
+        value, gradient = density(centre + (z if root is None else root @ z))
+        return float(value), gradient if root is None else gradient @ root
 
     def record(z: Floats) -> dict[str, Floats]:
         advance(1)

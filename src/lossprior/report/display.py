@@ -20,18 +20,30 @@ class Summary:
     notes: tuple[str, ...]
 
 
-def describe_distribution(distribution: Univariate, level: float) -> dict[str, float]:
-    """Return the median, the central interval, the mean and the sd, under a summary's headings."""
+def quantile_headings(level: float) -> dict[str, float]:
+    """Return the probabilities of the median and the central interval, under their headings."""
     if not isinstance(level, Real) or not 0 < level < 1:
         raise InputError(f"level lies between 0 and 1, such as 0.95, but got {level!r}.")
-    levels = [0.5, (1 - level) / 2, (1 + level) / 2]
-    quantiles = zip(levels, distribution.ppf(levels).tolist(), strict=True)
-    row = {f"q{100 * each:.10g}": value for each, value in quantiles}
+    return {f"q{100 * each:.10g}": each for each in (0.5, (1 - level) / 2, (1 + level) / 2)}
+
+
+def describe_distribution(distribution: Univariate, level: float) -> dict[str, float]:
+    """Return the median, the central interval, the mean and the sd, under a summary's headings."""
+    levels = quantile_headings(level)
+    row = dict(zip(levels, distribution.ppf(list(levels.values())).tolist(), strict=True))
     return row | {"mean": distribution.mean(), "sd": distribution.std()}
 
 
 def summarise(
     construction: Construction, solution: Solution, level: float = 0.95, ratios: bool = False
+) -> Summary:
+    """Return `described`, with lines on what the answer rests on and on any misfit."""
+    found = described(construction, solution, level, ratios)
+    return Summary(found.rows, (*found.notes, *_basis(construction), *cautions(construction)))
+
+
+def described(
+    construction: Construction, solution: Solution, level: float, ratios: bool
 ) -> Summary:
     """Summarise a proper solution; with `ratios`, coefficients are exponentiated."""
     modes, notes, rows = solution.mode(), solution.notes(), {}
@@ -48,7 +60,7 @@ def summarise(
             notes.append(f"exp({name}) has no {missing}: its upper tail is too heavy.")
     if any(map(isnan, modes.values())):
         notes.append("There is no mode: the density keeps rising toward an edge.")
-    return Summary(rows, (*notes, *_basis(construction), *cautions(construction)))
+    return Summary(rows, tuple(notes))
 
 
 def _basis(construction: Construction) -> list[str]:

@@ -1,12 +1,14 @@
 """A summary as a pandas table that prints its notes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable
 from html import escape
+from typing import Any
 from typing import Any
 
 import pandas as pd
 
-from lossprior.report.display import Summary
+from lossprior.report.display import Summary, quantile_headings
 
 
 class NotedFrame(pd.DataFrame):
@@ -39,3 +41,15 @@ def noted_table(
 def summary_table(summary: Summary) -> pd.DataFrame:
     """Return a row for each parameter."""
     return noted_table(list(summary.rows.values()), summary.notes, list(summary.rows), "parameter")
+
+
+def effects_table(effects: Callable[[list[float]], dict[str, Any]], level: float) -> pd.DataFrame:
+    """Return a row for each group and term, from a hierarchy's columns at some probabilities."""
+    levels = quantile_headings(level)
+    found = effects(list(levels.values()))
+    index = pd.Index(found["group"], name="group")
+    table = NotedFrame(found["numbers"], index=index, columns=[*levels, "mean", "sd"])
+    if table["sd"].isna().any():
+        table.attrs["notes"] = ["A mean or sd is missing where the tail is too heavy for it."]
+    table["grouping"], table["term"] = found["grouping"], found["term"]
+    return table

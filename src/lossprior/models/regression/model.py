@@ -6,6 +6,7 @@ from typing import Any
 
 from lossprior.catalogue import lookup
 from lossprior.errors import InputError
+from lossprior.models.hierarchy.terms import GroupTerm, split_formula
 from lossprior.models.regression.design import Design, read_design
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.syntax import parsed
@@ -19,8 +20,9 @@ class Regression:
     Parameters
     ----------
     formula : str or None
-        Such as ``"y ~ dose * arm + bs(age, df=4)"``. With None, `update` takes arrays ``(X, y)``
-        as they are, and the coefficients are x0, x1, ...
+        Such as ``"y ~ dose * arm + bs(age, df=4)"``. Terms such as ``(1 + dose | site)`` make a
+        hierarchy. With None, `update` takes arrays ``(X, y)`` as they are, and the coefficients
+        are x0, x1, ...
     family : str or Family
     link : {"identity", "log", "logit", "probit", "cloglog"}, optional
         By default, the first of these that maps onto the tied parameter's domain.
@@ -67,7 +69,7 @@ class Regression:
             is_column = isinstance(setting, str) and self.formula is not None
             if not (setting is None or is_column or isinstance(setting, Real)):
                 raise InputError(
-                    f"{role} is a number, or with a formula a column's name, but got {setting!r:.60}."
+                    f"{role} is a number, or a formula's column by name, not {setting!r:.60}."
                 )
         if self.trials is not None and not family.unset:
             raise InputError(f"trials is for a binomial family with no trials fixed, not {family}.")
@@ -85,6 +87,11 @@ class Regression:
     def response(self) -> Response:
         """The distribution of y given the linear predictor."""
         return response(self.family, self.link, self.parameter, self.se is not None)
+
+    @property
+    def group_terms(self) -> tuple[GroupTerm, ...]:
+        """The terms such as (1 | site), which make this a hierarchy."""
+        return split_formula(self.formula or "")[1]
 
     @property
     def name(self) -> str:
@@ -107,3 +114,5 @@ def _check_formula(formula: Any) -> None:
             f"A formula has one outcome before its ~, as in 'y ~ x', but got {formula!r:.200}. "
             "For counts of successes, give trials=."
         )
+    for term in split_formula(formula)[1]:
+        parsed(term.effects)

@@ -75,6 +75,7 @@ def dot_columns(
     keywords += options.truncated if options and isinstance(options.truncated, tuple | list) else ()
     settings = (model.offset, model.trials, model.se, *keywords)
     taken = {name for each in settings for name in frames.setting_variables(each, frame)}
+    taken |= {name for term in model.group_terms for name in term.columns}
     return tuple(name for name in frame.columns if isinstance(name, str) and name not in taken)
 
 
@@ -98,6 +99,8 @@ def read_table(
     settings = (model.offset, model.trials, model.se)
     needed = [*used_columns(formula.lhs), *used_columns(formula.rhs)]
     needed += [name for each in settings for name in frames.setting_variables(each, frame)]
+    for term in model.group_terms:
+        needed += [*term.columns, *used_columns(parsed(term.effects))]
     missing = frames.missing_rows(frame, needed)
 
     label, outcomes = formula.lhs[0].factors[0].expr, frame
@@ -209,6 +212,6 @@ def encode_table(model: Regression, encoding: Encoding, table: Table) -> Rows:
             row = over.argmax()
             raise InputError(
                 f"Row {frames.row_label(table.frame, row)} has {records.low[row]:g} successes in "
-                f"{predictors.constant[row]:g} trials. trials counts successes and failures together."
+                f"{predictors.constant[row]:g} trials. trials counts the failures too."
             )
     return Rows(predictors, records)

@@ -7,6 +7,7 @@ from math import inf, prod
 from typing import Any
 
 from lossprior.errors import InputError, unknown
+from lossprior.models.hierarchy.terms import split_formula
 
 MAX_LENGTH = 20_000
 MAX_TERM_LENGTH = 1000
@@ -65,7 +66,7 @@ def variables_of(code: str) -> tuple[str, ...]:
         names = _names(ast.parse(re.sub(_QUOTED, stand_in, code).strip(), mode="eval").body, code)
     except (SyntaxError, RecursionError, MemoryError):
         raise InputError(
-            f"Cannot read the term {code!r}. Put a column name with spaces or symbols in `back-quotes`."
+            f"Cannot read the term {code!r}. Put a name with spaces or symbols in `back-quotes`."
         ) from None
     return tuple(dict.fromkeys(quoted.get(name, name) for name in names))
 
@@ -147,13 +148,14 @@ def _is_numeric(node: ast.expr) -> bool:
 
 @lru_cache(maxsize=256)
 def parsed(text: str, columns: tuple[str, ...] = ()) -> Any:
-    """Return formulaic's checked formula; `columns` are what a dot stands for."""
+    """Return formulaic's checked formula, less group terms; a dot stands for `columns`."""
     from formulaic import Formula
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
     if len(text) > MAX_LENGTH:
         raise InputError(f"A formula may have {MAX_LENGTH:,} characters, not {len(text):,}.")
+    text = split_formula(text)[0]
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
     context = {"__formulaic_variables_available__": list(columns)}
     try:

@@ -1,0 +1,1 @@
+"""From a hierarchy to its posterior, its group effects and its predictions."""

@@ -1,0 +1,285 @@
+"""What a hierarchy's posterior says of its groups: those that were seen, and new ones."""
+
+from collections.abc import Callable, Iterator
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from lossprior.catalogue.member import Member
+from lossprior.errors import InputError
+from lossprior.inference.hierarchy import new_group as levels
+from lossprior.inference.hierarchy.tails import HierarchyTails, n_moments_of
+from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
+from lossprior.inference.regression.tails import Probes, moments_below
+from lossprior.models.hierarchy.integral import Batch
+from lossprior.models.hierarchy.second_level import FamilyEffects, Margin
+from lossprior.models.hierarchy.space import Slot
+from lossprior.models.regression.frames import missing_rows
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.rows import encode
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.drawn import curve_moments, weighted_moments
+from lossprior.numerics.importance import quasi_normals
+from lossprior.numerics.monotone import RisingCurve
+from lossprior.numerics.progress import progress
+
+_NEAR, _FAR = 12.0, 16.0  # How far the probes go, in the log of a spread.
+
+
+class EffectDraws(NamedTuple):
+    """Equally likely points, and a function that yields the effects drawn at them."""
+
+    points: Floats
+    batches: Callable[[], Iterator[Batch]]
+
+
+def tail_index(margin: Margin) -> float:
+    """Return the order below which an effect's family has moments, whatever its parameters."""
+    family = margin.family
+    if margin.kind == "student_t":
+        return family.fixed.get("df") or margin.confined.supports[0].low
+    return 1.0 if margin.kind == "cauchy" else inf
+
+
+def effect_table(
+    tails: HierarchyTails, draws: EffectDraws, probabilities: Floats
+) -> dict[str, Any]:
+    """Return columns with a row for each group and effect: its names, quantiles, mean and sd."""
+    space, members, pieces = tails.space, tails.rows.members, {}
+    with progress("Group effects", sum(map(len, members))) as advance:
+        for j, groups, draw in draws.batches():
+            for slot, values in zip(space.levels[j].slots, draw(), strict=True):
+                if slot.margin.replaces:
+                    values = slot.margin.scale.value(
+                        values + space.arguments(slot, draws.points)[0]
+                    )
+                values = np.sort(values)
+                quantiles = values[
+                    :, np.minimum(probabilities * values.shape[1], values.shape[1] - 1).astype(int)
+                ]
+                pieces.setdefault(slot.margin.label, []).append(
+                    np.column_stack([quantiles, values.mean(1), values.std(1)])
+                )
+            advance(groups.stop - groups.start)
+    columns: dict[str, list[Any]] = {"group": [], "grouping": [], "term": [], "numbers": []}
+    for level, its_members in zip(space.levels, members, strict=True):
+        for slot, effect in zip(level.slots, level.grouping.effects, strict=True):
+            numbers, counts = np.vstack(pieces[slot.margin.label]), _n_moments(tails, slot)
+            numbers[counts < 1, -2], numbers[counts < 2, -1] = np.nan, np.nan
+            names = its_members.groups.tolist()
+            columns["group"] += [
+                ":".join(map(str, n)) if isinstance(n, tuple) else n for n in names
+            ]
+            columns["grouping"] += [level.grouping.name] * len(names)
+            columns["term"] += [effect] * len(names)
+            columns["numbers"].append(numbers)
+    return {**columns, "numbers": np.vstack(columns["numbers"])}
+
+
+def _n_moments(tails: HierarchyTails, slot: Slot) -> Any:
+    """Return how many of two moments each group's effect has."""
+    reach, margin = tails.reaches[slot.margin.label], slot.margin
+    down, up = reach.sides
+    if margin.replaces:
+        is_open = up & (margin.scale.high == inf)
+        return np.where(is_open, _level_moments(tails, slot) if is_open.any() else 2, 2)
+    # An effect must cancel whatever a coefficient, or another grouping's effect, does.
+    others = [
+        each.order
+        for each in tails.reaches.values()
+        if each is not reach and set(each.absorbed) & set(reach.absorbed)
+    ]
+    order = min([tails.widest, *tails.coefficient_orders[reach.absorbed], *others])
+    return np.where(
+        down | up, moments_below(min(order, reach.order, tail_index(margin))), moments_below(order)
+    )
+
+
+def _level_moments(tails: HierarchyTails, slot: Slot) -> int:
+    """Return how many of two moments a new group's level has, on the response's scale."""
+    reach, margin, domain = (
+        tails.reaches[slot.margin.label],
+        slot.margin,
+        tails.kernel.response.domain,
+    )
+    if domain.high - domain.low < inf:
+        return 2
+    if domain.is_line:
+        order = min(
+            reach.order, tail_index(margin), tails.widest if reach.stand_in is None else inf
+        )
+        return moments_below(
+            order
+            if slot.coefficient is None
+            else min(order, tails.coefficient_orders[slot.coefficient])
+        )
+    if margin.replaces and reach.stand_in is not None:
+        first = n_moments_of(reach.stand_in, lambda u: Member(margin.family, u).mean())
+        second = (
+            first == 2
+            and n_moments_of(reach.stand_in, lambda u: Member(margin.family, u).var()) > 0
+        )
+        return min(first, 1 + second)
+    # The mean of exp(effect) grows as exp(sd² / 2), so it takes a bound on the sd.
+    is_bounded = margin.is_normal and all(each.high < inf for each in margin.confined.supports)
+    return 2 * (is_bounded and margin.kind == "normal" and tails.widest == inf)
+
+
+def new_group(tails: HierarchyTails, j: int, points: Floats, weights: Floats) -> levels.NewGroup:
+    """Return the distribution of the intercept plus a fresh effect of grouping j."""
+    space, response, level = tails.space, tails.kernel.response, tails.space.levels[j]
+    if "Intercept" not in level.grouping.effects:
+        raise InputError(
+            f"The groups of {level.grouping.name} have no level of their own. Add (1 | {level.grouping.name})."
+        )
+    k = level.grouping.effects.index("Intercept")
+    slot, parts = level.slots[k], space.split(points)
+    second, centres = parts.effects[j], np.zeros(len(points))
+    if slot.coefficient is not None:
+        centres = parts.gamma @ space.layout.to_stated[slot.coefficient]
+    normals = np.random.default_rng(0).permutation(quasi_normals(1, 0, len(points))[:, 0])
+    if isinstance(second, FamilyEffects):
+        family = Member(second.family, second.u)
+        drawn = centres + second.from_normals(normals)
+
+        def sides(eta: float) -> list[Floats]:
+            x = slot.margin.scale.value(eta - centres + second.centre)
+            return [family.cdf(x), family.sf(x)]
+
+    else:
+        sd = np.sqrt((second.root[k] ** 2).sum(0)).ravel()  # type: ignore[attr-defined]
+        drawn = centres + sd * normals
+
+        def sides(eta: float) -> list[Floats]:
+            return [ndtr((eta - centres) / sd), ndtr((centres - eta) / sd)]
+
+    scores, knots = levels.level_curve(
+        drawn, weights, lambda at: np.transpose([np.nan_to_num(sides(eta)) @ weights for eta in at])
+    )
+    v = [np.average(each, weights=weights) for each in parts.v]
+    constants = [1.0] * len(response.constants)
+    if tails.prior.model.se is not None:  # An observation is then a row of typical precision.
+        constants = [np.mean(space.layout.constants()[0] ** -2.0) ** -0.5]
+    trials = response.family.fixed.get("trials", 1)
+    c = levels.worth(scores, knots, lambda eta: entries(response)(eta, *v, *constants)[0] / trials)
+    coordinates, domain = levels.on_response_scale(response, knots), response.domain
+    if domain.is_line and not isinstance(second, FamilyEffects):
+        mean, variance = weighted_moments(centres, weights, 2)
+        moments = mean, variance + weights @ sd**2
+    else:
+        rising = np.diff(coordinates, prepend=-inf) > 0
+        moments = curve_moments(RisingCurve(scores[rising], coordinates[rising]), domain, 2)
+    return levels.new_level(scores, coordinates, domain, moments, _level_moments(tails, slot), c)
+
+
+def at_rows(
+    tails: HierarchyTails, draws: EffectDraws, frame: Any
+) -> tuple[Members, Floats, Probes]:
+    """Return the family at a frame's rows, as the regression's predictions take it.
+
+    A point here holds each row's linear predictor, then v, then the stated parameters.
+    """
+    prior, space, points = tails.prior, tails.space, draws.points
+    if len(frame) * len(points) > MAX_DERIVED_VALUES:
+        raise InputError(
+            f"A hierarchy predicts up to {MAX_DERIVED_VALUES // len(points):,} rows at a time here, not {len(frame):,}. Split the new rows."
+        )
+    assert prior.first.encoding is not None
+    rows, parts = encode(prior.first.model, prior.first.encoding, frame, "new"), space.split(points)
+    matrix = space.layout.rebased(rows.matrix)
+    eta = matrix @ parts.gamma.T + (0 if rows.offset is None else rows.offset[:, None])
+    batches, paths = list(draws.batches()), []
+    for j, level in enumerate(space.levels):
+        grouping, members = level.grouping, tails.rows.members[j] if len(tails.rows) else None
+        if (missing := missing_rows(frame, grouping.columns)).any():
+            raise InputError(
+                f"new: row {frame.index[missing.argmax()]} has no {grouping.name}. For a new group, give any label that the data do not have."
+            )
+        keys = grouping.keys([frame])
+        z = (grouping if grouping.encodings else grouping.learnt(frame)).predictors(frame)
+        codes = np.full(len(frame), -1) if members is None else members.find(keys, grouping.name)
+        for groups, draw in ((each.groups, each.draw) for each in batches if each.j == j):
+            if (chosen := (codes >= groups.start) & (codes < groups.stop)).any():
+                eta[chosen] += np.einsum(
+                    "qn,qnd->nd", z[:, chosen], draw()[:, codes[chosen] - groups.start]
+                )
+        if (is_new := codes < 0).any():
+            fresh, labels = keys[is_new].factorize()
+            normals = np.random.default_rng(j + 1).standard_normal(
+                (len(z), len(labels), 1, len(points) // 2)
+            )
+            normals = np.concatenate([normals, -normals, normals[..., : len(points) % 2]], -1)
+            effects = parts.effects[j].from_normals(normals)[:, :, 0]
+            eta[is_new] += np.einsum("qn,qnd->nd", z[:, is_new], effects[:, fresh])
+        for k, slot in enumerate(level.slots):
+            paths += _paths(tails, slot, codes, z[k])
+    wide = np.column_stack([eta.T, *parts.v, *space.stated(points)])
+    n_rows, n_own = len(frame), len(parts.v)
+
+    def members_at(at: Floats, chosen: Any, rows_first: bool) -> AtRows:
+        constants = [] if rows.constant is None else [rows.constant[None, chosen]]
+        own, stated = at[:, n_rows : n_rows + n_own].T, at[:, n_rows + n_own :].T
+        arguments = [at[:, :n_rows][:, chosen], *own[:, :, None], *constants]
+        named = dict(zip(prior.names, stated if rows_first else stated[:, :, None], strict=True))
+        return AtRows(
+            tails.kernel.response,
+            [a.T for a in arguments] if rows_first else arguments,
+            lambda: named,
+        )
+
+    return members_at, wide, _probes(tails, wide, n_rows, paths)
+
+
+def _paths(tails: HierarchyTails, slot: Slot, codes: Any, z: Floats) -> list[tuple[Floats, float]]:
+    """Return the ways in which the rows' predictors can follow one spread, each with its order."""
+    reach, margin = tails.reaches[slot.margin.label], slot.margin
+    order, found = min(reach.order, tail_index(margin)), []
+    if margin.replaces and margin.scale.high == inf:  # A rate itself has the power tail.
+        order = _level_moments(tails, slot) + 0.5
+    for side, is_open in zip((-1, 1), reach.sides, strict=True):
+        moving = np.append(is_open, True)[codes] * z * side
+        if moving.any() and order < inf:
+            found.append(
+                (
+                    moving / np.abs(moving).max() * np.linspace(1, 2, len(z)),
+                    -order if margin.replaces and margin.scale.high == inf else order,
+                )
+            )
+    return found
+
+
+def _probes(
+    tails: HierarchyTails, wide: Floats, n_rows: int, paths: list[tuple[Floats, float]]
+) -> Probes:
+    """Return pairs of far points. A negative order marks a path along which exp(eta) is the spread."""
+    low, centre, high = np.quantile(wide[:512], [0.1, 0.5, 0.9], axis=0)
+    widths, n_own = 30 * (high - low), len(tails.space.own.supports)
+    found = []
+
+    def add(order: float, growing: Floats, steady: Floats, rate: float = 1.0) -> None:
+        near, far = (
+            centre + widths * np.exp(t * rate) * growing + t * steady for t in (_NEAR, _FAR)
+        )
+        found.append((near, far, (_FAR - _NEAR) * order))
+
+    def padded(values: Floats, start: int = 0) -> Floats:
+        return np.pad(values, (start, len(centre) - start - len(values)))
+
+    still, scatter = 0 * centre, np.random.default_rng(0).uniform(0.5, 1.5, n_rows)
+    for moves, order in paths:
+        add(abs(order), *((padded(moves), still) if order > 0 else (still, padded(np.sign(moves)))))
+    for end in tails.ends:
+        for side in [end.side] if end.side else [-1, 1]:
+            add(
+                end.order,
+                padded(side * scatter * bool(end.widening)),
+                padded(np.ones(1) * end.sign, n_rows + end.place),
+                end.widening,
+            )
+    for place, order in enumerate(tails.orders):
+        if order < inf:
+            add(order, padded(np.ones(1), n_rows + n_own + place), still)
+    near, far = (np.reshape([each[k] for each in found], (-1, len(centre))) for k in (0, 1))
+    return Probes(near, far, np.array([each[2] for each in found]))

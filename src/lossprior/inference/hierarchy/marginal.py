@@ -1,0 +1,210 @@
+"""The density of the parameters with the effects integrated out: its peak, and draws from it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError
+from lossprior.inference.hierarchy.folding import Folding
+from lossprior.numerics import importance
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
+from lossprior.numerics.peak import Peak, maximise, polish
+from lossprior.numerics.sampling import Draws
+from lossprior.priors.hierarchy.kernel import HierarchyKernel
+
+TOLERANCE = 0.01  # Of the sd of the log-density's error, which bounds a mean's error in sds.
+_MOST_ON_STENCIL = 24
+_FARTHEST = 25.0  # In a log spread, from the peak; beyond it there is only rounding error.
+_CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
+
+
+class Marginal:
+    """The posterior of a proper construction, up to `log_constant`. Callers silence NumPy's warnings.
+
+    Attributes
+    ----------
+    integral
+        With as many nodes as the checks so far have called for.
+    peak, root
+        Laplace's approximation.
+    error
+        The sd, over the posterior, of the integral's estimated error.
+    """
+
+    def __init__(self, kernel: HierarchyKernel) -> None:
+        self.kernel, self.space, self.integral = kernel, kernel.space, kernel.integral
+        self.error, self._bias, self.peak = 0.0, 0.0, np.full(kernel.space.dimension, np.nan)
+        widths = np.full(self.space.dimension, 0.3)
+        widths[: self.space.size] *= kernel.unit
+        self._climb(kernel.start, np.diag(widths))
+        if self.integral is not None:
+            self.integral = self.integral.near(self.peak)
+            first = self.integral
+            self.check(
+                lambda: (
+                    self.peak + 1.3 * importance.quasi_normals(len(self.peak), 0, 24) @ self.root.T
+                )
+            )
+            if self.integral is not first:
+                self._climb(self.peak, self.root)
+
+    def is_near(self, points: Floats) -> Any:
+        """Say which points are within reach of floating point."""
+        return ~(np.abs(points - self.peak)[:, self.space.size :] > _FARTHEST).any(1)
+
+    def log_density(self, points: Floats, jacobian: bool = True) -> Floats:
+        """Return the log-density of points, or that of the stated parameters."""
+        total = self.kernel.log_prior(points)
+        total = total + self.space.log_jacobian(points) if jacobian else total
+        if self.integral is None:
+            return total
+        is_far = ~(self.is_near(points) & np.isfinite(total))
+        if not is_far.any():
+            return total + self.integral.log_values(points)
+        total[is_far] = -np.inf
+        if not is_far.all():
+            total[~is_far] += self.integral.log_values(points[~is_far])
+        return total
+
+    @property
+    def log_constant(self) -> float:
+        """What `log_density` leaves out."""
+        return (
+            self.space.layout.log_volume
+            + self._bias
+            + (self.integral.constant if self.integral else 0.0)
+        )
+
+    def _in_steps(
+        self, centre: Floats, basis: Floats, jacobian: bool
+    ) -> Callable[[Sequence[Any]], Floats]:
+        def log_density(steps: Sequence[Any]) -> Floats:
+            stacked = np.stack(np.broadcast_arrays(*steps), -1)
+            values = self.log_density(centre + stacked.reshape(-1, len(centre)) @ basis.T, jacobian)
+            return np.fmax(values, -np.inf).reshape(stacked.shape[:-1])
+
+        return log_density
+
+    def _top(self, start: Floats, basis: Floats, jacobian: bool) -> Peak:
+        """Return the peak, in steps along `basis` from `start`."""
+        density, origin = self._in_steps(start, basis, jacobian), np.zeros(len(start))
+        if len(start) <= _MOST_ON_STENCIL:
+            return maximise(density, origin, 1.0)
+
+        def local(at: Floats, curved: bool) -> Any:
+            return by_differences(lambda steps: density(steps.T), at, origin + 0.05, curved)
+
+        found = ascend(local, origin, origin + 8, 1e-6)
+        root = np.linalg.cholesky(positive_inverse(local(found.point, True).curvature))
+        return Peak(found.point, root, found.value, found.decrement < 1e-2)
+
+    def _climb(self, start: Floats, basis: Floats) -> None:
+        found = self._top(start, basis, True)
+        basis, peak = (
+            basis @ found.basis if np.isfinite(found.height) else basis * np.nan,
+            start + basis @ found.point,
+        )
+        if not np.isfinite(basis).all():
+            raise ConvergenceError(
+                "The posterior's peak could not be found. Look for extreme values in the data, or add a belief."
+            )
+        triangle = np.linalg.qr(basis.T, mode="r").T
+        self.peak, self.root = peak, triangle * np.sign(triangle.diagonal())
+
+    def check(self, probes: Callable[[], Floats]) -> bool:
+        """Add nodes until the next rule agrees at the probes; say whether the rule was good already."""
+        integral = first = self.integral
+        if integral is None or integral.finer() is None:
+            return True
+        points = probes()
+        values = integral.log_values(points)
+        while (finer := integral.finer()) is not None:
+            better = finer.log_values(points)
+            gaps = (better - values)[np.isfinite(better - values)]
+            self.error, self._bias = float(gaps.std()), float(gaps.mean())
+            if self.error < TOLERANCE / 2:
+                break
+            integral, values, self._bias = finer, better, 0.0
+        self.integral = integral
+        return integral is first
+
+    def mode(self) -> Floats | None:
+        """Return the interior maximum of the stated parameters' density, if there is one."""
+        found = self._top(self.peak, self.root, False)
+        if not found.converged:
+            return None
+        steps: Floats | None = found.point
+        if len(self.peak) <= _MOST_ON_STENCIL and (
+            self.integral is None or self.integral.method == "exactly"
+        ):
+            steps = polish(self._in_steps(self.peak, self.root, False), found)
+        return None if steps is None else self.peak + self.root @ steps
+
+    @cached_property
+    def folding(self) -> Folding:
+        """Coordinates without funnels."""
+        guides = self.integral.linearised(self.peak) if self.integral else []
+        return Folding(self.kernel, guides, self.peak, self.root)
+
+    def folded_density(self, folded: Floats) -> Floats:
+        """Return the log-density of folded points."""
+        points, log_stretch = self.folding.unfolded(folded)
+        return self.log_density(points) + log_stretch
+
+    @cached_property
+    def folded_normal(self) -> tuple[Floats, Floats]:
+        """The centre and the root of Laplace's approximation in folded coordinates."""
+        if not self.folding.guides:
+            return self.peak, self.root
+        moves = self.root.T / 10
+        ahead, behind = (self.folding.folded(self.peak + side * moves) for side in (1, -1))
+        basis = (ahead - behind).T * 5
+        stretch = np.subtract(*(self.folding.unfolded(each)[1] for each in (ahead, behind))) * 5
+        return self.peak + basis @ stretch, np.linalg.cholesky(basis @ basis.T)
+
+    def draws(self) -> Draws | None:
+        """Return importance draws, or None if they or the quadrature fail their checks."""
+        while True:
+            found = importance.importance_sample(self.folded_density, *self.folded_normal)
+            if not found.is_sound():
+                return None
+            # Where the density is cheap, many more evenly spread points cost little.
+            count = min(int(_CHEAP / (8 + (self.integral.cost if self.integral else 0))), 2**16)
+            if count > 2 * len(found.weights):
+                normals = importance.quasi_normals(
+                    len(self.peak) + 1, 0, 1 << count.bit_length() - 1
+                )
+                more = importance.weigh(self.folded_density, found.proposal, normals)
+                found = more if more.is_sound() else found
+            draws = as_draws(found, self.folded_density, self.folding)
+            if self.check(lambda draws=draws: draws.points[evenly(draws.weights, 64)]):  # type: ignore[misc]
+                return draws if self.error < TOLERANCE else None
+
+
+def as_draws(
+    found: importance.Weighted, log_density: importance.LogDensity, folding: Folding
+) -> Draws:
+    """Return importance draws of folded points as draws of true ones."""
+    kept = found.weights > 1e-18
+
+    def transform(folded: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return folding.unfolded(folded)[0]
+
+    return Draws(
+        found.points[kept],
+        found.weights[kept],
+        found.diagnostics,
+        log_density,
+        found.proposal,
+        found.log_normaliser,
+        transform,
+    )
+
+
+def evenly(weights: Floats, count: int, offset: float = 0.5) -> Any:
+    """Return the places of `count` equally likely draws, by systematic resampling."""
+    return weights.cumsum()[:-1].searchsorted((np.arange(count) + offset) / count * weights.sum())

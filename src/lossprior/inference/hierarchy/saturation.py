@@ -1,0 +1,125 @@
+"""Data that the effects alone can fit perfectly, which leaves a spread with nothing to learn from."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from lossprior.inference.regression.ends import SPREADS
+from lossprior.inference.solution import Propriety
+from lossprior.models.hierarchy.rows import GroupedRows
+from lossprior.numerics.arrays import Floats, Mask
+
+_FIRST_ROWS = 2000
+
+
+def _effects_matrix(rows: GroupedRows) -> Any:
+    """Return Z, with columns of unit length."""
+    from scipy import sparse
+
+    matrix = sparse.vstack([each.adder(each.z) for each in rows.members]).T.tocsr()
+    lengths = np.sqrt((matrix * matrix).sum(0))
+    return (matrix * (1 / np.where(lengths > 0, lengths, 1))).tocsr()
+
+
+def _residuals(rows: GroupedRows, targets: Floats, exact: Mask) -> Floats:
+    """Return what is left of the targets on the exact rows, after the coefficients and the effects."""
+    members, table = rows.members[0], np.vstack([rows.matrix.T, targets]) * exact
+    if len(rows.members) == 1 and len(members.z) == 1:
+        z = members.z[0] * exact
+        sizes = members.totals(z * z)
+        table -= z * (members.totals(table * z) / np.where(sizes > 0, sizes, 1))[:, members.codes]
+        gram = table[:-1] @ table.T
+        sizes, axes = np.linalg.eigh(gram[:, :-1])
+        kept = sizes > 1e-13 * len(targets)
+        left = (
+            table[-1] - (axes[:, kept] @ (gram[:, -1] @ axes[:, kept] / sizes[kept])) @ table[:-1]
+        )
+        return left
+    from scipy import sparse
+    from scipy.sparse.linalg import lsmr
+
+    system = sparse.hstack([_effects_matrix(rows), rows.matrix / len(targets) ** 0.5]).tocsr()[
+        exact
+    ]
+    left = targets[exact]
+    for tolerance in (1e-3, 1e-14, 1e-14):  # A rough solution settles nearly every case.
+        left = left - system @ lsmr(system, left, atol=tolerance, btol=tolerance, maxiter=2000)[0]
+        if np.linalg.norm(system.T @ left) < 1e-3 * np.linalg.norm(left):
+            break
+    return left
+
+
+def exact_fit(rows: GroupedRows, names: Sequence[str]) -> Propriety | None:
+    """Refuse data on which a continuous family can shrink onto the predictor and the effects."""
+    response, records = rows.response, rows.records
+    spread = SPREADS.get(response.kind or "")
+    name = spread.name if spread else "precision" if response.kind == "beta" else None
+    if response.family.discrete or name not in response.names or not records.is_exact.any():
+        return None
+    place = response.names.index(name)
+    if (
+        response.domains[place].low > 0
+        if spread and spread.power > 0
+        else response.domains[place].high < inf
+    ):
+        return None
+    exact = records.is_exact
+    targets = np.where(exact, response.linked(records.low), 0.0)
+    if rows.layout.offset is not None:
+        targets -= rows.layout.offset[rows.index]
+    rounding = 1e-14 * np.abs(targets[exact]).max() + 1e-10 * np.ptp(targets[exact])
+    if rows.layout.level is not None:
+        targets -= targets[exact][0]
+    if np.abs(_residuals(rows, targets, exact)).max() > rounding or _is_contradicted(rows, targets):
+        return None
+    return Propriety(
+        False if exact.all() else None,
+        f"The coefficients and the group effects fit the {'' if exact.all() else 'uncensored '}"
+        f"outcomes exactly, so nothing tells {names[rows.layout.size + place]} from the spread "
+        "between groups. Add rows within the groups, give each row's se, or give a belief that has "
+        "some spread.",
+    )
+
+
+def _is_contradicted(rows: GroupedRows, targets: Floats) -> bool:
+    """Say whether censored rows rule out every predictor that passes through the exact ones."""
+    records, support = rows.records, rows.response.family.support
+    if records.is_exact.all():
+        return False
+    from scipy import sparse
+    from scipy.optimize import LinearConstraint, milp
+
+    ends = [
+        rows.response.linked(each.clip(support.low, support.high))
+        for each in (records.low, records.high)
+    ]
+    offset = 0.0 if rows.layout.offset is None else rows.layout.offset[rows.index]
+    unit = np.ptp(targets[records.is_exact]) or 1.0
+    system = sparse.hstack([_effects_matrix(rows), rows.matrix])
+    within = LinearConstraint(system, (ends[0] - offset) / unit, (ends[1] - offset) / unit)
+    return bool(milp(np.zeros(system.shape[1]), constraints=within, bounds=(-inf, inf)).status == 2)
+
+
+def separation(rows: GroupedRows, bounds: tuple[Mask, Mask]) -> Propriety | None:
+    """Refuse outcomes that some effects put all on the right side, so that their sds can run off."""
+    floor, ceiling = bounds
+    if not len(rows) or (floor & ceiling).any():
+        return None
+    from scipy.optimize import LinearConstraint, milp
+
+    signs = 1.0 * floor - ceiling
+    order = np.argsort(rows.members[0].codes, kind="stable")
+    system = (_effects_matrix(rows) * signs[:, None]).tocsr()[order[signs[order] != 0]]
+    for part in (system[:_FIRST_ROWS], system):
+        found = milp(
+            np.zeros(part.shape[1]), constraints=LinearConstraint(part, 1), bounds=(-inf, inf)
+        )
+        if found.status == 2:
+            return None
+    return Propriety(
+        False,
+        "The group effects together separate the outcomes perfectly, so the likelihood does not "
+        "fall as their sds grow. Drop a group term, add rows, or give effects= a prior for each.",
+    )

@@ -1,0 +1,391 @@
+"""Whether a hierarchy's density has a finite integral, and which moments exist, by rule.
+
+As an sd τ grows, each group whose rows bound its effect on both sides costs a factor 1/τ, and
+each coefficient that those effects can stand in for gives one back. As τ falls to 0 the
+likelihood stays positive. So a second level has the tails that its own prior would have after that
+many values had been seen to lie in one interval.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.inference.existence import Existence
+from lossprior.inference.hierarchy import saturation
+from lossprior.inference.regression import propriety as checks
+from lossprior.inference.regression.directions import Directions
+from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule
+from lossprior.inference.regression.tails import moments_below
+from lossprior.inference.solution import Propriety
+from lossprior.inference.solve import solve
+from lossprior.models.hierarchy.groups import Members
+from lossprior.models.hierarchy.space import Slot
+from lossprior.models.observed import DataOptions
+from lossprior.numerics.arrays import Floats, Mask
+from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.hierarchy.construction import HierarchyPrior
+from lossprior.priors.hierarchy.first_level import typical
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.factors import Determinant, InformationRule
+
+_AMPLE = 12  # More groups than this change no verdict on the first two moments.
+
+
+class Reach(NamedTuple):
+    """How far one effect's distribution can spread.
+
+    Attributes
+    ----------
+    order
+        The spread has moments below this order.
+    orders
+        The same for each parameter of the effect's family.
+    absorbed
+        The coefficients that widen with it.
+    sides
+        For each group, whether its effect can follow the spread downward, and upward.
+    stand_in
+        A one-sample posterior with the same tails, if the user stated the prior.
+    """
+
+    order: float
+    orders: list[float]
+    absorbed: list[int]
+    sides: tuple[Mask, Mask]
+    fault: Propriety | None = None
+    stand_in: Construction | None = None
+
+
+class HierarchyTails:
+    """The rules for one construction that has a kernel. Callers silence NumPy's warnings."""
+
+    def __init__(self, prior: HierarchyPrior) -> None:
+        self.prior, self.kernel = prior, prior.kernel
+        self.space, self.rows, self.first = self.kernel.space, self.kernel.rows, self.kernel.first
+        factor = prior.first.factor
+        self._rule = factor if isinstance(factor, InformationRule) else InformationRule(None)
+        self._is_stated = not isinstance(factor, InformationRule)
+        self._is_bounded = bool(getattr(factor, "is_proper", False))
+        self._counted = prior.first.kernel  # It holds no data, in the prior that they updated.
+
+    @cached_property
+    def bounds(self) -> tuple[Mask, Mask]:
+        """Which rows keep their predictor from falling for ever, and which from rising."""
+        records, support = self.rows.records, self.kernel.response.family.support
+        top = support.high
+        if self.prior.model.trials is not None or self.kernel.response.kind == "binomial":
+            fixed = self.kernel.response.family.fixed
+            top = (
+                fixed["trials"] if "trials" in fixed else self.rows.layout.constant[self.rows.index]
+            )  # type: ignore[index]
+        floor = records.low + ~records.is_exact * support.discrete > support.low
+        if not support.discrete:
+            return floor | records.is_exact, (records.high < top) | records.is_exact
+        return floor, records.high < top
+
+    @cached_property
+    def _free(self) -> Floats:
+        """A basis of the directions of γ in which the first level's prior does not fall."""
+        first, layout = self.first, self.space.layout
+        if self._is_bounded:
+            return np.zeros((layout.size, 0))
+        basis = np.eye(layout.size)
+        if isinstance(first.kernel.factor, Determinant):
+            is_flat = (first.is_relative or first.held is not None) and layout.level is not None
+            basis = layout.level[:, None] if is_flat else basis[:, :0]  # type: ignore[index]
+        if first.joint is not None and layout.level is not None:
+            basis = layout.level[:, None]
+        if first.belief is not None and basis.size:
+            gram = layout.gram(first.belief.row_weights)
+            sizes, axes = np.linalg.eigh(basis.T @ gram @ basis)
+            basis = basis @ axes[:, sizes <= 1e-12 * gram.trace() * (basis**2).sum(0).max()]
+        return basis
+
+    def _absorbed(self, members: Members, k: int, free: Floats) -> Floats:
+        """Return a basis of the `free` directions of γ that effect k of the groups can cancel."""
+        if not free.size or not len(self.rows):
+            return free
+        z, columns = members.z[k], (self.rows.matrix @ free).T
+        sizes = members.totals(z * z)
+        left = (
+            columns
+            - z * (members.totals(columns * z) / np.where(sizes > 0, sizes, 1))[:, members.codes]
+        )
+        sizes, axes = np.linalg.eigh(left @ left.T)
+        return free @ axes[:, sizes <= 1e-13 * (columns**2).sum(1).max()]
+
+    def _reach(self, slot: Slot, members: Members | None, k: int) -> Reach:
+        margin, layout, sides = slot.margin, self.space.layout, (np.zeros(0, bool),) * 2
+        count, absorbed = 0, self._free[:, :0]
+        if members is not None:
+            z, (floor, ceiling) = members.z[k], self.bounds
+            sides = tuple(  # type: ignore[assignment]
+                members.totals(1.0 * ((z > 0) & one | (z < 0) & other)) == 0
+                for one, other in ((floor, ceiling), (ceiling, floor))
+            )
+            count, absorbed = (
+                int((~sides[0] & ~sides[1]).sum()),
+                self._absorbed(members, k, self._free),
+            )
+        moved = sorted({place for each in absorbed.T for place in layout.involved(each)})
+        count -= absorbed.shape[1] * bool(len(self.rows))
+        prior = self.prior.second.get(margin.label)
+        if prior is None:
+            fault = None if count > 0 else self._too_few(slot, members, count)
+            return Reach(count, [count], moved, sides, fault)
+        # The stand-in's own location is among the coefficients that were taken off.
+        is_pinned = margin.is_centred and slot.coefficient not in moved and self._pins(slot)
+        count = max(count + (margin.is_centred and (len(self.rows) > 0 or is_pinned)), 0)
+        stand_in = _after_groups(prior, slot, min(count, _AMPLE))
+        verdict = solve(stand_in, Settings()).propriety
+        if not verdict.is_proper:
+            fault = verdict._replace(reason=self._stated_fault(slot, prior, count))
+            return Reach(0, [0] * len(prior.names), moved, sides, fault)
+        orders = [n + 0.5 if n < 2 else max(count - 1, 2.5) for n in _n_moments(stand_in)]
+        if margin.scale.is_line:
+            widths = [
+                j for j, power in enumerate(margin.powers) if power != 0 and j in margin.shown
+            ]
+            order = (
+                _width_order(stand_in, widths[0], margin.powers[widths[0]] or 1.0, count)
+                if widths
+                else inf
+            )
+        else:  # On the link's scale the spread is about 1 / shape.
+            order = max(count + prior.worth - 1, 0.5)
+        return Reach(order, orders, moved, sides, None, stand_in)
+
+    def _pins(self, slot: Slot) -> bool:
+        """Say whether the first level's prior bounds a margin's centre."""
+        return not (self.space.layout.to_stated[slot.coefficient] @ self._free).any()
+
+    def _too_few(self, slot: Slot, members: Members | None, count: int) -> Propriety:
+        name = slot.margin.names[0]
+        grouping = next(each.grouping.name for each in self.space.levels if slot in each.slots)
+        remedy = f"effects={{{slot.margin.label!r}: lp.loss_matching('normal', belief, c=2)}}"
+        if not len(self.rows) or members is None:
+            return Propriety(
+                False,
+                f"With no data the default prior of {name} is improper. Add data, or give {remedy}.",
+            )
+        if len(members) == 1:
+            fact = f"{grouping} has one level, {members.groups.tolist()[0]!r}, so nothing shows how groups differ"
+        else:
+            fact = (
+                f"The {len(members)} groups of {grouping} cannot bound {name}: {1 - count} more "
+                "would be needed, beyond one for each coefficient that is constant within groups, "
+                "and not counting groups whose outcomes are all zero, all successes or all censored"
+            )
+        return Propriety(
+            False, f"{fact}. Add groups, drop the term, or say what a group is like with {remedy}."
+        )
+
+    def _stated_fault(self, slot: Slot, prior: Construction, count: int) -> str:
+        label, names = slot.margin.label, " and ".join(slot.margin.names) or slot.margin.label
+        ample = _after_groups(prior, slot, _AMPLE)
+        if count < _AMPLE and solve(ample, Settings()).propriety.is_proper:
+            return (
+                f"The prior of {label} is improper, and too few of its groups bear on {names} to "
+                "mend that. Add groups, or raise that prior's c."
+            )
+        return (
+            f"The prior of {label} leaves {names} improper with any data: the likelihood stays "
+            "positive as the groups become alike, and that prior has infinite mass there, as 1/sd "
+            "has near 0. Give it a belief that has some spread, with c above 0, or leave effects "
+            "out for a default that is proper."
+        )
+
+    @cached_property
+    def reaches(self) -> dict[str, Reach]:
+        """By each effect's label."""
+        members: Any = self.rows.members or [None] * len(self.space.levels)
+        return {
+            slot.margin.label: self._reach(slot, its_members, k)
+            for level, its_members in zip(self.space.levels, members, strict=True)
+            for k, slot in enumerate(level.slots)
+        }
+
+    @cached_property
+    def ends(self) -> list[End]:
+        """The ends of the first level's own parameters, where every spread can grow together."""
+        kernel = self._counted
+        ends = ends_by_rule(kernel, self._rule)
+        if ends is None:
+            ends = ends_by_profile(kernel, kernel.climb(kernel.start).point)
+        gain = (
+            self.prior.effect_belief.c * self.prior.first.learning_rate
+            if self.prior.effect_belief
+            else 0.0
+        )
+        if (held := self.first.held) is not None:
+            second = self.prior.second[held.margin.label]
+            gain += (
+                min(second.worth + second.n, 1.0)
+                if second.belief is not None
+                else _is_proper(second)
+            )
+            gain -= self._rule.option == "det"
+        return [end._replace(order=end.order + gain * end.widening) for end in ends]
+
+    def _coefficient_fault(self) -> Propriety | None:
+        if not self._free.size:
+            return None
+        kernel, held, (floor, ceiling) = self._counted, self.first.held, self.bounds
+        if len(self.rows) and (floor & ceiling).all():
+            return None
+        if self._free.shape[1] == 1 and (held is not None or self.first.is_relative):
+            level = self.space.layout.level
+            if (
+                level is not None
+                and np.linalg.matrix_rank(np.column_stack([level, self._free])) == 1
+            ):
+                second = held and self.prior.second[held.margin.label]
+                if (floor.any() and ceiling.any()) or (
+                    second and (second.worth or _is_proper(second))
+                ):
+                    return None
+                return Propriety(
+                    False,
+                    "No row bounds the intercept: there are no data, or every outcome is at the same "
+                    "end of its range or censored. Add data, or give a belief with c above 0.",
+                )
+        fault = checks.separation(
+            Directions(kernel), False, lambda: kernel.climb(kernel.start).point
+        )
+        return fault and fault._replace(is_proper=None) if held or self._is_stated else fault
+
+    @cached_property
+    def propriety(self) -> Propriety:
+        """Whether the integral is finite."""
+        fault = None if self._is_bounded else checks.collinearity(self.kernel.pooled)
+        fault = fault or next((each.fault for each in self.reaches.values() if each.fault), None)
+        fault = fault or self._coefficient_fault()
+        if not (fault or self._is_bounded):
+            fault = checks.heavy_end(self._counted, self.ends)
+            if self.first.belief is None and self.first.joint is None:
+                fault = fault or saturation.exact_fit(self.rows, self.prior.first.names)
+            fault = fault and fault._replace(is_proper=None) if self._is_stated else fault
+        if not fault and len(self.kernel.spreads) > 1:
+            fault = saturation.separation(self.rows, self.bounds)
+        return fault or Propriety(True)
+
+    @cached_property
+    def widest(self) -> float:
+        """The order of the spread along which all the levels widen together."""
+        orders = [end.order / end.widening for end in self.ends if end.widening]
+        return inf if self._is_bounded else min(orders, default=inf)
+
+    @cached_property
+    def coefficient_orders(self) -> Floats:
+        """For each coefficient, the order below which its moments exist."""
+        orders = np.full(self.space.size, self.widest)
+        for slot, reach in zip(self.space.slots, self.reaches.values(), strict=True):
+            moved = [
+                place
+                for place in reach.absorbed
+                if place != slot.coefficient or not slot.margin.is_centred
+            ]
+            orders[moved] = np.minimum(orders[moved], reach.order)
+            if slot.margin.is_centred and slot.coefficient in reach.absorbed:
+                own = reach.order if slot.margin.replaces else reach.orders[slot.margin.anchor or 0]
+                orders[slot.coefficient] = min(orders[slot.coefficient], own)
+        least = getattr(self.prior.first.factor, "n_moments", np.zeros(len(orders)))[: len(orders)]
+        return (
+            np.maximum(orders, np.where(least == 2, 2.5, 0))
+            if not self._is_bounded
+            else np.where(
+                len(self.rows) > 0,
+                np.maximum(least + 0.5, min((r.order for r in self.reaches.values()), default=0)),
+                least + 0.5,
+            )
+        )
+
+    def exponential_moments(self, place: int) -> int:
+        """Return how many of two moments exp(coefficient) has.
+
+        One that widens with a spread has none. For the rest, the rows' own tails decide.
+        """
+        if self.coefficient_orders[place] < inf:
+            return 0
+        stated, kernel = self.space.layout.to_stated[place], self._counted
+        for members in self.rows.members:
+            # If only the factor bounds it once the groups absorb it, it has the factor's tail.
+            every = np.eye(self.space.size)
+            for k in range(len(members.z)):
+                if any(
+                    place in self.space.layout.involved(e)
+                    for e in self._absorbed(members, k, every).T
+                ):
+                    return 0
+        slowest = Directions(kernel).slowest(stated)
+        return 2 if slowest is None else moments_below(slowest[1])
+
+    @cached_property
+    def orders(self) -> Floats:
+        """The same for each stated parameter."""
+        space, own = self.space, np.full(len(self.space.own.supports), inf)
+        for end in self.ends:
+            support = space.own.supports[end.place]
+            if np.isinf(support.high if end.sign > 0 else support.low) and not support.is_line:
+                own[end.place] = min(own[end.place], end.order)
+        least = getattr(self.prior.first.factor, "n_moments", None)
+        own = own if least is None else np.maximum(own, least[space.size :] + 0.5)
+        orders = [*self.coefficient_orders[space.shown], *own]
+        for level in space.levels:
+            for margin, *_ in level.slots:
+                reach = self.reaches[margin.label]
+                cap = inf if reach.stand_in else self.widest
+                orders += [min(reach.orders[j], cap) for j in margin.shown]
+            orders += [inf] * len(level.grouping.pairs)
+        return np.array(orders)
+
+
+def _is_proper(prior: Construction) -> bool:
+    return bool(solve(prior, Settings()).propriety.is_proper)
+
+
+def _after_groups(prior: Construction, slot: Slot, count: int) -> Construction:
+    """Return the prior after `count` values that all lie in one wide interval."""
+    if not count:
+        return prior
+    from scipy.stats import CensoredData
+
+    margin, belief = slot.margin, prior.belief
+    centre, w = typical(slot, prior)
+    width = 1.0
+    if margin.scale.is_line and belief is not None and not belief.is_only_a_mean:
+        width = float(np.diff(belief.ppf([0.1, 0.9]))[0]) or 1.0
+    elif margin.is_normal and np.isfinite(w).all():
+        width = float(margin.sd(w))
+    low, high = (np.full(1, margin.scale.value(centre + side * width)) for side in (-1, 1))
+    if isinstance(prior, SamplePrior):
+        rows = Records(low, high, np.full(1, count / prior.learning_rate))
+        return replace(prior, records=Records.joined([prior.records, rows]))
+    return prior.updated(
+        CensoredData.interval_censored(low.repeat(count), high.repeat(count)), DataOptions()
+    )
+
+
+def _n_moments(prior: Construction) -> list[int]:
+    if isinstance(prior, SamplePrior):
+        existence = Existence(prior)
+        return [existence.moments(j)[0] for j in range(len(prior.names))]
+    marginals = map(solve(prior, Settings()).marginal, prior.names)
+    return [int(np.isfinite([each.mean(), each.var()]).sum()) for each in marginals]
+
+
+def n_moments_of(prior: Construction, function: Any) -> int:
+    """Return how many of two moments a function of a one-sample prior's coordinates has."""
+    if isinstance(prior, SamplePrior):
+        return Existence(prior).moments_of(function)
+    derived = solve(prior, Settings()).derive(lambda f: function(f.u))
+    return int(np.isfinite([derived.mean(), derived.var()]).sum())
+
+
+def _width_order(prior: Construction, j: int, power: float, count: int) -> float:
+    found = n_moments_of(prior, lambda u: np.exp(u[j] / power))
+    return found + 0.5 if found < 2 else max(count - 1, 2.5)

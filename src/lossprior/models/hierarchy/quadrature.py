@@ -1,0 +1,222 @@
+"""One grouping's effects, integrated out group by group on nodes placed around each one's peak."""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import lru_cache, partial
+from math import log
+from typing import Any, Self
+
+import numpy as np
+
+from lossprior.models.hierarchy.integral import CELLS, Batch, Integral, in_blocks
+from lossprior.models.hierarchy.linearised import Linearised
+from lossprior.models.hierarchy.rows import Given, GroupedRows, PoissonGiven
+from lossprior.models.hierarchy.second_level import Effects, FamilyEffects
+from lossprior.models.hierarchy.space import Space
+from lossprior.numerics import stacks
+from lossprior.numerics.arrays import Floats
+from lossprior.symbolic.stable import log_rising
+
+# The nodes along each effect, by the number of effects. Past `_HERMITE` they are evenly spaced
+# under a sinh, which reaches the long tails of Student effects and of groups with no events.
+LADDERS = {
+    1: (3, 5, 7, 11, 17, 33, 65, 129, 257, 1025),
+    2: (3, 5, 7, 11, 17, 33, 65),
+    3: (3, 5, 7, 11, 17),
+}
+_HERMITE = 17
+_TILE_ROWS = 2048
+_SETTLED = 0.1  # Of the squared Newton decrement, before one last step.
+_MOST_STEPS = 60
+_PROPOSAL_DF = 4
+
+
+@lru_cache(maxsize=32)
+def _rule(size: int, count: int) -> tuple[Floats, Floats]:
+    """Return nodes (effect, 1, node, 1) and weights, for a function with a standard normal peak."""
+    if count <= _HERMITE:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+        weights = weights * np.exp(nodes**2 / 2)
+    else:
+        reach = 0.8 * log(count) + 0.5
+        steps, gap = np.linspace(-reach, reach, count, retstep=True)
+        nodes, weights = 2 * np.sinh(steps), 2 * np.cosh(steps) * gap
+    places = np.indices([count] * size).reshape(size, -1)
+    return nodes[places][:, None, :, None], weights[places].prod(0)
+
+
+class Quadrature(Integral):
+    """Adaptive Gauss-Hermite quadrature, with the nodes of one rung of a ladder."""
+
+    def __init__(self, space: Space, rows: GroupedRows) -> None:
+        super().__init__(space, rows)
+        self._tiles = list(rows.merged().tiles(_TILE_ROWS))
+        self._size = len(rows.members[0].z)
+        self._guide: Linearised | None = None
+        self.rung = 1 if space.levels[0].is_normal and not rows.terms.has_kink else -3
+        self.rung %= len(LADDERS[self._size])
+
+    @property
+    def n_nodes(self) -> int:
+        """The nodes along each effect."""
+        return LADDERS[self._size][self.rung]
+
+    @property
+    def method(self) -> str:  # type: ignore[override]
+        rule = "Gauss-Hermite" if self.n_nodes <= _HERMITE else "trapezoid"
+        return f"by adaptive {rule} quadrature on {self.n_nodes**self._size} nodes"
+
+    @property
+    def cost(self) -> float:
+        return sum(len(tile) for _, tile in self._tiles) * (self.n_nodes**self._size + 6)
+
+    def near(self, point: Floats) -> Self:
+        guided = copy(self)
+        (guided._guide,) = self.linearised(point)
+        return guided
+
+    def finer(self) -> Self | None:
+        finer = copy(self)
+        finer.rung += 1
+        return finer if finer.rung < len(LADDERS[self._size]) else None
+
+    def _peaks(
+        self, groups: slice, tile: GroupedRows, points: Floats, start: Any = None, spent: int = 0
+    ) -> tuple[Given, Effects, Floats, Floats, Floats]:
+        """Return the two factors of the integrand, its peaks, their heights and their roots."""
+        parts = self.space.split(points)
+        given, (second,) = tile.given(0, tile.predictor(parts.gamma), parts.v), parts.effects
+
+        def at(effects: Floats) -> list[Floats]:
+            return list(map(np.add, given.slopes(effects), second.slopes(effects)))
+
+        if start is None:
+            start = np.zeros((self._size, groups.stop - groups.start, 1, len(points)))
+            start = self._guide.conditional(parts, groups)[0] if self._guide else start
+        effects, here, length = start, at(start), np.ones(())
+        for count in range(spent, _MOST_STEPS + 1):
+            root = stacks.cholesky(here[2])
+            half = stacks.solve_lower(root, here[1])
+            step, decrement = stacks.solve_upper(root, half), stacks.inner(half, half)
+            is_moving = (decrement * length > _SETTLED).any((0, 1))
+            if count == _MOST_STEPS or 4 * is_moving.sum() <= len(points):
+                break
+            # Far down an exponential's flat side, a full step would overflow.
+            length = np.minimum(length, 3 ** (1 + count - spent) / np.sqrt(decrement))
+            trial = effects + length * step
+            there = at(trial)
+            is_better = there[0] >= here[0] - 1e-9 * np.abs(here[0])
+            effects = np.where(is_better, trial, effects)
+            here = [np.where(is_better, new, old) for new, old in zip(there, here, strict=True)]
+            length = np.where(is_better, np.minimum(4 * length, 1), length / 4)
+        peaks, heights = effects + (decrement < _SETTLED) * step, here[0]
+        if is_moving.any() and count < _MOST_STEPS:  # The few slow draws go on alone.
+            rest = self._peaks(groups, tile, points[is_moving], effects[..., is_moving], count + 1)
+            for whole, part in zip((peaks, heights, root), rest[2:], strict=True):
+                whole[..., is_moving] = part
+        return given, second, peaks, heights, root
+
+    def _of_tile(self, groups: slice, tile: GroupedRows, points: Floats) -> Floats:
+        given, second, peaks, heights, root = self._peaks(groups, tile, points)
+        nodes, weights = _rule(self._size, self.n_nodes)
+        total, step = 0.0, max(CELLS // given.cells, 1)
+        for chosen in (slice(start, start + step) for start in range(0, len(weights), step)):
+            effects = peaks + stacks.solve_upper(root, nodes[:, :, chosen])
+            values = given.values(effects) + second.log_density(effects) - heights
+            total = total + np.einsum("j,kjd->kd", weights[chosen], np.exp(np.fmax(values, -700)))
+        return (np.log(total) + (heights - stacks.log_determinant(root))[:, 0]).sum(0)
+
+    def log_values(self, points: Floats) -> Floats:
+        found = (
+            in_blocks(partial(self._of_tile, *each), points, len(each[1])) for each in self._tiles
+        )
+        return sum(found, np.zeros(len(points)))
+
+    def modes(self, point: Floats) -> list[Floats]:
+        return [np.concatenate([self._peaks(*each, point[None])[2] for each in self._tiles], 1)]
+
+    def _drawn(
+        self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
+    ) -> Floats:
+        """Return the end of a short independence chain, whose proposal is a t around the peak."""
+        given, second, peaks, _, root = self._peaks(*tile, points)
+        effects, best = peaks, np.full(peaks.shape[1:], -np.inf)
+        for _ in range(int(np.clip(self.n_nodes + 2, 6, 40))):
+            scores = rng.standard_normal(peaks.shape)
+            scores /= np.sqrt(rng.standard_exponential((2, *best.shape)).mean(0))
+            trial = peaks + stacks.solve_upper(root, scores)
+            rarity = np.log1p(stacks.inner(scores, scores) / _PROPOSAL_DF)
+            weight = given.values(trial) + second.log_density(trial)
+            weight += (_PROPOSAL_DF + self._size) / 2 * rarity
+            is_taken = weight + rng.standard_exponential(best.shape) > best
+            effects, best = np.where(is_taken, trial, effects), np.where(is_taken, weight, best)
+        return effects[:, :, 0]
+
+    def batches(self, points: Floats) -> Iterator[Batch]:
+        for groups, tile in self._tiles:
+
+            def draw(groups: slice = groups, tile: GroupedRows = tile) -> Floats:
+                compute = partial(self._drawn, (groups, tile), np.random.default_rng(groups.start))
+                return in_blocks(compute, points, len(tile))
+
+            yield Batch(0, groups, draw)
+
+
+class Conjugate(Quadrature):
+    """Gamma effects on Poisson rates, or beta effects on chances with no other predictor."""
+
+    method = "exactly"
+
+    @staticmethod
+    def suits(space: Space, rows: GroupedRows) -> bool:
+        """Say whether the pair is conjugate."""
+        margin, records = space.slots[0].margin, rows.records
+        if not (margin.replaces and records.window is None and records.is_exact.all()):
+            return False
+        if margin.kind == "beta" and rows.response.kind in ("bernoulli", "binomial"):
+            return space.size == 1 and rows.layout.offset is None
+        return (margin.kind, rows.response.kind) == ("gamma", "poisson")
+
+    @property
+    def cost(self) -> float:
+        return 10 * sum(len(tile) for _, tile in self._tiles)
+
+    def finer(self) -> None:
+        return None
+
+    def _updated(self, tile: GroupedRows, points: Floats) -> tuple[Any, Any, Any, Any, Any]:
+        """Return the second level's two parameters, what each group adds to them, and the rest."""
+        parts = self.space.split(points)
+        (second,) = parts.effects
+        assert isinstance(second, FamilyEffects)
+        known = second.family.fixed | dict(
+            zip(second.family.names, second.family.values(second.u), strict=True)
+        )
+        if second.family.name == "gamma":
+            given = PoissonGiven(tile, 0, tile.predictor(parts.gamma), parts.v)
+            return known["shape"], known["rate"], given.counts, given.expected, given.linear
+        y, (*trials,) = tile.records.low, tile.layout.constants(tile.index)
+        misses = (trials[0] if trials else tile.response.family.fixed.get("trials", 1)) - y
+        hits, misses = (tile.by_group(0, each[:, None, None]) for each in (y, misses))
+        return known["a"], known["b"], hits, misses, second.centre
+
+    def _of_tile(self, groups: slice, tile: GroupedRows, points: Floats) -> Floats:
+        a, b, hits, others, rest = self._updated(tile, points)
+        if self.space.slots[0].margin.kind == "gamma":
+            values = rest - a * np.log1p(others / b) - hits * np.log(b + others)
+        else:
+            values = log_rising(b, others) - log_rising(a + b, hits + others)
+        return (values + log_rising(a, hits)).sum((0, 1))
+
+    def _drawn(
+        self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
+    ) -> Floats:
+        a, b, hits, others, centre = self._updated(tile[1], points)
+
+        def log_gamma_draw(shape: Floats) -> Floats:  # A small shape's draws would underflow.
+            shape = np.broadcast_to(shape, (len(hits), 1, len(points)))
+            return np.log(rng.gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape
+
+        is_rate = self.space.slots[0].margin.kind == "gamma"
+        below = np.log(b + others) if is_rate else log_gamma_draw(b + others) + centre
+        return (log_gamma_draw(a + hits) - below).swapaxes(0, 1)

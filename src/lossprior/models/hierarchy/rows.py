@@ -1,0 +1,192 @@
+"""The rows of a hierarchy, and their log-likelihood given the effects.
+
+Linear predictors have the axes (row, node, draw), so that a sum by group is one sparse product.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.models.hierarchy.groups import Members
+from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.likelihood import Likelihood
+from lossprior.models.regression.response import Response
+from lossprior.numerics.arrays import Floats
+
+Slopes = tuple[Floats, Floats, Floats]
+"""A value, its gradient, and minus its Hessian or a positive stand-in for that."""
+
+
+class RowTerms(Likelihood):
+    """Each record's unweighted log-likelihood, less `constant`, at predictors of its own."""
+
+    @cached_property
+    def _columnar(self) -> list[Any]:
+        return [
+            group._replace(rows=group.records, data=tuple(d[:, None, None] for d in group.data))
+            for group in self._groups
+        ]
+
+    def _at(self, rows: Any, eta: Floats) -> tuple[Floats, tuple[Floats, ...]]:
+        return eta[rows], tuple(c[:, None, None] for c in self.layout.constants(self.index[rows]))
+
+    def _gathered(self, found: list[list[Any]], shape: tuple[int, ...]) -> list[Floats]:
+        if len(found) == 1:
+            return [
+                each if np.shape(each) == shape else each + np.zeros(shape) for each in found[0]
+            ]
+        totals = np.zeros((len(found[0]), *shape))
+        for group, terms in zip(self._columnar, found, strict=True):
+            for total, term in zip(totals, terms, strict=True):
+                total[group.records] += term if group.weights[0] > 0 else -term
+        return list(totals)
+
+    def values(self, eta: Floats, v: Sequence[Any]) -> Floats:
+        """Return the log-likelihoods."""
+        places = ((group, *self._at(group.rows, eta)) for group in self._columnar)
+        found = [[group.function(*group.data, at, *v, *rest)] for group, at, rest in places]
+        return self._gathered(found, eta.shape)[0]
+
+    def eta_slopes(self, eta: Floats, v: Sequence[Any]) -> Slopes:
+        """Return the log-likelihoods and their derivatives by eta."""
+        found = [self._terms(group, eta, v, True) for group in self._columnar]
+        value, first, second = self._gathered([[*t[:2], t[2 + len(v)]] for t in found], eta.shape)
+        # Where a heavy tail bends the wrong way, the squared slope still gives a safe step.
+        return value, first, second if second.min() >= 0 else np.where(second > 0, second, first**2)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedRows:
+    """Record i is at the layout's row `index[i]`, and in a group of each grouping."""
+
+    response: Response
+    layout: Layout
+    records: Records
+    index: Any
+    members: tuple[Members, ...]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @cached_property
+    def terms(self) -> RowTerms:
+        """The likelihood of single rows."""
+        return RowTerms(self.response, self.layout, self.records, self.index)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """The predictors in the layout's basis, a row for each record."""
+        return self.layout.columns.T[self.index]
+
+    def predictor(self, gamma: Floats, effects: Sequence[Floats] = ()) -> Floats:
+        """Return eta at rows of γ, with each grouping's effects if they are given."""
+        eta = (self.matrix @ gamma.T)[:, None]
+        if self.layout.offset is not None:
+            eta += self.layout.offset[self.index, None, None]
+        return sum(map(Members.at_rows, self.members, effects), eta)
+
+    def log_values(self, eta: Floats, v: Sequence[Any]) -> Floats:
+        """Return the whole log-likelihood at each draw, less the terms' constant."""
+        return self.records.weights @ self.terms.values(eta, v)[:, 0]
+
+    @cached_property
+    def _adders(self) -> list[tuple[Any, Any, Any]]:
+        """For each grouping, the matrices that give Σ w, Σ w z and Σ w z zᵀ by group."""
+        w, found = self.records.weights, []
+        for each in self.members:
+            plain = each.adder(w).tocsr()
+            products = () if each.is_intercept else (w * each.z, w * each.z * each.z[:, None])
+            found.append((plain, *([each.adder(p).tocsr() for p in products] or [plain] * 2)))
+        return found  # type: ignore[return-value]
+
+    def by_group(self, j: int, values: Floats, order: int = 0) -> Floats:
+        """Return weighted sums over grouping j's groups, times z to the power `order`."""
+        members, sums = self.members[j], self._adders[j][order] @ values.reshape(len(self), -1)
+        return sums.reshape(*[len(members.z)] * order, len(members), *values.shape[1:])
+
+    def given(self, j: int, eta: Floats, v: Sequence[Any]) -> "Given":
+        """Return the groups' likelihoods, where `eta` lacks only grouping j's effects."""
+        is_poisson = self.response.kind == "poisson" and self.members[j].is_intercept
+        is_plain = self.records.window is None and self.records.is_exact.all()
+        return (PoissonGiven if is_poisson and is_plain else Given)(self, j, eta, v)
+
+    def merged(self) -> "GroupedRows":
+        """Return the rows of the one grouping in order of group, with like rows as one."""
+        (members,), records, layout = self.members, self.records, self.layout
+        is_linear = self.response.degree == 1 and records.is_exact.all() and records.window is None
+        parts = [*self.matrix.T, *members.z, *layout.constants(self.index)]
+        parts += [] if layout.offset is None else [layout.offset[self.index]]
+        parts += [] if is_linear else [records.low, records.high]
+        keys = np.vstack(
+            [members.codes, *parts, *([] if records.window is None else records.window)]
+        )
+        mixed = np.sqrt(np.arange(len(keys)) + 1.7) @ np.nan_to_num(keys, posinf=1, neginf=-1)
+        order = np.lexsort([mixed, members.codes])
+        keys = keys[:, order]
+        starts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(0)))
+        weights = np.add.reduceat(records.weights[order], starts)
+        kept = replace(records[order[starts]], weights=weights)
+        if is_linear:  # Only the mean outcome matters.
+            means = np.add.reduceat((records.weights * records.low)[order], starts) / weights
+            kept = Records.exactly(means, weights)
+        return self._taken(order[starts], kept, slice(0, len(members)))
+
+    def _taken(self, rows: Any, records: Records, groups: slice) -> "GroupedRows":
+        (whole,) = self.members
+        members = Members(whole.codes[rows] - groups.start, whole.z[:, rows], whole.groups[groups])
+        return GroupedRows(self.response, self.layout, records, self.index[rows], (members,))
+
+    def tiles(self, n_rows: int) -> Iterator[tuple[slice, "GroupedRows"]]:
+        """Yield runs of whole groups with about this many rows; the rows are in order of group."""
+        codes = self.members[0].codes
+        edges = np.unique([0, *codes[n_rows::n_rows], len(self.members[0])])
+        for groups in map(slice, edges[:-1], edges[1:]):
+            rows = slice(*codes.searchsorted([groups.start, groups.stop]))
+            yield groups, self._taken(rows, self.records[rows], groups)
+
+
+class Given:
+    """Each group's log-likelihood as a function of its own effects."""
+
+    def __init__(self, rows: GroupedRows, j: int, eta: Floats, v: Sequence[Any]) -> None:
+        self.rows, self.j, self.eta, self.v = rows, j, eta, v
+        self.cells = eta.size  # The size of the work at each node.
+
+    def _predictor(self, effects: Floats) -> Floats:
+        eta = self.rows.members[self.j].at_rows(effects)
+        eta += self.eta
+        return eta
+
+    def values(self, effects: Floats) -> Floats:
+        """Return the log-likelihoods."""
+        return self.rows.by_group(self.j, self.rows.terms.values(self._predictor(effects), self.v))
+
+    def slopes(self, effects: Floats) -> Slopes:
+        """Return them with their derivatives."""
+        terms = self.rows.terms.eta_slopes(self._predictor(effects), self.v)
+        value, first, second = (self.rows.by_group(self.j, t, k) for k, t in enumerate(terms))
+        return value, first, second
+
+
+class PoissonGiven(Given):
+    """Counts with one multiplier for each group, which needs only three sums of its rows."""
+
+    def __init__(self, rows: GroupedRows, j: int, eta: Floats, v: Sequence[Any]) -> None:
+        super().__init__(rows, j, eta, v)
+        y = rows.records.low[:, None, None]
+        self.counts, self.linear, self.expected = (
+            rows.by_group(j, each) for each in (y, y * eta, np.exp(eta))
+        )
+        self.cells = self.expected.size
+
+    def values(self, effects: Floats) -> Floats:
+        return self.linear + self.counts * effects[0] - self.expected * np.exp(effects[0])
+
+    def slopes(self, effects: Floats) -> Slopes:
+        mean = self.expected * np.exp(effects[0])
+        value = self.linear + self.counts * effects[0] - mean
+        return value, (self.counts - mean)[None], mean[None, None]

@@ -1,0 +1,1 @@
+"""The priors of both levels of a hierarchy."""

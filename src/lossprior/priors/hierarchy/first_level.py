@@ -1,0 +1,186 @@
+"""π(θ): the first level's factor and belief."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import InputError
+from lossprior.models.hierarchy.space import Slot, Space
+from lossprior.models.regression.belief import Stated
+from lossprior.models.regression.design import Design
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.likelihood import Likelihood
+from lossprior.models.regression.rows import encode
+from lossprior.models.regression.rules import exact_nodes, gauss_rule
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.regression.factors import Determinant, InformationRule, Shifting, Summed
+from lossprior.priors.regression.kernel import Kernel
+
+_N_NODES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class EffectBelief:
+    """`function(frame, effect)` gives y's distribution in a group whose own level is `effect`.
+
+    The effect is drawn from the belief of the prior labelled `label`. `where` holds the rows at
+    which the belief is stated, if they are not the design.
+    """
+
+    function: Callable[[Any, Floats], Any]
+    c: float
+    label: str
+    where: Design | None = None
+
+
+class FirstLevel:
+    """The regression's own factor and belief, changed in the two ways that a hierarchy needs.
+
+    If a second level's prior covers the intercept, the factor is taken with the intercept held at
+    that prior's centre, so that the two priors are independent. And under a log link the
+    information is taken relative to its total, which leaves the prior flat in the intercept: its
+    usual growth, exp(intercept / 2), outruns any likelihood once the effects' sd is free to grow.
+
+    Attributes
+    ----------
+    belief
+        The kernel's likelihood of the records that have no groups, if there are any.
+    held
+        The slot whose prior covers the intercept, if any.
+    """
+
+    def __init__(
+        self,
+        prior: RegressionPrior,
+        kernel: Kernel,
+        n_grouped: int,
+        space: Space,
+        second: dict[str, Construction],
+        effect_belief: EffectBelief | None,
+    ) -> None:
+        self.kernel, self.space, self._entries = kernel, space, entries(kernel.response)
+        every, layout = kernel.likelihood, kernel.layout
+        self.belief = None
+        if n_grouped < len(every.records):
+            index = np.arange(len(every.records)) if every.index is None else every.index
+            records = every.records[n_grouped:]
+            self.belief = Likelihood(kernel.response, layout, records, index[n_grouped:])
+        self.is_relative = isinstance(kernel.factor, Determinant) and kernel.response.link == "log"
+        intercepts = [
+            level.slots[level.grouping.effects.index("Intercept")]
+            for level in space.levels
+            if "Intercept" in level.grouping.effects
+        ]
+        self.held = next((slot for slot in intercepts if slot.margin.is_centred), None)
+        self.anchor = (
+            0.0 if self.held is None else typical(self.held, second[self.held.margin.label])[0]
+        )
+        self._factor = kernel.factor
+        if self.held is not None and isinstance(kernel.factor, Summed):
+            self._factor = Summed(kernel.response, layout, kernel.design, kernel.factor.rule)
+            self._factor.row_sums = kernel.factor.row_sums - 1  # θ lacks the intercept.
+        self.joint = None
+        if effect_belief is not None:
+            slot = next(each for each in intercepts if each.margin.label == effect_belief.label)
+            self.joint = _joint_kernel(prior, effect_belief, slot, second[effect_belief.label])
+
+    def _with_intercept(self, points: Floats, value: float) -> Floats:
+        assert self.held is not None and self.space.layout.level is not None
+        moved = points.copy()
+        gap = value - self.space.arguments(self.held, points[:, : self.space.size])[0]
+        moved[:, : self.space.size] += gap[:, None] * self.space.layout.level
+        return moved
+
+    def row_information(self, points: Floats) -> Floats:
+        """Return each row's information on eta where the effects are zero, as (row, draw)."""
+        layout = self.kernel.layout
+        eta = layout.block(points[:, : layout.size], layout.columns, slice(None))
+        found = self._entries.fast(
+            eta, *points[:, layout.size :].T[:, :, None], *layout.constants()
+        )
+        return np.broadcast_to(found[0], eta.shape).T
+
+    def _log_factor(self, points: Floats) -> Floats:
+        factor, size = self._factor, self.kernel.size
+        if self.held is not None and not isinstance(factor, Shifting):
+            points = self._with_intercept(points, self.anchor)
+        if (
+            isinstance(factor, Determinant)
+            and points.shape[1] == 1
+            and (self.is_relative or self.held)
+        ):
+            return np.zeros(len(points))
+        values = factor.rough_log_values(points)
+        if self.is_relative and isinstance(factor, Determinant):
+            return values - factor.rule.power * size * np.log(
+                self.kernel.design @ self.row_information(points)
+            )
+        if self.held is not None and isinstance(factor, Shifting) and factor.rule.option == "det":
+            if points.shape[1] > size:
+                values = values - factor.rule.power * np.log(
+                    self._entries(0.0, *points[:, size:].T)[0]
+                )
+        return values
+
+    def log_values(self, points: Floats) -> Floats:
+        """Return the log-density of the stated parameters, at points (γ, v)."""
+        total = self._log_factor(points)
+        if self.belief is not None:
+            total = total + self.belief.log_values(points) + self.belief.constant
+        if self.joint is not None:
+            total = total + self.joint.log_kernel(
+                self.kernel.stated(self._with_intercept(points, 0.0))
+            )
+        return total
+
+
+def typical(slot: Slot, prior: Construction) -> tuple[float, list[float]]:
+    """Return a centre and coordinates w at which a second level's prior has ordinary density."""
+    margin = slot.margin
+    marks = getattr(getattr(prior, "factor", None), "landmarks", {})
+    values = [np.median(marks[name]) if name in marks else np.nan for name in prior.names]
+    centre, w = margin.from_coordinates(margin.family.coordinates(values))
+    if not np.isfinite(centre) and prior.belief is not None:
+        centre = margin.scale.coordinate(
+            prior.belief.mean() if prior.belief.is_only_a_mean else prior.belief.median()
+        )
+    return float(centre) if np.isfinite(centre) else 0.0, list(map(float, w))
+
+
+def _joint_kernel(
+    prior: RegressionPrior, stated: EffectBelief, slot: Slot, second: Construction
+) -> Kernel:
+    """Return c E log f(y | x, effect), as a regression in which each effect is an offset."""
+    model, scale = prior.model, slot.margin.scale
+    assert prior.encoding is not None
+    values, weights = exact_nodes(second.belief)
+    shifts = scale.coordinate(values)
+    kept = np.isfinite(shifts) & (weights > 1e-40)
+    if not kept.any():
+        raise InputError(f"The belief about {stated.label} gives no effects to average over.")
+    shifts, weights = gauss_rule(shifts[kept], weights[kept] / weights[kept].sum(), _N_NODES)
+    places = prior._design
+    if stated.where is not None:
+        where = stated.where
+        places = [(where.frame, encode(model, prior.encoding, where.frame, "where"), where.weights)]
+    worth = stated.c * prior.learning_rate
+    if model.trials is not None:  # Then c counts trials.
+        worth /= sum(shares @ part.constant for _, part, shares in places) or 1.0
+    loss = []
+    for shift, weight in zip(shifts, weights, strict=True):
+
+        def at_effect(frame: Any, effect: float = scale.value(shift)) -> Any:
+            return stated.function(frame, np.full(len(frame), effect))
+
+        for frame, part, shares in places:
+            moved = replace(
+                part, offset=np.full(len(part), shift) + (0 if part.offset is None else part.offset)
+            )
+            loss.append(
+                Stated(model, at_effect, None, {}).rows(frame, moved, worth * weight * shares)
+            )
+    return Kernel(prior.response, prior.names, loss, prior.design_rows, InformationRule(None))

@@ -1,0 +1,91 @@
+"""From what a user states to a hierarchy's prior."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from lossprior.beliefs.wrapped import is_distribution
+from lossprior.catalogue import lookup
+from lossprior.catalogue.family import Family
+from lossprior.errors import InputError
+from lossprior.models.hierarchy.groups import Grouping
+from lossprior.models.hierarchy.second_level import Margin
+from lossprior.models.regression.design import read_design
+from lossprior.models.regression.encoding import right_side
+from lossprior.models.regression.model import Regression
+from lossprior.priors.construction import Construction
+from lossprior.priors.factor import Factor
+from lossprior.priors.finite import FinitePrior
+from lossprior.priors.hierarchy.construction import HierarchyPrior
+from lossprior.priors.hierarchy.first_level import EffectBelief
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.construction import read_belief, regression_prior
+from lossprior.priors.regression.factors import InformationRule
+from lossprior.priors.stated_factor import StatedFactor, stated_factor
+
+
+def hierarchy_prior(
+    model: Regression,
+    factor: Factor | InformationRule,
+    second: Mapping[str, Construction],
+    belief: Any = None,
+    c: float = 0.0,
+    where: Any = None,
+) -> HierarchyPrior:
+    """Return the prior before any data."""
+    for label, prior in second.items():
+        if isinstance(prior, FinitePrior) or not isinstance(prior.model, Family):
+            raise InputError(
+                f"The prior of {label} needs a density over the parameters of one family, such as "
+                "lp.loss_matching('normal', belief, c=2)."
+            )
+    groupings, first = Grouping.all_of(model.group_terms), model
+    assert model.formula is not None
+    centred = [
+        each.name
+        for each in groupings
+        if each.name in second and Margin(each.name, second[each.name].model, {}).is_centred
+    ]
+    if centred and "1" not in right_side(model.formula, ("",)):
+        first = replace(model, formula=f"{model.formula} + 1")  # It is that prior's centre.
+    if not (c and _takes_effect(belief)):
+        regression = regression_prior(first, factor, read_belief(first, belief, c, where))
+        return HierarchyPrior(model, regression, groupings, dict(second)).checked()
+    believed = [name for name in centred if second[name].belief is not None]
+    if len(believed) != 1:
+        raise InputError(
+            "A belief that is a function of (frame, effect) needs one belief about the effect, as "
+            f"in effects={{{groupings[0].name!r}: lp.loss_matching('normal', belief, c=2)}}."
+        )
+    joint = EffectBelief(belief, c, believed[0], read_design(where, False, "where"))
+    return HierarchyPrior(
+        model, regression_prior(first, factor), groupings, dict(second), joint
+    ).checked()
+
+
+def _takes_effect(belief: Any) -> bool:
+    if not callable(belief) or is_distribution(belief):
+        return False
+    parameters = inspect.signature(belief).parameters.values()
+    return 2 == sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+
+
+def stated_hierarchy(model: Regression, given: Mapping[str, Any], joint: Any) -> HierarchyPrior:
+    """Return the prior with distributions for spreads such as site_sd, for the first level, or both."""
+    starts = tuple(f"{term.grouping}_" for term in model.group_terms)
+    family, second, rest = lookup.family("normal", mean=0), {}, {}
+    for name, distribution in given.items():
+        if name.startswith(tuple(f"{each}corr[" for each in starts)):
+            raise InputError(
+                f"Correlations such as {name} always have a uniform prior. Leave it out."
+            )
+        if name.startswith(starts) and name.endswith("_sd"):
+            factor = stated_factor(family.names, family.domains, {"sd": distribution}, None)
+            second[name.removesuffix("_sd")] = SamplePrior(family, factor)
+        else:
+            rest[name] = distribution
+    is_stated = bool(rest) or joint is not None
+    return hierarchy_prior(
+        model, StatedFactor((), (), rest, joint) if is_stated else InformationRule(), second
+    )
