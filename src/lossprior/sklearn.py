@@ -1,4 +1,4 @@
-"""A scikit-learn classifier and regressor with loss-matching priors. They need the sklearn extra."""
+"""A scikit-learn classifier and regressor with loss-matching priors. Needs the sklearn extra."""
 
 from typing import Any, Self
 
@@ -54,7 +54,11 @@ class _Estimator(BaseEstimator):
     def _posterior(self, family: Any, X: Floats, y: Floats, weights: Floats) -> Any:
         model = Regression(None, family, link=self.link)
         prior = loss_matching(model, self.belief, self.c, information=self.information)
-        return prior.update((self._matrix(X[:, self.columns_]), y), weights=weights)
+        # Merged and sorted rows make the draws the same however the rows were ordered or repeated.
+        table = np.column_stack([X[:, self.columns_], y])[weights > 0]
+        rows, place = np.unique(table, axis=0, return_inverse=True)
+        totals = np.bincount(place.ravel(), weights[weights > 0])
+        return prior.update((self._matrix(rows[:, :-1]), rows[:, -1]), weights=totals)
 
     def _coefficients(self, estimates: dict[str, float]) -> tuple[float, Floats]:
         values, coefficients = list(estimates.values()), np.zeros(self.n_features_in_)

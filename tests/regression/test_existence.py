@@ -84,7 +84,7 @@ def test_separation_is_refused_by_name_where_the_prior_leaves_it_improper(inform
     posterior = fit("y ~ x + z", "bernoulli", data, information)
     assert posterior.is_proper is False
     assert np.isnan(posterior.mode()["x"]) == (information is None)  # The sum has a local peak.
-    with pytest.raises(lp.ImproperError, match="separated.* as x goes"):
+    with pytest.raises(lp.ImproperError, match=r"separated.* as x goes"):
         posterior.summary()
     assert fit("y ~ x + z", "bernoulli", data, information, 0.5, 1).is_proper
     assert fit("y ~ x", "bernoulli", cells([3, 3], [6, 4]), information).is_proper
@@ -98,7 +98,7 @@ def test_an_arm_with_no_events():
     assert not fit("y ~ x", "poisson", data, None).is_proper
     lifetimes = data.assign(y=data["y"] + 5)
     for family in ("weibull", "lognormal", "exponential"):
-        with pytest.raises(lp.ImproperError, match="censored.* as x goes"):
+        with pytest.raises(lp.ImproperError, match=r"censored.* as x goes"):
             fit("y ~ x", family, lifetimes, censored=data["x"]).summary()
         assert fit(
             "y ~ x", family, lifetimes, belief={0.1: 2, 0.9: 20}, c=2, censored=data["x"]
@@ -179,3 +179,25 @@ def test_a_prior_needs_rows_of_predictors():
     assert not lp.jeffreys(
         lp.Regression("y ~ x", "bernoulli", design={"x": stats.norm()})
     ).is_proper
+
+
+def test_complete_separation_against_a_grid():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(30), rng.normal(size=30)])
+    prior, data = lp.jeffreys(lp.Regression(None, "bernoulli")), (X, X[:, 1] > 0)
+    drawn = prior.update(data, method="importance")
+    radius, angle = np.exp(np.linspace(-2, 9, 120))[:, None], np.linspace(0.3, 2.84, 700)
+    a, b = radius * np.cos(angle), radius * np.sin(angle)
+    chances = special.softmax(drawn.log_kernel(x0=a, x1=b) + 2 * np.log(radius))
+    for name, values in (("x0", a), ("x1", b)):
+        mean = (chances * values).sum()
+        sd = np.sqrt((chances * (values - mean) ** 2).sum())
+        assert drawn.mean()[name] == pytest.approx(mean, abs=3 * sd / 4000**0.5)
+        assert drawn.std()[name] == pytest.approx(sd, rel=0.06)
+
+
+def test_complete_separation_with_a_row_for_each_coefficient():
+    """Each row's chance is then an independent Beta(3/2, 1/2), or its mirror image."""
+    X, y = np.random.default_rng(1).normal(size=(8, 8)), np.arange(8) % 2
+    posterior = lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y))
+    assert posterior.predictive(X).mean() == pytest.approx(0.25 + y / 2, abs=3.5 * 0.25 / 4000**0.5)

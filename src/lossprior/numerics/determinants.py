@@ -59,7 +59,8 @@ def graded_log_determinant(columns: Floats, log_weights: Floats) -> float:
 
     Examples
     --------
-    >>> round(graded_log_determinant(np.array([[1.0, 1, 1], [1, 1, 2]]), np.array([0, 0, -900.0])), 6)
+    >>> columns = np.array([[1.0, 1, 1], [1, 1, 2]])
+    >>> round(graded_log_determinant(columns, np.array([0, 0, -900.0])), 6)
     -899.306853
     """
     chosen = heaviest_basis(columns, (-log_weights).argsort())

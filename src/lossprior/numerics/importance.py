@@ -1,9 +1,7 @@
 """Quasi-random importance sampling from an adapted multivariate t, checked by Pareto k."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import lgamma, log, pi
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,18 +9,21 @@ from scipy import special
 
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.progress import progress
-from lossprior.symbolic.stable import softplus
+from lossprior.numerics.proposals import Proposal, Source, fitted_mixture
 
 LogDensity: TypeAlias = Callable[[Floats], Floats]
 """Maps m points, as an array of shape (m, d), to m values. NaN counts as no density."""
 
+Adapter: TypeAlias = Callable[[Floats, Floats], Source]
+"""Fits a proposal to points and their weights."""
+
 LEAST_ESS = 4000
 WORST_K = 0.7
-_AIM = 6000
+_MARGIN = 1.25  # Weights flatter their own effective size a little.
+_MOST_VALUES = 2**24
 _MOST_DRAWS = 2**18
 _BATCH = 2048
 _DEGREES = (3.0, 5.0, 10.0, 30.0, 200.0)
-_GUARD, _GUARD_DF = 0.15, 2.0
 
 
 @lru_cache(maxsize=32)
@@ -80,63 +81,18 @@ def evaluated(log_density: LogDensity, points: Floats) -> Floats:
     return np.where(np.isfinite(values), values, -np.inf)
 
 
-@lru_cache(maxsize=8)
-def _stretches(df: float) -> tuple[Floats, Floats]:
-    """Return normal scores, and the log of the factor that makes a normal point a mixture's."""
-    logs = np.linspace(-4, 14, 7201)
-    parts = [(share, each, each * np.exp(-2 * logs)) for share, each in _mixture(df)]
-    below = sum(share * special.chdtrc(each, x) for share, each, x in parts)
-    above = sum(share * special.chdtr(each, x) for share, each, x in parts)
-    scores = np.where(below < above, special.ndtri(below), -special.ndtri(above))
-    return scores[np.abs(scores) < 8], logs[np.abs(scores) < 8]
-
-
-def _mixture(df: float) -> tuple[tuple[float, float], ...]:
-    return (1 - _GUARD, df), (_GUARD, _GUARD_DF)
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A multivariate t whose scale matrix is `root @ root.T`, with `root` lower triangular.
-
-    A share of it has far heavier tails, which bounds the weights where a pilot run saw nothing.
-    """
-
-    centre: Floats
-    root: Floats
-    df: float
-
-    def points(self, normals: Floats) -> tuple[Floats, Floats]:
-        """Return points and their log-density, from normal scores with one column to spare."""
-        stretch = np.exp(np.interp(normals[:, 0], *_stretches(self.df)))
-        standard = normals[:, 1:] * stretch[:, None]
-        return self.centre + standard @ self.root.T, self.at_radius((standard**2).sum(1))
-
-    def squared_radius(self, points: Floats) -> Floats:
-        """Return each point's squared Mahalanobis distance from the centre."""
-        return (((points - self.centre) @ np.linalg.inv(self.root).T) ** 2).sum(1)
-
-    def at_radius(self, squared: Floats) -> Floats:
-        """Return the log-density at squared Mahalanobis distances."""
-        size = len(self.centre)
-        bulk, guard = (
-            log(share)
-            - size / 2 * log(df * pi)
-            + lgamma((df + size) / 2)
-            - lgamma(df / 2)
-            - (df + size) / 2 * np.log1p(squared / df)
-            for share, df in _mixture(self.df)
-        )
-        return bulk + softplus(guard - bulk) - np.log(self.root.diagonal()).sum()
-
-
 class Weighted(NamedTuple):
     """Points with weights that sum to 1, the log of the density's integral, and their source."""
 
     points: Floats
     weights: Floats
     log_normaliser: float
-    proposal: Proposal
+    proposal: Source
+
+    def is_sound(self, least_ess: float = LEAST_ESS) -> bool:
+        """Say whether the draws are worth this many, and their weights have a light enough tail."""
+        is_enough = effective_size(self.weights) >= _MARGIN * least_ess
+        return is_enough and pareto_k(self.weights) < WORST_K
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -149,7 +105,7 @@ class Weighted(NamedTuple):
         }
 
 
-def weigh(log_density: LogDensity, proposal: Proposal, normals: Floats) -> Weighted:
+def weigh(log_density: LogDensity, proposal: Source, normals: Floats) -> Weighted:
     """Return the proposal's points at these normal scores, weighted to the density."""
     points, log_proposal = proposal.points(normals)
     log_weights = np.empty(len(points))
@@ -161,12 +117,17 @@ def weigh(log_density: LogDensity, proposal: Proposal, normals: Floats) -> Weigh
     return Weighted(points, *normalised(log_weights), proposal)
 
 
-def _refitted(pilot: Weighted) -> Proposal:
+def _flattened(weights: Floats, wanted: float) -> Floats:
+    """Return the weights to a power below 1, if that is what it takes to rest on enough points."""
+    while effective_size(weights) < min(wanted, np.count_nonzero(weights) / 4):
+        weights = weights**0.8 / (weights**0.8).sum()
+    return weights
+
+
+def _refitted(pilot: Weighted, old: Proposal) -> Proposal:
     """Return the t that suits the pilot's weighted points best."""
-    points, weights, _, old = pilot
-    size, flattened = points.shape[1], weights
-    while effective_size(flattened) < min(4 * size + 20, np.count_nonzero(weights) / 4):
-        flattened = flattened**0.7 / (flattened**0.7).sum()
+    points, weights, size = pilot.points, pilot.weights, old.size
+    flattened = _flattened(weights, 4 * size + 20)
     centre, count = flattened @ points, effective_size(flattened)
     spread = (points - centre).T * flattened @ (points - centre)
     trust = count / (count + size**2 / 4 + 5)
@@ -186,44 +147,64 @@ def _refitted(pilot: Weighted) -> Proposal:
     return Proposal(centre, root * scale, df)
 
 
-def importance_sample(log_density: LogDensity, centre: Floats, root: Floats) -> Weighted | None:
-    """Return draws worth over 4,000 independent ones, or None if no t proposal gives them."""
+def _mixed(log_density: LogDensity, pilot: Weighted, adapt: Adapter) -> Source:
+    """Return the best of the mixtures that several rounds of draws give."""
+    size, best, most = pilot.points.shape[1], pilot.proposal, 0.0
+    for attempt in range(12):
+        mixture = adapt(pilot.points, _flattened(pilot.weights, 30 * size + 100))
+        pilot = weigh(log_density, mixture, quasi_normals(size + 1, 0, 4096 if size < 8 else 8192))
+        efficiency = effective_size(pilot.weights) / len(pilot.weights)
+        has_settled = efficiency > 0.5 or (attempt > 2 and 0.08 < efficiency < 1.1 * most)
+        if efficiency > 0.8 * most:  # A later mixture has seen more of the tails.
+            best, most = mixture, max(efficiency, most)
+        if has_settled or not np.isfinite(efficiency):
+            break
+    return best
+
+
+def importance_sample(
+    log_density: LogDensity,
+    centre: Floats,
+    root: Floats,
+    least_ess: float = LEAST_ESS,
+    adapt: Adapter | None = None,
+) -> Weighted:
+    """Return the best draws that an adapted proposal gives; see if they are `Weighted.is_sound`."""
     size = len(centre)
     proposal, efficiency = Proposal(centre, root, 10.0 if size < 30 else 200.0), 0.0
-    count = 512 if size < 16 else 1024
+    count = 512 if size < 16 else max(1024, 32 * size)
     for attempt in range(6):
         normals = quasi_normals(size + 1, attempt * count, (attempt + 1) * count)
         pilot = weigh(log_density, proposal, normals)
         if not np.isfinite(pilot.log_normaliser):
-            return None
+            return pilot
         before, efficiency = efficiency, effective_size(pilot.weights) / count
-        proposal = _refitted(pilot)
+        proposal = _refitted(pilot, proposal)
         if efficiency > 0.5 or (efficiency < 1.2 * before and (efficiency > 0.1 or size >= 30)):
             break
-    if max(efficiency, before) < 0.02:
-        return None
-
-    first = _extended(log_density, proposal, 2**15)
-    if _is_sound(first):
-        return first
-    # A long run shows the tails, so a second proposal fitted to it often succeeds.
-    refitted = _refitted(first)
-    second = _extended(log_density, replace(refitted, df=min(refitted.df, 5.0 + size)), _MOST_DRAWS)
-    return second if _is_sound(second) else None
-
-
-def _is_sound(result: Weighted) -> bool:
-    return effective_size(result.weights) >= 0.85 * _AIM and pareto_k(result.weights) < WORST_K
+    if size >= 30 and adapt is None:
+        is_hopeless = max(efficiency, before) < 0.02
+        return pilot if is_hopeless else _extended(log_density, proposal, least_ess, _MOST_DRAWS)
+    if efficiency > 0.15 and adapt is None:
+        pilot = _extended(log_density, proposal, least_ess, 2**15)
+        if pilot.is_sound(least_ess):
+            return pilot
+    # A caller supplies a proposal because chains do badly on its density, so persist with it.
+    most = _MOST_DRAWS * (8 if adapt else 1)
+    return _extended(
+        log_density, _mixed(log_density, pilot, adapt or fitted_mixture), least_ess, most
+    )
 
 
-def _extended(log_density: LogDensity, proposal: Proposal, most: int) -> Weighted:
+def _extended(log_density: LogDensity, proposal: Source, least_ess: float, most: int) -> Weighted:
     """Draw until the weights are sound, or it is plain that `most` draws would not make them so."""
-    size = len(proposal.centre)
+    size = proposal.size
+    most = min(most, _MOST_VALUES // size)
     result = weigh(log_density, proposal, quasi_normals(size + 1, 0, 6144))
     while True:
         count, ess = len(result.weights), effective_size(result.weights)
-        needed = count * _AIM / ess if ess < _AIM * 0.85 else 2 * count
-        if _is_sound(result) or not needed < 2 * most or count >= most:
+        needed = count * 1.5 * least_ess / ess if ess < _MARGIN * least_ess else 2 * count
+        if result.is_sound(least_ess) or not needed < 2 * most or count >= most:
             return result
         stop = min(-int(-needed // 1024) * 1024, 4 * count, most)
         more = weigh(log_density, proposal, quasi_normals(size + 1, count, stop))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,20 @@ from lossprior.errors import ConvergenceError
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import by_differences
-from lossprior.numerics.importance import LogDensity, Proposal, evaluated, normalised
+from lossprior.numerics.importance import LogDensity, evaluated, normalised
 from lossprior.numerics.nuts import WithGradient, nuts
+from lossprior.numerics.progress import progress
+from lossprior.numerics.proposals import Proposal, Source
 
 METHODS = ("importance", "nuts")
 _MOST_FRESH_VALUES = 2**24
+
+
+class StandIn(NamedTuple):
+    """A density for many points at once, and the same with its gradient at one."""
+
+    log_density: LogDensity
+    gradient: WithGradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +39,7 @@ class Draws:
     weights: Floats
     diagnostics: dict[str, Any]
     log_density: LogDensity
-    proposal: Proposal | None = None
+    proposal: Source | None = None
     known_log_normaliser: float | None = None
     transform: Callable[[Floats], Floats] = np.asarray
 
@@ -82,7 +91,8 @@ def sample_density(
     covariance: Floats,
     *,
     gradient: WithGradient | None = None,
-    stand_in: Callable[[], WithGradient | None] = lambda: None,
+    stand_in: Callable[[], StandIn | None] = lambda: None,
+    adapt: importance.Adapter | None = None,
     method: str | None = None,
 ) -> Draws:
     """Return draws from a proper density, the same on every run, or raise `ConvergenceError`.
@@ -96,8 +106,10 @@ def sample_density(
     gradient
         The value and the gradient at one point, for NUTS. By default it is found by differences.
     stand_in
-        Returns a cheaper density close to this one, on which NUTS runs before its draws are
+        Returns a far cheaper density close to this one. That is sampled, and its draws are then
         weighted to the true one.
+    adapt
+        Fits a proposal that suits this density; by default, a t or a mixture of them.
     method
         "importance" or "nuts"; by default the first, and the second if its checks fail.
 
@@ -108,9 +120,13 @@ def sample_density(
     3.0
     """
     root = np.linalg.cholesky(covariance)
+    if method is None and adapt is None and (cheaper := stand_in()):
+        draws = _reweighted(log_density, cheaper, mode, root)
+        if draws is not None:
+            return draws
     if method != "nuts":
-        found = importance.importance_sample(log_density, mode, root)
-        if found is not None:
+        found = importance.importance_sample(log_density, mode, root, adapt=adapt)
+        if found.is_sound():
             kept = found.weights > 1e-14
             points, weights = found.points[kept], found.weights[kept]
             return Draws(
@@ -126,9 +142,11 @@ def sample_density(
                 "Importance sampling failed its checks on this posterior. Leave method out, so "
                 "that NUTS can take over."
             )
-    cheaper = stand_in()
-    if cheaper is not None and (draws := _reweighted(log_density, cheaper, mode, root)):
-        return draws
+        if importance.effective_size(found.weights) > 10 * len(mode):  # It still shows the shape.
+            mode = found.weights @ found.points
+            root = np.linalg.cholesky(
+                (found.points - mode).T * found.weights @ (found.points - mode)
+            )
     steps = 1e-3 * root.diagonal()
     chains = nuts(
         gradient or (lambda point: by_differences(log_density, point, steps, False)[:2]), mode, root
@@ -138,19 +156,39 @@ def sample_density(
 
 
 def _reweighted(
-    log_density: LogDensity, cheaper: WithGradient, mode: Floats, root: Floats
+    log_density: LogDensity, cheaper: StandIn, mode: Floats, root: Floats
 ) -> Draws | None:
     def log_ratios(points: Floats) -> Floats:
-        return evaluated(log_density, points) - [cheaper(point)[0] for point in points]
+        return evaluated(log_density, points) - cheaper.log_density(points)
 
-    trial = log_ratios(mode + importance.quasi_normals(len(mode), 0, 128) @ root.T)
-    if not trial.var() < 0.7:
+    spread = log_ratios(mode + importance.quasi_normals(len(mode), 0, 128) @ root.T).var()
+    if not spread < 0.7:
         return None
-    chains = nuts(cheaper, mode, root, importance.LEAST_ESS * np.exp(1.3 * trial.var()))
-    points = chains.points.reshape(-1, len(mode))
-    weights = normalised(log_ratios(points))[0]
-    ess = chains.diagnostics["ess"] * importance.effective_size(weights) / len(weights)
+    wanted = importance.LEAST_ESS * np.exp(1.3 * spread) * 1.05
+    found = importance.importance_sample(cheaper.log_density, mode, root, 2 * wanted)
+    if found.is_sound(2 * wanted):
+        points, base = _thinned(found.points, found.weights, 1.7 * wanted)
+        diagnostics = found.diagnostics | {"ess": importance.effective_size(base)}
+    else:
+        chains = nuts(cheaper.gradient, mode, root, wanted)
+        points, diagnostics = chains.points.reshape(-1, len(mode)), chains.diagnostics
+        base = np.full(len(points), 1 / len(points))
+    ratios = np.empty(len(points))
+    with progress("Weighting the draws", len(points)) as advance:
+        for start in range(0, len(points), 256):
+            ratios[start : start + 256] = log_ratios(points[start : start + 256])
+            advance(256)
+    weights = normalised(ratios + np.log(base))[0]
+    ess = diagnostics["ess"] * importance.effective_size(weights) / importance.effective_size(base)
     shape = importance.pareto_k(weights)
     if not (ess >= importance.LEAST_ESS and shape < importance.WORST_K):
         return None
-    return Draws(points, weights, chains.diagnostics | {"ess": ess, "pareto_k": shape}, log_density)
+    return Draws(points, weights, diagnostics | {"ess": ess, "pareto_k": shape}, log_density)
+
+
+def _thinned(points: Floats, weights: Floats, count: float) -> tuple[Floats, Floats]:
+    """Keep the heavy points, and a random few of the light ones at a weight to make up for it."""
+    chances = np.minimum(weights * count, 1)
+    kept = np.random.default_rng(0).random(len(weights)) < chances
+    raised = weights[kept] / chances[kept]
+    return points[kept], raised / raised.sum()

@@ -1,4 +1,4 @@
-"""How fast a regression's likelihood falls along rays of coefficients, and which rays are slowest."""
+"""How fast a regression's likelihood falls along rays of coefficients, and which are slowest."""
 
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _FALLS_BOTH_WAYS = {*SPREADS, "beta", "poisson", "exponential"}
 
 
 class Rates(NamedTuple):
-    """The limit of each row's loss per unit of eta, upward and downward: 0, positive or infinite."""
+    """The limit of each row's loss per unit of eta, up and down: 0, positive or infinite."""
 
     up: Floats
     down: Floats

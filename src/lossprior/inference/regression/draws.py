@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from lossprior.inference.regression.ends import End
+from lossprior.inference.regression.separated import RowSets, is_separated
 from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.nuts import WithGradient
-from lossprior.numerics.sampling import Draws, sample_density
+from lossprior.numerics.sampling import Draws, StandIn, sample_density
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
 
@@ -57,15 +57,16 @@ class Folded:
             self.root @ self.root.T,
             gradient=self.with_gradient,
             stand_in=self._with_fixed_leverages,
+            adapt=RowSets(self.kernel, self.peak) if is_separated(self.kernel, self.peak) else None,
             method=method,
         )
         return replace(draws, transform=self.unfolded)
 
-    def _with_fixed_leverages(self) -> WithGradient | None:
+    def _with_fixed_leverages(self) -> StandIn | None:
         """Return the density with its determinant replaced by a tangent, which costs far less."""
         kernel, factor, layout = self.kernel, self.kernel.factor, self.kernel.layout
         weight_and_slopes = entries(kernel.response).weight_and_slopes
-        if not isinstance(factor, Determinant) or weight_and_slopes is None or kernel.size < 20:
+        if not isinstance(factor, Determinant) or weight_and_slopes is None or kernel.size < 30:
             return None
         around = self.peak + np.random.default_rng(0).normal(size=(8, kernel.size)) @ self.root.T
         found = (weight_and_slopes(layout.predictor(each), *layout.constants()) for each in around)
@@ -76,8 +77,21 @@ class Folded:
         def with_gradient(point: Floats) -> tuple[float, Floats]:
             eta = layout.predictor(point)
             slopes = kernel.likelihood.slopes(eta, (), False)
-            weights, first, _ = weight_and_slopes(eta, *layout.constants())
-            value = slopes.value + loads @ np.log(np.maximum(weights, 1e-300))
+            first = weight_and_slopes(eta, *layout.constants())[1]
+            value = slopes.value + loads @ entries(kernel.response).log_of_weight(
+                eta, *layout.constants()
+            )
             return value, layout.columns @ (slopes.first[0] + loads * first)
 
-        return with_gradient
+        def log_density(points: Floats) -> Floats:
+            total, log_weight = (
+                kernel.likelihood.log_values(points),
+                entries(kernel.response).log_of_weight,
+            )
+            for _, rows, blocks in layout.tiles(len(points)):
+                for draws in blocks:
+                    eta = layout.block(points[draws], layout.columns[:, rows], rows)
+                    total[draws] += log_weight(eta, *layout.constants(rows)) @ loads[rows]
+            return total
+
+        return StandIn(log_density, with_gradient)

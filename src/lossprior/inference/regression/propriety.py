@@ -57,9 +57,9 @@ def separation(
     falls_both_ways = of_factor is not None and of_factor.up[0] > 0 and of_factor.down[0] > 0
     if falls_both_ways and (layout.size == 1 or not is_continuous):
         return None
-    if isinstance(kernel.factor, Summed) and layout.size == 1 and kernel.response.link != "log":
-        if kernel.response.family.discrete and not kernel.response.v:
-            return None
+    is_binary = kernel.response.kind in ("bernoulli", "binomial")
+    if isinstance(kernel.factor, Summed) and layout.size == 1 and is_binary:
+        return None  # With one coefficient the sum is the determinant.
     if directions.is_pinned:
         return None
     up, down = directions.rates
@@ -85,9 +85,9 @@ def separation(
             "flat along it. Add rows that vary it, or state the belief at more rows.",
         )
     if of_factor is not None and not is_continuous:
-        if (of_factor.along(moves)[kernel.design > 0] > 0).any():
-            if (of_factor.along(moves)[kernel.design > 0] >= 0).all():
-                return None
+        falls = of_factor.along(moves)[kernel.design > 0]
+        if falls.any() and (falls >= 0).all():
+            return None
     cause = (
         "The outcomes are separated"
         if kernel.likelihood.records.is_exact.all()

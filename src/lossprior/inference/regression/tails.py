@@ -27,7 +27,7 @@ _STEEPEST = 6.0  # The second moment of a cube of exp(eta).
 
 
 class Probes(NamedTuple):
-    """Pairs of points far out along paths, and the fall in log mass from each `near` to its `far`."""
+    """Pairs of points far out along paths, and the fall in log mass between each two."""
 
     near: Floats
     far: Floats
@@ -159,7 +159,7 @@ class Tails:
         return self._directions.safe_tilts(self._peak(), self.kernel.layout.to_stated)
 
     def probes(self, rows: Floats, offsets: Floats, root: Floats) -> Probes:
-        """Return the paths on which a function of the predictor at these rows could outgrow the mass.
+        """Return the paths on which a function of these rows' predictor could outgrow the mass.
 
         `rows` are in the layout's basis, and `root` is a square root of the covariance.
         """

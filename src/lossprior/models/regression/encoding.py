@@ -59,8 +59,8 @@ class Encoding:
         if n_columns > 2 * MAX_COEFFICIENTS or n_columns * len(frame) > MAX_CELLS:
             most = max(levels, key=lambda name: len(levels[name]), default=None)
             raise InputError(
-                f"The formula gives about {n_columns:,} columns for {len(frame):,} rows; the limits "
-                f"are {MAX_COEFFICIENTS:,} columns and {MAX_CELLS:,} cells."
+                f"The formula gives about {n_columns:,} columns for {len(frame):,} rows; the "
+                f"limits are {MAX_COEFFICIENTS:,} columns and {MAX_CELLS:,} cells."
                 + (
                     f" {most} has {len(levels[most]):,} levels: is it meant as text?"
                     if most
@@ -164,9 +164,9 @@ def _levels(terms: Any, columns: dict[str, Any], frame: "pd.DataFrame") -> dict[
         if code not in columns and not code.startswith(("C(", "where(", "np.where(", "I(")):
             continue
         values = frames.evaluate(code, columns, {})
-        if not code.startswith("C(") and np.asarray(values[:1]).dtype.kind in "fbi":
-            if getattr(values, "dtype", None) != "category":
-                continue
+        values = pd.Series(values)
+        if not code.startswith("C(") and values.dtype.kind in "fbi":
+            continue
         found = pd.Categorical(values).categories.tolist()
         if "levels=" in code:
             found = _stated_levels(code)

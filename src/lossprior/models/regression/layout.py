@@ -64,7 +64,7 @@ class Layout:
         return shares @ matrix * (1 - self._ones) * self._ones.any()
 
     def _by_cholesky(self, matrix: Floats, weights: Floats) -> _Factors | None:
-        """Return the centre and R, with the weighted columns equal to QR, if they are far from collinear."""
+        """Return the centre and R of the weighted columns' QR, if they are far from collinear."""
         shares = weights / weights.sum()
         centre, gram = self._centre_of(matrix, shares), np.zeros((self.size, self.size))
         for start in range(0, len(matrix), _CHUNK):
@@ -95,7 +95,7 @@ class Layout:
         return centre, np.diag(np.where(norms > 0, norms, 1.0)), tuple(sorted(involved))
 
     def gram(self, weights: Floats, roughly: bool = False) -> Floats:
-        """Return the sum over the rows of weight × x xᵀ; `roughly`, from a sample of a great many."""
+        """Return the sum over the rows of weight × x xᵀ; `roughly`, from a sample of them."""
         if len(self._chunks) == 1:
             return self.columns * weights @ self.columns.T
         if roughly and self._sample is not None:

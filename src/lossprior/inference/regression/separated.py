@@ -1,0 +1,102 @@
+"""A proposal for completely separated binary data, whose posterior is a cone with thin spikes.
+
+By the Cauchy-Binet formula the determinant is a sum over sets of p rows. Under one set's term
+those rows' predictors are independent, and the other rows only cut the cone down. So a mixture
+over the sets that matter follows every spike, which no bell shape or Markov chain does well.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from lossprior.models.regression.forms import forms
+from lossprior.models.regression.information import entries
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.determinants import heaviest_basis
+from lossprior.numerics.proposals import Proposal, spread_over
+from lossprior.priors.regression.factors import Determinant
+from lossprior.priors.regression.kernel import Kernel
+
+_EDGES = 4 * np.sinh(np.linspace(-4, 4, 2001))
+_N_FRESH_SETS, _MOST_SETS = 500, 2000
+_GUARD = 0.1
+
+
+def is_separated(kernel: Kernel, peak: Floats) -> bool:
+    """Say whether the peak's coefficients, scaled up, fit every row almost perfectly."""
+    likelihood = kernel.likelihood
+    if kernel.response.kind not in ("bernoulli", "binomial") or not likelihood.records.total:
+        return False
+    near, far = likelihood.log_values(np.outer([1, 8], peak)) + likelihood.constant
+    return isinstance(kernel.factor, Determinant) and bool(far > max(near, -0.5))
+
+
+class RowSets:
+    """Learns, from each round of weighted draws, the sets of rows that matter."""
+
+    def __init__(self, kernel: Kernel, peak: Floats) -> None:
+        self.layout, response = kernel.layout, kernel.response
+        self.sides = (self.layout.predictor(peak) > 0).astype(int)
+        middles, ones = (_EDGES[1:] + _EDGES[:-1]) / 2, [1.0] * len(response.constants)
+        # One row's own term, a little widened, for a failure and for a success.
+        logs = 0.45 * entries(response).log_of_weight(middles, *ones) + np.array(
+            [forms(response).exact.value(y, middles, *ones) for y in (0.0, 1.0)]
+        )
+        masses = np.exp(np.fmax(logs, -60)) * np.diff(_EDGES)
+        masses /= masses.sum(1, keepdims=True)
+        self.log_heights = np.log(masses / np.diff(_EDGES))
+        self.below = np.pad(masses.cumsum(1), ((0, 0), (1, 0)))
+        self._counts: Counter[tuple[int, ...]] = Counter()
+
+    def __call__(self, points: Floats, weights: Floats) -> "_OverSets":
+        layout = self.layout
+        for rows in self._counts:
+            self._counts[rows] *= 0.85  # type: ignore[assignment]
+        rungs = (np.arange(_N_FRESH_SETS) + 0.5) / _N_FRESH_SETS
+        chosen, times = np.unique(weights.cumsum()[:-1].searchsorted(rungs), return_counts=True)
+        for eta, count in zip(layout.predictor(points[chosen]), times, strict=True):
+            rows = tuple(sorted(heaviest_basis(layout.columns, np.abs(eta).argsort())))
+            self._counts[rows] += count
+        sets, counts = map(np.array, zip(*self._counts.most_common(_MOST_SETS), strict=True))
+        centre = weights @ points
+        root = np.linalg.cholesky((points - centre).T * weights @ (points - centre))
+        shares = counts**0.7 / (counts**0.7).sum()
+        return _OverSets(self, sets, shares * (1 - _GUARD), Proposal(centre, root, 5.0))
+
+
+@dataclass(frozen=True)
+class _OverSets:
+    source: RowSets
+    sets: np.ndarray
+    shares: Floats
+    guard: Proposal
+
+    @property
+    def size(self) -> int:
+        return self.guard.size
+
+    def points(self, normals: Floats) -> tuple[Floats, Floats]:
+        source, layout = self.source, self.source.layout
+        matrices = layout.columns.T[self.sets]
+        chosen = spread_over(np.append(self.shares, _GUARD), len(normals))
+        points, own = self.guard.points(normals)[0], chosen < len(self.sets)
+        rows, levels = self.sets[chosen[own]], ndtr(normals[own, 1:])
+        eta = np.choose(source.sides[rows], [np.interp(levels, b, _EDGES) for b in source.below])
+        eta -= 0 if layout.offset is None else layout.offset[rows]
+        points[own] = np.einsum("ijk,ik->ij", np.linalg.inv(matrices)[chosen[own]], eta)
+
+        used, places = np.unique(self.sets, return_inverse=True)
+        belongs = np.zeros((len(used), len(self.sets)))
+        belongs[places.reshape(self.sets.shape), np.arange(len(self.sets))[:, None]] = 1
+        constants = np.log(self.shares) + np.linalg.slogdet(matrices)[1]
+        logs = np.log(_GUARD) + self.guard.at_radius(self.guard.squared_radius(points))
+        for start in range(0, len(points), 256):
+            eta = layout.block(points[start : start + 256], layout.columns[:, used], used)
+            heights = source.log_heights[source.sides[used], _EDGES[1:-1].searchsorted(eta)]
+            parts = np.where(np.abs(eta) < _EDGES[-1], heights, -1e3) @ belongs + constants
+            top = parts.max(1)
+            total = top + np.log(np.exp(parts - top[:, None]).sum(1))
+            logs[start : start + 256] = np.logaddexp(logs[start : start + 256], total)
+        return points, logs
