@@ -53,7 +53,7 @@ special_function(
     is_positive=True,
 )
 
-_STEP, _MOST_STEPS = 0.15, 200
+_STEP, _MOST_STEPS = 0.15, 90
 _LOG_TIME = np.arange(-2.6, 40, _STEP)
 
 

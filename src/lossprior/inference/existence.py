@@ -17,6 +17,7 @@ from lossprior.models.loss import Frame, Loss
 from lossprior.models.sums import merged
 from lossprior.numerics.peak import LogDensity
 from lossprior.numerics.tails import Escape, Tails, Way
+from lossprior.priors.factor import Factor
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Coordinates
@@ -159,14 +160,9 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
     of dozen distinct values is proper on more, and a moment that it lacks there it lacks for good.
     """
     family, rows = prior.model, prior.atoms
-    ordinary = isinstance(prior.factor, InformationFactor) and not prior.cuts
-    if (
-        not ordinary
-        or family.discrete
-        or family.ranges
-        or family.conditions
-        or rows.window is not None
-    ):
+    is_usual = family.ranges.items() <= family.declaration.ranges.items() and not prior.cuts
+    is_usual = is_usual and isinstance(prior.factor, InformationFactor) and not family.discrete
+    if not is_usual or rows.window is not None:
         return exact
     x, weights = rows.low[rows.is_exact], rows.weights[rows.is_exact]
     if len(x) < _AMPLE or weights.min() < 1:

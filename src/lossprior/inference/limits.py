@@ -10,15 +10,19 @@ import sympy as sp
 from lossprior.catalogue.family import Family
 from lossprior.numerics.bisection import least_where
 from lossprior.symbolic.numpy_code import compiled
-from lossprior.symbolic.stable import log1mexp, softplus
+from lossprior.symbolic.stable import log1mexp
 
 
 def soft_clip(v: Any, low: Any, high: Any, width: float) -> tuple[Any, Any]:
     """Map the line onto (low, high), leaving alone what is well inside; also give the log slope."""
-    above, beyond = (v - low) / width, (v - high) / width
-    rounding = np.log1p(np.exp(-np.abs(above))) - np.log1p(np.exp(-np.abs(beyond)))
-    log_slope = log1mexp((low - high) / width) - softplus(-above) - softplus(beyond)
-    return np.minimum(np.maximum(v, low), high) + width * rounding, log_slope
+    u, log_slope = np.minimum(np.maximum(v, low), high), log1mexp((low - high) / width)
+    for limit, inward in ((low, 1.0), (high, -1.0)):
+        if np.isfinite(limit).any():
+            depth = (v - limit) * (inward / width)
+            rounding = np.log1p(np.exp(-np.minimum(np.abs(depth), 600)))
+            u = u + (inward * width) * rounding
+            log_slope = log_slope + (np.minimum(depth, 0) - rounding)
+    return u, log_slope
 
 
 def unclip(u: Any, low: float, high: float, width: float) -> Any:

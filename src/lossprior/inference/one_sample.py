@@ -64,14 +64,15 @@ class SampleSolution(Solution):
         space, peak = self.integration.space, self.integration.peak
 
         def log_powers(v: Points) -> list[Any]:
-            u, logs = space.in_frame(v)[0], []
+            logs = []
             for j, order in orders.items():
                 domain, axis = space.family.domains[j], space.order.index(j)
+                u = np.minimum(np.maximum(v[axis], space.limits[j][0]), space.limits[j][1])
                 if domain.is_line:
-                    z = (u[j] - peak.point[axis]) / np.hypot.reduce(peak.basis[axis])
+                    z = (u - peak.point[axis]) / np.hypot.reduce(peak.basis[axis])
                     logs.append(order * np.log(np.hypot(3, z)))
                 elif domain.high - domain.low == np.inf:
-                    logs.append(order * domain.log_slope(u[j]))
+                    logs.append(order * domain.log_slope(u))
             return logs
 
         return log_powers

@@ -92,7 +92,7 @@ class CrossingLevels(Levels):
         masses = np.moveaxis(grid.masses, self.axis, -1)
         self.across = masses.shape[:-1]
         masses = masses.reshape(-1, len(axis))
-        self.lines = np.flatnonzero(masses.sum(-1) > 1e-40)
+        self.lines = np.flatnonzero(masses.sum(-1) > (1e-13 if len(self.across) > 1 else 1e-40))
         self.values = np.moveaxis(self.table, self.axis, -1).reshape(-1, len(axis))[self.lines]
         self.profiles = Profiles(axis, masses[self.lines])
         self.middle = (masses[self.lines] / axis.weights).argmax(-1)

@@ -116,10 +116,7 @@ class Quadrature:
         for _ in range(_MAX_ROUNDS):
             masses = grid.masses
             for factor in log_factors(grid.points) if log_factors else ():
-                logs = np.fmax(grid.log_masses + factor, -np.inf)
-                if np.isfinite(top := logs.max()):
-                    product = np.exp(logs - top)
-                    masses = masses + product / product.sum()
+                masses = masses + _shares_of_product(grid, factor)
             reviews = [self._review(grid, masses, j, floor, slack) for j in range(self.dimension)]
             error = sum(each for _, each in reviews)
             sizes = [ORDER * (len(edges) - 1) for edges, _ in reviews]
@@ -177,6 +174,17 @@ class Quadrature:
             cuts = t[inside]
             flagged[panel[inside]] = False
         return np.unique(np.concatenate([axis.edges, axis.middle[flagged], cuts]))
+
+
+def _shares_of_product(grid: Grid, log_factor: Any) -> Any:
+    """Return each node's share of the integral of the density times a factor."""
+    if np.size(log_factor) < grid.values.size and np.abs(log_factor).max() < 100:
+        product = grid.masses * np.exp(log_factor)  # Far fewer exponentials.
+    else:
+        logs = np.fmax(grid.log_masses + log_factor, -np.inf)
+        product = np.exp(logs - logs.max())
+    total = product.sum()
+    return product / total if total > 0 else 0.0
 
 
 @np.errstate(all="ignore")
