@@ -1,19 +1,19 @@
 """The Dirichlet-process posterior of the parameter with the least expected loss."""
 
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from lossprior.analysis.fitting.base import Fit, Resampler
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.parallel import replicated
-from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.mixture.construction import single
 from lossprior.numerics.arrays import Floats, Seed
 from lossprior.numerics.progress import progress
-from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction
-from lossprior.priors.multivariate_normal import NormalVectorPrior
 
 _CELLS = 2**19  # Weights held at a time, which keeps memory from growing with the draws.
 _MOST_CELLS = 2**23
@@ -51,15 +51,28 @@ def dirichlet_counts(counts: Floats, n_draws: int, rng: np.random.Generator) -> 
     return weights
 
 
-@np.errstate(all="ignore")
-def _block(resampler: Resampler, n_draws: int, rng: np.random.Generator) -> Floats:
-    peaks = resampler.refit(dirichlet_counts(resampler.counts, n_draws, rng))
-    if not peaks.converged.all():
-        raise ConvergenceError(
-            f"The best fit could not be found for {(~peaks.converged).sum()} of {n_draws} draws "
-            "of the weights. Add data or a belief with a larger c, or use a simpler model."
-        )
-    return peaks.points
+@dataclass(frozen=True)
+class _Drawer:
+    """Only the construction travels to another process, which compiles the model for itself."""
+
+    construction: Construction
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Drawer, (self.construction,)
+
+    @cached_property
+    def resampler(self) -> Resampler:
+        return finite_fit(self.construction, "The bootstrap").resampler()
+
+    @np.errstate(all="ignore")
+    def __call__(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        peaks = self.resampler.refit(dirichlet_counts(self.resampler.counts, n_draws, rng))
+        if not peaks.converged.all():
+            raise ConvergenceError(
+                f"The best fit could not be found for {(~peaks.converged).sum()} of {n_draws} "
+                "draws of the weights. Add data or a belief with a larger c, or use a simpler model."
+            )
+        return peaks.points
 
 
 @np.errstate(all="ignore")
@@ -67,19 +80,14 @@ def bootstrap(
     construction: Construction, draws: int, rng: Seed, n_jobs: int | None
 ) -> dict[str, Floats]:
     """Return draws of the minimiser, each under a draw of F from the Dirichlet process."""
-    construction = single(construction)
-    if isinstance(construction, CategoricalPrior | NormalVectorPrior):
-        raise InputError(
-            f"bootstrap is for a family of one number or a regression, not {construction.model}."
-        )
-    resampler = finite_fit(construction, "The bootstrap").resampler()
-    width, size = len(resampler.counts), len(construction.names)
+    drawer = _Drawer(single(construction))
+    width, size = len(drawer.resampler.counts), len(construction.names)
     most = max(_CELLS // max(width, size**2), min(16, _MOST_CELLS // max(width, size**2)), 1)
     n_blocks = -(-draws // min(most, _MOST_AT_ONCE))
     height = -(-draws // max(n_blocks, 1))
     values = np.empty((size, n_blocks * height))
     with progress("Bootstrapping", n_blocks) as advance:
-        blocks = replicated(partial(_block, resampler, height), n_blocks, rng, n_jobs)
+        blocks = replicated(partial(drawer, height), n_blocks, rng, n_jobs)
         for place, block in enumerate(blocks):
             values[:, place * height : (place + 1) * height] = block.T
             advance(1)

@@ -1,6 +1,5 @@
 """The models that are to be compared, and the one belief and the rows that they all share."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -14,7 +13,7 @@ from lossprior.beliefs.convert import as_belief, read_belief
 from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
-from lossprior.errors import InputError, warn
+from lossprior.errors import InputError, collected, warn
 from lossprior.models.belief_loss import outcome_of
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions, Outcome, observe
@@ -66,8 +65,7 @@ def named_models(models: Any) -> dict[str, Model]:
 
 
 def _records(data: Any, options: DataOptions) -> Records:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Each model's own reading warns of dropped rows.
+    with collected():  # Each model's own reading warns of dropped rows.
         try:
             return observe(data, Outcome(Support()), options).records
         except InputError as error:

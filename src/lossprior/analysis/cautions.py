@@ -1,6 +1,7 @@
 """Quick checks of a posterior's model and belief, for the lines under its summary."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +11,20 @@ from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.sandwich import clear_mismatch
 from lossprior.inference.mixture.construction import informative
 from lossprior.priors.construction import Construction
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.reweighted import rate_of, split_at
 
 _STRONG = 0.003
+_ENOUGH_ROWS = 20_000
+
+
+def _sampled(posterior: Construction) -> Construction:
+    """Return one sample with no more rows than the checks need, chosen alike on every run."""
+    if not isinstance(posterior, SamplePrior) or len(posterior.records) <= _ENOUGH_ROWS:
+        return posterior
+    rows = np.random.default_rng(0).choice(len(posterior.records), _ENOUGH_ROWS, replace=False)
+    return replace(posterior, records=posterior.records[rows])
 
 
 def _variance_lines(posterior: Construction, data: Fit) -> list[str]:
@@ -47,14 +59,15 @@ def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) ->
 def cautions(posterior: Construction) -> list[str]:
     """Return a line for a wrong model and one for a conflict. A check that fails says nothing."""
     lines: list[str] = []
-    if not posterior.n:
+    part = _sampled(informative(posterior))
+    if not (posterior.n and isinstance(part, SamplePrior | RegressionPrior)):
         return lines
     with suppress(ValueError, ArithmeticError):
-        part = informative(posterior)
         belief, rows = split_at(part.before_data(), part)
         data = best_fit(rows, rough=True)
         with suppress(ValueError, ArithmeticError):
             lines += _variance_lines(posterior, data)
-        if part is posterior and posterior.worth:  # A mixture yields, and says by how much.
-            lines += _conflict_lines(belief, posterior, data)
+        # A mixture yields to a conflict, and says by how much.
+        if informative(posterior) is posterior and part.worth:
+            lines += _conflict_lines(belief, part, data)
     return lines

@@ -1,6 +1,6 @@
 """Whether a belief and the data disagree, by treating the belief as a sample of size c."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -8,10 +8,13 @@ from scipy.special import chdtrc, chdtri
 from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.fitting.one_sample import SampleFit
-from lossprior.analysis.simulated_conflict import simulate_regression, simulate_sample
-from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.analysis.simulated_conflict import simulate
+from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.inference.one_sample import SampleSolution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.stated_factor import StatedFactor
 
 _AMPLE = 25  # Observations for each parameter, on both sides, above which D is chi-squared.
 _SMOOTHED = 0.02  # The simulated tail beyond this probability gives way to a scaled chi-squared's.
@@ -50,24 +53,31 @@ def conflict_probability(prior: Construction, posterior: Construction, data: Con
 
     `posterior` is `prior` with the new rows, and `data` holds those rows alone.
     """
-    belief, pooled = best_fit(prior), best_fit(posterior)
+    belief, pooled = _informed_fits(prior, posterior)
     worth = prior.worth + prior.n
     try:
         found, is_pull = disagreement(belief, best_fit(data), pooled), False
     except (ImproperError, ConvergenceError):
         # Too few rows for a fit of their own: see how far they pull the fit from the belief's.
-        rows = (
-            pooled.row_values()[len(belief.records) :]
-            @ pooled.records.weights[len(belief.records) :]
-        )
+        seen = slice(len(belief.records), None)
+        rows = pooled.row_values()[seen] @ pooled.records.weights[seen]
         lost = belief.log_likelihood - (pooled.log_likelihood - rows)
         found, is_pull = Disagreement(2 * lost * (worth + data.n) / data.n, belief.rank), True
     if not found.df or (min(worth, data.n) >= _AMPLE * pooled.rank and not is_pull):
         return found.tail()
-    simulated = _simulated(belief, prior, data, is_pull)
+    simulated = simulate(prior, belief, data, is_pull)
     return found.tail() if simulated is None else _calibrated(found, simulated)
 
 
-def _simulated(belief: Any, prior: Any, data: Any, is_pull: bool) -> Floats | None:
-    simulate = simulate_sample if isinstance(belief, SampleFit) else simulate_regression
-    return simulate(prior, belief, data, is_pull)
+def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit, Fit]:
+    """Return the fit to what the prior knows, and to that with the data."""
+    if isinstance(prior, SamplePrior) and isinstance(prior.factor, StatedFactor):
+        assert isinstance(posterior, SamplePrior)
+        if SampleSolution(prior).propriety.is_proper:
+            return SampleFit(prior, with_factor=True), SampleFit(posterior, with_factor=True)
+    if not prior.worth + prior.n:
+        raise InputError(
+            "This prior has no belief for the data to conflict with. Build it with "
+            "lp.loss_matching(model, belief, c), with c above 0."
+        )
+    return best_fit(prior), best_fit(posterior)

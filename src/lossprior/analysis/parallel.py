@@ -1,7 +1,6 @@
 """Independent jobs, in order, on one process or through joblib."""
 
 import sys
-import warnings
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from numbers import Integral
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lossprior.errors import InputError, LosspriorWarning, warn
+from lossprior.errors import InputError, collected, warn
 from lossprior.numerics.arrays import Seed
 from lossprior.numerics.progress import progress
 
@@ -41,10 +40,8 @@ def mapped(
 
 
 def _with_warnings(job: Callable[[Item], Result], item: Item) -> tuple[Result, list[str]]:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", LosspriorWarning)
-        result = job(item)
-    return result, [str(each.message) for each in caught if each.category is LosspriorWarning]
+    with collected() as messages:
+        return job(item), messages
 
 
 def tracked(

@@ -64,8 +64,13 @@ def clear_mismatch(influence: Influence) -> tuple[int | None, float] | None:
     )
     ratios = squares @ counts
     errors = np.sqrt(np.maximum(squares**2 @ counts / ratios**2 - 1 / n, 2 / n))
-    ratios = ratios * n / (n - size)  # Residuals fall short by the share that the fit used.
-    is_wider = (ratios > _WIDER) & (np.log(ratios) > -ndtri(_FALSE_ALARM / size) * errors)
+    threshold, shrinkage = -ndtri(_FALSE_ALARM / size), 1 - size / n  # Residuals fall short so.
+    is_wider = (ratios > _WIDER * shrinkage) & (np.log(ratios / shrinkage) > threshold * errors)
+    if is_wider.any() and influence.bends:  # The curvature, too, is only an estimate.
+        bends = influence.bends()
+        gaps = squares / ratios[:, None] - np.vstack([bends, bends.mean(0)])
+        is_wider &= np.log(ratios / shrinkage) > threshold * np.sqrt(gaps**2 @ counts)
+    ratios = ratios / shrinkage
     if is_wider.any():
         worst = int(ratios[:-1].argmax() if is_wider[-1] else (ratios * is_wider).argmax())
         return worst, float(ratios[worst])

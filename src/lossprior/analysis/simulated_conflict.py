@@ -6,20 +6,24 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import without_chains
-from lossprior.analysis.fitting.one_sample import SampleFit, climb
+from lossprior.analysis.fitting.one_sample import SampleFit, climb, heights_in
 from lossprior.analysis.fitting.regression import RegressionFit
 from lossprior.analysis.fitting.regression_batch import Batch, longest, own_slopes
 from lossprior.analysis.fitting.reweighted_loss import batch_sum
+from lossprior.analysis.fitting.vector import VectorFit
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
 from lossprior.inference.one_sample import SampleSolution
+from lossprior.inference.space import Space
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
-from lossprior.numerics.many_peaks import Heights, Slopes, ascend_all
+from lossprior.numerics.many_peaks import Heights, Peaks, Slopes, ascend_all
+from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.reweighted import with_rate
@@ -29,6 +33,7 @@ N_SIMULATIONS = 2000
 _TOLERANCE = 0.03  # In standard deviations, which leaves the statistic good to 0.001.
 _MOST_ROWS = 40  # One sample's statistic hardly changes its distribution with more.
 _MOST_WORK = 2e5  # A regression's records times its parameters squared.
+_MOST_VECTOR_PARAMETERS = 300
 _KEPT: "WeakKeyDictionary[SamplePrior, dict[Any, Floats | None]]" = WeakKeyDictionary()
 
 
@@ -48,10 +53,27 @@ def _statistics(simulate: Callable[[], Floats | None]) -> Floats | None:
     return np.sort(2 * np.where(failed, lost[~failed].max(), lost))
 
 
-def simulate_sample(
+def simulate(prior: Any, fit: Fit, data: Any, is_pull: bool) -> Floats | None:
+    """Return sorted statistics for data like these, or None if the prior cannot give any.
+
+    With `is_pull`, the statistic is the belief's share of the loss, scaled up to the whole.
+    """
+    if isinstance(fit, SampleFit):
+        return _for_sample(prior, fit, data, is_pull)
+    if isinstance(fit, RegressionFit):
+        return _for_regression(prior, fit, data, is_pull)
+    assert isinstance(fit, VectorFit)
+    solution, rng = without_chains(with_rate(prior, 1.0)), np.random.default_rng(0)
+    n = int(np.clip(round(data.n), 1, _MOST_ROWS + fit.rank))
+    if not solution.propriety.is_proper or fit.rank > _MOST_VECTOR_PARAMETERS:
+        return None
+    draws = list(solution.sample(N_SIMULATIONS, rng).values())
+    return _statistics(lambda: fit.simulated_losses(draws, n, rng))
+
+
+def _for_sample(
     prior: SamplePrior, fit: SampleFit, data: SamplePrior, is_pull: bool
 ) -> Floats | None:
-    """Return sorted statistics for samples of about the data's size, if the prior can give any."""
     least = 1 if is_pull else len(prior.names)
     n = int(np.clip(round(_seen(data.records).sum()), least, _MOST_ROWS))
     kept = _KEPT.setdefault(prior, {})
@@ -67,24 +89,26 @@ def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) ->
         return None
     u = space.loss.frame.inward(solution.draw(N_SIMULATIONS, rng))
     x = Member(family, [each[:, None] for each in u]).rvs((N_SIMULATIONS, n), rng=rng)
-    rows = fit.heights(batch_sum(family, "density", [x], np.ones(x.shape)))
-    truths = np.transpose([space.unbend(j, u[j]) for j in space.order])
-    worth = prior.c + prior.n
+    total, worth = batch_sum(family, "density", [x], np.ones(x.shape)), prior.c + prior.n
 
-    def peaks(heights: Heights, weight: float) -> Any:
-        return climb(family, heights, truths, fit.basis * np.sqrt(worth / weight), _TOLERANCE)
+    def peaks(heights: Heights, space: Space, weight: float) -> Peaks:
+        truths = np.transpose([space.unbend(j, u[j]) for j in space.order])
+        basis = fit.basis * np.sqrt((1 + worth) / (1 + weight))
+        return climb(family, heights, truths, basis, _TOLERANCE)
 
-    pooled = peaks(lambda points, chosen: fit.guarded(points) + rows(points, chosen), worth + n)
+    rows = heights_in(space, total)
+    pooled = peaks(lambda points, at: fit.guarded(points) + rows(points, at), space, worth + n)
     top = fit.guarded(fit.point[None])[0]
     if is_pull:
         return (top - fit.guarded(pooled.points)) * (worth + n) / n
-    return top + peaks(rows, n).values - pooled.values
+    # The rows' own fit is not held to the prior's limits.
+    free = Space(SamplePrior(family, InformationFactor(family, None)), space.loss)
+    return top + peaks(heights_in(free, total), free, n).values - pooled.values
 
 
-def simulate_regression(
+def _for_regression(
     prior: RegressionPrior, fit: RegressionFit, data: RegressionPrior, is_pull: bool
 ) -> Floats | None:
-    """Return sorted statistics for outcomes at the data's rows, if the prior can give any."""
     counts = np.round(np.concatenate([_seen(rows.records) for rows in data.encoded])).astype(int)
     work = (counts.sum() + len(fit.kernel.likelihood.records)) * len(fit.point) ** 2
     if work > _MOST_WORK or not counts.any() or fit.kernel.likelihood.has_kink:

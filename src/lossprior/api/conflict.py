@@ -31,7 +31,7 @@ def conflict(
     ----------
     prior
         If it has seen data already, they count as part of its belief. Of a mixture, the
-        informative part is checked.
+        informative part is checked. A proper `lp.prior` for one sample stands in for a belief.
     data, column, censored, event, truncated, weights
         As for `Prior.update`. Without `data`, a posterior's own are checked against its belief.
 
@@ -49,10 +49,5 @@ def conflict(
         after = before.updated(data, DataOptions(column, censored, event, truncated, weights))
     if not after.n > before.n:
         raise InputError("conflict needs data: give some, or a posterior that has seen some.")
-    if not before.worth + before.n:
-        raise InputError(
-            "This prior has no belief for the data to conflict with. Build it with "
-            "lp.loss_matching(model, belief, c), with c above 0."
-        )
     belief, rows = split_at(before, after)
     return conflict_probability(belief, after, rows)

@@ -5,8 +5,10 @@ from functools import singledispatch
 from typing import Any, TypeVar
 
 from lossprior.errors import InputError
+from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction
 from lossprior.priors.finite import FinitePrior
+from lossprior.priors.multivariate_normal import NormalVectorPrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 
@@ -62,6 +64,14 @@ def split_at(prior: Construction, posterior: Construction) -> tuple[Construction
     if isinstance(prior, SamplePrior) and isinstance(posterior, SamplePrior):
         rows = posterior.records[len(prior.records) :]
         return prior, SamplePrior(prior.model, prior.factor, records=rows)
+    if isinstance(prior, CategoricalPrior) and isinstance(posterior, CategoricalPrior):
+        counts = {k: v - prior.counts.get(k, 0.0) for k, v in posterior.counts.items()}
+        family = posterior.model
+        return replace(prior, family=family), CategoricalPrior(family, prior.power, counts=counts)
+    if isinstance(prior, NormalVectorPrior) and isinstance(posterior, NormalVectorPrior):
+        new_rows = slice(len(prior.weights), None)
+        values, weights = posterior.rows[new_rows], posterior.weights[new_rows]
+        return prior, replace(posterior, stated_belief=None, c=0.0, rows=values, weights=weights)
     if not (isinstance(prior, RegressionPrior) and isinstance(posterior, RegressionPrior)):
         return prior, posterior
     seen = 0 if prior.is_held else len(prior.data)

@@ -1,6 +1,7 @@
 """What the checks need of a best fit, whatever the kind of model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,15 @@ class Influence(NamedTuple):
         How many observations each record is worth.
     directions
         For each stated parameter, a unit vector along which it changes fastest.
+    bends
+        Returns one observation's curvature along each direction, for each record, if that can
+        vary enough to matter.
     """
 
     scores: Floats
     counts: Floats
     directions: Floats
+    bends: Callable[[], Floats] | None = None
 
     @property
     def variance_ratio(self) -> float:
@@ -98,9 +103,17 @@ class Fit(ABC):
         """Return Mn in the form that the bootstrap and the sandwich need."""
 
 
-def whitened(scores: Floats, curvature: Floats, counts: Floats, functions: Floats) -> Influence:
+def whitened(
+    scores: Floats,
+    curvature: Floats,
+    counts: Floats,
+    functions: Floats,
+    bends: Callable[[Floats], Floats] | None = None,
+) -> Influence:
     """Return the influence of scores; the rows of `functions` map their axes to the parameters'."""
     inverse = np.linalg.inv(np.linalg.cholesky(curvature))
     directions = functions @ inverse.T
     directions /= np.hypot.reduce(directions, axis=1, keepdims=True)
-    return Influence(inverse @ scores, counts, directions)
+    return Influence(
+        inverse @ scores, counts, directions, bends and (lambda: bends(directions @ inverse))
+    )

@@ -1,15 +1,14 @@
 """The best fit of a family to one sample and a belief."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import inf
 from typing import Any
 
 import numpy as np
 
 from lossprior.analysis.fitting.base import Fit, Influence, Resampler, whitened
-from lossprior.analysis.fitting.reweighted_loss import record_values, reweighted
+from lossprior.analysis.fitting.reweighted_loss import Sum, record_values, reweighted
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
@@ -25,8 +24,9 @@ from lossprior.numerics.peak import maximise, polish, stencil
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
-ROUNDING = 2e-16
+_ROUNDING = 2e-16
 _N_BELIEF_ATOMS = 400
+_MOST_ROUNDING = 1e-4  # In one observation's loss.
 _FAR = 3.0  # A step in a log or a logit that must cost something, if the minimiser is finite.
 
 
@@ -51,11 +51,14 @@ class SampleFit(Fit):
     """`point` is the minimiser in `space`, and `basis` holds steps of a standard deviation.
 
     A `rough` fit is good to a small part of a standard deviation, and gives up at any difficulty.
+    `with_factor` adds the log-density that the factor gives the coordinates, for a prior whose
+    information lies there.
     """
 
-    def __init__(self, prior: SamplePrior, rough: bool = False) -> None:
+    def __init__(self, prior: SamplePrior, rough: bool = False, with_factor: bool = False) -> None:
         self.family = family = prior.model
-        self.prior = prior = replace(prior, factor=_flat(family), learning_rate=1.0)
+        self.with_factor, factor = with_factor, prior.factor if with_factor else _flat(family)
+        self.prior = prior = replace(prior, factor=factor, learning_rate=1.0)
         self.records, self.space = prior.records, Space(prior, prior.loss)
         self.has_spread = len(family.names) > 1
         if self.space.is_empty:
@@ -69,16 +72,29 @@ class SampleFit(Fit):
             probes = [np.reshape(each, 1) for each in self.space.coordinates(self.point)]
             self.space = Space(prior, Loss(family, prior.measure(probes), prior.loss.frame))
             self.point = self._climbed(self.point).points[0]
+        rounding = self.space.loss.with_rounding(self.space.in_frame(self.point)[0])[1]
+        if not rounding <= _MOST_ROUNDING * (1 + prior.c + prior.n):
+            raise ConvergenceError(
+                f"The {family.name} loss is lost in rounding: the values vary too little for their "
+                "size. Use the normal family, or subtract an offset."
+            )
         self.log_likelihood = float(self._values(self.point)) + self.space.loss.constant
 
     def _values(self, v: Any) -> Any:
         u, log_slope = self.space.in_frame(v)
-        return self.space.loss.in_frame(u) + 0 * log_slope
+        return self.space.loss.in_frame(u) + self._log_factor(u) + 0 * log_slope
+
+    def _log_factor(self, u: Points) -> Any:
+        if not self.with_factor:
+            return 0.0
+        outward = self.space.outward(u)
+        return self.prior.factor.log_density_of_coordinates(outward, self.family.domains)
 
     def guarded(self, points: Floats, chosen: Any = None) -> Floats:
         """Return values less their rounding error, which would otherwise make false peaks."""
         u, log_slope = self.space.in_frame(list(np.moveaxis(points, -1, 0)))
         value, rounding = self.space.loss.with_rounding(u)
+        value = value + self._log_factor(u)
         return np.broadcast_to(value - rounding + 0 * log_slope, points.shape[:-1])
 
     def _climbed(self, start: Floats) -> Peaks:
@@ -118,7 +134,8 @@ class SampleFit(Fit):
 
     def _find_limit(self) -> None:
         """Start from the posterior's peak, which a factor holds away from the edges."""
-        solution = SampleSolution(replace(self.prior, factor=InformationFactor(self.family)))
+        factor = self.prior.factor if self.with_factor else InformationFactor(self.family)
+        solution = SampleSolution(replace(self.prior, factor=factor))
         if not solution.propriety.is_proper:
             raise ImproperError(solution.propriety.reason)
         start = solution.integration.peak
@@ -191,15 +208,16 @@ class SampleFit(Fit):
     def resampler(self) -> Resampler:
         return _SampleResampler(self)
 
-    def heights(self, total: Callable[..., tuple[Any, Any]]) -> Heights:
-        """Return sums in the frame as functions of points, less their rounding errors."""
 
-        def heights(points: Floats, chosen: Any) -> Floats:
-            u, log_slope = self.space.in_frame(list(np.moveaxis(points, -1, 0)))
-            value, magnitude = total(u, chosen)
-            return value - ROUNDING * magnitude + 0 * log_slope
+def heights_in(space: Space, total: Sum) -> Heights:
+    """Return sums in the frame as functions of points in a space, less their rounding errors."""
 
-        return heights
+    def heights(points: Floats, chosen: Any) -> Floats:
+        u, log_slope = space.in_frame(list(np.moveaxis(points, -1, 0)))
+        value, magnitude = total(u, chosen)
+        return value - _ROUNDING * magnitude + 0 * log_slope
+
+    return heights
 
 
 @lru_cache(maxsize=256)
@@ -240,7 +258,10 @@ class _SampleResampler(Resampler):
         points = fit.point[:, None] + fit.basis @ offsets * (1e-6 if corners else spacing)
         found = weights @ fit.values_of(self.rows, list(points))
         if not corners:
-            return whitened(found[0], found[1:] @ -self.counts, self.counts, functions)
+            bends = partial(np.einsum, "kln,jk,jl->jn", -found[1:])
+            return whitened(
+                found[0], found[1:] @ -self.counts, self.counts, functions, lambda a: bends(a, a)
+            )
         # A kink has no curvature to observe, so the expected information stands in.
         order = np.array(fit.space.order)
         matrix = information(fit.family).in_coordinates(fit.space.in_frame(fit.point)[0])
@@ -249,7 +270,9 @@ class _SampleResampler(Resampler):
 
     def refit(self, counts: Floats) -> Peaks:
         fit = self.fit
-        heights = fit.heights(reweighted(fit.family, self.rows, fit.space.loss.frame, counts))
+        heights = heights_in(
+            fit.space, reweighted(fit.family, self.rows, fit.space.loss.frame, counts)
+        )
         start = fit.point if fit.is_smooth else self._off_the_limits
         # A parameter may run off to where rounding hides the smaller gain.
         tolerance = (

@@ -67,7 +67,18 @@ class RegressionResampler(Resampler):
         kernel = self.kernel
         functions = np.eye(len(self.fit.point))
         functions[: kernel.size, : kernel.size] = kernel.layout.to_stated
-        return whitened(self._scores / self._trials, self.fit.curvature, self.counts, functions)
+        scores, bends = self._scores / self._trials, self._bends if kernel.response.v else None
+        return whitened(scores, self.fit.curvature, self.counts, functions, bends)
+
+    def _bends(self, moves: Floats) -> Floats:
+        """Return each record's curvature along each row of `moves`."""
+        kernel, point, size = self.kernel, self.fit.point, self.kernel.size
+        terms = kernel.likelihood.record_terms(
+            kernel.layout.predictor(point[:size]), point[size:], 2
+        )
+        loads = [moves[:, :size] @ self._batch.columns, *moves[:, size:].T[..., None]]
+        pairs = zip(*np.triu_indices(len(loads)), terms[1 + len(loads) :], strict=True)
+        return sum((2 - (i == j)) * loads[i] * loads[j] * term for i, j, term in pairs)
 
     @cached_property
     def _basis(self) -> Floats:

@@ -15,12 +15,12 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
 
-Sum = Callable[[Coordinates, Any], tuple[Any, Any]]
-"""From coordinates of shape (samples, probes) and the samples' positions, to each sum over the
-rows and the size of the terms that cancel in it."""
+Sum = Callable[..., tuple[Any, Any]]
+"""From coordinates of shape (samples, probes...) and the samples' positions, to each sum over the
+rows and the size of the terms that cancel in it. A third argument of False skips the size."""
 
 
-def _groups(family: Family, records: Records, frame: Frame) -> list[tuple[int, Kind, Any, Any]]:
+def term_groups(family: Family, records: Records, frame: Frame) -> list[tuple[int, Kind, Any, Any]]:
     """Return each kind of term's sign, its rows in the frame, and the records that they are."""
     exact, places = records.is_exact, np.arange(len(records))
     if exact.all() and records.window is None:
@@ -37,7 +37,7 @@ def record_values(family: Family, records: Records, frame: Frame, u: Coordinates
     """Return each record's log-likelihood in the frame, on a last axis after those of `u`."""
     columns = [np.asarray(each)[..., None] for each in u]
     values = np.zeros((*np.shape(u[0]), len(records)))
-    for sign, kind, rows, at in _groups(family, records, frame):
+    for sign, kind, rows, at in term_groups(family, records, frame):
         if kind == "density":  # A belief's nodes for a count need not be whole numbers.
             values[..., at] += kernels(family).unbounded_log_density(*rows, *columns)
         else:
@@ -49,6 +49,10 @@ def batch_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Float
     """Return a kind of term summed with each row of `weights`; `rows` may have that shape too."""
 
     def summed(term: Callable[..., Any], in_logs: bool, u: Coordinates, chosen: Any) -> Any:
+        if u and u[0].ndim > 2:
+            u = np.broadcast_arrays(*u)
+            flat = [each.reshape(len(each), -1) for each in u]
+            return summed(term, in_logs, flat, chosen).reshape(u[0].shape)
         x = [each if each.ndim == 1 else each[chosen, None] for each in rows]
         values, w = term(*x, *(each[..., None] for each in u)), weights[chosen]
         if in_logs:
@@ -61,9 +65,9 @@ def batch_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Float
     if parts is None:
         method, count = getattr(kernels(family), f"log_{kind}"), len(rows)
 
-        def direct(u: Coordinates, chosen: Any) -> tuple[Any, Any]:
+        def direct(u: Coordinates, chosen: Any, sized: bool = True) -> tuple[Any, Any]:
             total = summed(lambda *a: method(*a[:count], a[count:]), False, u, chosen)
-            return total, np.abs(total)
+            return total, np.abs(total) if sized else None
 
         return direct
 
@@ -73,12 +77,13 @@ def batch_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Float
         each = partial(summed, term, statistic.kind == "log_sum")
         sums.append(each if statistic.needs else each((), slice(None)))
 
-    def separated(u: Coordinates, chosen: Any) -> tuple[Any, Any]:
+    def separated(u: Coordinates, chosen: Any, sized: bool = True) -> tuple[Any, Any]:
+        at = (chosen, ..., *[None] * (np.ndim(u[0]) - 2))
         found = [
-            each([u[j] for j in statistic.needs], chosen) if statistic.needs else each[chosen]
+            each([u[j] for j in statistic.needs], chosen) if statistic.needs else each[at]
             for each, statistic in zip(sums, parts.statistics, strict=True)
         ]
-        return parts.total(*u, *found), parts.magnitude(*u, *found)
+        return parts.total(*u, *found), parts.magnitude(*u, *found) if sized else None
 
     return separated
 
@@ -91,7 +96,7 @@ def reweighted(family: Family, records: Records, frame: Frame, weights: Floats) 
     """Return the records' log-likelihood in the frame, with each row of `weights` for their own."""
     terms = [
         (sign, batch_sum(family, kind, rows, weights[:, at]))
-        for sign, kind, rows, at in _groups(family, records, frame)
+        for sign, kind, rows, at in term_groups(family, records, frame)
     ]
 
     def total(u: Coordinates, chosen: Any) -> tuple[Any, Any]:

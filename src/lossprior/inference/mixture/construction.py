@@ -1,6 +1,5 @@
 """A mixture of one construction at several values of c, and perhaps a vague one."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from lossprior.beliefs.base import Belief
-from lossprior.errors import ImproperError, LosspriorWarning
+from lossprior.errors import ImproperError, collected
 from lossprior.inference.mixture.parts import Part, over_worths, part_of, vaguest
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
@@ -99,8 +98,7 @@ class MixturePrior(Construction):
         base = self.base.updated(data, options, learning_rate)
         if self.vague is None or self.vague is self.base:
             return replace(self, base=base, vague=self.vague and base)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", LosspriorWarning)  # `base` has just given them.
+        with collected():  # `base` has just given the same warnings.
             return replace(self, base=base, vague=self.vague.updated(data, options, learning_rate))
 
     def before_data(self) -> Self:
