@@ -186,13 +186,9 @@ def test_complete_separation_against_a_grid():
     X = np.column_stack([np.ones(30), rng.normal(size=30)])
     prior, data = lp.jeffreys(lp.Regression(None, "bernoulli")), (X, X[:, 1] > 0)
     drawn = prior.update(data, method="importance")
-    radius, angle = np.exp(np.linspace(-2, 9, 120))[:, None], np.linspace(0.3, 2.84, 700)
-    a, b = radius * np.cos(angle), radius * np.sin(angle)
-    chances = special.softmax(drawn.log_kernel(x0=a, x1=b) + 2 * np.log(radius))
-    for name, values in (("x0", a), ("x1", b)):
-        mean = (chances * values).sum()
-        sd = np.sqrt((chances * (values - mean) ** 2).sum())
-        assert drawn.mean()[name] == pytest.approx(mean, abs=3 * sd / 4000**0.5)
+    exact = prior.update(data, method="quadrature")
+    for name, sd in exact.std().items():
+        assert drawn.mean()[name] == pytest.approx(exact.mean()[name], abs=3 * sd / 4000**0.5)
         assert drawn.std()[name] == pytest.approx(sd, rel=0.06)
 
 

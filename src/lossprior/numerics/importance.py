@@ -169,7 +169,7 @@ def importance_sample(
     least_ess: float = LEAST_ESS,
     adapt: Adapter | None = None,
 ) -> Weighted:
-    """Return the best draws that an adapted proposal gives; see if they are `Weighted.is_sound`."""
+    """Return the best draws that an adapted proposal gives, which may not be sound."""
     size = len(centre)
     proposal, efficiency = Proposal(centre, root, 10.0 if size < 30 else 200.0), 0.0
     count = 512 if size < 16 else max(1024, 32 * size)

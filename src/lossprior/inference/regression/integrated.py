@@ -95,7 +95,7 @@ class Linear(_GridVariable):
     ) -> None:
         super().__init__(solution)  # type: ignore[arg-type]
         self._grids, self._function, self._centre = solution, function / unit, centre
-        self._origin, self._unit = float(function @ centre), unit
+        self._middle, self._unit = float(function @ centre), unit
         self._domain, self._n_moments = domain, n_moments
 
     def __repr__(self) -> str:
@@ -109,17 +109,17 @@ class Linear(_GridVariable):
 
     def _scaled(self, x: Floats) -> Floats:
         inside = np.clip(x, self._domain.low, self._domain.high)
-        return np.asarray((self._domain.coordinate(inside) - self._origin) / self._unit)
+        return np.asarray((self._domain.coordinate(inside) - self._middle) / self._unit)
 
     def _unscaled(self, y: Floats) -> tuple[Floats, Any]:
-        u = self._origin + self._unit * y
+        u = self._middle + self._unit * y
         return self._domain.value(u), self._domain.log_slope(u) + np.log(self._unit)
 
     def _log_power(self, power: int, z: Sequence[Any]) -> list[Floats]:
         y = self._variable(z)
         return [
             power
-            * self._domain.log_size(y if self._domain.is_line else self._origin + self._unit * y)
+            * self._domain.log_size(y if self._domain.is_line else self._middle + self._unit * y)
         ]
 
     @cached_property
@@ -135,5 +135,5 @@ class Linear(_GridVariable):
             if not self._domain.is_line:
                 return mean_and_sd(grid, self._unscaled(y)[0], order)
             mean, sd = mean_and_sd(grid, y, order)
-            return self._origin + self._unit * mean, self._unit * sd
+            return self._middle + self._unit * mean, self._unit * sd
         return nan, nan
