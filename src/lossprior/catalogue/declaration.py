@@ -38,6 +38,8 @@ class Declaration:
         that moves a jump in the density, the diagonal holds the square of its mean score.
     determinant
         The information's determinant, where working it out from the entries would cancel.
+    tends_to
+        A parameter, and the simpler family that this one becomes as that parameter grows.
     """
 
     name: str
@@ -56,3 +58,4 @@ class Declaration:
     variance: str | None = None
     information: tuple[str, ...] | None = None
     determinant: str | None = None
+    tends_to: tuple[str, str] | None = None
