@@ -1,0 +1,55 @@
+"""Every Python example in the README and the manual runs, and every local link leads somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lossprior.cli.main import main
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+
+
+@pytest.mark.filterwarnings("ignore::lossprior.LosspriorWarning")
+@pytest.mark.usefixtures("scratch")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run(page):
+    namespace = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        try:
+            exec(compile(block, page.name, "exec"), namespace)
+        except ModuleNotFoundError as error:
+            pytest.skip(f"{error.name} is an extra")
+
+
+@pytest.mark.usefixtures("scratch")
+@every_page
+def test_commands_on_the_shipped_examples_run(page):
+    for block in blocks(page, "sh"):
+        for line in block.replace("\\\n", " ").splitlines():
+            command = re.search(r"lossprior (\w+ examples/[^|>#]*)", line)
+            if command:
+                assert main(shlex.split(command[1])) == 0
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
