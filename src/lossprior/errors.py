@@ -3,10 +3,13 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 
 _BETWEEN = ("lossprior", "numpy", "functools")  # The last two wrap our functions.
+_collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
 
 
 class InputError(ValueError):
@@ -27,11 +30,25 @@ class LosspriorWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `LosspriorWarning` that points at the caller's own line."""
+    if (messages := _collector.get()) is not None:
+        messages.append(message)
+        return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LosspriorWarning, stacklevel=level)
+
+
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """Yield a list that takes this thread's warnings; Python's own way mixes up the threads'."""
+    messages: list[str] = []
+    token = _collector.set(messages)
+    try:
+        yield messages
+    finally:
+        _collector.reset(token)
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

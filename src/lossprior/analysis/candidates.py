@@ -91,7 +91,7 @@ def _holds(family: Family, records: Records) -> bool:
 def suitable_families(
     data: Any, options: DataOptions, belief: Any, discrete: bool | None
 ) -> tuple[dict[str, Model], list[str]]:
-    """Return every built-in family of one kind whose support holds the data, and a note if needed."""
+    """Return every built-in family of one kind whose support holds the data, and any note."""
     records, notes = _records(data, options), []
     values = np.unique(records.low[records.is_exact])
     if discrete is None:
@@ -167,8 +167,8 @@ def shared_rows(
             raise InputError("No row has a value in every column that the models use.")
         if missing.any():
             warn(
-                f"Dropped {missing.sum()} of {len(missing)} rows from every model, because a column "
-                "that one of them uses has a missing value there."
+                f"Dropped {missing.sum()} of {len(missing)} rows from every model, because a "
+                "column that one of them uses has a missing value there."
             )
             data, options = frame[~missing], _kept(options, ~missing)
     jobs = {

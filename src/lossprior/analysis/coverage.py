@@ -1,6 +1,5 @@
 """How often a prior's intervals cover the truth, by simulation."""
 
-import warnings
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from lossprior.analysis.experiments import Experiment, experiment, whole_number
 from lossprior.analysis.parallel import replicated
-from lossprior.errors import ConvergenceError, ImproperError, InputError, LosspriorWarning
+from lossprior.errors import ConvergenceError, ImproperError, InputError, collected
 from lossprior.inference.beyond_support import check_within_support
 from lossprior.inference.solve import solve
 from lossprior.models.observed import DataOptions
@@ -28,8 +27,7 @@ def _intervals(
     rng: np.random.Generator,
 ) -> Floats | str:
     """Return each parameter's interval on one simulated data set, or why there is none."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", LosspriorWarning)
+    with collected():
         try:
             posterior = construction.updated(design.simulate(rng), DataOptions())
             check_within_support(posterior)

@@ -1,6 +1,6 @@
 """`Prior`: the one type that users hold, before and after data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -28,6 +28,7 @@ from lossprior.report import display
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 MAX_DRAWN_VALUES = 200_000_000
 
@@ -126,7 +127,7 @@ class Prior(Exports):
     def learnt_c(self) -> Univariate:
         """The distribution of c given the data so far, if c was given as a distribution."""
         if getattr(self._construction, "worths", None) is None:
-            raise AttributeError("c is learnt only if loss_matching is given a distribution for it.")
+            raise AttributeError("c is learnt only if it was given as a distribution.")
         return self._solution.worth  # type: ignore[attr-defined]
 
     def update(
@@ -168,7 +169,7 @@ class Prior(Exports):
         """
         rate, sandwich = read_rate(learning_rate)
         options = DataOptions(column, censored, event, truncated, weights)
-        chosen = {"method": method, "device": device, "sandwich": sandwich}
+        chosen: dict[str, Any] = {"method": method, "device": device, "sandwich": sandwich}
         settings = replace(self._settings, **{k: v for k, v in chosen.items() if v is not None})
         updated = self._construction.updated(data, options, rate)
         check_within_support(updated)
@@ -223,7 +224,7 @@ class Prior(Exports):
         return update_by(self, frame, by, options, request, n_jobs)
 
     def robust(self, weight: float) -> "Prior":
-        """Return the mixture that gives `weight` to a vague part, and so yields to conflicting data.
+        """Return the mixture that gives `weight` to a vague part, and so yields to a conflict.
 
         The vague part has the same belief, and the least whole c that makes it proper. Updating
         multiplies each part's weight by its evidence; see `weights`. Rows that this prior has seen
@@ -304,14 +305,15 @@ class Prior(Exports):
         --------
         >>> import lossprior as lp
         >>> posterior = lp.jeffreys("poisson").update([0, 0, 1, 0, 9, 14, 2, 0, 6, 8])
-        >>> round(posterior.std()["rate"], 1), round(float(posterior.bootstrap(rng=0)["rate"].std()), 1)
+        >>> draws = posterior.bootstrap(rng=0)["rate"]
+        >>> round(posterior.std()["rate"], 1), round(float(draws.std()), 1)
         (0.6, 1.4)
         """
         return bootstrap(self._construction, self._n_draws(draws), rng, n_jobs)
 
     def _n_draws(self, n: Any) -> int:
         most = MAX_DRAWN_VALUES // max(len(self.names), 1)
-        if not isinstance(n, Integral) or not 0 <= n <= most:
+        if not isinstance(n, Integral) or not 0 <= int(n) <= most:
             raise InputError(f"The number of draws is a whole number up to {most:,}, not {n!r}.")
         return int(n)
 
@@ -380,6 +382,32 @@ class Prior(Exports):
         if not hasattr(self._engine, method):
             raise InputError(f"{method} is for a hierarchy, such as 'y ~ x + (1 | site)'.")
         return self._solution
+
+    def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
+        """Return a Matplotlib figure: prior against posterior, and predictions over the data.
+
+        `names` picks the parameters to show, by default the first few.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> figure = lp.loss_matching("poisson", 2, c=3).update([1, 4, 2]).plot()
+        >>> [axes.get_xlabel() for axes in figure.axes]
+        ['rate', 'observation']
+        """
+        from lossprior.report.figures import overview
+        from lossprior.report.subject import Subject
+
+        return overview(Subject.of(self, names))
+
+    def report(self, path: str | PathLike[str], *, command: str | None = None) -> None:
+        """Write one self-contained HTML page that states, shows and checks this prior.
+
+        `command` is shown as the way to reproduce it, in place of the Python that the page gives.
+        """
+        from lossprior.api.reporting import write_report  # Its checks take this class.
+
+        write_report(self, path, command)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write what was stated, and the rows so far, as JSON that `lossprior.load` reads.

@@ -72,7 +72,18 @@ def companions(args: Namespace) -> list[str]:
 def open_table(args: Namespace, wanted: list[str]) -> Table:
     """Return the file's table, whose header is expected to hold `wanted` and the companions."""
     settings = {"encoding": args.encoding, "sheet": args.sheet, "decimal": args.decimal}
-    return read_table(args.file, [*wanted, *companions(args)], **settings)
+    used = [*wanted, *companions(args)]
+    table = read_table(args.file, [*used, *grouping(args)], **settings)
+    for name in grouping(args):
+        if table.cells(name) and any(table.matches(name) == table.matches(each) for each in used):
+            raise InputError(f"Column {name!r} names the groups, so it can have no other role.")
+    return table
+
+
+def grouping(args: Namespace) -> list[str]:
+    """Return the column of the groups' labels, if there is one."""
+    by = getattr(args, "by", None)
+    return [] if by is None else [by]
 
 
 def with_companions(
@@ -97,7 +108,8 @@ def read_sample(args: Namespace, family: Any) -> Data:
     if not is_scalar and not family.discrete:
         return _read_vectors(args)
     table = open_table(args, [] if args.column is None else [args.column])
-    name = _only_column(table, companions(args)) if args.column is None else args.column
+    taken = [*companions(args), *grouping(args)]
+    name = _only_column(table, taken) if args.column is None else args.column
     if any(table.cells(name) is table.cells(other) for other in companions(args)):
         raise InputError(f"Column {name!r} holds the observations, so it can have no other role.")
     advice = "" if args.column else "If it is the header, name it with --column."

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 import lossprior as lp
-from lossprior.cli.data_options import Data, companions, is_binary, open_table, with_companions
+from lossprior.cli.data_options import (
+    Data,
+    companions,
+    grouping,
+    is_binary,
+    open_table,
+    with_companions,
+)
 from lossprior.cli.files.cells import is_number
 from lossprior.cli.files.table import Table
 from lossprior.cli.notation import as_float
@@ -32,6 +39,22 @@ def add_options(parser: ArgumentParser, several: bool = False) -> None:
     add("--success", metavar="LABEL", help="the outcome's label that counts as 1")
     if not several:
         add("--exp", action="store_true", help="report coefficients as odds, rate or time ratios")
+
+
+def adopt_model(args: Namespace, model: Any) -> None:
+    """Fill in the options from a saved prior's model, after refusing any that differ from it."""
+    if isinstance(model, lp.Regression) and model.formula is None:
+        raise InputError("--prior holds a regression on arrays, with no formula. Use lp.load.")
+    for name in ("formula", "link", *_SETTINGS, "success"):
+        typed, saved = getattr(args, name), getattr(model, name, None)
+        if typed is not None and _squeezed(typed) != _squeezed(saved):
+            held = f"no {name}" if saved is None else f"the {name} {saved!r}"
+            raise InputError(f"--prior has {held}, but --{name} is {typed!r}. Leave it out.")
+        setattr(args, name, saved)
+
+
+def _squeezed(setting: Any) -> Any:
+    return None if setting is None else _number_or_term("".join(str(setting).split()))
 
 
 def check_options(args: Namespace) -> None:
@@ -80,7 +103,9 @@ def read_rows(args: Namespace, model: lp.Regression) -> Data:
 
     named = [name for name in dict.fromkeys([*words, *measured]) if table.matches(name)]
     columns = {name: column(name) for name in named}
-    taken = {j for name in (*named, *companions(args)) for j in table.matches(name)}
+    taken = {
+        j for name in (*named, *companions(args), *grouping(args)) for j in table.matches(name)
+    }
     for j, name in enumerate(table.names):
         if name and j not in taken:
             # Without a dot the rest are only there to be listed, if a name is misspelt.

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lossprior.cli.printing import aligned, figure
+from lossprior.cli.printing import aligned
+from lossprior.report.digits import figure
 
 Row = Mapping[str, float]
 
@@ -37,10 +38,31 @@ def parameters(stages: Mapping[str, Mapping[str, Row] | None], ratios: Sequence[
     return aligned([["parameter", "", *_headings(next(iter(last.values())))], *lines], n_labels=2)
 
 
+def groups(by: str, found: Mapping[str, Any]) -> str:
+    """Return a line for each group and parameter."""
+    lines = [
+        [label, name, figure(group["n"]) if group["n"] % 1 else f"{group['n']:.0f}", *_figures(row)]
+        for label, group in found.items()
+        for name, row in group["parameters"].items()
+    ]
+    first = next(iter(next(iter(found.values()))["parameters"].values()))
+    return aligned([[by, "parameter", "n", *_headings(first)], *lines], n_labels=2)
+
+
+def quantile_label(probability: float) -> str:
+    """Return the name of a quantile's line."""
+    return f"{100 * probability:.10g}% quantile"
+
+
+def survival_label(at: float) -> str:
+    """Return the name of the line for a chance of survival."""
+    return f"survival at {at:.15g}"
+
+
 def derived(quantiles: Sequence[Row], survival: Sequence[Row]) -> str:
     """Return a line for each quantile and each chance of survival that was asked for."""
-    labelled = [(f"{100 * row['probability']:.10g}% quantile", row) for row in quantiles]
-    labelled += [(f"survival at {row['at']:.15g}", row) for row in survival]
+    labelled = [(quantile_label(row["probability"]), row) for row in quantiles]
+    labelled += [(survival_label(row["at"]), row) for row in survival]
     rows = [(label, dict(list(row.items())[1:])) for label, row in labelled]
     if not rows:
         return ""

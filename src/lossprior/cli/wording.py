@@ -37,6 +37,7 @@ _REWORDINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\binformation='(\w+)'", r"--information \1"),
     (r"pass discrete=True", "use --counts"),
     (r"pass discrete=False", "use --measurements"),
+    (r"^n_jobs\b", "--jobs"),
     (r"\bsuch as c=", "such as --c "),
     (r"\b(needs|larger|with) c\b", r"\1 --c"),
     (r"^c = (\S+) needs a belief\. Give one, or leave c", r"--c \1 needs --belief. Or leave --c"),

@@ -22,14 +22,16 @@ rows and the size of the terms that cancel in it. A third argument of False skip
 
 def term_groups(family: Family, records: Records, frame: Frame) -> list[tuple[int, Kind, Any, Any]]:
     """Return each kind of term's sign, its rows in the frame, and the records that they are."""
-    exact, places = records.is_exact, np.arange(len(records))
+    exact = records.is_exact
+    places: Any = np.arange(len(records))
     if exact.all() and records.window is None:
         return [(1, "density", [frame.x(records.low)], slice(None))] if len(records) else []
     found: list[Any] = [(1, "density", [records.low[exact]], places[exact])] * bool(exact.any())
-    censored = records.low[~exact], records.high[~exact], places[~exact]
-    found += [(1, *each) for each in spans(*censored, family.support)]
+    low, high = records.low[~exact], records.high[~exact]
+    found += [(1, *each) for each in spans(low, high, places[~exact], family.support)]
     if records.window is not None:
-        found += [(-1, *each) for each in spans(*records.window, places, family.support)]
+        low, high = records.window
+        found += [(-1, *each) for each in spans(low, high, places, family.support)]
     return [(sign, kind, list(map(frame.x, rows)), at) for sign, kind, rows, at in found]
 
 

@@ -4,7 +4,15 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import lossprior as lp
-from lossprior.cli import data_options, findings, prior_options, regression_options, tables
+from lossprior.cli import (
+    data_options,
+    findings,
+    groups,
+    output_options,
+    prior_options,
+    regression_options,
+    tables,
+)
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer, sentences
 
@@ -18,31 +26,43 @@ _EXAMPLES = """examples:
 def configure(parser: ArgumentParser) -> None:
     """Add the options."""
     parser.epilog = _EXAMPLES
-    parser.usage = "%(prog)s FILE --family FAMILY [--belief BELIEF --c N] [options]"
+    parser.usage = (
+        "%(prog)s FILE (--family FAMILY [--belief BELIEF --c N] | --prior FILE) [options]"
+    )
     data_options.add_options(parser)
     prior_options.add_options(parser)
     regression_options.add_options(parser)
     findings.add_options(parser)
+    output_options.add_options(parser)
+    groups.add_options(parser)
 
 
 def run(args: Namespace) -> Answer:
     """Return the posterior beside the prior, and what it predicts beside the belief."""
+    groups.check_options(args)
+    output_options.check_options(args)
+    if saved := prior_options.saved_prior(args):
+        regression_options.adopt_model(args, saved.model)
     regression_options.check_options(args)
-    model = read_family(args.family)
+    model = saved.model if saved else read_family(args.family)
     questions = findings.read_questions(args, model)
-    if args.formula is not None:
+    if args.formula is not None and not saved:
         model = regression_options.build_model(args, model)
-    prior = prior_options.build_prior(args, model)
+    prior = saved or prior_options.build_prior(args, model)
     read = data_options.read_sample if args.formula is None else regression_options.read_rows
     data = read(args, model)
+    if args.by is not None:
+        return groups.answer(args, prior, data, questions)
     posterior = data.posterior(prior)
 
     found = findings.summary(posterior, questions) | findings.identity(posterior, questions)
     found |= findings.predictions(posterior, questions, prior)
-    found |= {"prior": findings.before_data(posterior, questions)}
+    before = prior if prior.n else posterior._before_data  # Only the rows give a design.
+    found |= {"prior": findings.before_data(before, questions)}
     found["diagnostics"] = posterior.diagnostics
     if args.formula is None:
         found["description"] |= {"column": args.column or data.keywords["column"]}
+    output_options.write(args, posterior)
     return Answer(found, _blocks(found, posterior))
 
 

@@ -42,7 +42,7 @@ class MixturePrior(Construction):
         return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
     @property
-    def model(self) -> Any:  # type: ignore[override]
+    def model(self) -> Any:
         """The parts' model."""
         return self.base.model
 
@@ -154,7 +154,7 @@ def _rate_of(mixture: MixturePrior) -> float:
 
 
 def informative(construction: Construction) -> Construction:
-    """Return the construction, or a mixture's informative part, at a typical c if that is learnt."""
+    """Return the construction, or a mixture's informative part, at a typical c."""
     return construction.base if isinstance(construction, MixturePrior) else construction
 
 

@@ -1,0 +1,1 @@
+"""A posterior for each of many groups, computed together."""
