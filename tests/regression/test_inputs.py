@@ -55,6 +55,17 @@ def test_units_change_nothing(frame, family, unit):
     assert np.divide(scaled.marginal("x").interval(), factor) == pytest.approx(plain, rel=2e-3)
 
 
+def test_a_large_offset_in_the_outcome(frame):
+    model = lp.family("student_t", df=4)
+    plain, moved = (fit("y ~ x + n", model, frame.assign(y=frame["y"] + k)) for k in (0, 1e9))
+    assert moved.mode()["x"] == pytest.approx(plain.mode()["x"], abs=1e-6)
+
+
+def test_intervals_can_be_levels(frame):
+    binned = frame.assign(band=pd.cut(frame["x"], [0, 3, 6]))
+    assert fit("y ~ band", "normal", binned).names[1] == "band[T.(3, 6]]"
+
+
 def test_rows_with_a_missing_value_go_whole():
     data = {"y": [1, np.nan, 3, 4, 6, 7], "x": [0, 1, np.nan, 3, 4, 5], "unused": [np.nan] * 6}
     with pytest.warns(lp.LosspriorWarning, match="rows 1, 2"):

@@ -74,6 +74,10 @@ def ascend(
         afresh = decrement > _NEAR or count % 12 == 11
         length, floor = 1.0, here.value - 1e-13 * abs(here.value)
         while not (there := evaluate(point + length * step, afresh)).value >= floor:
+            # Near the top, rounding can hide a gain that the gradient still shows.
+            is_level = decrement < 1e-3 and there.value > here.value - 1e-4
+            if is_level and there.gradient @ inverse @ there.gradient < decrement / 2:
+                break
             length /= 3
             if length < 1e-14 or (decrement < 1e-9 and length < 0.01):
                 return Peak(point, here.value, decrement)

@@ -131,10 +131,10 @@ def _refitted(pilot: Weighted, old: Proposal) -> Proposal:
     centre, count = flattened @ points, effective_size(flattened)
     spread = (points - centre).T * flattened @ (points - centre)
     trust = count / (count + size**2 / 4 + 5)
-    root = np.linalg.cholesky(trust * spread + (1 - trust) * old.root @ old.root.T)
+    root: Any = np.linalg.cholesky(trust * spread + (1 - trust) * old.root @ old.root.T)
     squared = Proposal(centre, root, old.df).squared_radius(points)
 
-    def second_moment(option: tuple[float, float]) -> float:
+    def second_moment(option: tuple[float, float]) -> Any:
         df, scale = option
         return flattened @ (
             weights
@@ -151,6 +151,8 @@ def _mixed(log_density: LogDensity, pilot: Weighted, adapt: Adapter) -> Source:
     """Return the best of the mixtures that several rounds of draws give."""
     size, best, most = pilot.points.shape[1], pilot.proposal, 0.0
     for attempt in range(12):
+        if np.count_nonzero(pilot.weights) < 8 * size:
+            break
         mixture = adapt(pilot.points, _flattened(pilot.weights, 30 * size + 100))
         pilot = weigh(log_density, mixture, quasi_normals(size + 1, 0, 4096 if size < 8 else 8192))
         efficiency = effective_size(pilot.weights) / len(pilot.weights)

@@ -1,6 +1,7 @@
 """The No-U-Turn sampler, by nutpie, run until its draws are worth 4,000 independent ones."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,7 +28,7 @@ class Chains(NamedTuple):
 
 def mixing(points: Floats) -> tuple[float, float]:
     """Return the least effective sample size and the worst R-hat of (chain, draw, dimension)."""
-    from arviz_stats.base import array_stats
+    array_stats: Any = import_module("arviz_stats.base").array_stats
 
     by_coordinate = np.moveaxis(points, -1, 0)
     bulk = array_stats.ess(by_coordinate, method="bulk").min()

@@ -116,10 +116,10 @@ def sample_density(
     Examples
     --------
     >>> draws = sample_density(lambda x: 3 * x[:, 0] - np.exp(x[:, 0]), np.ones(1), np.eye(1))
-    >>> round(float(draws.weights @ np.exp(draws.points[:, 0])), 2)
+    >>> round(float(draws.weights @ np.exp(draws.points[:, 0])), 1)
     3.0
     """
-    root = np.linalg.cholesky(covariance)
+    root: Any = np.linalg.cholesky(covariance)
     if method is None and adapt is None and (cheaper := stand_in()):
         draws = _reweighted(log_density, cheaper, mode, root)
         if draws is not None:

@@ -126,7 +126,8 @@ def _pair_log_gammas(total: sp.Expr) -> sp.Expr:
     }
     for start, end in permutations(gammas, 2):
         rise = end - start
-        is_forward = len(sp.Add.make_args(end)) > len(sp.Add.make_args(start))
+        is_longer = len(sp.Add.make_args(end)) > len(sp.Add.make_args(start))
+        is_forward = bool(rise > 0) if rise.is_Number else is_longer
         if (
             gammas[start] == -gammas[end]
             and start.has(sp.exp)

@@ -154,7 +154,7 @@ class ConjugateSolution(RegressionSolution):
 
     @cached_property
     @_quietly
-    def _fit(self) -> tuple[Floats, Floats, float]:
+    def _fit(self) -> tuple[Floats, Any, float]:
         """The least-squares γ, a square root of G⁻¹, and RSS; a known sd is folded into G."""
         kernel, layout = self.kernel, self.kernel.layout
         records = kernel.likelihood.records

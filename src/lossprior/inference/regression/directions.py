@@ -112,7 +112,7 @@ class Directions:
             return None
         pinned, sides = (up > 0) & (down > 0), (down > 0) * 1.0 - (up > 0)
         pushes = (layout.columns * sides)[:, sides != 0].T
-        sizes, axes = np.linalg.eigh(layout.gram(pinned * 1.0))
+        sizes, axes = np.linalg.eigh(layout.gram(pinned.astype(float)))
         free = axes[:, sizes <= 1e-13 * sizes[-1]]
         pushes = pushes @ free
         if not pushes.size:
@@ -127,7 +127,7 @@ class Directions:
         records, support = likelihood.records, response.family.support
         if response.kind in _FALLS_BOTH_WAYS and records.window is None:
             inside = (records.low > support.low) & (records.high < support.high)
-            if self.layout.unseen_direction(likelihood.by_row(inside * 1.0)) is None:
+            if self.layout.unseen_direction(likelihood.by_row(inside.astype(float))) is None:
                 return True
         up, down = self.rates
         return self.layout.unseen_direction(((up > 0) & (down > 0)).astype(float)) is None

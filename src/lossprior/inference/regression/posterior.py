@@ -18,7 +18,7 @@ from lossprior.models.regression.design import as_matrix
 from lossprior.models.regression.frames import as_frame
 from lossprior.models.regression.rows import Predictors, encode
 from lossprior.numerics import drawn, near_normal
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.importance import LEAST_ESS, quasi_normals
 from lossprior.numerics.monotone import RisingCurve
@@ -73,7 +73,7 @@ class RegressionSolution(Solution):
                 "or add a belief."
             )
         covariance = positive_inverse(curvature)
-        return np.linalg.cholesky((covariance + covariance.T) / 2)
+        return floats(np.linalg.cholesky((covariance + covariance.T) / 2))
 
     @_quietly
     def mode(self) -> dict[str, float]:
@@ -144,7 +144,8 @@ class RegressionSolution(Solution):
     def _near_normal(self) -> near_normal.NearNormal | None:
         if self.settings.method or len(self._functions) > _MOST_NEAR_NORMAL:
             return None
-        if self.tails.orders[: self.kernel.size].min() < 20:
+        is_crowded = self.kernel.size > 60 and self.kernel.layout.n_rows < self.kernel.size**2 / 4
+        if is_crowded or self.tails.orders[: self.kernel.size].min() < 20:
             return None
         density, peak = self.kernel.log_density, self.peak.point
         return near_normal.near_normal(density, peak, self.root, self._functions)

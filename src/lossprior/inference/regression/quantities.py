@@ -60,9 +60,17 @@ def derived(
     # One call serves the draws and the probes, in an array whose two lengths cannot be confused.
     every = np.vstack([points, probes.near, probes.far, *[weights @ points] * 2])
     every = every[: -1 if len(every) - 1 != n_rows else None]
-    values = floats(fn(members(every, slice(None), False)))
+
+    def applied(rows_first: bool) -> Floats:
+        result = fn(members(every, slice(None), rows_first))
+        try:
+            return floats(result)
+        except (TypeError, ValueError):
+            raise InputError(f"The function must give numbers, but gave {result!r:.60}.") from None
+
+    values = applied(False)
     if values.shape[:1] != (len(every),) and values.shape[-1:] != (len(every),):
-        values = floats(fn(members(every, slice(None), True)))  # It picks rows as in f.mean()[1].
+        values = applied(True)  # It picks rows as in f.mean()[1].
     if values.shape[:1] != (len(every),):
         if values.shape[-1:] != (len(every),):
             raise InputError(
@@ -163,12 +171,14 @@ class Predictive(Univariate):
     @_quietly
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         shape = np.broadcast_shapes(shape or (), self.shape)
-        chosen = rng.choice(len(self.weights), shape, p=self.weights)
+        picks = rng.choice(len(self.weights), shape, p=self.weights)
         chosen, levels = (
-            each.reshape(-1, int(np.prod(self.shape))) for each in (chosen, rng.random(shape))
+            each.reshape(-1, int(np.prod(self.shape))) for each in (picks, rng.random(shape))
         )
         columns = [
-            self.members(self.points[draws], slice(row, row + 1), False).ppf(level[:, None])
+            self.members(self.points[draws.astype(int)], slice(row, row + 1), False).ppf(
+                level[:, None]
+            )
             for row, (draws, level) in enumerate(zip(chosen.T, levels.T, strict=True))
         ]
         return np.hstack(columns).reshape(shape)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import InformationRule
@@ -106,6 +106,6 @@ def _curvatures(terms: Floats, columns: Floats, products: Floats | None, n_own: 
 def _inverses(matrices: Floats) -> Floats:
     try:
         np.linalg.cholesky(matrices)
-        return np.linalg.inv(matrices)
+        return floats(np.linalg.inv(matrices))
     except np.linalg.LinAlgError:
         return np.array([positive_inverse(each) for each in matrices])

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.information import entries
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.determinants import heaviest_basis
 from lossprior.numerics.proposals import Proposal, spread_over
 from lossprior.priors.regression.factors import Determinant
@@ -61,7 +61,7 @@ class RowSets:
             self._counts[rows] += count
         sets, counts = map(np.array, zip(*self._counts.most_common(_MOST_SETS), strict=True))
         centre = weights @ points
-        root = np.linalg.cholesky((points - centre).T * weights @ (points - centre))
+        root = floats(np.linalg.cholesky((points - centre).T * weights @ (points - centre)))
         shares = counts**0.7 / (counts**0.7).sum()
         return _OverSets(self, sets, shares * (1 - _GUARD), Proposal(centre, root, 5.0))
 

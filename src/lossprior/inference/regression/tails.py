@@ -188,22 +188,21 @@ class Tails:
                 add(near, far, 4 * end.order)
         for ray, order in self._sparse:
             for side in (1, -1):
-                add(
-                    *(side * wide * np.exp(t) * ray / np.linalg.norm(ray) for t in (12, 16)),
-                    4 * order,
-                )
+                step = side * wide * ray / np.linalg.norm(ray)
+                add(np.exp(12) * step, np.exp(16) * step, 4 * order)
         if self.kernel.response.link == "identity":  # A ratio has a pole where a predictor is 0.
             for row, offset in zip(rows[:_MOST_PAIRED], offsets, strict=False):
                 if row.any():
                     eta, gap = row @ peak[:size] + offset, np.linalg.norm(row @ root[:size])
-                    add(*((gap * t - eta) * row / (row @ row) for t in (1e-4, 1e-6)), np.log(100))
+                    step = row / (row @ row)
+                    add((gap * 1e-4 - eta) * step, (gap * 1e-6 - eta) * step, np.log(100))
         is_ruled = self.kernel.response.kind in SPREADS and any(e.widening for e in self.ends)
         if not self._sparse and not is_ruled:
             for ray, rate in self._slow_rays(rows):
                 speed = np.abs(rows @ ray).max()
                 add(16 * ray / speed, 24 * ray / speed, 8 * rate / speed)
-        near, far = (np.reshape([path[k] for path in paths], (-1, len(peak))) for k in (0, 1))
-        return Probes(near, far, np.array([path[2] for path in paths]))
+        ends = [np.reshape([path[k] for path in paths], (-1, len(peak))) for k in (0, 1)]
+        return Probes(ends[0], ends[1], np.array([path[2] for path in paths]))
 
     def _slow_rays(self, rows: Floats) -> list[tuple[Floats, float]]:
         """Return the slowest rays of each row's predictor, and of the differences between a few."""

@@ -45,7 +45,9 @@ def as_matrix(values: Any, role: str = "X") -> Floats:
     try:
         if np.iscomplexobj(values):
             raise TypeError("it is complex")
-        filled = values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values
+        filled = (
+            np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
+        )
         matrix = np.array(filled, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{role} must be a matrix of real numbers: {error}") from None

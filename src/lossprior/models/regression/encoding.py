@@ -172,9 +172,7 @@ def _levels(terms: Any, columns: dict[str, Any], frame: "pd.DataFrame") -> dict[
             found = _stated_levels(code)
         elif len(used) == 1 and frame[used[0]].dtype.kind in "iu":  # As the user wrote them.
             found = [int(v) if isinstance(v, float) and v.is_integer() else v for v in found]
-        levels[code] = [v if isinstance(v, str | int | float) else str(v) for v in found]
-        if code in columns and levels[code] != found:  # Such as the intervals of pandas.cut.
-            raise InputError(f"The levels of {code} must be text or numbers. Use .astype(str).")
+        levels[code] = found
     return levels
 
 

@@ -66,7 +66,12 @@ def typed(frame: "pd.DataFrame", names: Iterable[str]) -> dict[str, Any]:
         elif column.dtype.kind in "biufmMc":
             if column.dtype != np.float64:
                 column = pd.Series(as_numbers(column, f"Column {name!r}"), column.index, name=name)
-        elif column.dtype != "category":
+        elif column.dtype == "category":
+            if not all(
+                isinstance(each, str | int | float) for each in column.cat.categories.tolist()
+            ):
+                column = column.cat.rename_categories(str)  # Such as the intervals of pandas.cut.
+        else:
             kind = pd.api.types.infer_dtype(column)
             if kind == "string":
                 column = column.astype(object).astype("category")
@@ -81,7 +86,6 @@ def functions() -> dict[str, Any]:
     """Return what the names in a term mean."""
     from formulaic.transforms import TRANSFORMS, basis_spline, stateful_transform
 
-    @stateful_transform
     def bs(x: Any, *arguments: Any, _state: Any = None, **options: Any) -> Any:
         # Later rows may lie beyond the first ones, which fixed the knots.
         return basis_spline(x, *arguments, _state=_state, **{"extrapolation": "extend", **options})
@@ -92,7 +96,7 @@ def functions() -> dict[str, Any]:
 
     plain = {name: elementwise(getattr(np, name)) for name in ELEMENTWISE}
     module = type("np", (), {**plain, "pi": np.pi, "e": np.e})
-    return {**TRANSFORMS, **plain, "np": module, "bs": bs}
+    return {**TRANSFORMS, **plain, "np": module, "bs": stateful_transform(bs)}
 
 
 @contextmanager

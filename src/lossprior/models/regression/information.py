@@ -1,6 +1,6 @@
 """One row's Fisher information on its linear predictor and the own parameters' coordinates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
 from typing import Any
@@ -123,7 +123,7 @@ class Entries:
         forms = [sp.exp(self.log_weight), economical(first), economical(first.diff(ETA))]
         return compiled(self.response.arguments, forms)
 
-    def unit(self, v: Sequence[Any], constants: Sequence[Any] = ()) -> Any:
+    def unit(self, v: Iterable[Any], constants: Sequence[Any] = ()) -> Any:
         """Return a change in eta that matters to one row."""
         return self(0.0, *v, *constants)[0] ** -0.5 if self.is_flat else 1.0
 

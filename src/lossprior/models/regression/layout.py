@@ -81,7 +81,7 @@ class Layout:
         for start in range(0, len(matrix), _CHUNK):
             rows = slice(start, start + _CHUNK)
             chunk = (matrix[rows] - centre) * np.sqrt(shares[rows, None])
-            triangle = np.linalg.qr(np.vstack([triangle, chunk]), mode="r")
+            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, chunk]), mode="r"))
         norms = np.hypot.reduce(triangle, axis=0)
         weak = np.abs(triangle.diagonal()) <= _COLLINEAR * norms + _ROUNDING * np.abs(centre)
         if not weak.any():
@@ -164,7 +164,7 @@ def _constant_combination(matrix: Floats) -> Floats:
         ones[0] = 1
         return ones
     head = matrix[:: max(len(matrix) // 50, 1)]
-    is_share = ((head >= 0) & (head <= 1)).all(0)
+    is_share: Any = ((head >= 0) & (head <= 1)).all(0)
     for start in np.flatnonzero(is_share):
         totals = head[:, start:].cumsum(1)
         for stop in start + 1 + np.flatnonzero((totals == 1).all(0) & is_share[start:]):

@@ -13,7 +13,7 @@ from lossprior.models.regression.forms import Derivatives, forms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.response import Response
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import Local
 
 _STEP = 2e-4
@@ -64,7 +64,7 @@ class _Group(NamedTuple):
 
 
 def block_sum(
-    cores: Callable[..., Sequence[Any]], eta: Any, v: Sequence[Any], statistics: Any, xp: Any = np
+    cores: Callable[..., Sequence[Any]], eta: Any, v: Any, statistics: Any, xp: Any = np
 ) -> Any:
     """Return, for each draw in a block and each core, the sum over rows of statistic × core."""
     return xp.stack([core @ row for core, row in zip(cores(eta, *v), statistics, strict=True)])
@@ -117,7 +117,7 @@ class Likelihood:
         self._inexact += [each for each in groups if len(each.weights)]
 
     def _by_row(self, rows: Any, values: Floats) -> Floats:
-        return values if rows is None else np.bincount(rows, values, self.layout.n_rows)
+        return values if rows is None else floats(np.bincount(rows, values, self.layout.n_rows))
 
     def by_row(self, values: Floats) -> Floats:
         """Return the total, at each of the layout's rows, of a value for each record."""
@@ -159,7 +159,7 @@ class Likelihood:
         """The distinct exact outcomes and their weights, for the terms without eta."""
         _, _, (y,), weights, *_ = self._exact
         distinct, place = np.unique(y, return_inverse=True)
-        return distinct, np.bincount(place, weights, len(distinct))
+        return distinct, floats(np.bincount(place, weights, len(distinct)))
 
     def log_values(self, points: Floats) -> Floats:
         """Return the log-likelihood, less `constant`, at each point."""

@@ -108,7 +108,7 @@ class Regression:
 def _check_formula(formula: Any) -> None:
     if not isinstance(formula, str):
         raise InputError(f"A formula is text, such as 'y ~ x', or None, but got {formula!r:.60}.")
-    left = getattr(parsed(formula, ("",)), "lhs", ())
+    left: Any = getattr(parsed(formula, ("",)), "lhs", ())
     if len(left) != 1 or len(left[0].factors) != 1:
         raise InputError(
             f"A formula has one outcome before its ~, as in 'y ~ x', but got {formula!r:.200}. "

@@ -158,7 +158,7 @@ def _read_arrays(model: Regression, data: Any, options: DataOptions) -> Table:
         raise InputError(f"X has {len(matrix)} rows, but y has {np.size(y)} values.")
     if matrix.shape[1] > MAX_COEFFICIENTS:
         raise InputError(f"X may have {MAX_COEFFICIENTS:,} columns, not {matrix.shape[1]:,}.")
-    missing = None if np.isfinite(matrix).all() else np.isnan(matrix).any(1)
+    missing: Any = None if np.isfinite(matrix).all() else np.isnan(matrix).any(1)
     if model.success is not None:
         y = _as_successes(y, model.success, np.array([v is None or v != v for v in y], dtype=bool))
     observed = observe(y, _outcome(model.family), options, missing)

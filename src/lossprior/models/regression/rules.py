@@ -3,7 +3,7 @@
 import numpy as np
 
 from lossprior.beliefs.base import Belief, Integrand
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 
 
 def exact_nodes(belief: Belief, integrand: Integrand | None = None) -> tuple[Floats, Floats]:
@@ -11,7 +11,7 @@ def exact_nodes(belief: Belief, integrand: Integrand | None = None) -> tuple[Flo
     atoms, (points, weights) = belief.atoms(), belief.nodes(integrand)
     exact = atoms[atoms.is_exact]
     distinct, place = np.unique(np.concatenate([exact.low, points]), return_inverse=True)
-    return distinct, np.bincount(place, np.concatenate([exact.weights, weights]))
+    return distinct, floats(np.bincount(place, np.concatenate([exact.weights, weights])))
 
 
 def gauss_rule(points: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:

@@ -49,7 +49,7 @@ class Tabulated:
             0.0 if each is None else looked_up(each) for each in self._tables
         )
         across = 0.0 if self._tables[1] is None else correlation * np.exp((first + last) / 2)
-        found = [np.exp(first), across, np.exp(last)]
+        found: list[Any] = [np.exp(first), across, np.exp(last)]
         if outside.any():
             exact = self._exact(eta[outside], np.broadcast_to(v, eta.shape)[outside])
             for entry, values in zip(found, exact, strict=True):

@@ -187,7 +187,10 @@ class RegressionPrior(Construction):
         )
         worth = self.prior_belief.c
         if self.model.trials is not None:  # Then c counts trials.
-            worth /= sum(weights @ part.constant for _, part, weights in places) or 1.0
+            worth /= (
+                sum(float(weights @ np.asarray(part.constant)) for _, part, weights in places)
+                or 1.0
+            )
         nodes = [stated.rows(frame, part, worth * weights) for frame, part, weights in places]
         return [*self._earlier_rows, *nodes]
 

@@ -54,7 +54,7 @@ class Term(ABC):
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
         """Add to `slopes` what can be written by row, and return the rest."""
-        steps = np.full(len(point), 1e-3)
+        steps: Any = np.full(len(point), 1e-3)
         steps[: self.layout.size] *= np.mean(
             entries(self.response).unit(point[self.layout.size :], self.layout.constants())
         )
@@ -68,7 +68,7 @@ class Term(ABC):
 
         local = by_differences(of_own, v, np.full(len(v), 3e-3), slopes.second is not None)
         slopes.value += local.value
-        slopes.first[1:] = slopes.first[1:] + local.gradient  # type: ignore[call-overload]
+        slopes.first[1:] = slopes.first[1:] + local.gradient
         if slopes.second is not None and local.curvature is not None:
             bends = local.curvature[np.triu_indices(len(v))]
             slopes.second[len(v) + 1 :] = slopes.second[len(v) + 1 :] + bends
@@ -147,7 +147,7 @@ class Shifting(_Information):
     """The determinant where eta only shifts y or log y, so that the coefficients drop out."""
 
     @cached_property
-    def _of_design(self) -> tuple[float, float]:
+    def _of_design(self) -> tuple[float, Any]:
         """The design's log determinant, and the share of a constant that its columns explain."""
         layout, weights = self.layout, self.design
         if layout.constant is not None:

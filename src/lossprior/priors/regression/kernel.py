@@ -54,8 +54,10 @@ class Kernel:
                 for part, _, rows in loss
             ]
             index = np.concatenate([np.empty(0, dtype=int), *places])
-        weights = records.weights if index is None else np.bincount(index, records.weights, n_rows)
-        self.layout = Layout(parts, self.design + weights / (records.total or 1))
+        weights: Any = (
+            records.weights if index is None else np.bincount(index, records.weights, n_rows)
+        )
+        self.layout = Layout(parts, self.design + shares / (records.total or 1))
         self.size = self.layout.size
         self.likelihood = Likelihood(response, self.layout, records, index)
         self.factor = factor_term(factor, response, self.layout, self.design, names)
@@ -111,7 +113,7 @@ class Kernel:
         for place, addition in additions:
             value += addition.value
             gradient[place] += addition.gradient
-            if curvature is not None:
+            if curvature is not None and addition.curvature is not None:
                 curvature[place, place] += addition.curvature
         value = value if isfinite(value + gradient @ gradient) else -np.inf
         return Local(value, gradient, curvature, slack)
