@@ -54,7 +54,7 @@ class Kernel:
                 for part, _, rows in loss
             ]
             index = np.concatenate([np.empty(0, dtype=int), *places])
-        weights: Any = (
+        shares: Any = (
             records.weights if index is None else np.bincount(index, records.weights, n_rows)
         )
         self.layout = Layout(parts, self.design + shares / (records.total or 1))
