@@ -8,6 +8,7 @@ import numpy as np
 
 from lossprior.errors import ConvergenceError
 from lossprior.inference.hierarchy.folding import Folding
+from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
@@ -34,21 +35,23 @@ class Marginal:
         The sd, over the posterior, of the integral's estimated error.
     """
 
-    def __init__(self, kernel: HierarchyKernel) -> None:
+    def __init__(self, kernel: HierarchyKernel, is_wide: bool) -> None:
         self.kernel, self.space, self.integral = kernel, kernel.space, kernel.integral
         self.error, self._bias, self.peak = 0.0, 0.0, np.full(kernel.space.dimension, np.nan)
-        widths = np.full(self.space.dimension, 0.3)
-        widths[: self.space.size] *= kernel.unit
-        self._climb(kernel.start, np.diag(widths))
+        self._first_error = 0.0
+        start = kernel.start
+        if self.integral is not None:
+            self.integral = (self.integral.widened() if is_wide else self.integral).near(start)
+            start = by_moments(kernel, self.integral.linearised(start))
+        self._climb(start, np.diag(rough_widths(kernel)))
         if self.integral is not None:
             self.integral = self.integral.near(self.peak)
-            first = self.integral
             self.check(
                 lambda: (
                     self.peak + 1.3 * importance.quasi_normals(len(self.peak), 0, 24) @ self.root.T
                 )
             )
-            if self.integral is not first:
+            if self._first_error > 10 * TOLERANCE:
                 self._climb(self.peak, self.root)
 
     def is_near(self, points: Floats) -> Any:
@@ -125,6 +128,7 @@ class Marginal:
             better = finer.log_values(points)
             gaps = (better - values)[np.isfinite(better - values)]
             self.error, self._bias = float(gaps.std()), float(gaps.mean())
+            self._first_error = max(self._first_error, self.error)
             if self.error < TOLERANCE / 2:
                 break
             integral, values, self._bias = finer, better, 0.0
@@ -165,7 +169,7 @@ class Marginal:
         stretch = np.subtract(*(self.folding.unfolded(each)[1] for each in (ahead, behind))) * 5
         return self.peak + basis @ stretch, np.linalg.cholesky(basis @ basis.T)
 
-    def draws(self) -> Draws | None:
+    def draws(self, is_thorough: bool) -> Draws | None:
         """Return importance draws, or None if they or the quadrature fail their checks."""
         while True:
             found = importance.importance_sample(self.folded_density, *self.folded_normal)
@@ -173,7 +177,7 @@ class Marginal:
                 return None
             # Where the density is cheap, many more evenly spread points cost little.
             count = min(int(_CHEAP / (8 + (self.integral.cost if self.integral else 0))), 2**16)
-            if count > 2 * len(found.weights):
+            if is_thorough and count > 2 * len(found.weights):
                 normals = importance.quasi_normals(
                     len(self.peak) + 1, 0, 1 << count.bit_length() - 1
                 )

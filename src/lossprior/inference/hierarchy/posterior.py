@@ -18,10 +18,11 @@ from lossprior.inference.regression.tails import moments_below
 from lossprior.inference.solution import Propriety, Solution
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
-from lossprior.numerics import drawn, near_normal
+from lossprior.numerics import drawn, near_normal, surrogate
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.importance import quasi_normals
 from lossprior.numerics.monotone import RisingCurve
+from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
@@ -54,7 +55,7 @@ class HierarchySolution(Solution):
     @cached_property
     @_quietly
     def _marginal(self) -> Marginal:
-        return Marginal(self.prior.kernel)
+        return Marginal(self.prior.kernel, self.tails.has_wide_groups)
 
     @property
     def _is_integrable(self) -> bool:
@@ -65,11 +66,30 @@ class HierarchySolution(Solution):
         is_accurate = not marginal.integral.is_approximate and marginal.error < TOLERANCE
         return is_accurate and self.method not in ("gibbs", "nuts")
 
+    @property
+    def _may_be_normal(self) -> bool:
+        return not self.method and self._is_integrable and self.tails.orders.min() >= _LEAST_ORDER
+
+    @cached_property
+    @_quietly
+    def _fitted(self) -> Draws | None:
+        marginal = self._marginal
+        if not self._may_be_normal or len(marginal.peak) > surrogate.MOST_DIMENSIONS:
+            return None
+        found = surrogate.by_polynomial(marginal.log_density, marginal.peak, marginal.root)
+        if found is None:
+            return None
+        points, weights, log_normaliser, diagnostics = found
+        # Fresh draws cost the true density, which is worth it only while that is cheap.
+        is_cheap = marginal.integral is None or marginal.integral.cost < 1e4
+        proposal = Proposal(marginal.peak, marginal.root, 30.0) if is_cheap else None
+        return Draws(points, weights, diagnostics, marginal.log_density, proposal, log_normaliser)
+
     @cached_property
     @_quietly
     def _near_normal(self) -> near_normal.NearNormal | None:
         space, marginal = self._marginal.space, self._marginal
-        if self.method or not self._is_integrable or self.tails.orders.min() < _LEAST_ORDER:
+        if not self._may_be_normal or space.dimension <= 4 or self._fitted is not None:
             return None
         functions = np.eye(space.dimension)
         functions[: space.size, : space.size] = space.layout.to_stated
@@ -102,10 +122,14 @@ class HierarchySolution(Solution):
     @_quietly
     def _sampled(self) -> Draws | joint.JointDraws:
         marginal = self._marginal
+        if self._fitted is not None:
+            return self._fitted
         if self._is_normal:
             points = self._from_normals(quasi_normals(len(marginal.peak), 0, 2**14))
             return Draws(points, np.full(len(points), 1 / len(points)), {}, marginal.log_density)
-        found: Draws | joint.JointDraws | None = marginal.draws() if self._is_integrable else None
+        found: Draws | joint.JointDraws | None = (
+            marginal.draws(not self._may_be_normal) if self._is_integrable else None
+        )
         integral = marginal.integral
         if integral is not None and integral.is_approximate and self.method in (None, "importance"):
             found = joint.by_importance(marginal)

@@ -120,7 +120,7 @@ class HierarchyTails:
 
     def _reach(self, slot: Slot, members: Members | None, k: int) -> Reach:
         margin, layout, sides = slot.margin, self.space.layout, (np.zeros(0, bool),) * 2
-        count, absorbed = 0, self._free[:, :0]
+        count, absorbed = 0, self._free
         if members is not None:
             z, (floor, ceiling) = members.z[k], self.bounds
             sides = tuple(  # type: ignore[assignment]
@@ -209,6 +209,11 @@ class HierarchyTails:
             for k, slot in enumerate(level.slots)
         }
 
+    @property
+    def has_wide_groups(self) -> bool:
+        """Whether some group's effect is unbounded on one side, under a spread with a long tail."""
+        return any(each.order < _AMPLE and np.any(each.sides) for each in self.reaches.values())
+
     @cached_property
     def ends(self) -> list[End]:
         """The ends of the first level's own parameters, where every spread can grow together."""
@@ -292,7 +297,8 @@ class HierarchyTails:
             orders[moved] = np.minimum(orders[moved], reach.order)
             if slot.margin.is_centred and slot.coefficient in reach.absorbed:
                 own = reach.order if slot.margin.replaces else reach.orders[slot.margin.anchor or 0]
-                orders[slot.coefficient] = min(orders[slot.coefficient], own)
+                is_apart = slot is self.first.held and self.first.belief is None
+                orders[slot.coefficient] = own if is_apart else min(orders[slot.coefficient], own)
         least = getattr(self.prior.first.factor, "n_moments", np.zeros(len(orders)))[: len(orders)]
         return (
             np.maximum(orders, np.where(least == 2, 2.5, 0))

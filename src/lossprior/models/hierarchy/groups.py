@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -178,6 +179,6 @@ class Members:
 
     def totals(self, values: Floats) -> Floats:
         """Return sums by group over the last axis."""
-        flat = values.reshape(-1, len(self.codes))
+        flat = values.reshape(prod(values.shape[:-1]), len(self.codes))
         sums = [np.bincount(self.codes, each, len(self)) for each in flat]
         return np.reshape(sums, (*values.shape[:-1], len(self)))

@@ -77,6 +77,10 @@ class Integral(ABC):
         """Return the same integral, prepared to be quick around this point."""
         return self
 
+    def widened(self) -> Self:
+        """Return the integral by a rule that holds where the integrand is far from normal."""
+        return self
+
     def finer(self) -> Self | None:
         """Return the integral by the next more accurate rule, if there is one."""
         return None

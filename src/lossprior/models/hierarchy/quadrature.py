@@ -33,16 +33,14 @@ _PROPOSAL_DF = 4
 
 @lru_cache(maxsize=32)
 def _rule(size: int, count: int) -> tuple[Floats, Floats]:
-    """Return nodes (effect, 1, node, 1) and weights, for a function with a standard normal peak."""
+    """Return nodes (effect, 1, node, 1) and log weights: Hermite's, or even ones on (-1, 1)."""
     if count <= _HERMITE:
         nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-        weights = weights * np.exp(nodes**2 / 2)
+        logs = np.log(weights) + nodes**2 / 2
     else:
-        reach = 0.8 * log(count) + 0.5
-        steps, gap = np.linspace(-reach, reach, count, retstep=True)
-        nodes, weights = 2 * np.sinh(steps), 2 * np.cosh(steps) * gap
+        nodes, logs = (2 * np.arange(count) + 1) / count - 1, np.full(count, log(2 / count))
     places = np.indices([count] * size).reshape(size, -1)
-    return nodes[places][:, None, :, None], weights[places].prod(0)
+    return nodes[places][:, None, :, None], logs[places].sum(0)[:, None]
 
 
 class Quadrature(Integral):
@@ -53,8 +51,10 @@ class Quadrature(Integral):
         self._tiles = list(rows.merged().tiles(_TILE_ROWS))
         self._size = len(rows.members[0].z)
         self._guide: Linearised | None = None
-        self.rung = 1 if space.levels[0].is_normal and not rows.terms.has_kink else -3
-        self.rung %= len(LADDERS[self._size])
+        self._centre: Floats | None = None
+        self.rung = 1
+        if rows.terms.has_kink or not space.levels[0].is_normal:
+            self.rung = self.widened().rung
 
     @property
     def n_nodes(self) -> int:
@@ -72,8 +72,17 @@ class Quadrature(Integral):
 
     def near(self, point: Floats) -> Self:
         guided = copy(self)
-        (guided._guide,) = self.linearised(point)
+        (guided._guide,), guided._centre = super().linearised(point), point
         return guided
+
+    def linearised(self, point: Floats) -> list[Linearised]:
+        is_known = self._guide is not None and point is self._centre
+        return [self._guide] if is_known else super().linearised(point)  # type: ignore[list-item]
+
+    def widened(self) -> Self:
+        wide, ladder = copy(self), LADDERS[self._size]
+        wide.rung = max(self.rung, min(ladder.index(_HERMITE) + 1, len(ladder) - 2))
+        return wide
 
     def finer(self) -> Self | None:
         finer = copy(self)
@@ -116,15 +125,53 @@ class Quadrature(Integral):
                 whole[..., is_moving] = part
         return given, second, peaks, heights, root
 
+    def _at_nodes(
+        self, tile: tuple[slice, GroupedRows], points: Floats, rng: Any = None
+    ) -> tuple[Floats, Iterator[tuple[Floats, Floats]]]:
+        """Return the log of each integral's rough size, and the nodes with their relative masses.
+
+        With `rng`, each group's evenly spaced nodes are shifted together at random.
+        """
+        given, second, peaks, heights, root = self._peaks(*tile, points)
+        (nodes, logs), count = _rule(self._size, self.n_nodes), self.n_nodes
+        if count > _HERMITE:
+            # A group with no events is cut off sharply on one side, but on the other it is as wide
+            # as the second level itself.
+            ratios = np.array(
+                [root[k, k] / np.sqrt(second.precision[k, k]) for k in range(self._size)]
+            )
+            reach = np.maximum(np.arcsinh(4 * ratios), 0.8 * log(count) + 0.5)
+            shift = 0.0 if rng is None else rng.uniform(-1, 1, peaks.shape) / count
+
+        def blocks() -> Iterator[tuple[Floats, Floats]]:
+            step = max(CELLS // given.cells, 1)
+            for chosen in (slice(start, start + step) for start in range(0, len(logs), step)):
+                scores, values = nodes[:, :, chosen], logs[chosen] - heights
+                if count > _HERMITE:
+                    scores = 2 * np.sinh(reach * (scores + shift))
+                    values = values + np.log(reach * np.sqrt(4 + scores**2)).sum(0)
+                effects = peaks + stacks.solve_upper(root, scores)
+                values += given.values(effects) + second.log_density(effects)
+                yield effects, np.exp(np.fmax(values, -700))
+
+        return (heights - stacks.log_determinant(root))[:, 0], blocks()
+
     def _of_tile(self, groups: slice, tile: GroupedRows, points: Floats) -> Floats:
-        given, second, peaks, heights, root = self._peaks(groups, tile, points)
-        nodes, weights = _rule(self._size, self.n_nodes)
-        total, step = 0.0, max(CELLS // given.cells, 1)
-        for chosen in (slice(start, start + step) for start in range(0, len(weights), step)):
-            effects = peaks + stacks.solve_upper(root, nodes[:, :, chosen])
-            values = given.values(effects) + second.log_density(effects) - heights
-            total = total + np.einsum("j,kjd->kd", weights[chosen], np.exp(np.fmax(values, -700)))
-        return (np.log(total) + (heights - stacks.log_determinant(root))[:, 0]).sum(0)
+        log_size, blocks = self._at_nodes((groups, tile), points)
+        return (np.log(sum(masses.sum(1) for _, masses in blocks)) + log_size).sum(0)
+
+    def _from_nodes(
+        self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
+    ) -> Floats:
+        """Return one of each group's shifted nodes, chosen by its mass."""
+        drawn, best = np.zeros(()), np.zeros(())
+        for effects, masses in self._at_nodes(tile, points, rng)[1]:
+            keys = masses / rng.standard_exponential(masses.shape)
+            place = keys.argmax(1)[:, None]
+            top = np.take_along_axis(keys, place, 1)
+            drawn = np.where(top > best, np.take_along_axis(effects, place[None], 2), drawn)
+            best = np.maximum(top, best)
+        return drawn[:, :, 0]
 
     def log_values(self, points: Floats) -> Floats:
         found = (
@@ -139,9 +186,11 @@ class Quadrature(Integral):
         self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
     ) -> Floats:
         """Return the end of a short independence chain, whose proposal is a t around the peak."""
+        if self.n_nodes > _HERMITE:
+            return self._from_nodes(tile, rng, points)
         given, second, peaks, _, root = self._peaks(*tile, points)
         effects, best = peaks, np.full(peaks.shape[1:], -np.inf)
-        for _ in range(int(np.clip(self.n_nodes + 2, 6, 40))):
+        for _ in range(self.n_nodes + 3):
             scores = rng.standard_normal(peaks.shape)
             scores /= np.sqrt(rng.standard_exponential((2, *best.shape)).mean(0))
             trial = peaks + stacks.solve_upper(root, scores)

@@ -183,4 +183,10 @@ def _joint_kernel(
             loss.append(
                 Stated(model, at_effect, None, {}).rows(frame, moved, worth * weight * shares)
             )
-    return Kernel(prior.response, prior.names, loss, prior.design_rows, InformationRule(None))
+    return Kernel(
+        prior.response,
+        prior.names,
+        loss,
+        [(loss[0].predictors, places[0][2])],
+        InformationRule(None),
+    )

@@ -182,6 +182,7 @@ class HierarchyKernel:
                 "These effects cannot be integrated out exactly, so there is no kernel of the "
                 "parameters alone. Work from draws, with sample."
             )
+        integral = integral.widened()
         values, pending = integral.log_values(points), np.isfinite(total)
         while pending.any() and (finer := integral.finer()) is not None:
             integral, before = finer, values[pending]
