@@ -10,7 +10,7 @@ import numpy as np
 
 from lossprior.errors import InputError, collected, warn
 from lossprior.numerics.arrays import Seed
-from lossprior.numerics.progress import progress
+from lossprior.numerics.progress import hidden, progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,7 +36,12 @@ def mapped(
     import joblib
 
     run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
-    return run(joblib.delayed(job)(item) for item in items)
+    return run(joblib.delayed(_in_worker)(job, item) for item in items)
+
+
+def _in_worker(job: Callable[[Item], Result], item: Item) -> Result:
+    with hidden():  # Workers share the terminal, and their bars would overwrite the caller's.
+        return job(item)
 
 
 def _with_warnings(job: Callable[[Item], Result], item: Item) -> tuple[Result, list[str]]:
