@@ -18,6 +18,7 @@ from lossprior.api.objective import (
     uniform,
 )
 from lossprior.api.prior import Prior
+from lossprior.api.saving import load
 from lossprior.api.score_prior import score_prior
 from lossprior.api.sensitivity import sensitivity
 from lossprior.api.stated_prior import prior
@@ -54,6 +55,7 @@ __all__ = [
     "hartigan",
     "jeffreys",
     "kullback_risk",
+    "load",
     "loss_matching",
     "maximum_entropy",
     "min_kl",

@@ -55,7 +55,8 @@ def prior_from_options(**options: Any) -> lp.Prior:
     ('rate',)
     """
     args = Namespace(**_defaults() | options)
-    return prior_options.build_prior(args, read_family(args.family))
+    saved = prior_options.saved_prior(args)
+    return saved or prior_options.build_prior(args, read_family(args.family))
 
 
 def answer(args: Namespace, prior: lp.Prior) -> Answer:

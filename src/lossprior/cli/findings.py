@@ -86,9 +86,8 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     return found | {"formula": prior._construction.formula()}
 
 
-def before_data(posterior: lp.Prior, questions: Questions) -> dict[str, Any]:
+def before_data(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return the summary of a posterior's prior."""
-    prior = posterior._before_data
     if isinstance(prior.model, lp.Regression) and not prior.c and prior.is_proper:
         # Sampling so wide a prior can take far longer than the fit, and would say little.
         notes = ["The prior is proper. It holds no belief, and is not summarised."]

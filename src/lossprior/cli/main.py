@@ -53,6 +53,7 @@ def _say(kind: str, message: str) -> None:
 def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
+    args.typed = sys.argv[1:] if argv is None else argv
     if args.command is None:
         parser.print_help()
         return

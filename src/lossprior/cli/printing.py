@@ -5,12 +5,10 @@ import shutil
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import floor, isfinite, isnan, log10
+from math import isfinite
 from typing import Any
 
 import numpy as np
-
-_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -42,24 +40,6 @@ def _strict(value: Any) -> Any:
 def printable(text: str) -> str:
     """Return text on one line, with the characters that could steer a terminal spelt out."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def figure(value: float, spread: float = 0) -> str:
-    """Return four significant digits, or as many more as it takes to show a narrow `spread`.
-
-    Examples
-    --------
-    >>> figure(81.87934), figure(123456.7), figure(1e9 + 2.48414, spread=5), figure(float("nan"))
-    ('81.88', '123457', '1000000002.48', '-')
-    """
-    if not isfinite(value) or value == 0:
-        return "-" if isnan(value) else f"{value:g}"
-    size, digits = floor(log10(abs(value))), _DIGITS
-    if 0 < spread < abs(value):
-        digits = min(15, max(digits, size - floor(log10(spread)) + 3))
-    if size < 7:
-        digits = max(digits, size + 1)
-    return f"{value:#.{digits}g}".removesuffix(".")
 
 
 def aligned(rows: Iterable[Sequence[str]], n_labels: int = 1) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import lossprior as lp
 from lossprior.catalogue.vector import Categorical
-from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_shares
+from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, read_shares
 from lossprior.cli.objectives import OBJECTIVES, objective_prior
 from lossprior.errors import InputError, warn
 
@@ -15,7 +15,6 @@ def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model and prior").add_argument
     add(
         "--family",
-        required=True,
         help="a name from 'lossprior families'; fix a parameter or set its range as in "
         '"normal(sd=2)" or "gev(shape=(-0.3,0.5))"',
     )
@@ -33,6 +32,25 @@ def add_options(parser: ArgumentParser) -> None:
         help=f"a prior that needs no belief: {', '.join(OBJECTIVES)}; some take settings, as in "
         '"matching(scale)", "reference(sd,mean)" or "score(scale=100)"',
     )
+    add("--prior", metavar="FILE", help="a model and prior that --save wrote, in place of these")
+
+
+def saved_prior(args: Namespace) -> lp.Prior | None:
+    """Return the prior of --prior, if any. Options that state its model must agree with it."""
+    if args.prior is None:
+        if args.family is None:
+            raise InputError(
+                "Give a --family, from those that 'lossprior families' lists, or a saved --prior."
+            )
+        return None
+    for name in ("belief", "c", "information", "gamma", "objective"):
+        if getattr(args, name) is not None:
+            raise InputError(f"--prior is a whole prior. Give it or --{name}, not both.")
+    prior = lp.load(args.prior)
+    family = getattr(prior.model, "family", prior.model)
+    if args.family not in (None, family.name) and read_family(args.family) != family:
+        raise InputError(f"--prior is for the family {family}. Leave --family out.")
+    return prior
 
 
 def build_prior(args: Namespace, model: Any) -> lp.Prior:

@@ -149,6 +149,11 @@ class Univariate(ABC):
         self.__dict__["_source"] = source
         return self
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # One that was asked of a prior holds compiled code, so it is pickled as that question.
+        question = self.__dict__.get("_asked_of")
+        return super().__reduce_ex__(protocol) if question is None else (question, ())
+
     def listing(self) -> tuple[Floats, Floats]:
         """Return a discrete distribution's values and their masses, short of the far tails."""
         for tail in (1e-15, 1e-12, 1e-9):

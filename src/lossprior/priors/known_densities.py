@@ -70,7 +70,8 @@ def _guessed(stated: Any, x: sp.Symbol) -> sp.Expr | None:
         family = stated.family
         values = {each: number(stated.parameters[each.name]) for each in family.symbols}
         return family.log_density.xreplace(values | {family.x: x})
-    if hasattr(stated, "kwds") and getattr(stated.dist, "name", None) in _LOG_KERNELS:
+    is_scipy = hasattr(stated, "kwds") and type(stated.dist).__module__.startswith("scipy.")
+    if is_scipy and getattr(stated.dist, "name", None) in _LOG_KERNELS:
         names = [*(stated.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
         given = {"loc": 0, "scale": 1} | dict(zip(names, stated.args, strict=False)) | stated.kwds
         values = {name: number(float(value)) for name, value in given.items()}

@@ -10,10 +10,11 @@ from lossprior.analysis.comparison import PENALTIES
 from lossprior.api.comparison import ranked
 from lossprior.cli import data_options, regression_options
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family
-from lossprior.cli.printing import Answer, aligned, figure, sentences
+from lossprior.cli.printing import Answer, aligned, sentences
 from lossprior.cli.wording import in_options, located, naming_rows
 from lossprior.errors import InputError
 from lossprior.models.observed import DataOptions
+from lossprior.report.digits import figure
 
 HELP = "Rank families or regressions by how well they fit the data in a file."
 _EXAMPLES = """examples:
@@ -106,7 +107,7 @@ def _table(rows: dict[str, dict[str, Any]]) -> str:
         "log_evidence": "{:.2f}".format,
     }
     lines = [
-        [name, *(formats.get(key, "{:.4f}".format)(row[key]) for key in keys)]  # type: ignore[operator]
+        [name, *(formats.get(key, "{:.4f}".format)(row[key]) for key in keys)]
         for name, row in shown.items()
     ]
     return aligned([["model", *(key.replace("_", " ") for key in keys)], *lines])

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from lossprior.cli import exports, findings, prior_options, tables
+from lossprior.cli import exports, findings, output_options, prior_options, tables
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer, sentences
 
@@ -16,23 +16,29 @@ def configure(parser: ArgumentParser) -> None:
     parser.epilog = _EXAMPLE
     prior_options.add_options(parser)
     findings.add_options(parser)
+    output_options.add_options(parser)
     exports.add_option(parser)
 
 
 def run(args: Namespace) -> Answer:
     """Return the prior's formula and, if it is proper, its summary and what it predicts."""
-    family = read_family(args.family)
+    output_options.check_options(args)
+    saved = prior_options.saved_prior(args)
+    family = saved.model if saved else read_family(args.family)
     questions = findings.read_questions(args, family)
-    prior = prior_options.build_prior(args, family)
+    prior = saved or prior_options.build_prior(args, family)
     if args.export:
-        return exports.answer(args, prior)
+        program = exports.answer(args, prior)
+        output_options.write(args, prior)
+        return program
     found = findings.summary_or_reason(prior, questions) | findings.identity(prior, questions)
     blocks = [
         tables.description(found["description"] | {"density": f"∝ {found['formula']}"}),
-        tables.parameters({"prior": found["parameters"]}),
+        tables.parameters({"posterior" if prior.n else "prior": found["parameters"]}),
     ]
     if found["parameters"] or questions.quantiles or questions.survival_at:
         found |= findings.predictions(prior, questions, prior)
         found["diagnostics"] = prior.diagnostics
         blocks += tables.predictions(found, family)
+    output_options.write(args, prior)
     return Answer(found, [*blocks, sentences(found["notes"])])

@@ -1,0 +1,52 @@
+"""A family: a built-in one by its name, and a user's own by its log-density."""
+
+from typing import Any
+
+from lossprior.catalogue.builtin import BUILT_IN
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.vector import Categorical, MultivariateNormal
+from lossprior.export.saving.entry import Entry, Json, present, written
+
+
+def write_family(family: Family | Categorical | MultivariateNormal) -> Json:
+    """Return a family, with what is fixed or held to a range."""
+    if isinstance(family, Categorical):
+        return present(name=family.name, categories=family.categories)
+    if isinstance(family, MultivariateNormal):
+        return present(name=family.name, dimension=family.dimension)
+    declared, saved = family.declaration, present(name=family.name)
+    if BUILT_IN.get(family.name) != declared:
+        saved |= present(
+            log_density=declared.log_density,
+            parameters={name: written(ends) for name, ends in declared.parameters.items()},
+            support=[end if isinstance(end, str) else written(end) for end in declared.support],
+            discrete=declared.discrete,
+            location=declared.location,
+            cdf=declared.cdf,
+        )
+    # Default ranges too, so that the prior stays the same if a default changes.
+    ranges = {name: written(ends) for name, ends in family.ranges.items()}
+    return saved | present(fixed=dict(family.fixed) or None, ranges=ranges or None)
+
+
+def read_family(entry: Entry) -> Any:
+    """Return the family, checked as if the user had just declared it."""
+    family: Any = entry["name"].text()
+    settings = present(
+        categories=entry.get("categories", Entry.labels),
+        dimension=entry.get("dimension", Entry.count),
+    )
+    settings |= entry.get("ranges", lambda each: each.members(Entry.pair), {})
+    settings |= entry.get("fixed", lambda each: each.members(Entry.number), {})
+    with entry.checking():
+        if "log_density" in entry:
+            family = Family(
+                family,
+                entry["log_density"].text(),
+                entry["parameters"].members(Entry.pair),
+                tuple(entry["support"].labels()),
+                entry.get("location", Entry.text),
+                entry.get("cdf", Entry.text),
+                entry.get("discrete", Entry.flag, False),
+            )
+        return entry.constructors["family"](family, **settings)

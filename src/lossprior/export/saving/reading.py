@@ -1,0 +1,174 @@
+"""From a saved statement to a `Prior`, by the calls that a user would make."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from lossprior.catalogue.vector import Categorical, MultivariateNormal
+from lossprior.errors import InputError
+from lossprior.export.saving import regression
+from lossprior.export.saving.distributions import READERS, read_distribution
+from lossprior.export.saving.entry import Entry, Json
+from lossprior.export.saving.families import read_family
+from lossprior.export.saving.rows import read_outcomes, read_weights, update_keywords
+from lossprior.inference.mixture.construction import MixturePrior
+from lossprior.models.regression.model import Regression
+from lossprior.priors.construction import Settings
+from lossprior.priors.finite import FinitePrior, read_candidates
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.reweighted import with_rate
+from lossprior.priors.stated import INFORMATION_OPTIONS, positive_number
+
+
+def read_prior(entry: Entry) -> Any:
+    """Return the `Prior` that the statement and the rows give."""
+    with entry.checking():
+        is_regression = "regression" in entry
+        model = (
+            regression.read_regression(entry["regression"])
+            if is_regression
+            else read_family(entry["family"])
+        )
+        prior = _stated(entry, model)
+        if "robust" in entry:
+            prior = prior.robust(entry["robust"].number())
+        for batch in entry.get("data", Entry.items, []):
+            with batch.checking():
+                data, keywords = _read_data(batch, model)
+                prior = prior.update(data, **keywords)
+
+        construction = prior._construction
+        if n_dropped := entry.get("dropped", Entry.count):
+            construction = _changed(construction, lambda core: _with_dropped(core, n_dropped))
+        if is_regression and "terms" in entry:
+            terms = entry["terms"]
+            with terms.checking():
+                construction = _changed(construction, regression.read_terms(terms))
+        if "learning_rate" in entry:
+            rate = positive_number(entry["learning_rate"].number(), "learning_rate")
+            construction = with_rate(construction, rate)
+        settings = Settings(
+            method=entry.get("method", Entry.text),
+            sandwich=entry.get("sandwich", Entry.flag, False),
+        )
+        return type(prior)(construction, settings)
+
+
+def _changed(construction: Any, change: Callable[[Any], Any]) -> Any:
+    """Return a construction with a change made to each part that holds rows."""
+    if isinstance(construction, MixturePrior):
+        base, vague = _changed(construction.base, change), construction.vague
+        vague = base if vague is construction.base else vague and _changed(vague, change)
+        return replace(construction, base=base, vague=vague)
+    for part in ("sample", "first"):
+        if hasattr(construction, part):
+            return replace(construction, **{part: change(getattr(construction, part))})
+    return change(construction)
+
+
+def _with_dropped(core: Any, n_dropped: int) -> Any:
+    if not isinstance(core, RegressionPrior):
+        return replace(core, n_dropped=n_dropped)
+    return replace(core, data=(replace(core.data[0], n_dropped=n_dropped), *core.data[1:]))
+
+
+def _stated(entry: Entry, model: Any) -> Any:
+    """Return the prior before any data."""
+    keywords, factor = _belief_keywords(entry, model), entry["factor"]
+    match_loss = entry.constructors["loss_matching"]
+    kind = factor["kind"].choice({k: k for k in ("information", "stated", "finite", *_KEYWORDS)})
+    if kind == "information":
+        option = factor["information"].choice(
+            {each or "none": each for each in INFORMATION_OPTIONS}
+        )
+        return match_loss(model, information=option, gamma=factor["gamma"].number(), **keywords)
+    if kind == "finite":
+        flat = match_loss(model, information=None, gamma=0.0, **keywords)
+        with factor.checking():
+            return type(flat)(_finite(factor, flat._construction))
+    with factor.checking():
+        alone = _objective(factor, kind, model)
+    if not keywords:
+        return alone
+    # No one call gives both: `robust` turns a posterior's rows into a belief beside its factor.
+    own = getattr(alone._construction, "first", alone._construction).factor
+    flat = match_loss(model, information=None, **keywords)
+    return type(flat)(_changed(flat._construction, lambda core: replace(core, factor=own)))
+
+
+def _belief_keywords(entry: Entry, model: Any) -> Json:
+    keywords: Json = {}
+    if "belief" in entry:
+        c = entry["c"]
+        keywords["c"] = read_distribution(c) if isinstance(c.value, dict) else c.number()
+        if isinstance(model, Regression):
+            where = keywords["where"] = entry.get("where", regression.read_design)
+            keywords["belief"] = regression.read_regression_belief(entry["belief"], model, where)
+        else:
+            readers = {"categories": _shares} if isinstance(model, Categorical) else READERS
+            keywords["belief"] = read_distribution(entry["belief"], readers)
+    if "effects" in entry:
+        keywords["effects"] = entry["effects"].members(read_prior)
+    return keywords
+
+
+def _shares(entry: Entry) -> dict[Any, float]:
+    labels = entry["labels"].labels()
+    return dict(zip(labels, entry["chances"].numbers(len(labels)).tolist(), strict=True))
+
+
+def _finite(factor: Entry, sample: Any) -> FinitePrior:
+    log_weights = factor["log_weights"].numbers()
+    columns = factor["candidates"].members(lambda each: each.numbers(len(log_weights)))
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    candidates = read_candidates(sample.model, rows)
+    if not abs(log_weights.max()) < inf or len(set(map(tuple, candidates))) < len(rows):
+        raise InputError("The candidates must differ, and the largest log weight must be finite.")
+    return FinitePrior(sample, candidates, log_weights, factor["description"].text())
+
+
+def _read_data(entry: Entry, model: Any) -> tuple[Any, Json]:
+    """Return the data and the keywords of one `update`."""
+    if isinstance(model, Regression):
+        return regression.read_observed(entry, model)
+    if isinstance(model, Categorical):
+        labels = entry["labels"].labels()
+        return np.array(labels, dtype=object), {"weights": entry["counts"].numbers(len(labels))}
+    if isinstance(model, MultivariateNormal):
+        rows, names = entry["matrix"].matrix(), entry.get("names", Entry.labels)
+        data = rows if names is None else dict(zip(names, rows.T, strict=True))
+        return data, {"weights": read_weights(entry, len(rows))}
+    records = read_outcomes(entry)
+    return records, update_keywords(records.weights, records.window, model.discrete)
+
+
+def _constraints(factor: Entry) -> Json:
+    texts = factor["expressions"].texts()
+    pairs = zip(texts, factor["expectations"].numbers(len(texts)).tolist(), strict=True)
+    return {"constraints": list(pairs), "base": factor["base"].text()}
+
+
+def _order(factor: Entry) -> Json:
+    order = [group.texts() for group in factor["order"].items()]
+    return {"order": order, "k": factor.get("k", Entry.count), "m": factor.get("m", Entry.count)}
+
+
+def _objective(factor: Entry, kind: str, model: Any) -> Any:
+    """Return the prior that is this factor alone."""
+    if kind != "stated":
+        return factor.constructors[kind](model, **_KEYWORDS[kind](factor))
+    distributions = factor["distributions"].members(read_distribution)
+    joint = factor.get("joint", read_distribution)
+    return factor.constructors["prior"](model, distributions, joint=joint)
+
+
+_KEYWORDS: dict[str, Callable[[Entry], Json]] = {
+    "hartigan": lambda factor: {},
+    "kullback_risk": lambda factor: {"risk": factor["risk"].text()},
+    "maximum_entropy": _constraints,
+    "probability_matching": lambda factor: {"interest": factor["interest"].text()},
+    "reference": _order,
+}

@@ -1,0 +1,115 @@
+"""Observed outcomes, and the columns of predictors that go with them."""
+
+from collections.abc import Collection
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from lossprior.beliefs.records import Records
+from lossprior.errors import InputError
+from lossprior.export.saving.entry import Entry, Json, written
+from lossprior.models.regression import frames
+from lossprior.numerics.arrays import Floats
+
+_WINDOW = ("seen_above", "seen_up_to")
+
+
+def write_weights(weights: Floats) -> Json:
+    """Return the member that holds weights, unless they are all 1."""
+    return {} if (weights == 1).all() else {"weights": written(weights)}
+
+
+def read_weights(entry: Entry, n_rows: int) -> Floats:
+    """Return a positive weight for each row."""
+    weights = entry.get("weights", lambda each: each.numbers(n_rows), np.ones(n_rows))
+    if not ((weights > 0) & (weights < inf)).all():
+        raise entry.refusal("Each weight must be finite and above 0.")
+    return weights
+
+
+def write_window(window: Floats | None) -> Json:
+    """Return the members that hold the bounds of truncation, if there are any."""
+    return {} if window is None else dict(zip(_WINDOW, written(window), strict=True))
+
+
+def read_window(entry: Entry, n_rows: int) -> Floats | None:
+    """Return the bounds within which each row could have been seen."""
+    return (
+        np.array([entry[key].numbers(n_rows) for key in _WINDOW]) if _WINDOW[0] in entry else None
+    )
+
+
+def write_outcomes(records: Records) -> Json:
+    """Return exact values, or the ends between which each row is known to lie."""
+    if records.is_exact.all():
+        saved = {"values": written(records.low)}
+    else:
+        saved = {"low": written(records.low), "high": written(records.high)}
+    return saved | write_window(records.window) | write_weights(records.weights)
+
+
+def read_outcomes(entry: Entry) -> Records:
+    """Return rows that make sense as rows; a model's support is checked when it takes them."""
+    if "values" in entry:
+        low = high = entry["values"].numbers()
+    else:
+        low = entry["low"].numbers()
+        high = entry["high"].numbers(len(low))
+    usable, window = (low <= high) & (low < inf) & (high > -inf), read_window(entry, len(low))
+    if window is not None:
+        usable &= (window[0] <= low) & (high <= window[1]) & (window[0] < window[1])
+    if not usable.all():
+        raise entry.refusal(
+            f"Row {usable.argmin()} must be a finite value or a rising pair of ends, inside any "
+            "bounds within which it was seen."
+        )
+    return Records(low, high, read_weights(entry, len(low)), window)
+
+
+def update_keywords(weights: Floats, window: Floats | None, discrete: bool) -> Json:
+    """Return `update`'s keywords for the rows' weights and truncation."""
+    # `truncated` includes its ends. Halfway between two counts, that makes no difference.
+    return {"weights": weights, "truncated": None if window is None else (*window + discrete / 2,)}
+
+
+def write_frame(frame: Any, used: Collection[str] | None) -> Json:
+    """Return a matrix, or a frame's `used` columns. Its other columns and its index stay out."""
+    if isinstance(frame, np.ndarray):
+        return {"matrix": written(frame)}
+    names = [name for name in frame.columns if isinstance(name, str)]
+    names = names if used is None else [name for name in names if name in used]
+    return {"size": len(frame), "columns": {name: _column(frame, name) for name in names}}
+
+
+def _column(frame: Any, name: str) -> Json:
+    column = frame[name].infer_objects()
+    if column.isna().any():
+        raise InputError(f"Column {name!r} has a missing value. Fill it in, or drop the row.")
+    if column.dtype == "category":
+        return {"values": column.tolist(), "levels": column.cat.categories.tolist()}
+    is_labels = column.dtype.kind in "biu" or all(isinstance(each, str) for each in column)
+    return {"values": (column if is_labels else frames.typed(frame, [name])[name]).tolist()}
+
+
+def read_frame(entry: Entry) -> Any:
+    """Return a matrix or a pandas frame."""
+    if "matrix" in entry:
+        return entry["matrix"].matrix()
+    import pandas as pd
+
+    size = entry["size"].count()
+
+    def column(each: Entry) -> Any:
+        values = each["values"].labels()
+        if len(values) != size:
+            raise each.refusal(f"Expected {size:,} values, but found {len(values):,}.")
+        if "levels" not in each:
+            return values
+        levels = each["levels"].labels()
+        if strays := set(values).difference(levels):
+            raise each.refusal(f"The value {strays.pop()!r:.60} is not among the levels.")
+        return pd.Categorical(values, levels)
+
+    with entry.checking():
+        return pd.DataFrame(entry["columns"].members(column), index=range(size))
