@@ -70,7 +70,7 @@ class _Drawer:
         if not peaks.converged.all():
             raise ConvergenceError(
                 f"The best fit could not be found for {(~peaks.converged).sum()} of {n_draws} "
-                "draws of the weights. Add data or a belief with a larger c, or use a simpler model."
+                "draws of the weights. Add data, raise c, or use a simpler model."
             )
         return peaks.points
 

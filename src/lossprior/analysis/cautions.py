@@ -36,8 +36,8 @@ def _variance_lines(posterior: Construction, data: Fit) -> list[str]:
     subject = "the estimates" if place is None else posterior.names[place]
     return [
         f"The model looks wrong: the sandwich variance of {subject} is {ratio:.3g} times the "
-        f"model's own, so the intervals are too {'narrow' if ratio > 1 else 'wide'}. Use bootstrap, "
-        "or update with learning_rate='sandwich', or choose a model that fits."
+        f"model's own, so the intervals are too {'narrow' if ratio > 1 else 'wide'}. Use "
+        "bootstrap, or update with learning_rate='sandwich', or choose a model that fits."
     ]
 
 

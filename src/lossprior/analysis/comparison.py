@@ -118,8 +118,8 @@ def _check_comparable(fitted: Mapping[str, Entry]) -> None:
         if entry.discrete != lead.discrete:
             counts, density = (name, first) if entry.discrete else (first, name)
             raise InputError(
-                f"{counts} gives the chance of a count, and {density} a density, whose size depends "
-                "on the unit. They cannot be ranked together: compare models of one kind."
+                f"{counts} gives the chance of a count, and {density} a density, whose size "
+                "depends on the unit. They cannot be ranked together: keep to one kind."
             )
         if not np.array_equal(entry.records.low, lead.records.low):
             raise InputError(
@@ -151,7 +151,7 @@ def ranking(
     """Return a row for each model, best first and then those that failed, and notes."""
     fitted = {name: entry for name, entry in entries.items() if not entry.reason}
     if not fitted:
-        reasons = {entry.reason: name for name, entry in reversed(entries.items())}
+        reasons = {entry.reason: name for name, entry in reversed(list(entries.items()))}
         listed = " ".join(f"{name}: {reason}" for reason, name in list(reasons.items())[::-1][:5])
         raise InputError(next(iter(reasons)) if len(reasons) == 1 else f"No model fits. {listed}")
     _check_comparable(fitted)

@@ -60,7 +60,7 @@ def conflict_probability(prior: Construction, posterior: Construction, data: Con
     except (ImproperError, ConvergenceError):
         # Too few rows for a fit of their own: see how far they pull the fit from the belief's.
         seen = slice(len(belief.records), None)
-        rows = pooled.row_values()[seen] @ pooled.records.weights[seen]
+        rows = float(pooled.row_values()[seen] @ pooled.records.weights[seen])
         lost = belief.log_likelihood - (pooled.log_likelihood - rows)
         found, is_pull = Disagreement(2 * lost * (worth + data.n) / data.n, belief.rank), True
     if not found.df or (min(worth, data.n) >= _AMPLE * pooled.rank and not is_pull):

@@ -37,7 +37,7 @@ def read_rate(learning_rate: Any) -> tuple[float | None, bool | None]:
 
 @np.errstate(all="ignore")
 def calibrated(construction: Construction) -> Construction:
-    """Set the rate to p / tr(H⁻¹V): H is the loss's Hessian, and V the score's variance under Mn."""
+    """Set the rate to p / tr(H⁻¹V): H is the loss's Hessian, and V the score's variance."""
     fit = finite_fit(single(with_rate(construction, 1.0)), "learning_rate='sandwich'")
     if not fit.is_smooth:
         raise InputError(

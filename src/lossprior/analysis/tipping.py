@@ -17,7 +17,7 @@ _CLAIM = re.compile(r"(.+?)\s*([<>])=?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d
 
 
 def read_worths(c: Any, stated: float) -> list[float]:
-    """Return the values of c to try, in order; by default, 0 and from a quarter to four times it."""
+    """Return the values of c to try, in order; by default, 0 and multiples of the stated one."""
     if c is None:
         return [stated * factor for factor in (0, 0.25, 0.5, 1, 2, 4)]
     listed = [c] if isinstance(c, str) or not hasattr(c, "__len__") else c

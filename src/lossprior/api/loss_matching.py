@@ -53,7 +53,7 @@ def loss_matching(
 
     References
     ----------
-    Brown, P. J. and Walker, S. G. (2012). Bayesian priors from loss matching, sections 1 and 2.
+    Brown and Walker (2012). Bayesian priors from loss matching, sections 1 and 2.
 
     Examples
     --------
@@ -63,7 +63,7 @@ def loss_matching(
     """
     if (worths := read_worths(c)) is not None:
         options = {"information": information, "gamma": gamma, "where": where, "effects": effects}
-        typical = loss_matching(model, belief, typical_worth(worths), **options)  # type: ignore[arg-type]
+        typical = loss_matching(model, belief, typical_worth(worths), **options)
         return Prior(MixturePrior(typical._construction, worths))
     option = information_option(information)
     power = positive_number(gamma, "gamma", or_zero=True)

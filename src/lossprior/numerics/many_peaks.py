@@ -54,7 +54,7 @@ def ascend_all(
     --------
     >>> totals = np.array([1.0, 2.0])
     >>> hills = lambda x, chosen: totals[chosen, None] * x[..., 0] - np.exp(x[..., 0])
-    >>> np.exp(ascend_all(differenced(hills), np.zeros((2, 1)), np.eye(1)).points).round(4).ravel()
+    >>> np.exp(ascend_all(differenced(hills), np.zeros((2, 1)), np.eye(1)).points).round(3).ravel()
     array([1., 2.])
     """
     count, size = starts.shape

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import singledispatch
-from typing import Any, TypeVar
+from typing import Any
 
 from lossprior.errors import InputError
 from lossprior.priors.categorical import CategoricalPrior
@@ -11,8 +11,6 @@ from lossprior.priors.finite import FinitePrior
 from lossprior.priors.multivariate_normal import NormalVectorPrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
-
-Kind = TypeVar("Kind", bound=Construction)
 
 
 @singledispatch
@@ -34,7 +32,7 @@ def with_worth(construction: Construction, c: float) -> Construction:
 
 
 @singledispatch
-def with_rate(construction: Kind, rate: float) -> Kind:
+def with_rate(construction: Construction, rate: float) -> Any:
     """Return the construction with this learning rate."""
     source: Any = construction
     if isinstance(construction, FinitePrior):

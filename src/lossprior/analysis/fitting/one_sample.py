@@ -27,6 +27,7 @@ from lossprior.priors.one_sample import SamplePrior
 _ROUNDING = 2e-16
 _N_BELIEF_ATOMS = 400
 _MOST_ROUNDING = 1e-4  # In one observation's loss.
+_PAST_A_LIMIT = 40  # Widths of a space's bend, at which a coordinate is exactly at its limit.
 _FAR = 3.0  # A step in a log or a logit that must cost something, if the minimiser is finite.
 
 
@@ -55,6 +56,9 @@ class SampleFit(Fit):
     information lies there.
     """
 
+    point: Any
+    basis: Floats
+
     def __init__(self, prior: SamplePrior, rough: bool = False, with_factor: bool = False) -> None:
         self.family = family = prior.model
         self.with_factor, factor = with_factor, prior.factor if with_factor else _flat(family)
@@ -63,8 +67,8 @@ class SampleFit(Fit):
         self.has_spread = len(family.names) > 1
         if self.space.is_empty:
             raise ImproperError(SampleSolution(prior).propriety.reason)
-        self._is_interior = self._find_interior(rough)
-        if not self._is_interior:
+        self._is_attained = self._find_directly(rough)
+        if not self._is_attained:
             if rough:
                 raise ConvergenceError("The best fit is not an ordinary maximum.")
             self._find_limit()
@@ -100,9 +104,38 @@ class SampleFit(Fit):
     def _climbed(self, start: Floats) -> Peaks:
         return climb(self.family, self.guarded, start[None], self.basis)
 
-    def _find_interior(self, rough: bool) -> bool:
-        if self.family.conditions and not self.family.declaration.inside:
-            return False  # The support's end goes right up to the outermost value.
+    def _find_at_the_ends(self) -> bool:
+        """Try the support's ends at the outermost values, where a density that jumps peaks."""
+        space, (first, last) = self.space, self.prior.extremes
+        pinned = [space.order.index(j) for j in information(self.family).jumps]
+        if not (first < last and self.prior.atoms.is_exact.all()):
+            return False
+        self.basis, point = np.eye(len(space.order)) * space.width, space.origin()
+        outward = np.zeros(len(point))
+        for axis in pinned:
+            low, high = space.limits[space.order[axis]]
+            if (abs(low) < inf) == (abs(high) < inf):
+                return False
+            point[axis], outward[axis] = (low, -1) if abs(low) < inf else (high, 1)
+        point += outward * space.width * _PAST_A_LIMIT
+        if free := [axis for axis in range(len(point)) if axis not in pinned]:
+
+            def values(v: Any) -> Any:
+                return self._values(
+                    list((dict(enumerate(point)) | dict(zip(free, v, strict=True))).values())
+                )
+
+            near = maximise(values, point[free], space.width)
+            if not near.converged or (found := polish(values, near)) is None:
+                return False
+            point[free] = found
+        self.point = point
+        inside = point[:, None] - np.diag(outward)[:, pinned] * space.width * (_PAST_A_LIMIT - 6)
+        return bool((self._values(inside) < self._values(point)).all())
+
+    def _find_directly(self, rough: bool) -> bool:
+        if self.family.conditions and information(self.family).jumps:
+            return self._find_at_the_ends()
         peak = maximise(self._values, self.space.origin(), self.space.width)
         self.point, self.basis = peak.point, peak.basis
         if not peak.converged or self._is_loose():
@@ -136,7 +169,10 @@ class SampleFit(Fit):
         """Start from the posterior's peak, which a factor holds away from the edges."""
         factor = self.prior.factor if self.with_factor else InformationFactor(self.family)
         solution = SampleSolution(replace(self.prior, factor=factor))
-        if not solution.propriety.is_proper:
+        (first, last), rows = self.prior.extremes, self.prior.loss.records
+        # Intervals with no point in common bound the loss, and their tails are slow to examine.
+        is_bounded = first < last and rows.window is None and not rows.is_exact.any()
+        if not (is_bounded or solution.propriety.is_proper):
             raise ImproperError(solution.propriety.reason)
         start = solution.integration.peak
         self.basis = start.basis
@@ -179,7 +215,7 @@ class SampleFit(Fit):
 
     @cached_property
     def escape(self) -> str | None:
-        if self._is_interior:
+        if self._is_attained:
             return None
         points = self.point[None]
         (values,) = self.stated(

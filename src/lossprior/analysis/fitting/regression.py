@@ -12,7 +12,7 @@ from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.posterior import RegressionSolution
 from lossprior.models.regression.forms import forms
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.priors.construction import Settings
 from lossprior.priors.regression.construction import RegressionPrior
@@ -37,7 +37,7 @@ class RegressionFit(Fit):
                 "values in the data, or add a belief."
             )
         if kernel.likelihood.has_kink and not rough:  # Newton's steps stall at the first kink.
-            basis = np.linalg.cholesky(positive_inverse(self.curvature))
+            basis = floats(np.linalg.cholesky(positive_inverse(self.curvature)))
             weights = kernel.likelihood.records.weights[None]
             points = climb_all(kernel, weights, self.point, basis).points
             if (exact := float(kernel.likelihood.log_values(points)[0])) > value:
@@ -87,7 +87,7 @@ class RegressionFit(Fit):
         kernel, rows = self.kernel, self.records
         layout, likelihood, count = kernel.layout, kernel.likelihood, len(rows)
         eta = layout.predictor(self.point[: kernel.size])
-        values = likelihood.record_terms(eta, self.point[kernel.size :])[0, :count]
+        values = likelihood.record_terms(eta, list(self.point[kernel.size :]))[0, :count]
         at = slice(count) if likelihood.index is None else likelihood.index[:count]
         constant = forms(kernel.response).constant_part(rows.low, *layout.constants(at))
         return values + np.where(rows.is_exact, constant, 0.0)

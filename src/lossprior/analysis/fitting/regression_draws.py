@@ -60,7 +60,7 @@ class RegressionResampler(Resampler):
     def _scores(self) -> Floats:
         kernel, point = self.kernel, self.fit.point
         eta = kernel.layout.predictor(point[: kernel.size])
-        _, by_eta, *own = kernel.likelihood.record_terms(eta, point[kernel.size :])
+        _, by_eta, *own = kernel.likelihood.record_terms(eta, list(point[kernel.size :]))
         return np.vstack([self._batch.columns * by_eta, *own])
 
     def influence(self) -> Influence:
@@ -70,11 +70,11 @@ class RegressionResampler(Resampler):
         scores, bends = self._scores / self._trials, self._bends if kernel.response.v else None
         return whitened(scores, self.fit.curvature, self.counts, functions, bends)
 
-    def _bends(self, moves: Floats) -> Floats:
+    def _bends(self, moves: Floats) -> Any:
         """Return each record's curvature along each row of `moves`."""
         kernel, point, size = self.kernel, self.fit.point, self.kernel.size
         terms = kernel.likelihood.record_terms(
-            kernel.layout.predictor(point[:size]), point[size:], 2
+            kernel.layout.predictor(point[:size]), list(point[size:]), 2
         )
         loads = [moves[:, :size] @ self._batch.columns, *moves[:, size:].T[..., None]]
         pairs = zip(*np.triu_indices(len(loads)), terms[1 + len(loads) :], strict=True)

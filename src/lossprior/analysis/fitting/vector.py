@@ -42,7 +42,7 @@ class VectorFit(Fit, Resampler):
 
     @abstractmethod
     def simulated_losses(self, draws: list[Floats], n: int, rng: np.random.Generator) -> Floats:
-        """Return the log-likelihood lost by sharing a fit with n rows, from each parameter drawn."""
+        """Return the log-likelihood lost by sharing a fit with n rows, drawn from each member."""
 
 
 def _settled(points: Floats) -> Peaks:

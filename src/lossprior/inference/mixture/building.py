@@ -63,7 +63,8 @@ def robust(construction: Construction, weight: Any) -> Construction:
     """Return the mixture that gives `weight` to a vague part. Rows so far count as belief."""
     if not isinstance(weight, Real) or isinstance(weight, bool) or not 0 <= float(weight) < 1:
         raise InputError(
-            f"weight is the chance that the prior is wrong, from 0 to below 1, but got {weight!r:.60}."
+            "weight is the chance that the prior is wrong, from 0 to below 1, but got "
+            f"{weight!r:.60}."
         )
     if not weight:
         return construction

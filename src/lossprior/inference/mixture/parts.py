@@ -69,7 +69,7 @@ def vaguest(construction: Construction) -> Construction:
 
 
 def _least_proper(base: Construction, stated: Belief) -> float:
-    """Return the c above which the prior is proper, or 0 if the stated distribution is all above."""
+    """Return the c above which the prior is proper, or 0 if every stated c is above it."""
     low, high = max(stated.support()[0], 1e-6), min(stated.isf(1e-9), len(base.names) + 3.0)
     if _is_proper(base, low):
         return 0.0

@@ -133,7 +133,7 @@ class MixtureSolution(Solution):
         near = Peak(np.zeros(size), np.eye(size), 0.0, True)
         z = polish(log_kernel, near)
         z = polish(log_kernel, near, has_corners=True) if z is None and size < 4 else z
-        if z is None or not np.isfinite(height := float(log_kernel(z[:, None])[0])):
+        if z is None or not np.isfinite(height := float(log_kernel(list(z[:, None]))[0])):
             return -inf, [nan] * len(start)
         return height, (start + basis @ z).tolist()
 

@@ -142,7 +142,7 @@ class Stated:
                 f"The {family.name} family needs the belief to have a finite "
                 f"{'variance' if degree == 2 else 'mean'} at every row. Give it lighter tails."
             )
-        return _matching_moments(mean, spread) if degree else _by_quantiles(stated, count, family)
+        return _matching_moments(mean, spread) if degree else by_quantiles(stated, count, family)
 
 
 def _matching_moments(mean: Floats, spread: Any) -> tuple[Floats, Floats]:
@@ -150,7 +150,8 @@ def _matching_moments(mean: Floats, spread: Any) -> tuple[Floats, Floats]:
     return points, np.full(points.shape, 1 / points.shape[1])
 
 
-def _by_quantiles(stated: Any, count: int, family: Family) -> tuple[Floats, Floats]:
+def by_quantiles(stated: Any, count: int, family: Family) -> tuple[Floats, Floats]:
+    """Return outcomes and their chances, a row of each for each of `count` distributions."""
     ppf = method_of(stated, "ppf")
     if family.discrete:
         first, last = (np.broadcast_to(ppf(q), count) for q in (1e-12, 1 - 1e-12))

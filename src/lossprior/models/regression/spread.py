@@ -13,7 +13,7 @@ from lossprior.beliefs.base import Belief
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.catalogue.member import Member
-from lossprior.models.regression.belief import Stated, _by_quantiles
+from lossprior.models.regression.belief import Stated, by_quantiles
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.models.regression.rules import exact_nodes, gauss_rule
@@ -66,7 +66,7 @@ class Spread(Stated):
             points, shares = np.outer(trials, [0, 1]), np.column_stack([1 - mean, mean])  # type: ignore[arg-type]
         else:
             source = stated if is_distribution(stated) else self._member(mean, predictors)
-            points, shares = _by_quantiles(source, len(mean), model.family)
+            points, shares = by_quantiles(source, len(mean), model.family)
         shares = shares * weights[:, None]
         kept = shares > 1e-9 * weights[:, None]
         return Rows(predictors, Records.exactly(points[kept], shares[kept]), np.nonzero(kept)[0])
