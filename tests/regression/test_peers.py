@@ -24,7 +24,7 @@ def long_run(X, y):
         return -loss - jnp.linalg.slogdet(X.T * jnp.exp(log_p + log_q) @ X)[1] / 2
 
     sampler = MCMC(
-        NUTS(potential_fn=potential), num_warmup=500, num_samples=40_000, progress_bar=False
+        NUTS(potential_fn=potential), num_warmup=500, num_samples=20_000, progress_bar=False
     )
     sampler.run(jax.random.PRNGKey(0), init_params=jnp.zeros(X.shape[1]))
     return np.asarray(sampler.get_samples())
