@@ -9,6 +9,7 @@ from catalogue_cases import FIRST_CASES
 from scipy import stats
 
 import lossprior as lp
+from lossprior.export.draws import split
 from lossprior.export.program.arrays import Arrays
 
 LIFE = {0.05: 20, 0.5: 70, 0.95: 160}
@@ -32,11 +33,10 @@ def _add_family(family, values, truth):
     _BUILDERS[family.name] = lambda: lp.loss_matching(family, belief, c=5)
     if family.name != "bernoulli":
         seen = _partly_seen(data, family.discrete)
-        window = (truth.ppf(1e-4) if family.discrete else data.min() - 1e-3, data.max() + 3)
         if not family.discrete:
             _BUILDERS[f"{family.name} truncated"] = lambda: (
                 lp.loss_matching(family)
-                .update(data, truncated=window[:1] + (None,))
+                .update(data, truncated=(data.min() - 1e-3, None))
                 .update(truth.rvs(25, random_state=2))
             )
         _BUILDERS[f"{family.name} censored"] = lambda: lp.loss_matching(family).update(seen)
@@ -135,6 +135,55 @@ _BUILDERS |= {
         sd=stats.halfcauchy(),
     ).update(FRAME),
 }
+
+GROUPED = FRAME.assign(site=np.repeat(list("abcdefgh"), 5), day=np.tile(np.arange(5), 8))
+GROUPED["y"] += np.repeat([-2, -1, 0, 1, 3, 0.5, -1.5, 2], 5) * (1 + GROUPED["x"] / 2)
+
+
+def _hierarchy(formula, family, *belief, effects=None, **settings):
+    model = lp.Regression(formula, family, **settings)
+    return lp.loss_matching(model, *belief, effects=effects).update(GROUPED)
+
+
+_BUILDERS |= {
+    "robust": lambda: built("life").robust(0.2).update(90 * _HOURS[:5]),
+    "robust with a range": lambda: lp.prior("poisson", rate=stats.beta(2, 2, 1, 3)).robust(0.3),
+    "learnt c": lambda: lp.loss_matching("gamma", LIFE, c=stats.lognorm(0.5, scale=8)).update(
+        60 * _HOURS[:8]
+    ),
+    "robust regression": lambda: (
+        lp.loss_matching(lp.Regression("y ~ x", "normal"), stats.norm(1, 2), 6)
+        .robust(0.1)
+        .update(FRAME)
+    ),
+    "groups": lambda: _hierarchy("y ~ x + (1 | site)", "normal"),
+    "slopes": lambda: _hierarchy("y ~ x + (1 + x | site)", "normal"),
+    "three effects": lambda: _hierarchy("y ~ x + se + (1 + x + se | site)", "normal"),
+    "crossed": lambda: _hierarchy("y ~ 1 + (1 | site) + (1 | day)", "normal", se="se"),
+    "grouped counts": lambda: _hierarchy("count ~ x + (1 | site)", "poisson"),
+    "gamma effects": lambda: _hierarchy(
+        "count ~ 1 + (1 | site)",
+        "poisson",
+        effects={"site": lp.loss_matching("gamma", {0.1: 2, 0.9: 12}, 3)},
+    ),
+    "beta effects": lambda: _hierarchy(
+        "hits ~ x + (1 | site)",
+        "binomial",
+        trials="n",
+        effects={"site": lp.loss_matching("beta", stats.beta(3, 6), 4)},
+    ),
+    "normal effects": lambda: _hierarchy(
+        "y ~ x + (1 | site)",
+        "normal",
+        lambda frame, effect: stats.norm(effect, 1.5),
+        3,
+        effects={"site": lp.loss_matching("normal", stats.norm(0, 2), 4)},
+    ),
+    "groups to come": lambda: lp.loss_matching(
+        lp.Regression("flag ~ 1 + (1 | site)", "bernoulli"),
+        effects={"site": lp.loss_matching("logistic", stats.norm(0, 1), 5)},
+    ),
+}
 NAMES = list(_BUILDERS)
 
 
@@ -145,8 +194,14 @@ def built(name):
 
 def points(prior, n=6):
     """Return draws as rows, and the prior's own log-density at them."""
-    draws = prior.sample(n, rng=5)
-    return np.column_stack(list(draws.values())), prior.logpdf(draws)
+    rows = prior._program.draw(n, np.random.default_rng(5))
+    values, effects = split(prior._construction, rows.T)
+    if not effects:
+        return rows, prior.logpdf(values)
+    # The constant comes from the program, since a sampled hierarchy has no normaliser.
+    truth = prior._construction.log_joint(values, effects)
+    with np.errstate(all="ignore"):
+        return rows, truth - truth[-1] + prior._program.log_density_at(Arrays(), rows[-1])
 
 
 # Between them, these use every step and every special function.
@@ -154,6 +209,7 @@ SPREAD = [
     *("life censored", "range", "beta", "laplace", "cauchy truncated", "gev truncated", "uniform"),
     *("gamma truncated", "geometric censored", "stated without a form", "own without forms"),
     *("categorical", "vector", "probit", "overdispersed", "stated slope"),
+    *("robust with a range", "slopes", "beta effects"),
 ]
 
 

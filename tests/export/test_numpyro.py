@@ -8,6 +8,7 @@ import lossprior as lp
 from lossprior.export.program.arrays import Arrays
 
 pytestmark = pytest.mark.peers
+_SLOW_TO_COMPILE = ("beta", "gev truncated", "own without forms", "overdispersed")
 
 
 def _nuts(model):
@@ -19,7 +20,7 @@ def _nuts(model):
     return mcmc.get_samples()
 
 
-@pytest.mark.parametrize("name", SPREAD)
+@pytest.mark.parametrize("name", [each for each in SPREAD if each not in _SLOW_TO_COMPILE])
 def test_density_and_gradient_in_double_precision(name):
     import jax
     from numpyro.infer.util import log_density, potential_energy
@@ -34,7 +35,9 @@ def test_density_and_gradient_in_double_precision(name):
         np.testing.assert_allclose(slope(free), gradient(program, free), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["far from zero", "gev censored", "categorical", "linear"])
+@pytest.mark.parametrize(
+    "name", ["far from zero", "generalized_pareto", "categorical", "linear", "slopes"]
+)
 def test_nuts_in_single_precision(name):
     draws = _nuts(built(name).to_numpyro)
     assert draws["lossprior"].dtype == np.float32

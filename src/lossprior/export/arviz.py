@@ -1,12 +1,15 @@
 """Draws and their log-densities as a DataTree in ArviZ's layout."""
 
+from importlib.metadata import version
+from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from lossprior.errors import ImproperError, InputError
+from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.export.draws import Sampler, effect_groups, split
 from lossprior.export.pointwise import Observations, observations
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
@@ -29,7 +32,7 @@ def _labels(names: tuple[str, ...]) -> list[str]:
 
 
 def _rows(seen: Observations, draws: Floats) -> tuple[dict[str, Any], Floats]:
-    """Return the columns and the log-likelihoods. A whole weight repeats its row; others scale it."""
+    """Return the columns and log-likelihoods. Whole weights repeat a row; others scale it."""
     weights = seen.weights
     is_whole = bool((weights == np.round(weights)).all())
     count = weights.sum() if is_whole else len(weights)
@@ -68,24 +71,30 @@ def data_tree(
         )
     coords = dict(zip(_SAMPLE, map(np.arange, shape), strict=True))
 
-    def drawn(source: Solution) -> Floats:
-        sample = source.sample(shape[0] * shape[1], rng)
-        return np.column_stack([sample[name] for name in names])
+    count = shape[0] * shape[1]
 
-    def group(labels: list[str], columns: Floats, **attrs: str) -> xr.Dataset:
+    def group(labels: list[str], columns: Floats, /, **attrs: str) -> xr.Dataset:
         arrays = [(_SAMPLE, each.reshape(shape)) for each in columns.T]
         return xr.Dataset(dict(zip(labels, arrays, strict=True)), coords, attrs)
 
-    draws, labels = drawn(solution), _labels(names)
+    draws, labels = Sampler(construction, solution)(count, rng), _labels(names)
     attrs = {"inference_library": "lossprior", **construction.facts()}
-    tree = {"posterior": group(labels, draws, **attrs)}
-    log_prior = prior.log_kernel(list(draws.T))
+    attrs["notes"] = " ".join(solution.notes())  # ArviZ prints a mean even where none exists.
+    tree = {"posterior": group(labels, draws[:, : len(names)], **attrs)}
+    values, effects = split(construction, draws.T)
+    for label, groups in effect_groups(construction).items():
+        variable, axis = _labels((*names, f"{label}_effect", f"{label}_group"))[-2:]
+        array = (*_SAMPLE, axis), effects[label].reshape(*shape, -1)
+        tree["posterior"] = tree["posterior"].assign(
+            {variable: array, axis: list(map(str, groups))}
+        )
+    log_prior = prior.log_kernel(list(values.values()))
     try:
         if not prior_solution.propriety.is_proper:
             raise ImproperError(prior_solution.propriety.reason)
-        tree["prior"] = group(labels, drawn(prior_solution))
+        tree["prior"] = group(labels, Sampler(prior, prior_solution)(count, rng)[:, : len(names)])
         log_prior, note = log_prior - prior_solution.log_normaliser, "normalised"
-    except ImproperError as error:
+    except (ImproperError, ConvergenceError) as error:
         note = f"not normalised, and there is no prior group. {error}"
     tree["log_prior"] = group(["lossprior"], log_prior[:, None], density=note)
     if construction.n:
@@ -97,4 +106,9 @@ def data_tree(
             tree["log_likelihood"] = xr.Dataset(pointwise, coords | {"row": range(terms.shape[1])})
         observed = {name: (("row", "column")[: each.ndim], each) for name, each in columns.items()}
         tree["observed_data"] = xr.Dataset(observed, {"row": range(len(columns["y"]))})
-    return xr.DataTree.from_dict(tree)
+    children = {name: xr.DataTree(each) for name, each in tree.items()}
+    if find_spec("arviz") and version("arviz").startswith("0."):
+        from lossprior.export.arviz_0 import Tree
+
+        return Tree(children=children)
+    return xr.DataTree(children=children)

@@ -1,4 +1,4 @@
-"""The nearest independent standard priors, as R text for brms, with their distance from the truth."""
+"""The nearest independent standard priors as R text for brms, with how far off they are."""
 
 import json
 import re
@@ -12,9 +12,11 @@ from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.errors import InputError
 from lossprior.export.comments import commented
 from lossprior.export.standard import nearest
+from lossprior.inference.mixture.construction import informative
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
+from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.symbolic.domains import Domain
@@ -115,7 +117,11 @@ def _one_sample(family: Any, draws: dict[str, Floats]) -> _Model | None:
 
 
 def _regression(prior: RegressionPrior, draws: dict[str, Floats]) -> _Model | None:
-    response, family, size = prior.response, prior.response.family, prior.kernel.size
+    response, family, size = (
+        prior.response,
+        prior.response.family,
+        len(prior.names) - len(prior.response.names),
+    )
     found, coefficients = _counterpart(family), {name: draws[name] for name in prior.names[:size]}
     if found is None or response.kind in (None, "geometric"):
         return None
@@ -136,9 +142,30 @@ def _regression(prior: RegressionPrior, draws: dict[str, Floats]) -> _Model | No
     return _Model(f'{found.family}(link = "{response.link}")', slots, advice)
 
 
+def _hierarchy(prior: HierarchyPrior, draws: dict[str, Floats]) -> _Model:
+    margins = [margin for own in prior.margins.values() for margin in own]
+    is_usual = all(each.kind == "normal" and each.is_normal for each in margins)
+    model = _regression(prior.first, draws) if is_usual and prior.first.encoding else None
+    if model is None:
+        raise InputError(
+            "brms has no model like this hierarchy: it needs normal effects, and a response "
+            f"family of its own, but this is {prior.facts()['model']} with "
+            f"{', '.join(each.family.name for each in margins)} effects. Use to_stan."
+        )
+    slots = list(model.slots)
+    for grouping, own in prior.margins.items():
+        for effect, margin in zip(grouping.effects, own, strict=True):
+            fixed = np.full(_N_DRAWS, margin.family.fixed.get("sd", np.nan))
+            arguments = {"class": "sd", "group": grouping.name, "coef": _coefficient(effect)}
+            slots.append(_Slot(arguments, draws.get(f"{margin.label}_sd", fixed), _POSITIVE))
+    note = " Correlations of effects keep the uniform lkj(1), whatever the data have said of them."
+    has_pairs = any(each.pairs for each in prior.groupings)
+    return _Model(model.family, slots, model.advice + note * has_pairs)
+
+
 def _non_linear(prior: Construction, draws: dict[str, Floats]) -> _Model:
     """Return the parameters as they are, for a model that brms has no family for."""
-    domains = getattr(prior, "domains", None) or getattr(prior.model, "domains", None)
+    domains = prior.domains if isinstance(prior, RegressionPrior) else prior.model.domains
     slots, taken = [], set[str]()
     for place, name in enumerate(prior.names):
         word = re.sub(r"[^A-Za-z0-9]", "", name)
@@ -146,8 +173,7 @@ def _non_linear(prior: Construction, draws: dict[str, Floats]) -> _Model:
         while word in taken:
             word += "x"
         taken.add(word)
-        domain = domains[place] if domains else _POSITIVE if draws[name].min() >= 0 else _LINE
-        slots.append(_Slot({"nlpar": word}, draws[name], domain))
+        slots.append(_Slot({"nlpar": word}, draws[name], domains[place]))
     advice = (
         "brms has no family with these parameters. They are given as non-linear parameters, for "
         "bf(..., nl = TRUE) with a custom_family."
@@ -156,7 +182,7 @@ def _non_linear(prior: Construction, draws: dict[str, Floats]) -> _Model:
 
 
 def _dependence(slots: list[_Slot], labels: list[str]) -> str:
-    varying = [j for j, slot in enumerate(slots) if not slot.draws.min() == slot.draws.max()]
+    varying = [j for j, slot in enumerate(slots) if slot.draws.min() != slot.draws.max()]
     if len(varying) < 2:
         return "With one free parameter, no correlation is lost."
     scores = special.ndtri(
@@ -176,20 +202,23 @@ def _dependence(slots: list[_Slot], labels: list[str]) -> str:
 @np.errstate(all="ignore")
 def text(prior: Construction, solution: Solution) -> str:
     """Return R code that defines `priors` and, if brms has one, `family`."""
-    if hasattr(prior, "candidates") or hasattr(prior, "concentrations") or hasattr(prior, "rows"):
+    facts, prior = prior.facts(), informative(prior)
+    if not isinstance(prior, SamplePrior | RegressionPrior | HierarchyPrior):
         raise InputError(
-            f"brms has no prior near this one ({'; '.join(list(prior.facts().values())[:2])}), "
+            f"brms has no prior near this one ({'; '.join(list(facts.values())[:2])}), "
             "whose parameters lie on a finite set, a simplex or a covariance matrix. Use to_stan."
         )
     draws = solution.sample(_N_DRAWS, np.random.default_rng(0))
-    model = None
-    if isinstance(prior, RegressionPrior):
+    model: _Model | None
+    if isinstance(prior, HierarchyPrior):
+        model = _hierarchy(prior, draws)
+    elif isinstance(prior, RegressionPrior):
         model = _regression(prior, draws)
-    elif isinstance(prior, SamplePrior):
+    else:
         model = _one_sample(prior.model, draws)
     family, slots, advice = model or _non_linear(prior, draws)
 
-    labels = [list(slot.arguments.values())[-1] for slot in slots]
+    labels = [" ".join(slot.arguments.values()).removeprefix("b ") for slot in slots]
     fits = [
         nearest(slot.draws, slot.domain, each) for slot, each in zip(slots, labels, strict=True)
     ]
@@ -206,7 +235,7 @@ def text(prior: Construction, solution: Solution) -> str:
     gaps = ", ".join(f"{label} {fit.gap:.3f}" for label, fit in zip(labels, fits, strict=True))
     heading = [
         "The nearest standard priors to one from lossprior: an approximation. to_stan is exact.",
-        *(f"{label}: {fact}" for label, fact in prior.facts().items()),
+        *(f"{label}: {fact}" for label, fact in facts.items()),
         f"Distance from the exact prior, as the largest gap between the two cdfs: {gaps}. "
         f"These come from {_N_DRAWS:,} draws, so a gap under 0.01 may be noise.",
         _dependence(slots, labels),

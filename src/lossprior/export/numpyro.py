@@ -21,7 +21,11 @@ class _Jax(Arrays):
     modules = (jnp, jax.scipy.special, jax.scipy.linalg, jax.nn)
 
     def constant(self, values: Any) -> Any:
-        return jnp.asarray(values)
+        array = np.asarray(values)
+        return jnp.asarray(array.astype(jax.dtypes.canonicalize_dtype(array.dtype)))
+
+    def by_group(self, terms: Any, codes: Any, count: int) -> Any:
+        return jax.ops.segment_sum(terms, codes, count)
 
     def cholesky(self, matrix: Any) -> Any:
         return jnp.linalg.cholesky(matrix)

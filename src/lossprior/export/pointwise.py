@@ -9,12 +9,15 @@ from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError
+from lossprior.export.draws import split
 from lossprior.export.program.rows import groups
+from lossprior.inference.mixture.construction import informative
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction
 from lossprior.priors.finite import FinitePrior
+from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.multivariate_normal import NormalVectorPrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
@@ -22,7 +25,7 @@ from lossprior.symbolic.domains import Coordinates, Domain
 
 
 class Observations(NamedTuple):
-    """Columns with an entry a row, "y" first. `log_likelihood` takes a column of draws a parameter."""
+    """Columns with an entry a row, "y" first. `log_likelihood` takes a row for each draw."""
 
     columns: dict[str, Any]
     weights: Floats
@@ -52,20 +55,41 @@ def of_records(
     return Observations(columns, records.weights, log_likelihood)
 
 
-def _regression(prior: RegressionPrior) -> Observations:
+def _regression(prior: RegressionPrior, hierarchy: HierarchyPrior | None = None) -> Observations:
     rows, response = Predictors.joined([each.predictors for each in prior.encoded]), prior.response
     size, constants = rows.matrix.shape[1], [] if rows.constant is None else [rows.constant]
 
     def at(draws: Floats) -> Coordinates:
-        eta = draws[:, :size] @ rows.matrix.T + (0 if rows.offset is None else rows.offset)
-        v = map(Domain.coordinate, response.domains, draws.T[size:, :, None])
+        values, shifts = _given_effects(hierarchy, draws) if hierarchy else (draws.T, 0.0)
+        values = [values.get(n, 0 * draws[:, 0]) for n in prior.names] if hierarchy else values
+        eta = np.transpose(values[:size]) @ rows.matrix.T + shifts
+        eta += 0 if rows.offset is None else rows.offset
+        v = map(Domain.coordinate, response.domains, (each[:, None] for each in values[size:]))
         return response.coordinates(eta, *v, *constants)
 
     return of_records(response.family, Records.joined([e.records for e in prior.encoded]), at)
 
 
+def _given_effects(prior: HierarchyPrior, draws: Floats) -> tuple[Any, Any]:
+    """Return the named values, and what the effects add to each row's predictor.
+
+    An effect that is a group's own rate or chance includes the intercept, which then has no name.
+    """
+    values, effects = split(prior, draws.T)
+    rows = slice(sum(len(each.records) for each in prior.first.data))
+    shifts = (
+        effects[label][:, members.codes[rows]] * z[rows]
+        for grouping, members in zip(prior.groupings, prior.members, strict=True)
+        for label, z in zip(grouping.labels, members.z, strict=True)
+    )
+    return values, sum(shifts)
+
+
 def observations(prior: Construction) -> Observations:
     """Return the rows that a construction has seen."""
+    prior = informative(prior)
+    if isinstance(prior, HierarchyPrior):
+        return _regression(prior.first, prior)
     if isinstance(prior, FinitePrior):
         prior = prior.sample
     if isinstance(prior, SamplePrior):

@@ -1,17 +1,23 @@
 """A prior as variables in the open PyMC model."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import sympy as sp
 from pymc.logprob.transforms import Transform
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.replace import vectorize_graph
 
 from lossprior.errors import InputError
 from lossprior.export.program.arrays import Arrays
 from lossprior.export.program.build import Finite, Program
+from lossprior.export.program.functions import Definition
+
+_LONG = 20
 
 
 class _Tensors(Arrays):
@@ -26,14 +32,29 @@ class _Tensors(Arrays):
             return arguments[0] + pt.softplus(arguments[1] - arguments[0])
         return super().call(name, *arguments, **options)
 
+    def call_defined(self, defined: Definition, values: list[Any]) -> Any:
+        if not defined.n_terms and sp.count_ops(defined.body) < _LONG:
+            return super().call_defined(defined, values)
+        return _operation(defined, tuple(each.type for each in values))(*values)
+
     def constant(self, values: Any) -> Any:
         return pt.constant(np.asarray(values))
 
     def cholesky(self, matrix: Any) -> Any:
         return pt.linalg.cholesky(matrix)
 
+    def by_group(self, terms: Any, codes: Any, count: int) -> Any:
+        return pt.zeros(count, dtype="float64")[codes].inc(terms)
+
     def solve(self, triangle: Any, right: Any) -> Any:
         return pt.linalg.solve_triangular(triangle, right, lower=True, b_ndim=right.ndim)
+
+
+@lru_cache(maxsize=256)
+def _operation(defined: Definition, types: tuple[Any, ...]) -> OpFromGraph:
+    """Return a long function as one node: PyTensor can take minutes to rewrite it in place."""
+    inputs = [each() for each in types]
+    return OpFromGraph(inputs, [Arrays.call_defined(_Tensors(), defined, inputs)])
 
 
 def _on_last_axis(function: Callable[[Arrays, Any], Any], vectors: Any, size: int) -> Any:

@@ -106,7 +106,7 @@ class _Printer(StrPrinter):
         return f"{name}({base})" if name else f"pow({base}, {self._print(expr.exp)})"
 
     def shared(self, expression: sp.Expr) -> tuple[list[str], str]:
-        """Return lines that name repeated parts, and the formula. A choice stays whole, and lazy."""
+        """Return lines that name repeated parts, and the formula. Choices stay whole and lazy."""
         hidden = {each: sp.Dummy() for each in expression.atoms(sp.Piecewise)}
         shown = {dummy: each for each, dummy in hidden.items()}
         names = sp.numbered_symbols(f"{_OWN}t")
@@ -184,6 +184,10 @@ def _step(printer: _Printer, code: Code, symbol: sp.Symbol) -> list[str]:
     texts = [printer.doprint(spelled(each)) for each in arguments]
     if operation == "panel":
         return [f"{start} = 0;", f"for ({_OWN}end in {texts[0]}) {name} += {_OWN}end < {texts[1]};"]
+    if operation == "by_group":
+        terms, codes = (f"{each}[{_OWN}i]" for each in texts)
+        adding = f"for ({_OWN}i in 1:size({texts[1]})) {name}[{codes}] += {terms};"
+        return [f"{start} = rep_vector(0, {shape[0]});", adding]
     if operation == "join":
         lines, place = [f"{start};"], 0
         for part, text in zip(arguments, texts, strict=True):

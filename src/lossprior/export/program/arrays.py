@@ -57,6 +57,10 @@ class Arrays:
         except np.linalg.LinAlgError:
             return matrix * np.nan
 
+    def by_group(self, terms: Any, codes: Any, count: int) -> Any:
+        """Add up entries within groups."""
+        return np.bincount(codes, terms, count)
+
     def solve(self, triangle: Any, right: Any) -> Any:
         """Divide by a lower triangle."""
         return self.call("solve_triangular", triangle, right, lower=True, check_finite=False)
@@ -90,6 +94,8 @@ class Arrays:
                 return self.call(
                     "concatenate", [self.call("atleast_1d", e) for e in (first, *rest)]
                 )
+            case "by_group":
+                return self.by_group(first, rest[0], shape[0])
             case "panel":
                 return (first < rest[0]).sum()
             case "product":
@@ -130,6 +136,10 @@ class Arrays:
         defined = None if node.is_Relational else definition(node)
         if defined is None:
             return self.call(type(node).__name__, *values)
+        return self.call_defined(defined, values)
+
+    def call_defined(self, defined: Definition, values: list[Any]) -> Any:
+        """Apply a function that is written in the primitives."""
         if defined.n_terms:
             return self._log_sum(defined, values)
         return self._value(defined.body, dict(zip(defined.slots, values, strict=True)))

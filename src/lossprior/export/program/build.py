@@ -3,29 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from lossprior.errors import ConvergenceError, ImproperError, InputError, warn
+from lossprior.errors import ConvergenceError, ImproperError, warn
+from lossprior.export.draws import Sampler, effect_groups
 from lossprior.export.program.arrays import Arrays
 from lossprior.export.program.chart import Chart, Density
+from lossprior.export.program.densities import density_of, typical_draws
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.finite import FinitePrior
-
-# Each builder takes the construction and some draws, if there can be any, and returns a `Density`.
-_BUILDERS = {
-    "CategoricalPrior": "vector.categorical",
-    "NormalVectorPrior": "vector.normal",
-    "RegressionPrior": "regression.density",
-    "SamplePrior": "one_sample.density",
-}
-_N_DRAWS, _N_CHECKS = 200, 6
-_WORST_ERROR = 1e-4
 
 
 @dataclass(frozen=True)
@@ -45,7 +36,7 @@ class Program:
     Attributes
     ----------
     outputs
-        Where each named parameter lies in the chart's values.
+        Where each named parameter, and each vector of effects, lies in the chart's values.
     point, recovered, log_jacobian
         The chart's point given `free`, `free` given the stated values, and the whole map's.
     log_density
@@ -90,24 +81,22 @@ class Program:
         return arrays.call("where", is_inside, found, arrays.constant(-np.inf))
 
 
-@np.errstate(all="ignore")
-def constant_part(found: Density, log_kernel: sp.Expr, truth: Callable[[Any], Any]) -> float:
-    """Return what an expression lacks of the true kernel, after checking that it is a constant."""
-    steps = np.random.default_rng(0).standard_normal((_N_CHECKS, len(found.centre)))
-    points = found.centre + (steps @ found.root.T if found.root.ndim == 2 else steps * found.root)
-    rows = [found.chart.at(point, found.chart.values, log_kernel) for point in points]
-    values, ours = map(np.array, zip(*rows, strict=True))
-    theirs = truth(list(values.T))
-    gaps = (theirs - ours)[np.isfinite(theirs)]
-    # Values that are far larger than their spread have lost digits on their way to `truth`.
-    rounding = 1e-14 * np.max(np.abs(values) / values.std(0), initial=0, where=values.std(0) > 0)
-    allowed = _WORST_ERROR + rounding + 1e-11 * np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-    if not len(gaps) or not np.ptp(gaps) < allowed:
-        raise ConvergenceError(
-            "This prior's density could not be written for another tool to within "
-            f"{_WORST_ERROR:g}. Export its draws with to_arviz instead."
-        )
-    return float(np.median(gaps))
+def _standardised(found: Density, free: sp.Symbol) -> tuple[sp.Expr, sp.Expr, float]:
+    """Return the point given the free vector, that given the stated values, and the log volume."""
+    code, root = found.chart.code, found.root
+    centre = code.datum(found.centre, "centre")
+    offset = code.formula(found.chart.recovered - centre)
+    if root.ndim == 1:
+        scales = code.datum(root, "scales")
+        return centre + scales * free, code.formula(offset / scales), np.log(root).sum()
+
+    def times(matrix: Floats, vector: sp.Expr) -> sp.Expr:
+        head, rest = range(len(root)), range(len(root), len(found.centre))
+        moved = code.product(matrix, code.take(vector, head))
+        return code.join([moved, code.take(vector, rest)]) if rest else moved
+
+    log_volume = np.linalg.slogdet(root)[1]
+    return centre + times(root, free), times(np.linalg.inv(root), offset), log_volume
 
 
 def build(construction: Construction, solution: Solution) -> Program | Finite:
@@ -118,40 +107,29 @@ def build(construction: Construction, solution: Solution) -> Program | Finite:
         if not is_proper:
             raise ImproperError(reason)
         return Finite(names, construction.candidates, solution.weights, facts)  # type: ignore[attr-defined]
-    if type(construction).__name__ not in _BUILDERS:
-        raise InputError(f"This kind of prior ({facts['model']}) has no export. Use to_arviz.")
 
-    def draw(n: int, rng: np.random.Generator) -> Floats:
-        if not is_proper:
-            raise ImproperError(reason)
-        return np.column_stack(list(solution.sample(n, rng).values()))
-
-    draws, log_normaliser = None, 0.0
-    with suppress(ImproperError, ConvergenceError):  # Another tool's sampler may yet succeed.
-        draws, log_normaliser = draw(_N_DRAWS, np.random.default_rng(0)), solution.log_normaliser
-    module, _, builder = _BUILDERS[type(construction).__name__].partition(".")
-    found: Density = getattr(import_module(f"{__package__}.{module}"), builder)(construction, draws)
-    chart, code = found.chart, found.chart.code
-    constant = constant_part(found, found.log_kernel, construction.log_kernel) - log_normaliser
+    draws, log_normaliser = typical_draws(construction, solution), 0.0
+    found = density_of(construction, draws)
+    chart, code, sampler = found.chart, found.chart.code, Sampler(construction, solution)
+    if draws is not None:
+        with suppress(ConvergenceError):
+            log_normaliser = solution.log_normaliser
     if not is_proper:
         facts["improper"] = reason
         warn(f"The exported prior is improper, so the model's likelihood must mend that. {reason}")
 
-    free, centre = code.symbol("free", found.centre.shape), code.datum(found.centre, "centre")
-    offset = code.formula(chart.recovered - centre)
-    if found.root.ndim == 2:
-        point, log_volume = (
-            centre + code.product(found.root, free),
-            np.linalg.slogdet(found.root)[1],
-        )
-        recovered = code.product(np.linalg.inv(found.root), offset)
-    else:
-        scales, log_volume = code.datum(found.root, "scales"), np.log(found.root).sum()
-        point, recovered = centre + scales * free, code.formula(offset / scales)
+    def draw(n: int, rng: np.random.Generator) -> Floats:
+        if not is_proper:
+            raise ImproperError(reason)
+        return sampler(n, rng)
 
     outputs: dict[str, int | slice] = {name: place for place, name in enumerate(names)}
-    ends = np.cumsum([len(names), *found.vectors.values()]).tolist()
-    outputs |= dict(zip(found.vectors, map(slice, ends, ends[1:]), strict=False))
+    end = len(names)
+    for label, groups in effect_groups(construction).items():
+        outputs[f"{label}_effect"] = slice(end, end := end + len(groups))
+        facts[f"order of {label}_effect"] = ", ".join(map(str, groups))
+    free = code.symbol("free", found.centre.shape)
+    point, recovered, log_volume = _standardised(found, free)
     return Program(
         chart,
         outputs,
@@ -159,7 +137,7 @@ def build(construction: Construction, solution: Solution) -> Program | Finite:
         code.formula(point, "point"),
         recovered,
         code.formula(chart.log_jacobian + float(log_volume), "log_jacobian"),
-        code.formula(found.log_kernel + constant, "log_density"),
+        code.formula(found.log_kernel - log_normaliser, "log_density"),
         chart.at(found.centre, chart.values)[0],
         facts,
         draw,

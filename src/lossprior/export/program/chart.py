@@ -1,6 +1,5 @@
 """The map from a free vector to the parameters and back, and the program that it is part of."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
@@ -113,16 +112,16 @@ def clipped_coordinate(code: Code, value: sp.Expr, domain: Domain) -> sp.Expr:
     return code.formula(where(value > (low if low.is_finite else -FAR), inside, -FAR), "limit")
 
 
-def robust_spread(points: Floats) -> tuple[Floats, Floats]:
+def robust_spread(points: Floats, most: Any = 1.0) -> tuple[Floats, Floats]:
     """Return the middle of some draws, and a root of their covariance that heavy tails spare.
 
-    No scale exceeds 1, so that a sampler's first guesses are ordinary even for a vague prior.
+    No scale exceeds `most`, so that a sampler starts at ordinary values even in a vague prior.
     """
     points = points[np.isfinite(points).all(1)]
     low, middle, high = np.quantile(points, [0.25, 0.5, 0.75], axis=0)
     scores = special.ndtri((points.argsort(0).argsort(0) + 0.5) / len(points))
     correlation = np.atleast_2d(np.corrcoef(scores.T)) + 1e-6 * np.eye(len(middle))
-    scales = np.clip((high - low) / 1.35, 1e-12, 1.0)
+    scales = np.clip((high - low) / 1.35, 1e-300, most)
     return middle, scales[:, None] * np.linalg.cholesky(correlation)
 
 
@@ -136,12 +135,10 @@ class Density:
         The log-density of the parameters, in the chart's coordinates, short of any constant.
     centre, root
         A typical point, and a root of the covariance around it; a vector stands for a diagonal.
-    vectors
-        The names and lengths of any vectors that follow the named parameters in the values.
+        A matrix may cover only the first entries, if the others are standardised already.
     """
 
     chart: Chart
     log_kernel: sp.Expr
     centre: Floats
     root: Floats
-    vectors: Mapping[str, int] = field(default_factory=dict)

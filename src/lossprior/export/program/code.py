@@ -1,6 +1,6 @@
 """Straight-line code over scalars, vectors and matrices, whose formulas are SymPy expressions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import sympy as sp
 from lossprior.symbolic.numpy_code import compiled
 
 Operation = Literal[
-    *("formula", "total", "log_total", "join", "take", "panel"),
+    *("formula", "total", "log_total", "join", "take", "by_group", "panel"),
     *("product", "gram", "cholesky", "solve", "square", "flatten"),
 ]
 
@@ -101,6 +101,11 @@ class Code:
         index = sp.S(index)
         return self._add("take", self.shape(index) + self.shapes[array][1:], hint, array, index)
 
+    def by_group(self, terms: sp.Expr, codes: Any, count: int) -> sp.Symbol:
+        """Add up a vector's entries within each of `count` groups, numbered from 0."""
+        positions = self.datum(np.asarray(codes, dtype=np.int64), "positions")
+        return self._add("by_group", (count,), "sums", self.formula(terms), positions)
+
     def panel(self, breaks: Any, x: sp.Expr) -> sp.Symbol:
         """Count the rising `breaks` that lie below the scalar x."""
         return self._add("panel", (), "panel", self.datum(breaks, "breaks"), self.formula(x))
@@ -136,6 +141,21 @@ class Code:
         """List a square matrix's diagonal."""
         size = self.shapes[matrix][0]
         return self.take(self.flatten(matrix), range(0, size * size, size + 1), "diagonal")
+
+    def copied(
+        self, source: "Code", outputs: Sequence[sp.Expr], given: Mapping[Any, sp.Expr]
+    ) -> list[sp.Expr]:
+        """Repeat the steps behind some outputs here, with new values for the `given` symbols."""
+        renamed = dict(given)
+        for symbol in source.needed(outputs, given):
+            hint = symbol.name.rpartition("_")[0]
+            if symbol in source.data:
+                renamed[symbol] = self.datum(source.data[symbol], hint)
+                continue
+            operation, arguments = source.steps[symbol]
+            arguments = tuple(each.xreplace(renamed) for each in arguments)
+            renamed[symbol] = self._add(operation, source.shapes[symbol], hint, *arguments)
+        return [each.xreplace(renamed) for each in outputs]
 
     def needed(self, outputs: Iterable[sp.Expr], given: Iterable[Any] = ()) -> list[sp.Symbol]:
         """Return the data and the steps behind the outputs, in order, stopping at `given`."""

@@ -183,6 +183,7 @@ _BODIES: dict[str, Callable[..., sp.Expr]] = {
     "log1mexp_exp": lambda z: sp.Piecewise(
         (z, z < -40), (fn.log1mexp(-sp.exp(z)), z < 7), (0, True)
     ),
+    "log_softplus": lambda z: where(z < -40, z, sp.log(fn.softplus(z), evaluate=False)),
     "log1p_ratio": _ratio(fn.log1p, [-1 / 6, 1 / 5, -1 / 4, 1 / 3, -1 / 2, 1]),
     "expm1_ratio": _ratio(fn.expm1, [1 / 120, 1 / 24, 1 / 6, 1 / 2, 1]),
     "log_rising": _log_rising,

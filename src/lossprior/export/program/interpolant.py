@@ -59,7 +59,7 @@ class Axis(NamedTuple):
 
 @np.errstate(all="ignore")
 def interpolant(code: Code, function: Callable[[list[Any]], Any], axes: Sequence[Axis]) -> sp.Expr:
-    """Return a log-density less its value at the centre; arguments that do not interact go apart."""
+    """Return a log-density less its value at the centre, with separable arguments apart."""
     middle = [np.array([axis.centre]) for axis in axes]
     height = float(np.ravel(function(middle))[0])
 

@@ -63,7 +63,7 @@ def place(
     order: Sequence[int] | None = None,
     first: int = 0,
 ) -> Placed:
-    """Add the parameters to a chart, from entry `first` on. A condition binds its last in `order`."""
+    """Add parameters to a chart from entry `first` on. A condition binds its last in `order`."""
     code, order = chart.code, order or range(len(parameters))
     binding: dict[int, list[Condition]] = {}
     for each in conditions:

@@ -1,5 +1,6 @@
 """A regression's prior as a program."""
 
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -14,6 +15,7 @@ from lossprior.export.program.interpolant import Axis, interpolant
 from lossprior.export.program.limits import Condition, Parameter, place
 from lossprior.export.program.rows import groups, row_term
 from lossprior.models.regression.information import entries
+from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
@@ -25,14 +27,16 @@ from lossprior.symbolic.domains import Domain, slope
 from lossprior.symbolic.logs import log_of
 
 
-def log_likelihood(code: Code, likelihood: Likelihood, eta: sp.Expr, v: Any) -> sp.Expr:
-    """Return the weighted log-likelihood, given each row's predictor and the own coordinates."""
+def log_likelihood(
+    code: Code, likelihood: Likelihood, eta: sp.Expr, v: Any, by_record: bool = False
+) -> sp.Expr:
+    """Return the weighted log-likelihood, given eta by row or by record, and the own v."""
     response, layout, total = likelihood.response, likelihood.layout, sp.S.Zero
     family = response.family
     for group in groups(likelihood.records, family.support):
         rows = group.places if likelihood.index is None else likelihood.index[group.places]
         constants = [code.datum(each, "constant") for each in layout.constants(rows)]
-        arguments = (code.take(eta, rows, "eta"), *v, *constants)
+        arguments = (code.take(eta, group.places if by_record else rows, "eta"), *v, *constants)
         given = dict(zip(response.arguments, arguments, strict=True))
         ends = [code.datum(each, "y") for each in group.ends]
         if group.kind == "density":
@@ -44,30 +48,52 @@ def log_likelihood(code: Code, likelihood: Likelihood, eta: sp.Expr, v: Any) -> 
     return total
 
 
-def _log_information(code: Code, kernel: Kernel, eta: sp.Expr, v: list[sp.Expr]) -> sp.Expr:
-    """Return log J, where it depends on the coefficients."""
-    response, layout, found = kernel.response, kernel.layout, entries(kernel.response)
+def predictor(code: Code, layout: Layout, gamma: sp.Expr) -> sp.Expr:
+    """Return eta at each of the layout's rows."""
+    eta = code.product(layout.columns.T, gamma, "eta")
+    return eta if layout.offset is None else code.formula(eta + code.datum(layout.offset), "eta")
+
+
+def of_own(log_values: Callable[[Floats], Floats], size: int) -> Callable[[list[Floats]], Floats]:
+    """Return a function of points in which the coefficients play no part, as one of v alone."""
+    return lambda v: log_values(np.column_stack([np.zeros((len(v[0]), size)), *v]))
+
+
+def row_entries(
+    code: Code, kernel: Kernel, eta: sp.Expr, v: list[sp.Expr], rows: Any
+) -> dict[tuple[int, int], sp.Expr]:
+    """Return the information's entries at some rows; with None, at the scalar `eta`."""
+    response, found = kernel.response, entries(kernel.response)
     if found.expressions is None:
         raise InputError(
             f"A regression's information for the {response.family.name} family has no closed form "
             "and differs in every row, so it cannot be exported. Use information=None, or lp.prior."
         )
-    rows = np.flatnonzero(kernel.design)
-    constants = [code.datum(each, "constant") for each in layout.constants(rows)]
-    given = dict(zip(response.arguments, (code.take(eta, rows), *v, *constants), strict=True))
-    shares = code.datum(kernel.design[rows], "design")
-    entry = {
-        pair: shares * each.xreplace(given)
-        for pair, each in zip(found.pairs, found.expressions, strict=True)
-    }
+    at = [eta, *v]
+    if rows is not None:
+        at = [code.take(eta, rows), *v, *map(code.datum, kernel.layout.constants(rows))]
+    given = dict(zip(response.arguments, at, strict=True))
+    return dict(zip(found.pairs, (e.xreplace(given) for e in found.expressions), strict=True))
+
+
+def log_information(
+    code: Code, kernel: Kernel, term: Determinant | Summed, eta: sp.Expr, v: list[sp.Expr]
+) -> sp.Expr:
+    """Return log J, where it depends on the coefficients."""
+    response, layout, rows = kernel.response, kernel.layout, np.flatnonzero(kernel.design)
+    shares, by_row = (
+        code.datum(kernel.design[rows], "design"),
+        row_entries(code, kernel, eta, v, rows),
+    )
+    entry = {pair: shares * each for pair, each in by_row.items()}
     slopes = [slope(each, *domain.ends()) for each, domain in zip(v, response.domains, strict=True)]
-    if isinstance(kernel.factor, Summed):
-        by = [code.datum(kernel.factor.row_sums[rows]), *(1 / each for each in slopes)]
+    if isinstance(term, Summed):
+        by = [code.datum(term.row_sums[rows]), *(1 / each for each in slopes)]
         terms = ((1 + (i != j)) * by[i] * by[j] * each for (i, j), each in entry.items())
         return sp.log(code.total(sp.Add(*terms)))
 
     columns = layout.columns[:, rows]
-    scales = sp.sqrt(shares) * sp.exp(found.log_weight.xreplace(given) / 2)  # type: ignore[union-attr]
+    scales = sp.sqrt(shares) * sp.exp(log_of(by_row[0, 0]) / 2)
     root = code.cholesky(code.gram(code.datum(columns.T, "matrix"), scales))
     crossed = {
         j: code.solve(root, code.product(columns, each))
@@ -136,23 +162,18 @@ def density(prior: RegressionPrior, draws: Floats | None) -> Density:
         values, recovered = [beta, *placed.values], [given, *placed.recovered]
     chart.values, chart.recovered = code.join(values, "values"), code.join(recovered)
 
-    eta = code.product(layout.columns.T, gamma, "eta")
-    if layout.offset is not None:
-        eta = code.formula(eta + code.datum(layout.offset, "offset"), "eta")
+    eta = predictor(code, layout, gamma)
     fields = zip(u, chart.at(centre, *u), ranges, spreads, prior.domains, strict=True)
     axes = [
         Axis(symbol, float(middle), ends, unit=spread if domain.is_line else None)
         for symbol, middle, ends, spread, domain in fields
     ]
 
-    def of_own(v: list[Floats]) -> Floats:
-        return kernel.factor.log_values(np.column_stack([np.zeros((len(v[0]), size)), *v]))
-
     total = log_likelihood(code, kernel.likelihood, eta, u[size:])
     if isinstance(factor, Factor):
         total += log_factor(code, factor, domains, axes)
     elif isinstance(kernel.factor, Determinant | Summed):
-        total += factor.power * _log_information(code, kernel, eta, u[size:])
+        total += factor.power * log_information(code, kernel, kernel.factor, eta, u[size:])
     elif isinstance(kernel.factor, Shifting) and axes[size:]:
-        total += interpolant(code, of_own, axes[size:])
+        total += interpolant(code, of_own(kernel.factor.log_values, size), axes[size:])
     return Density(chart, total, centre, root)

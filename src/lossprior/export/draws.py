@@ -1,0 +1,54 @@
+"""Draws of all that an export holds: the named parameters, then any groups' effects."""
+
+from typing import Any
+
+import numpy as np
+
+from lossprior.inference.solution import Solution
+from lossprior.numerics.arrays import Floats
+from lossprior.priors.construction import Construction
+from lossprior.priors.hierarchy.construction import HierarchyPrior
+
+
+def effect_groups(prior: Construction) -> dict[str, Any]:
+    """Return the groups of each effect, in order. Only a hierarchy that has seen rows has any."""
+    if not isinstance(prior, HierarchyPrior) or not len(prior.kernel.rows):
+        return {}
+    pairs = zip(prior.groupings, prior.members, strict=True)
+    return {label: members.groups for grouping, members in pairs for label in grouping.labels}
+
+
+def split(prior: Construction, columns: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the parameters, and the effects with the groups on their last axis."""
+    groups, size = effect_groups(prior), len(prior.names)
+    ends = np.cumsum([size, *map(len, groups.values())])
+    effects = (np.transpose(columns[start:end]) for start, end in zip(ends, ends[1:], strict=False))
+    return dict(zip(prior.names, columns, strict=False)), dict(zip(groups, effects, strict=True))
+
+
+class Sampler:
+    """Draws as rows."""
+
+    def __init__(self, prior: Construction, solution: Solution) -> None:
+        self._prior, self._solution = prior, solution
+        self._pool: Floats | None = None
+
+    @np.errstate(all="ignore")
+    def _with_effects(self) -> Floats:
+        assert isinstance(self._prior, HierarchyPrior)
+        space = self._prior.kernel.space
+        points, batches = self._solution.effect_draws  # type: ignore[attr-defined]
+        pieces: dict[str, list[Floats]] = {label: [] for label in effect_groups(self._prior)}
+        for j, _, draw in batches():
+            for slot, shifts in zip(space.levels[j].slots, draw(), strict=True):
+                level = space.arguments(slot, points)[0] if slot.margin.replaces else 0
+                pieces[slot.margin.label].append(shifts + level)
+        return np.vstack([*space.stated(points), *(e for own in pieces.values() for e in own)]).T
+
+    def __call__(self, n: int, rng: np.random.Generator) -> Floats:
+        if not effect_groups(self._prior):
+            sample = self._solution.sample(n, rng)
+            return np.column_stack([sample[name] for name in self._prior.names])
+        if self._pool is None:
+            self._pool = self._with_effects()
+        return self._pool[rng.choice(len(self._pool), n, replace=n > len(self._pool))]
