@@ -156,3 +156,26 @@ def test_a_cdf_must_match_its_density():
     )
     with pytest.raises(lp.InputError, match="disagrees"):
         lp.Family(*arguments, cdf="exp(-r*x)")
+
+
+def test_four_parameters_are_sampled():
+    """With flat, narrow ranges on two of them, it must agree with the quadrature of the rest."""
+    z = "((x - m)/s)"
+    johnson = lp.Family(
+        "johnson_su",
+        f"log(d/s) - log(2*pi)/2 - log(1 + {z}**2)/2 - (g + d*asinh({z}))**2/2",
+        {"m": REAL, "s": POSITIVE, "g": REAL, "d": POSITIVE},
+        REAL,
+    )
+    x = stats.johnsonsu(-0.5, 1.5).rvs(80, random_state=0)
+    sampled, integrated = (
+        lp.loss_matching(family, information=None).update(x)
+        for family in (
+            lp.family(johnson, g=(-0.501, -0.499), d=(1.499, 1.501)),
+            lp.family(johnson, g=-0.5, d=1.5),
+        )
+    )
+    assert sampled.diagnostics["method"] != "quadrature"
+    found, expected = sampled.summary().loc[["m", "s"]], integrated.summary()
+    assert (np.abs(found - expected).max(axis=1) < 0.15 * expected["sd"]).all()
+    assert sampled.predictive().cdf(1) == pytest.approx(integrated.predictive().cdf(1), abs=0.003)

@@ -11,6 +11,7 @@ from scipy import special
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import Peaks, around, half_line, locate, log_sum_exp
+from lossprior.numerics.support import Support
 from lossprior.symbolic.domains import Coordinates, slope, substitute
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
 
 MAX_LISTED = 20_000
-_STEPS = (1 / 9, 1 / 36, 1 / 108)
+_STEP = 1 / 10
+_FINE_STEPS = (1 / 20, 1 / 60)
 _TOLERANCE = 1e-9
 _BLOCK = 512
 
@@ -107,7 +109,7 @@ class Integrator:
             value = self._log_f(first + direction * offset, u) + share + log_offset
             return np.where(log_offset < 700, value, -np.inf)
 
-        log_offsets, log_weights = around(locate(log_rest, 10.0, 0.5), step * 0.75)
+        log_offsets, log_weights = around(locate(log_rest, 10.0, 0.5), min(1.5 * step, 1 / 13))
         listed = first + direction * _LISTED
         head = self._log_f(listed, u) + special.log_ndtr((_HANDOVER - _LISTED) / _HANDOVER_WIDTH)
         rest = first + direction * np.exp(np.minimum(log_offsets, 700))
@@ -129,7 +131,7 @@ class Integrator:
 
     def _from_origin(self, u: list[Floats]) -> Rule:
         """Return a rule for a density with an edge near y = 0 and a tail that is far longer."""
-        reach = 6 + 1.2 * _size(u)
+        reach = max(6 + 1.2 * _size(u), 45 if self.family.support == Support() else 0)
         t = np.arange(-reach, reach + 1e-9, 1 / 7)
         y = np.sinh(t)
         return y, np.log(np.cosh(t) / 7) + self._log_f(y, u)
@@ -137,7 +139,7 @@ class Integrator:
     def masses(self, u: Coordinates) -> Floats:
         """Return the density's integral at each parameter value."""
         columns = [np.reshape(each, (-1, 1)) for each in u]
-        return np.exp(log_sum_exp(self._rule(columns, _STEPS[-1])[1]))
+        return np.exp(log_sum_exp(self._rule(columns, _STEP / 10)[1]))
 
     def integrate(self, reduce: Reduction, u: Coordinates, size: int = 1) -> Floats:
         """Return `reduce(y, log_weights, u)`, of shape (rows, size), at every parameter value.
@@ -146,15 +148,17 @@ class Integrator:
         """
         shape = np.broadcast_shapes(*map(np.shape, u))
         result = np.full((int(np.prod(shape)), size), np.nan)
-        rules = [partial(self._rule, step=step) for step in _STEPS[:2]]
+        rules = [partial(self._rule, step=step) for step in _FINE_STEPS]
         if not self.family.discrete:
             rules.insert(1, self._from_origin)
         for rows, columns in _blocks(u, shape):
             for attempt, rule in enumerate(rules):
                 y, log_weights = rule(columns)
                 error = np.abs(log_sum_exp(log_weights))
+                values = reduce(y, log_weights, columns)
                 good = error < (_TOLERANCE if attempt < len(rules) - 1 else 1e-7)
-                result[rows[good]] = reduce(y, log_weights, columns)[good]
+                good &= ~np.isnan(values).any(-1)
+                result[rows[good]] = values[good]
                 retry = ~good & (error < (1.0 if attempt == 0 else 1e-3))
                 if not retry.any():
                     break
@@ -192,10 +196,10 @@ class Integrator:
         below, above = np.empty((2, int(np.prod(shape))))
         if self.family.discrete:
             for rows, (count, *columns) in _blocks([x, *u], shape):
-                above[rows] = log_sum_exp(self._counts_from(count + 1, 1, columns, _STEPS[0])[1])
+                above[rows] = log_sum_exp(self._counts_from(count + 1, 1, columns, _STEP)[1])
                 below[rows] = np.log(-np.expm1(np.minimum(above[rows], 0)))
                 if np.all(count - self.family.bounds(columns)[0] < MAX_LISTED / 10):
-                    below[rows] = log_sum_exp(self._counts_from(count, -1, columns, _STEPS[0])[1])
+                    below[rows] = log_sum_exp(self._counts_from(count, -1, columns, _STEP)[1])
             return below.reshape(shape), above.reshape(shape)
 
         member_shape = np.broadcast_shapes(*map(np.shape, u))
@@ -205,7 +209,7 @@ class Integrator:
         y = np.where(np.isfinite(low), np.log(x - low), 0.0)
         y = y - np.where(np.isfinite(high), np.log(high - x), 0.0)
         y = np.where(np.isfinite(low) | np.isfinite(high), y, x)
-        distance, log_weights = half_line(_STEPS[0])
+        distance, log_weights = half_line(_STEP)
         for rows, (start, centre, _, left, right, *columns) in _blocks([y, *peaks, *u], shape):
             # The integral runs away from the peak, so the smaller tail keeps its digits.
             upward = start > centre

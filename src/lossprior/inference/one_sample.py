@@ -1,7 +1,6 @@
 """A one-sample prior's distribution, by adaptive quadrature."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from math import nan
 from typing import Any
@@ -22,9 +21,9 @@ from lossprior.numerics.grid import Grid
 from lossprior.numerics.quadrature import Tabulation, draw
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
-from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
+MOST_ON_A_GRID = 3
 _METHOD = "quadrature"
 
 
@@ -90,7 +89,8 @@ class SampleSolution(Solution):
             found = quadrature.tabulate(self._log_powers(self._orders)), True
         except ConvergenceError:
             found = quadrature.tabulate(), False
-        for line in self._crowded_bounds(found[0].grid):
+        self._deeper[0] = found[0].grid
+        for line in self._crowded_bounds():
             warn(line)
         return found
 
@@ -101,7 +101,7 @@ class SampleSolution(Solution):
 
     def grid(self, depth: int = 0) -> Grid:
         """Return the shared grid, or one that resolves tail probabilities down to 1e-4**depth."""
-        if depth == 0:
+        if depth == 0 and not self._deeper:
             return self._tabulation[0].grid
         if depth not in self._deeper:
             start, floor = self.grid(depth - 1), 1e-4**depth
@@ -121,16 +121,26 @@ class SampleSolution(Solution):
         return self.grid(), 0
 
     @np.errstate(all="ignore")
-    def _crowded_bounds(self, grid: Grid) -> list[str]:
+    def _weighted_values(self, name: str) -> tuple[Floats, Floats]:
+        """Return a parameter's values at the nodes, and the nodes' masses."""
+        grid, family = self.grid(), self.prior.model
+        j, space = family.names.index(name), self.integration.space
+        if space.moves_with_others(j):
+            return family.domains[j].value(space.coordinates(grid.points)[j]), grid.masses
+        u = space.bend(j, grid.points[space.order.index(j)])[0]
+        return family.domains[j].value(space.outward_one(j, u)), grid.masses
+
+    def _crowded_bounds(self) -> list[str]:
         """Return a line for each range of the family's that the mass presses against."""
         family, lines = self.prior.model, []
         for name, (low, high) in family.ranges.items() if self.prior.n else ():
-            j = family.names.index(name)
-            values = family.domains[j].value(self.integration.space.coordinates(grid.points)[j])
+            values, masses = self._weighted_values(name)
             for bound in (low, high):
                 reach = (high - low if high - low < np.inf else max(abs(bound), 1)) / 20
-                share = (grid.masses * (np.abs(values - bound) < reach)).sum()
-                if abs(bound) < np.inf and share > 0.25:
+                share = (
+                    (masses * (np.abs(values - bound) < reach)).sum() if abs(bound) < np.inf else 0
+                )
+                if share > 0.25:
                     lines.append(
                         f"{share:.0%} of the probability for {name} lies close to its bound "
                         f"{bound:g}, so the answer depends on that bound. If the data may lie "
@@ -197,18 +207,17 @@ class SampleSolution(Solution):
         for name, (low, high) in (prior.model.ranges | dict(prior.cuts)).items():
             source = "the belief's tail" if name in prior.cuts else "the family"
             lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")
-        return lines + self._crowded_bounds(self.grid())
+        return lines + self._crowded_bounds()
 
 
 def solve(prior: SamplePrior, settings: Settings) -> Solution:
-    """Return the distribution; quadrature on the CPU is the one method for one sample."""
+    """Return the distribution, by quadrature unless the family has too many parameters."""
     if settings.method not in (None, "auto", _METHOD) or settings.device not in (None, "cpu"):
         raise InputError(
-            f"One sample is always integrated by {_METHOD} on the CPU. Leave method and device out."
+            "For one sample the method follows the family. Leave method and device out."
         )
+    if len(prior.names) > MOST_ON_A_GRID:
+        from lossprior.inference.many_parameters import DrawnSolution
+
+        return DrawnSolution(prior)
     return SampleSolution(prior)
-
-
-def best_fit(prior: SamplePrior) -> list[float] | None:
-    """Return the coordinates that minimise the expected loss, or None if no interior ones do."""
-    return Integration(replace(prior, factor=InformationFactor(prior.model, None))).mode()

@@ -6,8 +6,8 @@ import numpy as np
 
 from lossprior.numerics.arrays import Floats
 
-_BOXES = (29.9, 20.0, 14.0, 11.0, 9.0, 7.4, 4.4)
-_FEW_BOXES = (29.9, 7.4, 4.4)  # With several coordinates, the edges share fewer points.
+_BOXES = (28.4, 19.4, 13.4, 10.4, 7.4, 4.4)
+_FEW_BOXES = (28.4, 7.4, 4.4)  # With several coordinates, the edges share fewer points.
 
 
 def extended(function: Callable[[Floats], Floats], points: Floats) -> Floats:
@@ -15,7 +15,7 @@ def extended(function: Callable[[Floats], Floats], points: Floats) -> Floats:
 
     `points` has a row for each point, and `function` gives NaN where it fails. Such a point is
     reached from the edge of the widest box that works. The nearest whole power goes on for ever,
-    and what is left of the slope fades, as the slope of a logarithm does.
+    and what is left of the slope fades: geometrically if it was doing so, else as a log's does.
     """
     result = np.full(len(points), np.nan)
     for size in _BOXES if points.shape[1] == 1 else _FEW_BOXES:
@@ -27,11 +27,18 @@ def extended(function: Callable[[Floats], Floats], points: Floats) -> Floats:
         edge = np.clip(points[pending], -size, size)
         beyond = np.abs(points[pending] - edge)
         row, axis = np.nonzero(beyond)
-        inward = edge[row]
-        inward[np.arange(len(row)), axis] -= np.sign(inward[np.arange(len(row)), axis])
-        values = function(np.vstack([edge, inward]))
-        slopes, distances = values[row] - values[len(edge) :], beyond[row, axis]
-        powers = np.round(slopes)
-        gains = powers * distances + (slopes - powers) * size * np.log1p(distances / size)
+        step = np.eye(points.shape[1])[axis] * np.sign(edge[row])
+        values = function(np.vstack([edge, edge[row] - step, edge[row] - 2 * step]))
+        near, nearer = values[len(edge) :].reshape(2, -1)
+        powers, distances = np.round(values[row] - near), beyond[row, axis]
+        left = values[row] - near - powers
+        ratio = left / (near - nearer - powers)
+        geometric = np.clip(ratio, 0, 0.7)
+        fading = np.where(
+            ratio > 0.7,
+            size * np.log1p(distances / size),
+            geometric * (1 - geometric**distances) / (1 - geometric),
+        )
+        gains = powers * distances + np.where(np.abs(left) < 1e-9, 0, left * fading)
         result[pending] = values[: len(edge)] + np.bincount(row, gains, len(edge))
     return result

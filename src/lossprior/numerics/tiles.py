@@ -11,11 +11,11 @@ _WIDTH, _ORDER = 3.0, 14
 _NODES = chebyshev.chebpts1(_ORDER)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
 _CENTRAL = 6.0  # In two dimensions, a tile farther out is made only for many points at once.
-_TOLERANCE = 3e-8
+_TOLERANCE = 3e-7
 
 
 class Tiled:
-    """`function`, from points as rows to values; it is called directly where a tile is too rough."""
+    """`function`, from points as rows to values; a rough tile is NaN, or if central is not used."""
 
     def __init__(self, function: Callable[[Floats], Floats]) -> None:
         self.function = function
@@ -53,6 +53,8 @@ class Tiled:
                 coefficients = coefficients @ _TO_COEFFICIENTS.T
             highest = np.abs([coefficients[-1], coefficients.T[-1]]).max()
             is_smooth = highest < _TOLERANCE * np.exp(min(np.abs(centre).max() / 2, 8))
-            is_lost = np.isnan(values).mean() > 0.5  # Then it is NaN throughout, at no more cost.
+            if not is_smooth and np.abs(centre).max() > _WIDTH:
+                coefficients = coefficients * np.nan  # Out here, roughness is rounding error.
+            is_lost = np.abs(centre).max() > _WIDTH or np.isnan(values).all()
             self._tiles[centre] = coefficients if is_smooth or is_lost else None
         return self._tiles[centre]

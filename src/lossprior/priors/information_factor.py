@@ -139,9 +139,11 @@ def _log_determinant(family: Family, option: str) -> Callable[..., Any]:
         u[shapes] = np.where(on_line, np.sinh(points), points).T
         matrices = derived.integrated(list(u))
         roots = np.sqrt(np.einsum("...jj->...j", matrices))
-        volume = np.linalg.det(matrices / roots[..., :, None] / roots[..., None, :])
-        # Below this, the determinant of the correlations is mostly quadrature error.
-        return np.where(volume > 1e-8, np.log(volume), np.nan) + 2 * np.log(roots) @ kept
+        correlations = matrices / roots[..., :, None] / roots[..., None, :]
+        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(correlations), correlations, 0))
+        # Below this, the least eigenvalue is mostly quadrature error.
+        log_volume = np.where(eigenvalues[..., 0] > 5e-9, np.log(eigenvalues).sum(-1), np.nan)
+        return log_volume + 2 * np.log(roots) @ kept
 
     with np.errstate(all="ignore"):
         constant = None if shapes else at_standard(np.empty((1, 0)))[0]

@@ -1,0 +1,82 @@
+"""A one-sample prior with too many parameters for a grid, by weighted draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossprior.catalogue.member import Member
+from lossprior.inference.marginals import applied
+from lossprior.inference.one_sample import SampleSolution, refuse_rows
+from lossprior.inference.regression.quantities import Predictive
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.drawn import Drawn
+from lossprior.numerics.sampling import Draws, sample_density
+from lossprior.numerics.univariate import Univariate
+
+_quietly = np.errstate(all="ignore")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Predictive(Predictive):
+    """`probes` counts the moments of a function of the family."""
+
+    probes: Any
+
+    def _exists(self, fn: Callable[[Any], Floats]) -> Any:
+        return self.probes(fn) > 0
+
+
+class DrawnSolution(SampleSolution):
+    """The verdicts still come from the tails; the numbers are as good as 4,000 independent draws."""
+
+    @cached_property
+    def _draws(self) -> Draws:
+        space, peak = self.integration.space, self.integration.peak
+
+        def log_density(points: Floats) -> Floats:
+            return np.fmax(space.log_density(list(points.T)), -np.inf)
+
+        return sample_density(log_density, peak.point, peak.basis @ peak.basis.T)
+
+    @_quietly
+    def _member(self, points: Floats) -> Member:
+        return Member(self.prior.model, self.integration.space.coordinates(list(points.T)))
+
+    def _count_moments(self, fn: Callable[[Any], Any]) -> int:
+        return self.exact_existence.moments_of(lambda u: applied(fn, Member(self.prior.model, u)))
+
+    @property
+    def log_normaliser(self) -> float:
+        return self._draws.log_normaliser + self.integration.space.log_constant
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return self._draws.diagnostics
+
+    def _weighted_values(self, name: str) -> tuple[Floats, Floats]:
+        return self._member(self._draws.points).parameters[name], self._draws.weights
+
+    def marginal(self, name: str) -> Univariate:
+        order = self._existence.moments(self.prior.names.index(name))[0]
+        return Drawn(*self._weighted_values(name), order)
+
+    def draw(self, n: int, rng: np.random.Generator) -> list[Floats]:
+        return self._member(self._draws.resample(n, rng)).u
+
+    @_quietly
+    def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
+        refuse_rows(new)
+        values = applied(fn, self._member(self._draws.points))
+        return Drawn(values, self._draws.weights, self._count_moments(fn))
+
+    def predictive(self, new: Any = None) -> Univariate:
+        refuse_rows(new)
+
+        def members(points: Floats, *_: Any) -> Any:
+            return Member(self.prior.model, [each[:, None] for each in self._member(points).u])
+
+        draws = self._draws
+        return _Predictive(members, (), draws.points, draws.weights, self._count_moments)
