@@ -100,7 +100,9 @@ def nuts_on_gpu(data, n_chains):
             state = step(state)
             return state, state.z
 
-        return jax.lax.scan(advance, initial(start, WARM_UP, rng_key=key), length=WARM_UP + pilot)[1]
+        return jax.lax.scan(advance, initial(start, WARM_UP, rng_key=key), length=WARM_UP + pilot)[
+            1
+        ]
 
     keys = jax.random.split(jax.random.PRNGKey(0), n_chains)
     run = jax.jit(jax.vmap(chain, (0, None))).lower(keys, data).compile()
@@ -125,7 +127,9 @@ def gpu(n=1_000_000, p=20, chains=(1, 4)):
     ours, found = best_time(on_gpu, frames), on_gpu(frames[-1])
     on_cpu = best_time(lambda frame: on_gpu(frame, "cpu"), frames[:2])
     gap = np.abs((found - on_gpu(frames[-1], "cpu")) / found[1]).max()
-    print(f"ours {duration(ours)}; first {duration(first)}; CPU {duration(on_cpu)}", file=sys.stderr)
+    print(
+        f"ours {duration(ours)}; first {duration(first)}; CPU {duration(on_cpu)}", file=sys.stderr
+    )
     runs = {}
     for n_chains in chains:
         runs[n_chains] = nuts_on_gpu(data_sets[-1], n_chains)

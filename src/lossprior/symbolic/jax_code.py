@@ -39,7 +39,7 @@ def _namespace() -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def jitted(function: Callable[..., Any]) -> Callable[..., Any] | None:
-    """Return one of `compiled`'s functions under JAX; None if it is no such one, or JAX lacks a part."""
+    """Return a function from `compiled` under JAX; None for any other, or if JAX lacks a part."""
     namespace = _namespace()
     if not isinstance(function, FunctionType) or function.__globals__.get("function") != function:
         return None

@@ -25,10 +25,7 @@ from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
 _MOST_GROUPS, _MOST_CELLS = 1024, 1 << 15
-_MOST_ROWS, _MOST_ENTANGLED_ROWS = (
-    1000,
-    100,
-)  # Past these a single fit, which thins rows, is faster.
+_MOST_ROWS, _MOST_ENTANGLED_ROWS = 1000, 100  # Past these, a single fit is faster.
 _NOISY = 1e-8
 
 

@@ -1,12 +1,28 @@
 """Pick a regression's solution."""
 
-from lossprior.errors import InputError, unknown
+from importlib.util import find_spec
+
+from lossprior.errors import InputError, unknown, warn
 from lossprior.inference.regression.confined import ConfinedSolution, is_confined
 from lossprior.inference.regression.conjugate import ConjugateSolution, is_conjugate
 from lossprior.inference.regression.posterior import RegressionSolution
 from lossprior.numerics.sampling import METHODS
 from lossprior.priors.construction import Settings
 from lossprior.priors.regression.construction import RegressionPrior
+
+
+def _check_gpu(device: str) -> None:
+    if device != "gpu":
+        raise unknown("device", device, ("cpu", "gpu"))
+    if find_spec("jax") is None:
+        raise InputError(
+            "device='gpu' needs JAX. Install it for your card, as in pip install "
+            "'lossprior[gpu]' 'jax[cuda13]', or leave device out."
+        )
+    from lossprior.models.regression.gpu import has_gpu
+
+    if not has_gpu():
+        warn("JAX finds no GPU, so device='gpu' runs on the CPU. That is faster without device.")
 
 
 def solve(prior: RegressionPrior, settings: Settings) -> RegressionSolution:
@@ -19,7 +35,7 @@ def solve(prior: RegressionPrior, settings: Settings) -> RegressionSolution:
             f"Quadrature takes up to three parameters, not {len(prior.names)}. Leave method out."
         )
     if settings.device not in (None, "cpu"):
-        raise InputError(f"A regression runs on device='cpu', not {settings.device!r}.")
+        _check_gpu(settings.device)
     if is_confined(prior):
         return ConfinedSolution(prior, settings)
     is_closed = settings.method is None and is_conjugate(prior)

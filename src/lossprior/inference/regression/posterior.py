@@ -41,10 +41,10 @@ class RegressionSolution(Solution):
         self.prior, self.settings = prior, settings
         self._marginals: dict[tuple[str, bool], Univariate] = {}
 
-    @property
+    @cached_property
     def kernel(self) -> Kernel:
         """The density."""
-        return self.prior.kernel
+        return self.prior.kernel.on_gpu() if self.settings.device == "gpu" else self.prior.kernel
 
     @cached_property
     def tails(self) -> Tails:

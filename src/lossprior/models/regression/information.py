@@ -76,7 +76,8 @@ class Entries:
         return not any(each.has(ETA) for each in self.expressions)
 
     @cached_property
-    def _function(self) -> Callable[..., list[Any]]:
+    def exact(self) -> Callable[..., list[Any]]:
+        """The entries, from their formulas or by integration."""
         response = self.response
         if self.expressions is not None:
             return compiled(response.arguments, self.expressions)
@@ -95,7 +96,7 @@ class Entries:
         return integrated
 
     def __call__(self, *arguments: Any) -> list[Any]:
-        return self._function(*arguments)
+        return self.exact(*arguments)
 
     @cached_property
     def fast(self) -> Callable[..., list[Any]]:
@@ -103,9 +104,9 @@ class Entries:
         nodes = (node for each in self.expressions or () for node in each.atoms(Special))
         is_slow = self.expressions is None or any(type(node).__name__ in _SLOW for node in nodes)
         if is_slow and len(self.response.arguments) == 2 == len(self.response.symbols):
-            table = Tabulated(self._function)
-            return table if table.is_usable else self._function
-        return self._function
+            table = Tabulated(self.exact)
+            return table if table.is_usable else self.exact
+        return self.exact
 
     @cached_property
     def log_of_weight(self) -> Callable[..., Any]:

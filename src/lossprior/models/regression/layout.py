@@ -1,6 +1,6 @@
 """All of a regression's predictor rows, in a basis in which its coefficients are well scaled."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class Layout:
     collinear
         Columns of which a combination is 0 in every row; the basis is then only scaled.
     """
+
+    xp: Any = np  # The array namespace of the blocks.
 
     def __init__(self, parts: Sequence[Predictors], weights: Floats) -> None:
         stacked = Predictors.joined(parts)
@@ -143,13 +145,25 @@ class Layout:
     def tiles(self, n_draws: int, index: Any = None) -> Iterator[tuple[slice, Any, list[slice]]]:
         """Yield cache-sized blocks: places in `index`, their rows, and the slices of draws."""
         count = self.n_rows if index is None else len(index)
-        width = max(_TILE_ROWS, _TILE // max(n_draws, 1))
+        width, cells = self._tile_shape(n_draws)
         width = -(-count // -(-count // width)) if count else 1
-        height = _TILE // min(width, _TILE)
+        height = cells // min(width, cells)
         draws = [slice(start, start + height) for start in range(0, n_draws, height)]
         for start in range(0, count, width):
             places = slice(start, start + width)
             yield places, places if index is None else index[places], draws
+
+    def _tile_shape(self, n_draws: int) -> tuple[int, int]:
+        """Return the most rows, and the most cells, in a block."""
+        return max(_TILE_ROWS, _TILE // max(n_draws, 1)), _TILE
+
+    def columns_at(self, rows: Any) -> Any:
+        """Return a tile's columns, as an array of `xp`."""
+        return self.columns[:, rows]
+
+    def native(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Return a function of NumPy's arrays as one that takes blocks."""
+        return function
 
     def block(self, gamma: Floats, columns: Floats, rows: Any) -> Floats:
         """Return the predictor for some draws at some rows, whose `columns` are given."""

@@ -166,14 +166,20 @@ class Likelihood:
         layout, split = self.layout, self._forms
         gamma, v = points[:, : layout.size], points[:, layout.size :].T[:, :, None]
         total = self._products(gamma, v) + self._free(v)
-        entangled = self._exact._replace(function=split.entangled_part) if split.entangled else None
-        for group in ([entangled] if entangled else []) + self._inexact:
+        groups = self._inexact
+        if split.entangled:
+            groups = [
+                self._exact._replace(function=split.entangled_part, derivatives=None),
+                *groups,
+            ]
+        for group in groups:
+            function = group.derivatives.value if group.derivatives else group.function
             for places, rows, blocks in layout.tiles(len(points), group.rows):
-                columns, constants = layout.columns[:, rows], layout.constants(rows)
+                columns, constants = layout.columns_at(rows), layout.constants(rows)
                 data = [each[places] for each in group.data]
                 for draws in blocks:
                     eta = layout.block(gamma[draws], columns, rows)
-                    values = group.function(*data, eta, *v[:, draws], *constants)
+                    values = layout.native(function)(*data, eta, *v[:, draws], *constants)
                     total[draws] += values @ group.weights[places]
         return total
 
@@ -182,10 +188,10 @@ class Likelihood:
         by_row, linear, offsets = self._statistics
         sums = np.zeros((len(by_row), len(gamma)))
         for _, rows, blocks in layout.tiles(len(gamma)) if len(by_row) else ():
-            columns = layout.columns[:, rows]
+            columns, cores = layout.columns_at(rows), layout.native(split.cores)
             for draws in blocks:
                 eta = layout.block(gamma[draws], columns, rows)
-                sums[:, draws] += block_sum(split.cores, eta, v[:, draws], by_row[:, rows])
+                sums[:, draws] += block_sum(cores, eta, v[:, draws], by_row[:, rows], layout.xp)
         parts = iter(sums), iter(linear @ gamma.T + offsets[:, None])
         scaled = zip(split.scales(*v[..., 0]), split.is_linear, strict=True)
         return sum((scale * next(parts[kind]) for scale, kind in scaled), np.zeros(len(gamma)))

@@ -131,15 +131,15 @@ class Summed(_Information):
         layout = self.layout
         gamma, v = points[:, : layout.size], points[:, layout.size :].T[:, :, None]
         scales = [np.exp(-each) + np.zeros(len(points)) for each in self._log_own_slopes(points)]
-        total = np.zeros(len(points))
+        total, function = np.zeros(len(points)), layout.native(self._entries.exact)
         for _, rows, blocks in layout.tiles(len(points), self._index):
             for draws in blocks:
-                eta = layout.block(gamma[draws], layout.columns[:, rows], rows)
+                eta = layout.block(gamma[draws], layout.columns_at(rows), rows)
                 by = [self.row_sums[rows], *(each[draws, None] for each in scales)]
-                found = self._entries(eta, *v[:, draws], *layout.constants(rows))
+                found = function(eta, *v[:, draws], *layout.constants(rows))
                 pairs = zip(self._entries.pairs, found, strict=True)
                 sums = sum((1 + (i != j)) * by[i] * by[j] * entry for (i, j), entry in pairs)
-                total[draws] += (sums + np.zeros(eta.shape)) @ self.design[rows]
+                total[draws] += (sums + layout.xp.zeros(eta.shape)) @ self.design[rows]
         return self.rule.power * np.log(total)
 
 
@@ -179,7 +179,7 @@ class Determinant(_Information):
     """The determinant of the whole information, which for a GLM is Firth's penalty."""
 
     def log_values(self, points: Floats) -> Floats:
-        values = self._of_blocks(points, self._entries)
+        values = self._of_blocks(points, self._entries.exact)
         if not self.response.v:
             for place in np.flatnonzero(np.isnan(values)):
                 values[place] = self._graded(points[place])
@@ -205,14 +205,15 @@ class Determinant(_Information):
 
     def _matrices(self, points: Floats, function: Callable[..., list[Any]]) -> Floats:
         """Return the lower triangle of the information on (γ, v) at each point."""
-        layout, size = self.layout, self.layout.size
+        layout, size, xp = self.layout, self.layout.size, self.layout.xp
+        function = layout.native(function)
         gamma, v = points[:, :size], points[:, size:].T[:, :, None]
         matrices = np.zeros((len(points), points.shape[1], points.shape[1]))
         below, beside = np.tril_indices(size)
         by_products = size <= _MOST_PRODUCTS and len(points) > size
         packed = np.zeros((len(points), len(below) * by_products))
         for _, rows, blocks in layout.tiles(len(points), self._index):
-            columns, shares = layout.columns[:, rows], self.design[rows]
+            columns, shares = layout.columns_at(rows), self.design[rows]
             weighted = columns * shares
             products = (columns[below] * weighted[beside]).T if by_products else None
             for draws in blocks:
@@ -221,13 +222,13 @@ class Determinant(_Information):
                 if products is not None:
                     packed[draws] += weights @ products
                 else:
-                    for matrix, row in zip(matrices[draws], np.sqrt(weights * shares), strict=True):
+                    for matrix, row in zip(matrices[draws], xp.sqrt(weights * shares), strict=True):
                         rooted = columns * row
                         matrix[:size, :size] += rooted @ rooted.T
                 for (i, j), entry in zip(self._entries.pairs[1:], others, strict=True):
                     if np.ndim(entry) == 0 and entry == 0:
                         continue
-                    entry = np.broadcast_to(entry, eta.shape)
+                    entry = xp.broadcast_to(entry, eta.shape)
                     if i:
                         matrices[draws, size + j - 1, size + i - 1] += entry @ shares
                     else:
@@ -255,7 +256,7 @@ class Determinant(_Information):
             if slopes.second is not None:
                 slopes.second[0] = slopes.second[0] - leverages * second
             return
-        lower = self._matrices(point[None], self._entries)[0]
+        lower = self._matrices(point[None], self._entries.exact)[0]
         inverse = positive_inverse(lower + np.tril(lower, -1).T - np.triu(lower, 1))
         crossed = inverse[size:, :size] @ layout.columns
         arguments = (*point[size:], *layout.constants())

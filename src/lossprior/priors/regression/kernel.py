@@ -1,9 +1,10 @@
 """A regression's factor times its likelihood, over points (γ, v) that are free of constraints."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from math import isfinite
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -62,6 +63,15 @@ class Kernel:
         self.likelihood = Likelihood(response, self.layout, records, index)
         self.factor = factor_term(factor, response, self.layout, self.design, names)
 
+    def on_gpu(self) -> Self:
+        """Return the same density, with its passes over the rows made by JAX."""
+        from lossprior.models.regression.gpu import GpuLayout
+
+        moved = copy(self)
+        moved.likelihood, moved.factor = copy(self.likelihood), copy(self.factor)
+        moved.likelihood.layout = moved.factor.layout = GpuLayout(self.layout)
+        return moved
+
     def stated(self, points: Floats) -> list[Floats]:
         """Return the stated parameters' values at points."""
         own = map(Domain.value, self.response.domains, points[..., self.size :].T)
@@ -103,7 +113,7 @@ class Kernel:
         eta = self.layout.predictor(point[:size])
         slopes = self.likelihood.slopes(eta, v, with_curvature)  # type: ignore[arg-type]
         rest = self.factor.add_slopes(slopes, point, eta)
-        value, gradient, curvature, slack = slopes.local(self.layout)
+        value, gradient, curvature, slack = slopes.local(self.likelihood.layout)
         additions = [] if rest is None else [(slice(None), rest)]
         if jacobian and len(v):
             steps = np.full(len(v), 1e-3)
@@ -135,7 +145,7 @@ class Kernel:
 
     def _likelihood_alone(self, gamma: Floats, with_curvature: bool) -> Local:
         slopes = self.likelihood.slopes(self.layout.predictor(gamma), (), with_curvature)
-        return slopes.local(self.layout, roughly=True)
+        return slopes.local(self.likelihood.layout, roughly=True)
 
     def least_squares(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return the γ whose predictor best fits a target for each record, and the residuals."""
