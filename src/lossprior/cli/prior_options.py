@@ -5,6 +5,7 @@ from typing import Any
 
 import lossprior as lp
 from lossprior.catalogue.vector import Categorical
+from lossprior.cli import hierarchy
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, read_shares
 from lossprior.cli.objectives import OBJECTIVES, objective_prior
 from lossprior.errors import InputError, warn
@@ -43,9 +44,10 @@ def saved_prior(args: Namespace) -> lp.Prior | None:
                 "Give a --family, from those that 'lossprior families' lists, or a saved --prior."
             )
         return None
-    for name in ("belief", "c", "information", "gamma", "objective"):
-        if getattr(args, name) is not None:
-            raise InputError(f"--prior is a whole prior. Give it or --{name}, not both.")
+    for name in ("belief", "c", "information", "gamma", "objective", *hierarchy.OPTIONS):
+        if getattr(args, name, None) is not None:
+            option = name.replace("_", "-")
+            raise InputError(f"--prior is a whole prior. Give it or --{option}, not both.")
     prior = lp.load(args.prior)
     family = getattr(prior.model, "family", prior.model)
     if args.family not in (None, family.name) and read_family(args.family) != family:
@@ -55,10 +57,12 @@ def saved_prior(args: Namespace) -> lp.Prior | None:
 
 def build_prior(args: Namespace, model: Any) -> lp.Prior:
     """Return the prior that the options state for a model."""
+    effects = hierarchy.second_levels(args, model)
     if args.objective is not None:
-        for name in ("belief", "c", "information", "gamma"):
-            if getattr(args, name) is not None:
-                raise InputError(f"--objective is a whole prior. Give it or --{name}, not both.")
+        for name in ("belief", "c", "information", "gamma", *hierarchy.OPTIONS):
+            if getattr(args, name, None) is not None:
+                option = name.replace("_", "-")
+                raise InputError(f"--objective is a whole prior. Give it or --{option}, not both.")
         return objective_prior(model, args.objective)
     read = read_shares if isinstance(model, Categorical) else read_belief
     belief = None if args.belief is None else read(args.belief)
@@ -68,4 +72,4 @@ def build_prior(args: Namespace, model: Any) -> lp.Prior:
         given["information"] = None
     if belief is not None and args.c == 0:
         warn("With --c 0 the belief counts for nothing.")
-    return lp.loss_matching(model, belief, args.c, **given)
+    return lp.loss_matching(model, belief, args.c, effects=effects, **given)

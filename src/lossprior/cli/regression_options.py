@@ -99,6 +99,8 @@ def read_rows(args: Namespace, model: lp.Regression) -> Data:
             return table.labels(name)
         if name in measured or (name == outcome and not is_binary(model.family)):
             return table.numbers(name)
+        if any(name in term.columns for term in model.group_terms):
+            return _groups(table, name)
         return _predictor(table, name, args.formula, is_outcome=name == outcome)
 
     named = [name for name in dict.fromkeys([*words, *measured]) if table.matches(name)]
@@ -113,6 +115,13 @@ def read_rows(args: Namespace, model: lp.Regression) -> Data:
     return with_companions(args, table, columns)
 
 
+def _groups(table: Table, name: str) -> Any:
+    """Return the groups as numbers, unless that would merge two of them, such as 1.1 and 1.10."""
+    labels, values = table.labels(name), table.categories(name)
+    seen = {(label, value) for label, value in zip(labels, values, strict=True) if label}
+    return values if len({value for _, value in seen}) == len(seen) else labels
+
+
 def _predictor(table: Table, name: str, formula: str, is_outcome: bool) -> Any:
     labels = table.labels(name)
     distinct = set(labels)
@@ -120,7 +129,7 @@ def _predictor(table: Table, name: str, formula: str, is_outcome: bool) -> Any:
         (token["single"] or token["double"] or "") in distinct for token in _TOKEN.finditer(formula)
     ):
         return labels  # The formula speaks of one of them, as in C(smoker, Treatment("no")).
-    if re.search(rf"(\bC\(|\|)\s*`?{re.escape(name)}`?\s*[,)]", formula):
+    if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", formula):
         return table.categories(name)
     advice = (
         "Or name the success with --success." if is_outcome else f"For categories, write C({name})."

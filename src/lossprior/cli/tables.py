@@ -61,13 +61,15 @@ def survival_label(at: float) -> str:
 
 def derived(quantiles: Sequence[Row], survival: Sequence[Row]) -> str:
     """Return a line for each quantile and each chance of survival that was asked for."""
-    labelled = [(quantile_label(row["probability"]), row) for row in quantiles]
-    labelled += [(survival_label(row["at"]), row) for row in survival]
-    rows = [(label, dict(list(row.items())[1:])) for label, row in labelled]
-    if not rows:
-        return ""
+    rows = [(quantile_label(row["probability"]), row) for row in quantiles]
+    rows += [(survival_label(row["at"]), row) for row in survival]
+    return labelled("quantity", [(label, dict(list(row.items())[1:])) for label, row in rows])
+
+
+def labelled(heading: str, rows: Sequence[tuple[str, Row]]) -> str:
+    """Return a line for each label and its distribution."""
     lines = [[label, *_figures(row)] for label, row in rows]
-    return aligned([["quantity", *_headings(rows[0][1])], *lines])
+    return aligned([[heading, *_headings(rows[0][1])], *lines]) if rows else ""
 
 
 def next_observation(rows: Sequence[Mapping[str, Any]], is_count: bool) -> str:

@@ -8,6 +8,7 @@ from lossprior.errors import InputError
 from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction
 from lossprior.priors.finite import FinitePrior
+from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.multivariate_normal import NormalVectorPrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
@@ -24,6 +25,11 @@ def with_worth(construction: Construction, c: float) -> Construction:
         )
     if isinstance(construction, FinitePrior):
         return replace(source, sample=with_worth(construction.sample, c))
+    if isinstance(construction, HierarchyPrior) and construction.effect_belief:
+        stated = replace(construction.effect_belief, c=c) if c else None
+        return replace(source, effect_belief=stated)
+    if isinstance(construction, HierarchyPrior):
+        return replace(source, first=with_worth(construction.first, c))
     if isinstance(construction, RegressionPrior):
         return replace(source, prior_belief=source.prior_belief.worth(c) if c else None)
     if isinstance(construction, SamplePrior) and not c:
@@ -37,12 +43,16 @@ def with_rate(construction: Construction, rate: float) -> Any:
     source: Any = construction
     if isinstance(construction, FinitePrior):
         return replace(source, sample=with_rate(construction.sample, rate))
+    if isinstance(construction, HierarchyPrior):
+        return replace(source, first=with_rate(construction.first, rate))
     return replace(source, learning_rate=rate)
 
 
 @singledispatch
 def rate_of(construction: Construction) -> float:
     """Return the construction's learning rate."""
+    if isinstance(construction, HierarchyPrior):
+        return construction.first.learning_rate
     source = construction.sample if isinstance(construction, FinitePrior) else construction
     return float(getattr(source, "learning_rate", 1.0))
 

@@ -69,6 +69,8 @@ def _basis(construction: Construction) -> list[str]:
         return []
     share = f"is worth {worth:g}: {100 * worth / (worth + n):.3g}% of the weight"
     belief = f"The belief {share}." if worth else "There is no belief in this answer."
+    if getattr(construction, "second", None):  # A hierarchy's second level has priors of its own.
+        belief = f"At the first level: {belief}" if worth else "The first level has no belief."
     return [f"Data: {construction.facts()['data']}. {belief}"]
 
 

@@ -8,6 +8,7 @@ from lossprior.cli import (
     data_options,
     findings,
     groups,
+    hierarchy,
     output_options,
     prior_options,
     regression_options,
@@ -20,7 +21,8 @@ HELP = "Update a prior with the data in a file, and summarise the posterior."
 _EXAMPLES = """examples:
   lossprior fit lives.csv --column hours --event failed --family weibull \\
       --belief "5%=20,50%=70,95%=160" --c 5 --quantile 0.1
-  lossprior fit trial.xlsx --formula "cured ~ dose + age" --family bernoulli --exp"""
+  lossprior fit trial.xlsx --formula "cured ~ dose + age" --family bernoulli --exp
+  lossprior fit studies.csv --formula "y ~ (1 | study)" --family normal --se stderr"""
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,6 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     data_options.add_options(parser)
     prior_options.add_options(parser)
     regression_options.add_options(parser)
+    hierarchy.add_options(parser)
     findings.add_options(parser)
     output_options.add_options(parser)
     groups.add_options(parser)
@@ -57,6 +60,7 @@ def run(args: Namespace) -> Answer:
 
     found = findings.summary(posterior, questions) | findings.identity(posterior, questions)
     found |= findings.predictions(posterior, questions, prior)
+    found |= hierarchy.findings(posterior, questions.level)
     before = prior if prior.n else posterior._before_data  # Only the rows give a design.
     found |= {"prior": findings.before_data(before, questions)}
     found["diagnostics"] = posterior.diagnostics
@@ -75,5 +79,6 @@ def _blocks(found: dict[str, Any], posterior: lp.Prior) -> list[str]:
         tables.description(found["description"]),
         tables.parameters(stages, found["exp"]),
         *tables.predictions(found, posterior.model),
+        *hierarchy.blocks(found),
         sentences([*found["notes"], *own_notes]),
     ]
