@@ -106,3 +106,9 @@ def test_refusals():
         treated + np.nan
     with pytest.raises(lp.InputError, match="mass of their own"):
         treated + lp.pool([stats.norm(), [1, 2]])
+
+
+def test_two_integrated_posteriors_can_be_subtracted():
+    first, second = (lp.jeffreys("bernoulli").update([1] * k + [0] * 9) for k in (14, 4))
+    wanted = stats.beta(4.5, 9.5).expect(stats.beta(14.5, 9.5).sf)
+    assert (first.marginal("p") - second.marginal("p")).sf(0) == pytest.approx(wanted, abs=1e-6)

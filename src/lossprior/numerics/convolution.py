@@ -15,7 +15,7 @@ from lossprior.numerics.panels import halve_intervals, normal_rule, refine
 from lossprior.numerics.transformed import Affine, Reciprocal, at_scores, scores_of
 from lossprior.numerics.univariate import Univariate
 
-_EDGES = np.array([-11.0, -7.0, -3.5, 0.0, 3.5, 7.0, 11.0])
+_EDGES = np.array([-10.0, -7.0, -3.5, 0.0, 3.5, 7.0, 10.0])  # As far as posteriors have quantiles.
 _LANDMARKS = np.array([-7.0, -4.5, -2.0, 0.0, 2.0, 4.5, 7.0])
 
 
