@@ -166,6 +166,12 @@ def test_regressions_are_fitted_group_by_group():
     assert list(table.q50.isna()) == [False] * 6 + [True] * 3
 
 
+def test_a_note_stands_beside_its_own_parameter():
+    frame = pd.DataFrame({"g": 0, "x": [0] * 9 + [1] * 4, "y": [0, 1, 1] * 3 + [1, 1, 1, 0]})
+    table = lp.jeffreys(lp.Regression("y ~ x", "bernoulli")).update_by(frame, "g", exp=True)
+    assert list(table.note.str[:6]) == ["", "exp(x)"] and list(table.sd.isna()) == [False, True]
+
+
 def test_a_failed_group_says_why_and_the_rest_are_kept():
     values = {"tied": [7, 7, 7], "good": [1, 2, 4, 5, 9], "zero": [3, 0, 1], "fine": [2, 3, 5, 8]}
     frame = pd.DataFrame([(k, x) for k in values for x in values[k]], columns=["part", "x"])

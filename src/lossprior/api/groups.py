@@ -79,14 +79,15 @@ def update_by(
             pieces.append((owners, base.names * passed.sum().item(), rows, notes[passed].ravel()))
 
     rest = np.flatnonzero(left)
-    jobs = _Jobs(table, rest, _GROUPS_A_JOB if len(rest) > 32 * _GROUPS_A_JOB else 1)
+    jobs: Any = _Jobs(table, rest, _GROUPS_A_JOB if len(rest) > 32 * _GROUPS_A_JOB else 1)
     results = tracked("Single fits", partial(_fit_each, prior, request), jobs, n_jobs)
     fits = [each for some in results for each in some]
     if len(fits) == len(table) and all(each.failure is InputError for each in fits):
         raise InputError(next(iter(fits[0].rows.values()))[1])
     for group, fit in zip(rest, fits, strict=True):
-        numbers, notes = zip(*fit.rows.values(), strict=True)
-        pieces.append(([group] * len(notes), list(fit.rows), numbers, notes))
+        pieces.append(
+            ([group] * len(fit.rows), list(fit.rows), *zip(*fit.rows.values(), strict=True))
+        )
     if failed := sum(each.failure is not None for each in fits):
         warn(
             f"{failed:,} of {len(table):,} groups {'has' if failed == 1 else 'have'} no posterior. "
@@ -149,7 +150,12 @@ def _derived(posterior: "Prior", name: str, function: Any, level: float) -> list
 
 def _about(name: str, names: Sequence[str], lines: Sequence[str]) -> str:
     """Return the lines that are not about some other parameter."""
-    others = tuple(f"{each}{end}" for each in names if each != name for end in (" ", ":"))
+    others = tuple(
+        start
+        for each in names
+        if each != name
+        for start in (f"{each} ", f"{each}:", f"exp({each})")
+    )
     return " ".join(line for line in lines if not line.startswith(others))
 
 

@@ -161,7 +161,8 @@ class Prior(Exports):
         weights
             How many times each row counts.
         method, device
-            How to compute the result; by default the library chooses.
+            How to compute the result; by default the library chooses. With `device="gpu"`, JAX
+            makes a regression's passes over its rows.
         learning_rate
             Multiplies the whole loss, the belief's and all the data's. "sandwich" chooses the rate
             at which the posterior has the sandwich variance, on average over directions, and
