@@ -62,6 +62,12 @@ def squared(matrices: Floats) -> Floats:
     return _stacked([times(matrices, row) for row in matrices])
 
 
+def inverse(matrices: Floats) -> Floats:
+    """Return the inverses of positive definite matrices."""
+    half = solve_lower(cholesky(matrices), identity(len(matrices), matrices.ndim - 2))
+    return squared(half.swapaxes(0, 1))
+
+
 def log_determinant(root: Floats) -> Floats:
     """Return the log determinants of triangular matrices."""
     return sum((np.log(root[k, k]) for k in range(1, len(root))), np.log(root[0, 0]))

@@ -10,6 +10,8 @@ import numpy as np
 
 from lossprior.models.hierarchy.integral import in_blocks
 from lossprior.models.hierarchy.linearised import Linearised
+from lossprior.models.hierarchy.space import Parts, Slot
+from lossprior.models.regression.information import entries
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import by_differences
@@ -23,56 +25,74 @@ class Folding:
         self, kernel: HierarchyKernel, guides: Sequence[Linearised], peak: Floats, root: Floats
     ) -> None:
         self.kernel, self.space, self.guides, self.peak = kernel, kernel.space, guides, peak
-        size = self.space.size
-        self._stiffness = np.zeros((size, size))
-        if guides:
-            steps = 0.3 / np.sqrt(np.linalg.inv(root @ root.T).diagonal()[:size])
+        size, self._information = self.space.size, entries(kernel.response)
+        self._precision = np.linalg.inv(root @ root.T)[:size, :size]
 
-            def first_level(gamma: Floats) -> Floats:
-                rest = np.broadcast_to(peak[size:], (len(gamma), len(peak) - size))
-                return kernel.first.log_values(kernel.first_points(np.hstack([gamma, rest])))
+        def first_level(gamma: Floats) -> Floats:
+            rest = np.broadcast_to(peak[size:], (len(gamma), len(peak) - size))
+            return kernel.first.log_values(kernel.first_points(np.hstack([gamma, rest])))
 
-            curvature = by_differences(first_level, peak[:size], steps, True).curvature
-            sizes, axes = np.linalg.eigh(curvature)  # type: ignore[arg-type]
-            self._stiffness = axes * np.maximum(sizes, 0) @ axes.T
-            self._centre, self._root = self._coefficients(peak[None])
-            self._inverse = np.linalg.inv(self._root[..., 0])
+        steps = 0.3 / np.sqrt(self._precision.diagonal())
+        curvature = by_differences(first_level, peak[:size], steps, True).curvature
+        sizes, axes = np.linalg.eigh(curvature)  # type: ignore[arg-type]
+        self._stiffness = axes * np.maximum(sizes, 0) @ axes.T
+        self._centre, self._root = self._coefficients(peak[None])
+        self._inverse = np.linalg.inv(self._root[..., 0])
+
+    def _first_precision(self, parts: Parts) -> Floats:
+        """Return the precision that the first level's prior gives γ."""
+        stiffness, at_peak = self._stiffness[..., None], self.space.split(self.peak[None]).v
+        if not (at_peak and self._information.is_flat and self.kernel.first.has_belief):
+            return stiffness
+        return stiffness * self._information(0.0, *parts.v)[0] / self._information(0.0, *at_peak)[0]
+
+    def _before_data(self, parts: Parts) -> Floats:
+        """Return γ's precision where a belief about a group is all that bears on its centre."""
+        precision = self._first_precision(parts) + np.zeros(len(parts.gamma))
+        is_shaped = self.kernel.first.has_belief
+        for level, effects in zip(self.space.levels, parts.effects, strict=True):
+            for k, (margin, _, place) in enumerate(level.slots):
+                if margin.is_centred and (worth := self.kernel.second[margin.label].worth):
+                    row, is_shaped = self.space.layout.to_stated[place], True
+                    precision += (
+                        np.outer(row, row)[..., None] * worth * effects.precision[k, k, 0, 0]
+                    )
+        floor = 1e-30 if is_shaped else 1.0
+        return precision + floor * self._precision[..., None]
+
+    def _second_pull(self, slot: Slot, points: Floats, precision: Floats) -> tuple[Floats, Floats]:
+        """Return the slope and curvature of a second level's prior in γ, over γ's present width."""
+        size, layout = self.space.size, self.space.layout
+        row, move = layout.to_stated[slot.coefficient], np.zeros(points.shape[1])
+        move[:size] = layout.from_stated(np.eye(size)[slot.coefficient])
+        step = (stacks.solve_lower(stacks.cholesky(precision), row) ** 2).sum(0) ** 0.5
+        low, middle, high = (
+            self.kernel.log_second(points + side * step[:, None] * move) for side in (-1, 0, 1)
+        )
+        slope, bend = np.nan_to_num(
+            [(high - low) / (2 * step), (2 * middle - low - high) / step**2], posinf=0, neginf=0
+        )
+        return row[:, None] * slope, np.outer(row, row)[..., None] * np.maximum(bend, 0)
 
     def _coefficients(self, points: Floats) -> tuple[Floats, Floats]:
         """Return roughly γ's mean given the other parameters, and a root of its covariance."""
-        size, space = self.space.size, self.space
-        points = np.hstack(
-            [np.broadcast_to(self.peak[:size], (len(points), size)), points[:, size:]]
-        )
-        parts, mean, covariance = space.split(points), 0.0, 0.0
+        size, points = self.space.size, points.copy()
+        points[:, :size] = self.peak[:size]
+        parts = self.space.split(points)
+        if not self.guides:
+            return np.zeros((size, 1)), stacks.cholesky(stacks.inverse(self._before_data(parts)))
+        means, covariances = [], []
         for guide in self.guides:
             matrix = np.moveaxis(guide.quadratic(parts), 0, -1)
-            precision = matrix[:size, :size] + self._stiffness[..., None] * guide.tightening(
-                parts.v
-            )
-            pull = matrix[:size, size] + np.tensordot(
-                guide.origin - self.peak[:size], matrix[:size, :size], 1
-            )
-            for slot in space.slots:
-                if (
-                    slot.margin.is_centred
-                ):  # Its prior's pull, by differences over the present width.
-                    row = space.layout.to_stated[slot.coefficient]
-                    move = np.zeros(points.shape)
-                    move[:, :size] = space.layout.from_stated(np.eye(size)[slot.coefficient])
-                    step = (stacks.solve_lower(stacks.cholesky(precision), row) ** 2).sum(0) ** 0.5
-                    low, middle, high = (
-                        self.kernel.log_second(points + side * step[:, None] * move)
-                        for side in (-1, 0, 1)
-                    )
-                    bend = np.nan_to_num((2 * middle - low - high) / step**2, posinf=0, neginf=0)
-                    slope = np.nan_to_num((high - low) / (2 * step), posinf=0, neginf=0)
-                    precision = precision + np.outer(row, row)[..., None] * np.maximum(bend, 0)
-                    pull = pull + row[:, None] * slope
-            inverse = stacks.solve_lower(stacks.cholesky(precision), stacks.identity(size, 1))
-            own = stacks.squared(inverse.swapaxes(0, 1))
-            mean, covariance = mean + stacks.times(own, pull), covariance + own
-        return mean / len(self.guides), stacks.cholesky(covariance)  # type: ignore[arg-type,return-value]
+            pull = np.tensordot(np.append(guide.origin - self.peak[:size], 1), matrix[:, :size], 1)
+            precision = matrix[:size, :size] + self._first_precision(parts)
+            for slot in self.space.slots:
+                if slot.margin.is_centred:
+                    slope, bend = self._second_pull(slot, points, precision)
+                    pull, precision = pull + slope, precision + bend
+            covariances.append(stacks.inverse(precision))
+            means.append(stacks.times(covariances[-1], pull))
+        return np.mean(means, axis=0), stacks.cholesky(np.sum(covariances, axis=0))
 
     def _unfolded(self, folded: Floats) -> Floats:
         size, (mean, root) = self.space.size, self._coefficients(folded)
@@ -83,8 +103,6 @@ class Folding:
 
     def unfolded(self, folded: Floats) -> tuple[Floats, Floats]:
         """Return the true points, and the log determinant of the map."""
-        if not self.guides:
-            return folded, np.zeros(len(folded))
         width = sum(each.n_distinct for each in self.guides) + self.space.size**2
         found = in_blocks(self._unfolded, folded, width // 4)
         return found[:-1].T, found[-1]

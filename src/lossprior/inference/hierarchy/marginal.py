@@ -1,6 +1,7 @@
 """The density of the parameters with the effects integrated out: its peak, and draws from it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
 from lossprior.numerics.peak import Peak, maximise, polish
+from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
@@ -161,8 +163,6 @@ class Marginal:
     @cached_property
     def folded_normal(self) -> tuple[Floats, Floats]:
         """The centre and the root of Laplace's approximation in folded coordinates."""
-        if not self.folding.guides:
-            return self.peak, self.root
         moves = self.root.T / 10
         ahead, behind = (self.folding.folded(self.peak + side * moves) for side in (1, -1))
         basis = (ahead - behind).T * 5
@@ -181,7 +181,10 @@ class Marginal:
                 normals = importance.quasi_normals(
                     len(self.peak) + 1, 0, 1 << count.bit_length() - 1
                 )
-                more = importance.weigh(self.folded_density, found.proposal, normals)
+                proposal = found.proposal
+                if isinstance(proposal, Proposal):  # Moments rest on the tails.
+                    proposal = replace(proposal, df=min(proposal.df, 4.0))
+                more = importance.weigh(self.folded_density, proposal, normals)
                 found = more if more.is_sound() else found
             draws = as_draws(found, self.folded_density, self.folding)
             if self.check(lambda draws=draws: draws.points[evenly(draws.weights, 64)]):  # type: ignore[misc]

@@ -138,9 +138,15 @@ class HierarchySolution(Solution):
         if integral is None or self.method == "importance":
             raise ConvergenceError(
                 "Importance sampling failed its checks on this distribution."
-                + " Leave method out, so that NUTS can take over." * (integral is not None)
+                + " Leave method out, so that a Markov chain can take over."
+                * (integral is not None)
             )
-        return (by_gibbs if self.method == "gibbs" else joint.by_nuts)(marginal)
+        if self.method is not None:
+            return (by_gibbs if self.method == "gibbs" else joint.by_nuts)(marginal)
+        try:  # Its chains run side by side, which makes it far quicker than NUTS when it mixes.
+            return by_gibbs(marginal)
+        except ConvergenceError:
+            return joint.by_nuts(marginal)
 
     @property
     def diagnostics(self) -> dict[str, Any]:

@@ -32,6 +32,7 @@ from lossprior.priors.hierarchy.first_level import typical
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.factors import Determinant, InformationRule
 
+_LONG = 4
 _AMPLE = 12  # More groups than this change no verdict on the first two moments.
 
 
@@ -85,7 +86,8 @@ class HierarchyTails:
         floor = records.low + ~records.is_exact * support.discrete > support.low
         if not support.discrete:
             return floor | records.is_exact, (records.high < top) | records.is_exact
-        return floor, records.high < top
+        ceiling = records.high < top  # A geometric count falls as its chance rises.
+        return (ceiling, floor) if self.kernel.response.kind == "geometric" else (floor, ceiling)
 
     @cached_property
     def _free(self) -> Floats:
@@ -212,7 +214,7 @@ class HierarchyTails:
     @property
     def has_wide_groups(self) -> bool:
         """Whether some group's effect is unbounded on one side, under a spread with a long tail."""
-        return any(each.order < _AMPLE and np.any(each.sides) for each in self.reaches.values())
+        return any(each.order < _LONG and np.any(each.sides) for each in self.reaches.values())
 
     @cached_property
     def ends(self) -> list[End]:
@@ -271,7 +273,7 @@ class HierarchyTails:
         fault = fault or self._coefficient_fault()
         if not (fault or self._is_bounded):
             fault = checks.heavy_end(self._counted, self.ends)
-            if self.first.belief is None and self.first.joint is None:
+            if not self.first.has_belief:
                 fault = fault or saturation.exact_fit(self.rows, self.prior.first.names)
             fault = fault and fault._replace(is_proper=None) if self._is_stated else fault
         if not fault and len(self.kernel.spreads) > 1:

@@ -140,7 +140,10 @@ class Quadrature(Integral):
             ratios = np.array(
                 [root[k, k] / np.sqrt(second.precision[k, k]) for k in range(self._size)]
             )
-            reach = np.maximum(np.arcsinh(4 * ratios), 0.8 * log(count) + 0.5)
+            reach = 0.8 * log(count) + 0.5
+            if isinstance(second, FamilyEffects):
+                reach = reach + np.log(np.maximum(ratios, 1))
+            reach = np.maximum(np.arcsinh(4 * ratios), reach)
             shift = 0.0 if rng is None else rng.uniform(-1, 1, peaks.shape) / count
 
         def blocks() -> Iterator[tuple[Floats, Floats]]:

@@ -88,6 +88,11 @@ class FirstLevel:
             slot = next(each for each in intercepts if each.margin.label == effect_belief.label)
             self.joint = _joint_kernel(prior, effect_belief, slot, second[effect_belief.label])
 
+    @property
+    def has_belief(self) -> bool:
+        """Whether there is a belief that names no groups."""
+        return self.belief is not None or self.joint is not None
+
     def _with_intercept(self, points: Floats, value: float) -> Floats:
         assert self.held is not None and self.space.layout.level is not None
         moved = points.copy()

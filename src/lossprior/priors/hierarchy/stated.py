@@ -68,7 +68,7 @@ def _takes_effect(belief: Any) -> bool:
     if not callable(belief) or is_distribution(belief):
         return False
     parameters = inspect.signature(belief).parameters.values()
-    return 2 == sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) == 2
 
 
 def stated_hierarchy(model: Regression, given: Mapping[str, Any], joint: Any) -> HierarchyPrior:
