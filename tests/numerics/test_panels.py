@@ -36,3 +36,9 @@ def test_noise_is_not_integrated():
     rng = np.random.default_rng(0)
     with pytest.raises(ConvergenceError, match="random"):
         integrate(lambda x: rng.random(x.shape))
+
+
+def test_the_closed_rule_is_real():
+    # From NumPy 2.5, a polynomial's roots are always complex numbers.
+    points, weights = block_rule(np.array([0.0]), np.array([100.0]), True)
+    assert points.dtype == weights.dtype == np.float64

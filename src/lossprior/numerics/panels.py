@@ -34,7 +34,7 @@ def _unit_rule(closed: bool) -> tuple[Floats, Floats]:
         return (points + 1) / 2, weights / 2
     last = legendre.Legendre.basis(ORDER - 1)
     edge = 1 - 1e-13  # Just inside, so that a jump exactly at an end belongs to neither side.
-    points = np.concatenate([[-edge], last.deriv().roots(), [edge]])
+    points = np.concatenate([[-edge], last.deriv().roots().real, [edge]])
     return (points + 1) / 2, 1 / (ORDER * (ORDER - 1) * last(points) ** 2)
 
 
