@@ -103,6 +103,7 @@ def test_summary_and_loo_run(name):
 
 @pytest.mark.peers
 def test_the_tree_survives_a_file(tmp_path):
+    pytest.importorskip("h5netcdf")
     tree = built("life censored").to_arviz(20, 2)
     tree.to_netcdf(tmp_path / "tree.nc")
     with xr.open_datatree(tmp_path / "tree.nc") as read:

@@ -44,6 +44,11 @@ def test_nuts_in_single_precision(name):
     assert_same_quantiles(built(name), draws)
 
 
+def test_what_single_precision_would_blur_is_refused():
+    with pytest.raises(lp.InputError, match="enable_x64"):
+        lp.loss_matching("normal").update(1e9 + np.arange(5)).to_numpyro()
+
+
 def test_a_likelihood_in_numpyro_gives_our_posterior():
     import numpyro
     from numpyro.distributions import Weibull

@@ -10,6 +10,7 @@ import lossprior as lp
 from lossprior.export.program.arrays import Arrays
 from lossprior.export.program.code import Code
 from lossprior.export.program.interpolant import Axis, interpolant
+from lossprior.export.program.precision import needs_double_precision
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.functions import SPECIAL
 
@@ -140,6 +141,13 @@ def test_an_improper_prior_travels_with_a_warning():
     for export in (prior.to_brms, prior.to_arviz):
         with pytest.raises(lp.ImproperError):
             export()
+
+
+def test_single_precision_is_judged():
+    noise = np.random.default_rng(0).normal(size=30)
+    assert needs_double_precision(lp.loss_matching("normal").update(1e9 + noise)._program)
+    assert needs_double_precision(lp.loss_matching("gamma").update(1e3 + noise)._program)
+    assert [name for name in NAMES if needs_double_precision(built(name)._program)] == []
 
 
 def test_a_regression_needs_its_rows():

@@ -14,8 +14,16 @@ pytestmark = [
 ]
 
 
+@pytest.fixture
+def uncompiled():
+    import pytensor
+
+    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
+        yield
+
+
 @pytest.mark.parametrize("name", SPREAD)
-def test_density_and_gradient(name):
+def test_density_and_gradient(name, uncompiled):
     import pymc as pm
     from pytensor.compile import Mode
 
@@ -48,7 +56,7 @@ def test_nuts_with_a_likelihood_and_prior_prediction():
     assert share == pytest.approx(prior.predictive().sf(100), abs=0.03)
 
 
-def test_priors_share_a_model_under_prefixes():
+def test_priors_share_a_model_under_prefixes(uncompiled):
     import pymc as pm
 
     finite = lp.min_kl("poisson", [1, 2, 6])

@@ -14,6 +14,7 @@ from lossprior.export.pointwise import Observations, observations
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
+from lossprior.priors.regression.factors import InformationRule
 
 MOST_CELLS = 200_000_000
 _CELLS_AT_ONCE = 2**20
@@ -92,6 +93,9 @@ def data_tree(
     try:
         if not prior_solution.propriety.is_proper:
             raise ImproperError(prior_solution.propriety.reason)
+        is_rule = isinstance(getattr(prior, "factor", None), InformationRule)
+        if is_rule and not prior.worth:
+            raise ConvergenceError("With no belief, its tails would take minutes to sample.")
         tree["prior"] = group(labels, Sampler(prior, prior_solution)(count, rng)[:, : len(names)])
         log_prior, note = log_prior - prior_solution.log_normaliser, "normalised"
     except (ImproperError, ConvergenceError) as error:

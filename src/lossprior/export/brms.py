@@ -21,7 +21,8 @@ from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.symbolic.domains import Domain
 
-_N_DRAWS = 40_000
+_FEWEST_DRAWS, _MOST_DRAWS = 4_000, 40_000
+_MOST_WORK = 10**8  # A regression's draws each take a pass over its rows.
 _LINE, _POSITIVE = Domain(), Domain(0, np.inf)
 _SPELLED = str.maketrans({"+": "P", "-": "M", "*": "MU", "/": "D", "^": "E", "=": "EQ", "$": "USD"})
 
@@ -155,7 +156,7 @@ def _hierarchy(prior: HierarchyPrior, draws: dict[str, Floats]) -> _Model:
     slots = list(model.slots)
     for grouping, own in prior.margins.items():
         for effect, margin in zip(grouping.effects, own, strict=True):
-            fixed = np.full(_N_DRAWS, margin.family.fixed.get("sd", np.nan))
+            fixed = np.full(len(slots[0].draws), margin.family.fixed.get("sd", np.nan))
             arguments = {"class": "sd", "group": grouping.name, "coef": _coefficient(effect)}
             slots.append(_Slot(arguments, draws.get(f"{margin.label}_sd", fixed), _POSITIVE))
     note = " Correlations of effects keep the uniform lkj(1), whatever the data have said of them."
@@ -186,7 +187,7 @@ def _dependence(slots: list[_Slot], labels: list[str]) -> str:
     if len(varying) < 2:
         return "With one free parameter, no correlation is lost."
     scores = special.ndtri(
-        stats.rankdata([slots[j].draws for j in varying], axis=1) / (_N_DRAWS + 1)
+        stats.rankdata([slots[j].draws for j in varying], axis=1) / (len(slots[0].draws) + 1)
     )
     matrix = np.corrcoef(scores)
     i, j = np.unravel_index(np.abs(np.triu(matrix, 1)).argmax(), matrix.shape)
@@ -208,7 +209,9 @@ def text(prior: Construction, solution: Solution) -> str:
             f"brms has no prior near this one ({'; '.join(list(facts.values())[:2])}), "
             "whose parameters lie on a finite set, a simplex or a covariance matrix. Use to_stan."
         )
-    draws = solution.sample(_N_DRAWS, np.random.default_rng(0))
+    n_rows = 1 if isinstance(prior, SamplePrior) else prior.n + 1
+    count = int(np.clip(round(_MOST_WORK / n_rows, -3), _FEWEST_DRAWS, _MOST_DRAWS))
+    draws = solution.sample(count, np.random.default_rng(0))
     model: _Model | None
     if isinstance(prior, HierarchyPrior):
         model = _hierarchy(prior, draws)
@@ -237,7 +240,7 @@ def text(prior: Construction, solution: Solution) -> str:
         "The nearest standard priors to one from lossprior: an approximation. to_stan is exact.",
         *(f"{label}: {fact}" for label, fact in facts.items()),
         f"Distance from the exact prior, as the largest gap between the two cdfs: {gaps}. "
-        f"These come from {_N_DRAWS:,} draws, so a gap under 0.01 may be noise.",
+        f"These come from {count:,} draws, so a gap under {2 / count**0.5:.2f} may be noise.",
         _dependence(slots, labels),
         advice,
     ]

@@ -1,5 +1,6 @@
 """Draws of all that an export holds: the named parameters, then any groups' effects."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def split(prior: Construction, columns: Any) -> tuple[dict[str, Any], dict[str, 
     """Return the parameters, and the effects with the groups on their last axis."""
     groups, size = effect_groups(prior), len(prior.names)
     ends = np.cumsum([size, *map(len, groups.values())])
-    effects = (np.transpose(columns[start:end]) for start, end in zip(ends, ends[1:], strict=False))
+    effects = (np.transpose(columns[start:end]) for start, end in pairwise(ends))
     return dict(zip(prior.names, columns, strict=False)), dict(zip(groups, effects, strict=True))
 
 

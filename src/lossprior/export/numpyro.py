@@ -12,9 +12,10 @@ import numpy as np
 import numpyro
 from numpyro.distributions import Categorical, Distribution, constraints, transforms
 
-from lossprior.errors import ImproperError
+from lossprior.errors import ImproperError, InputError
 from lossprior.export.program.arrays import Arrays
 from lossprior.export.program.build import Finite, Program
+from lossprior.export.program.precision import needs_double_precision
 
 
 class _Jax(Arrays):
@@ -143,5 +144,10 @@ def variables(program: Program | Finite, prefix: str) -> dict[str, Any]:
         vector = jnp.asarray(program.candidates)[chosen]
         outputs: dict[str, Any] = {name: place for place, name in enumerate(program.names)}
     else:
+        if jnp.result_type(float) == np.float32 and needs_double_precision(program):
+            raise InputError(
+                "This distribution is too narrow or too extreme for single precision, in which "
+                "NUTS would return rounding error. Call numpyro.enable_x64() first."
+            )
         vector, outputs = numpyro.sample(f"{prefix}lossprior", _Prior(program)), program.outputs
     return {n: numpyro.deterministic(prefix + n, vector[..., at]) for n, at in outputs.items()}
