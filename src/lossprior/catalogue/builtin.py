@@ -59,7 +59,7 @@ _DECLARATIONS = (
         POSITIVE,
         cdf="gammainc(shape, rate*x)",
         sf="gammaincc(shape, rate*x)",
-        quantile="gamma_quantile(shape, log_p, log_q)/rate",
+        quantile="exp(log_gamma_quantile(shape, log_p, log_q))/rate",
         mean="shape/rate",
         variance="shape/rate**2",
     ),
@@ -70,7 +70,7 @@ _DECLARATIONS = (
         POSITIVE,
         cdf="gammaincc(shape, scale/x)",
         sf="gammainc(shape, scale/x)",
-        quantile="scale/gamma_quantile(shape, log_q, log_p)",
+        quantile="scale*exp(-log_gamma_quantile(shape, log_q, log_p))",
         mean="where(shape > 1, scale/(shape - 1), inf)",
         variance="where(shape > 2, scale**2/((shape - 1)**2*(shape - 2)), inf)",
     ),
@@ -81,8 +81,8 @@ _DECLARATIONS = (
         POSITIVE,
         sf="exp(-(x/scale)**shape)",
         quantile="scale*exp(log(-log_q)/shape)",
-        mean="scale*gamma(1 + 1/shape)",
-        variance="scale**2*gamma(1 + 2/shape)"
+        mean="scale*exp(loggamma(1 + 1/shape))",
+        variance="scale**2*exp(loggamma(1 + 2/shape))"
         "*(1 - exp(2*loggamma(1 + 1/shape) - loggamma(1 + 2/shape)))",
         information=(
             "(pi**2/6 + (1 - EulerGamma)**2)/shape**2",

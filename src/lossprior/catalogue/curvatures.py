@@ -66,7 +66,7 @@ def _log_size_information(log_size: Any, log_odds: Any) -> Any:
     log_size, log_odds = np.asarray(log_size)[..., None], np.asarray(log_odds)[..., None]
     # The nodes run from well below min(1, 1/r) to 45/r, and are sparser over a very long span.
     span = np.maximum(-log_size, 0) + 5.8
-    count = min(int(np.max(np.nan_to_num(span)) / _STEP), _MOST_STEPS) + 19
+    count = int(min(np.max(np.nan_to_num(span)), _STEP * _MOST_STEPS) / _STEP) + 19
     stretch = np.maximum(span / (_STEP * _MOST_STEPS), 1)
     v = _LOG_TIME[:count] * stretch
     log_t = v - np.exp(-v) - 2 - np.maximum(log_size, 0)

@@ -12,8 +12,7 @@ import sympy as sp
 
 from lossprior.catalogue.numerical import integrator
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.bisection import least_where
-from lossprior.numerics.roots import rising_root
+from lossprior.numerics.roots import least_integer, rising_root
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_complement
 from lossprior.symbolic.numpy_code import compiled
@@ -129,16 +128,24 @@ class Kernels:
         return np.where(log_p == -np.inf, low, np.where(log_q == -np.inf, high, found))
 
     def _solve(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:
-        lower = log_p < log_q
+        shape = np.broadcast_shapes(log_p.shape, *map(np.shape, u))
+        log_p, log_q, *u = (np.broadcast_to(each, shape).ravel() for each in (log_p, log_q, *u))
+        lower, (seen, known) = log_p < log_q, np.full((2, len(log_p)), np.nan)
 
         def excess(x: Floats) -> Floats:
-            if lower.all():
-                return self.log_cdf(x, u) - log_p
-            above = log_q - self.log_sf(x, u)
-            return np.where(lower, self.log_cdf(x, u) - log_p, above) if lower.any() else above
+            # A few extreme members take most of the steps, so only those that moved are redone.
+            moved, seen[:] = x != seen, x
+            if (some := moved & lower).any():
+                known[some] = self.log_cdf(x[some], [each[some] for each in u]) - log_p[some]
+            if (some := moved & ~lower).any():
+                known[some] = log_q[some] - self.log_sf(x[some], [each[some] for each in u])
+            return known.copy()
 
-        shape = np.broadcast_shapes(log_p.shape, *map(np.shape, u))
-        return invert(excess, self.family, np.zeros(shape))
+        support, start = self.family.support, np.zeros(len(log_p))
+        if self.family.declaration.mean:
+            middle = Domain(support.low, support.high).coordinate(self.mean(u))
+            start = np.where(np.isfinite(middle), middle, start)
+        return invert(excess, self.family, start).reshape(shape)
 
     @cached_property
     def _moments(self) -> list[Callable[..., Any]]:
@@ -166,26 +173,14 @@ def invert(
 ) -> Floats:
     """Return the least x on the family's support at which the rising `excess` reaches 0.
 
-    For a continuous family the search starts at `start`, in the support's coordinate.
+    The search begins at `start`, in the support's coordinate.
     """
     support = family.support
-    if not support.discrete:
-        domain = Domain(support.low, support.high)
-        return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step, tolerance))
-
-    def reached(x: Floats) -> Any:
-        return excess(x) >= -1e-13
-
-    low, high = (np.full(start.shape, end) for end in (support.low, support.high))
-    if support.low == -np.inf:
-        return np.floor(least_where(reached, low, high))
-    low, high = low - 1, low
-    while (short := ~reached(high) & (high < support.high)).any():
-        low, high = np.where(short, high, low), np.where(short, high + (high - low) * 4, high)
-    while ((middle := np.floor((low + high) / 2)) > low).any(where=middle < high):
-        passed = reached(middle)
-        low, high = np.where(passed, low, middle), np.where(passed & (middle > low), middle, high)
-    return np.minimum(high, support.high)
+    domain = Domain(support.low, support.high)
+    if support.discrete:
+        guess = domain.value(start)
+        return least_integer(lambda x: excess(x) >= -1e-13, guess, support.low, support.high)
+    return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step, tolerance))
 
 
 @lru_cache(maxsize=256)

@@ -13,6 +13,7 @@ from lossprior.errors import ConvergenceError, InputError, warn
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels, Shares
+from lossprior.numerics.roots import least_integer
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Coordinates
 
@@ -212,21 +213,29 @@ class Derived(_GridVariable):
         held = (grid.masses > 1e-18) & np.isfinite(values)
         values, masses = values[held], grid.masses[held]
         order = values.argsort()
-        quartiles = masses[order].cumsum().searchsorted(np.array([0.25, 0.5, 0.75]) * masses.sum())
-        low, self._centre, high = values[order[quartiles]] if len(values) else (0.0, 0.0, 0.0)
-        self._typical_size = max(abs(low), abs(high), 1e-300)
-        # A quantity that is never negative, or never above 1, may crowd against that bound.
-        self._floor = 0.0 if low > 0 and values.min() >= 0 else -inf
-        self._ceiling = 1.0 if self._floor == 0 and high < 1 and values.max() <= 1 else inf
-        self._centre, self._unit = self._spread_out(self._centre), 1.0
-        self._unit = float(self._spread_out(high) - self._spread_out(low)) or 1.0
+        self._sorted = values[order], masses[order].cumsum()
         steps = np.unique(values)
-        self.discrete = len(steps) == 1 or bool(
-            (steps == np.floor(steps)).all()
-            and np.abs(steps).max(initial=0) < 1e15
-            and len(steps) > 0
-        )
+        is_whole = (steps == np.floor(steps)).all() and np.abs(
+            self._rough([0.25, 0.75])
+        ).max() < 1e12
+        self.discrete = len(steps) == 1 or bool(is_whole and len(steps))
         self._steps = steps if self.discrete else None
+
+        # A quantity that is never negative, or never above 1, may crowd against that bound.
+        is_positive = not self.discrete and len(steps) > 0 and steps[0] >= 0
+        self._floor = 0.0 if is_positive else -inf
+        self._ceiling = 1.0 if is_positive and steps[-1] <= 1 else inf
+        quartiles = self._rough([0.25, 0.5, 0.75])
+        self._typical_size = max(np.abs(quartiles).max(), 1e-300)
+        low, self._centre, high = np.clip(
+            self._spread_out(quartiles), *(-700, 700) if is_positive else (-inf, inf)
+        )
+        self._unit = float(high - low) or 1.0
+
+    def _rough(self, levels: Any) -> Floats:
+        """Return quantiles among the nodes' own values."""
+        values, below = self._sorted
+        return values[below[:-1].searchsorted(levels)] if len(values) else 0 * floats(levels)
 
     def __repr__(self) -> str:
         return "<distribution of a derived quantity>"
@@ -272,12 +281,9 @@ class Derived(_GridVariable):
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         if self._steps is None:
             return super()._quantiles(below, above)
-        low, high = (np.full(below.shape, end) for end in (self._steps[0] - 1, self._steps[-1]))
-        while (high - low > 1).any():
-            middle = np.floor((low + high + 1) / 2)
-            reached = self._cdf(middle) >= below
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return high
+        return least_integer(
+            lambda x: self._cdf(x) >= below, self._rough(below), *self._steps[[0, -1]]
+        )
 
     def _log_power(self, power: int, v: Coordinates) -> list[Floats]:
         size = np.nan_to_num(self._at(v), posinf=0, neginf=0)
@@ -313,7 +319,5 @@ class Derived(_GridVariable):
                 ).grid
                 return mean_and_sd(grid, self._at(grid.points), power)
             except ConvergenceError:
-                warn(
-                    f"This quantity's {'sd' if power > 1 else 'mean'} could not be computed, so it is NaN."
-                )
+                warn(f"The {'sd' if power > 1 else 'mean'} could not be computed, so it is NaN.")
         return nan, nan

@@ -48,7 +48,9 @@ class Predictive(Univariate):
                 latest[:] = [kernel(column, space.in_frame(v)[0])]
                 return latest[0]
 
-            grid = quadrature.tabulate(factors, start, slack=8).grid
+            grid = quadrature.tabulate(
+                factors, start, slack=0.3 if self.family.conditions else 8
+            ).grid
             terms = np.fmax(grid.log_masses + latest[0], -inf)
             results.append(log_sum_exp(terms.reshape(len(column), -1)))
         return np.where(np.isnan(x), nan, np.concatenate(results)[inverse].reshape(x.shape))
@@ -99,22 +101,24 @@ class Predictive(Univariate):
         u = self.solution.draw(int(np.prod(shape or ())), rng)
         return np.reshape(Member(self.family, u).rvs(rng=rng), shape or ())
 
+    def _size(self, u: Coordinates) -> Floats:
+        """Return a stand-in for E|X|, which a wild scale can make infinite with the mean still 0."""
+        member = Member(self.family, u)
+        spread = member.ppf(0.75) - member.ppf(0.25) if self.family.support.low < 0 else 0.0
+        return np.fmax(np.abs(member.mean()), spread)
+
     @cached_property
-    def _means(self) -> Derived:
-        return Derived(self.solution, self._kernels.mean)
+    def _means(self) -> Derived | None:
+        exists = self.solution.exact_existence.moments_of(self._size)
+        return Derived(self.solution, self._kernels.mean) if exists else None
 
     def mean(self) -> float:
-        # E|X| must be finite too, which a location with a wild scale would otherwise hide.
-        spread = (
-            self.solution.exact_existence.moments_of(
-                lambda u: np.subtract(*(Member(self.family, u).ppf(q) for q in (0.75, 0.25)))
-            )
-            if self.family.support.low < 0
-            else 1
-        )
-        return self._means.mean() if spread else nan
+        return self._means.mean() if self._means else nan
 
     def var(self) -> float:
-        if np.isnan(self._means.var()):
+        between = self._means.var() if self._means else nan
+        if np.isnan(between) or not self.solution.exact_existence.moments_of(
+            self._kernels.variance
+        ):
             return nan
-        return self._means.var() + Derived(self.solution, self._kernels.variance).mean()
+        return between + Derived(self.solution, self._kernels.variance).mean()

@@ -110,7 +110,7 @@ class Quadrature:
         """Refine and extend a grid until it holds the density, and its product with each factor.
 
         Probabilities down to `floor` keep their relative accuracy. `slack` widens the tolerance
-        for whole integrals, which converge much faster than partial ones.
+        for whole integrals of smooth functions, which converge much faster than partial ones.
         """
         grid, error = start or self.first_grid, np.inf
         for _ in range(_MAX_ROUNDS):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.arrays import Floats, Mask, floats
 
 _MAX_STEPS = 200
 
@@ -59,3 +59,38 @@ def rising_root(
         f_far, stride, growth = f(far), stride * growth, growth * 1.5
     root = root_between(f, (near, far), (f_near, f_far), tolerance * np.abs(step))
     return np.where(np.isnan(f_near), np.nan, np.where(np.isfinite(far), root, far))
+
+
+@np.errstate(all="ignore")
+def least_integer(
+    holds: Callable[[Floats], Mask], start: Floats, low: float, high: float
+) -> Floats:
+    """Return the least integer from `low` to `high` at which a rising condition holds, or `high`.
+
+    The search strides outward from `start`, so a good guess makes it short.
+
+    Examples
+    --------
+    >>> least_integer(lambda n: n * n >= np.array([50, 1e20]), np.zeros(2), 0, np.inf).tolist()
+    [8.0, 10000000000.0]
+    """
+    trial = np.clip(np.floor(np.nan_to_num(start, posinf=0, neginf=0)), low, high - 1)
+    below, above = np.full(trial.shape, low - 1), np.full(trial.shape, high)
+    stride, growth = np.float64(1), 2.0
+    for _ in range(2 * _MAX_STEPS):
+        open_ = (trial > below) & (trial < above)
+        if not open_.any():
+            break
+        passed = holds(trial)
+        below, above = (
+            np.where(open_ & ~passed, trial, below),
+            np.where(open_ & passed, trial, above),
+        )
+        is_wide = (below >= 1) & (above > 8 * below) & (above < np.inf)
+        middle = np.where(
+            is_wide, np.sqrt(np.abs(below)) * np.sqrt(np.abs(above)), below / 2 + above / 2
+        )
+        step = np.where(passed, np.fmax(above - stride, middle), np.fmin(below + stride, middle))
+        trial = np.where((np.floor(step) > below) & (step < above), np.floor(step), trial)
+        stride, growth = stride * growth, growth * 1.5
+    return above

@@ -20,7 +20,8 @@ def sample_formula(family: Family, factor: Factor, measure: Records, latex: bool
 
     def show(expression: sp.Expr) -> str:
         if latex:
-            return sp.latex(expression)
+            words = {each: rf"\mathrm{{{each}}}" for each in family.symbols if _is_word(each)}
+            return sp.latex(expression, symbol_names=words, mul_symbol=r"\,")
         return sp.sstr(expression, full_prec=False).replace("polygamma(1, ", "trigamma(")
 
     shape = _shape(family, factor)
@@ -33,6 +34,11 @@ def sample_formula(family: Family, factor: Factor, measure: Records, latex: bool
     words += ["1/P(truncation bounds)"] * (measure.window is not None)
     parts += [rf"\text{{{each}}}" if latex else each for each in words]
     return (r" \cdot " if latex else " × ").join(parts) or "1"
+
+
+def _is_word(symbol: sp.Symbol) -> bool:
+    """Say whether a name would be set as a product of letters, unlike alpha or s."""
+    return len(symbol.name) > 1 and sp.latex(symbol) == symbol.name
 
 
 def _shape(family: Family, factor: Factor) -> sp.Expr:

@@ -75,11 +75,11 @@ def trigamma_excess(a: Any) -> Any:
     """Return trigamma(a) - 1/a."""
     a = np.asarray(a, dtype=np.float64)
     # Ten steps of the recurrence add positive terms only, and are faster than zeta(2, a).
-    near = a[..., None] + np.arange(10.0)
+    near = np.add.outer(np.arange(10.0), a)
     r = 1 / (a + 10)
     s = r * r
     series = 1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66 - s * (691 / 2730 - s * 7 / 6))))
-    return (1 / (near * near * (near + 1))).sum(-1) + s * (0.5 + r * (1 / 6 - s * series))
+    return (1 / (near * near * (near + 1))).sum(0) + s * (0.5 + r * (1 / 6 - s * series))
 
 
 def _mended(direct: Any, mend: Any, broken: Any, *arguments: Any) -> Any:
@@ -138,7 +138,9 @@ def log_incomplete_beta(a: Any, b: Any, logit: Any) -> Any:
     return _mended(value, _log_beta_leading, (value < -660) | (logit < -600), a, b, logit)
 
 
-def gamma_quantile(a: Any, log_p: Any, log_q: Any) -> Any:
-    """Return the unit-rate gamma quantile with log probability `log_p` below, `log_q` above."""
+def log_gamma_quantile(a: Any, log_p: Any, log_q: Any) -> Any:
+    """Return the log of the unit-rate gamma quantile with log chances `log_p` below, `log_q` above."""
     lower = special.gammaincinv(a, np.exp(log_p))
-    return _mended(lower, special.gammainccinv, log_q < -5, a, np.exp(log_q))
+    quantile = _mended(lower, special.gammainccinv, log_q < -5, a, np.exp(log_q))
+    near_zero = (log_p + special.gammaln(a + 1)) / a
+    return np.where(near_zero < -40, near_zero, np.log(quantile))
