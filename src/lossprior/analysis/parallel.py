@@ -1,7 +1,9 @@
 """Independent jobs, in order, on one process or through joblib."""
 
+import signal
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
@@ -36,7 +38,21 @@ def mapped(
     import joblib
 
     run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
-    return run(joblib.delayed(_in_worker)(job, item) for item in items)
+    with _interrupts_held():
+        return run(joblib.delayed(_in_worker)(job, item) for item in items)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Make the processes that start inside deaf to Ctrl-C: the caller hears it, and ends them."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _in_worker(job: Callable[[Item], Result], item: Item) -> Result:
