@@ -61,6 +61,11 @@ def as_prior(posterior: Construction) -> Construction:
     """Return the same distribution with its rows counted as belief: Mn, worth c + n."""
     if not posterior.n:
         return posterior
+    if isinstance(posterior, HierarchyPrior):
+        raise InputError(
+            "A hierarchy already discounts its earlier groups. To borrow from them, give "
+            "new_group() to lp.prior; or make the prior in effects= robust, before any data."
+        )
     before: Any = posterior.before_data()
     if isinstance(posterior, RegressionPrior):
         return replace(posterior, prior_belief=posterior.belief, data=(), encoded=())
