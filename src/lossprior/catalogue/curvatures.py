@@ -1,4 +1,4 @@
-"""Pieces of built-in families' information whose textbook formulas cancel or have no closed form."""
+"""Pieces of the built-in families' information that cancel or have no closed form."""
 
 from collections.abc import Callable
 from functools import cache

@@ -11,6 +11,7 @@ from lossprior.cli.notation import as_float, read_belief, read_probability
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.report.display import describe_distribution, summarise
+from lossprior.report.subject import TOO_WIDE, is_too_wide
 
 _USUAL_PROBABILITIES = (0.05, 0.5, 0.95)
 
@@ -88,9 +89,8 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
 
 def before_data(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return the summary of a posterior's prior."""
-    if isinstance(prior.model, lp.Regression) and not prior.c and prior.is_proper:
-        # Sampling so wide a prior can take far longer than the fit, and would say little.
-        notes = ["The prior is proper. It holds no belief, and is not summarised."]
+    if is_too_wide(prior):
+        notes = [TOO_WIDE]
         return {
             "parameters": None,
             "proper": True,

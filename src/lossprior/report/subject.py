@@ -1,0 +1,144 @@
+"""What a picture or a page is about: a prior, and the posterior if there are data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import nan
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from scipy.special import ndtr
+
+from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
+from lossprior.inference.mixture.construction import informative
+from lossprior.numerics.drawn import Scored
+from lossprior.numerics.monotone import RisingCurve
+from lossprior.priors.regression.construction import RegressionPrior
+from lossprior.priors.regression.factors import InformationRule
+from lossprior.symbolic.domains import Domain
+
+Value = TypeVar("Value")
+
+MOST_NAMED = 12
+TOO_WIDE = "The prior is proper. It holds no belief, and is not summarised."
+_USUAL_COUNT = 6
+_SCORES = np.linspace(-2.9, 2.9, 17)
+
+
+def attempt(compute: Callable[[], Value]) -> tuple[Value | None, str]:
+    """Return a result, or else the reason why there is none."""
+    try:
+        return compute(), ""
+    except (ConvergenceError, ImproperError, InputError) as error:
+        return None, str(error)
+
+
+def core_of(construction: Any) -> Any:
+    """Return the part that holds the belief and the rows, inside a mixture or any other."""
+    inner = informative(construction)
+    return getattr(inner, "sample", getattr(inner, "first", inner))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A `Prior` under the label "prior" or "posterior", and why it is not shown, if it is not."""
+
+    label: str
+    prior: Any
+    subject: "Subject"
+    reason: str = ""
+    _outlines: dict[str, Any] = field(default_factory=dict)
+
+    def outline(self, name: str) -> Any:
+        """Return a marginal distribution, as closely as a picture needs it.
+
+        On a grid of several dimensions each point of a density is an integral, so a curve through
+        a few exact quantiles stands in for it.
+        """
+        if name not in self._outlines:
+            prior = self.prior
+            self._outlines[name] = marginal = prior.marginal(name)
+            is_gridded = "ess" not in prior.diagnostics and prior.diagnostics.get("error")
+            if is_gridded and len(prior.names) > 1 and not hasattr(prior._engine, "weights"):
+                domain = self.subject.domain(name)
+                knots = domain.coordinate(marginal.ppf(ndtr(_SCORES)))
+                if np.isfinite(knots).all() and (np.diff(knots) > 0).all():
+                    curve = RisingCurve(_SCORES, knots)
+                    self._outlines[name] = Scored(curve, domain, lambda: (nan, nan))
+        return self._outlines[name]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A `Prior`, and the names of the parameters that get a picture of their own."""
+
+    prior: Any
+    names: tuple[str, ...]
+    is_chosen: bool = False
+
+    @classmethod
+    def of(cls, prior: Any, names: str | Sequence[str] | None = None) -> Self:
+        """Return the subject, by default with its first and last few parameters."""
+        every = prior.names
+        if names is None:
+            half = _USUAL_COUNT // 2
+            return cls(prior, tuple(dict.fromkeys(every[:half] + every[-half:])))
+        chosen = (names,) if isinstance(names, str) else names
+        if not isinstance(chosen, list | tuple) or not 0 < len(chosen) <= MOST_NAMED:
+            raise InputError(f"names lists 1 to {MOST_NAMED} parameters, but got {names!r:.80}.")
+        for name in chosen:
+            if name not in every:
+                raise unknown("parameter", name, every)
+        return cls(prior, tuple(dict.fromkeys(chosen)), True)
+
+    @cached_property
+    def core(self) -> Any:
+        """The construction that holds the belief and the rows."""
+        return core_of(self.prior._construction)
+
+    @cached_property
+    def belief(self) -> Any:
+        """The belief as it was stated, or None; for a regression, a belief about y at every x."""
+        if not isinstance(self.core, RegressionPrior):
+            return self.core.stated_belief if self.core.c else None
+        stated = self.core.prior_belief and self.core.prior_belief.stated
+        return stated.belief if stated and hasattr(stated.belief, "describe") else None
+
+    @cached_property
+    def before(self) -> Stage:
+        """The prior, before all the data."""
+        prior = self.prior._before_data
+        if self.prior.n and is_too_wide(prior):
+            return Stage("prior", prior, self, TOO_WIDE)
+        return self.stage("prior", prior)
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """The prior, then any posterior."""
+        return (self.before, *([self.stage("posterior", self.prior)] if self.prior.n else []))
+
+    def domain(self, name: str) -> Domain:
+        """Return a parameter's domain, where the model states one."""
+        core = self.core
+        domains = getattr(core, "domains", None) or getattr(core.model, "domains", ())
+        found = dict(zip(core.names, domains, strict=False)).get(name, Domain())
+        low, high = getattr(core, "limits", {}).get(name, (found.low, found.high))
+        return Domain(max(low, found.low), min(high, found.high))
+
+    def has_shape(self, stage: Stage) -> bool:
+        """Say whether a stage is improper, and has a density to draw along each parameter."""
+        core = self.core
+        is_written = hasattr(core, "records") or getattr(core, "encoding", None) is not None
+        return is_written and stage.prior.is_proper is False and stage.prior.names == core.names
+
+    def stage(self, label: str, prior: Any) -> Stage:
+        """Return a `Prior` as a stage, after trying to compute it."""
+        stage = Stage(label, prior, self)
+        _, reason = attempt(lambda: [stage.outline(name).median() for name in self.names])
+        return replace(stage, reason=reason)
+
+
+def is_too_wide(prior: Any) -> bool:
+    """Say whether sampling this prior could take far longer than a fit, and would say little."""
+    is_objective = isinstance(getattr(core_of(prior._construction), "factor", 0), InformationRule)
+    return bool(is_objective and not prior.c and prior.is_proper)
