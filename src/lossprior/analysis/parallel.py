@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
@@ -38,7 +38,7 @@ def mapped(
     import joblib
 
     run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
-    with _interrupts_held():
+    with _interrupts_held() if joblib.effective_n_jobs(n_jobs) > 1 else nullcontext():
         return run(joblib.delayed(_in_worker)(job, item) for item in items)
 
 
@@ -48,6 +48,9 @@ def _interrupts_held() -> Iterator[None]:
     if sys.platform == "win32":
         yield
         return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Its first start would lift the block.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
