@@ -40,5 +40,5 @@ def test_noise_is_not_integrated():
 
 def test_the_closed_rule_is_real():
     # From NumPy 2.5, a polynomial's roots are always complex numbers.
-    points, weights = block_rule(np.array([0.0]), np.array([100.0]), True)
+    points, weights = panels.block_rule(np.array([0.0]), np.array([100.0]), True)
     assert points.dtype == weights.dtype == np.float64
