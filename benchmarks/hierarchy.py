@@ -92,7 +92,8 @@ def beside_nuts(family, formula, target):
         [draws[..., :n_coefficients], np.exp(draws[..., n_coefficients:size])], -1
     )
     gap = np.abs((found - summarised(draws)) / found[1]).max()
-    job = f"{family} hierarchy{' with a slope' * (n_coefficients > 1)}, {N_GROUPS} groups × {GROUP_SIZE}"
+    slope = " with a slope" * (n_coefficients > 1)
+    job = f"{family} hierarchy{slope}, {N_GROUPS} groups × {GROUP_SIZE}"
     return job, ours, PEER, theirs, target, f"within {gap:.2f} sd of the peer"
 
 

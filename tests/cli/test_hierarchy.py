@@ -29,7 +29,8 @@ def test_a_meta_analysis_matches_the_library(cli, path):
 
 def test_the_text_shows_the_groups(cli, path):
     text = cli.text(
-        f'fit {path} --formula "y ~ (1|study)" --family poisson --group-family gamma --group-belief "study: mean=5,sd=4" --group-c 2'
+        f'fit {path} --formula "y ~ (1|study)" --family poisson --group-family gamma '
+        '--group-belief "study: mean=5,sd=4" --group-c 2'
     )
     assert all(each in text for each in ("study_shape", "study[1.10]", "new group's level"))
 

@@ -21,10 +21,9 @@ def assert_agree(first, second):
 def test_gibbs_agrees_with_the_default(case):
     model, rows, _ = simulate(case.replace("crossed", "poisson"), np.random.default_rng(4))
     if case == "crossed":
-        model, rows["day"] = (
-            lp.Regression("y ~ (1 | group) + (1 | day)", "poisson"),
-            np.arange(80) % 10,
-        )
+        model = lp.Regression("y ~ (1 | group) + (1 | day)", "poisson")
+        rows["day"] = np.arange(80) % 10
+        rows["y"] = np.random.default_rng(0).binomial(rows["y"], 0.1 + rows["day"] / 10)
     prior = lp.loss_matching(model)
     gibbs = prior.update(rows, censored="open", method="gibbs")
     assert gibbs.diagnostics["r_hat"] < 1.01

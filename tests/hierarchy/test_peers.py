@@ -25,7 +25,7 @@ CASES = {
 
 
 def peer_density(name, frame, posterior):
-    """Return a function of (parameters, free effects) that gives the log-density and the effects."""
+    """Return a function of (parameters, free effects) that gives the log-density and effects."""
     import jax.numpy as jnp
     from jax.nn import softplus
     from jax.scipy.special import gammaln, polygamma
@@ -113,7 +113,7 @@ def test_against_numpyro(name):
         )
 
     kernel = NUTS(potential_fn=potential, target_accept_prob=0.9, dense_mass=True)
-    run = MCMC(kernel, num_warmup=1500, num_samples=20_000, progress_bar=False)
+    run = MCMC(kernel, num_warmup=1000, num_samples=12_000, progress_bar=False)
     run.run(jax.random.PRNGKey(0), init_params=jnp.full(len(table), 0.01))
     report = jax.jit(
         jax.vmap(

@@ -24,7 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--group-belief",
         action="append",
         metavar="BELIEF",
-        help="what one group's own intercept will be, on the scale of the link; written as --belief",
+        help="what one group's own intercept will be, on the link's scale; written as --belief",
     )
     add("--group-c", action="append", metavar="N", help="the number of groups that it is worth")
     add(

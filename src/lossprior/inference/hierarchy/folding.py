@@ -116,7 +116,7 @@ class Folding:
         return np.hstack([self.peak[:size] + (self._root[..., 0] @ scores).T, points[:, size:]])
 
     def effects(self, points: Floats, scores: Sequence[Floats]) -> tuple[list[Floats], Floats]:
-        """Return the effects with these scores at true points, and the log determinant of the map."""
+        """Return the effects with these scores at true points, and the map's log determinant."""
         parts = self.space.split(points)
         normals = [guide.conditional(parts) for guide in self.guides]
         effects = [m + stacks.solve_upper(r, e) for (m, r), e in zip(normals, scores, strict=True)]

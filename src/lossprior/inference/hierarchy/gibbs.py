@@ -178,7 +178,7 @@ class _Chains:
 def by_gibbs(marginal: Marginal) -> JointDraws:
     """Run until every parameter's draws are worth 4,000 independent ones."""
     check_size(marginal, "The Gibbs sampler")
-    chains, trace, kept = _Chains(marginal), [], []
+    chains, trace, kept = _Chains(marginal), list[Floats](), []
     tuning = np.vstack([chains.sweep() for _ in range(_N_TUNING)][_N_TUNING // 3 :])
     chains.proposal = fitted(tuning, np.full(len(tuning), 1 / len(tuning)), chains.proposal)
     chains.is_tuning = False

@@ -10,7 +10,8 @@ from scipy.special import ndtr
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.hierarchy import new_group as levels
-from lossprior.inference.hierarchy.tails import HierarchyTails, n_moments_of
+from lossprior.inference.hierarchy.reach import n_moments_of
+from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
 from lossprior.inference.regression.tails import Probes, moments_below
 from lossprior.models.hierarchy.integral import Batch
@@ -47,7 +48,8 @@ def effect_table(
     tails: HierarchyTails, draws: EffectDraws, probabilities: Floats
 ) -> dict[str, Any]:
     """Return columns with a row for each group and effect: its names, quantiles, mean and sd."""
-    space, members, pieces = tails.space, tails.rows.members, {}
+    space, members = tails.space, tails.rows.members
+    pieces: dict[str, list[Floats]] = {}
     with progress("Group effects", sum(map(len, members))) as advance:
         for j, groups, draw in draws.batches():
             for slot, values in zip(space.levels[j].slots, draw(), strict=True):
@@ -132,7 +134,8 @@ def new_group(tails: HierarchyTails, j: int, points: Floats, weights: Floats) ->
     space, response, level = tails.space, tails.kernel.response, tails.space.levels[j]
     if "Intercept" not in level.grouping.effects:
         raise InputError(
-            f"The groups of {level.grouping.name} have no level of their own. Add (1 | {level.grouping.name})."
+            f"The groups of {level.grouping.name} have no level of their own. "
+            f"Add (1 | {level.grouping.name})."
         )
     k = level.grouping.effects.index("Intercept")
     slot, parts = level.slots[k], space.split(points)
@@ -184,7 +187,8 @@ def at_rows(
     prior, space, points = tails.prior, tails.space, draws.points
     if len(frame) * len(points) > MAX_DERIVED_VALUES:
         raise InputError(
-            f"A hierarchy predicts up to {MAX_DERIVED_VALUES // len(points):,} rows at a time here, not {len(frame):,}. Split the new rows."
+            f"A hierarchy predicts up to {MAX_DERIVED_VALUES // len(points):,} rows at a time, "
+            f"not {len(frame):,}. Split the new rows."
         )
     assert prior.first.encoding is not None
     rows, parts = encode(prior.first.model, prior.first.encoding, frame, "new"), space.split(points)
@@ -195,7 +199,8 @@ def at_rows(
         grouping, members = level.grouping, tails.rows.members[j] if len(tails.rows) else None
         if (missing := missing_rows(frame, grouping.columns)).any():
             raise InputError(
-                f"new: row {frame.index[missing.argmax()]} has no {grouping.name}. For a new group, give any label that the data do not have."
+                f"new: row {frame.index[missing.argmax()]} has no {grouping.name}. For a new "
+                "group, give any label that the data do not have."
             )
         keys = grouping.keys([frame])
         z = (grouping if grouping.encodings else grouping.learnt(frame)).predictors(frame)
@@ -253,7 +258,7 @@ def _paths(tails: HierarchyTails, slot: Slot, codes: Any, z: Floats) -> list[tup
 def _probes(
     tails: HierarchyTails, wide: Floats, n_rows: int, paths: list[tuple[Floats, float]]
 ) -> Probes:
-    """Return pairs of far points. A negative order marks a path along which exp(eta) is the spread."""
+    """Return pairs of far points. Along a path of negative order, exp(eta) is the spread."""
     low, centre, high = np.quantile(wide[:512], [0.1, 0.5, 0.9], axis=0)
     widths, n_own = 30 * (high - low), len(tails.space.own.supports)
     found = []

@@ -8,7 +8,7 @@ from lossprior.errors import InputError
 from lossprior.inference.hierarchy.marginal import Marginal, evenly
 from lossprior.models.hierarchy.laplace import Laplace
 from lossprior.numerics import importance, stacks
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import by_differences
 from lossprior.numerics.nuts import nuts
 from lossprior.numerics.progress import progress
@@ -21,7 +21,7 @@ _BATCH = 1024
 
 
 class JointDraws(NamedTuple):
-    """Weighted points; and equally likely ones, with each grouping's (effect, group, draw) at them."""
+    """Weighted points; and equally likely ones, with each grouping's (effect, group, draw)."""
 
     points: Floats
     weights: Floats
@@ -49,7 +49,7 @@ def fitted(points: Floats, weights: Floats, old: Proposal) -> Proposal:
         trust * (points - centre).T * weights @ (points - centre)
         + (1 - trust) * old.root @ old.root.T
     )
-    return Proposal(centre, np.linalg.cholesky(spread), 10.0)
+    return Proposal(centre, floats(np.linalg.cholesky(spread)), 10.0)
 
 
 def by_importance(marginal: Marginal) -> JointDraws | None:
@@ -142,7 +142,7 @@ def by_nuts(marginal: Marginal) -> JointDraws:
 
     def with_gradient(state: Floats) -> tuple[float, Floats]:
         """Take the scores' gradient from the rows' slopes, and the point's by differences."""
-        scores, found = apart(state[size:]), {}
+        scores, found = apart(state[size:]), dict[str, Any]()
 
         def log_density(steps: Floats) -> Floats:
             points, log_stretch = folding.unfolded(centre + steps @ root.T)
@@ -157,7 +157,7 @@ def by_nuts(marginal: Marginal) -> JointDraws:
 
         value, gradient, *_ = by_differences(log_density, state[:size], np.full(size, 3e-3), False)
         parts, effects, pieces = space.split(found["point"]), found["effects"], [gradient]
-        slopes = rows.terms.eta_slopes(rows.predictor(parts.gamma, effects), parts.v)[1]  # type: ignore[arg-type]
+        slopes = rows.terms.eta_slopes(rows.predictor(parts.gamma, effects), parts.v)[1]
         for j, guide in enumerate(folding.guides):
             pull = rows.by_group(j, slopes, 1) + parts.effects[j].slopes(effects[j])[1]
             pieces.append(stacks.solve_lower(guide.conditional(parts)[1], pull).ravel())

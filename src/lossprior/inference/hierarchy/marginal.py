@@ -11,7 +11,7 @@ from lossprior.errors import ConvergenceError
 from lossprior.inference.hierarchy.folding import Folding
 from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
 from lossprior.numerics.peak import Peak, maximise, polish
 from lossprior.numerics.proposals import Proposal
@@ -25,7 +25,7 @@ _CHEAP = 3e6  # The cells of work that go into more draws than the accuracy stri
 
 
 class Marginal:
-    """The posterior of a proper construction, up to `log_constant`. Callers silence NumPy's warnings.
+    """A proper posterior, up to `log_constant`. Callers silence NumPy's warnings.
 
     Attributes
     ----------
@@ -100,10 +100,10 @@ class Marginal:
             return maximise(density, origin, 1.0)
 
         def local(at: Floats, curved: bool) -> Any:
-            return by_differences(lambda steps: density(steps.T), at, origin + 0.05, curved)
+            return by_differences(lambda steps: density(list(steps.T)), at, origin + 0.05, curved)
 
         found = ascend(local, origin, origin + 8, 1e-6)
-        root = np.linalg.cholesky(positive_inverse(local(found.point, True).curvature))
+        root: Any = np.linalg.cholesky(positive_inverse(local(found.point, True).curvature))
         return Peak(found.point, root, found.value, found.decrement < 1e-2)
 
     def _climb(self, start: Floats, basis: Floats) -> None:
@@ -114,13 +114,14 @@ class Marginal:
         )
         if not np.isfinite(basis).all():
             raise ConvergenceError(
-                "The posterior's peak could not be found. Look for extreme values in the data, or add a belief."
+                "The posterior's peak could not be found. Look for extreme values in the data, "
+                "or add a belief."
             )
-        triangle = np.linalg.qr(basis.T, mode="r").T
+        triangle: Any = np.transpose(np.linalg.qr(basis.T, mode="r"))
         self.peak, self.root = peak, triangle * np.sign(triangle.diagonal())
 
     def check(self, probes: Callable[[], Floats]) -> bool:
-        """Add nodes until the next rule agrees at the probes; say whether the rule was good already."""
+        """Add nodes until the next rule agrees at the probes; say whether none were needed."""
         integral = first = self.integral
         if integral is None or integral.finer() is None:
             return True
@@ -167,7 +168,7 @@ class Marginal:
         ahead, behind = (self.folding.folded(self.peak + side * moves) for side in (1, -1))
         basis = (ahead - behind).T * 5
         stretch = np.subtract(*(self.folding.unfolded(each)[1] for each in (ahead, behind))) * 5
-        return self.peak + basis @ stretch, np.linalg.cholesky(basis @ basis.T)
+        return self.peak + basis @ stretch, floats(np.linalg.cholesky(basis @ basis.T))
 
     def draws(self, is_thorough: bool) -> Draws | None:
         """Return importance draws, or None if they or the quadrature fail their checks."""

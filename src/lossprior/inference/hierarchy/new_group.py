@@ -19,7 +19,7 @@ _BULK = 3.3  # The normal score within which the density's curvature is measured
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NewGroup(Scored):
-    """A new group's own rate, chance or mean. `c` is the number of observations that it is worth."""
+    """A new group's own rate, chance or mean. It is worth `c` observations."""
 
     c: float = 0.0
 
@@ -78,7 +78,7 @@ def worth(scores: Floats, knots: Floats, information: Callable[[Floats], Floats]
     smooth = np.polynomial.Chebyshev.fit(
         scores[bulk], np.arcsinh((knots[bulk] - middle) / width), 11
     )
-    z = np.linspace(*smooth.domain, 801)
+    z = np.linspace(scores[bulk][0], scores[bulk][-1], 801)
     eta = middle + width * np.sinh(smooth(z))
     log_density = -(z**2) / 2 - np.log(np.abs(np.gradient(eta, z, edge_order=2)))
     curvature = -np.gradient(np.gradient(log_density, eta, edge_order=2), eta, edge_order=2)

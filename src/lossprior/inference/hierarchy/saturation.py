@@ -1,4 +1,4 @@
-"""Data that the effects alone can fit perfectly, which leaves a spread with nothing to learn from."""
+"""Data that the effects alone can fit perfectly, which leaves a spread unbounded."""
 
 from collections.abc import Sequence
 from math import inf
@@ -24,7 +24,7 @@ def _effects_matrix(rows: GroupedRows) -> Any:
 
 
 def _residuals(rows: GroupedRows, targets: Floats, exact: Mask) -> Floats:
-    """Return what is left of the targets on the exact rows, after the coefficients and the effects."""
+    """Return what is left of the targets on the exact rows, after coefficients and effects."""
     members, table = rows.members[0], np.vstack([rows.matrix.T, targets]) * exact
     if len(rows.members) == 1 and len(members.z) == 1:
         z = members.z[0] * exact
@@ -33,10 +33,9 @@ def _residuals(rows: GroupedRows, targets: Floats, exact: Mask) -> Floats:
         gram = table[:-1] @ table.T
         sizes, axes = np.linalg.eigh(gram[:, :-1])
         kept = sizes > 1e-13 * len(targets)
-        left = (
+        return (
             table[-1] - (axes[:, kept] @ (gram[:, -1] @ axes[:, kept] / sizes[kept])) @ table[:-1]
         )
-        return left
     from scipy import sparse
     from scipy.sparse.linalg import lsmr
 
@@ -103,7 +102,7 @@ def _is_contradicted(rows: GroupedRows, targets: Floats) -> bool:
 
 
 def separation(rows: GroupedRows, bounds: tuple[Mask, Mask]) -> Propriety | None:
-    """Refuse outcomes that some effects put all on the right side, so that their sds can run off."""
+    """Refuse outcomes that some effects put all on the right side, so that their sds run off."""
     floor, ceiling = bounds
     if not len(rows) or (floor & ceiling).any():
         return None

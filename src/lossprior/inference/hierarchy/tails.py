@@ -2,63 +2,29 @@
 
 As an sd τ grows, each group whose rows bound its effect on both sides costs a factor 1/τ, and
 each coefficient that those effects can stand in for gives one back. As τ falls to 0 the
-likelihood stays positive. So a second level has the tails that its own prior would have after that
-many values had been seen to lie in one interval.
+likelihood stays positive.
 """
 
-from dataclasses import replace
 from functools import cached_property
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lossprior.beliefs.records import Records
-from lossprior.inference.existence import Existence
 from lossprior.inference.hierarchy import saturation
+from lossprior.inference.hierarchy.reach import Reach, is_proper, stated_reach
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule
 from lossprior.inference.regression.tails import moments_below
 from lossprior.inference.solution import Propriety
-from lossprior.inference.solve import solve
 from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.space import Slot
-from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.hierarchy.construction import HierarchyPrior
-from lossprior.priors.hierarchy.first_level import typical
-from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.factors import Determinant, InformationRule
 
-_LONG = 4
-_AMPLE = 12  # More groups than this change no verdict on the first two moments.
-
-
-class Reach(NamedTuple):
-    """How far one effect's distribution can spread.
-
-    Attributes
-    ----------
-    order
-        The spread has moments below this order.
-    orders
-        The same for each parameter of the effect's family.
-    absorbed
-        The coefficients that widen with it.
-    sides
-        For each group, whether its effect can follow the spread downward, and upward.
-    stand_in
-        A one-sample posterior with the same tails, if the user stated the prior.
-    """
-
-    order: float
-    orders: list[float]
-    absorbed: list[int]
-    sides: tuple[Mask, Mask]
-    fault: Propriety | None = None
-    stand_in: Construction | None = None
+_LONG = 4  # A spread with fewer moments than this can be vast.
 
 
 class HierarchyTails:
@@ -77,12 +43,10 @@ class HierarchyTails:
     def bounds(self) -> tuple[Mask, Mask]:
         """Which rows keep their predictor from falling for ever, and which from rising."""
         records, support = self.rows.records, self.kernel.response.family.support
-        top = support.high
+        top: Any = support.high
         if self.prior.model.trials is not None or self.kernel.response.kind == "binomial":
             fixed = self.kernel.response.family.fixed
-            top = (
-                fixed["trials"] if "trials" in fixed else self.rows.layout.constant[self.rows.index]
-            )  # type: ignore[index]
+            top = fixed.get("trials") or self.rows.layout.constants(self.rows.index)[0]
         floor = records.low + ~records.is_exact * support.discrete > support.low
         if not support.discrete:
             return floor | records.is_exact, (records.high < top) | records.is_exact
@@ -125,7 +89,7 @@ class HierarchyTails:
         count, absorbed = 0, self._free
         if members is not None:
             z, (floor, ceiling) = members.z[k], self.bounds
-            sides = tuple(  # type: ignore[assignment]
+            sides = tuple(
                 members.totals(1.0 * ((z > 0) & one | (z < 0) & other)) == 0
                 for one, other in ((floor, ceiling), (ceiling, floor))
             )
@@ -142,24 +106,7 @@ class HierarchyTails:
         # The stand-in's own location is among the coefficients that were taken off.
         is_pinned = margin.is_centred and slot.coefficient not in moved and self._pins(slot)
         count = max(count + (margin.is_centred and (len(self.rows) > 0 or is_pinned)), 0)
-        stand_in = _after_groups(prior, slot, min(count, _AMPLE))
-        verdict = solve(stand_in, Settings()).propriety
-        if not verdict.is_proper:
-            fault = verdict._replace(reason=self._stated_fault(slot, prior, count))
-            return Reach(0, [0] * len(prior.names), moved, sides, fault)
-        orders = [n + 0.5 if n < 2 else max(count - 1, 2.5) for n in _n_moments(stand_in)]
-        if margin.scale.is_line:
-            widths = [
-                j for j, power in enumerate(margin.powers) if power != 0 and j in margin.shown
-            ]
-            order = (
-                _width_order(stand_in, widths[0], margin.powers[widths[0]] or 1.0, count)
-                if widths
-                else inf
-            )
-        else:  # On the link's scale the spread is about 1 / shape.
-            order = max(count + prior.worth - 1, 0.5)
-        return Reach(order, orders, moved, sides, None, stand_in)
+        return stated_reach(prior, slot, count, moved, sides)
 
     def _pins(self, slot: Slot) -> bool:
         """Say whether the first level's prior bounds a margin's centre."""
@@ -172,10 +119,11 @@ class HierarchyTails:
         if not len(self.rows) or members is None:
             return Propriety(
                 False,
-                f"With no data the default prior of {name} is improper. Add data, or give {remedy}.",
+                f"The default prior of {name} is improper. Add data, or give {remedy}.",
             )
         if len(members) == 1:
-            fact = f"{grouping} has one level, {members.groups.tolist()[0]!r}, so nothing shows how groups differ"
+            fact = f"{grouping} has one level, {members.groups.tolist()[0]!r}, so nothing shows "
+            fact += "how groups differ"
         else:
             fact = (
                 f"The {len(members)} groups of {grouping} cannot bound {name}: {1 - count} more "
@@ -184,21 +132,6 @@ class HierarchyTails:
             )
         return Propriety(
             False, f"{fact}. Add groups, drop the term, or say what a group is like with {remedy}."
-        )
-
-    def _stated_fault(self, slot: Slot, prior: Construction, count: int) -> str:
-        label, names = slot.margin.label, " and ".join(slot.margin.names) or slot.margin.label
-        ample = _after_groups(prior, slot, _AMPLE)
-        if count < _AMPLE and solve(ample, Settings()).propriety.is_proper:
-            return (
-                f"The prior of {label} is improper, and too few of its groups bear on {names} to "
-                "mend that. Add groups, or raise that prior's c."
-            )
-        return (
-            f"The prior of {label} leaves {names} improper with any data: the likelihood stays "
-            "positive as the groups become alike, and that prior has infinite mass there, as 1/sd "
-            "has near 0. Give it a belief that has some spread, with c above 0, or leave effects "
-            "out for a default that is proper."
         )
 
     @cached_property
@@ -233,7 +166,7 @@ class HierarchyTails:
             gain += (
                 min(second.worth + second.n, 1.0)
                 if second.belief is not None
-                else _is_proper(second)
+                else is_proper(second)
             )
             gain -= self._rule.option == "det"
         return [end._replace(order=end.order + gain * end.widening) for end in ends]
@@ -252,13 +185,13 @@ class HierarchyTails:
             ):
                 second = held and self.prior.second[held.margin.label]
                 if (floor.any() and ceiling.any()) or (
-                    second and (second.worth or _is_proper(second))
+                    second and (second.worth or is_proper(second))
                 ):
                     return None
                 return Propriety(
                     False,
-                    "No row bounds the intercept: there are no data, or every outcome is at the same "
-                    "end of its range or censored. Add data, or give a belief with c above 0.",
+                    "No row bounds the intercept: there are no data, or every outcome is at the "
+                    "same end of its range or censored. Add data, or give a belief with c above 0.",
                 )
         fault = checks.separation(
             Directions(kernel), False, lambda: kernel.climb(kernel.start).point
@@ -350,50 +283,3 @@ class HierarchyTails:
                 orders += [min(reach.orders[j], cap) for j in margin.shown]
             orders += [inf] * len(level.grouping.pairs)
         return np.array(orders)
-
-
-def _is_proper(prior: Construction) -> bool:
-    return bool(solve(prior, Settings()).propriety.is_proper)
-
-
-def _after_groups(prior: Construction, slot: Slot, count: int) -> Construction:
-    """Return the prior after `count` values that all lie in one wide interval."""
-    if not count:
-        return prior
-    from scipy.stats import CensoredData
-
-    margin, belief = slot.margin, prior.belief
-    centre, w = typical(slot, prior)
-    width = 1.0
-    if margin.scale.is_line and belief is not None and not belief.is_only_a_mean:
-        width = float(np.diff(belief.ppf([0.1, 0.9]))[0]) or 1.0
-    elif margin.is_normal and np.isfinite(w).all():
-        width = float(margin.sd(w))
-    low, high = (np.full(1, margin.scale.value(centre + side * width)) for side in (-1, 1))
-    if isinstance(prior, SamplePrior):
-        rows = Records(low, high, np.full(1, count / prior.learning_rate))
-        return replace(prior, records=Records.joined([prior.records, rows]))
-    return prior.updated(
-        CensoredData.interval_censored(low.repeat(count), high.repeat(count)), DataOptions()
-    )
-
-
-def _n_moments(prior: Construction) -> list[int]:
-    if isinstance(prior, SamplePrior):
-        existence = Existence(prior)
-        return [existence.moments(j)[0] for j in range(len(prior.names))]
-    marginals = map(solve(prior, Settings()).marginal, prior.names)
-    return [int(np.isfinite([each.mean(), each.var()]).sum()) for each in marginals]
-
-
-def n_moments_of(prior: Construction, function: Any) -> int:
-    """Return how many of two moments a function of a one-sample prior's coordinates has."""
-    if isinstance(prior, SamplePrior):
-        return Existence(prior).moments_of(function)
-    derived = solve(prior, Settings()).derive(lambda f: function(f.u))
-    return int(np.isfinite([derived.mean(), derived.var()]).sum())
-
-
-def _width_order(prior: Construction, j: int, power: float, count: int) -> float:
-    found = n_moments_of(prior, lambda u: np.exp(u[j] / power))
-    return found + 0.5 if found < 2 else max(count - 1, 2.5)

@@ -135,7 +135,7 @@ def _joined(columns: list[Any], name: str) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Members:
-    """Row i is in group `codes[i]` of `groups`, whose effects enter its predictor times `z[:, i]`."""
+    """Row i is in group `codes[i]` of `groups`, whose effects it multiplies by `z[:, i]`."""
 
     codes: Any
     z: Floats

@@ -1,4 +1,4 @@
-"""The likelihood with the effects integrated out: what every method offers, and the closed forms."""
+"""The likelihood with the effects integrated out: the interface, and the normal case."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ _RUN = 256  # The groups whose effects are drawn together.
 
 
 class Batch(NamedTuple):
-    """A run of groups of grouping j, and a function that gives draws (effect, group, draw) of it."""
+    """A run of groups of grouping j, and a function that draws their (effect, group, draw)."""
 
     j: int
     groups: slice

@@ -171,7 +171,7 @@ class Laplace(Integral):
         return self.apart(self._peak(self.space.split(point[None])).effects)
 
     def proposed(self, points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Return effects from the normal approximation, and unbiased estimates of the likelihood."""
+        """Return effects from the normal approximation, and the logs of unbiased likelihoods."""
 
         def compute(block: Floats) -> Floats:
             parts = self.space.split(block)

@@ -92,7 +92,7 @@ class Linearised:
             np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1) if len(order) else ()
         ):
             stacked = self.between[:, chosen].swapaxes(0, 1).reshape(len(chosen), -1)
-            few = np.linalg.qr(stacked, mode="r").reshape(-1, size, width).swapaxes(0, 1)
+            few = np.reshape(np.linalg.qr(stacked, mode="r"), (-1, size, width)).swapaxes(0, 1)
             count = few.shape[1]
             pieces.append(
                 (self.root[..., [chosen[0]] * count], few, np.full(count, len(chosen) / count))

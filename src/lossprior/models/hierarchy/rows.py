@@ -101,7 +101,7 @@ class GroupedRows:
             plain = each.adder(w).tocsr()
             products = () if each.is_intercept else (w * each.z, w * each.z * each.z[:, None])
             found.append((plain, *([each.adder(p).tocsr() for p in products] or [plain] * 2)))
-        return found  # type: ignore[return-value]
+        return found
 
     def by_group(self, j: int, values: Floats, order: int = 0) -> Floats:
         """Return weighted sums over grouping j's groups, times z to the power `order`."""

@@ -46,7 +46,7 @@ class Level(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """Some points, taken apart: γ by rows, the own coordinates, and each grouping's distribution."""
+    """Points taken apart: γ by rows, the own coordinates, and each grouping's distribution."""
 
     gamma: Floats
     v: list[Floats]
@@ -127,7 +127,9 @@ class Space:
             if len(root) > 1:
                 root = root * self._correlation_root(level, points)
             effects.append(NormalEffects(root))
-        return Parts(points[:, : self.size], self.own.outward(points.T[self.own_places]), effects)
+        return Parts(
+            points[:, : self.size], self.own.outward(list(points.T[self.own_places])), effects
+        )
 
     def coordinates(self, points: Floats) -> list[Floats]:
         """Return each stated parameter's coordinate on its entry of `supports`."""
@@ -158,10 +160,10 @@ class Space:
             coefficients[place] = next(given)
         rest = [next(given) for _ in self.own.supports]
         for level in self.levels:
-            for margin, _, place in level.slots:
+            for margin, _, centre in level.slots:
                 u = [next(given) for _ in margin.shown]
                 if margin.replaces:
-                    coefficients[place], u = margin.from_coordinates(u)
+                    coefficients[centre], u = margin.from_coordinates(u)
                 rest += u
             matrix = stacks.identity(len(level.slots), 1) + np.zeros(values.shape[1])
             for pair in level.grouping.pairs:
@@ -175,7 +177,7 @@ class Space:
 
     def log_jacobian(self, points: Floats) -> Any:
         """Return the log determinant of `stated`, less the layout's constant `log_volume`."""
-        total = self.own.log_jacobian(points.T[self.own_places])
+        total = self.own.log_jacobian(list(points.T[self.own_places]))
         for level in self.levels:
             for slot in level.slots:
                 total = total + slot.margin.log_jacobian(*self.arguments(slot, points))

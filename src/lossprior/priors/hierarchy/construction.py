@@ -62,7 +62,7 @@ class HierarchyPrior(Construction):
 
         def margin(label: str) -> Margin:
             prior = self.second.get(label)
-            return Margin(label, prior and prior.model, getattr(prior, "limits", {}))
+            return Margin(label, prior.model if prior else None, getattr(prior, "limits", {}))
 
         return {each: list(map(margin, each.labels)) for each in self.groupings}
 
@@ -100,7 +100,7 @@ class HierarchyPrior(Construction):
 
     @cached_property
     def tables(self) -> tuple[Table, ...]:
-        """The rows that have groups: the data, then any earlier rows of the belief that name theirs."""
+        """The rows that have groups: the data, then any of the belief that name theirs."""
         earlier = self.first.prior_belief.tables if self.first.prior_belief else ()
         columns = {name for each in self.groupings for name in each.columns}
         is_grouped = all(columns <= set(table.frame.columns) for table in earlier)
@@ -126,7 +126,7 @@ class HierarchyPrior(Construction):
         return f"{grouping.name} has one level, {level!r}, so {names} rests on its prior."
 
     def checked(self) -> Self:
-        """Return the construction with its effects encoded, after refusing what cannot be fitted."""
+        """Return the construction with its effects encoded, or refuse what cannot be fitted."""
         if self.tables and self.groupings[0].encodings is None:
             frame = self.tables[0].frame
             return replace(self, groupings=tuple(g.learnt(frame) for g in self.groupings)).checked()
@@ -167,8 +167,8 @@ class HierarchyPrior(Construction):
         if not (margin.scale.is_line or (is_natural and effect == "Intercept")):
             raise InputError(
                 f"{family.name} effects lie in {margin.scale}, so they suit a group's own rate or "
-                f"chance under the log or logit link. Here {margin.label} shifts the {response.link} "
-                f"link of {response.tied}: use normal or student_t effects."
+                f"chance under the log or logit link. Here {margin.label} shifts the "
+                f"{response.link} link of {response.tied}: use normal or student_t effects."
             )
         if margin.is_centred and self.first.encoding and effect not in self.first.encoding.names:
             raise InputError(

@@ -124,11 +124,10 @@ class FirstLevel:
             return values - factor.rule.power * size * np.log(
                 self.kernel.design @ self.row_information(points)
             )
-        if self.held is not None and isinstance(factor, Shifting) and factor.rule.option == "det":
-            if points.shape[1] > size:
-                values = values - factor.rule.power * np.log(
-                    self._entries(0.0, *points[:, size:].T)[0]
-                )
+        has_intercept = isinstance(factor, Shifting) and factor.rule.option == "det"
+        if self.held is not None and has_intercept and points.shape[1] > size:
+            information = self._entries(0.0, *points[:, size:].T)[0]
+            return values - factor.rule.power * np.log(information)  # type: ignore[attr-defined]
         return values
 
     def log_values(self, points: Floats) -> Floats:
@@ -168,7 +167,7 @@ def _joint_kernel(
     if not kept.any():
         raise InputError(f"The belief about {stated.label} gives no effects to average over.")
     shifts, weights = gauss_rule(shifts[kept], weights[kept] / weights[kept].sum(), _N_NODES)
-    places = prior._design
+    places: list[tuple[Any, Any, Any]] = prior._design
     if stated.where is not None:
         where = stated.where
         places = [(where.frame, encode(model, prior.encoding, where.frame, "where"), where.weights)]

@@ -78,11 +78,13 @@ class HierarchyKernel:
         space, own = self.space, self.space.own
         if own.supports == own.domains:
             return points[:, : space.own_places.stop]
-        return np.column_stack([points[:, : space.size], *own.outward(points.T[space.own_places])])
+        return np.column_stack(
+            [points[:, : space.size], *own.outward(list(points.T[space.own_places]))]
+        )
 
     def log_second(self, points: Floats) -> Any:
         """Return the log-density of the second-level priors that the user stated."""
-        total = 0.0
+        total: Any = 0.0
         for slot in self.space.slots:
             if (prior := self.second.get(slot.margin.label)) is not None:
                 u = slot.margin.coordinates(*self.space.arguments(slot, points))
@@ -94,12 +96,11 @@ class HierarchyKernel:
         total = self.first.log_values(first) + self.log_second(points)
         if not self.spreads:
             return total
+        information: Any = 1.0
         if not self._entries.is_flat:
             information = self.first.row_information(first)[: self._count]
         elif self.space.layout.constant is None:
             information = self._entries(0.0, *first[:, self.space.size :].T)[0]
-        else:
-            information = 1.0
         for slot in self.space.slots:
             if (spread := self.spreads.get(slot.margin.label)) is not None:
                 total = total + spread.log_values(np.exp(points[:, slot.places.start]), information)
@@ -114,7 +115,8 @@ class HierarchyKernel:
     def log_joint(self, points: Floats, effects: Sequence[Floats]) -> Floats:
         """Return `log_prior`, plus the log-density of the effects and of the rows given them.
 
-        Each grouping's effects have the axes (effect, group, 1, draw). The rows' constant is left out.
+        Each grouping's effects have the axes (effect, group, 1, draw). The rows' constant is
+        left out.
         """
         gamma, v, second = self.space.split(points)
         total = self.log_prior(points)
@@ -142,7 +144,7 @@ class HierarchyKernel:
         return point
 
     def _within_prior(self, point: Floats, slot: Any, centre: float, w: list[float]) -> Floats:
-        """Move a margin's parameters to its prior's own, as far as it takes to have some density."""
+        """Move a margin's parameters to its prior's own, if it takes that to have some density."""
         options = np.tile(point, (3, 1))
         options[1:, slot.places] = np.where(np.isfinite(w), w, point[slot.places])
         if slot.margin.is_centred:
@@ -183,7 +185,7 @@ class HierarchyKernel:
                 "parameters alone. Work from draws, with sample."
             )
         integral = integral.widened()
-        values, pending = integral.log_values(points), np.isfinite(total)
+        values, pending = integral.log_values(points), np.asarray(np.isfinite(total))
         while pending.any() and (finer := integral.finer()) is not None:
             integral, before = finer, values[pending]
             values[pending] = integral.log_values(points[pending])

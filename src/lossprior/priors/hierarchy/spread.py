@@ -41,7 +41,7 @@ class DefaultSpread:
             self._adder, self._totals, self._counts = None, totals[:, None], counts.astype(float)
 
     def log_values(self, sd: Floats, information: Floats) -> Floats:
-        """Return the log-density of τ, given the information as (row, draw) or its common factor."""
+        """Return log π(τ), given the information as (row, draw) or its common factor."""
         precisions = (
             self._totals * information if self._adder is None else self._adder @ information
         )

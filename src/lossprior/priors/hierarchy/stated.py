@@ -72,7 +72,7 @@ def _takes_effect(belief: Any) -> bool:
 
 
 def stated_hierarchy(model: Regression, given: Mapping[str, Any], joint: Any) -> HierarchyPrior:
-    """Return the prior with distributions for spreads such as site_sd, for the first level, or both."""
+    """Return the prior with distributions for spreads such as site_sd, or for the first level."""
     starts = tuple(f"{term.grouping}_" for term in model.group_terms)
     family, second, rest = lookup.family("normal", mean=0), {}, {}
     for name, distribution in given.items():
