@@ -251,7 +251,7 @@ class Family:
         """Coordinates of a few ordinary members of the family, at which to test a property."""
         draws = np.random.default_rng(0).uniform(-0.6, 0.9, (len(self.names), _N_TRIAL_POINTS))
         points = [
-            row / 2 + np.log(-domain.low) if -inf < domain.low < 0 else row
+            domain.ordinary + row / 3 if domain.ordinary else row
             for row, domain in zip(draws, self.domains, strict=True)
         ]
         with np.errstate(all="ignore"):

@@ -148,7 +148,9 @@ class Integrator:
         """
         shape = np.broadcast_shapes(*map(np.shape, u))
         result = np.full((int(np.prod(shape)), size), np.nan)
-        rules = [partial(self._rule, step=step) for step in _FINE_STEPS]
+        rules: list[Callable[[list[Floats]], Rule]] = [
+            partial(self._rule, step=step) for step in _FINE_STEPS
+        ]
         if not self.family.discrete:
             rules.insert(1, self._from_origin)
         for rows, columns in _blocks(u, shape):

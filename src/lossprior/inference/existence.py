@@ -12,12 +12,12 @@ from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.member import Member
-from lossprior.inference.space import Points, Space
+from lossprior.inference.space import Space
 from lossprior.models.loss import Frame, Loss
 from lossprior.models.sums import merged
-from lossprior.numerics.peak import LogDensity
+from lossprior.numerics.growth import count_moments
+from lossprior.numerics.peak import LogDensity, Points
 from lossprior.numerics.tails import Escape, Tails, Way
-from lossprior.priors.factor import Factor
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Coordinates
@@ -77,7 +77,7 @@ class Existence:
         """Return how many of the first two moments a function of the coordinates has."""
         space = self._space
         return min(
-            each.moments_of(lambda v: function(space.coordinates(v))) for each in self._tails
+            count_moments(each, lambda v: function(space.coordinates(v))) for each in self._tails
         )
 
 
@@ -122,7 +122,7 @@ def _anchor(prior: SamplePrior) -> float | None:
 
 
 def _sketch(records: Records) -> Records:
-    """Return a few rows with the same limiting slopes: they depend on weights, ties and extremes."""
+    """Return a few rows with the same limiting slopes, which weights, ties and extremes set."""
     if len(records) <= 3 * _BINS:
         return records
     window = [] if records.window is None else list(records.window)
@@ -136,7 +136,7 @@ def _sketch(records: Records) -> Records:
         group = rows[kinds == kind]
         special = np.zeros(len(group), dtype=bool)
         heaviest = np.flatnonzero(group.weights == group.weights.max())
-        special[[0, -1, group.high.argmin(), heaviest[len(heaviest) // 2]]] = True
+        special[[0, -1, int(group.high.argmin()), int(heaviest[len(heaviest) // 2])]] = True
         tied = group.weights > group.total / _BINS
         rest = group[~(special | tied)]
         few = Records.joined([group[special | tied], rest if len(rest) <= _BINS else _evenly(rest)])

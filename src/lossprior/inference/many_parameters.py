@@ -9,8 +9,9 @@ import numpy as np
 
 from lossprior.catalogue.member import Member
 from lossprior.inference.marginals import applied
-from lossprior.inference.one_sample import SampleSolution, refuse_rows
+from lossprior.inference.one_sample import SampleSolution
 from lossprior.inference.regression.quantities import Predictive
+from lossprior.inference.solution import refuse_rows
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Drawn
 from lossprior.numerics.sampling import Draws, sample_density
@@ -30,7 +31,7 @@ class _Predictive(Predictive):
 
 
 class DrawnSolution(SampleSolution):
-    """The verdicts still come from the tails; the numbers are as good as 4,000 independent draws."""
+    """The verdicts still come from the tails; the numbers are as good as 4,000 draws."""
 
     @cached_property
     def _draws(self) -> Draws:

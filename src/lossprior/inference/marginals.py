@@ -26,7 +26,7 @@ _MOST_STEPS = 400
 _quietly = np.errstate(all="ignore")
 
 
-class _GridVariable(Univariate):
+class GridVariable(Univariate):
     """A rising function of a well-scaled variable y, whose levels are found on the grid."""
 
     def __init__(self, solution: "SampleSolution") -> None:
@@ -129,7 +129,7 @@ def mean_and_sd(grid: Grid, values: Floats, order: int) -> tuple[float, float]:
     return (mean if abs(mean) < inf else nan), (abs(sd) if sd < inf else nan)
 
 
-class Parameter(_GridVariable):
+class Parameter(GridVariable):
     """The marginal distribution of the family's parameter j."""
 
     def __init__(self, solution: "SampleSolution", j: int) -> None:
@@ -194,7 +194,7 @@ def applied(fn: Callable[[Any], Any], member: Member) -> Floats:
         ) from None
 
 
-class Derived(_GridVariable):
+class Derived(GridVariable):
     """The distribution of a function of the family's coordinates."""
 
     @_quietly

@@ -15,9 +15,10 @@ from lossprior.inference.integration import Integration
 from lossprior.inference.marginals import Derived, Parameter, applied
 from lossprior.inference.predictive import Predictive
 from lossprior.inference.solution import Propriety, Solution, refuse_rows
-from lossprior.inference.space import Points, Space
+from lossprior.inference.space import Space
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid
+from lossprior.numerics.peak import Points
 from lossprior.numerics.quadrature import Tabulation, draw
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings

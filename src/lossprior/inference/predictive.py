@@ -1,7 +1,7 @@
 """The distribution of the next observation, averaged over a one-sample prior."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, nan
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ from lossprior.symbolic.domains import Coordinates, Domain
 
 if TYPE_CHECKING:
     from lossprior.inference.one_sample import SampleSolution
+
+Kernel = Callable[[Floats, Coordinates], Floats]
 
 _AT_ONCE = 400_000
 _quietly = np.errstate(all="ignore")
@@ -35,7 +37,7 @@ class Predictive(Univariate):
         return f"<predictive distribution of one {self.family.name} observation>"
 
     @_quietly
-    def _log_average(self, kernel: Callable[[Floats, Coordinates], Floats], x: Floats) -> Floats:
+    def _log_average(self, kernel: Kernel, x: Floats) -> Floats:
         space, quadrature = self.space, self.solution.integration.quadrature
         distinct, inverse = np.unique(space.loss.frame.x(x), return_inverse=True)
         start = self.solution.grid()
@@ -67,6 +69,9 @@ class Predictive(Univariate):
     def _sf(self, x: Floats) -> Floats:
         return np.exp(np.minimum(self._log_average(self._kernels.log_sf, x), 0))
 
+    def _excess(self, kernel: Kernel, target: Floats, sign: int, x: Floats) -> Floats:
+        return sign * (self._log_average(kernel, x) - target)
+
     @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         support = self.family.support
@@ -83,7 +88,7 @@ class Predictive(Univariate):
                 guess = typical.ppf(tail[chosen]) if sign > 0 else typical.isf(tail[chosen])
                 start = np.nan_to_num(domain.coordinate(guess), posinf=high, neginf=low)
                 result[chosen] = invert(
-                    lambda x, k=kernel, t=target, s=sign: s * (self._log_average(k, x) - t),
+                    partial(self._excess, kernel, target, sign),
                     self.family,
                     start,
                     (high - low) / 3,
@@ -117,8 +122,7 @@ class Predictive(Univariate):
 
     def var(self) -> float:
         between = self._means.var() if self._means else nan
-        if np.isnan(between) or not self.solution.exact_existence.moments_of(
-            self._kernels.variance
-        ):
+        existence = self.solution.exact_existence
+        if np.isnan(between) or not existence.moments_of(self._kernels.variance):
             return nan
         return between + Derived(self.solution, self._kernels.variance).mean()

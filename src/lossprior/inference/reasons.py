@@ -16,15 +16,13 @@ def _direction(prior: SamplePrior, escape: Escape) -> str:
     end = prior.limits.get(name, (domain.low, domain.high))[escape.sign > 0]
     if prior.model.conditions and np.isinf(end) and domain.is_line:
         return f"as {name} {'rises' if escape.sign > 0 else 'falls'}"
-    return (
-        f"as {name} goes to {end:g}".replace("inf", "infinity")
-        if np.isinf(end)
-        else f"as {name} goes to {end:g}"
-    )
+    if np.isinf(end):
+        return f"as {name} goes to {'minus ' * (end < 0)}infinity"
+    return f"as {name} goes to {end:g}"
 
 
 def improper(prior: SamplePrior, escape: Escape) -> Propriety:
-    """Return the verdict on a prior whose integral fails on `escape`, with the cause and the cure."""
+    """Return the verdict on an integral that fails on `escape`, with the cause and the cure."""
     subject, direction = "posterior" if prior.n else "prior", _direction(prior, escape)
     first, last = prior.extremes
     if 0 < last - first < 1e-4 * abs(first) and not prior.loss.frame.maps.shifts and prior.n > 2:
@@ -61,7 +59,10 @@ def _cause(prior: SamplePrior) -> str:
             and prior.loss.records.total
             and not Existence(replace(prior, factor=default)).escape
         ):
-            return f"The cause is the {factor.describe()} factor; the default, information='independent', is proper here."
+            return (
+                f"The cause is the {factor.describe()} factor; the default, "
+                "information='independent', is proper here."
+            )
     if not prior.c and not prior.n:
         return "It needs data, or a belief with c > 0."
     if len(atoms) and not len(exact) and (atoms.high == np.inf).all():
@@ -69,8 +70,9 @@ def _cause(prior: SamplePrior) -> str:
         return f"Every row is censored. It needs an observed event, or {more}."
     first, last = prior.extremes
     if last <= first and (len(atoms) > 1 or atoms.total > 1) and not family.discrete:
+        shared = first if np.isfinite(first) else last
         return (
-            f"The data have no spread: every row allows the value {first if np.isfinite(first) else last:g}. "
+            f"The data have no spread: every row allows the value {shared:g}. "
             "It needs a different value, or a belief with some spread."
         )
     if atoms.window is not None and _proper(

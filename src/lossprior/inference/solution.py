@@ -13,7 +13,7 @@ from lossprior.priors.construction import Settings
 
 
 class Propriety(NamedTuple):
-    """Whether the integral is finite, or None if undecided; if not True, why and what would help."""
+    """Whether the integral is finite, or None if undecided; if not True, why and what helps."""
 
     is_proper: bool | None
     reason: str = ""

@@ -14,10 +14,8 @@ from lossprior.inference.limits import soft_clip, solver, unclip
 from lossprior.models.loss import Loss
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.peak import Points
 from lossprior.priors.one_sample import SamplePrior
-
-Points = Sequence[Any]
-"""An array for each axis of a `Space`; they broadcast together."""
 
 
 @lru_cache(maxsize=256)
@@ -43,7 +41,7 @@ class Space:
 
     An axis is a parameter's coordinate in the loss's frame, bent smoothly where it nears a limit.
     If `walled`, a limit that moves with other parameters just cuts the density off instead.
-    With `extended`, terms cancel in extended precision. Callers silence NumPy's floating-point warnings.
+    With `extended`, terms cancel in extended precision. Callers silence NumPy's warnings.
     """
 
     def __init__(
@@ -149,7 +147,7 @@ class Space:
         u: list[Any] = [0.0] * len(v)
         for j, each in zip(self.order, v, strict=True):
             u[j] = each
-        log_slope = 0.0
+        log_slope: Any = 0.0
         for j in self._bent:
             low, high = self.limits[j]
             moving = [bound(u) for bound in self._moving.get(j, ())]
@@ -200,21 +198,14 @@ class Space:
 
     def origin(self) -> Floats:
         """Return a point to start from: the frame's origin, or the middle of the factor's mass."""
-        start = [min(max(0.0, self.limits[j][0]), self.limits[j][1]) for j in self.order]
-        for j, (low, high) in enumerate(
-            self.family.declaration.parameters[n] for n in self.family.names
-        ):
-            if low < 0 < high and not self.family.domains[j].is_line:
-                start[self.order.index(j)] = float(
-                    self.family.domains[j].coordinate(0.05 * min(high, 1))
-                )
-        candidates = [start]
-        if marks := self.prior.factor.landmarks:
-            candidates.append(start.copy())
-            for name, values in marks.items():
-                j = self.family.names.index(name)
-                candidates[1][self.order.index(j)] = self.axis_values(j, np.median(values))
-            return np.array(
-                candidates[np.fmax(self.log_density(np.transpose(candidates)), -inf).argmax()]
-            )
-        return np.array(start)
+        domains, names = self.family.domains, self.family.names
+        start = np.array([np.clip(domains[j].ordinary, *self.limits[j]) for j in self.order])
+        marks = self.prior.factor.landmarks
+        if not marks:
+            return start
+        marked = start.copy()
+        for axis, j in enumerate(self.order):
+            if names[j] in marks:
+                marked[axis] = self.axis_values(j, np.median(marks[names[j]]))
+        heights = np.fmax(self.log_density(np.transpose([start, marked])), -inf)
+        return marked if heights[1] > heights[0] else start

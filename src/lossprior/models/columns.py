@@ -37,7 +37,7 @@ def column_of(frame: Any, name: Any, role: str = "column") -> Any:
 
 def _as_array(values: Any, role: str) -> np.ndarray[Any, Any]:
     if isinstance(values, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(values), None, values.data)
+        return np.array(values.ravel().tolist(), dtype=object)
     if isinstance(values, set | frozenset | Mapping):
         raise InputError(f"{role} must be in order, as a list or an array, not {values!r:.60}.")
     if hasattr(values, "__next__"):
@@ -67,12 +67,12 @@ def _is_missing(cell: Any) -> bool:
 def as_numbers(values: Any, role: str) -> Floats:
     """Return a new float column. Text is refused, even if it spells a number."""
     array = _as_array(values, role)
-    if array.dtype.kind in "iu" and len(array) and np.abs(array).max() > _LARGEST_EXACT_INTEGER:
-        if (array.astype(np.float64).astype(array.dtype) != array).any():
-            raise InputError(
-                f"{role} has integers beyond 2**53, which floating point would round. "
-                "Subtract an offset, or convert them to floats yourself."
-            )
+    is_huge = array.dtype.kind in "iu" and np.abs(array).max(initial=0) > _LARGEST_EXACT_INTEGER
+    if is_huge and any(int(float(each)) != each for each in array.tolist()):
+        raise InputError(
+            f"{role} has integers beyond 2**53, which floating point would round. "
+            "Subtract an offset, or convert them to floats yourself."
+        )
     if array.dtype.kind in "biuf":
         return array.astype(np.float64)
     numbers = np.empty(len(array))

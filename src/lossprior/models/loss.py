@@ -78,7 +78,9 @@ class Loss:
         if len(x):
             self._add(1, iter([("density", [x], weights)]))
         if records.window is not None:
-            self._add(-1, spans(*records.window, records.weights, family.support))
+            self._add(
+                -1, spans(records.window[0], records.window[1], records.weights, family.support)
+            )
         self.constant = -float(weights.sum()) * np.log(self.frame.unit)
 
     def _add(self, sign: int, groups: Iterator[tuple[Kind, list[Floats], Floats]]) -> None:

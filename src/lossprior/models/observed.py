@@ -165,10 +165,9 @@ class _Checker(NamedTuple):
         if wrong.any():
             position, count = int(wrong.argmax()), int(wrong.sum())
             value = (self.values if values is None else values)[position]
-            raise InputError(
-                f"{rule}, but position {position} of {of or self.label[0].lower() + self.label[1:]} "
-                f"is {value:.12g}{f' (and {count - 1} more)' if count > 1 else ''}. {advice}".strip()
-            )
+            where = f"position {position} of {of or self.label[0].lower() + self.label[1:]}"
+            more = f" (and {count - 1} more)" if count > 1 else ""
+            raise InputError(f"{rule}, but {where} is {value:.12g}{more}. {advice}".strip())
 
 
 def _check_support(rows: _Checker, low: Floats, high: Floats, outcome: Outcome) -> None:

@@ -117,7 +117,7 @@ class _Separated(RowSum):
         for statistic, function in zip(parts.statistics, parts.functions, strict=True):
             if statistic.kind == "distance":
                 summed: Callable[[Coordinates], Any] = _Distances(
-                    function, *self.rows, self.weights
+                    function, self.rows[0], self.weights
                 )
             else:
                 in_logs = statistic.kind == "log_sum"

@@ -64,7 +64,7 @@ class Warp:
     @classmethod
     def fitted(cls, peak: Peak, upright: Sequence[bool], heavy: Sequence[bool]) -> "Warp":
         """Return the warp for a peak; an `upright` axis is never sheared."""
-        lower = np.linalg.qr(peak.basis.T, mode="r").T.tolist()
+        lower = np.transpose(np.linalg.qr(peak.basis.T, mode="r")).tolist()
         scales, shears = [], []
         for j, row in enumerate(lower):
             spread = sum(each * each for each in row) ** 0.5
@@ -76,7 +76,7 @@ class Warp:
 
     def __call__(self, t: Sequence[Any]) -> list[Any]:
         z = [stretch(each) for each in t]
-        points = []
+        points: list[Any] = []
         for j, (centre, scale) in enumerate(zip(self.centre, self.scales, strict=True)):
             for k, slope in enumerate(self.shears[j]):
                 centre = centre + slope * (t[k] if self.heavy[k] else z[k])
@@ -86,7 +86,7 @@ class Warp:
         return points
 
     def log_widening(self, points: Sequence[Any]) -> Any:
-        """Return the log of the funnel's width at some points, relative to its width at the peak."""
+        """Return the log of the funnel's width at some points, relative to that at the peak."""
         if self.funnel is None:
             return 0.0
         axis, rate = self.funnel

@@ -119,7 +119,8 @@ class CrossingLevels(Levels):
         # Each line is counted whole on the side where its peak lies, and each cut then moves a
         # tail across, so that a small probability is never a difference of large ones.
         at_peak = is_below[:, np.arange(len(self.lines)), self.middle]
-        moved, density = np.zeros((2, at_peak.size))
+        moved: Any = np.zeros(at_peak.size)
+        density = moved
         if len(level):
             along, wanted, nodes = self._along(line), values[level], self.profiles.axis.nodes
             gaps = self.values[line, node] - wanted, self.values[line, node + 1] - wanted
@@ -184,7 +185,8 @@ class CrossingLevels(Levels):
 
     def quantiles(self, below: Floats, above: Floats) -> Floats:
         def compute(below: Floats, above: Floats) -> Floats:
-            target, latest = _normal_score(below, above), []
+            target = _normal_score(below, above)
+            latest: list[Shares] = []
 
             def excess(values: Floats) -> Floats:
                 latest[:] = [self._by_line(values)]

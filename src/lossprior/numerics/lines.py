@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ def _known(values: Floats) -> Floats:
     return np.where(values < np.inf, values, -np.inf)  # Where a formula broke down, no mass.
 
 
-def _pick(values: Floats, index: Floats) -> Floats:
+def _pick(values: Floats, index: Any) -> Floats:
     return np.take_along_axis(values, index[..., None], axis=-1)[..., 0]
 
 

@@ -1,7 +1,7 @@
 """The peak of a log-density in a few dimensions, from its values alone."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -10,8 +10,11 @@ import numpy as np
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import locate
 
-LogDensity = Callable[[Sequence[Any]], Floats]
-"""Takes an array for each axis; they broadcast together. NaN counts as no mass."""
+Points = Sequence[Any] | np.ndarray[Any, Any]
+"""An array for each axis; they broadcast together."""
+
+LogDensity = Callable[[Points], Floats]
+"""NaN counts as no mass."""
 
 _STRIDES = np.concatenate([2.0 ** np.arange(-9, 7), [0.7, 1.4]])
 _MAX_STEPS = 120
@@ -46,10 +49,12 @@ def stencil(size: int) -> tuple[Floats, Floats]:
 def _sweep(log_density: LogDensity, point: Floats) -> Floats:
     """Move each coordinate in turn to its own best value, however far off that is."""
     point = point.copy()
+
+    def along(j: int, t: Floats) -> Floats:
+        return log_density([*point[:j], point[j] + t, *point[j + 1 :]])
+
     for j in range(len(point)):
-        peak = locate(
-            lambda t, j=j: log_density([*point[:j], point[j] + t, *point[j + 1 :]]), 30, 1
-        )  # type: ignore[misc]
+        peak = locate(partial(along, j), 30, 1)
         point[j] += peak.centre if np.isfinite(peak.height) else 0.0
     return point
 

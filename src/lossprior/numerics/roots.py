@@ -14,7 +14,7 @@ def root_between(
     f: Callable[[Floats], Floats],
     ends: tuple[Floats, Floats],
     values: tuple[Floats, Floats],
-    tolerance: ArrayLike,
+    tolerance: float | Floats,
 ) -> Floats:
     """Return a root of `f` between each pair of ends, at which its `values` differ in sign.
 

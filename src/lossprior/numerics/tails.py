@@ -15,7 +15,6 @@ from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.grid import crossed
 from lossprior.numerics.lines import around, locate, log_sum_exp
 from lossprior.numerics.peak import LogDensity
-from lossprior.numerics.roots import root_between
 
 _LOG_RUNGS = np.array([2.0, 5, 9, 14, 20, 28, 40, 60])
 _POWER_RUNGS = np.array([1.0, 3, 6, 9, 13, 18, 24, 32])
@@ -23,7 +22,6 @@ _LIMIT_RUNGS = np.array([4.0, 11, 16, 21])
 _INNER_RUNGS = np.array([4.0, 8, 16, 32, 64, 128, 1e3, 1e5, 1e8])
 _FLAT = 3e-4  # A slope nearer 0 than this is 0.
 _LOST = 1e11  # So far below the peak, a line's own shape is lost in rounding.
-_REPRESENTABLE = 150.0
 
 
 class Way(NamedTuple):
@@ -66,7 +64,7 @@ class Escape(NamedTuple):
     certain: bool
 
 
-def _last_slopes(values: Floats, reach: Floats) -> tuple[Floats, Floats]:
+def last_slopes(values: Floats, reach: Floats) -> tuple[Floats, Floats]:
     """Return each row's slopes between its last three finite values; NaN if it has too few."""
     reach = np.broadcast_to(reach, values.shape)
     last = np.argsort(np.isfinite(values), axis=-1, kind="stable")[..., -3:]
@@ -75,15 +73,9 @@ def _last_slopes(values: Floats, reach: Floats) -> tuple[Floats, Floats]:
     return slopes[..., 0], slopes[..., 1]
 
 
-def _is_steep(values: Floats, reach: Floats) -> Mask:
-    """Say which rows fall faster than any power."""
-    near, far = _last_slopes(values, reach)
-    return ~(far > np.minimum(2 * near, 0))
-
-
 def _verdict(values: Floats, reach: Floats) -> bool | None:
     """Say whether every row falls off, or None if one of them cannot be read."""
-    near, far = _last_slopes(values, reach)
+    near, far = last_slopes(values, reach)
     # A gentle slope is believed only if it is steady: otherwise it is noise, or is fading out.
     unsteady = (far > -0.2) & ~(np.abs(near - far) < 0.15 * np.abs(far))
     if (far > np.where(unsteady, -0.01, -_FLAT)).any() or (values == np.inf).any():
@@ -128,8 +120,8 @@ class Tails:
             np.concatenate([down.log_volumes[::-1], [0.0], up.log_volumes])
             for down, up in ways.values()
         ]
-        self._outer = [each[..., None] for each in crossed(ladders)]
-        self._centre = tuple(len(down.points) for down, _ in ways.values())
+        self.outer = [each[..., None] for each in crossed(ladders)]
+        self.centre = tuple(len(down.points) for down, _ in ways.values())
         central = [
             np.concatenate([down.is_central[::-1], [True], up.is_central])
             for down, up in ways.values()
@@ -137,59 +129,60 @@ class Tails:
         self._central = np.array(np.broadcast_arrays(*crossed(central)))
 
         def along(t: Floats) -> Floats:
-            return log_density(self._points(origin[inner] + t))
+            return log_density(self.points(origin[inner] + t))
 
         peaks = locate(along, reach)
         nodes, log_weights = around(peaks, 0.3)
         self.nodes = origin[inner] + nodes
         heights = along(nodes)
         terms = heights + log_weights + np.asarray(sum(crossed(volumes)))[..., None]
-        self._terms = np.fmax(terms, -np.inf)
-        self._bulk = self._terms > self._terms.max(-1, keepdims=True) - 12
-        broken, high = np.isnan(terms), self._bulk | (heights > peaks.height[..., None] - 1)
+        self.terms = np.fmax(terms, -np.inf)
+        self.bulk = self.terms > self.terms.max(-1, keepdims=True) - 12
+        broken, high = np.isnan(terms), self.bulk | (heights > peaks.height[..., None] - 1)
         next_to_mass = broken[..., 1:] & high[..., :-1] | broken[..., :-1] & high[..., 1:]
-        self._unread = next_to_mass.any(-1) | (broken.any(-1) & ~self._bulk.any(-1))
+        self.unread = next_to_mass.any(-1) | (broken.any(-1) & ~self.bulk.any(-1))
 
         widths = np.maximum(np.stack([peaks.left, peaks.right], axis=-1), 1.0)
-        self._distances = widths[..., None] * _INNER_RUNGS
+        self.distances = widths[..., None] * _INNER_RUNGS
         self._legible = peaks.height > -_LOST
-        self._followed = self._legible & ~self._unread
+        self._followed = self._legible & ~self.unread
         if inner_is_log or is_pinned:  # An extreme on another axis can put off the fall by as much.
             extremes = [np.concatenate([d.reach[::-1], [0.0], u.reach]) for d, u in ways.values()]
             delay = np.exp(np.asarray(sum(crossed(extremes))))[..., None]
             late = slice(-3 if inner_is_log else 0, None)
-            self._distances[..., late] = np.maximum(widths, delay)[..., None] * _INNER_RUNGS[late]
+            self.distances[..., late] = np.maximum(widths, delay)[..., None] * _INNER_RUNGS[late]
             self._followed &= (delay[..., 0] < 1e9) | (not inner_is_log)
-        far = peaks.centre[..., None, None] + self._distances * np.array([[-1.0], [1.0]])
+        far = peaks.centre[..., None, None] + self.distances * np.array([[-1.0], [1.0]])
         far = far.reshape(*peaks.centre.shape, -1)
         self.far = origin[inner] + far
-        self._far_terms = along(far).reshape(self._distances.shape) + np.log(self._distances)
+        self.far_terms = along(far).reshape(self.distances.shape) + np.log(self.distances)
 
         # A line may run into overflow before it falls. Among ordinary values of the other axes
         # that does not happen to a line that ends, so its last readable slope decides.
         ordinary = tuple(
             slice(max(centre - down.n_ordinary, 0), centre + up.n_ordinary + 1)
-            for centre, (down, up) in zip(self._centre, ways.values(), strict=True)
+            for centre, (down, up) in zip(self.centre, ways.values(), strict=True)
         )
-        cut_short = (self._unread & self._legible)[ordinary]
+        cut_short = (self.unread & self._legible)[ordinary]
         self._doubt: Escape | None = None
         for sign in (-1, 1) if cut_short.any() else ():
             reach_out = _INNER_RUNGS[:7] if inner_is_log else _POWER_RUNGS
             distances = reach_out if inner_is_log else np.exp(reach_out)
             rows = along(sign * distances) + (0 if inner_is_log else reach_out)
-            if (_last_slopes(rows[ordinary][cut_short], reach_out)[1] > -_FLAT).any():
+            if (last_slopes(rows[ordinary][cut_short], reach_out)[1] > -_FLAT).any():
                 self._doubt = Escape(inner, sign, True)
-        if self._doubt is None and self._unread[self._centre]:
+        if self._doubt is None and self.unread[self.centre]:
             self._doubt = Escape(inner, 1, False)
         if (peaks.height > 10 * _LOST).any():
             self._doubt = Escape(
                 inner, int(np.sign(peaks.centre.flat[peaks.height.argmax()])), True
             )
 
-    def _points(self, inner: Any) -> list[Any]:
-        return [*self._outer[: self.inner], inner, *self._outer[self.inner :]]
+    def points(self, inner: Any) -> list[Any]:
+        """Return every line's points at values of the inner axis."""
+        return [*self.outer[: self.inner], inner, *self.outer[self.inner :]]
 
-    def _rays(self, masses: Floats) -> Iterator[tuple[int, int, Floats, Floats]]:
+    def rays(self, masses: Floats) -> Iterator[tuple[int, int, Floats, Floats]]:
         """Yield each outer axis and sign, with the lines' log masses running outward."""
         for position, (j, (down, up)) in enumerate(self.ways.items()):
             rows = np.moveaxis(masses, position, -1)
@@ -201,25 +194,27 @@ class Tails:
                 doubtful[:, 3:-1] = doubtful[:, 4:]
                 outward = np.where(doubtful, np.nan, outward)
                 if len(rows) > 1:  # The envelope follows a ridge that runs across the ladders.
-                    others = np.delete(self._central, position, axis=0).all(axis=0)
+                    others = np.asarray(np.delete(self._central, position, axis=0).all(axis=0))
                     central = np.moveaxis(others, position, -1)[..., 0].ravel()
                     outward = np.vstack([outward[central], np.fmax.reduce(outward)])
                 yield j, sign, outward, way.reach
 
-    def _masses(self, extra: Any = 0.0) -> Floats:
-        terms = np.fmax(self._terms + extra, -np.inf)
-        return np.where(self._unread, np.nan, log_sum_exp(terms))
+    def masses(self, extra: Any = 0.0) -> Floats:
+        """Return each line's log mass, with `extra` added at its nodes; NaN if it is unread."""
+        terms = np.fmax(self.terms + extra, -np.inf)
+        return np.where(self.unread, np.nan, log_sum_exp(terms))
 
-    def _escape(self, at_nodes: Any, at_far: Any) -> Escape | None:
+    def escape_with(self, at_nodes: Any, at_far: Any) -> Escape | None:
+        """Return `escape` for a log factor that is given at `nodes` and at `far`."""
         verdicts = []
-        for j, sign, rows, reach in self._rays(self._masses(at_nodes)):
+        for j, sign, rows, reach in self.rays(self.masses(at_nodes)):
             legible = ~(np.fmax.reduce(rows, axis=-1) < -_LOST)
             ends = _verdict(rows[legible], reach)
-            unread = np.isnan(rows[-1]).any() and np.isnan(_last_slopes(rows[-1], reach)[1])
+            unread = np.isnan(rows[-1]).any() and np.isnan(last_slopes(rows[-1], reach)[1])
             verdicts.append((j, sign, None if unread and ends else ends))
-        far = self._far_terms + at_far
+        far = self.far_terms + at_far
         for side, sign in enumerate((-1, 1)):
-            rows, reach = (each[..., side, :][self._followed] for each in (far, self._distances))
+            rows, reach = (each[..., side, :][self._followed] for each in (far, self.distances))
             verdicts.append((self.inner, sign, _verdict(rows, np.log(reach))))
         if not self._legible.any():
             verdicts.append((self.inner, 1, None))
@@ -231,78 +226,8 @@ class Tails:
     def escape(self, log_factor: LogDensity | None = None) -> Escape | None:
         """Return a way out on which density x factor has no finite integral, if there is one."""
         if log_factor is None:
-            return self._escape(0.0, 0.0)
-        at_far = np.broadcast_to(log_factor(self._points(self.far)), self.far.shape)
-        return self._escape(
-            log_factor(self._points(self.nodes)), at_far.reshape(self._far_terms.shape)
+            return self.escape_with(0.0, 0.0)
+        at_far = np.broadcast_to(log_factor(self.points(self.far)), self.far.shape)
+        return self.escape_with(
+            log_factor(self.points(self.nodes)), at_far.reshape(self.far_terms.shape)
         )
-
-    @np.errstate(all="ignore")
-    def moments_of(self, function: LogDensity) -> int:
-        """Return how many of the first two moments a function of the coordinates has.
-
-        The function is a black box that may overflow. Along the inner axis its growth is measured
-        where it is representable, and carried on from there.
-        """
-        if self._has_pole(function):
-            return 0
-        at_nodes, at_far = (self._log_size(function, each) for each in (self.nodes, self.far))
-        at_far = at_far.reshape(self._far_terms.shape)
-
-        # An overflow proves nothing where the density itself falls faster than any power.
-        reach = self._distances if self.inner_is_log else np.log(self._distances)
-        excused = _is_steep(self._far_terms, reach)[..., None] | ~np.isfinite(self._far_terms)
-        at_far = np.where((at_far == np.inf) & excused, np.nan, at_far)
-        steep = np.zeros(self._unread.shape, dtype=bool)
-        for j, sign, rows, reach in self._rays(self._masses()):
-            position = list(self.ways).index(j)
-            if _is_steep(rows[-1], reach):
-                centre = self._centre[position]
-                steep.swapaxes(0, position)[centre + sign :: sign] = True
-        at_nodes = np.where((at_nodes == np.inf) & (steep[..., None] | ~self._bulk), 0.0, at_nodes)
-        # Measured growth is a little uncertain, and a borderline moment does not exist.
-        at_nodes, at_far = 1.004 * np.where(np.isnan(at_nodes), 0.0, at_nodes), 1.004 * at_far
-        return next((m - 1 for m in (1, 2) if self._escape(m * at_nodes, m * at_far)), 2)
-
-    def _values(self, function: LogDensity, inner: Floats) -> Floats:
-        shape = (*self._unread.shape, inner.shape[-1])
-        return np.broadcast_to(function(self._points(inner)), shape)
-
-    def _log_size(self, function: LogDensity, inner: Floats) -> Floats:
-        near = np.clip(inner, -_REPRESENTABLE, _REPRESENTABLE)
-        size = np.log1p(np.abs(self._values(function, near)))
-        for sign in (-1, 1):
-            # log |g| = rate * u + power * log u, through three points.
-            marks = sign * _REPRESENTABLE * np.array([0.25, 0.5, 1.0])
-            rises = np.diff(np.log(np.abs(self._values(function, marks))))
-            rises = np.where(np.isfinite(rises).all(-1, keepdims=True), rises, rises[self._centre])
-            first, second = np.nan_to_num(rises[..., :1], posinf=0), rises[..., 1:]
-            rate = np.nan_to_num((second - first) / (_REPRESENTABLE / 4), posinf=0, neginf=0)
-            doubling = np.fmax(second, 2 * second - first)
-            power = np.where(rate > 0.02, 0.0, np.fmin(np.fmax(doubling / np.log(2), 0), 50))
-            beyond = np.maximum(sign * inner, _REPRESENTABLE)
-            size = size + rate * (rate > 0.02) * (beyond - _REPRESENTABLE)
-            size = size + power * np.log(beyond / _REPRESENTABLE)
-        if self.inner_is_log:
-            return size
-        direct = np.log1p(np.abs(self._values(function, inner)))
-        return np.where(np.isfinite(direct), direct, size)
-
-    def _has_pole(self, function: LogDensity) -> bool:
-        """Say whether the function changes sign through infinity, as 1 / mean does."""
-        values = self._values(function, self.nodes)
-        flips = (values[..., 1:] * values[..., :-1] < 0) & np.isfinite(self._terms[..., 1:])
-        farthest = _REPRESENTABLE if self.inner_is_log else 1e12
-        *line, node = np.nonzero(flips & (np.abs(self.nodes[..., 1:]) < farthest))
-        if not len(node):
-            return False
-        outer = [each.ravel()[index] for each, index in zip(self._outer, line, strict=True)]
-
-        def along(t: Floats) -> Floats:
-            return function([*outer[: self.inner], t, *outer[self.inner :]])
-
-        ends = self.nodes[(*line, node)], self.nodes[(*line, node + 1)]
-        first, second = values[(*line, node)], values[(*line, node + 1)]
-        tolerance = 1e-12 * (ends[1] - ends[0])
-        crossing = root_between(lambda t: 1 / along(t), ends, (1 / first, 1 / second), tolerance)
-        return bool((np.abs(along(crossing)) > 1e6 * np.abs(first - second)).any())

@@ -11,9 +11,9 @@ INFORMATION_OPTIONS = ("independent", "det", "sum", None)
 
 def positive_number(value: Any, role: str, *, or_zero: bool = False) -> float:
     """Return a finite number above 0, or from 0 up."""
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < inf:
-        if or_zero or float(value) > 0:
-            return float(value)
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else -1.0
+    if 0 < number < inf or (or_zero and number == 0):
+        return number
     least = "0 or more" if or_zero else "above 0"
     raise InputError(f"{role} must be a finite number, {least}, but got {value!r:.60}.")
 

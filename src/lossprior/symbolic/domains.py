@@ -13,7 +13,7 @@ from lossprior.symbolic import functions, stable
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.parse import number
 
-Coordinates = Sequence[Any]
+Coordinates = Sequence[Any] | np.ndarray[Any, Any]
 """One array for each parameter, in its `Domain`'s coordinate; they broadcast together."""
 
 
@@ -31,6 +31,12 @@ class Domain:
     def is_line(self) -> bool:
         """Whether the coordinate is the value itself."""
         return self.low == -inf and self.high == inf
+
+    @property
+    def ordinary(self) -> float:
+        """A coordinate to start from: 0, or that of a value just above 0 if that lies inside."""
+        straddles = self.low < 0 < self.high and not self.is_line
+        return float(self.coordinate(0.05 * min(self.high, 1))) if straddles else 0.0
 
     def symbol(self, name: str) -> sp.Symbol:
         """Return a symbol that knows the sign of the interval."""

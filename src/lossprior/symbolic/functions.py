@@ -48,7 +48,7 @@ def special_function(
 ) -> type[Special]:
     """Make a function that family declarations and generated NumPy code can call by `name`."""
     members |= {"numeric": staticmethod(numeric), "definition": definition, "__module__": __name__}
-    SPECIAL[name] = type(Special)(name, (Special,), members)
+    SPECIAL[name] = type(name, (Special,), members)
     return SPECIAL[name]
 
 
@@ -60,7 +60,7 @@ def in_plain_functions(expression: sp.Expr) -> sp.Expr:
     )
 
 
-softplus = special_function(
+softplus: type[Special] = special_function(
     "softplus",
     stable.softplus,
     lambda z: sp.log(1 + sp.exp(z)),

@@ -139,7 +139,7 @@ def log_incomplete_beta(a: Any, b: Any, logit: Any) -> Any:
 
 
 def log_gamma_quantile(a: Any, log_p: Any, log_q: Any) -> Any:
-    """Return the log of the unit-rate gamma quantile with log chances `log_p` below, `log_q` above."""
+    """Return the log of the unit-rate gamma quantile, from the log chances below and above it."""
     lower = special.gammaincinv(a, np.exp(log_p))
     quantile = _mended(lower, special.gammainccinv, log_q < -5, a, np.exp(log_q))
     near_zero = (log_p + special.gammaln(a + 1)) / a
