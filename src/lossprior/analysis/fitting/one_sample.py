@@ -15,12 +15,12 @@ from lossprior.catalogue.information import information
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.one_sample import SampleSolution
-from lossprior.inference.space import Points, Space, axis_order
+from lossprior.inference.space import Space, axis_order
 from lossprior.models.loss import Loss
 from lossprior.models.sums import merged, separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.many_peaks import Heights, Peaks, ascend_all, corner_search, differenced
-from lossprior.numerics.peak import maximise, polish, stencil
+from lossprior.numerics.peak import Points, maximise, polish, stencil
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 

@@ -15,11 +15,11 @@ from lossprior.errors import ConvergenceError
 from lossprior.inference.existence import Existence
 from lossprior.inference.integration import shell
 from lossprior.inference.reasons import missing_moment
-from lossprior.inference.space import Points
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.many_grids import ManyDensities
 from lossprior.numerics.many_peaks import Heights, ascend_all, differenced
+from lossprior.numerics.peak import Points
 from lossprior.priors.construction import Construction
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior

@@ -7,10 +7,11 @@ import numpy as np
 from lossprior.analysis.fitting.reweighted_loss import batch_sum, term_groups
 from lossprior.analysis.groups.samples import Samples
 from lossprior.catalogue.symmetry import symmetry
-from lossprior.inference.space import Points, axis_order
+from lossprior.inference.space import axis_order
 from lossprior.models.loss import Frame, Loss
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.peak import Points
 from lossprior.priors.one_sample import SamplePrior
 
 _THINNING_TOLERANCE = 1e-7
