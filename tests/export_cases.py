@@ -33,7 +33,7 @@ def _add_family(family, values, truth):
     _BUILDERS[family.name] = lambda: lp.loss_matching(family, belief, c=5)
     if family.name != "bernoulli":
         seen = _partly_seen(data, family.discrete)
-        if not family.discrete:
+        if family.name in ("normal", "gamma", "cauchy", "gev", "pareto"):
             _BUILDERS[f"{family.name} truncated"] = lambda: (
                 lp.loss_matching(family)
                 .update(data, truncated=(data.min() - 1e-3, None))

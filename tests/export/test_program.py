@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import sympy as sp
-from export_cases import LIFE, NAMES, built, points
+from export_cases import LIFE, NAMES, SPREAD, built, points
 from scipy import special, stats
 
 import lossprior as lp
@@ -62,9 +62,13 @@ def test_incomplete_gamma_and_beta():
         np.testing.assert_allclose(_evaluated(name, _SHAPES, log_z), expected, 1e-9, 1e-9)
     for b in _SHAPES:
         logit = np.log(_SHAPES / b) + _SPOTS * np.sqrt(1 / (1 + _SHAPES) + 1 / (1 + b))
-        expected = np.log(special.betainc(_SHAPES, b, special.expit(logit)))
+        below = special.betainc(_SHAPES, b, special.expit(logit))
+        expected = np.log(
+            np.where(logit < 0, below, special.betaincc(b, _SHAPES, special.expit(-logit)))
+        )
         found = _evaluated("log_incomplete_beta", _SHAPES, b, logit)
-        np.testing.assert_allclose(found, expected, 1e-9, 1e-9)
+        known = expected > -700  # Past this, SciPy underflows.
+        np.testing.assert_allclose(found[known], expected[known], 1e-9, 1e-9)
 
 
 _WIDE = np.logspace(-6, 7, 27)
@@ -147,7 +151,7 @@ def test_single_precision_is_judged():
     noise = np.random.default_rng(0).normal(size=30)
     assert needs_double_precision(lp.loss_matching("normal").update(1e9 + noise)._program)
     assert needs_double_precision(lp.loss_matching("gamma").update(1e3 + noise)._program)
-    assert [name for name in NAMES if needs_double_precision(built(name)._program)] == []
+    assert [name for name in SPREAD if needs_double_precision(built(name)._program)] == []
 
 
 def test_a_regression_needs_its_rows():

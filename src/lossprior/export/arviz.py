@@ -63,7 +63,7 @@ def data_tree(
     """Return draws of the given (chains, draws) from a proper posterior, and from its prior."""
     (construction, solution), (prior, prior_solution) = after, before
     names = construction.names
-    if not all(isinstance(n, Integral) and n > 0 for n in shape) or (
+    if not all(isinstance(n, Integral) and int(n) > 0 for n in shape) or (
         shape[0] * shape[1] * len(names) > MOST_CELLS
     ):
         raise InputError(

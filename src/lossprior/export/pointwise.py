@@ -32,6 +32,10 @@ class Observations(NamedTuple):
     log_likelihood: Callable[[Floats], Floats]
 
 
+def _columns(draws: Floats) -> list[Floats]:
+    return list(draws.T[:, :, None])
+
+
 def of_records(
     family: Family, records: Records, at: Callable[[Floats], Coordinates]
 ) -> Observations:
@@ -60,8 +64,10 @@ def _regression(prior: RegressionPrior, hierarchy: HierarchyPrior | None = None)
     size, constants = rows.matrix.shape[1], [] if rows.constant is None else [rows.constant]
 
     def at(draws: Floats) -> Coordinates:
-        values, shifts = _given_effects(hierarchy, draws) if hierarchy else (draws.T, 0.0)
-        values = [values.get(n, 0 * draws[:, 0]) for n in prior.names] if hierarchy else values
+        values, shifts = list(draws.T), 0.0
+        if hierarchy is not None:
+            named, shifts = _given_effects(hierarchy, draws)
+            values = [named.get(name, 0 * draws[:, 0]) for name in prior.names]
         eta = np.transpose(values[:size]) @ rows.matrix.T + shifts
         eta += 0 if rows.offset is None else rows.offset
         v = map(Domain.coordinate, response.domains, (each[:, None] for each in values[size:]))
@@ -94,14 +100,12 @@ def observations(prior: Construction) -> Observations:
         prior = prior.sample
     if isinstance(prior, SamplePrior):
         family = prior.model
-        return of_records(family, prior.records, lambda d: family.coordinates(d.T[:, :, None]))
+        return of_records(family, prior.records, lambda d: family.coordinates(_columns(d)))
     if isinstance(prior, RegressionPrior):
         return _regression(prior)
     if isinstance(prior, NormalVectorPrior):
         normal, rows = prior.member, prior.rows
-        return Observations(
-            {"y": rows}, prior.weights, lambda d: normal(d.T[:, :, None]).logpdf(rows)
-        )
+        return Observations({"y": rows}, prior.weights, lambda d: normal(_columns(d)).logpdf(rows))
     if isinstance(prior, CategoricalPrior):
         counts = np.array([prior.counts.get(each, 0.0) for each in prior.model.categories or ()])
         seen = np.flatnonzero(counts)

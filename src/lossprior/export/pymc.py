@@ -11,6 +11,7 @@ import sympy as sp
 from pymc.logprob.transforms import Transform
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.replace import vectorize_graph
+from pytensor.tensor.shape import specify_shape
 
 from lossprior.errors import InputError
 from lossprior.export.program.arrays import Arrays
@@ -26,7 +27,7 @@ class _Tensors(Arrays):
     def call(self, name: str, *arguments: Any, **options: Any) -> Any:
         name = {"Equality": "eq", "Unequality": "neq"}.get(name, name)
         if name == "logsumexp":  # PyTensor's own overflows unless a rewrite happens to find it.
-            top = pt.max(*arguments, keepdims=True, **options)
+            top = arguments[0].max(keepdims=True, **options)
             return pt.log(pt.exp(arguments[0] - top).sum(**options)) + top.sum(**options)
         if name == "log_add":
             return arguments[0] + pt.softplus(arguments[1] - arguments[0])
@@ -60,7 +61,7 @@ def _operation(defined: Definition, types: tuple[Any, ...]) -> OpFromGraph:
 def _on_last_axis(function: Callable[[Arrays, Any], Any], vectors: Any, size: int) -> Any:
     vectors = pt.as_tensor(vectors).astype("float64")
     if vectors.ndim == 1:
-        return function(_Tensors(), pt.specify_shape(vectors, [size]))
+        return function(_Tensors(), specify_shape(vectors, [size]))
     one = pt.vector(shape=(size,), dtype="float64")
     return vectorize_graph(function(_Tensors(), one), {one: vectors})
 

@@ -261,12 +261,9 @@ def text(program: Program | Finite, inline: bool | None) -> StanProgram:
         inline = sum(array.size for array in data.values()) <= MOST_INLINE_NUMBERS
     declared, assigned = [], []
     for name, at in program.outputs.items():
-        is_one = isinstance(at, int)
-        shape, place = (
-            ((), at + 1) if isinstance(at, int) else ((at.stop - at.start,), at.start + 1)
-        )
+        shape = () if isinstance(at, int) else (at.stop - at.start,)
+        span = at + 1 if isinstance(at, int) else f"{at.start + 1}:{at.stop}"
         declared.append(f"{_declared(names[name], shape)};")
-        span = place if is_one else f"{place}:{place + shape[0] - 1}"
         assigned.append(f"{names[name]} = {_OWN}{chart.values}[{span}];")
     total = printer.doprint(
         target.xreplace({e: sp.Symbol(_OWN + e.name) for e in target.free_symbols})

@@ -90,7 +90,7 @@ def _standardised(found: Density, free: sp.Symbol) -> tuple[sp.Expr, sp.Expr, fl
         scales = code.datum(root, "scales")
         return centre + scales * free, code.formula(offset / scales), np.log(root).sum()
 
-    def times(matrix: Floats, vector: sp.Expr) -> sp.Expr:
+    def times(matrix: Any, vector: sp.Expr) -> sp.Expr:
         head, rest = range(len(root)), range(len(root), len(found.centre))
         moved = code.product(matrix, code.take(vector, head))
         return code.join([moved, code.take(vector, rest)]) if rest else moved

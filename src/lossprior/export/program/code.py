@@ -9,8 +9,19 @@ import sympy as sp
 from lossprior.symbolic.numpy_code import compiled
 
 Operation = Literal[
-    *("formula", "total", "log_total", "join", "take", "by_group", "panel"),
-    *("product", "gram", "cholesky", "solve", "square", "flatten"),
+    "formula",
+    "total",
+    "log_total",
+    "join",
+    "take",
+    "by_group",
+    "panel",
+    "product",
+    "gram",
+    "cholesky",
+    "solve",
+    "square",
+    "flatten",
 ]
 
 

@@ -136,8 +136,14 @@ def _beta_determinant(a: sp.Expr, b: sp.Expr) -> sp.Expr:
     small, large, e_small, e_large, e_total = sp.symbols("d:5", cls=sp.Dummy, real=True)
     total = small + large
     # The difference cancels when small << large; the slope at the midpoint does not.
-    slope = _trigamma_excess(large).diff(large).xreplace({large: large + small / 2})
-    drop = where(small < 1e-4 * large, -small * slope, e_large - e_total)
+    middle = large + small / 2
+    near, far = (
+        fn.trigamma_excess(middle * (1 - step)) - fn.trigamma_excess(middle * (1 + step))
+        for step in (1e-3, 2e-3)
+    )
+    drop = where(
+        small < 1e-4 * large, small * (8 * near - far) / (12e-3 * middle), e_large - e_total
+    )
     body = e_small * (small / (large * total) + drop) + drop / small
     body -= e_large / total + e_total / large + e_large * e_total
     ordered = define("beta_ordered", (small, large, e_small, e_large, e_total), body)

@@ -57,7 +57,7 @@ class _Writer:
         self.recovered: list[sp.Expr] = []
         self.u: dict[str, sp.Expr] = {}
         self.axes: dict[str, Axis] = {}
-        self.roots = []
+        self.roots: list[sp.Matrix] = []
         self._place_parameters()
         self.spreads = {slot.margin.label: self._spread(slot) for slot in self.space.slots}
         own = {

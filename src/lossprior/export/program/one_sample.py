@@ -86,7 +86,7 @@ class SampleChart:
         """Return the log-likelihood of the belief and the rows, short of a constant."""
         probes = None
         if prior.needs_probes and self.draws is not None:
-            probes = self.family.coordinates(self.draws[:_N_PROBES].T)
+            probes = self.family.coordinates(list(self.draws[:_N_PROBES].T))
         parts = [self._sum(prior, each) for each in groups(prior.atoms, self.family.support)]
         nodes = prior.measure(probes)
         nodes = nodes[: len(nodes) - len(prior.atoms)]

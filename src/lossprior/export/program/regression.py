@@ -111,7 +111,7 @@ def log_information(
 
 
 @np.errstate(all="ignore")
-def _typical(kernel: Kernel, is_proper: bool) -> tuple[Floats, Floats]:
+def _typical(kernel: Kernel, is_proper: bool) -> tuple[Floats, Any]:
     """Return a point (γ, v) and a root of the covariance there: Laplace's, if there is a peak."""
     point = kernel.climb(kernel.start).point if is_proper else kernel.start
     curvature = kernel.local(point, True).curvature if is_proper else None

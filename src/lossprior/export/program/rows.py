@@ -34,7 +34,7 @@ def groups(records: Records, support: Support) -> Iterator[Group]:
     exact = records.is_exact
     if exact.any():
         yield Group("density", np.flatnonzero(exact), [records.low[exact]], records.weights[exact])
-    spans = [(1, ~exact, records.low, records.high)]
+    spans: list[Any] = [(1, ~exact, records.low, records.high)]
     spans += [] if records.window is None else [(-1, exact | ~exact, *records.window)]
     for sign, among, low, high in spans:
         low, high = (np.floor(low), np.floor(high)) if support.discrete else (low, high)
