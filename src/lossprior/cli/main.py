@@ -7,15 +7,15 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NoReturn
 
 from lossprior import __version__
-from lossprior.cli.commands import compare, families, fit, prior
 from lossprior.cli.printing import printable
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError, LosspriorWarning
 
-COMMANDS = {"fit": fit, "prior": prior, "compare": compare, "families": families}
+COMMANDS = ("fit", "prior", "compare", "families")
 FAULT, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 
@@ -39,9 +39,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"lossprior {__version__}")
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
-    for name, module in COMMANDS.items():
+    for name in COMMANDS:
+        module = import_module(f"lossprior.cli.commands.{name}")  # Here, Ctrl-C is already caught.
         command = commands.add_parser(name, help=module.HELP, description=module.HELP)
         module.configure(command)
+        command.set_defaults(run=module.run)
         command.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
@@ -59,7 +61,7 @@ def _run(argv: Sequence[str] | None) -> None:
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LosspriorWarning)
-        answer = COMMANDS[args.command].run(args)
+        answer = args.run(args)
     cautions = list(dict.fromkeys(in_options(str(each.message)) for each in caught))
     for caution in cautions:
         _say("warning", caution)

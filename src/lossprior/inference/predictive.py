@@ -107,7 +107,7 @@ class Predictive(Univariate):
         return np.reshape(Member(self.family, u).rvs(rng=rng), shape or ())
 
     def _size(self, u: Coordinates) -> Floats:
-        """Return a stand-in for E|X|, which a wild scale can make infinite with the mean still 0."""
+        """Return a stand-in for E|X|, which a wild scale can make infinite by itself."""
         member = Member(self.family, u)
         spread = member.ppf(0.75) - member.ppf(0.25) if self.family.support.low < 0 else 0.0
         return np.fmax(np.abs(member.mean()), spread)
