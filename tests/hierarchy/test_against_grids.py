@@ -1,5 +1,7 @@
 """Small hierarchies against plain grids and closed forms, written here from the model alone."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import integrate, interpolate, special, stats
@@ -67,12 +69,17 @@ AXES = (
 )
 
 
+@cache
+def normal_grid(case):
+    log_prior = default_log_prior if case == "default" else papers_log_prior
+    return tabulated(lambda *at: log_prior(*at) + normal_log_likelihood(*at), *AXES)
+
+
 @pytest.mark.parametrize(("method", "within"), [(None, 0.006), ("gibbs", 0.05)])
 @pytest.mark.parametrize("case", ["default", "paper"])
 def test_normal_hierarchy(case, method, within):
     prior = lp.loss_matching(NORMAL) if case == "default" else papers_prior()
-    log_prior = default_log_prior if case == "default" else papers_log_prior
-    masses, _ = tabulated(lambda *at: log_prior(*at) + normal_log_likelihood(*at), *AXES)
+    masses, _ = normal_grid(case)
     posterior = prior.update(ROWS, method=method)
     assert_matches(posterior, masses, AXES, within)
 
@@ -92,9 +99,10 @@ def test_normal_hierarchy(case, method, within):
     assert posterior.predictive({"site": ["B", "z"]}).cdf(14) == pytest.approx(
         [known, fresh], abs=0.008
     )
-    for level in (12, 20, 40)[: 1 if method else 3]:
+    # The last is a tail of about 1e-5, which 4,000 plain draws would not see at all.
+    for level, error in [(12, 0.03), (20, 0.03), (40, 0.1)][: 1 if method else 3]:
         tail = (masses * stats.norm.sf(level, mean, tau)).sum()
-        assert posterior.new_group("site").sf(level) == pytest.approx(tail, rel=0.03)
+        assert posterior.new_group("site").sf(level) == pytest.approx(tail, rel=error)
 
 
 def test_kernels_and_evidence_keep_their_constants():
@@ -107,7 +115,7 @@ def test_kernels_and_evidence_keep_their_constants():
     default = lp.loss_matching(NORMAL).update(ROWS).log_kernel(named)
     assert np.ptp(default - normal_log_likelihood(*at) - default_log_prior(*at)) < 1e-9
 
-    _, whole = tabulated(lambda *at: papers_log_prior(*at) + normal_log_likelihood(*at), *AXES)
+    _, whole = normal_grid("paper")
     first = special.gammaln(1.5) - np.log(2) - 1.5 * np.log(6 * 2 * np.pi)
     second = special.gammaln(0.5) - np.log(2) - 0.5 * np.log(9 * 2 * 2 * np.pi)
     assert posterior.log_evidence == pytest.approx(whole - first - second, abs=0.005)

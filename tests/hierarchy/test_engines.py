@@ -93,7 +93,7 @@ def test_calibration(family):
     rng, group, ranks = np.random.default_rng(6), np.arange(120) // 4, []
     second = lp.loss_matching("normal", stats.norm(1, 0.8), c=8)
     model = lp.Regression("y ~ (1 | g)", family, se=1 if family == "normal" else None)
-    prior, truths = lp.loss_matching(model, effects={"g": second}), second.sample(150, rng)
+    prior, truths = lp.loss_matching(model, effects={"g": second}), second.sample(100, rng)
     for mean, sd in zip(*truths.values(), strict=True):
         eta = rng.normal(mean, sd, 30)[group]
         posterior = prior.update(

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.hierarchy.joint import N_KEPT, JointDraws, check_size, fitted
-from lossprior.inference.hierarchy.marginal import Marginal
+from lossprior.inference.hierarchy.joint import N_KEPT, JointDraws, check_size
+from lossprior.inference.hierarchy.marginal import Marginal, fitted
 from lossprior.models.hierarchy.integral import has_normal_rows
 from lossprior.numerics import importance, stacks
 from lossprior.numerics.arrays import Floats

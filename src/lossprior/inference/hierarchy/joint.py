@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.inference.hierarchy.marginal import Marginal, evenly
+from lossprior.inference.hierarchy.marginal import Marginal, evenly, fitted, is_sound
 from lossprior.models.hierarchy.laplace import Laplace
 from lossprior.numerics import importance, stacks
-from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import by_differences
 from lossprior.numerics.nuts import nuts
 from lossprior.numerics.progress import progress
@@ -39,17 +39,6 @@ def check_size(marginal: Marginal, method: str) -> None:
             f"{method} keeps draws of every effect, and takes up to {MAX_JOINT_EFFECTS:,}, not "
             f"{count:,}. One grouping has no such limit with the default method."
         )
-
-
-def fitted(points: Floats, weights: Floats, old: Proposal) -> Proposal:
-    """Return a t with the points' moments, drawn toward the old one if they are few."""
-    centre, count = weights @ points, importance.effective_size(weights)
-    trust = count / (count + old.size**2 / 4 + 5)
-    spread = (
-        trust * (points - centre).T * weights @ (points - centre)
-        + (1 - trust) * old.root @ old.root.T
-    )
-    return Proposal(centre, floats(np.linalg.cholesky(spread)), 10.0)
 
 
 def by_importance(marginal: Marginal) -> JointDraws | None:
@@ -103,7 +92,7 @@ def by_importance(marginal: Marginal) -> JointDraws | None:
             )
             ess = importance.effective_size(found.weights)
             advance(ess * _BATCH / len(found.weights))
-            if found.is_sound():
+            if is_sound(found):
                 parts = [each[:, :, 0] for each in laplace.apart(effects)]
                 held = found.weights > 1e-18
                 return JointDraws(

@@ -1,7 +1,6 @@
 """The density of the parameters with the effects integrated out: its peak, and draws from it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +20,7 @@ from lossprior.priors.hierarchy.kernel import HierarchyKernel
 TOLERANCE = 0.01  # Of the sd of the log-density's error, which bounds a mean's error in sds.
 _MOST_ON_STENCIL = 24
 _FARTHEST = 25.0  # In a log spread, from the peak; beyond it there is only rounding error.
+_EVEN = 8.0  # Of the largest weight over the mean.
 _CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
 
 
@@ -170,26 +170,49 @@ class Marginal:
         stretch = np.subtract(*(self.folding.unfolded(each)[1] for each in (ahead, behind))) * 5
         return self.peak + basis @ stretch, floats(np.linalg.cholesky(basis @ basis.T))
 
+    def _weighted(self, is_thorough: bool) -> importance.Weighted:
+        """Try a t with long tails, on which moments rest; then any proposal that can be adapted."""
+        density, size = self.folded_density, len(self.peak)
+        if size <= _MOST_ON_STENCIL:
+            proposal = Proposal(*self.folded_normal, 3.0 + size / 2)
+            pilot = importance.weigh(density, proposal, importance.quasi_normals(size + 1, 0, 512))
+            if importance.effective_size(pilot.weights) > 200:
+                # Where the density is cheap, many more evenly spread points cost little.
+                count = _CHEAP / (8 + (self.integral.cost if self.integral else 0)) * is_thorough
+                count = 1 << int(np.log2(np.clip(count, 2**13, 2**16)))
+                better = fitted(pilot.points, pilot.weights, proposal)
+                proposal = Proposal(better.centre, 0.93 * better.root, proposal.df)
+                normals = importance.quasi_normals(size + 1, 0, count)
+                if is_sound(found := importance.weigh(density, proposal, normals)):
+                    return found
+        return importance.importance_sample(density, *self.folded_normal)
+
     def draws(self, is_thorough: bool) -> Draws | None:
         """Return importance draws, or None if they or the quadrature fail their checks."""
         while True:
-            found = importance.importance_sample(self.folded_density, *self.folded_normal)
-            if not found.is_sound():
+            if not is_sound(found := self._weighted(is_thorough)):
                 return None
-            # Where the density is cheap, many more evenly spread points cost little.
-            count = min(int(_CHEAP / (8 + (self.integral.cost if self.integral else 0))), 2**16)
-            if is_thorough and count > 2 * len(found.weights):
-                normals = importance.quasi_normals(
-                    len(self.peak) + 1, 0, 1 << count.bit_length() - 1
-                )
-                proposal = found.proposal
-                if isinstance(proposal, Proposal):  # Moments rest on the tails.
-                    proposal = replace(proposal, df=min(proposal.df, 4.0))
-                more = importance.weigh(self.folded_density, proposal, normals)
-                found = more if more.is_sound() else found
             draws = as_draws(found, self.folded_density, self.folding)
             if self.check(lambda draws=draws: draws.points[evenly(draws.weights, 64)]):  # type: ignore[misc]
                 return draws if self.error < TOLERANCE else None
+
+
+def is_sound(found: importance.Weighted) -> bool:
+    """Say whether draws can be trusted. Pareto k says nothing where no weight stands out."""
+    is_even = found.weights.max() * len(found.weights) < _EVEN
+    is_enough = importance.effective_size(found.weights) > 1.25 * importance.LEAST_ESS
+    return bool(is_even and is_enough) or found.is_sound()
+
+
+def fitted(points: Floats, weights: Floats, old: Proposal) -> Proposal:
+    """Return a t with the points' moments, drawn toward the old one if they are few."""
+    centre, count = weights @ points, importance.effective_size(weights)
+    trust = count / (count + old.size**2 / 4 + 5)
+    spread = (
+        trust * (points - centre).T * weights @ (points - centre)
+        + (1 - trust) * old.root @ old.root.T
+    )
+    return Proposal(centre, floats(np.linalg.cholesky(spread)), 10.0)
 
 
 def as_draws(

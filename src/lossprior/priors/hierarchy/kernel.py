@@ -185,7 +185,7 @@ class HierarchyKernel:
                 "parameters alone. Work from draws, with sample."
             )
         integral = integral.widened()
-        values, pending = integral.log_values(points), np.asarray(np.isfinite(total))
+        values, pending = integral.log_values(points), np.isfinite(total)
         while pending.any() and (finer := integral.finer()) is not None:
             integral, before = finer, values[pending]
             values[pending] = integral.log_values(points[pending])
@@ -200,7 +200,7 @@ class HierarchyKernel:
         arrays = np.broadcast_arrays(*values)
         flat = np.reshape(arrays, (len(arrays), -1))
         points = self.space.from_stated(flat)
-        inside = np.isfinite(points).all(1)
+        inside = np.asarray(np.isfinite(points).all(1))
         found = compute(np.where(inside[:, None], points, self.start))
         found = np.where(inside, np.fmax(found, -np.inf), -np.inf)
         return np.where(np.isnan(flat).any(0), np.nan, found).reshape(arrays[0].shape)
