@@ -36,14 +36,15 @@ RELIABLE = frozenset(
 _HANDOVER = 5.0  # The normal score beyond which a doubtful tail is rebuilt from the density.
 
 
-def _method(distribution: Any, name: str) -> Any:
+def method_of(distribution: Any, name: str) -> Any:
+    """Return a distribution's method by its frozen SciPy name, in either style, or None."""
     found = getattr(distribution, name, None)
     return found or getattr(distribution, _NEW_STYLE_NAMES.get(name, name), None)
 
 
 def is_distribution(value: object) -> bool:
     """Say whether the value has the methods that a belief is read from."""
-    return all(_method(value, name) for name in ("cdf", "ppf")) and (
+    return all(method_of(value, name) for name in ("cdf", "ppf")) and (
         hasattr(value, "pdf") or hasattr(value, "pmf")
     )
 
@@ -70,10 +71,10 @@ class _Foreign(Diffuse):
             return x[0]
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Far tails are probed on purpose, then checked.
-            return floats(_method(self.distribution, name)(*x))
+            return floats(method_of(self.distribution, name)(*x))
 
     def _has(self, name: str) -> bool:
-        return callable(_method(self.distribution, name))
+        return callable(method_of(self.distribution, name))
 
     def support(self) -> tuple[float, float]:
         return self.ends
@@ -262,7 +263,7 @@ class Wrapped(Delegating):
         except TypeError:
             raise unset from None
         median = (
-            0.0 if hasattr(source, "dist") and callable(stated) else _method(source, "ppf")(0.5)
+            0.0 if hasattr(source, "dist") and callable(stated) else method_of(source, "ppf")(0.5)
         )
         if np.ndim(low) or np.ndim(high) or np.ndim(median):
             raise InputError(

@@ -6,9 +6,10 @@ estimate the difference that the weights make, so they are worth about n / var(w
 
 from dataclasses import dataclass
 from math import log, pi
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import exprel, ndtr
 
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.importance import (
@@ -24,7 +25,20 @@ SCORES = np.linspace(-3.92, 3.92, 17)
 _MOST_PAIRS = 2048
 _MOST_VARIANCE = 0.35
 _MOST_SKEW, _MOST_KURTOSIS = 0.4, 0.4  # Within these, Cornish-Fisher errs by under 0.01 sd.
-_AIM = 1.5 * LEAST_ESS
+_MOST_BEND = 0.2  # The stretch then leaves out only what lies beyond five sds on the short side.
+_AIM = 1.25 * LEAST_ESS
+
+
+def _quantile_error(z: float) -> Floats:
+    """Return how each Hermite moment moves a quantile, in standard errors of one draw."""
+    error = np.sqrt(ndtr(z) * ndtr(-z) * 2 * pi) * np.exp(z * z / 2)
+    return np.array([1, z / 2, (z * z - 1) / 6, z * (z * z - 3) / 24]) / error
+
+
+# The mean, the variance, and the quantiles out to 0.5% and 99.5%.
+_SUMMARIES = np.array(
+    [[1, 0, 0, 0], [0, 0.5**0.5, 0, 0], *map(_quantile_error, (-2.576, -1.96, 0, 1.96, 2.576))]
+)
 
 
 @dataclass(frozen=True)
@@ -86,16 +100,15 @@ def near_normal(
     while True:
         weights, log_mean = normalised(ratios.ravel())
         terms = _hermite_terms(half @ directions, weights.reshape(2, -1) * weights.size - 1)
-        # The k-th Hermite polynomial has variance k! in independent draws.
-        errors = terms[:3].var(1).max(1) / [1, 2, 6]
-        ess = float(len(half) / max(errors.max(), 1e-9))
+        errors = np.tensordot(_SUMMARIES, terms, 1)
+        ess = float(len(half) / max(errors.var(1).max(), 1e-9))
         if ess >= _AIM:
             break
         if centre is mode:
             count = max(len(half), 1 << int(2 * _AIM * distance).bit_length() >> 1)
             centre, half = shifted, quasi_normals(size, 0, min(count, _MOST_PAIRS))
             ratios = log_ratios(centre, half)
-        elif len(half) * _AIM / ess > 1.3 * _MOST_PAIRS or len(half) >= _MOST_PAIRS:
+        elif len(half) >= _MOST_PAIRS or _usual_variance(errors) * _AIM > 1.3 * _MOST_PAIRS:
             return None
         else:
             more = quasi_normals(size, len(half), 2 * len(half))
@@ -115,6 +128,43 @@ def near_normal(
     return NearNormal(
         means, variances, quantiles, float(log_normaliser), shifted, root, distance, ess, weights
     )
+
+
+@dataclass(frozen=True)
+class Unskewed:
+    """Coordinates in which some of a density's own lose their skew, by a Box-Cox stretch."""
+
+    log_original: LogDensity
+    mode: Floats
+    rates: Floats
+
+    @classmethod
+    def fitted(cls, log_density: LogDensity, mode: Floats, root: Floats, places: Any) -> Self:
+        """Measure each place's skew two sds either way, along the ridge of the others."""
+        rates, spreads = np.zeros(len(mode)), np.linalg.norm(root[places], axis=1)
+        if len(spreads):
+            moves = 2 * root[places] @ root.T / spreads[:, None]
+            ahead, behind = evaluated(log_density, mode + np.vstack([moves, -moves])).reshape(2, -1)
+            bends = np.nan_to_num((ahead - behind) / 8).clip(-_MOST_BEND, _MOST_BEND)
+            rates[places] = bends / spreads
+        return cls(log_density, mode, rates)
+
+    def original(self, points: Floats) -> Floats:
+        """Return the points in the density's own coordinates."""
+        places = np.flatnonzero(self.rates)
+        moves, result = points[:, places] - self.mode[places], points.copy()
+        result[:, places] += moves * (exprel(moves * self.rates[places]) - 1)
+        return result
+
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log-density in these coordinates."""
+        return self.log_original(self.original(points)) + (points - self.mode) @ self.rates
+
+
+def _usual_variance(errors: Floats) -> float:
+    """Return the worst variance without the most extreme pair, which more draws would dilute."""
+    squares = (errors - np.median(errors, axis=1, keepdims=True)) ** 2
+    return float((squares.sum(1) - squares.max(1)).max() / errors.shape[1])
 
 
 def _hermite_terms(s: Floats, excess: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.marginals import _GridVariable, mean_and_sd
+from lossprior.inference.marginals import GridVariable, mean_and_sd
 from lossprior.inference.regression.draws import Folded
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid
@@ -81,7 +81,7 @@ class Integrated:
         return Linear(self, function, self._folded.centre, unit, domain, n_moments)
 
 
-class Linear(_GridVariable):
+class Linear(GridVariable):
     """A coefficient, its exponential, or one of the family's own parameters."""
 
     def __init__(

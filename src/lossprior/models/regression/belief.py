@@ -9,8 +9,7 @@ from scipy.special import ndtr
 
 from lossprior.beliefs.base import Belief
 from lossprior.beliefs.records import Records
-from lossprior.beliefs.wrapped import _method as method_of
-from lossprior.beliefs.wrapped import is_distribution
+from lossprior.beliefs.wrapped import is_distribution, method_of
 from lossprior.catalogue import lookup
 from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family

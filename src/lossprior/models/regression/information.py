@@ -40,7 +40,9 @@ class Entries:
             return moved
         # Factoring would multiply out a function's argument, and (1 - mean) must stay whole.
         hidden = {node: sp.Dummy(positive=True) for node in moved.atoms(Special)}
-        return moved.xreplace(hidden).applyfunc(tidy).xreplace({v: k for k, v in hidden.items()})
+        shown = {name: node.func(*map(sp.factor, node.args)) for node, name in hidden.items()}
+        terms = moved.xreplace(hidden).applyfunc(lambda e: sp.collect(e.expand(), [*shown], tidy))
+        return terms.xreplace(shown)
 
     @cached_property
     def log_weight(self) -> sp.Expr | None:

@@ -192,6 +192,8 @@ def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The d
     name, setting = ("se", model.se) if model.trials is None else ("trials", model.trials)
     if setting is None:
         return Predictors(matrix, offset)
+    if isinstance(setting, str) and setting.isidentifier() and setting not in frame.columns:
+        raise InputError(f"{role} needs the column {setting!r}, which gives each row's {name}.")
     constant = frames.setting_values(setting, frame, name)
     wrong = constant <= 0 if name == "se" else (constant < 0) | (constant != np.floor(constant))
     if wrong.any():

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class Term(ABC):
         """Return the log-density at each point."""
 
     def rough_log_values(self, points: Floats) -> Floats:
-        """Return the same for a sampler: good to about 1e-4, and NaN where there is no mass."""
+        """Return the same for a sampler: good to about 1e-3, and NaN where there is no mass."""
         return self.log_values(points)
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
@@ -147,6 +147,12 @@ class Shifting(_Information):
     """The determinant where eta only shifts y or log y, so that the coefficients drop out."""
 
     @cached_property
+    def _at_own(self) -> Callable[[bytes], list[Any]]:
+        """The entries at own coordinates, remembered since they may take an integral each."""
+        function, n_own = self._entries, len(self.response.v)
+        return lru_cache(4)(lambda own: function(0.0, *np.frombuffer(own).reshape(-1, n_own).T))
+
+    @cached_property
     def _of_design(self) -> tuple[float, Any]:
         """The design's log determinant, and the share of a constant that its columns explain."""
         layout, weights = self.layout, self.design
@@ -162,7 +168,7 @@ class Shifting(_Information):
         is_whole = self.rule.option == "det"
         if not n_own:
             return np.full(len(points), self.rule.power * log_det * is_whole)
-        found = self._entries(0.0, *points[:, size:].T)
+        found = self._at_own(points[:, size:].tobytes())
         rest = np.empty((len(points), n_own, n_own))
         for (i, j), entry in zip(self._entries.pairs[n_own + 1 :], found[n_own + 1 :], strict=True):
             shared = 0 if not np.any(found[i]) else found[i] / found[0] * found[j] * explained

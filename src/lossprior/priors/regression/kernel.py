@@ -133,18 +133,19 @@ class Kernel:
         longest = np.full(len(start), 2.0)
         longest[: self.size] = np.inf if self.response.link == "identity" else 10.0
         count = self.layout.n_rows
-        if isinstance(self.factor, Determinant) and not self.response.v and count > 50 * self.size:
+        if isinstance(self.factor, Determinant) and count > 50 * self.size:
             # The factor costs most and matters least, so the likelihood alone goes most of the way.
             nearer = ascend(self._likelihood_alone, start, longest, 0.5).point
-            start = nearer if np.abs(nearer - start).max() < 20 else start
+            start = nearer if (np.abs(nearer - start) < 2 * longest).all() else start
         # Many rows make the sd small, so the same digits need fewer of its decimal places.
         tolerance = min(max(1e-18 * count**3, 1e-14), 1e-8) if not self.response.v else 1e-14
         return ascend(
             lambda at, curved: self.local(at, curved, jacobian), start, longest, tolerance
         )
 
-    def _likelihood_alone(self, gamma: Floats, with_curvature: bool) -> Local:
-        slopes = self.likelihood.slopes(self.layout.predictor(gamma), (), with_curvature)
+    def _likelihood_alone(self, point: Floats, with_curvature: bool) -> Local:
+        eta, v = self.layout.predictor(point[: self.size]), tuple(point[self.size :])
+        slopes = self.likelihood.slopes(eta, v, with_curvature)
         return slopes.local(self.likelihood.layout, roughly=True)
 
     def least_squares(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
