@@ -167,11 +167,11 @@ def large():
 
 
 def wide():
-    data_sets, peer, theirs = from_gradients(2000, 200, 1)
-    start = time.perf_counter()
-    summary(fitted := posterior("bernoulli", data_sets[0]))
-    found = f"{fitted.diagnostics['method']}, ESS {fitted.diagnostics['ess']:,.0f}"
-    yield "logistic regression, 2,000 × 200", time.perf_counter() - start, peer, theirs, None, found
+    data_sets, peer, theirs = from_gradients(2000, 200, 3)
+    found = posterior("bernoulli", data_sets[0]).diagnostics
+    worth = f"{found['method']}, ESS {found['ess']:,.0f}"
+    job = "logistic regression, 2,000 × 200"
+    yield job, ours("bernoulli", data_sets), peer, theirs, None, worth
 
 
 def mode():

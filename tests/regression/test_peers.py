@@ -1,5 +1,7 @@
 """Against a long NumPyro run, and scikit-learn's own checks."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy import special
@@ -9,13 +11,20 @@ import lossprior as lp
 pytestmark = pytest.mark.peers
 
 
-def long_run(X, y):
+def simulated(n, p):
+    rng = np.random.default_rng(n)
+    X = np.column_stack([np.ones(n), rng.normal(size=(n, p - 1))])
+    return X, 1.0 * (rng.random(n) < special.expit(X[:, 1] * (3 if n < 100 else 1)))
+
+
+@cache
+def long_run(n, p):
     import jax
     import numpyro
     from numpyro.infer import MCMC, NUTS
 
     numpyro.enable_x64()
-    jnp = jax.numpy
+    jnp, (X, y) = jax.numpy, simulated(n, p)
 
     def potential(beta):
         eta = X @ beta
@@ -32,11 +41,8 @@ def long_run(X, y):
 
 @pytest.mark.parametrize(("n", "p", "method"), [(30, 5, None), (500, 6, None), (30, 5, "nuts")])
 def test_a_long_numpyro_run(n, p, method):
-    rng = np.random.default_rng(n)
-    X = np.column_stack([np.ones(n), rng.normal(size=(n, p - 1))])
-    y = rng.random(n) < special.expit(X[:, 1] * (3 if n < 100 else 1))
     prior = lp.loss_matching(lp.Regression(None, "bernoulli"), 0.2, c=4)
-    table, draws = prior.update((X, y), method=method).summary(), long_run(X, y * 1.0)
+    table, draws = prior.update(simulated(n, p), method=method).summary(), long_run(n, p)
     error = draws.std(0) / 4000**0.5
     assert (np.abs(table["mean"] - draws.mean(0)) < 3.5 * error).all()
     assert (np.abs(table["sd"] - draws.std(0)) < 3.5 * error).all()

@@ -96,9 +96,16 @@ def score_curve(values: Floats, weights: Floats) -> RisingCurve:
     """Return the curve from normal scores to the weighted quantiles of continuous draws."""
     order = values.argsort()
     shares = weights[order]
-    knots = np.interp(ndtr(KNOT_SCORES), shares.cumsum() - shares / 2, values[order])
+    scores, levels, values = KNOT_SCORES, shares.cumsum() - shares / 2, values[order]
+    knots = np.interp(ndtr(scores), levels, values)
+    # A step far longer than those on both sides spans a valley between peaks, and needs more knots.
+    steps = np.pad(np.diff(knots), 2, constant_values=np.inf)
+    shorter = np.minimum(steps[:-1], steps[1:])
+    if (valleys := np.flatnonzero(steps[2:-2] > 3 * np.maximum(shorter[:-3], shorter[3:]))).size:
+        scores = np.union1d(scores, np.linspace(scores[valleys], scores[valleys + 1], 33))
+        knots = np.interp(ndtr(scores), levels, values)
     rising = np.diff(knots, prepend=-np.inf) > 0
-    return RisingCurve(KNOT_SCORES[rising], knots[rising])
+    return RisingCurve(scores[rising], knots[rising])
 
 
 @dataclass(frozen=True, eq=False)

@@ -89,9 +89,9 @@ class Weighted(NamedTuple):
     log_normaliser: float
     proposal: Source
 
-    def is_sound(self, least_ess: float = LEAST_ESS) -> bool:
-        """Say whether the draws are worth this many, and their weights have a light enough tail."""
-        is_enough = effective_size(self.weights) >= _MARGIN * least_ess
+    def is_sound(self) -> bool:
+        """Say whether the draws are worth 4,000, and their weights have a light enough tail."""
+        is_enough = effective_size(self.weights) >= _MARGIN * LEAST_ESS
         return is_enough and pareto_k(self.weights) < WORST_K
 
     @property
@@ -168,7 +168,6 @@ def importance_sample(
     log_density: LogDensity,
     centre: Floats,
     root: Floats,
-    least_ess: float = LEAST_ESS,
     adapt: Adapter | None = None,
 ) -> Weighted:
     """Return the best draws that an adapted proposal gives, which may not be sound."""
@@ -186,27 +185,25 @@ def importance_sample(
             break
     if size >= 30 and adapt is None:
         is_hopeless = max(efficiency, before) < 0.02
-        return pilot if is_hopeless else _extended(log_density, proposal, least_ess, _MOST_DRAWS)
+        return pilot if is_hopeless else _extended(log_density, proposal, _MOST_DRAWS)
     if efficiency > 0.15 and adapt is None:
-        pilot = _extended(log_density, proposal, least_ess, 2**15)
-        if pilot.is_sound(least_ess):
+        pilot = _extended(log_density, proposal, 2**15)
+        if pilot.is_sound():
             return pilot
     # A caller supplies a proposal because chains do badly on its density, so persist with it.
     most = _MOST_DRAWS * (8 if adapt else 1)
-    return _extended(
-        log_density, _mixed(log_density, pilot, adapt or fitted_mixture), least_ess, most
-    )
+    return _extended(log_density, _mixed(log_density, pilot, adapt or fitted_mixture), most)
 
 
-def _extended(log_density: LogDensity, proposal: Source, least_ess: float, most: int) -> Weighted:
+def _extended(log_density: LogDensity, proposal: Source, most: int) -> Weighted:
     """Draw until the weights are sound, or it is plain that `most` draws would not make them so."""
     size = proposal.size
     most = min(most, _MOST_VALUES // size)
     result = weigh(log_density, proposal, quasi_normals(size + 1, 0, 6144))
     while True:
         count, ess = len(result.weights), effective_size(result.weights)
-        needed = count * 1.5 * least_ess / ess if ess < _MARGIN * least_ess else 2 * count
-        if result.is_sound(least_ess) or not needed < 2 * most or count >= most:
+        needed = count * 1.5 * LEAST_ESS / ess if ess < _MARGIN * LEAST_ESS else 2 * count
+        if result.is_sound() or not needed < 2 * most or count >= most:
             return result
         stop = min(-int(-needed // 1024) * 1024, 4 * count, most)
         more = weigh(log_density, proposal, quasi_normals(size + 1, count, stop))

@@ -16,7 +16,7 @@ WithGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 _N_CHAINS, _N_TUNING = 4, 300
 _MOST_DRAWS = 40_000  # In each chain.
 WORST_R_HAT = 1.01
-_MOST_DIVERGING = 0.002
+MOST_DIVERGING = 0.002
 
 
 class Chains(NamedTuple):
@@ -36,25 +36,23 @@ def mixing(points: Floats) -> tuple[float, float]:
     return float(min(bulk, tail)), float(array_stats.rhat(by_coordinate).max())
 
 
-def nuts(
-    density: WithGradient, centre: Floats, root: Floats | None, least_ess: float = LEAST_ESS
-) -> Chains:
+def nuts(density: WithGradient, centre: Floats, root: Floats | None) -> Chains:
     """Sample in the coordinates that `root` whitens, if given, or raise `ConvergenceError`."""
-    n_draws, acceptance = int(least_ess * 0.45), 0.8
+    n_draws, acceptance = int(LEAST_ESS * 0.45), 0.8
     for _ in range(4):
         standard, n_diverging = _run(density, centre, root, n_draws, acceptance)
         points = centre + (standard if root is None else standard @ root.T)
         ess, r_hat = mixing(points)
-        is_smooth = n_diverging <= _MOST_DIVERGING * _N_CHAINS * n_draws
-        if ess >= least_ess and r_hat < WORST_R_HAT and is_smooth:
+        is_smooth = n_diverging <= MOST_DIVERGING * _N_CHAINS * n_draws
+        if ess >= LEAST_ESS and r_hat < WORST_R_HAT and is_smooth:
             measures = {"ess": ess, "r_hat": r_hat, "divergences": n_diverging}
             return Chains(points, {"method": "NUTS", **measures, "n_draws": _N_CHAINS * n_draws})
         if not is_smooth:
             acceptance = 1 - (1 - acceptance) / 5
-        elif not n_draws * least_ess / ess < 2 * _MOST_DRAWS:
+        elif not n_draws * LEAST_ESS / ess < 2 * _MOST_DRAWS:
             break
         else:
-            n_draws = min(int(n_draws * max(1.3 * least_ess / ess, 1.5)), _MOST_DRAWS)
+            n_draws = min(int(n_draws * max(1.3 * LEAST_ESS / ess, 1.5)), _MOST_DRAWS)
     raise ConvergenceError(
         f"NUTS did not converge: R-hat is {r_hat:.3f}, the effective sample size {ess:.0f}, and "
         f"{n_diverging} paths diverged. The data say little about some parameter: add a belief, "

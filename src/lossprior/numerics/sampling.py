@@ -1,9 +1,9 @@
-"""Weighted draws from any density on R^d: by importance sampling, or failing that by NUTS."""
+"""Weighted draws from any density on R^d: by importance sampling, or by Markov chains."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from lossprior.errors import ConvergenceError
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import by_differences
+from lossprior.numerics.hmc import WithGradients, hmc
 from lossprior.numerics.importance import LogDensity, evaluated, normalised
 from lossprior.numerics.nuts import WithGradient, nuts
 from lossprior.numerics.progress import progress
@@ -18,13 +19,7 @@ from lossprior.numerics.proposals import Proposal, Source
 
 METHODS = ("importance", "nuts")
 _MOST_FRESH_VALUES = 2**24
-
-
-class StandIn(NamedTuple):
-    """A density for many points at once, and the same with its gradient at one."""
-
-    log_density: LogDensity
-    gradient: WithGradient
+_WIDE = 36  # From this dimension on, chains are faster than importance sampling.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +86,7 @@ def sample_density(
     covariance: Floats,
     *,
     gradient: WithGradient | None = None,
-    stand_in: Callable[[], StandIn | None] = lambda: None,
+    stand_in: Callable[[], WithGradients] | None = None,
     adapt: importance.Adapter | None = None,
     method: str | None = None,
 ) -> Draws:
@@ -106,8 +101,8 @@ def sample_density(
     gradient
         The value and the gradient at one point, for NUTS. By default it is found by differences.
     stand_in
-        Returns a far cheaper density close to this one. That is sampled, and its draws are then
-        weighted to the true one.
+        Makes a density close to this one, with gradients, that is cheap for blocks of points.
+        Chains on that are tried before NUTS, and their draws weighted to the true one.
     adapt
         Fits a proposal that suits this density; by default, a t or a mixture of them.
     method
@@ -120,10 +115,9 @@ def sample_density(
     3.0
     """
     root: Any = np.linalg.cholesky(covariance)
-    if method is None and adapt is None and (cheaper := stand_in()):
-        draws = _reweighted(log_density, cheaper, mode, root)
-        if draws is not None:
-            return draws
+    is_wide = len(mode) >= _WIDE and adapt is None
+    if is_wide and stand_in and (draws := _reweighted(log_density, stand_in(), mode, root)):
+        return draws
     if method != "nuts":
         found = importance.importance_sample(log_density, mode, root, adapt=adapt)
         if found.is_sound():
@@ -147,6 +141,8 @@ def sample_density(
             root = np.linalg.cholesky(
                 (found.points - mode).T * found.weights @ (found.points - mode)
             )
+    if not is_wide and stand_in and (draws := _reweighted(log_density, stand_in(), mode, root)):
+        return draws
     steps = 1e-3 * root.diagonal()
     chains = nuts(
         gradient or (lambda point: by_differences(log_density, point, steps, False)[:2]), mode, root
@@ -156,39 +152,47 @@ def sample_density(
 
 
 def _reweighted(
-    log_density: LogDensity, cheaper: StandIn, mode: Floats, root: Floats
+    log_density: LogDensity, stand_in: WithGradients, mode: Floats, root: Floats
 ) -> Draws | None:
-    def log_ratios(points: Floats) -> Floats:
-        return evaluated(log_density, points) - cheaper.log_density(points)
-
-    spread = log_ratios(mode + importance.quasi_normals(len(mode), 0, 128) @ root.T).var()
-    if not spread < 0.7:
-        return None
-    wanted = importance.LEAST_ESS * np.exp(1.3 * spread) * 1.05
-    found = importance.importance_sample(cheaper.log_density, mode, root, 2 * wanted)
-    if found.is_sound(2 * wanted):
-        points, base = _thinned(found.points, found.weights, 1.7 * wanted)
-        diagnostics = found.diagnostics | {"ess": importance.effective_size(base)}
-    else:
-        chains = nuts(cheaper.gradient, mode, root, wanted)
-        points, diagnostics = chains.points.reshape(-1, len(mode)), chains.diagnostics
-        base = np.full(len(points), 1 / len(points))
-    ratios = np.empty(len(points))
-    with progress("Weighting the draws", len(points)) as advance:
-        for start in range(0, len(points), 256):
-            ratios[start : start + 256] = log_ratios(points[start : start + 256])
-            advance(256)
-    weights = normalised(ratios + np.log(base))[0]
-    ess = diagnostics["ess"] * importance.effective_size(weights) / importance.effective_size(base)
-    shape = importance.pareto_k(weights)
-    if not (ess >= importance.LEAST_ESS and shape < importance.WORST_K):
-        return None
-    return Draws(points, weights, diagnostics | {"ess": ess, "pareto_k": shape}, log_density)
+    """Return chains' draws from the stand-in, weighted to the density, if they pass the checks."""
+    wanted = 1.02 * importance.LEAST_ESS
+    for _ in range(2):
+        if (chains := hmc(stand_in, mode, root, wanted)) is None:
+            return None
+        points = chains.points.reshape(-1, len(mode))
+        weights, shape = _weights(log_density, stand_in, points)
+        added = weights @ weights - 1 / len(points)  # To the variance of a mean.
+        ess = float(1 / (1 / chains.diagnostics["ess"] + added))
+        if not (shape < importance.WORST_K and ess > importance.LEAST_ESS / 4):
+            return None
+        if ess >= importance.LEAST_ESS:
+            measures = chains.diagnostics | {"ess": ess, "pareto_k": shape}
+            return Draws(points, weights, measures, log_density)
+        wanted = 1.2 * chains.diagnostics["ess"] * importance.LEAST_ESS / ess
+    return None
 
 
-def _thinned(points: Floats, weights: Floats, count: float) -> tuple[Floats, Floats]:
-    """Keep the heavy points, and a random few of the light ones at a weight to make up for it."""
-    chances = np.minimum(weights * count, 1)
-    kept = np.random.default_rng(0).random(len(weights)) < chances
-    raised = weights[kept] / chances[kept]
-    return points[kept], raised / raised.sum()
+def _weights(
+    log_density: LogDensity, stand_in: WithGradients, points: Floats
+) -> tuple[Floats, float]:
+    """Return weights that remove the stand-in's error, and their Pareto k.
+
+    Where that error is small, it is found at every k-th point only, and counted k times there.
+    """
+
+    def log_ratios(chosen: Floats) -> Floats:
+        parts = []
+        with progress("Weighting the draws", len(chosen)) as advance:
+            for part in np.array_split(chosen, 1 + len(chosen) // 64):
+                parts.append(evaluated(log_density, part) - stand_in(part)[0])
+                advance(len(part))
+        return np.concatenate(parts)
+
+    spread = log_ratios(points[:: len(points) // 48]).std()
+    if not spread < 1.5:
+        return np.full(len(points), 1 / len(points)), np.inf
+    stride = int(np.clip(1 / (3.5 * spread), 1, len(points) // 256))  # Keeps the weights positive.
+    ratios = normalised(log_ratios(points[::stride]))[0]
+    weights = np.ones(len(points))
+    weights[::stride] = np.maximum(1 + stride * (len(ratios) * ratios - 1), 0)
+    return weights / weights.sum(), importance.pareto_k(ratios) if spread > 1e-3 else 0.0

@@ -1,15 +1,21 @@
 """Weighted draws from a regression's kernel, in coordinates that suit its shape."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from lossprior.errors import ConvergenceError
 from lossprior.inference.regression.ends import End
+from lossprior.inference.regression.peaks import laplace_covariance
 from lossprior.inference.regression.separated import RowSets, is_separated
-from lossprior.models.regression.information import entries
+from lossprior.inference.regression.wide import WideKernel, has_stand_in
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.sampling import Draws, StandIn, sample_density
-from lossprior.priors.regression.factors import Determinant
+from lossprior.numerics.hmc import WithGradients
+from lossprior.numerics.importance import Adapter
+from lossprior.numerics.proposals import Mixture, Proposal, fitted_mixture
+from lossprior.numerics.sampling import Draws, sample_density
 from lossprior.priors.regression.kernel import Kernel
 
 
@@ -42,56 +48,58 @@ class Folded:
 
     def with_gradient(self, point: Floats) -> tuple[float, Floats]:
         """Return the log-density and its gradient at one point."""
-        size, true = self.kernel.size, self.unfolded(point)
-        log_stretch = (point - self.peak) @ self._rates
-        value, gradient, *_ = self.kernel.local(true, False)
-        gradient += self._rates * (size + gradient[:size] @ (true - self.peak)[:size])
-        gradient[:size] *= np.exp(log_stretch)
-        return value + size * log_stretch, gradient
+        value, gradient, *_ = self.kernel.local(self.unfolded(point), False)
+        return self._refolded(point, value, gradient)
 
-    def draw(self, method: str | None) -> Draws:
+    def _refolded(self, points: Floats, values: Any, gradients: Floats) -> tuple[Any, Floats]:
+        """Carry the kernel's values and gradients at the unfolded points to these coordinates."""
+        size, moves = self.kernel.size, points - self.peak
+        log_stretch = moves @ self._rates
+        gradients[..., :size] *= np.exp(log_stretch)[..., None]
+        outward = size + (gradients[..., :size] * moves[..., :size]).sum(-1)
+        return values + size * log_stretch, gradients + np.multiply.outer(outward, self._rates)
+
+    def _stand_in(self) -> WithGradients:
+        wide = WideKernel(self.kernel, self.peak, self.root)
+        return lambda points: self._refolded(points, *wide(self.unfolded(points)))
+
+    def _around(self, peak: Floats) -> Proposal:
+        """Return a peak's Laplace approximation, in these coordinates and with heavy tails."""
+        size, moves = self.kernel.size, peak - self.peak
+        shrink = np.where(np.arange(len(peak)) < size, np.exp(-moves @ self._rates), 1.0)
+        slopes = np.diag(shrink)
+        slopes[:size] -= np.outer((shrink * moves)[:size], self._rates)
+        covariance = slopes @ laplace_covariance(self.kernel, peak) @ slopes.T
+        return Proposal(self.peak + shrink * moves, np.linalg.cholesky(covariance), 5.0)
+
+    def _between(self, other_peaks: Sequence[Floats]) -> Adapter:
+        """Return an adapter whose proposals always cover every peak."""
+        fixed = tuple(map(self._around, [self.peak, *other_peaks]))
+
+        def adapt(points: Floats, weights: Floats) -> Mixture:
+            fitted, shares = fitted_mixture(points, weights), np.full(len(fixed), 0.4 / len(fixed))
+            return Mixture(fitted.parts + fixed, np.append(0.6 * fitted.shares, shares))
+
+        return adapt
+
+    def draw(self, method: str | None, other_peaks: Sequence[Floats] = ()) -> Draws:
         """Return draws of (γ, v)."""
+        kernel, adapt = self.kernel, self._between(other_peaks) if other_peaks else None
+        if is_separated(kernel, self.peak):
+            adapt = RowSets(kernel, self.peak)
         draws = sample_density(
             self.log_density,
             self.centre,
             self.root @ self.root.T,
             gradient=self.with_gradient,
-            stand_in=self._with_fixed_leverages,
-            adapt=RowSets(self.kernel, self.peak) if is_separated(self.kernel, self.peak) else None,
+            stand_in=self._stand_in if method is None and has_stand_in(kernel) else None,
+            adapt=adapt,
             method=method,
         )
+        if other_peaks and draws.proposal is None:
+            raise ConvergenceError(
+                "The posterior has peaks far apart, which a Markov chain cannot weigh against "
+                "each other. Leave method out, look into the outlying rows, or raise the least "
+                "df, as in lp.family('student_t', df=(4, inf))."
+            )
         return replace(draws, transform=self.unfolded)
-
-    def _with_fixed_leverages(self) -> StandIn | None:
-        """Return the density with its determinant replaced by a tangent, which costs far less."""
-        kernel, factor, layout = self.kernel, self.kernel.factor, self.kernel.layout
-        weight_and_slopes = entries(kernel.response).weight_and_slopes
-        if not isinstance(factor, Determinant) or weight_and_slopes is None or kernel.size < 30:
-            return None
-        around = self.peak + np.random.default_rng(0).normal(size=(8, kernel.size)) @ self.root.T
-        found = (weight_and_slopes(layout.predictor(each), *layout.constants()) for each in around)
-        loads = factor.rule.power * np.mean(
-            [factor.leverages(each[0])[1] for each in found], axis=0
-        )
-
-        def with_gradient(point: Floats) -> tuple[float, Floats]:
-            eta = layout.predictor(point)
-            slopes = kernel.likelihood.slopes(eta, (), False)
-            first = weight_and_slopes(eta, *layout.constants())[1]
-            value = slopes.value + loads @ entries(kernel.response).log_of_weight(
-                eta, *layout.constants()
-            )
-            return value, layout.columns @ (slopes.first[0] + loads * first)
-
-        def log_density(points: Floats) -> Floats:
-            total, log_weight = (
-                kernel.likelihood.log_values(points),
-                entries(kernel.response).log_of_weight,
-            )
-            for _, rows, blocks in layout.tiles(len(points)):
-                for draws in blocks:
-                    eta = layout.block(points[draws], layout.columns[:, rows], rows)
-                    total[draws] += log_weight(eta, *layout.constants(rows)) @ loads[rows]
-            return total
-
-        return StandIn(log_density, with_gradient)

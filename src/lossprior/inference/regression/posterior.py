@@ -1,6 +1,7 @@
 """A regression's distribution, by the cheapest method that passes its own checks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from math import nan
 from typing import Any
@@ -10,7 +11,9 @@ import numpy as np
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.draws import Folded
+from lossprior.inference.regression.firth import firth_mode
 from lossprior.inference.regression.integrated import MOST_RECORDS, Integrated
+from lossprior.inference.regression.peaks import all_peaks, laplace_covariance
 from lossprior.inference.regression.quantities import AtRows, Members, Predictive, derived
 from lossprior.inference.regression.tails import Probes, Tails, moments_below
 from lossprior.inference.solution import Propriety, Solution
@@ -58,27 +61,32 @@ class RegressionSolution(Solution):
 
     @cached_property
     @_quietly
+    def _peaks(self) -> list[Peak]:
+        return all_peaks(self.kernel, self.kernel.climb(self.kernel.start))
+
+    @property
     def peak(self) -> Peak:
         """The maximum of the density of points."""
-        return self.kernel.climb(self.kernel.start)
+        return self._peaks[0]
 
     @cached_property
     @_quietly
     def root(self) -> Floats:
         """The Cholesky factor of the Laplace approximation's covariance."""
-        value, _, curvature, _ = self.kernel.local(self.peak.point, True)
-        if curvature is None or not np.isfinite(value + curvature.sum()):
+        covariance = laplace_covariance(self.kernel, self.peak.point)
+        if covariance is None:
             raise ConvergenceError(
                 "The posterior's peak could not be found. Look for extreme values in the data, "
                 "or add a belief."
             )
-        covariance = positive_inverse(curvature)
-        return floats(np.linalg.cholesky((covariance + covariance.T) / 2))
+        return floats(np.linalg.cholesky(covariance))
 
     @_quietly
     def mode(self) -> dict[str, float]:
-        point = None if self.prior.encoding is None else self._mode
-        values = [nan] * len(self.prior.names) if point is None else self.kernel.stated(point)
+        values: Any = firth_mode(self.prior)
+        if values is None:
+            point = None if self.prior.encoding is None else self._mode
+            values = [nan] * len(self.prior.names) if point is None else self.kernel.stated(point)
         return dict(zip(self.prior.names, map(float, values), strict=True))
 
     @cached_property
@@ -130,7 +138,7 @@ class RegressionSolution(Solution):
         n_records = max(len(likelihood.records), self.kernel.layout.n_rows)
         if self.settings.method == "quadrature":
             return Integrated(self._folded, insist=True)
-        if self.settings.method or likelihood.has_kink:
+        if self.settings.method or likelihood.has_kink or len(self._peaks) > 1:
             return None
         if n_records > MOST_RECORDS.get(len(self._functions), 0):
             return None
@@ -145,10 +153,19 @@ class RegressionSolution(Solution):
         if self.settings.method or len(self._functions) > _MOST_NEAR_NORMAL:
             return None
         is_crowded = self.kernel.size > 60 and self.kernel.layout.n_rows < self.kernel.size**2 / 4
-        if is_crowded or self.tails.orders[: self.kernel.size].min() < 20:
+        if is_crowded or len(self._peaks) > 1 or self.tails.orders[: self.kernel.size].min() < 20:
             return None
+        density, peak = self._unskewed.log_density, self.peak.point
+        found = near_normal.near_normal(density, peak, self.root, self._functions)
+        # Only own coordinates are stretched, and each of those is its own function.
+        return found and replace(found, quantiles=self._unskewed.original(found.quantiles.T).T)
+
+    @cached_property
+    def _unskewed(self) -> near_normal.Unskewed:
+        own = enumerate(self.kernel.response.domains, self.kernel.size)
+        places = [place for place, domain in own if not domain.is_line]
         density, peak = self.kernel.log_density, self.peak.point
-        return near_normal.near_normal(density, peak, self.root, self._functions)
+        return near_normal.Unskewed.fitted(density, peak, self.root, places)
 
     @property
     def _is_normal(self) -> bool:
@@ -160,9 +177,8 @@ class RegressionSolution(Solution):
     def draws(self) -> Draws:
         """Weighted points (γ, v)."""
         if not self._is_normal:
-            return self._folded.draw(
-                method if (method := self.settings.method) in METHODS else None
-            )
+            method = self.settings.method if self.settings.method in METHODS else None
+            return self._folded.draw(method, [each.point for each in self._peaks[1:]])
         return self._exact_draws()
 
     def _exact_draws(self) -> Draws:
@@ -172,7 +188,8 @@ class RegressionSolution(Solution):
 
     def _from_normals(self, normals: Floats) -> Floats:
         assert self._near_normal is not None
-        return self._near_normal.centre + normals @ self._near_normal.root.T
+        close = self._near_normal
+        return self._unskewed.original(close.centre + normals @ close.root.T)
 
     @property
     def diagnostics(self) -> dict[str, Any]:

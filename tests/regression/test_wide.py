@@ -1,0 +1,84 @@
+"""Many coefficients, several peaks, and the shortcut to Firth's estimate."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import lossprior as lp
+from lossprior.inference.regression.firth import firth_mode
+from lossprior.inference.regression.wide import WideKernel
+
+ERROR = 4000**-0.5
+
+
+@pytest.mark.parametrize("c", [0, 20])
+def test_a_factor_with_many_levels_is_that_many_beta_cells(c):
+    rng, size, each = np.random.default_rng(1), 40, 10
+    X = np.repeat(np.eye(size), each, axis=0)
+    y = rng.random(len(X)) < X @ rng.uniform(0.1, 0.7, size)
+    X[:, 0] = 1
+    posterior = lp.loss_matching(lp.Regression(None, "bernoulli"), 0.2, c=c).update((X, y))
+    successes = y.reshape(size, each).sum(1)
+    a, b = 0.5 + 0.2 * c / size + successes, 0.5 + 0.8 * c / size + each - successes
+    means = special.digamma(a) - special.digamma(b)
+    variances = special.polygamma(1, a) + special.polygamma(1, b)
+    means[1:], sds = means[1:] - means[0], np.sqrt(variances + np.sign(range(size)) * variances[0])
+    assert posterior.diagnostics["method"] == "Hamiltonian Monte Carlo"
+    assert posterior.diagnostics["ess"] >= 4000 and not successes.all()
+    assert np.abs((list(posterior.mean().values()) - means) / sds).max() < 4 * ERROR
+    assert list(posterior.std().values()) == pytest.approx(sds, rel=5 * ERROR)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson", "negative_binomial", "weibull"])
+def test_the_stand_in_is_close_and_has_its_own_gradient(family):
+    rng = np.random.default_rng(2)
+    X = np.column_stack([np.ones(400), rng.normal(size=(400, 11))])
+    y = rng.poisson(rng.gamma(2, np.exp(X[:, 1] / 2)))
+    y = {"bernoulli": y > 1, "weibull": y + 0.5}.get(family, y)
+    solution = lp.loss_matching(lp.Regression(None, family)).update((X, y))._solution
+    peak, root = solution.peak.point, solution.root
+    points = peak + rng.normal(size=(50, len(peak))) @ root.T
+    wide, move = WideKernel(solution.kernel, peak, root), 0.02 * root.sum(1)
+    values, gradients = wide(points)
+    assert (values - solution.kernel.log_density(points, False)).std() < 0.15
+    rises = (wide(points + move)[0] - wide(points - move)[0]) / 2
+    assert gradients @ move == pytest.approx(rises, abs=1e-3)
+
+
+@pytest.mark.parametrize("n_outliers", [5, 7, 10])
+def test_outliers_with_extreme_predictors_make_a_second_peak(n_outliers):
+    rng = np.random.default_rng(3)
+    x = np.append(rng.normal(size=20), rng.normal(12, 0.3, n_outliers))
+    y = np.where(x < 8, x, -x) + rng.normal(0, 0.35, len(x))
+    model = lp.Regression("y ~ x", lp.family("student_t", df=2))
+    slope = lp.loss_matching(model).update({"x": x, "y": y}).marginal("x")
+    a, b = np.meshgrid(np.linspace(-3, 3, 121), np.linspace(-2, 2, 401), indexing="ij")
+    squares = (y - a[..., None] - b[..., None] * x) ** 2
+    scales = np.geomspace(0.1, 8, 30)
+    logs = [-1.5 * np.log1p(squares / 2 / s**2).sum(-1) - len(x) * np.log(s) for s in scales]
+    masses = special.softmax(logs).sum((0, 1))
+    assert slope.sf(0.005) == pytest.approx(masses[201:].sum(), abs=2 * ERROR)
+    assert slope.mean() == pytest.approx(masses @ b[0], abs=0.03)
+
+
+def test_two_peaks_of_equal_mass_are_both_found():
+    x = np.repeat(np.linspace(1, 3, 20), 2)
+    y = (3 * x + np.repeat(stats.norm.rvs(0, 0.05, 20, random_state=1), 2)) * np.tile([1, -1], 20)
+    model = lp.Regression("y ~ 0 + x", lp.family("cauchy", scale=0.1))
+    slope = lp.loss_matching(model).update({"x": x, "y": y}).marginal("x")
+    assert slope.sf(2) == pytest.approx(0.5, abs=2 * ERROR)
+    assert slope.cdf(-2) == pytest.approx(0.5, abs=2 * ERROR)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_shortcut_to_firths_estimate_agrees_with_the_kernel_or_gives_up(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(300), rng.standard_t(2 + seed, size=(300, 4))])
+    X[:, 2] += 10.0 ** (seed - 4)
+    y = rng.random(300) < special.expit(X[:, 1] * (1 + seed % 3) - seed % 4)
+    weights = rng.uniform(0.5, 2, 300) if seed % 2 else None
+    posterior = lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y), weights=weights)
+    solution = posterior._solution
+    careful = solution.kernel.stated(solution.peak.point)
+    assert list(posterior.mode().values()) == pytest.approx(careful, rel=1e-6, abs=1e-6)
+    assert seed > 0 or firth_mode(posterior._construction) is not None
