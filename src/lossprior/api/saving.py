@@ -1,6 +1,8 @@
 """Saved priors."""
 
+from collections.abc import Callable
 from os import PathLike
+from typing import Any
 
 from lossprior.api import objective
 from lossprior.api.families import family
@@ -10,7 +12,7 @@ from lossprior.api.score_prior import score_prior
 from lossprior.api.stated_prior import prior
 
 # All that a file can have called: the same checked functions that users call.
-CONSTRUCTORS = {
+CONSTRUCTORS: dict[str, Callable[..., Any]] = {
     "family": family,
     "hartigan": objective.hartigan,
     "kullback_risk": objective.kullback_risk,

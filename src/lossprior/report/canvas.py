@@ -23,6 +23,11 @@ _SKEWED = 6  # An upper reach this many times the lower one calls for a log scal
 _N_POINTS = 160
 
 
+def styled(stage: str, /, **changes: Any) -> dict[str, Any]:
+    """Return a line's keywords, with some changed."""
+    return STYLES[stage] | changes
+
+
 def colour(label: str) -> str:
     """Return the colour of "belief", "prior" or "posterior"."""
     return str(STYLES[label]["color"])
@@ -77,7 +82,8 @@ class Scale:
         rest = rest.clip(low - 1.2 * width, high + 1.2 * width)
         ends = np.array([rest.min(initial=low), rest.max(initial=high)])
         ends += np.array([-1, 1]) * (0.02 * np.ptp(ends) if high > low else width / 2)
-        return cls(*(np.exp(ends.clip(-700, 700)) if is_log else ends).tolist(), is_log)
+        start, stop = (np.exp(ends.clip(-700, 700)) if is_log else ends).tolist()
+        return cls(start, stop, is_log)
 
     def within(self, low: float, high: float) -> Self:
         """Return the scale cut to a support, and carried to an end of it that is close by."""

@@ -64,7 +64,8 @@ def parameter_panels(subject: Subject, stages: Sequence[Stage]) -> list[Panel]:
         panels.append(Panel(partial(joint, subject, usable)))
     names, title = list(subject.prior.names), "Parameters"
     if isinstance(core, RegressionPrior):
-        names, title = [n for n in core.encoding.names if n in names], "Coefficients"
+        n_coefficients = len(core.names) - len(core.response.names)
+        names, title = [n for n in core.names[:n_coefficients] if n in names], "Coefficients"
     elif len(names) == len(subject.names):
         names = []
     if len(names) > 1 and not subject.is_chosen:
@@ -100,11 +101,12 @@ def _group_panels(posterior: Any) -> list[Panel]:
 
 def data_panel(subject: Subject, stages: Sequence[Stage], with_data: bool = True) -> Panel:
     """Return the plot of the belief and the predictions, over the data."""
-    draw = {
+    own: dict[type, Callable[..., None]] = {
         CategoricalPrior: sample_plots.categories,
         NormalVectorPrior: sample_plots.vectors,
         RegressionPrior: regression_plot.outcomes,
-    }.get(type(subject.core), sample_plots.observations)
+    }
+    draw = own.get(type(subject.core), sample_plots.observations)
     return Panel(partial(draw, subject, stages, with_data))
 
 
@@ -138,7 +140,7 @@ def _add_legend(figure: Figure) -> None:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)
     if entries:
-        n_lines = ceil(sum(len(label) + 9 for label in entries) / 125)
+        n_lines = ceil(sum(len(label) + 9 for label in entries) / 112)
         figure.legend(
             entries.values(),
             entries,

@@ -12,7 +12,6 @@ from lossprior.report.parameter_plots import fit_scale
 from lossprior.report.subject import Stage, Subject
 
 _MASSES = np.array([0.9, 0.5])
-_N_DRAWS = 8000
 _N_CELLS = 90
 _BANDWIDTH = 0.33
 
@@ -43,7 +42,7 @@ def contours(
     root = unit * np.linalg.cholesky(shape + 1e-9 * np.eye(2))
     scores = np.linalg.solve(root, positions - centre)
     reaches = np.quantile(scores, [0.004, 0.996], axis=1).T.clip(-6, 6) + np.array([-0.7, 0.7])
-    lines = [np.linspace(*each, _N_CELLS) for each in reaches]
+    lines = [np.linspace(low, high, _N_CELLS) for low, high in reaches]
     mesh = np.tensordot(root, np.meshgrid(*lines, indexing="ij"), 1) + centre[..., None]
 
     def values_at(at: Any) -> list[Floats]:
@@ -57,7 +56,7 @@ def contours(
     else:
         view = np.array([scale.forward([scale.low, scale.high]) for scale in scales])
         if (unit[:, 0] > np.ptp(view, axis=1)).any():  # Only a part of it is in view.
-            mesh = np.meshgrid(*(np.linspace(*each, _N_CELLS) for each in view))
+            mesh = np.meshgrid(*(np.linspace(low, high, _N_CELLS) for low, high in view))
         logs = log_height(positions[:, :2000])
         top = np.nanquantile(logs, 0.75)
         heights = np.nan_to_num(np.exp(np.minimum(log_height(mesh) - top, 5)))
@@ -87,7 +86,7 @@ def joint(subject: Subject, stages: Sequence[Stage], axes: Axes) -> None:
         def exact(*values: Floats, prior: Any = stage.prior) -> Any:
             return prior.log_kernel(dict(zip(pair, values, strict=True)))
 
-        draws = stage.prior.sample(_N_DRAWS // (1 + 3 * is_whole), rng=0)
+        draws = stage.prior.sample(2000, rng=0) if is_whole else stage.draws
         points = np.array([draws[name] for name in pair])
         contours(axes, points, scales, stage.label, exact if is_whole else None)
         axes.plot([], [], label=stage.label, **STYLES[stage.label])

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, StrictUndefined
 
 from lossprior.inference.mixture.construction import informative
+from lossprior.priors.finite import FinitePrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.digits import figure
 from lossprior.report.display import summarise
 from lossprior.report.figures import data_panel, parameter_panels
 from lossprior.report.markup import mathml, svg
 from lossprior.report.slider import slider_panels, stops
-from lossprior.report.subject import Stage, Subject, attempt
+from lossprior.report.subject import Stage, Subject, attempt, core_of
 
 _USUAL_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 _MOST_LINES = 30
@@ -126,8 +127,22 @@ def _method(stage: Stage) -> Table:
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
         return str(value)
 
-    rows = [[_MEASURES.get(key, key.replace("_", " ")), shown(each)] for key, each in found.items()]
+    # Beside draws, the error is only that of an inner integral.
+    labels = _MEASURES | (
+        {"error": "error of the integral within a draw"} if "ess" in found else {}
+    )
+    rows = [[labels.get(key, key.replace("_", " ")), shown(each)] for key, each in found.items()]
     return Table((), rows)
+
+
+def _formulas(prior: Any) -> list[str]:
+    """Return the prior's density, then that of any first level or main part within it."""
+    lines, core = [r"\text{density} \propto " + prior.formula(latex=True)], core_of(prior)
+    if core is not prior and not isinstance(informative(prior), FinitePrior):
+        part = core.formula(latex=True)
+        if r"\pi(\theta)" in lines[0] and r"\pi(\theta)" not in part:
+            lines.append(rf"\pi(\theta) \propto {part}")
+    return lines
 
 
 def _legend(latex: str) -> str:
@@ -168,7 +183,7 @@ def page(subject: Subject, checks: Checks, version: str, **recipe: Any) -> str:
     """Return the page. `recipe` is a `command`, or a `program`."""
     prior, stages, before = subject.prior, subject.stages, subject.before
     construction = prior._construction
-    pictures, latex = {}, before.prior._construction.formula(latex=True)
+    pictures, formulas = {}, _formulas(before.prior._construction)
     if not before.reason or subject.has_shape(before):
         shape = parameter_panels(subject, [before])
         pictures["prior"] = svg(shape, "prior", "The prior of each parameter")
@@ -196,8 +211,8 @@ def page(subject: Subject, checks: Checks, version: str, **recipe: Any) -> str:
         has_data=bool(prior.n),
         has_belief=bool(informative(construction).worth),
         is_proper=before.prior.is_proper,
-        formula=mathml(r"\text{density} \propto " + latex),
-        legend=_legend(latex),
+        formulas=list(map(mathml, formulas)),
+        legend=_legend(" ".join(formulas)),
         pictures=pictures,
         prior_summary=_summary(before),
         implied=_quantiles(subject, [before]),

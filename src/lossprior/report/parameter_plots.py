@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
-from lossprior.report.canvas import INK, STYLES, Scale, as_text, colour, without_heights
+from lossprior.report.canvas import INK, STYLES, Scale, as_text, colour, styled, without_heights
 from lossprior.report.subject import Stage, Subject, attempt
 from lossprior.symbolic.domains import Domain
 
@@ -94,7 +94,7 @@ def densities(subject: Subject, stages: Sequence[Stage], name: str, axes: Axes) 
             label = f"improper {stage.label}: " + (
                 "a slice, " if len(stage.prior.names) > 1 else ""
             )
-            style = STYLES[stage.label] | {"label": label + "not to scale"}
+            style = styled(stage.label, label=label + "not to scale")
             axes.plot(x, y * top * (0.4 if proper else 0.9), **style)
         elif stage.reason and proper:
             why = "improper" if is_improper else "too wide"
@@ -138,7 +138,7 @@ def forest(axes: Axes, labels: Sequence[object], rows: Mapping[str, Floats], tit
     places = np.arange(len(labels))
     for i, (stage, found) in enumerate(rows.items()):
         y, tint = places + 0.3 * (i - (len(rows) - 1) / 2), colour(stage)
-        style = STYLES[stage] | {"linewidth": 1.3}
+        style = styled(stage, linewidth=1.3)
         axes.hlines(y, found[:, 0], found[:, 4], label=stage, **style)
         axes.hlines(y, found[:, 1], found[:, 3], color=tint, linewidth=3.5)
         axes.plot(found[:, 2], y, "o", color=tint, markerfacecolor="white", markersize=5)

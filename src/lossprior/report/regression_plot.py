@@ -10,7 +10,7 @@ from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import Support
-from lossprior.report.canvas import INK, STYLES, Scale, colour
+from lossprior.report.canvas import INK, STYLES, Scale, colour, styled
 from lossprior.report.sample_plots import draw_observations
 from lossprior.report.subject import Stage, Subject, attempt
 
@@ -83,7 +83,7 @@ def outcomes(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: A
         exact = records.is_exact
         axes.plot(x[exact], records.low[exact], "o", color=INK, markersize=3.5, label="data")
         if not exact.all():
-            style = {"color": INK, "markerfacecolor": "white", "markersize": 5}
+            style: dict[str, Any] = {"color": INK, "markerfacecolor": "white", "markersize": 5}
             axes.plot(x[~exact], records.low[~exact], "^", label="censored", **style)
         seen = np.append(seen, records.low)
     else:
@@ -107,5 +107,5 @@ def _believed(axes: Axes, belief: Any, is_binary: bool) -> Floats:
     values = [belief.mean()] if is_mean else attempt(lambda: belief.ppf([0.05, 0.95]))[0]
     label = "belief: the mean" if is_mean else "belief: central 90%"
     for value in () if values is None else values:
-        axes.axhline(value, label=label, **STYLES["belief"] | {"linewidth": 1.5})
+        axes.axhline(value, label=label, **styled("belief", linewidth=1.5))
     return np.array([] if values is None else values)

@@ -13,7 +13,7 @@ from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import Support
-from lossprior.report.canvas import DATA, INK, STYLES, Scale, as_text, without_heights
+from lossprior.report.canvas import DATA, INK, STYLES, Scale, as_text, styled, without_heights
 from lossprior.report.curves import Predicted, Within
 from lossprior.report.joint_plot import contours
 from lossprior.report.subject import Stage, Subject, attempt
@@ -118,7 +118,7 @@ def _densities(axes: Axes, curves: dict[str, Within], records: Records, scale: S
 
 
 def _marks(axes: Axes, places: Floats, chances: Floats, label: str, joined: bool) -> None:
-    style = STYLES[label] | {"marker": _MARKERS[label], "markersize": 5, "linewidth": 1.2}
+    style = styled(label, marker=_MARKERS[label], markersize=5, linewidth=1.2)
     style |= {"markersize": 3} if len(places) > 12 else {}
     style |= {} if joined else {"linestyle": "none", "markersize": 7, "markeredgewidth": 1.6}
     if not joined:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from lossprior.inference.mixture.construction import informative
 from lossprior.priors.reweighted import with_worth
-from lossprior.report.canvas import DATA, STYLES
+from lossprior.report.canvas import DATA, styled
 from lossprior.report.figures import Panel
 from lossprior.report.parameter_plots import draw_density, finish, fit_scale
 from lossprior.report.subject import Stage, Subject, attempt
@@ -33,7 +33,7 @@ def stops(subject: Subject) -> list[Stop]:
     if not worth:
         return []
     is_learnt = getattr(prior._construction, "worths", None) is not None
-    is_exact = not last.reason and prior.diagnostics.get("error") == 0
+    is_exact = not last.reason and prior.diagnostics["method"] in ("exact", "closed form")
     is_hard = len(prior.names) > 2 or bool(getattr(prior.model, "conditions", ()))
     is_slow = is_hard and not is_exact
 
@@ -59,7 +59,7 @@ def _curves(subject: Subject, positions: Sequence[Stop], j: int, axes: Axes) -> 
     heights = []
     for i, stop in enumerate(positions):
         if not stop.stage.reason:
-            style = STYLES[stop.stage.label] | {"gid": f"stop-{i}-{j}", "zorder": 3}
+            style = styled(stop.stage.label, gid=f"stop-{i}-{j}", zorder=3)
             line, height = draw_density(axes, stop.stage, name, scale, **style)
             axes.plot(*line.get_data(), color=DATA, linewidth=0.9)
             heights.append(height)

@@ -22,6 +22,7 @@ Value = TypeVar("Value")
 MOST_NAMED = 12
 TOO_WIDE = "The prior is proper. It holds no belief, and is not summarised."
 _USUAL_COUNT = 6
+_N_DRAWS = 8000
 _SCORES = np.linspace(-2.9, 2.9, 17)
 
 
@@ -49,11 +50,17 @@ class Stage:
     reason: str = ""
     _outlines: dict[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def draws(self) -> dict[str, Any]:
+        """Draws of the parameters, the same on every run."""
+        return self.prior.sample(_N_DRAWS, rng=0)
+
+    @np.errstate(all="ignore")
     def outline(self, name: str) -> Any:
         """Return a marginal distribution, as closely as a picture needs it.
 
         On a grid of several dimensions each point of a density is an integral, so a curve through
-        a few exact quantiles stands in for it.
+        a few quantiles stands in for it: exact ones in two dimensions, and drawn ones in more.
         """
         if name not in self._outlines:
             prior = self.prior
@@ -61,9 +68,14 @@ class Stage:
             is_gridded = "ess" not in prior.diagnostics and prior.diagnostics.get("error")
             if is_gridded and len(prior.names) > 1 and not hasattr(prior._engine, "weights"):
                 domain = self.subject.domain(name)
-                knots = domain.coordinate(marginal.ppf(ndtr(_SCORES)))
+                if len(prior.names) == 2:
+                    scores, values = _SCORES, marginal.ppf(ndtr(_SCORES))
+                else:
+                    scores = _SCORES[::2]
+                    values = np.quantile(self.draws[name], ndtr(scores))
+                knots = domain.coordinate(values)
                 if np.isfinite(knots).all() and (np.diff(knots) > 0).all():
-                    curve = RisingCurve(_SCORES, knots)
+                    curve = RisingCurve(scores, knots)
                     self._outlines[name] = Scored(curve, domain, lambda: (nan, nan))
         return self._outlines[name]
 
@@ -135,7 +147,7 @@ class Subject:
         """Return a `Prior` as a stage, after trying to compute it."""
         stage = Stage(label, prior, self)
         _, reason = attempt(lambda: [stage.outline(name).median() for name in self.names])
-        return replace(stage, reason=reason)
+        return replace(stage, reason=reason) if reason else stage
 
 
 def is_too_wide(prior: Any) -> bool:

@@ -1,9 +1,7 @@
 """A summary as a pandas table that prints its notes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
-from typing import Any
 from typing import Any
 
 import pandas as pd

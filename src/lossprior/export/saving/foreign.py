@@ -44,7 +44,7 @@ def _shapes(family: Any) -> list[str]:
 
 
 def _write_classic(source: Any) -> Json | None:
-    family = getattr(source, "dist", source)
+    family: Any = getattr(source, "dist", source)
     known = _classic().get(getattr(family, "name", ""))
     if type(family) is not type(known):
         return None

@@ -101,7 +101,7 @@ def _finite(prior: FinitePrior) -> Json:
 
 
 def _categorical(prior: CategoricalPrior) -> Json:
-    saved = {"family": write_family(prior.family), "factor": _information("det", prior.power)}
+    saved: Json = {"family": write_family(prior.family), "factor": _information("det", prior.power)}
     if stated := prior.stated_belief:
         shares = {"kind": "categories", "labels": list(stated), "chances": list(stated.values())}
         saved |= {"belief": shares, "c": prior.c}
