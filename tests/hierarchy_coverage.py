@@ -14,7 +14,7 @@ N_GROUPS, GROUP_SIZE = 8, 10
 
 
 def simulate(case, rng):
-    """Return a model, its rows and the true values. A third of the lifetimes are censored."""
+    """Return a model, its rows and the true values. Some of the lifetimes are censored."""
     group = np.repeat(np.arange(N_GROUPS), GROUP_SIZE)
     truth = {"Intercept": 0.5, "group_sd": np.exp(rng.uniform(np.log(0.3), np.log(1.5)))}
     eta = truth["Intercept"] + truth["group_sd"] * rng.normal(size=N_GROUPS)[group]
