@@ -83,6 +83,11 @@ def test_each_kind_gets_a_page_that_stands_alone(name, report):
     assert len(ids) == len(set(ids))
 
 
+def test_a_barely_proper_prior_with_quantiles_at_zero_gives_no_warning():
+    prior = lp.loss_matching("gamma", {0.05: 20, 0.5: 70, 0.95: 160}, c=1.05)
+    assert Subject.of(prior).before.outline("rate").median() >= 0
+
+
 def test_an_improper_posterior_is_explained(report):
     text = report(lp.jeffreys("normal").update([7, 7, 7])).text
     assert "no spread" in text["posterior"]

@@ -75,6 +75,7 @@ def test_truncated_foreign_and_newer_files(refusal, tmp_path):
         ("regression", ["regression", "formula"], "y ~ print(dose)", "allowed function"),
         ("regression", ["belief", "name"], "describe", "At prior.belief.name"),
         ("regression", ["terms", "coefficients", 1], "age", "do not give these coefficients"),
+        ("function", ["where", "rows"], {"size": 10**12, "columns": {}}, "A table may have"),
         ("kullback-risk", ["factor", "risk"], "rate.real", "At prior.factor"),
         ("finite", ["factor", "candidates", "rate", 0], -1, "Candidate 0"),
     ],

@@ -45,13 +45,13 @@ def _shapes(family: Any) -> list[str]:
 
 def _write_classic(source: Any) -> Json | None:
     family: Any = getattr(source, "dist", source)
-    known = _classic().get(getattr(family, "name", ""))
-    if type(family) is not type(known):
+    name = getattr(family, "name", "")
+    if type(family) is not type(_classic().get(name)):
         return None
     positions = [*_shapes(family), "loc", "scale"]
     given = dict(zip(positions, getattr(source, "args", ()), strict=False))
     arguments = _written(given | getattr(source, "kwds", {}))
-    return {"kind": "scipy", "name": family.name, "arguments": arguments}
+    return {"kind": "scipy", "name": name, "arguments": arguments}
 
 
 def read_classic(entry: Entry) -> Any:

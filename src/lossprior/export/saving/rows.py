@@ -12,6 +12,7 @@ from lossprior.export.saving.entry import Entry, Json, written
 from lossprior.models.regression import frames
 from lossprior.numerics.arrays import Floats
 
+MAX_ROWS = 20_000_000
 _WINDOW = ("seen_above", "seen_up_to")
 
 
@@ -99,6 +100,8 @@ def read_frame(entry: Entry) -> Any:
     import pandas as pd
 
     size = entry["size"].count()
+    if size > MAX_ROWS:  # With no columns, nothing else in the file bounds it.
+        raise entry.refusal(f"A table may have {MAX_ROWS:,} rows, not {size:,}.")
 
     def column(each: Entry) -> Any:
         values = each["values"].labels()
