@@ -210,6 +210,7 @@ _DECLARATIONS = (
         tends_to=("df", "normal"),
         cdf=f"where(x < loc, {_T_TAIL}, 1 - {_T_TAIL})",
         sf=f"where(x > loc, {_T_TAIL}, 1 - {_T_TAIL})",
+        quantile="loc + scale*student_t_quantile(df, log_p, log_q)",
         mean="where(df > 1, loc, inf)",
         variance="where(df > 2, scale**2*df/(df - 2), inf)",
         information=(

@@ -19,6 +19,7 @@ from lossprior.symbolic.numpy_code import compiled
 if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
 
+CORNERS = (sp.Abs, sp.Piecewise, sp.Max, sp.Min, sp.sign)
 MAX_LISTED = 20_000
 _STEP = 1 / 10
 _FINE_STEPS = (1 / 20, 1 / 60)
@@ -47,7 +48,7 @@ class Integrator:
         low, high = family.ends
         log_slope = 0 if family.discrete else sp.log(slope(self.y, low, high))
         self._log_density = self.function(family.log_density + log_slope)
-        self.has_corner = family.log_density.has(sp.Abs, sp.Piecewise, sp.Max, sp.Min, sp.sign)
+        self.has_corner = family.log_density.has(*CORNERS)
 
     def _rewritten(self, expression: sp.Expr) -> sp.Expr:
         family = self.family

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lossprior.catalogue.information import information
 from lossprior.catalogue.kernels import invert, kernels
 from lossprior.catalogue.member import Member
+from lossprior.catalogue.numerical import CORNERS
 from lossprior.inference.marginals import Derived
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Coordinates, Domain
@@ -20,42 +22,67 @@ if TYPE_CHECKING:
 
 Kernel = Callable[[Floats, Coordinates], Floats]
 
-_AT_ONCE = 400_000
+_AT_ONCE = 200_000
+_GAP = 5e-7
 _quietly = np.errstate(all="ignore")
 
 
 class Predictive(Univariate):
-    """Each probability is its own adaptive integral, so a tiny one keeps its relative accuracy."""
+    """A probability that a short rule cannot vouch for, such as a tiny one, is its own integral."""
 
     def __init__(self, solution: "SampleSolution") -> None:
         self.solution, self.space = solution, solution.integration.space
         self.family = self.space.family
         self.discrete = self.family.discrete
         self._kernels = kernels(self.family)
+        self._domain = Domain(self.family.support.low, self.family.support.high)
+        has_corner = self.family.log_density.has(*CORNERS) and not self.discrete
+        self._is_smooth = not (has_corner or information(self.family).jumps)
 
     def __repr__(self) -> str:
         return f"<predictive distribution of one {self.family.name} observation>"
 
-    @_quietly
-    def _log_average(self, kernel: Kernel, x: Floats) -> Floats:
+    @cached_property
+    def _short_rule(self) -> tuple[list[Floats], Floats]:
+        points, weights = self.solution.grid().short_rule()
+        return self.space.in_frame(points)[0], weights
+
+    def _quickly(self, kernel: Kernel, x: Floats) -> tuple[Floats, Mask]:
+        """Return the log of each average on the short rule, and whether that is good enough."""
+        u, weights = self._short_rule
+        column, step = self.space.loss.frame.x(x).reshape(-1, 1), _AT_ONCE // len(u[0]) + 1
+        blocks = (column[first : first + step] for first in range(0, len(column) + 1, step))
+        best, check = np.vstack([np.exp(kernel(each, u)) @ weights.T for each in blocks]).T
+        is_good = (best > 1e-4) & (np.abs(best - check) < _GAP * best)
+        if not self._is_smooth:  # Two rules on the same points can agree in missing a corner.
+            is_good[:] = False
+        return np.log(best).reshape(x.shape), is_good.reshape(x.shape)
+
+    def _adaptively(self, kernel: Kernel, x: Floats) -> Floats:
         space, quadrature = self.space, self.solution.integration.quadrature
         distinct, inverse = np.unique(space.loss.frame.x(x), return_inverse=True)
-        start = self.solution.grid()
-        step, results = max(_AT_ONCE // start.values.size, 1), [np.empty(0)]
+        start, results = self.solution.grid(), []
+        step = _AT_ONCE // start.values.size + 1
+        latest: list[Any] = []
+
+        def factors(column: Floats, v: Coordinates) -> Any:
+            latest[:] = [kernel(column, space.in_frame(v)[0])]
+            return latest[0]
+
         for first in range(0, len(distinct), step):
             column = distinct[first : first + step].reshape(-1, *[1] * start.values.ndim)
-            latest: list[Any] = []
-
-            def factors(v: Coordinates, column: Floats = column, latest: list[Any] = latest) -> Any:
-                latest[:] = [kernel(column, space.in_frame(v)[0])]
-                return latest[0]
-
-            grid = quadrature.tabulate(
-                factors, start, slack=0.3 if self.family.conditions else 8
-            ).grid
+            slack = 4 * start.values.ndim if self._is_smooth else 0.3
+            grid = quadrature.tabulate(partial(factors, column), start, slack=slack).grid
             terms = np.fmax(grid.log_masses + latest[0], -inf)
             results.append(log_sum_exp(terms.reshape(len(column), -1)))
-        return np.where(np.isnan(x), nan, np.concatenate(results)[inverse].reshape(x.shape))
+        return np.concatenate(results)[inverse]
+
+    @_quietly
+    def _log_average(self, kernel: Kernel, x: Floats) -> Floats:
+        values, is_good = self._quickly(kernel, x)
+        if (redone := ~is_good & ~np.isnan(x)).any():
+            values[redone] = self._adaptively(kernel, x[redone])
+        return values
 
     def _log_density(self, x: Floats) -> Floats:
         return self._log_average(self._kernels.log_density, x) - np.log(self.space.loss.frame.unit)
@@ -69,31 +96,46 @@ class Predictive(Univariate):
     def _sf(self, x: Floats) -> Floats:
         return np.exp(np.minimum(self._log_average(self._kernels.log_sf, x), 0))
 
-    def _excess(self, kernel: Kernel, target: Floats, sign: int, x: Floats) -> Floats:
-        return sign * (self._log_average(kernel, x) - target)
+    def _solve(
+        self, kernel: Kernel, sign: int, target: Floats, start: Floats, step: float
+    ) -> Floats:
+        """Return where the log of a tail meets `target`; `sign` says whether that tail rises."""
+
+        def root(average: Callable[[Floats], Floats], start: Floats, step: float) -> Floats:
+            return invert(lambda x: sign * (average(x) - target), self.family, start, step, 1e-7)
+
+        def quick(x: Floats) -> Floats:
+            return np.fmax(self._quickly(kernel, x)[0], -inf)
+
+        # The short rule does the searching, and one full integral then corrects it.
+        if target.min() > np.log(1e-4):
+            x = root(quick, start, step)
+            if np.isfinite(x).all():
+                start, step = self._domain.coordinate(x), step / 100
+                bias = self._log_average(kernel, x) - quick(x)
+                if np.abs(bias).max() < 1e-4 and not self.discrete:
+                    return root(lambda x: quick(x) + bias, start, step)
+        return root(
+            partial(self._log_average, kernel),
+            start if self._domain.is_line else np.clip(start, -700, 700),
+            step,
+        )
 
     @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
-        support = self.family.support
-        result = np.where(below == 0, support.low, support.high)
+        domain = self._domain
+        result = np.where(below == 0, domain.low, domain.high)
         typical = Member(self.family, self.space.coordinates(self.solution.integration.peak.point))
-        domain = Domain(support.low, support.high)
         low, high = domain.coordinate(typical.ppf([0.3, 0.7]))
         for chosen, kernel, tail, sign in (
             ((below <= above) & (below > 0), self._kernels.log_cdf, below, 1),
             ((below > above) & (above > 0), self._kernels.log_sf, above, -1),
         ):
             if chosen.any():
-                target = np.log(tail[chosen])
                 guess = typical.ppf(tail[chosen]) if sign > 0 else typical.isf(tail[chosen])
                 start = np.nan_to_num(domain.coordinate(guess), posinf=high, neginf=low)
-                result[chosen] = invert(
-                    partial(self._excess, kernel, target, sign),
-                    self.family,
-                    start,
-                    (high - low) / 3,
-                    1e-7,
-                )
+                step = (high - low) / 3 if 0 < high - low < inf else 1.0
+                result[chosen] = self._solve(kernel, sign, np.log(tail[chosen]), start, step)
         return result
 
     def _ppf(self, q: Floats) -> Floats:

@@ -25,6 +25,7 @@ _TO_FEW_NODES = np.linalg.pinv(np.vander(_NODES, 2)).T @ np.vander(_FEW_NODES, 2
 _FEW_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_FEW_NODES, _FEW - 1))
 _HIGHEST_OF_FEW = _FEW_COEFFICIENTS[-1]
 _FROM_FEW_NODES = _FEW_COEFFICIENTS.T @ chebyshev.chebvander(_NODES, _FEW - 1).T
+_FROM_FEW_BUT_HIGHEST = _FEW_COEFFICIENTS[:-1].T @ chebyshev.chebvander(_NODES, _FEW - 2).T
 _INTERPOLATED = 3e-6  # The highest term that is kept; the first one left out is much smaller.
 
 _LINEAR_REACH = 4.0  # Beyond so many standard deviations, nodes spread out exponentially.
@@ -202,6 +203,23 @@ class Grid:
     def log_integral(self) -> float:
         """The log of the density's integral."""
         return self._normalised[2]
+
+    def short_rule(self) -> tuple[list[Floats], Floats]:
+        """Return far fewer points, and two rows of weights, for the mean of a smooth function.
+
+        The second row is a degree less exact, so the gap between the two bounds the error.
+        """
+        rows = []
+        for projection in (_FROM_FEW_NODES, _FROM_FEW_BUT_HIGHEST):
+            weights = self.masses
+            for _ in self.axes:  # Each pass thins the last axis, and moves it to the front.
+                thinned = weights.reshape(-1, ORDER) @ projection.T
+                weights = np.moveaxis(thinned.reshape(*weights.shape[:-1], -1), -1, 0)
+            rows.append(weights)
+        kept = np.abs(rows[0]) > 1e-13
+        few = [(axis.nodes.reshape(-1, ORDER) @ _TO_FEW_NODES).ravel() for axis in self.axes]
+        points = self.warp([each[index] for each, index in zip(few, kept.nonzero(), strict=True)])
+        return points, np.array([each[kept] for each in rows])
 
     def with_edges(self, index: int, edges: Floats) -> "Grid":
         """Return the grid with more edges on one axis; only new panels are evaluated."""

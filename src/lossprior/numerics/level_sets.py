@@ -86,8 +86,10 @@ class CrossingLevels(Levels):
         self.table = np.broadcast_to(variable(grid.points), grid.values.shape)
         changes = [self._change_along(axis) for axis in range(self.table.ndim)]
         # Where a level set touches a line, the cuts stop moving smoothly, so avoid such lines.
-        self.axis = int(np.argmax([size * (0.1 if turns else 1) for size, turns in changes]))
-        self.tolerance = _ROUGH / (50 if changes[self.axis][1] else 1)
+        self.axis = int(np.argmax([size * (0.04 if turns else 1) for size, turns in changes]))
+        self.tolerance = (
+            _ROUGH * (10 if len(changes) > 2 else 1) / (50 if changes[self.axis][1] else 1)
+        )
         axis = grid.axes[self.axis]
         masses = np.moveaxis(grid.masses, self.axis, -1)
         self.across = masses.shape[:-1]
@@ -150,12 +152,12 @@ class CrossingLevels(Levels):
         for k, j in enumerate(j for j in range(len(grid.axes)) if j != self.axis):
             rough = roughness(spread.reshape(-1, *self.across), k + 1) / np.sqrt(len(spread))
             error += rough.sum()
-            if (rough > self.tolerance).any() and grid.values.size < MAX_NODES / 6:
+            if (rough > self.tolerance).any() and grid.values.size < MAX_NODES / 3:
                 edges = self.quadrature.split(grid, j, rough > self.tolerance)
                 grid = grid.with_edges(j, edges) if len(edges) > len(rough) + 1 else grid
         if grid is not self.grid:
             return CrossingLevels(self.quadrature, grid, self.variable)
-        if error > 30 * _ROUGH:
+        if error > max(30 * self.tolerance, 30 * _ROUGH):
             raise ConvergenceError(
                 "This quantity changes too abruptly with the parameters for its distribution to "
                 "be computed. Work from draws, with sample."

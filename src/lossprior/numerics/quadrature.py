@@ -24,6 +24,7 @@ _ROUGH = 2e-5  # Of the least probability that is to keep its relative accuracy.
 _FLOOR = 0.02
 _BEYOND = 1e-7  # Of the floor: the mass that may be left beyond each end.
 _MAX_ROUNDS = 80
+_NOTHING = -1e5  # The log of an integral that is 0 however well it is computed.
 _FARTHEST = 2500.0
 
 
@@ -182,7 +183,11 @@ def _shares_of_product(grid: Grid, log_factor: Any) -> Any:
         product = grid.masses * np.exp(log_factor)  # Far fewer exponentials.
     else:
         logs = np.fmax(grid.log_masses + log_factor, -np.inf)
-        product = np.exp(logs - logs.max())
+        top = np.unravel_index(logs.argmax(), logs.shape)
+        is_inside = all(0 < index < size - 1 for index, size in zip(top, logs.shape, strict=True))
+        if is_inside and logs[top] < _NOTHING:
+            return 0.0
+        product = np.exp(logs - logs[top])
     total = product.sum()
     return product / total if total > 0 else 0.0
 
