@@ -90,10 +90,11 @@ def duration(seconds):
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
-def print_rows(rows):
+def print_rows(rows, with_header=True):
     """Print rows of (job, our time, peer, its time, the ratio to reach, accuracy) as Markdown."""
-    print("| job | lossprior | peer | its time | ratio | target | accuracy |")
-    print("|---|---|---|---|---|---|---|")
+    if with_header:
+        print("| job | lossprior | peer | its time | ratio | target | accuracy |")
+        print("|---|---|---|---|---|---|---|")
     for job, ours, peer, theirs, target, accuracy in rows:
         missed = " (missed)" if target and theirs / ours < target else ""
         ratio = f"{theirs / ours:,.1f}×" if theirs < 100 * ours else f"{theirs / ours:,.0f}×"

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from shared_files import SHARED
 
 from lossprior.cli.main import main
 
@@ -30,13 +31,19 @@ def scratch(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples_run(page):
+def test_python_examples_run(page, capsys):
     namespace = {"__name__": "example"}
+    if '"data/' in page.read_text(encoding="utf-8"):
+        if not SHARED.exists():
+            pytest.skip("the outside data sets are absent")
+        shutil.copytree(SHARED / "data", "data", copy_function=shutil.copyfile)
     for block in blocks(page, "python"):
         try:
             exec(compile(block, page.name, "exec"), namespace)
         except ModuleNotFoundError as error:
             pytest.skip(f"{error.name} is an extra")
+    if page.name == "examples.md":
+        assert capsys.readouterr().out == "".join(blocks(page, "text"))
 
 
 @pytest.mark.usefixtures("scratch")
