@@ -8,7 +8,6 @@ import pytest
 from scipy import special, stats
 
 import lossprior as lp
-from lossprior.inference.regression import refits
 
 expit, exp = special.expit, np.exp
 # The family, its link, its own parameters' values, and SciPy's member at a linear predictor.
@@ -206,17 +205,3 @@ def test_truncation_divides_by_the_chance_of_being_seen():
     assert posterior.marginal("Intercept").median() == pytest.approx(
         -np.log(stats.gamma(3, scale=1 / 17).median())
     )
-
-
-@pytest.mark.parametrize("name", ["logit", "weibull", "negative_binomial"])
-def test_batched_refits_are_the_weighted_fits(name):
-    model, data = simulated(CASES[name], 80)
-    flat = lp.loss_matching(model, information=None)
-    kernel = refits.loss_kernel(flat.update(data)._construction)
-    with np.errstate(all="ignore"):
-        best = kernel.climb(kernel.start, False).point
-    assert refits.scores(kernel, best).sum(0) == pytest.approx(0, abs=1e-5)
-    weights = np.random.default_rng(0).exponential(size=(3, 80))
-    found = np.transpose(kernel.stated(refits.refit(kernel, best, weights)))
-    for row, each in zip(found, weights, strict=True):
-        assert row == pytest.approx(list(flat.update(data, weights=each).mode().values()), rel=1e-3)

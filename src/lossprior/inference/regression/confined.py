@@ -1,6 +1,5 @@
 """A regression under a factor with edges or corners, which Newton's steps on γ cannot cross."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ from lossprior.inference.regression.tails import moments_below
 from lossprior.numerics import ascent, drawn
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import locate
-from lossprior.numerics.peak import Peak, maximise, polish
+from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.numerics.sampling import Draws, sample_density
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.factor import Factor
@@ -54,11 +53,11 @@ class ConfinedSolution(RegressionSolution):
         own = map(Domain.coordinate, self.prior.domains[size:], values[size:])
         return np.column_stack([self.kernel.layout.from_stated(np.transpose(values[:size])), *own])
 
-    def _log_kernel(self, z: Sequence[Any]) -> Floats:
+    def _log_kernel(self, z: Points) -> Floats:
         values = self.kernel.log_kernel(list(map(Domain.value, self._supports, z)))
         return np.fmax(values, -np.inf)
 
-    def _log_density(self, z: Sequence[Any]) -> Floats:
+    def _log_density(self, z: Points) -> Floats:
         return self._log_kernel(z) + sum(map(Domain.log_slope, self._supports, z))
 
     @cached_property
@@ -140,7 +139,7 @@ class ConfinedSolution(RegressionSolution):
             found: Floats | None = z[free]
             if free.any():
 
-                def on_face(moved: Sequence[Any], free: Any = free) -> Floats:
+                def on_face(moved: Points, free: Any = free) -> Floats:
                     given = iter(moved)
                     return self._log_kernel(
                         [next(given) if f else v for f, v in zip(free, z, strict=True)]

@@ -1,6 +1,6 @@
 """A regression with up to three parameters, by adaptive quadrature."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
 from math import nan
 from typing import Any
@@ -13,7 +13,7 @@ from lossprior.inference.regression.draws import Folded
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import CrossingLevels, Levels
-from lossprior.numerics.peak import Peak
+from lossprior.numerics.peak import Peak, Points
 from lossprior.numerics.quadrature import Quadrature
 from lossprior.symbolic.domains import Domain
 
@@ -37,14 +37,14 @@ class Integrated:
         first = self.quadrature.tabulate()
         self._grids, self.error, self._budget = [first.grid], first.error, np.inf
 
-    def _folded_points(self, z: Sequence[Any]) -> Floats:
+    def _folded_points(self, z: Points) -> Floats:
         return self._folded.centre + np.stack(np.broadcast_arrays(*z), -1) @ self._folded.root.T
 
-    def points(self, z: Sequence[Any]) -> Floats:
+    def points(self, z: Points) -> Floats:
         """Return (γ, v), on a last axis, at the grid's own points."""
         return self._folded.unfolded(self._folded_points(z))
 
-    def _log_density(self, z: Sequence[Any]) -> Floats:
+    def _log_density(self, z: Points) -> Floats:
         points = self._folded_points(z)
         flat = points.reshape(-1, len(z))
         self._budget -= len(flat) * max(len(self._folded.kernel.likelihood.records), 20)
@@ -101,7 +101,7 @@ class Linear(GridVariable):
     def __repr__(self) -> str:
         return f"<distribution with median {self.median():.6g}>"
 
-    def _variable(self, z: Sequence[Any]) -> Floats:
+    def _variable(self, z: Points) -> Floats:
         return (self._grids.points(z) - self._centre) @ self._function
 
     def _levels_on(self, grid: Grid) -> Levels:
@@ -115,7 +115,7 @@ class Linear(GridVariable):
         u = self._middle + self._unit * y
         return self._domain.value(u), self._domain.log_slope(u) + np.log(self._unit)
 
-    def _log_power(self, power: int, z: Sequence[Any]) -> list[Floats]:
+    def _log_power(self, power: int, z: Points) -> list[Floats]:
         y = self._variable(z)
         return [
             power

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.priors.regression.kernel import Kernel
 
@@ -69,7 +69,8 @@ def _resistant_fits(kernel: Kernel) -> tuple[Floats, Floats]:
 
     def steps(rows: Floats, weights: Floats, residuals: Floats) -> Floats:
         weighted = rows.swapaxes(-1, -2) * weights[:, None]
-        return np.linalg.solve(weighted @ rows + ridge, weighted @ residuals[..., None])[..., 0]
+        totals = weighted @ residuals[..., None]
+        return floats(np.linalg.solve(weighted @ rows + ridge, totals)[..., 0])
 
     centre = np.linalg.lstsq(matrix, y)[0]
     y, subsets = y - matrix @ centre, rng.integers(len(y), size=(_N_SUBSETS, kernel.size + 1))
