@@ -380,7 +380,7 @@ class Prior(Exports):
         return self._origin("new_group", grouping).marking(level)
 
     def _grouped(self, method: str) -> Any:
-        if not hasattr(self._engine, method) and getattr(self.model, "group_terms", ()):
+        if not hasattr(self._engine, method) and getattr(self.model, "group_terms", False):
             raise InputError(
                 f"{method} is not offered for a mixture of hierarchies. Give c as a number, and "
                 "apply robust to the prior in effects= instead."

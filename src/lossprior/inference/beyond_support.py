@@ -12,7 +12,7 @@ import numpy as np
 from lossprior.errors import ConvergenceError, ImproperError, InputError, warn
 from lossprior.inference.solve import solve
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.peak import maximise
+from lossprior.numerics.peak import Points, maximise
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.score import ScorePrior
 from lossprior.priors.score_shape import FLAT
@@ -95,14 +95,14 @@ def check_within_support(construction: Construction) -> None:
     flat = replace(construction, factor=StatedFactor(names, domains, flats))  # type: ignore[type-var]
 
     def climbed(start: Floats, free: list[int], onto: Callable[[Any], Any]) -> tuple[Floats, float]:
-        def values_at(v: Sequence[Any]) -> list[Any]:
+        def values_at(v: Points) -> list[Any]:
             u = dict(enumerate(start)) | dict(zip(free, v, strict=True))
             return onto([np.asarray(domains[j].value(each)) for j, each in u.items()])
 
-        def log_likelihood(v: Sequence[Any]) -> Floats:
+        def log_likelihood(v: Points) -> Floats:
             return np.fmax(flat.log_kernel(values_at(v)), -inf)
 
-        def tethered(v: Sequence[Any]) -> Floats:
+        def tethered(v: Points) -> Floats:
             # Too slight to hold back a real maximum, but a level ridge is not followed for ever.
             squares = [(each - start[j]) ** 2 for j, each in zip(free, v, strict=True)]
             return log_likelihood(v) - sum(1e-4 * np.log1p(s) + 1e-20 * s for s in squares)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Kernel = Callable[[Floats, Coordinates], Floats]
 
 _AT_ONCE = 200_000
-_GAP = 5e-7
+_GAP = {1: 3e-8, 2: 3e-8, 3: 5e-7}  # By dimension: the full integral is slow in three.
 _quietly = np.errstate(all="ignore")
 
 
@@ -53,7 +53,7 @@ class Predictive(Univariate):
         column, step = self.space.loss.frame.x(x).reshape(-1, 1), _AT_ONCE // len(u[0]) + 1
         blocks = (column[first : first + step] for first in range(0, len(column) + 1, step))
         best, check = np.vstack([np.exp(kernel(each, u)) @ weights.T for each in blocks]).T
-        is_good = (best > 1e-4) & (np.abs(best - check) < _GAP * best)
+        is_good = (best > 1e-4) & (np.abs(best - check) < _GAP[len(u)] * best)
         if not self._is_smooth:  # Two rules on the same points can agree in missing a corner.
             is_good[:] = False
         return np.log(best).reshape(x.shape), is_good.reshape(x.shape)

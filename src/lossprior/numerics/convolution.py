@@ -189,7 +189,8 @@ class Combination(Univariate):
         centre, (low, high) = self._quantile(0.5, False), self._bracket(0.5)
         ends = self._quantile(1e-11, False), self._quantile(1e-11, True)
         unit = (high - low) / 10
-        places = np.linspace(*np.arcsinh((floats(ends) - centre) / unit), 17)
+        first, last = np.arcsinh((floats(ends) - centre) / unit)
+        places = np.linspace(first, last, 17)
         scores = scores_of(self, centre + unit * np.sinh(places))
         rough = np.ones(len(places) - 1, dtype=bool)
         for _ in range(40):

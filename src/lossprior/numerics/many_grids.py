@@ -86,7 +86,7 @@ class ManyDensities:
         """Return the `wanted` densities' quantiles at `levels`, and the moments that exist."""
         shape = self.peaks.shape
         arrays = (np.full((*shape, *more), np.nan) for more in ([len(levels)], [], [], [2]))
-        found = Marginals(*arrays, np.zeros(shape, dtype=bool))  # type: ignore[call-arg, arg-type]
+        found = Marginals(*arrays, np.zeros(shape, dtype=bool))  # type: ignore[call-arg]
         axes = tuple(range(shape[1]))
         product = self.covariances.diagonal(0, 1, 2).prod(1)
         is_sheared = np.linalg.det(self.covariances) < (1 - STRONG_CORRELATION**2) * product
@@ -98,7 +98,7 @@ class ManyDensities:
                 if len(pending):
                     self._attempt(axis, order, upright, pending, levels, found)
                     pending = pending[~found.passed[pending][:, upright].all(1)]
-        return found._replace(passed=found.passed.all(1))
+        return found._replace(passed=np.asarray(found.passed.all(1)))
 
     def _warp(self, order: tuple[int, ...], is_sheared: bool, chosen: Any) -> Warp:
         covariances = self.covariances[chosen][:, order][:, :, order]

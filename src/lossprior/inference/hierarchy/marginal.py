@@ -1,6 +1,6 @@
 """The density of the parameters with the effects integrated out: its peak, and draws from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
-from lossprior.numerics.peak import Peak, maximise, polish
+from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
@@ -85,8 +85,8 @@ class Marginal:
 
     def _in_steps(
         self, centre: Floats, basis: Floats, jacobian: bool
-    ) -> Callable[[Sequence[Any]], Floats]:
-        def log_density(steps: Sequence[Any]) -> Floats:
+    ) -> Callable[[Points], Floats]:
+        def log_density(steps: Points) -> Floats:
             stacked = np.stack(np.broadcast_arrays(*steps), -1)
             values = self.log_density(centre + stacked.reshape(-1, len(centre)) @ basis.T, jacobian)
             return np.fmax(values, -np.inf).reshape(stacked.shape[:-1])

@@ -1,6 +1,6 @@
 """A mixture's distribution, from those of its parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from math import inf, nan
 from typing import Any
@@ -17,7 +17,7 @@ from lossprior.inference.solve import solve as solve_one
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.listed import Listed
 from lossprior.numerics.mixed import Mixed
-from lossprior.numerics.peak import Peak, polish
+from lossprior.numerics.peak import Peak, Points, polish
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 
@@ -126,7 +126,7 @@ class MixtureSolution(Solution):
         sizes, axes = np.linalg.eigh(np.atleast_2d(np.cov(nearer)))
         basis = spreads * (axes * np.sqrt(np.abs(sizes)))[:, sizes > 1e-13 * sizes[-1]]
 
-        def log_kernel(z: Sequence[Any]) -> Floats:
+        def log_kernel(z: Points) -> Floats:
             return self.prior.log_kernel(list(start[:, None] + basis @ np.asarray(z)))
 
         size = basis.shape[1]
