@@ -4,7 +4,7 @@ from scipy import special, stats
 
 from lossprior import ConvergenceError
 from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.importance import pareto_k
+from lossprior.numerics.importance import Weighted, pareto_k
 from lossprior.numerics.near_normal import near_normal
 from lossprior.numerics.progress import progress
 from lossprior.numerics.sampling import sample_density
@@ -54,6 +54,14 @@ def test_the_normal_is_corrected_only_when_it_is_close():
 def test_pareto_k_finds_the_tails_shape(shape):
     weights = stats.genpareto(shape).ppf((np.arange(10_000) + 0.5) / 10_000)
     assert pareto_k(weights) == pytest.approx(shape, abs=0.03)
+
+
+@pytest.mark.parametrize(("scale", "is_sound"), [(1e-5, True), (2e-4, False)])
+def test_a_heavy_tail_counts_only_if_a_weight_stands_out(scale, is_sound):
+    weights = 1 + stats.genpareto(1.2, scale=scale).ppf((np.arange(16_000) + 0.5) / 16_000)
+    found = Weighted(np.zeros((16_000, 1)), weights / weights.sum(), 0.0, None)
+    assert found.diagnostics["pareto_k"] > 1 and found.diagnostics["ess"] > 5000
+    assert found.is_sound() is is_sound
 
 
 def test_weighted_draws_as_a_batch_of_distributions():

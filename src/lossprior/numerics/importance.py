@@ -19,6 +19,7 @@ Adapter: TypeAlias = Callable[[Floats, Floats], Source]
 
 LEAST_ESS = 4000
 WORST_K = 0.7
+_EVEN = 8.0  # Of the largest weight over the mean.
 _MARGIN = 1.25  # Weights flatter their own effective size a little.
 _MOST_VALUES = 2**24
 _MOST_DRAWS = 2**18
@@ -90,9 +91,17 @@ class Weighted(NamedTuple):
     proposal: Source
 
     def is_sound(self) -> bool:
-        """Say whether the draws are worth 4,000, and their weights have a light enough tail."""
+        """Say whether the draws are worth 4,000, and their weights have a light enough tail.
+
+        Pareto k ignores the tail's scale, so it says nothing where no weight stands out.
+        """
         is_enough = effective_size(self.weights) >= _MARGIN * LEAST_ESS
-        return is_enough and pareto_k(self.weights) < WORST_K
+        return is_enough and (self.largest_weight < _EVEN or pareto_k(self.weights) < WORST_K)
+
+    @property
+    def largest_weight(self) -> float:
+        """The largest weight, as a multiple of the mean."""
+        return float(self.weights.max() * len(self.weights))
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -101,6 +110,7 @@ class Weighted(NamedTuple):
             "method": "importance sampling",
             "ess": effective_size(self.weights),
             "pareto_k": pareto_k(self.weights),
+            "largest_weight": self.largest_weight,
             "n_draws": len(self.weights),
         }
 

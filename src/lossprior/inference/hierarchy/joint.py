@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.inference.hierarchy.marginal import Marginal, evenly, fitted, is_sound
+from lossprior.inference.hierarchy.marginal import Marginal, evenly, fitted
 from lossprior.models.hierarchy.laplace import Laplace
 from lossprior.numerics import importance, stacks
 from lossprior.numerics.arrays import Floats
@@ -92,7 +92,7 @@ def by_importance(marginal: Marginal) -> JointDraws | None:
             )
             ess = importance.effective_size(found.weights)
             advance(ess * _BATCH / len(found.weights))
-            if is_sound(found):
+            if found.is_sound():
                 parts = [each[:, :, 0] for each in laplace.apart(effects)]
                 held = found.weights > 1e-18
                 return JointDraws(

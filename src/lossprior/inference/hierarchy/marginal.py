@@ -20,7 +20,6 @@ from lossprior.priors.hierarchy.kernel import HierarchyKernel
 TOLERANCE = 0.01  # Of the sd of the log-density's error, which bounds a mean's error in sds.
 _MOST_ON_STENCIL = 24
 _FARTHEST = 25.0  # In a log spread, from the peak; beyond it there is only rounding error.
-_EVEN = 8.0  # Of the largest weight over the mean.
 _CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
 
 
@@ -183,25 +182,18 @@ class Marginal:
                 better = fitted(pilot.points, pilot.weights, proposal)
                 proposal = Proposal(better.centre, 0.93 * better.root, proposal.df)
                 normals = importance.quasi_normals(size + 1, 0, count)
-                if is_sound(found := importance.weigh(density, proposal, normals)):
+                if (found := importance.weigh(density, proposal, normals)).is_sound():
                     return found
         return importance.importance_sample(density, *self.folded_normal)
 
     def draws(self, is_thorough: bool) -> Draws | None:
         """Return importance draws, or None if they or the quadrature fail their checks."""
         while True:
-            if not is_sound(found := self._weighted(is_thorough)):
+            if not (found := self._weighted(is_thorough)).is_sound():
                 return None
             draws = as_draws(found, self.folded_density, self.folding)
             if self.check(lambda draws=draws: draws.points[evenly(draws.weights, 64)]):  # type: ignore[misc]
                 return draws if self.error < TOLERANCE else None
-
-
-def is_sound(found: importance.Weighted) -> bool:
-    """Say whether draws can be trusted. Pareto k says nothing where no weight stands out."""
-    is_even = found.weights.max() * len(found.weights) < _EVEN
-    is_enough = importance.effective_size(found.weights) > 1.25 * importance.LEAST_ESS
-    return bool(is_even and is_enough) or found.is_sound()
 
 
 def fitted(points: Floats, weights: Floats, old: Proposal) -> Proposal:
