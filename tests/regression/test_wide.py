@@ -1,5 +1,7 @@
 """Many coefficients, several peaks, and the shortcut to Firth's estimate."""
 
+import gc
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -82,3 +84,11 @@ def test_the_shortcut_to_firths_estimate_agrees_with_the_kernel_or_gives_up(seed
     careful = solution.kernel.stated(solution.peak.point)
     assert list(posterior.mode().values()) == pytest.approx(careful, rel=1e-6, abs=1e-6)
     assert seed > 0 or firth_mode(posterior._construction) is not None
+
+
+def test_a_predictive_outlives_its_posterior():
+    data = {"x": [0, 1, 2, 3, 4, 5], "y": [0, 2, 1, 4, 3, 9]}
+    prior = lp.jeffreys(lp.Regression("y ~ x", "poisson"))
+    kept, orphan = prior.update(data), prior.update(data).predictive({"x": [2]})
+    gc.collect()
+    assert orphan.mean() == pytest.approx(kept.predictive({"x": [2]}).mean())

@@ -21,9 +21,10 @@ def laplace_covariance(kernel: Kernel, point: Floats) -> Floats | None:
     return (covariance + covariance.T) / 2
 
 
-def all_peaks(kernel: Kernel, first: Peak) -> list[Peak]:
+@np.errstate(all="ignore")
+def all_peaks(kernel: Kernel) -> list[Peak]:
     """Return the peaks that have mass and lie apart, highest first."""
-    size, response = kernel.size, kernel.response
+    size, response, first = kernel.size, kernel.response, kernel.climb(kernel.start)
     is_heavy = response.kind in ("student_t", "cauchy") and size <= _MOST_SIZE
     if not is_heavy or kernel.likelihood.records.is_exact.sum() <= 2 * size:
         return [first]

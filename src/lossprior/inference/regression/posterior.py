@@ -1,5 +1,6 @@
 """A regression's distribution, by the cheapest method that passes its own checks."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -52,7 +53,9 @@ class RegressionSolution(Solution):
     @cached_property
     def tails(self) -> Tails:
         """The rules for what exists."""
-        return Tails(self.prior, lambda: self.peak.point)
+        # A cycle through self would keep the rows in memory until the next garbage collection.
+        owner = weakref.proxy(self)
+        return Tails(self.prior, lambda: owner.peak.point)
 
     @cached_property
     @_quietly
@@ -60,9 +63,8 @@ class RegressionSolution(Solution):
         return Propriety(False, NO_ROWS) if self.prior.encoding is None else self.tails.propriety
 
     @cached_property
-    @_quietly
     def _peaks(self) -> list[Peak]:
-        return all_peaks(self.kernel, self.kernel.climb(self.kernel.start))
+        return all_peaks(self.kernel)
 
     @property
     def peak(self) -> Peak:
