@@ -72,6 +72,14 @@ def test_rayleigh_is_conjugate():
     assert_allclose(posterior.quantile([0.1, 0.9])["s"], np.sqrt(variance.ppf([0.1, 0.9])), 1e-6)
 
 
+def test_equal_families_share_their_derivations():
+    first, second = (lp.Family("twin", "log(r) - r*x", {"r": POSITIVE}, POSITIVE) for _ in range(2))
+    assert first == second
+    expected = pytest.approx(len(DATA) / DATA.sum())
+    assert lp.loss_matching(first).update(DATA).mean()["r"] == expected
+    assert lp.jeffreys(second).update(DATA).mean()["r"] == expected
+
+
 def test_sympy_and_keyword_names():
     y, rate = sp.symbols("y lambda", positive=True)
     for log_density in (sp.log(rate) - rate * y, "log(lambda) - lambda*x"):
@@ -179,3 +187,11 @@ def test_four_parameters_are_sampled():
     found, expected = sampled.summary().loc[["m", "s"]], integrated.summary()
     assert (np.abs(found - expected).max(axis=1) < 0.15 * expected["sd"]).all()
     assert sampled.predictive().cdf(1) == pytest.approx(integrated.predictive().cdf(1), abs=0.003)
+
+
+def test_equal_families_share_their_derivations_safely():
+    first, second = (lp.ExponentialFamily("-log(-theta)", (-inf, 0), (0, inf)) for _ in "ab")
+    lp.loss_matching(first, information="sum").update([1.0, 2.0]).mean()
+    posterior = lp.jeffreys(second).update([1.0, 2.0, 3.0])
+    for each in (posterior, pickle.loads(pickle.dumps(posterior))):
+        assert each.mean()["theta"] == pytest.approx(-3 / 6)

@@ -154,8 +154,12 @@ class Family:
 
     @cached_property
     def u(self) -> tuple[sp.Symbol, ...]:
-        """The free parameters' unconstrained coordinates."""
-        return tuple(sp.Dummy(f"u_{name}", real=True) for name in self.names)
+        """The free parameters' unconstrained coordinates.
+
+        Equal families share cached expressions, so they must have equal symbols.
+        """
+        index = abs(self._hash)
+        return tuple(sp.Dummy(f"u_{name}", index, real=True) for name in self.names)
 
     @cached_property
     def unset(self) -> tuple[sp.Symbol, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lossprior.catalogue.kernels import kernels
-from lossprior.numerics.arrays import Floats, floats, plain
+from lossprior.numerics.arrays import Floats, draws_shape, floats, plain
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Coordinates
 
@@ -75,7 +75,8 @@ class Member(Univariate):
         return kernels(self.family).quantile(np.log1p(-q), np.log(q), self.u)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        return super()._draw(shape or np.broadcast_shapes(*map(np.shape, self.u)), rng)
+        entries = np.broadcast_shapes(*map(np.shape, self.u))
+        return super()._draw(draws_shape(shape, entries), rng)
 
     @_quietly
     def mean(self) -> Any:
