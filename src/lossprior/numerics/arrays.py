@@ -45,3 +45,15 @@ def named_values(names: Sequence[str], values: Mapping[str, Any]) -> list[Floats
     except (TypeError, ValueError) as error:
         raise InputError(f"Parameter values are numbers, or arrays of one shape: {error}") from None
     return arrays
+
+
+def draws_shape(size: tuple[int, ...] | None, entries: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the shape of draws from a distribution that has these entries, as SciPy reads it."""
+    try:
+        return np.broadcast_shapes(size or (), entries)
+    except ValueError:
+        asked = tuple(map(int, size or ()))
+        raise InputError(
+            f"This distribution has entries of shape {entries}, and size must end with that, but "
+            f"is {asked}. For that many draws of each, give size={(*asked, *entries)}."
+        ) from None
