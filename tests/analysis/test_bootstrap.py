@@ -180,3 +180,12 @@ def test_processes_change_nothing():
         lambda n_jobs: lp.sensitivity(posterior, conclusion="shape > 1.2", n_jobs=n_jobs),
     ):
         pd.testing.assert_frame_equal(table(2), table(None))
+
+
+@pytest.mark.parametrize("model", ["weibull", lp.Regression("y ~ 1", "weibull")])
+def test_a_beliefs_far_tail_does_not_set_the_sandwich_rate(model):
+    rows = {"y": stats.weibull_min(2, scale=80).ppf((np.arange(23) + 0.5) / 23)}
+    prior = lp.loss_matching(model, {0.1: 20, 0.5: 60, 0.9: 200}, c=5)
+    posterior = prior.update(rows, learning_rate="sandwich")
+    width = np.ptp(np.quantile(posterior.bootstrap(rng=0)["shape"], [0.05, 0.95]))
+    assert np.ptp(posterior.marginal("shape").interval(0.9)) == pytest.approx(width, rel=0.25)

@@ -160,3 +160,20 @@ def test_an_improper_c_has_an_empty_row_and_a_reason():
 def test_sensitivity_refuses_bad_input(keywords, message):
     with pytest.raises(lp.InputError, match=message):
         lp.sensitivity(**{"prior": lp.loss_matching("poisson", 1, 5), "data": [2]} | keywords)
+
+
+def test_rows_too_few_to_fit_are_judged_against_a_regressions_earlier_rows():
+    x = np.linspace(0, 1, 30)
+    earlier = pd.DataFrame({"x": x, "y": 2 * x + np.random.default_rng(0).normal(size=30)})
+    model = lp.Regression("y ~ x", "normal")
+    seen, believed = lp.loss_matching(model).update(earlier), lp.loss_matching(model, earlier, c=30)
+    near, far = ({"x": [0.5, 0.5], "y": [y, y + 1]} for y in (0.5, 8.0))
+    assert lp.conflict(seen, near) > 0.2 and lp.conflict(seen, far) < 0.001
+    assert lp.conflict(seen, near) == pytest.approx(lp.conflict(believed, near), abs=0.02)
+
+
+def test_the_far_tail_for_a_few_rows_stays_near_the_predictives():
+    hours = stats.weibull_min(2, scale=80).ppf((np.arange(23) + 0.5) / 23)
+    prior = lp.loss_matching("weibull", BELIEF, c=5).update(hours)
+    for chance in (3e-3, 1e-3):
+        assert chance / 5 < lp.conflict(prior, [prior.predictive().isf(chance)]) < 5 * chance

@@ -1,5 +1,6 @@
 """Whether a belief and the data disagree, by treating the belief as a sample of size c."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from lossprior.inference.one_sample import SampleSolution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
+from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.stated_factor import StatedFactor
 
 _AMPLE = 25  # Observations for each parameter, on both sides, above which D is chi-squared.
@@ -43,8 +45,11 @@ def _calibrated(found: Disagreement, simulated: Floats) -> float:
     low, high = simulated.searchsorted([found.statistic - slack, found.statistic + slack])
     if found.statistic - slack <= edge:
         return float(1 - (low + high) / (2 * len(simulated) + 1))
-    beyond = max(len(simulated) - simulated.searchsorted(edge + slack), 0.5) / len(simulated)
-    return found.tail(max(edge, 1e-3) / chdtri(found.df, beyond))
+    # The scale is matched further out too, since a few rows give a far longer tail than that.
+    anchors = np.unique([edge, *simulated[[-10, -3, -1]]])
+    past = len(simulated) - simulated.searchsorted(anchors + 1e-4 * (1 + anchors))
+    scales = np.maximum(anchors, 1e-3) / chdtri(found.df, (past + 0.5) / len(simulated))
+    return found.tail(float(np.interp(found.statistic, anchors, scales)))
 
 
 @np.errstate(all="ignore")
@@ -80,4 +85,6 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit, F
             "This prior has no belief for the data to conflict with. Build it with "
             "lp.loss_matching(model, belief, c), with c above 0."
         )
+    if isinstance(prior, RegressionPrior):  # Its earlier rows are belief, in both fits alike.
+        posterior = replace(prior, is_held=False)
     return best_fit(prior), best_fit(posterior)

@@ -18,6 +18,7 @@ _FALSE_ALARM = 1e-3
 _LEAST_SPARE_ROWS = 8
 _WIDER, _NARROWER = 1.5, 0.5  # A ratio between these is not worth a word, however certain.
 _SURELY_NARROWER = 4.5  # Standard errors; with few rows the ratio is skewed toward 0.
+_LONGEST_PULL = 3.0  # Of one observation, over the typical distance of the fit from the truth.
 
 
 def read_rate(learning_rate: Any) -> tuple[float | None, bool | None]:
@@ -35,6 +36,21 @@ def read_rate(learning_rate: Any) -> tuple[float | None, bool | None]:
     return 1.0, True
 
 
+def _variance_ratio(influence: Influence) -> float:
+    """Return tr(H⁻¹V) / p, without letting a belief's far tail decide it.
+
+    Values that a sample would almost never hold can dominate V, though the fit does not vary with
+    them. So each pull is capped, at a length that no record of weight 1/9 or more can reach.
+    """
+    pulls, counts, size = (influence.scores**2).sum(0), influence.counts, len(influence.scores)
+    total = float(pulls @ counts)
+    for _ in range(100):
+        before, total = total, float(np.minimum(pulls, _LONGEST_PULL**2 * total) @ counts)
+        if not total < before * (1 - 1e-9):
+            break
+    return total / size
+
+
 @np.errstate(all="ignore")
 def calibrated(construction: Construction) -> Construction:
     """Set the rate to p / tr(H⁻¹V): H is the loss's Hessian, and V the score's variance."""
@@ -44,7 +60,7 @@ def calibrated(construction: Construction) -> Construction:
             "The best fit is at a limit of the parameters, where there is no sandwich variance. "
             "Give learning_rate a number, or use bootstrap."
         )
-    ratio = fit.resampler().influence().variance_ratio
+    ratio = _variance_ratio(fit.resampler().influence())
     if not ratio > 1e-9:
         raise InputError(
             "The model fits every row exactly, so there is no sandwich variance to match. Add data "
