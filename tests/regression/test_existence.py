@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import lossprior as lp
+from lossprior.numerics.poles import has_pole
 
 SEPARATED = pd.DataFrame({"x": [0] * 5 + [1] * 4, "y": [0] * 5 + [1] * 4})
 ARMS = pd.DataFrame({"x": [0, 1]})
@@ -197,3 +198,25 @@ def test_complete_separation_with_a_row_for_each_coefficient():
     X, y = np.random.default_rng(1).normal(size=(8, 8)), np.arange(8) % 2
     posterior = lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y))
     assert posterior.predictive(X).mean() == pytest.approx(0.25 + y / 2, abs=3.5 * 0.25 / 4000**0.5)
+
+
+@pytest.mark.parametrize(
+    ("family", "y"),
+    [("bernoulli", [0, 0, 1, 0, 0, 1, 1, 0, 1, 1]), ("normal", [3, 1, 2, 5, 4] * 2)],
+)
+def test_a_ratio_whose_divisor_crosses_zero_has_no_moments(family, y):
+    rows = {"y": y * 2, "x": list(range(10)) * 2}
+    posterior = lp.loss_matching(lp.Regression("y ~ x", family)).update(rows)
+    ratio = posterior.derive(lambda f: f.parameters["Intercept"] / f.parameters["x"])
+    assert np.isnan([ratio.mean(), ratio.std()]).all() and np.isfinite(ratio.median())
+    centre = posterior.mean()["x"]
+    cube = posterior.derive(lambda f: (f.parameters["x"] - centre) ** 3)  # Long tails, but no pole.
+    assert np.isfinite([cube.mean(), cube.std()]).all()
+
+
+def test_a_pole_at_the_edge_of_the_draws_is_found():
+    x = np.random.default_rng(0).normal(3, 1, (3000, 1))
+    x = x[x[:, 0] > 0]
+    with np.errstate(all="ignore"):
+        assert has_pole(np.reciprocal, x, 1 / x).all()
+        assert not has_pole(lambda z: np.exp(3 * z), x, np.exp(3 * x)).any()

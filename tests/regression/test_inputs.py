@@ -237,3 +237,13 @@ def test_series_with_different_indexes_are_refused(frame):
 def test_a_belief_with_an_infinite_loss_is_refused(frame, family, belief, message):
     with pytest.raises(lp.InputError, match=message):
         lp.loss_matching(lp.Regression("y ~ x", family, design=frame), belief, c=3)
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+def test_draws_at_several_rows_need_a_size_that_fits_them(family):
+    posterior = fit("y ~ x", family, {"y": [1, 3, 2, 6, 7], "x": range(5)})
+    new = {"x": [0, 1, 2]}
+    for each in (posterior.predictive(new), posterior.derive(lambda f: f.mean(), new)):
+        with pytest.raises(lp.InputError, match=r"size=\(10, 3\)"):
+            each.rvs(10)
+        assert each.rvs((10, 3), rng=0).shape == (10, 3)

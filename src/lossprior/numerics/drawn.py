@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from lossprior.numerics.arrays import Floats, plain
+from lossprior.numerics.arrays import Floats, draws_shape, plain
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
@@ -170,4 +170,4 @@ class Drawn(Univariate):
         return np.where(high > low, (high - low) / (self._ppf(high) - self._ppf(low)), 0 * level)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        return super()._draw(shape or self.values.shape[1:], rng)
+        return super()._draw(draws_shape(shape, self.values.shape[1:]), rng)

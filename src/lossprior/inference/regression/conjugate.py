@@ -11,7 +11,7 @@ from scipy import special
 from lossprior.inference.regression.ends import SPREADS, spread_order
 from lossprior.inference.regression.posterior import RegressionSolution
 from lossprior.inference.regression.tails import moments_below
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, draws_shape
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.drawn import existing
 from lossprior.numerics.sampling import Draws
@@ -79,7 +79,7 @@ class StudentT(Univariate):
         return self._at(q, -1)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        return super()._draw(shape or np.shape(self.loc), rng)
+        return super()._draw(draws_shape(shape, np.shape(self.loc)), rng)
 
     @cached_property
     @_quietly

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,15 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.regression.tails import Probes
 from lossprior.models.regression.response import Response
-from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.arrays import Floats, draws_shape, floats
 from lossprior.numerics.drawn import Drawn, existing
+from lossprior.numerics.poles import has_pole
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
 
 MAX_DERIVED_VALUES = 100_000_000
 _BLOCK = 2**20
+_FEWEST_POINTS = 37
 _quietly = np.errstate(all="ignore")
 
 
@@ -42,6 +44,33 @@ Members = Callable[[Floats, Any, bool], AtRows]
 """Gives the family at points and at a slice of the new rows; if asked, with the rows first."""
 
 
+def _applied(fn: Callable[[Any], Any], members: Members, n_rows: int, points: Floats) -> Floats:
+    """Return fn(f), with a row for each point."""
+    # The number of points is made one that no number of rows or of entries can be confused with.
+    count = max(len(points), _FEWEST_POINTS)
+    count += count == n_rows
+    padded = points if count == len(points) else points[np.arange(count) % len(points)]
+
+    def result(rows_first: bool) -> Floats:
+        given = fn(members(padded, slice(None), rows_first))
+        try:
+            return floats(given)
+        except (TypeError, ValueError):
+            raise InputError(f"The function must give numbers, but gave {given!r:.60}.") from None
+
+    values = result(False)
+    if count not in values.shape[:1] + values.shape[-1:]:
+        values = result(True)  # It picks rows as in f.mean()[1].
+    if values.shape[:1] != (count,):
+        if values.shape[-1:] != (count,):
+            raise InputError(
+                "The function must give a value for each draw. f's methods return arrays of shape "
+                "(draws, rows), so a difference of two rows is f.mean()[:, 1] - f.mean()[:, 0]."
+            )
+        values = np.moveaxis(values, -1, 0)
+    return (values[:, 0] if values.shape[1:] == (1,) else values)[: len(points)]
+
+
 @_quietly
 def derived(
     fn: Callable[[Any], Any],
@@ -57,28 +86,8 @@ def derived(
             f"derive takes up to {MAX_DERIVED_VALUES // len(points):,} rows at a time here, not "
             f"{n_rows:,}. Split the new rows."
         )
-    # One call serves the draws and the probes, in an array whose two lengths cannot be confused.
-    every = np.vstack([points, probes.near, probes.far, *[weights @ points] * 2])
-    every = every[: -1 if len(every) - 1 != n_rows else None]
-
-    def applied(rows_first: bool) -> Floats:
-        result = fn(members(every, slice(None), rows_first))
-        try:
-            return floats(result)
-        except (TypeError, ValueError):
-            raise InputError(f"The function must give numbers, but gave {result!r:.60}.") from None
-
-    values = applied(False)
-    if values.shape[:1] != (len(every),) and values.shape[-1:] != (len(every),):
-        values = applied(True)  # It picks rows as in f.mean()[1].
-    if values.shape[:1] != (len(every),):
-        if values.shape[-1:] != (len(every),):
-            raise InputError(
-                "The function must give a value for each draw. f's methods return arrays of shape "
-                "(draws, rows), so a difference of two rows is f.mean()[:, 1] - f.mean()[:, 0]."
-            )
-        values = np.moveaxis(values, -1, 0)
-    values = values[:, 0] if values.shape[1:] == (1,) else values
+    applied = partial(_applied, fn, members, n_rows)
+    values = applied(np.vstack([points, probes.near, probes.far, weights @ points]))
     drawn, near, far, centre = np.split(values, len(points) + len(probes.falls) * np.arange(3))
     undefined = np.isnan(drawn)
     if undefined.any():
@@ -89,7 +98,8 @@ def derived(
                 "Make it defined for every member of the family."
             )
         drawn = np.where(undefined, centre[0], drawn)
-    return Drawn(drawn, weights, probes.n_moments(near, far, centre[0]))
+    n_moments = probes.n_moments(near, far, centre[0])
+    return Drawn(drawn, weights, np.where(has_pole(applied, points, drawn), 0, n_moments))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +180,7 @@ class Predictive(Univariate):
 
     @_quietly
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        shape = np.broadcast_shapes(shape or (), self.shape)
+        shape = draws_shape(shape, self.shape)
         picks = rng.choice(len(self.weights), shape, p=self.weights)
         chosen, levels = (
             each.reshape(-1, int(np.prod(self.shape))) for each in (picks, rng.random(shape))
