@@ -155,3 +155,15 @@ def test_bad_input_is_refused():
         lp.loss_matching("normal", c=stats.expon())
     with pytest.raises(lp.ImproperError, match="every c"):
         lp.loss_matching("normal", stats.norm(), stats.uniform(0, 0.9)).update([1, 2, 4]).summary()
+
+
+def test_a_mostly_censored_study_can_be_borrowed_from():
+    hours, censored = [30, 55, 80, 95] + [100] * 36, [0] * 4 + [1] * 36
+    earlier = lp.loss_matching("weibull").update(hours, censored=censored)
+    new = [5, 9, 12, 20, 31]
+    # One row in ten is a failure, and a Weibull needs clearly more than one failure.
+    parts = [lp.loss_matching("weibull", earlier.belief, c=c).update(new) for c in (40, 12)]
+    weights = np.array([0.8, 0.2]) * np.exp([part.log_evidence for part in parts])
+    assert earlier.robust(0.2).update(new).weights == pytest.approx(weights / weights.sum(), 1e-4)
+    learning = lp.loss_matching("weibull", earlier.belief, c=stats.uniform(0, 40))
+    assert 10 < learning.update(new).learnt_c.median() < 25

@@ -1,9 +1,10 @@
 """A mixture's parts, each weighted by its own evidence."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from math import log
+from math import ceil, log
 
 import numpy as np
 from scipy.special import logsumexp, ndtr
@@ -13,6 +14,7 @@ from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
 from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.reweighted import with_worth
 
@@ -21,6 +23,7 @@ _LARGEST_C = 1e12
 _SPACING, _FINEST = 0.8, 0.02  # Between nodes, in the normal score of c.
 _NEGLIGIBLE = 12.0  # A fall in the log of the weight.
 _FARTHEST = 12.0
+_CLEARLY = 0.85  # A prior that is improper at this share of its c is too spread out to integrate.
 _AGREEMENT = (
     0.01  # Between a trapezoid rule and its half; the finer one's error is about its square.
 )
@@ -61,18 +64,29 @@ def part_of(construction: Construction, weight: float) -> Part:
 
 
 def vaguest(construction: Construction) -> Construction:
-    """Return the construction with the least whole c at which its prior is proper."""
+    """Return the construction with the least whole c at which its prior is clearly proper."""
     # A regression's factor alone, even where it is proper, has tails too long to integrate.
-    first, most = int(isinstance(construction, RegressionPrior)), len(construction.names) + 3
-    least = next((c for c in range(first, most) if _is_proper(construction, c)), most)
+    first, usual = int(isinstance(construction, RegressionPrior)), len(construction.names) + 3
+    share = _CLEARLY if isinstance(construction, SamplePrior) else 1.0
+
+    def is_enough(c: int) -> bool:
+        return _is_proper(construction, share * c)
+
+    least = next(filter(is_enough, range(first, usual)), None)
+    if least is None:  # A belief that is mostly censored needs more.
+        rest = range(usual, max(usual, ceil(min(construction.worth, _LARGEST_C))))
+        least = usual + bisect_left(rest, True, key=is_enough)
     return with_worth(construction, least)
 
 
 def _least_proper(base: Construction, stated: Belief) -> float:
     """Return the c above which the prior is proper, or 0 if every stated c is above it."""
-    low, high = max(stated.support()[0], 1e-6), min(stated.isf(1e-9), len(base.names) + 3.0)
+    low, most = max(stated.support()[0], 1e-6), min(stated.isf(1e-9), _LARGEST_C)
     if _is_proper(base, low):
         return 0.0
+    high = min(most, low + len(base.names) + 3.0)
+    while high < most and not _is_proper(base, high):
+        high = min(most, 4 * high)
     if not (high > low and _is_proper(base, high)):
         raise ImproperError(
             "The prior is improper at every c that its distribution allows, so c cannot be learnt. "
@@ -150,7 +164,7 @@ def _barely_proper(base: Construction, edge: float) -> float:
     """Return how far above the edge c must be for the prior's long tails to be integrated."""
     if isinstance(base, RegressionPrior):
         return 0.5 if edge else 0.05
-    return 0.02 if edge else 0.0
+    return max(0.02, 0.06 * (edge - 1)) if edge else 0.0
 
 
 def _normaliser_above(base: Construction, edge: float) -> Callable[[float], float]:
