@@ -1,5 +1,6 @@
 """A user's own family gets all that a built-in gets."""
 
+import operator
 import pickle
 import subprocess
 import sys
@@ -195,3 +196,10 @@ def test_equal_families_share_their_derivations_safely():
     posterior = lp.jeffreys(second).update([1.0, 2.0, 3.0])
     for each in (posterior, pickle.loads(pickle.dumps(posterior))):
         assert each.mean()["theta"] == pytest.approx(-3 / 6)
+
+
+def test_a_derived_quantity_can_be_pickled():
+    derived = lp.jeffreys("exponential").update([1, 2, 3]).derive(operator.methodcaller("mean"))
+    median = derived.median()
+    assert median == pytest.approx(stats.invgamma(3, scale=6).median())
+    assert pickle.loads(pickle.dumps(derived)).median() == median

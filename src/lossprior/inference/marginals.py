@@ -232,6 +232,10 @@ class Derived(GridVariable):
         )
         self._unit = float(high - low) or 1.0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = {name: value for name, value in vars(self).items() if name == "_source"}
+        return Derived, (self.solution, self.function), source
+
     def _rough(self, levels: Any) -> Floats:
         """Return quantiles among the nodes' own values."""
         values, below = self._sorted

@@ -1,7 +1,7 @@
 """A one-sample prior's distribution, by adaptive quadrature."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from math import nan
 from typing import Any
 
@@ -28,6 +28,10 @@ MOST_ON_A_GRID = 3
 _METHOD = "quadrature"
 
 
+def _applied_at(fn: Callable[[Any], Any], family: Any, u: Any) -> Floats:
+    return applied(fn, Member(family, u))
+
+
 class SampleSolution(Solution):
     """The verdicts come from the tails, and the numbers from one grid that all results share."""
 
@@ -36,6 +40,9 @@ class SampleSolution(Solution):
         self.exact_existence = Existence(prior)
         self._marginals: dict[str, Parameter] = {}
         self._deeper: dict[int, Grid] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.prior,)  # The rest holds compiled code, and is found again.
 
     @cached_property
     def _existence(self) -> Existence:
@@ -183,7 +190,7 @@ class SampleSolution(Solution):
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
         refuse_rows(new)
-        return Derived(self, lambda u: applied(fn, Member(self.prior.model, u)))
+        return Derived(self, partial(_applied_at, fn, self.prior.model))
 
     def predictive(self, new: Any = None) -> Univariate:
         refuse_rows(new)
