@@ -71,3 +71,10 @@ def test_labels_that_look_like_numbers_or_flags_when_the_formula_asks(cli, write
 def test_refusals(options, words, cli, write):
     write("y,dose,age,state\n1,1.5,30,ill\n2,2..5,40,well\n3,3,0,ill\n")
     assert words in cli.refusal(f"fit d.csv --family {options}")
+
+
+def test_whole_levels_are_named_as_the_file_writes_them(cli, write):
+    write("y,k\n1,1\n2,1\n3,2\n5,2\n4,10\n8,10\n9,\n")
+    found = cli.json("fit d.csv --formula 'y ~ C(k)' --family normal --save s.json")
+    assert list(found["parameters"]) == ["Intercept", "C(k)[T.2]", "C(k)[T.10]", "sd"]
+    assert cli.json("fit d.csv --prior s.json")["parameters"]["C(k)[T.10]"]["q50"] == approx(4.5)

@@ -122,6 +122,13 @@ def _groups(table: Table, name: str) -> Any:
     return values if len({value for _, value in seen}) == len(seen) else labels
 
 
+def _as_written(levels: Any) -> Any:
+    """Return whole numbers as integers, so that a coefficient is named for 2 and not for 2.0."""
+    import pandas as pd
+
+    return pd.Series(levels).convert_dtypes().array if isinstance(levels, np.ndarray) else levels
+
+
 def _predictor(table: Table, name: str, formula: str, is_outcome: bool) -> Any:
     labels = table.labels(name)
     distinct = set(labels)
@@ -130,7 +137,7 @@ def _predictor(table: Table, name: str, formula: str, is_outcome: bool) -> Any:
     ):
         return labels  # The formula speaks of one of them, as in C(smoker, Treatment("no")).
     if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", formula):
-        return table.categories(name)
+        return _as_written(table.categories(name))
     advice = (
         "Or name the success with --success." if is_outcome else f"For categories, write C({name})."
     )
