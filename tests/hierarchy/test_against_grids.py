@@ -266,3 +266,19 @@ def test_the_quick_method_for_many_groups_agrees_with_sampling(family):
     table = slow.summary()
     assert ((quick.summary() - table).div(table["sd"], axis=0).abs() < 0.04).all(axis=None)
     assert quick._solution.log_normaliser == pytest.approx(slow._solution.log_normaliser, abs=0.01)
+
+
+def test_a_score_prior_on_the_spread():
+    y, se = np.array([12.0, -3, 7, 1, 20]), np.array([4.0, 6, 5, 3, 8])
+    stated = lp.score_prior((0, np.inf), scale=5)
+    model = lp.Regression("y ~ (1 | site)", "normal", se="se")
+    posterior = lp.prior(model, site_sd=stated).update({"y": y, "se": se, "site": range(5)})
+    tau = np.arange(0.002, 200, 0.004)
+    precision = 1 / (tau[:, None] ** 2 + se**2)
+    centre = precision @ y / precision.sum(1)
+    misfit = (precision * (y - centre[:, None]) ** 2 - np.log(precision)).sum(1)
+    mass = stated.pdf(tau) * np.exp(-misfit / 2) / precision.sum(1) ** 0.5
+    mass /= mass.sum()
+    found = np.interp(posterior.marginal("site_sd").ppf(LEVELS), tau, mass.cumsum())
+    assert found == pytest.approx(LEVELS, abs=0.003)
+    assert posterior.mean()["Intercept"] == pytest.approx(mass @ centre, abs=0.03)

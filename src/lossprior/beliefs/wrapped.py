@@ -268,7 +268,8 @@ class Wrapped(Delegating):
         if np.ndim(low) or np.ndim(high) or np.ndim(median):
             raise InputError(
                 f"The belief {self.describe()} is an array of distributions. Give one, with a "
-                "single number for each parameter, or combine several with lp.pool."
+                "single number for each parameter, or combine several with lp.pool. For a "
+                "regression's predictive d at one row, give dict(zip(levels, d.ppf(levels)))."
             )
         if not (low <= high and isfinite(median)):
             raise InputError(

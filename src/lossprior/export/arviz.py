@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.errors import ConvergenceError, ImproperError, InputError, warn
 from lossprior.export.draws import Sampler, effect_groups, split
 from lossprior.export.pointwise import Observations, observations
+from lossprior.inference.mixture.construction import informative
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -104,7 +105,9 @@ def data_tree(
     if construction.n:
         seen = observations(construction)
         columns = seen.columns | ({} if (seen.weights == 1).all() else {"weights": seen.weights})
-        if log_likelihood:
+        if log_likelihood and not effects and effect_groups(informative(construction)):
+            warn("A mixture of hierarchies has no draws of its effects, so no log_likelihood.")
+        elif log_likelihood:
             columns, terms = _rows(seen, draws)
             pointwise = {"y": ((*_SAMPLE, "row"), terms.reshape(*shape, -1))}
             tree["log_likelihood"] = xr.Dataset(pointwise, coords | {"row": range(terms.shape[1])})

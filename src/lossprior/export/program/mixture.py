@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from lossprior.errors import InputError
 from lossprior.export.program.chart import Density
 from lossprior.export.program.code import Code
 from lossprior.export.program.densities import density_of, embedded, typical_draws
@@ -14,6 +15,7 @@ from lossprior.export.program.functions import LOG_ZERO, where
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.inference.mixture.parts import Part
 from lossprior.numerics.arrays import Floats
+from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Domain
@@ -56,6 +58,11 @@ def _confined(code: Code, part: Part, values: sp.Expr, known: frozenset[sp.Expr]
 @np.errstate(all="ignore")
 def density(prior: MixturePrior, draws: Floats | None) -> Density:
     """Return the chart of the part with the widest support, and on it the mixture."""
+    if isinstance(prior.base, HierarchyPrior) and prior.n:
+        raise InputError(
+            "A mixture of hierarchies has no exact export. Give c as a number, and apply robust to "
+            "the prior in effects= instead; or export its draws with to_arviz."
+        )
     parts = [prior.parts[j] for j in np.argsort(-prior.weights, kind="stable")]
     shared = frozenset.intersection(*(_conditions(each.construction) for each in parts))
     widest = next((e.construction for e in parts if _conditions(e.construction) == shared), None)

@@ -273,7 +273,9 @@ class HierarchySolution(Solution):
     def new_group(self, name: str | None) -> NewGroup:
         """Return the distribution of a new group's level."""
         names = [each.name for each in self.prior.groupings]
-        if name not in names and (name is not None or len(names) > 1):
+        if name is None and len(names) > 1:
+            raise InputError(f"Say which grouping is meant, as in new_group({names[0]!r}).")
+        if name is not None and name not in names:
             raise unknown("grouping", name, names)
         found = self._sampled
         return groups.new_group(
