@@ -56,7 +56,6 @@ def test_a_conjugate_prior_in_any_form(stated):
         lp.score_prior((1, 3)),
         lp.from_quantiles({0.1: 2, 0.5: 5, 0.9: 30}, support=HALF),
     ],
-    ids=repr,
 )
 def test_before_data_it_is_the_stated_distribution(stated):
     prior = pickle.loads(pickle.dumps(lp.prior("poisson", rate=stated)))

@@ -16,8 +16,8 @@ def _check_gpu(device: str) -> None:
         raise unknown("device", device, ("cpu", "gpu"))
     if find_spec("jax") is None:
         raise InputError(
-            "device='gpu' needs JAX. Install it for your card, as in pip install "
-            "'lossprior[gpu]' 'jax[cuda13]', or leave device out."
+            "device='gpu' needs JAX. In the lossprior folder, install it for your card, as in pip "
+            "install '.[gpu]' 'jax[cuda13]', or leave device out."
         )
     from lossprior.models.regression.gpu import has_gpu
 
