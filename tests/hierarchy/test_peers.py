@@ -127,5 +127,8 @@ def test_against_numpyro(name):
         below = 1.0 * (draws < table[column].to_numpy())
         error = np.sqrt(share * (1 - share) * (1 / effective_sample_size(below[None]) + 1 / 4000))
         assert np.abs((below.mean(0) - share) / error).max() < 4, column
-    assert table["sd"].to_numpy() == pytest.approx(draws.std(0), rel=0.07)
+    # An sd is as uncertain as its squares are, which for the spread of six groups is very.
+    squares = ((draws - draws.mean(0)) / draws.std(0)) ** 2
+    error = squares.std(0) / 2 * np.sqrt(1 / effective_sample_size(squares[None]) + 1 / 4000)
+    assert np.abs(np.log(table["sd"].to_numpy() / draws.std(0)) / error).max() < 4
     assert (table["mean"].to_numpy() - draws.mean(0)) / draws.std(0) == pytest.approx(0, abs=0.07)

@@ -10,7 +10,7 @@ from scipy import special
 
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.grid import Grid, Profiles, log_stretch_slope, roughness, stretch
+from lossprior.numerics.grid import Grid, Profiles, log_stretch_slope, roughness, stretch, unstretch
 from lossprior.numerics.quadrature import MAX_NODES, Quadrature
 from lossprior.numerics.roots import rising_root, root_between
 
@@ -126,8 +126,11 @@ class CrossingLevels(Levels):
         if len(level):
             along, wanted, nodes = self._along(line), values[level], self.profiles.axis.nodes
             gaps = self.values[line, node] - wanted, self.values[line, node + 1] - wanted
-            t = root_between(
-                lambda t: along(t) - wanted, (nodes[node], nodes[node + 1]), gaps, 1e-8
+            # A parameter is linear in the stretched coordinate, so one secant step finds it.
+            ends = stretch(nodes[node]), stretch(nodes[node + 1])
+            tolerance = 1e-8 * (ends[1] - ends[0]) / np.diff(nodes)[node]
+            t = unstretch(
+                root_between(lambda z: along(unstretch(z)) - wanted, ends, gaps, tolerance)
             )
             up_to, past, height = self.profiles.at(line, t)
             tail = np.where(node < self.middle[line], up_to, -past)
@@ -196,7 +199,7 @@ class CrossingLevels(Levels):
 
             values, logits = self._ranked
             rough = values[np.minimum(logits.searchsorted(np.log(below / above)), len(values) - 1)]
-            found = rising_root(excess, np.where(np.isfinite(rough), rough, 0.0), 0.2, 3e-7)
+            found = rising_root(excess, np.where(np.isfinite(rough), rough, 0.0), 0.06, 1e-6)
             finer = self._finer(latest[0])
             return finer.quantiles(below, above) if finer else found
 
