@@ -32,6 +32,11 @@ def test_normal_prior_is_student_t_however_heavy(c):
     assert_same(prior.marginal("precision"), stats.gamma((c - 1) / 2, scale=2 / (4 * c)))
 
 
+def test_mass_beyond_floating_point_is_never_cut_off_silently():
+    with pytest.raises(lp.ConvergenceError):
+        lp.loss_matching("normal", stats.norm(4, 2), 1.02).quantile(0.9)
+
+
 @pytest.mark.parametrize("n", [2, 3, 4, 12, 3000])
 def test_normal_predictive_is_student_t(n):
     x = np.random.default_rng(n).normal(5, 3, n)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from lossprior.analysis.bootstrap import bootstrap
 from lossprior.analysis.sandwich import calibrated, read_rate
 from lossprior.api.exports import Exports
-from lossprior.errors import ImproperError, InputError, unknown
+from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
 from lossprior.export.saving.origin import Origin
 from lossprior.inference.beyond_support import check_within_support
 from lossprior.inference.mixture.building import robust
@@ -68,6 +68,11 @@ class Prior(Exports):
         is_proper, reason = self._engine.propriety
         if not is_proper:
             raise ImproperError(reason)
+        if self._engine.lost_mass > 1e-6:
+            raise ConvergenceError(
+                "This distribution is only just proper, and spreads over more than floating point "
+                "can hold. More data or a larger c would tame it."
+            )
         return self._engine
 
     @property

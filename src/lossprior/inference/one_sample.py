@@ -19,7 +19,7 @@ from lossprior.inference.space import Space
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.peak import Points
-from lossprior.numerics.quadrature import Tabulation, draw
+from lossprior.numerics.quadrature import Tabulation, cut_off, draw
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.one_sample import SamplePrior
@@ -101,6 +101,10 @@ class SampleSolution(Solution):
         for line in self._crowded_bounds():
             warn(line)
         return found
+
+    @cached_property
+    def lost_mass(self) -> float:
+        return cut_off(self.grid()) if len(self.prior.names) <= MOST_ON_A_GRID else 0.0
 
     @property
     def can_deepen(self) -> bool:

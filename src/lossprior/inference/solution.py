@@ -61,6 +61,11 @@ class Solution(ABC):
     def predictive(self, new: Any = None) -> Univariate:
         """Return the distribution of the next observation."""
 
+    @property
+    def lost_mass(self) -> float:
+        """The share of the distribution that lies beyond floating point, and so is left out."""
+        return 0.0
+
     def exponentiated(self, name: str) -> Univariate | None:
         """Return the distribution of exp(coefficient), or None if this is not a coefficient."""
         return None

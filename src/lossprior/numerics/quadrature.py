@@ -177,6 +177,17 @@ class Quadrature:
         return np.unique(np.concatenate([axis.edges, axis.middle[flagged], cuts]))
 
 
+def cut_off(grid: Grid) -> float:
+    """Estimate the mass lost where the density overflows, which refinement takes for an edge."""
+    lost = grid.values == -np.inf
+    if not lost.any():
+        return 0.0
+    # Only along the outermost axis: an inner one may end in a true, very steep wall.
+    heights = grid.masses.reshape(len(lost), -1).sum(-1) / grid.axes[0].weights
+    gone = lost.reshape(len(lost), -1).all(-1)
+    return float(heights[:-1][gone[1:]].sum() + heights[1:][gone[:-1]].sum())
+
+
 def _shares_of_product(grid: Grid, log_factor: Any) -> Any:
     """Return each node's share of the integral of the density times a factor."""
     if np.size(log_factor) < grid.values.size and np.abs(log_factor).max() < 100:
