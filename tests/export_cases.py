@@ -11,6 +11,7 @@ from scipy import stats
 import lossprior as lp
 from lossprior.export.draws import split
 from lossprior.export.program.arrays import Arrays
+from lossprior.export.program.build import program_of
 
 LIFE = {0.05: 20, 0.5: 70, 0.95: 160}
 _BUILDERS = {}
@@ -194,14 +195,16 @@ def built(name):
 
 def points(prior, n=6):
     """Return draws as rows, and the prior's own log-density at them."""
-    rows = prior._program.draw(n, np.random.default_rng(5))
-    values, effects = split(prior._construction, rows.T)
+    rows = program_of(prior.internals).draw(n, np.random.default_rng(5))
+    values, effects = split(prior.internals.construction, rows.T)
     if not effects:
         return rows, prior.logpdf(values)
     # The constant comes from the program, since a sampled hierarchy has no normaliser.
-    truth = prior._construction.log_joint(values, effects)
+    truth = prior.internals.construction.log_joint(values, effects)
     with np.errstate(all="ignore"):
-        return rows, truth - truth[-1] + prior._program.log_density_at(Arrays(), rows[-1])
+        return rows, truth - truth[-1] + program_of(prior.internals).log_density_at(
+            Arrays(), rows[-1]
+        )
 
 
 # Between them, these use every step and every special function.

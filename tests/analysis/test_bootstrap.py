@@ -82,7 +82,7 @@ def test_each_draw_is_the_fit_under_its_weights(model, is_censored):
     posterior = lp.loss_matching(model).update(frame, **keywords)
     weights = dirichlet_counts(np.ones(25), 3, np.random.default_rng(0))
     with np.errstate(all="ignore"):
-        found = best_fit(posterior._construction).resampler().refit(weights).points
+        found = best_fit(posterior.internals.construction).resampler().refit(weights).points
     for point, row in zip(found, weights, strict=True):
         flat = lp.loss_matching(model, information=None).update(frame, weights=row, **keywords)
         least = lp.compare([model], frame, weights=row, **keywords)["loss"].iloc[0]
@@ -97,7 +97,7 @@ def test_logistic_draws_agree_with_scikit_learn():
     posterior = lp.jeffreys(LOGISTIC).update(data)
     weights = dirichlet_counts(np.ones(200), 20, np.random.default_rng(0))
     with np.errstate(all="ignore"):
-        found = best_fit(posterior._construction).resampler().refit(weights).points
+        found = best_fit(posterior.internals.construction).resampler().refit(weights).points
     peer = LogisticRegression(C=1e12, fit_intercept=False, tol=1e-10)
     expected = [peer.fit(*data, sample_weight=each).coef_[0].copy() for each in weights]
     assert np.abs((found - expected) / list(posterior.std().values())).max() < 0.02

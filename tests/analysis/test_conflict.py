@@ -98,7 +98,10 @@ def test_conflict_needs_a_belief_and_data():
 )
 def test_a_right_model_is_rarely_cautioned(family, belief):
     prior = lp.loss_matching(family, belief, 6)
-    fired = [bool(cautions(prior.update(x)._construction)) for x in from_the_prior(prior, 150, 25)]
+    fired = [
+        bool(cautions(prior.update(x).internals.construction))
+        for x in from_the_prior(prior, 150, 25)
+    ]
     assert sum(fired) <= 4
 
 
@@ -107,7 +110,9 @@ def test_a_regression_is_cautioned_only_when_wrong():
     x = np.column_stack([np.ones(400), rng.normal(size=400), rng.random(400) < 0.02])
 
     def said(family, y):
-        return cautions(lp.jeffreys(lp.Regression(None, family)).update((x, y))._construction)
+        return cautions(
+            lp.jeffreys(lp.Regression(None, family)).update((x, y)).internals.construction
+        )
 
     chances = special.expit(x[:, 1])
     assert sum(bool(said("bernoulli", rng.random(400) < chances)) for _ in range(100)) <= 2

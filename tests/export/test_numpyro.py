@@ -6,6 +6,7 @@ from export_cases import LIFE, SPREAD, assert_same_quantiles, built, gradient, p
 
 import lossprior as lp
 from lossprior.export.program.arrays import Arrays
+from lossprior.export.program.build import program_of
 
 pytestmark = pytest.mark.peers
 _SLOW_TO_COMPILE = ("beta", "gev truncated", "own without forms", "overdispersed")
@@ -26,7 +27,7 @@ def test_density_and_gradient_in_double_precision(name):
     from numpyro.infer.util import log_density, potential_energy
 
     prior = built(name)
-    program, (rows, truth) = prior._program, points(prior, 3)
+    program, (rows, truth) = program_of(prior.internals), points(prior, 3)
     with jax.enable_x64(), np.errstate(all="ignore"):
         found = [log_density(prior.to_numpyro, (), {}, {"lossprior": row})[0] for row in rows]
         free = program.backward(Arrays(), rows[0])

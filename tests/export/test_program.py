@@ -8,6 +8,7 @@ from scipy import special, stats
 
 import lossprior as lp
 from lossprior.export.program.arrays import Arrays
+from lossprior.export.program.build import program_of
 from lossprior.export.program.code import Code
 from lossprior.export.program.interpolant import Axis, interpolant
 from lossprior.export.program.precision import needs_double_precision
@@ -24,7 +25,7 @@ def _untaken_branches_may_be_nan():
 @pytest.mark.parametrize("name", NAMES)
 def test_density_and_map(name):
     prior, arrays = built(name), Arrays()
-    program, (rows, truth) = prior._program, points(prior)
+    program, (rows, truth) = program_of(prior.internals), points(prior)
     found = [program.log_density_at(arrays, row) for row in rows]
     np.testing.assert_allclose(found, truth, rtol=0, atol=1e-8)
 
@@ -124,12 +125,15 @@ def test_interpolant(function, limits, tolerance):
     ],
 )
 def test_no_density_outside_the_space(name, values):
-    assert built(name)._program.log_density_at(Arrays(), np.array(values, float)) == -np.inf
+    assert (
+        program_of(built(name).internals).log_density_at(Arrays(), np.array(values, float))
+        == -np.inf
+    )
 
 
 def test_gev_shape_is_positive_for_a_heavy_tail():
     data = stats.genextreme(-0.25).ppf((np.arange(200) + 0.5) / 200)
-    program = lp.loss_matching("gev", information=None).update(data)._program
+    program = program_of(lp.loss_matching("gev", information=None).update(data).internals)
     at = [np.array([0, 1, shape]) for shape in (0.25, 0.1)]
     found = [program.log_density_at(Arrays(), each) for each in at]
     expected = [stats.genextreme(-shape).logpdf(data).sum() for shape in (0.25, 0.1)]
@@ -140,7 +144,7 @@ def test_an_improper_prior_travels_with_a_warning():
     prior = lp.jeffreys("weibull")
     with pytest.warns(lp.LosspriorWarning, match="improper"):
         assert "// improper:" in prior.to_stan()
-    found = prior._program.log_density_at(Arrays(), np.array([2.0, 30.0]))
+    found = program_of(prior.internals).log_density_at(Arrays(), np.array([2.0, 30.0]))
     assert found == pytest.approx(prior.log_kernel(shape=2, scale=30))
     for export in (prior.to_brms, prior.to_arviz):
         with pytest.raises(lp.ImproperError):
@@ -149,9 +153,15 @@ def test_an_improper_prior_travels_with_a_warning():
 
 def test_single_precision_is_judged():
     noise = np.random.default_rng(0).normal(size=30)
-    assert needs_double_precision(lp.loss_matching("normal").update(1e9 + noise)._program)
-    assert needs_double_precision(lp.loss_matching("gamma").update(1e3 + noise)._program)
-    assert [name for name in SPREAD if needs_double_precision(built(name)._program)] == []
+    assert needs_double_precision(
+        program_of(lp.loss_matching("normal").update(1e9 + noise).internals)
+    )
+    assert needs_double_precision(
+        program_of(lp.loss_matching("gamma").update(1e3 + noise).internals)
+    )
+    assert [
+        name for name in SPREAD if needs_double_precision(program_of(built(name).internals))
+    ] == []
 
 
 def test_a_regression_needs_its_rows():

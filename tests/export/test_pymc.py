@@ -6,6 +6,7 @@ from export_cases import SPREAD, assert_same_quantiles, built, gradient, points
 
 import lossprior as lp
 from lossprior.export.program.arrays import Arrays
+from lossprior.export.program.build import program_of
 
 pytestmark = [
     pytest.mark.peers,
@@ -28,7 +29,7 @@ def test_density_and_gradient(name, uncompiled):
     from pytensor.compile import Mode
 
     prior, mode = built(name), Mode("py", None)
-    program, (rows, truth) = prior._program, points(prior, 3)
+    program, (rows, truth) = program_of(prior.internals), points(prior, 3)
     with pm.Model() as model:
         assert tuple(prior.to_pymc()) == tuple(program.outputs)
     logp = model.compile_logp(jacobian=False, mode=mode)

@@ -14,6 +14,7 @@ from export_cases import FRAME, NAMES, SPREAD, assert_same_quantiles, built, gra
 
 import lossprior as lp
 from lossprior.export.program.arrays import Arrays
+from lossprior.export.program.build import program_of
 from lossprior.export.stan import identifiers
 
 _BLOCKS = ("functions", "data", "transformed data", "parameters", "transformed parameters", "model")
@@ -114,7 +115,7 @@ def test_densities_and_gradients(cmdstan, tmp_path):
     frees, expected, slopes = [], np.zeros(3), []
     with np.errstate(all="ignore"):
         for prior in priors:
-            program, (rows, truth) = prior._program, points(prior, 3)
+            program, (rows, truth) = program_of(prior.internals), points(prior, 3)
             frees.append([program.backward(Arrays(), row) for row in rows])
             expected += truth + [
                 program.forward(Arrays(), z, program.log_jacobian) for z in frees[-1]

@@ -126,7 +126,7 @@ def test_the_joint_density_integrates_to_the_kernel():
     values, effects = {"Intercept": 10.0, "sd": 1.5, "site_sd": 2.0}, np.linspace(-1, 2, 6)
     rows = stats.norm.logpdf(Y, 10 + effects[np.unique(SITE, return_inverse=True)[1]], 1.5).sum()
     given = rows + stats.norm.logpdf(effects, 0, 2).sum() - normal_log_likelihood(10, 1.5, 2)
-    joint = posterior._construction.log_joint(values, {"site": effects})
+    joint = posterior.internals.construction.log_joint(values, {"site": effects})
     assert joint - posterior.log_kernel(values) == pytest.approx(given)
 
 
@@ -156,7 +156,7 @@ def test_gamma_effects_on_a_rate(formula):
     masses, whole = tabulated(log_density, *LOGS)
     assert_matches(posterior, masses, LOGS, 0.01)
     assert posterior.log_evidence == pytest.approx(
-        whole - second._solution.log_normaliser, abs=0.01
+        whole - second.internals.solution.log_normaliser, abs=0.01
     )
     shape, rate = np.ix_(*LOGS)
     assert posterior.effects().loc[1, "mean"] == pytest.approx(
@@ -233,9 +233,9 @@ def test_slopes_and_several_groupings_against_a_dense_covariance(formula):
                 )
                 covariance += mask * r * np.outer(sds[j], sds[k])
     wanted = stats.multivariate_normal(values["Intercept"] + values["x"] * x, covariance).logpdf(y)
-    assert posterior.log_kernel(values) - posterior._before_data.log_kernel(
-        values
-    ) == pytest.approx(wanted)
+    assert posterior.log_kernel(values) - lp.Prior.holding(
+        posterior.internals.before_data
+    ).log_kernel(values) == pytest.approx(wanted)
 
 
 def test_correlations_are_uniform():
@@ -245,7 +245,7 @@ def test_correlations_are_uniform():
     prior = lp.prior(
         lp.Regression("y ~ (1 + x + w | g)", "normal"), Intercept=stats.norm(), **spreads
     )
-    before = prior.update(rows)._before_data
+    before = lp.Prior.holding(prior.update(rows).internals.before_data)
     for name in before.names[-3:]:  # Each is Beta(3/2, 3/2) on (-1, 1).
         assert before.marginal(name).cdf([-0.6, 0.3]) == pytest.approx(
             stats.beta(1.5, 1.5, -1, 2).cdf([-0.6, 0.3]), abs=0.01
@@ -265,7 +265,9 @@ def test_the_quick_method_for_many_groups_agrees_with_sampling(family):
     assert "polynomial" in quick.diagnostics["method"]
     table = slow.summary()
     assert ((quick.summary() - table).div(table["sd"], axis=0).abs() < 0.04).all(axis=None)
-    assert quick._solution.log_normaliser == pytest.approx(slow._solution.log_normaliser, abs=0.01)
+    assert quick.internals.solution.log_normaliser == pytest.approx(
+        slow.internals.solution.log_normaliser, abs=0.01
+    )
 
 
 def test_a_score_prior_on_the_spread():

@@ -66,7 +66,9 @@ def test_every_familys_effects_are_integrated_out(family):
     for g in range(3):
         rows = plain.update({"y": y[group == g]}).log_kernel(Intercept=0.2 + shifts, **own)
         wanted += np.log(np.exp(rows) @ stats.norm(0, 0.8).pdf(shifts) * 0.002)
-    found = posterior.log_kernel(values) - posterior._before_data.log_kernel(values)
+    found = posterior.log_kernel(values) - lp.Prior.holding(
+        posterior.internals.before_data
+    ).log_kernel(values)
     assert found == pytest.approx(wanted, abs=1e-3 if family == "laplace" else 1e-6)
 
 
@@ -83,7 +85,9 @@ def test_lme4s_estimates_lie_well_inside_the_posterior(case):
         assert 0.3 < posterior.marginal(name).cdf(value) < 0.7, name
     if "loglik" in expected:
         at = expected["params"] | sds
-        found = posterior.log_kernel(at) - posterior._before_data.log_kernel(at)
+        found = posterior.log_kernel(at) - lp.Prior.holding(
+            posterior.internals.before_data
+        ).log_kernel(at)
         assert found == pytest.approx(expected["loglik"], abs=1e-6)
 
 

@@ -21,7 +21,7 @@ def worth(family, information, total):
 
 def orders(prior):
     """The number of moments, up to two, that the tails allow each parameter."""
-    existence = prior._engine._existence
+    existence = prior.internals.engine._existence
     return {name: existence.moments(j)[0] for j, name in enumerate(prior.names)}
 
 

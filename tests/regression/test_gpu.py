@@ -53,7 +53,7 @@ def test_the_density_is_the_same_in_several_tiles(case, monkeypatch):
     from lossprior.models.regression import gpu
 
     monkeypatch.setattr(gpu, "_CELLS", 100 * 256)
-    ours, theirs = (each._engine for each in both(case))
+    ours, theirs = (each.internals.engine for each in both(case))
     assert isinstance(theirs.kernel.likelihood.layout.columns_at(slice(3)), jax.Array)
     moves = np.random.default_rng(1).normal(size=(20, len(ours.peak.point))) @ ours.root.T
     for points in (ours.peak.point + 3 * moves, ours.peak.point + moves[:2]):
@@ -84,7 +84,7 @@ def test_the_rows_terms_run_under_jax_and_a_missing_card_is_named():
     from lossprior.symbolic.jax_code import jitted
 
     for case in ("logit", "probit, belief", "cloglog, sum", "offset"):
-        response = both(case)[0]._construction.response
+        response = both(case)[0].internals.construction.response
         assert jitted(forms(response).cores) and jitted(entries(response).fast)
     with collected() as said:
         lp.jeffreys(lp.Regression("cured ~ a", "bernoulli")).update(ROWS, device="gpu")

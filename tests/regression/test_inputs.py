@@ -124,7 +124,7 @@ def test_terms_are_formulaics_and_keep_their_meaning_on_new_rows(frame, terms):
     fitted = matrix.to_numpy() @ np.linalg.lstsq(matrix.to_numpy(), frame["y"])[0]
     restored = pickle.loads(pickle.dumps(posterior))
     assert restored.predictive(frame.iloc[[7, 2]]).mean() == pytest.approx(fitted[[7, 2]])
-    encoding = posterior._construction.encoding
+    encoding = posterior.internals.construction.encoding
     saved = Encoding(**json.loads(json.dumps(dataclasses.asdict(encoding))))
     assert saved.matrix(frame[5:7]) == pytest.approx(matrix.to_numpy()[5:7])
 

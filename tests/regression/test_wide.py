@@ -37,7 +37,7 @@ def test_the_stand_in_is_close_and_has_its_own_gradient(family):
     X = np.column_stack([np.ones(400), rng.normal(size=(400, 11))])
     y = rng.poisson(rng.gamma(2, np.exp(X[:, 1] / 2)))
     y = {"bernoulli": y > 1, "weibull": y + 0.5}.get(family, y)
-    solution = lp.loss_matching(lp.Regression(None, family)).update((X, y))._solution
+    solution = lp.loss_matching(lp.Regression(None, family)).update((X, y)).internals.solution
     peak, root = solution.peak.point, solution.root
     points = peak + rng.normal(size=(50, len(peak))) @ root.T
     wide, move = WideKernel(solution.kernel, peak, root), 0.02 * root.sum(1)
@@ -80,10 +80,10 @@ def test_the_shortcut_to_firths_estimate_agrees_with_the_kernel_or_gives_up(seed
     y = rng.random(300) < special.expit(X[:, 1] * (1 + seed % 3) - seed % 4)
     weights = rng.uniform(0.5, 2, 300) if seed % 2 else None
     posterior = lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y), weights=weights)
-    solution = posterior._solution
+    solution = posterior.internals.solution
     careful = solution.kernel.stated(solution.peak.point)
     assert list(posterior.mode().values()) == pytest.approx(careful, rel=1e-6, abs=1e-6)
-    assert seed > 0 or firth_mode(posterior._construction) is not None
+    assert seed > 0 or firth_mode(posterior.internals.construction) is not None
 
 
 def test_a_predictive_outlives_its_posterior():

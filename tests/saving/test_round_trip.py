@@ -145,7 +145,7 @@ def test_dropped_rows_and_the_method_are_remembered(again):
     with pytest.warns(lp.LosspriorWarning, match="Dropped 1"):
         prior = lp.jeffreys("normal").update([*HOURS, np.nan], method="quadrature")
     assert repr(again(prior)) == repr(prior)
-    assert again(prior)._settings == prior._settings
+    assert again(prior).internals.settings == prior.internals.settings
 
 
 def test_an_unseen_level_of_a_categorical_column_is_still_allowed(again):

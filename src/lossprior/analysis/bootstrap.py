@@ -10,7 +10,6 @@ from lossprior.analysis.fitting.base import Fit, Resampler
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.parallel import replicated
 from lossprior.errors import ConvergenceError, ImproperError
-from lossprior.inference.mixture.construction import single
 from lossprior.numerics.arrays import Floats, Seed
 from lossprior.numerics.progress import progress
 from lossprior.priors.construction import Construction
@@ -80,7 +79,7 @@ def bootstrap(
     construction: Construction, draws: int, rng: Seed, n_jobs: int | None
 ) -> dict[str, Floats]:
     """Return draws of the minimiser, each under a draw of F from the Dirichlet process."""
-    drawer = _Drawer(single(construction))
+    drawer = _Drawer(construction.settled)
     width, size = len(drawer.resampler.counts), len(construction.names)
     most = max(_CELLS // max(width, size**2), min(16, _MOST_CELLS // max(width, size**2)), 1)
     n_blocks = -(-draws // min(most, _MOST_AT_ONCE))

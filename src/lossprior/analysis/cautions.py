@@ -9,11 +9,10 @@ from lossprior.analysis.conflict import disagreement
 from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.sandwich import clear_mismatch
-from lossprior.inference.mixture.construction import informative
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.reweighted import rate_of, split_at
+from lossprior.priors.reweighted import split_at
 
 _STRONG = 0.003
 _ENOUGH_ROWS = 20_000
@@ -28,7 +27,7 @@ def _sampled(posterior: Construction) -> Construction:
 
 
 def _variance_lines(posterior: Construction, data: Fit) -> list[str]:
-    if rate_of(posterior) != 1 or not data.is_smooth:
+    if posterior.core.learning_rate != 1 or not data.is_smooth:
         return []
     if not (found := clear_mismatch(data.resampler().influence())):
         return []
@@ -59,7 +58,7 @@ def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) ->
 def cautions(posterior: Construction) -> list[str]:
     """Return a line for a wrong model and one for a conflict. A check that fails says nothing."""
     lines: list[str] = []
-    part = _sampled(informative(posterior))
+    part = _sampled(posterior.informative)
     if not (posterior.n and isinstance(part, SamplePrior | RegressionPrior)):
         return lines
     with suppress(ValueError, ArithmeticError):
@@ -68,6 +67,6 @@ def cautions(posterior: Construction) -> list[str]:
         with suppress(ValueError, ArithmeticError):
             lines += _variance_lines(posterior, data)
         # A mixture yields to a conflict, and says by how much.
-        if informative(posterior) is posterior and part.worth:
+        if posterior.informative is posterior and part.worth:
             lines += _conflict_lines(belief, part, data)
     return lines

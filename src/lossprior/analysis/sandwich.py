@@ -9,9 +9,7 @@ from scipy.special import ndtri
 from lossprior.analysis.bootstrap import finite_fit
 from lossprior.analysis.fitting.base import Influence
 from lossprior.errors import InputError
-from lossprior.inference.mixture.construction import single
 from lossprior.priors.construction import Construction
-from lossprior.priors.reweighted import with_rate
 from lossprior.priors.stated import positive_number
 
 _FALSE_ALARM = 1e-3
@@ -54,7 +52,7 @@ def _variance_ratio(influence: Influence) -> float:
 @np.errstate(all="ignore")
 def calibrated(construction: Construction) -> Construction:
     """Set the rate to p / tr(H⁻¹V): H is the loss's Hessian, and V the score's variance."""
-    fit = finite_fit(single(with_rate(construction, 1.0)), "learning_rate='sandwich'")
+    fit = finite_fit(construction.with_rate(1.0).settled, "learning_rate='sandwich'")
     if not fit.is_smooth:
         raise InputError(
             "The best fit is at a limit of the parameters, where there is no sandwich variance. "
@@ -66,7 +64,7 @@ def calibrated(construction: Construction) -> Construction:
             "The model fits every row exactly, so there is no sandwich variance to match. Add data "
             "or a belief, or leave learning_rate out."
         )
-    return with_rate(construction, 1 / ratio)
+    return construction.with_rate(1 / ratio)
 
 
 def clear_mismatch(influence: Influence) -> tuple[int | None, float] | None:

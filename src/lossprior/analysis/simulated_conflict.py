@@ -26,7 +26,6 @@ from lossprior.numerics.many_peaks import Heights, Peaks, Slopes, ascend_all
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.reweighted import with_rate
 from lossprior.symbolic.domains import Domain
 
 N_SIMULATIONS = 2000
@@ -63,7 +62,7 @@ def simulate(prior: Any, fit: Fit, data: Any, is_pull: bool) -> Floats | None:
     if isinstance(fit, RegressionFit):
         return _for_regression(prior, fit, data, is_pull)
     assert isinstance(fit, VectorFit)
-    solution, rng = without_chains(with_rate(prior, 1.0)), np.random.default_rng(0)
+    solution, rng = without_chains(prior.with_rate(1.0)), np.random.default_rng(0)
     n = int(np.clip(round(data.n), 1, _MOST_ROWS + fit.rank))
     if not solution.propriety.is_proper or fit.rank > _MOST_VECTOR_PARAMETERS:
         return None
@@ -84,7 +83,7 @@ def _for_sample(
 
 def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) -> Floats | None:
     family, space, rng = prior.model, fit.space, np.random.default_rng(0)
-    solution = SampleSolution(with_rate(prior, 1.0))
+    solution = SampleSolution(prior.with_rate(1.0))
     if family.conditions or not solution.propriety.is_proper:
         return None
     u = space.loss.frame.inward(solution.draw(N_SIMULATIONS, rng))
@@ -119,7 +118,7 @@ def _for_regression(
 def _regression_losses(
     prior: RegressionPrior, fit: RegressionFit, data: RegressionPrior, counts: Any, is_pull: bool
 ) -> Floats | None:
-    solution, rng = without_chains(with_rate(prior, 1.0)), np.random.default_rng(0)
+    solution, rng = without_chains(prior.with_rate(1.0)), np.random.default_rng(0)
     if not solution.propriety.is_proper:
         return None
     kernel, size, response = fit.kernel, fit.kernel.size, fit.kernel.response

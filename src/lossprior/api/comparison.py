@@ -26,7 +26,7 @@ class Ranking(NamedTuple):
 
 def _built(belief: Any, c: float, where: Any, every: list[Any], model: Any) -> Construction:
     candidates.check_same_belief(model, belief, every)
-    return loss_matching(model, belief, c, where=where)._construction
+    return loss_matching(model, belief, c, where=where).internals.construction
 
 
 def compare(

@@ -5,7 +5,6 @@ from typing import Any
 from lossprior.analysis.conflict import conflict_probability
 from lossprior.api.prior import Prior, checked_prior
 from lossprior.errors import InputError
-from lossprior.inference.mixture.construction import informative
 from lossprior.models.observed import DataOptions
 from lossprior.priors.reweighted import split_at
 
@@ -42,7 +41,7 @@ def conflict(
     >>> conflict(prior, [1, 3, 2, 2, 4]) > 0.1, conflict(prior, [7, 9, 6, 8, 8]) < 0.001
     (True, True)
     """
-    before = after = informative(checked_prior(prior, "conflict")._construction)
+    before = after = checked_prior(prior, "conflict").internals.construction.informative
     if data is None:
         before = after.before_data()
     else:

@@ -62,6 +62,13 @@ def coverage(
             f"coverage takes a Prior, such as lp.jeffreys(...), but got {prior!r:.60}."
         )
     rows, notes = simulate_coverage(
-        prior._construction, prior._settings, truth, n, replications, level, rng, n_jobs
+        prior.internals.construction,
+        prior.internals.settings,
+        truth,
+        n,
+        replications,
+        level,
+        rng,
+        n_jobs,
     )
     return summary_table(Summary(rows, tuple(notes)))

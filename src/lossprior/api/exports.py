@@ -1,42 +1,24 @@
 """The methods that take a `Prior` to other tools. Each tool is imported when it is first used."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lossprior.errors import InputError
 from lossprior.export.extras import require
-from lossprior.inference.solution import Solution
+from lossprior.inference.internals import Internals
 from lossprior.numerics.arrays import Seed
-from lossprior.priors.construction import Construction
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from lossprior.export.program.build import Finite, Program
     from lossprior.export.stan import StanProgram
 
 
 class Exports:
-    """A part of `Prior`."""
+    """A part of `Prior`. Its `internals` are for the package's own modules, and may change."""
 
-    _construction: Construction
-    _engine: Solution
-
-    if TYPE_CHECKING:
-
-        @property
-        def _solution(self) -> Solution: ...
-
-        @cached_property
-        def _before_data(self) -> "Exports": ...
-
-    @cached_property
-    def _program(self) -> "Program | Finite":
-        from lossprior.export.program.build import build
-
-        return build(self._construction, self._engine)
+    internals: Internals
 
     def to_pymc(self, prefix: str = "") -> dict[str, Any]:
         """Add this distribution to the open PyMC model, and return its variables by name.
@@ -54,8 +36,9 @@ class Exports:
         """
         require("pymc", "pymc")
         from lossprior.export import pymc
+        from lossprior.export.program.build import program_of
 
-        return pymc.variables(self._program, _checked_prefix(prefix))
+        return pymc.variables(program_of(self.internals), _checked_prefix(prefix))
 
     def to_numpyro(self, prefix: str = "") -> dict[str, Any]:
         """Sample this distribution in the running NumPyro model, and return its values by name.
@@ -73,8 +56,9 @@ class Exports:
         """
         require("numpyro", "numpyro")
         from lossprior.export import numpyro
+        from lossprior.export.program.build import program_of
 
-        return numpyro.variables(self._program, _checked_prefix(prefix))
+        return numpyro.variables(program_of(self.internals), _checked_prefix(prefix))
 
     def to_stan(self, inline: bool | None = None) -> "StanProgram":
         """Return a complete Stan program for this distribution, as text that also has `.data`.
@@ -92,8 +76,9 @@ class Exports:
         True
         """
         from lossprior.export import stan
+        from lossprior.export.program.build import program_of
 
-        return stan.text(self._program, inline)
+        return stan.text(program_of(self.internals), inline)
 
     def to_brms(self) -> str:
         """Return R code with the nearest standard priors, and their distance from this one.
@@ -106,7 +91,7 @@ class Exports:
         """
         from lossprior.export import brms
 
-        return brms.text(self._construction, self._solution)
+        return brms.text(self.internals.construction, self.internals.solution)
 
     def to_arviz(
         self, draws: int = 1000, chains: int = 4, rng: Seed = None, log_likelihood: bool = True
@@ -134,8 +119,8 @@ class Exports:
         require("xarray", "arviz")
         from lossprior.export import arviz
 
-        after = self._construction, self._solution
-        before = self._before_data._construction, self._before_data._engine
+        after = self.internals.construction, self.internals.solution
+        before = self.internals.before_data.construction, self.internals.before_data.engine
         generator = np.random.default_rng(0 if rng is None else rng)
         return arviz.data_tree(after, before, (chains, draws), generator, log_likelihood)
 

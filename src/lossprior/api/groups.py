@@ -61,9 +61,11 @@ def update_by(
         )
     # What is wrong with the call itself shows on no rows at all, and is no one group's fault.
     nothing = table.whole[:0]
-    is_calibrated = request.settings.get("learning_rate") == "sandwich" or prior._settings.sandwich
+    is_calibrated = (
+        request.settings.get("learning_rate") == "sandwich" or prior.internals.settings.sandwich
+    )
     settings = {**request.settings, "learning_rate": 1.0} if is_calibrated else request.settings
-    base = prior.update(nothing.frame, **vars(nothing.options), **settings)._construction
+    base = prior.update(nothing.frame, **vars(nothing.options), **settings).internals.construction
 
     pieces: list[Any] = []
     left = np.ones(len(table), dtype=bool)
@@ -123,8 +125,10 @@ def _fit(prior: "Prior", request: Request, part: Part) -> _Fitted:
     try:
         with collected() as warnings:
             posterior = prior.update(part.frame, **vars(part.options), **request.settings)
-            solution = posterior._solution
-            summary = described(posterior._construction, solution, request.level, request.exp)
+            solution = posterior.internals.solution
+            summary = described(
+                posterior.internals.construction, solution, request.level, request.exp
+            )
             rows = {name: list(row.values()) for name, row in summary.rows.items()}
             for name, function in request.derived.items():
                 rows[name] = [*_derived(posterior, name, function, request.level), nan]

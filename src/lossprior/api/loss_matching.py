@@ -64,7 +64,7 @@ def loss_matching(
     if (worths := read_worths(c)) is not None:
         options = {"information": information, "gamma": gamma, "where": where, "effects": effects}
         typical = loss_matching(model, belief, typical_worth(worths), **options)
-        return Prior(MixturePrior(typical._construction, worths))
+        return Prior(MixturePrior(typical.internals.construction, worths))
     option = information_option(information)
     power = positive_number(gamma, "gamma", or_zero=True)
     worth = stated_worth(belief, c)
@@ -87,7 +87,7 @@ def _second_levels(effects: Any) -> dict[str, Construction]:
     if effects is not None and not isinstance(effects, Mapping):
         raise InputError("effects maps each grouping's name to a prior, as in {'site': prior}.")
     return {
-        name: checked_prior(prior, f"effects[{name!r}]")._construction
+        name: checked_prior(prior, f"effects[{name!r}]").internals.construction
         for name, prior in (effects or {}).items()
     }
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from numbers import Integral
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,22 +12,23 @@ from numpy.typing import ArrayLike
 from lossprior.analysis.bootstrap import bootstrap
 from lossprior.analysis.sandwich import calibrated, read_rate
 from lossprior.api.exports import Exports
-from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
+from lossprior.errors import ImproperError, InputError, unknown
 from lossprior.export.saving.origin import Origin
 from lossprior.inference.beyond_support import check_within_support
+from lossprior.inference.internals import Internals
 from lossprior.inference.mixture.building import robust
-from lossprior.inference.solution import Solution
-from lossprior.inference.solve import solve
+from lossprior.inference.solution import Grouped, Weighted
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction, Settings
-from lossprior.priors.reweighted import rate_of
 from lossprior.report import display
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+    from lossprior.inference.mixture.solution import MixtureSolution
 
 MAX_DRAWN_VALUES = 200_000_000
 
@@ -47,43 +47,31 @@ class Prior(Exports):
     0.005263
     """
 
-    _construction: Construction
-    _settings: Settings
-    _engine: Solution
-
     def __init__(self, construction: Construction, settings: Settings | None = None) -> None:
-        settings = settings or Settings()
-        vars(self).update(
-            _construction=construction, _settings=settings, _engine=solve(construction, settings)
-        )
+        vars(self)["internals"] = Internals.of(construction, settings or Settings())
+
+    @classmethod
+    def holding(cls, internals: Internals) -> "Prior":
+        """Return the prior that shares all that `internals` has computed; for the package's use."""
+        prior = cls.__new__(cls)
+        vars(prior)["internals"] = internals
+        return prior
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Prior is immutable: update returns a new one.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Prior, (self._construction, self._settings)
-
-    @property
-    def _solution(self) -> Solution:
-        is_proper, reason = self._engine.propriety
-        if not is_proper:
-            raise ImproperError(reason)
-        if self._engine.lost_mass > 1e-6:
-            raise ConvergenceError(
-                "This distribution is only just proper, and spreads over more than floating point "
-                "can hold. More data or a larger c would tame it."
-            )
-        return self._engine
+        return Prior, (self.internals.construction, self.internals.settings)
 
     @property
     def model(self) -> Any:
         """The family or the regression."""
-        return self._construction.model
+        return self.internals.construction.model
 
     @property
     def names(self) -> tuple[str, ...]:
         """The parameters, in order."""
-        return self._construction.names
+        return self.internals.construction.names
 
     @property
     def c(self) -> float:
@@ -91,27 +79,27 @@ class Prior(Exports):
 
         A mixture's c is the average over its parts, with the weights that the data give them.
         """
-        return self._construction.worth + self.n
+        return self.internals.construction.worth + self.n
 
     @property
     def n(self) -> float:
         """The total weight of the rows observed so far."""
-        return self._construction.n
+        return self.internals.construction.n
 
     @property
     def belief(self) -> Any:
         """The belief and the data as one distribution, Mn, which can be a belief again."""
-        return self._construction.belief
+        return self.internals.construction.belief
 
     @property
     def is_proper(self) -> bool | None:
         """Whether the density has a finite integral, or None if that cannot be decided."""
-        return self._engine.propriety.is_proper
+        return self.internals.engine.propriety.is_proper
 
     @property
     def diagnostics(self) -> dict[str, Any]:
         """The method used, and its estimate of its own error."""
-        return dict(self._solution.diagnostics)
+        return dict(self.internals.solution.diagnostics)
 
     @property
     def weights(self) -> Floats:
@@ -119,21 +107,21 @@ class Prior(Exports):
 
         A robust prior's vague part comes last.
         """
-        if not hasattr(type(self._engine), "weights"):
+        if not isinstance(self.internals.engine, Weighted):
             raise AttributeError("Only a mixture, or a prior on a finite set, has weights.")
-        return self._solution.weights  # type: ignore[attr-defined]
+        return cast(Weighted, self.internals.solution).weights
 
     @property
     def learning_rate(self) -> float:
         """The number that multiplies the whole loss."""
-        return rate_of(self._construction)
+        return float(self.internals.construction.core.learning_rate)
 
     @property
     def learnt_c(self) -> Univariate:
         """The distribution of c given the data so far, if c was given as a distribution."""
-        if getattr(self._construction, "worths", None) is None:
+        if self.internals.construction.worths is None:
             raise AttributeError("c is learnt only if it was given as a distribution.")
-        return self._solution.worth  # type: ignore[attr-defined]
+        return cast("MixtureSolution", self.internals.solution).worth
 
     def update(
         self,
@@ -176,8 +164,10 @@ class Prior(Exports):
         rate, sandwich = read_rate(learning_rate)
         options = DataOptions(column, censored, event, truncated, weights)
         chosen: dict[str, Any] = {"method": method, "device": device, "sandwich": sandwich}
-        settings = replace(self._settings, **{k: v for k, v in chosen.items() if v is not None})
-        updated = self._construction.updated(data, options, rate)
+        settings = replace(
+            self.internals.settings, **{k: v for k, v in chosen.items() if v is not None}
+        )
+        updated = self.internals.construction.updated(data, options, rate)
         check_within_support(updated)
         return Prior(calibrated(updated) if settings.sandwich else updated, settings)
 
@@ -243,34 +233,31 @@ class Prior(Exports):
         >>> wary.update([1] * 14 + [0] * 6).weights.round(3)
         array([0.008, 0.992])
         """
-        return Prior(robust(self._construction, weight), self._settings)
+        return Prior(robust(self.internals.construction, weight), self.internals.settings)
 
     def log_kernel(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
         """Return the unnormalised log-density at parameter values, which may be arrays."""
         if values is not None and not hasattr(values, "keys"):
             raise InputError(f"Give the parameters by name, such as {self.names[0]}=1.")
-        given = self._construction.entries({**({} if values is None else values), **named})
-        return plain(self._construction.log_kernel(named_values(self.names, given)))
+        given = self.internals.construction.entries({**({} if values is None else values), **named})
+        return plain(self.internals.construction.log_kernel(named_values(self.names, given)))
 
     def logpdf(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
         """Return the normalised log-density at parameter values, which may be arrays."""
-        return self.log_kernel(values, **named) - self._solution.log_normaliser
-
-    @cached_property
-    def _before_data(self) -> "Prior":
-        return Prior(self._construction.before_data(), self._settings) if self.n else self
+        return self.log_kernel(values, **named) - self.internals.solution.log_normaliser
 
     @property
     def log_evidence(self) -> float:
         """The log of the prior's probability of all the data so far; the prior must be proper."""
-        is_proper, reason = self._before_data._engine.propriety
+        before = self.internals.before_data
+        is_proper, reason = before.engine.propriety
         if not is_proper:
             raise ImproperError(f"The evidence needs a proper prior. {reason}")
-        return self._solution.log_normaliser - self._before_data._solution.log_normaliser
+        return self.internals.solution.log_normaliser - before.solution.log_normaliser
 
     def mode(self) -> dict[str, float]:
         """Return the density's interior maximum, or NaN if it has none."""
-        return dict(self._engine.mode())
+        return dict(self.internals.engine.mode())
 
     def mean(self) -> dict[str, float]:
         """Return each parameter's mean, or NaN if it has none."""
@@ -288,15 +275,15 @@ class Prior(Exports):
         """Return one parameter's distribution, with SciPy's method names."""
         if name not in self.names:
             raise unknown("parameter", name, self.names)
-        marginal = self._solution.marginal(name).drawn_from(self._construction)
+        marginal = self.internals.solution.marginal(name).drawn_from(self.internals.construction)
         return self._origin("marginal", name).marking(marginal)
 
     def _origin(self, method: str, argument: str | None = None) -> Origin:
-        return Origin(self._construction, self._settings, method, argument)
+        return Origin(self.internals.construction, self.internals.settings, method, argument)
 
     def sample(self, n: int, rng: Seed = None) -> dict[str, Floats]:
         """Return `n` draws of each parameter; `rng` is a seed or a generator."""
-        return self._solution.sample(self._n_draws(n), np.random.default_rng(rng))
+        return self.internals.solution.sample(self._n_draws(n), np.random.default_rng(rng))
 
     def bootstrap(
         self, draws: int = 2000, rng: Seed = None, *, n_jobs: int | None = None
@@ -315,7 +302,7 @@ class Prior(Exports):
         >>> round(posterior.std()["rate"], 1), round(float(draws.std()), 1)
         (0.6, 1.4)
         """
-        return bootstrap(self._construction, self._n_draws(draws), rng, n_jobs)
+        return bootstrap(self.internals.construction, self._n_draws(draws), rng, n_jobs)
 
     def _n_draws(self, n: Any) -> int:
         most = MAX_DRAWN_VALUES // max(len(self.names), 1)
@@ -325,7 +312,7 @@ class Prior(Exports):
 
     def predictive(self, new: Any = None) -> Univariate:
         """Return the distribution of the next observation, or of one at each row of `new`."""
-        predictive = self._solution.predictive(new)
+        predictive = self.internals.solution.predictive(new)
         return self._origin("predictive").marking(predictive) if new is None else predictive
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
@@ -336,7 +323,7 @@ class Prior(Exports):
         """
         if not callable(fn):
             raise InputError(f"derive takes a function, such as lambda f: f.ppf(0.1), not {fn!r}.")
-        return self._solution.derive(fn, new).drawn_from(self._construction)
+        return self.internals.solution.derive(fn, new).drawn_from(self.internals.construction)
 
     def summary(self, level: float = 0.95, exp: bool = False) -> "pd.DataFrame":
         """Return the median, the central interval, the mean, the sd and the mode, as a table.
@@ -346,7 +333,9 @@ class Prior(Exports):
         """
         from lossprior.report.table import summary_table
 
-        return summary_table(display.summarise(self._construction, self._solution, level, exp))
+        return summary_table(
+            display.summarise(self.internals.construction, self.internals.solution, level, exp)
+        )
 
     def effects(self, level: float = 0.95) -> "pd.DataFrame":
         """Return each group's posterior in a hierarchy, as a table indexed by the groups' labels.
@@ -381,18 +370,20 @@ class Prior(Exports):
         >>> round(control.median(), 2)
         0.27
         """
-        level = self._grouped("new_group").new_group(grouping).drawn_from(self._construction)
+        level = (
+            self._grouped("new_group").new_group(grouping).drawn_from(self.internals.construction)
+        )
         return self._origin("new_group", grouping).marking(level)
 
-    def _grouped(self, method: str) -> Any:
-        if not hasattr(self._engine, method) and getattr(self.model, "group_terms", False):
+    def _grouped(self, method: str) -> Grouped:
+        if isinstance(self.internals.engine, Grouped):
+            return cast(Grouped, self.internals.solution)
+        if self.internals.construction.has_groups:
             raise InputError(
                 f"{method} is not offered for a mixture of hierarchies. Give c as a number, and "
                 "apply robust to the prior in effects= instead."
             )
-        if not hasattr(self._engine, method):
-            raise InputError(f"{method} is for a hierarchy, such as 'y ~ x + (1 | site)'.")
-        return self._solution
+        raise InputError(f"{method} is for a hierarchy, such as 'y ~ x + (1 | site)'.")
 
     def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
         """Return a Matplotlib figure: prior against posterior, and predictions over the data.
@@ -429,13 +420,13 @@ class Prior(Exports):
         from lossprior.api.saving import CONSTRUCTORS  # They return this class.
         from lossprior.export.saving import document
 
-        document.save(self._construction, self._settings, path, CONSTRUCTORS)
+        document.save(self.internals.construction, self.internals.settings, path, CONSTRUCTORS)
 
     def __repr__(self) -> str:
-        return display.as_text(self._construction, self._engine)
+        return display.as_text(self.internals.construction, self.internals.engine)
 
     def _repr_html_(self) -> str:
-        return display.as_html(self._construction, self._engine)
+        return display.as_html(self.internals.construction, self.internals.engine)
 
 
 def checked_prior(value: Any, caller: str) -> Prior:

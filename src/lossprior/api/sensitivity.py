@@ -9,8 +9,6 @@ from lossprior.analysis import tipping
 from lossprior.analysis.parallel import tracked
 from lossprior.api.prior import Prior, checked_prior
 from lossprior.errors import ConvergenceError, ImproperError
-from lossprior.inference.mixture.construction import informative
-from lossprior.priors.reweighted import with_worth
 from lossprior.report.display import describe_distribution
 
 if TYPE_CHECKING:
@@ -20,7 +18,7 @@ Conclusion = Callable[[Prior], bool]
 
 
 def _at(posterior: Prior, c: float) -> Prior:
-    return Prior(with_worth(posterior._construction, c), posterior._settings)
+    return Prior(posterior.internals.construction.with_worth(c), posterior.internals.settings)
 
 
 def _holds(posterior: Prior, conclusion: Conclusion, c: float) -> bool:
@@ -100,7 +98,7 @@ def sensitivity(
     posterior = checked_prior(prior, "sensitivity")
     if data is not None or keywords:
         posterior = posterior.update(data, **keywords)
-    worths = tipping.read_worths(c, informative(posterior._construction).worth)
+    worths = tipping.read_worths(c, posterior.internals.construction.informative.worth)
     claim = tipping.read_conclusion(conclusion, level)
     found = tracked("Varying c", partial(_rows, posterior, level, claim), worths, n_jobs)
     rows, notes = [row for part, _ in found for row in part], [why for _, why in found if why]

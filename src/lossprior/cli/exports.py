@@ -68,7 +68,10 @@ def answer(args: Namespace, prior: lp.Prior) -> Answer:
     elif args.export == "stan":
         text = prior.to_stan(inline=True)
     else:
-        names = ascii(list(prior._program.outputs))[1:-1]  # type: ignore[union-attr]
+        from lossprior.export.program.build import Program, program_of
+
+        program = program_of(prior.internals)
+        names = ascii(list(program.outputs if isinstance(program, Program) else prior.names))[1:-1]
         given = {n: vars(args)[n] for n, default in _defaults().items() if vars(args)[n] != default}
         options = ", ".join(f"{name}={value!a}" for name, value in given.items())
         text = _SCRIPTS[args.export].format(start=_START.format(options=options), names=names)

@@ -60,15 +60,19 @@ def _threshold(text: str) -> float:
 def identity(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return what a prior is and how it is summarised, with nothing integrated."""
     raised = [
-        name for name in prior.names if questions.ratios and prior._solution.exponentiated(name)
+        name
+        for name in prior.names
+        if questions.ratios and prior.internals.solution.exponentiated(name)
     ]
     sizes = {"n": prior.n, "c": prior.c, "level": questions.level, "exp": raised}
-    return sizes | {"description": prior._construction.facts()}
+    return sizes | {"description": prior.internals.construction.facts()}
 
 
 def summary(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return the parameters' summary and the lines under it, or refuse an improper one."""
-    found = summarise(prior._construction, prior._solution, questions.level, questions.ratios)
+    found = summarise(
+        prior.internals.construction, prior.internals.solution, questions.level, questions.ratios
+    )
     notes = [in_options(note) for note in found.notes if not note.startswith("Data: ")]
     return {"parameters": found.rows, "proper": True, "notes": notes}
 
@@ -84,7 +88,7 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
         elif prior.is_proper is False and "improper" not in reason:
             reason = f"The prior is improper. {reason}"
         found = {"parameters": None, "proper": prior.is_proper, "notes": [reason]}
-    return found | {"formula": prior._construction.formula()}
+    return found | {"formula": prior.internals.construction.formula()}
 
 
 def before_data(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
@@ -95,7 +99,7 @@ def before_data(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
             "parameters": None,
             "proper": True,
             "notes": notes,
-            "formula": prior._construction.formula(),
+            "formula": prior.internals.construction.formula(),
         }
     return summary_or_reason(prior, questions)
 

@@ -73,7 +73,7 @@ def answer(args: Namespace, prior: lp.Prior, data: Data, questions: Questions) -
         group["parameters"][name] = dict(zip(fitted.columns[2:-2].tolist(), numbers, strict=True))
         group["notes"] |= {name: notes[note]} if note else {}
     found = {"by": args.by, "groups": groups, "level": questions.level, "exp": questions.ratios}
-    found["description"] = facts = prior._construction.facts()
+    found["description"] = facts = prior.internals.construction.facts()
     if args.csv or args.json:
         return Answer(found, [_as_csv(args.by, groups)] if args.csv else [])
     heading = tables.description(facts | {"groups": f"{len(groups):,}, by {args.by}"})

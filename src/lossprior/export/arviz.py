@@ -11,7 +11,6 @@ import xarray as xr
 from lossprior.errors import ConvergenceError, ImproperError, InputError, warn
 from lossprior.export.draws import Sampler, effect_groups, split
 from lossprior.export.pointwise import Observations, observations
-from lossprior.inference.mixture.construction import informative
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -105,7 +104,7 @@ def data_tree(
     if construction.n:
         seen = observations(construction)
         columns = seen.columns | ({} if (seen.weights == 1).all() else {"weights": seen.weights})
-        if log_likelihood and not effects and effect_groups(informative(construction)):
+        if log_likelihood and not effects and effect_groups(construction.informative):
             warn("A mixture of hierarchies has no draws of its effects, so no log_likelihood.")
         elif log_likelihood:
             columns, terms = _rows(seen, draws)

@@ -12,7 +12,6 @@ from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.errors import InputError
 from lossprior.export.comments import commented
 from lossprior.export.standard import nearest
-from lossprior.inference.mixture.construction import informative
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -203,7 +202,7 @@ def _dependence(slots: list[_Slot], labels: list[str]) -> str:
 @np.errstate(all="ignore")
 def text(prior: Construction, solution: Solution) -> str:
     """Return R code that defines `priors` and, if brms has one, `family`."""
-    facts, prior = prior.facts(), informative(prior)
+    facts, prior = prior.facts(), prior.informative
     if not isinstance(prior, SamplePrior | RegressionPrior | HierarchyPrior):
         raise InputError(
             f"brms has no prior near this one ({'; '.join(list(facts.values())[:2])}), "

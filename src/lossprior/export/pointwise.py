@@ -11,7 +11,6 @@ from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError
 from lossprior.export.draws import split
 from lossprior.export.program.rows import groups
-from lossprior.inference.mixture.construction import informative
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.categorical import CategoricalPrior
@@ -93,7 +92,7 @@ def _given_effects(prior: HierarchyPrior, draws: Floats) -> tuple[Any, Any]:
 
 def observations(prior: Construction) -> Observations:
     """Return the rows that a construction has seen."""
-    prior = informative(prior)
+    prior = prior.informative
     if isinstance(prior, HierarchyPrior):
         return _regression(prior.first, prior)
     if isinstance(prior, FinitePrior):

@@ -11,7 +11,7 @@ from lossprior.catalogue.kernels import invert, kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.marginals import applied
-from lossprior.inference.solution import ExactSolution, Propriety, refuse_rows
+from lossprior.inference.solution import ExactSolution, Propriety, Weighted, refuse_rows
 from lossprior.numerics.arrays import Floats, frozen
 from lossprior.numerics.drawn import existing, weighted_moments
 from lossprior.numerics.lines import log_sum_exp
@@ -96,7 +96,7 @@ class _Mixture(Univariate):
         return self._moments[1]
 
 
-class FiniteSolution(ExactSolution):
+class FiniteSolution(ExactSolution, Weighted):
     """A weight for each candidate."""
 
     def __init__(self, prior: FinitePrior) -> None:

@@ -75,6 +75,27 @@ class Solution(ABC):
         return []
 
 
+class Weighted(Solution):
+    """A mixture, or a distribution on a finite set."""
+
+    @property
+    @abstractmethod
+    def weights(self) -> Floats:
+        """The probability of each part, or of each candidate."""
+
+
+class Grouped(Solution):
+    """A hierarchy's distribution."""
+
+    @abstractmethod
+    def effects(self, probabilities: list[float]) -> dict[str, Any]:
+        """Return columns: each effect's "group", "grouping", "term" and "numbers"."""
+
+    @abstractmethod
+    def new_group(self, name: str | None) -> Univariate:
+        """Return the distribution of a new group's level in the named grouping."""
+
+
 class ExactSolution(Solution):
     """A distribution in closed form, or on a finite set."""
 

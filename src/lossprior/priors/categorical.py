@@ -17,13 +17,13 @@ from lossprior.errors import InputError, unknown
 from lossprior.models.observed import DataOptions
 from lossprior.models.vector_rows import tally
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.construction import Construction
+from lossprior.priors.construction import OneSample
 
 _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class CategoricalPrior(Construction):
+class CategoricalPrior(OneSample):
     """The product of p_j ** (learning_rate x (c x stated_belief_j + counts_j) - power).
 
     Unless `family` lists the categories, they are those seen so far, in sorted order.
@@ -43,14 +43,6 @@ class CategoricalPrior(Construction):
         if self.family.categories or not self.counts:
             return self.family
         return Categorical(_in_order(self.counts))
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.model.names
-
-    @property
-    def worth(self) -> float:
-        return self.c
 
     @property
     def n(self) -> float:
@@ -80,8 +72,7 @@ class CategoricalPrior(Construction):
         for label, count in seen.counts.items():
             counts[label] = counts.get(label, 0.0) + count
         _check_known(counts, family)
-        n_dropped, rate = self.n_dropped + seen.n_dropped, learning_rate or self.learning_rate
-        return replace(self, family=family, counts=counts, n_dropped=n_dropped, learning_rate=rate)
+        return self._with_rows(seen.n_dropped, learning_rate, family=family, counts=counts)
 
     def before_data(self) -> Self:
         return replace(self, family=self.model, counts={}, n_dropped=0)
@@ -115,20 +106,13 @@ class CategoricalPrior(Construction):
         if self.c:
             listed = ", ".join(f"{label}: {p:.4g}" for label, p in self.stated_belief.items())
             facts["belief"] = f"{listed:.300}, worth c = {self.c:g}"
-        return facts | data_facts(self.n, self.n_dropped, self.learning_rate)
+        return facts | self._data_facts()
 
 
 UNKNOWN_CATEGORIES = (
     "Fewer than two categories are known. List them with lp.family('categorical', "
     "categories=[...]), or give a belief or more data."
 )
-
-
-def data_facts(n: float, n_dropped: int, learning_rate: float) -> dict[str, str]:
-    """Return the lines that describe a vector family's data."""
-    dropped = f" ({n_dropped:,} more dropped for a missing value)" if n_dropped else ""
-    facts = {"data": f"n = {n:,.10g}{dropped}"} if n else {}
-    return facts | ({"learning rate": f"{learning_rate:g}"} if learning_rate != 1 else {})
 
 
 def _in_order(labels: Any) -> tuple[Hashable, ...]:

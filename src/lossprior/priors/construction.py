@@ -1,10 +1,11 @@
 """What every kind of prior is, before anything is integrated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, cast
 
+from lossprior.errors import InputError
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 
@@ -28,14 +29,61 @@ class Construction(ABC):
     ----------
     model
         The family or the regression, as the user would give it.
+    worths
+        The distribution of c, if it is learnt.
     """
 
     model: Any
+    worths: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Each is a dataclass, whose cached values may hold compiled code.
+        return type(self), tuple(getattr(self, each.name) for each in fields(cast(Any, self)))
 
     @property
-    @abstractmethod
+    def has_groups(self) -> bool:
+        """Whether the model has group effects."""
+        return bool(getattr(self.model, "group_terms", ()))
+
+    @property
+    def informative(self) -> "Construction":
+        """This, or a mixture's informative part at a typical c."""
+        return self
+
+    @property
+    def settled(self) -> "Construction":
+        """This, or for a mixture the one construction with the c that it has settled on."""
+        return self
+
+    @property
+    def core(self) -> Any:
+        """The part that holds the belief, the rows and the `learning_rate`; often the whole."""
+        return self
+
+    def with_core(self, change: Callable[[Any], Any]) -> Self:
+        """Return the construction with a change made to each part that holds rows."""
+        return change(self)
+
+    def with_rate(self, rate: float) -> Self:
+        """Return the construction with this learning rate."""
+        return self.with_core(lambda core: replace(core, learning_rate=rate))
+
+    def with_worth(self, c: float) -> "Construction":
+        """Return the construction with its stated belief worth `c`; the data stay as they are."""
+        if not self.informative.worth:
+            raise InputError(
+                "This prior has no belief to weigh. Build it with lp.loss_matching(model, belief, "
+                "c), with c above 0."
+            )
+        return self._with_worth(c)
+
+    def _with_worth(self, c: float) -> "Construction":
+        return self.with_core(lambda core: core.with_worth(c))
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The parameters, in order."""
+        return self.model.names
 
     @property
     @abstractmethod
@@ -79,3 +127,31 @@ class Construction(ABC):
     @abstractmethod
     def facts(self) -> dict[str, str]:
         """Return lines that say what this is, under labels such as "model", "belief" and "data"."""
+
+
+class OneSample(Construction):
+    """A construction for one sample from one family, whose belief is worth `c`."""
+
+    c: float
+    n_dropped: int
+    learning_rate: float
+
+    @property
+    def worth(self) -> float:
+        return self.c
+
+    def _with_worth(self, c: float) -> Construction:
+        return replace(cast(Any, self), c=c)
+
+    def _with_rows(self, n_dropped: int, learning_rate: float | None, **changes: Any) -> Self:
+        """Return the construction after an update, which makes `changes` to its other fields."""
+        n_dropped, rate = self.n_dropped + n_dropped, learning_rate or self.learning_rate
+        return replace(cast(Any, self), n_dropped=n_dropped, learning_rate=rate, **changes)
+
+    def _data_facts(self, rows: str | None = None) -> dict[str, str]:
+        """Return the last lines of `facts`; `rows` replaces the plain count."""
+        dropped = f" ({self.n_dropped:,} more dropped for a missing value)" * bool(self.n_dropped)
+        facts = {"data": rows or f"n = {self.n:,.10g}{dropped}"} if self.n else {}
+        if self.learning_rate != 1:
+            facts["learning rate"] = f"{self.learning_rate:g}"
+        return facts

@@ -1,6 +1,6 @@
 """A prior on a finite set of parameter values, and the ways to weight them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -44,8 +44,11 @@ class FinitePrior(Construction):
         return self.sample.model
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return self.sample.names
+    def core(self) -> Any:
+        return self.sample
+
+    def with_core(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, sample=change(self.sample))
 
     @property
     def worth(self) -> float:

@@ -15,8 +15,7 @@ from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 from lossprior.models.vector_rows import read_rows
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.categorical import data_facts
-from lossprior.priors.construction import Construction
+from lossprior.priors.construction import OneSample
 
 UNKNOWN_DIMENSION = (
     "The dimension is not known yet. Give a belief or data, or lp.family('multivariate_normal', "
@@ -25,7 +24,7 @@ UNKNOWN_DIMENSION = (
 
 
 @dataclass(frozen=True, eq=False)
-class NormalVectorPrior(Construction):
+class NormalVectorPrior(OneSample):
     """det(cov) ** -`exponent`, times the likelihood of the belief and the rows."""
 
     model: MultivariateNormal
@@ -38,14 +37,6 @@ class NormalVectorPrior(Construction):
     columns: tuple[Any, ...] | None = None
     n_dropped: int = 0
     learning_rate: float = 1.0
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.model.names
-
-    @property
-    def worth(self) -> float:
-        return self.c
 
     @property
     def n(self) -> float:
@@ -75,14 +66,13 @@ class NormalVectorPrior(Construction):
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
         new = read_rows(data, options, self.model.dimension, self.columns)
         size = new.values.shape[1]
-        return replace(
-            self,
+        return self._with_rows(
+            new.n_dropped,
+            learning_rate,
             model=self.model.given(dimension=size),
             rows=np.concatenate([self.rows.reshape(-1, size), new.values]),
             weights=np.append(self.weights, new.weights),
             columns=self.columns or new.columns,
-            n_dropped=self.n_dropped + new.n_dropped,
-            learning_rate=learning_rate or self.learning_rate,
         )
 
     def before_data(self) -> Self:
@@ -135,7 +125,7 @@ class NormalVectorPrior(Construction):
             facts["columns"] = ", ".join(f"{j}: {name}" for j, name in enumerate(self.columns))
         if self.stated_belief is not None:
             facts["belief"] = f"{self.stated_belief.describe()}, worth c = {self.c:g}"
-        return facts | data_facts(self.n, self.n_dropped, self.learning_rate)
+        return facts | self._data_facts()
 
 
 def _read_belief(belief: Any, dimension: int | None) -> VectorBelief:

@@ -1,7 +1,7 @@
 """A prior for one sample from one family: a factor, a belief worth c, and the rows so far."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 from typing import Any, Self
@@ -21,7 +21,7 @@ from lossprior.models.loss import Loss
 from lossprior.models.observed import DataOptions, observe
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.construction import Construction
+from lossprior.priors.construction import Construction, OneSample
 from lossprior.priors.factor import Factor
 from lossprior.priors.formula import sample_formula
 from lossprior.priors.information_factor import InformationFactor
@@ -32,7 +32,7 @@ _MOST_PROBES = 64
 
 
 @dataclass(frozen=True, eq=False)
-class SamplePrior(Construction):
+class SamplePrior(OneSample):
     """factor(θ) x exp(learning_rate x (c E log f(X | θ) + the rows' log-likelihood)).
 
     `cuts` holds the ranges outside which the belief's loss is infinite.
@@ -57,17 +57,6 @@ class SamplePrior(Construction):
         if not family.names:
             raise InputError(f"Every parameter of {family} is fixed. Leave one free to learn.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SamplePrior, tuple(getattr(self, each.name) for each in fields(self))
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.model.names
-
-    @property
-    def worth(self) -> float:
-        return self.c
-
     @property
     def n(self) -> float:
         return self.records.total
@@ -83,12 +72,10 @@ class SamplePrior(Construction):
         records = Records.joined([self.records, observed.records])
         if self.c and len(records) and (records.high == inf).all():
             warn("Every row is censored, so the answer rests on the belief.")
-        return replace(
-            self,
-            records=records,
-            n_dropped=self.n_dropped + observed.n_dropped,
-            learning_rate=learning_rate or self.learning_rate,
-        )
+        return self._with_rows(observed.n_dropped, learning_rate, records=records)
+
+    def _with_worth(self, c: float) -> Construction:
+        return replace(self, c=c) if c else replace(self, c=0.0, stated_belief=None, cuts={})
 
     def before_data(self) -> Self:
         return replace(self, records=Records.exactly(), n_dropped=0)
@@ -181,11 +168,7 @@ class SamplePrior(Construction):
             facts["belief"] = f"{self.stated_belief.describe()}, worth c = {self.c:g}"
         if self.cuts:
             facts["cut"] = ", ".join(f"{k} in {Domain(*ends)}" for k, ends in self.cuts.items())
-        if len(self.records):
-            facts["data"] = describe_rows(self.records, self.n_dropped)
-        if self.learning_rate != 1:
-            facts["learning rate"] = f"{self.learning_rate:g}"
-        return facts
+        return facts | self._data_facts(describe_rows(self.records, self.n_dropped))
 
 
 def describe_rows(records: Records, n_dropped: int = 0) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lossprior.inference.solution import Grouped
 from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.multivariate_normal import NormalVectorPrior
 from lossprior.priors.regression.construction import RegressionPrior
@@ -77,9 +78,9 @@ def parameter_panels(subject: Subject, stages: Sequence[Stage]) -> list[Panel]:
 
 
 def _group_panels(posterior: Any) -> list[Panel]:
-    if not hasattr(posterior._engine, "effects"):
+    if not isinstance(posterior.internals.engine, Grouped):
         return []
-    found, reason = attempt(lambda: posterior._solution.effects(FOREST_LEVELS))
+    found, reason = attempt(lambda: posterior.internals.solution.effects(FOREST_LEVELS))
     if found is None:
         return [Panel(partial(say, message=reason))]
     places: dict[str, list[int]] = {}

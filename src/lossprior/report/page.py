@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined
 
-from lossprior.inference.mixture.construction import informative
 from lossprior.priors.finite import FinitePrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.digits import figure
@@ -17,7 +16,7 @@ from lossprior.report.display import summarise
 from lossprior.report.figures import data_panel, parameter_panels
 from lossprior.report.markup import mathml, svg
 from lossprior.report.slider import slider_panels, stops
-from lossprior.report.subject import Stage, Subject, attempt, core_of
+from lossprior.report.subject import Stage, Subject, attempt
 
 _USUAL_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 _MOST_LINES = 30
@@ -73,7 +72,7 @@ def _summary(stage: Stage) -> Table:
     found, reason = (
         (None, stage.reason)
         if stage.reason
-        else attempt(lambda: summarise(prior._construction, prior._solution))
+        else attempt(lambda: summarise(prior.internals.construction, prior.internals.solution))
     )
     if found is None:
         return Table((), (), [reason])
@@ -138,8 +137,8 @@ def _method(stage: Stage) -> Table:
 
 def _formulas(prior: Any) -> list[str]:
     """Return the prior's density, then that of any first level or main part within it."""
-    lines, core = [r"\text{density} \propto " + prior.formula(latex=True)], core_of(prior)
-    if core is not prior and not isinstance(informative(prior), FinitePrior):
+    lines, core = [r"\text{density} \propto " + prior.formula(latex=True)], prior.core
+    if core is not prior and not isinstance(prior.informative, FinitePrior):
         part = core.formula(latex=True)
         if r"\pi(\theta)" in lines[0] and r"\pi(\theta)" not in part:
             lines.append(rf"\pi(\theta) \propto {part}")
@@ -183,8 +182,8 @@ def _slider(subject: Subject) -> Mapping[str, Any] | None:
 def page(subject: Subject, checks: Checks, version: str, **recipe: Any) -> str:
     """Return the page. `recipe` is a `command`, or a `program`."""
     prior, stages, before = subject.prior, subject.stages, subject.before
-    construction = prior._construction
-    pictures, formulas = {}, _formulas(before.prior._construction)
+    construction = prior.internals.construction
+    pictures, formulas = {}, _formulas(before.prior.internals.construction)
     if not before.reason or subject.has_shape(before):
         shape = parameter_panels(subject, [before])
         pictures["prior"] = svg(shape, "prior", "The prior of each parameter")
@@ -210,7 +209,7 @@ def page(subject: Subject, checks: Checks, version: str, **recipe: Any) -> str:
         version=version,
         facts=construction.facts(),
         has_data=bool(prior.n),
-        has_belief=bool(informative(construction).worth),
+        has_belief=bool(construction.informative.worth),
         is_proper=before.prior.is_proper,
         formulas=list(map(mathml, formulas)),
         legend=_legend(" ".join(formulas)),

@@ -121,16 +121,20 @@ def _update(subject: Subject) -> str:
         "weights": any((each.weights != 1).any() for each in every),
     }
     keywords: Json = {role: _Code(role) for role in is_used if is_used[role]}
-    if prior._settings.sandwich or prior.learning_rate != 1:
-        keywords["learning_rate"] = "sandwich" if prior._settings.sandwich else prior.learning_rate
-    keywords |= _only({"method": prior._settings.method or False}, "method")
+    if prior.internals.settings.sandwich or prior.learning_rate != 1:
+        keywords["learning_rate"] = (
+            "sandwich" if prior.internals.settings.sandwich else prior.learning_rate
+        )
+    keywords |= _only({"method": prior.internals.settings.method or False}, "method")
     return _call(".update", _Code("data"), **keywords)
 
 
 def recipe(subject: Subject, file_name: str) -> str:
     """Return a short program that writes the same report."""
     before = subject.before.prior
-    saved = attempt(lambda: write_prior(before._construction, before._settings))[0]
+    saved = attempt(lambda: write_prior(before.internals.construction, before.internals.settings))[
+        0
+    ]
     if saved and (call := _prior(saved, _Code("model"), is_named=True)):
         wary = _call(".robust", saved["robust"]) if "robust" in saved else ""
         lines = [f"model = {_value(_model(saved))}", f"prior = {call}{wary}"]

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from lossprior.inference.mixture.construction import informative
-from lossprior.priors.reweighted import with_worth
 from lossprior.report.canvas import DATA, styled
 from lossprior.report.figures import Panel
 from lossprior.report.parameter_plots import draw_density, finish, fit_scale
@@ -29,10 +27,10 @@ class Stop(NamedTuple):
 def stops(subject: Subject) -> list[Stop]:
     """Return the result from no belief up to many times the stated c; none without a belief."""
     prior, last = subject.prior, subject.stages[-1]
-    worth = informative(prior._construction).worth
+    worth = prior.internals.construction.informative.worth
     if not worth:
         return []
-    is_learnt = getattr(prior._construction, "worths", None) is not None
+    is_learnt = prior.internals.construction.worths is not None
     is_exact = not last.reason and prior.diagnostics["method"] in ("exact", "closed form")
     is_hard = len(prior.names) > 2 or bool(getattr(prior.model, "conditions", ()))
     is_slow = is_hard and not is_exact
@@ -41,7 +39,9 @@ def stops(subject: Subject) -> list[Stop]:
         if multiple == 1 and not is_learnt:
             return last
         other, reason = attempt(
-            lambda: type(prior)(with_worth(prior._construction, multiple * worth), prior._settings)
+            lambda: type(prior)(
+                prior.internals.construction.with_worth(multiple * worth), prior.internals.settings
+            )
         )
         return (
             Stage(last.label, None, subject, reason) if reason else subject.stage(last.label, other)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
-from lossprior.inference.mixture.construction import informative
+from lossprior.inference.solution import Weighted
 from lossprior.numerics.drawn import Scored
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.priors.regression.construction import RegressionPrior
@@ -32,12 +32,6 @@ def attempt(compute: Callable[[], Value]) -> tuple[Value | None, str]:
         return compute(), ""
     except (ConvergenceError, ImproperError, InputError) as error:
         return None, str(error)
-
-
-def core_of(construction: Any) -> Any:
-    """Return the part that holds the belief and the rows, inside a mixture or any other."""
-    inner = informative(construction)
-    return getattr(inner, "sample", getattr(inner, "first", inner))
 
 
 @dataclass(frozen=True)
@@ -66,7 +60,11 @@ class Stage:
             prior = self.prior
             self._outlines[name] = marginal = prior.marginal(name)
             is_gridded = "ess" not in prior.diagnostics and prior.diagnostics.get("error")
-            if is_gridded and len(prior.names) > 1 and not hasattr(prior._engine, "weights"):
+            if (
+                is_gridded
+                and len(prior.names) > 1
+                and not isinstance(prior.internals.engine, Weighted)
+            ):
                 domain = self.subject.domain(name)
                 if len(prior.names) == 2:
                     scores, values = _SCORES, marginal.ppf(ndtr(_SCORES))
@@ -106,7 +104,7 @@ class Subject:
     @cached_property
     def core(self) -> Any:
         """The construction that holds the belief and the rows."""
-        return core_of(self.prior._construction)
+        return self.prior.internals.construction.core
 
     @cached_property
     def belief(self) -> Any:
@@ -119,7 +117,7 @@ class Subject:
     @cached_property
     def before(self) -> Stage:
         """The prior, before all the data."""
-        prior = self.prior._before_data
+        prior = self.prior.holding(self.prior.internals.before_data)
         if self.prior.n and is_too_wide(prior):
             return Stage("prior", prior, self, TOO_WIDE)
         return self.stage("prior", prior)
@@ -152,5 +150,7 @@ class Subject:
 
 def is_too_wide(prior: Any) -> bool:
     """Say whether sampling this prior could take far longer than a fit, and would say little."""
-    is_objective = isinstance(getattr(core_of(prior._construction), "factor", 0), InformationRule)
+    is_objective = isinstance(
+        getattr(prior.internals.construction.core, "factor", 0), InformationRule
+    )
     return bool(is_objective and not prior.c and prior.is_proper)

@@ -61,7 +61,8 @@ def run(args: Namespace) -> Answer:
     found = findings.summary(posterior, questions) | findings.identity(posterior, questions)
     found |= findings.predictions(posterior, questions, prior)
     found |= hierarchy.findings(posterior, questions.level)
-    before = prior if prior.n else posterior._before_data  # Only the rows give a design.
+    # Only the rows give a design.
+    before = prior if prior.n else lp.Prior.holding(posterior.internals.before_data)
     found |= {"prior": findings.before_data(before, questions)}
     found["diagnostics"] = posterior.diagnostics
     if args.formula is None:

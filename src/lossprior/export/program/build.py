@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import sympy as sp
@@ -13,7 +14,8 @@ from lossprior.export.draws import Sampler, effect_groups
 from lossprior.export.program.arrays import Arrays
 from lossprior.export.program.chart import Chart, Density
 from lossprior.export.program.densities import density_of, typical_draws
-from lossprior.inference.solution import Solution
+from lossprior.inference.internals import Internals
+from lossprior.inference.solution import Solution, Weighted
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.finite import FinitePrior
@@ -99,14 +101,24 @@ def _standardised(found: Density, free: sp.Symbol) -> tuple[sp.Expr, sp.Expr, fl
     return centre + times(root, free), times(np.linalg.inv(root), offset), log_volume
 
 
-def build(construction: Construction, solution: Solution) -> Program | Finite:
+# A sampler runs its model many times.
+_BUILT: WeakKeyDictionary[Internals, Program | Finite] = WeakKeyDictionary()
+
+
+def program_of(prior: Internals) -> Program | Finite:
     """Return a prior's program. An improper one is allowed, since a likelihood may follow."""
+    if prior not in _BUILT:
+        _BUILT[prior] = _build(prior.construction, prior.engine)
+    return _BUILT[prior]
+
+
+def _build(construction: Construction, solution: Solution) -> Program | Finite:
     is_proper, reason = solution.propriety
     names, facts = construction.names, construction.facts()
     if isinstance(construction, FinitePrior):
         if not is_proper:
             raise ImproperError(reason)
-        return Finite(names, construction.candidates, solution.weights, facts)  # type: ignore[attr-defined]
+        return Finite(names, construction.candidates, cast(Weighted, solution).weights, facts)
 
     draws, log_normaliser = typical_draws(construction, solution), 0.0
     found = density_of(construction, draws)

@@ -14,12 +14,10 @@ from lossprior.export.saving.distributions import READERS, read_distribution
 from lossprior.export.saving.entry import Entry, Json
 from lossprior.export.saving.families import read_family
 from lossprior.export.saving.rows import read_outcomes, read_weights, update_keywords
-from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.models.regression.model import Regression
 from lossprior.priors.construction import Settings
 from lossprior.priors.finite import FinitePrior, read_candidates
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.reweighted import with_rate
 from lossprior.priors.stated import INFORMATION_OPTIONS, positive_number
 
 
@@ -40,33 +38,21 @@ def read_prior(entry: Entry) -> Any:
                 data, keywords = _read_data(batch, model)
                 prior = prior.update(data, **keywords)
 
-        construction = prior._construction
+        construction = prior.internals.construction
         if n_dropped := entry.get("dropped", Entry.count):
-            construction = _changed(construction, lambda core: _with_dropped(core, n_dropped))
+            construction = construction.with_core(lambda core: _with_dropped(core, n_dropped))
         if is_regression and "terms" in entry:
             terms = entry["terms"]
             with terms.checking():
-                construction = _changed(construction, regression.read_terms(terms))
+                construction = construction.with_core(regression.read_terms(terms))
         if "learning_rate" in entry:
             rate = positive_number(entry["learning_rate"].number(), "learning_rate")
-            construction = with_rate(construction, rate)
+            construction = construction.with_rate(rate)
         settings = Settings(
             method=entry.get("method", Entry.text),
             sandwich=entry.get("sandwich", Entry.flag, False),
         )
         return type(prior)(construction, settings)
-
-
-def _changed(construction: Any, change: Callable[[Any], Any]) -> Any:
-    """Return a construction with a change made to each part that holds rows."""
-    if isinstance(construction, MixturePrior):
-        base, vague = _changed(construction.base, change), construction.vague
-        vague = base if vague is construction.base else vague and _changed(vague, change)
-        return replace(construction, base=base, vague=vague)
-    for part in ("sample", "first"):
-        if hasattr(construction, part):
-            return replace(construction, **{part: change(getattr(construction, part))})
-    return change(construction)
 
 
 def _with_dropped(core: Any, n_dropped: int) -> Any:
@@ -88,15 +74,15 @@ def _stated(entry: Entry, model: Any) -> Any:
     if kind == "finite":
         flat = match_loss(model, information=None, gamma=0.0, **keywords)
         with factor.checking():
-            return type(flat)(_finite(factor, flat._construction))
+            return type(flat)(_finite(factor, flat.internals.construction))
     with factor.checking():
         alone = _objective(factor, kind, model)
     if not keywords:
         return alone
     # No one call gives both: `robust` turns a posterior's rows into a belief beside its factor.
-    own = getattr(alone._construction, "first", alone._construction).factor
+    own = alone.internals.construction.core.factor
     flat = match_loss(model, information=None, **keywords)
-    return type(flat)(_changed(flat._construction, lambda core: replace(core, factor=own)))
+    return type(flat)(flat.internals.construction.with_core(lambda core: replace(core, factor=own)))
 
 
 def _belief_keywords(entry: Entry, model: Any) -> Json:

@@ -24,13 +24,12 @@ from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.reference import ReferenceFactor
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import InformationRule
-from lossprior.priors.reweighted import rate_of
 from lossprior.priors.stated_factor import StatedFactor
 
 
 def write_prior(construction: Construction, settings: Settings) -> Json:
     """Return a prior. The device is left out, since it belongs to a machine."""
-    saved, rate = _stated(construction), rate_of(construction)
+    saved, rate = _stated(construction), construction.core.learning_rate
     rows = {key: saved.pop(key) for key in ("dropped", "data") if saved.get(key)}
     options = present(
         learning_rate=None if rate == 1 else rate,

@@ -15,7 +15,7 @@ from lossprior.inference.hierarchy.new_group import NewGroup
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.quantities import Predictive, derived
 from lossprior.inference.regression.tails import moments_below
-from lossprior.inference.solution import Propriety, Solution
+from lossprior.inference.solution import Grouped, Propriety
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
 from lossprior.numerics import drawn, near_normal, surrogate
@@ -35,7 +35,7 @@ _CLOSE = 0.004  # Within this chi-squared distance, draws come from the correcte
 _quietly = np.errstate(all="ignore")
 
 
-class HierarchySolution(Solution):
+class HierarchySolution(Grouped):
     """Marginals come from a corrected Laplace approximation if it holds, and else from draws."""
 
     def __init__(self, prior: HierarchyPrior, method: str | None) -> None:

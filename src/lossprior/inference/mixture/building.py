@@ -26,7 +26,7 @@ from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior, match_loss
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import InformationRule
-from lossprior.priors.reweighted import as_prior, with_rate
+from lossprior.priors.reweighted import as_prior
 
 _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -87,9 +87,7 @@ def _vague(base: Construction) -> Construction:
     """Return a loss-matching construction with the same belief, or one that the prior implies."""
     if isinstance(base, SamplePrior) and not isinstance(base.factor, InformationFactor):
         belief = base.stated_belief or _typical_member(base)
-        return with_rate(
-            match_loss(base.model, belief, 1.0, "independent", 0.5), base.learning_rate
-        )
+        return match_loss(base.model, belief, 1.0, "independent", 0.5).with_rate(base.learning_rate)
     if not base.worth:
         raise InputError(
             "robust needs a prior with a belief, as from lp.loss_matching(model, belief, c)."

@@ -1,7 +1,7 @@
 """A mixture of one construction at several values of c, and perhaps a vague one."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
 from typing import Any, Self
@@ -15,7 +15,6 @@ from lossprior.inference.mixture.parts import Part, over_worths, part_of, vagues
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
-from lossprior.priors.reweighted import rate_of, with_rate, with_worth
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +36,6 @@ class MixturePrior(Construction):
     worths: Belief | None = None
     vague: Construction | None = None
     vague_weight: float = 0.0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
     @property
     def model(self) -> Any:
@@ -86,9 +82,26 @@ class MixturePrior(Construction):
         )
 
     @property
+    def informative(self) -> Construction:
+        return self.base
+
+    @property
+    def core(self) -> Any:
+        return self.base.core
+
+    def with_core(self, change: Callable[[Any], Any]) -> Self:
+        base, vague = self.base.with_core(change), self.vague
+        vague = base if vague is self.base else vague and vague.with_core(change)
+        return replace(self, base=base, vague=vague)
+
+    def _with_worth(self, c: float) -> Construction:
+        base = self.base.with_worth(c)
+        return base if self.vague is None or not c else replace(self, base=base, worths=None)
+
+    @property
     def settled(self) -> Construction:
         """The one construction whose belief has the worth that the mixture gives it."""
-        return with_worth(self.base, self.worth) if self.base.worth else self.base
+        return self.base.with_worth(self.worth) if self.base.worth else self.base
 
     @property
     def belief(self) -> Any:
@@ -132,32 +145,3 @@ class MixturePrior(Construction):
         if self.vague is not None:
             facts["robust"] = f"weight {self.vague_weight:g} on a vague part, before the data"
         return facts
-
-
-@with_worth.register
-def _with_worth(mixture: MixturePrior, c: float) -> Construction:
-    base = with_worth(mixture.base, c)
-    if mixture.vague is None or not c:
-        return base
-    return replace(mixture, base=base, worths=None)
-
-
-@with_rate.register
-def _with_rate(mixture: MixturePrior, rate: float) -> MixturePrior:
-    vague = mixture.vague and with_rate(mixture.vague, rate)
-    return replace(mixture, base=with_rate(mixture.base, rate), vague=vague)
-
-
-@rate_of.register
-def _rate_of(mixture: MixturePrior) -> float:
-    return rate_of(mixture.base)
-
-
-def informative(construction: Construction) -> Construction:
-    """Return the construction, or a mixture's informative part, at a typical c."""
-    return construction.base if isinstance(construction, MixturePrior) else construction
-
-
-def single(construction: Construction) -> Construction:
-    """Return the construction, or for a mixture the one with the c that it has settled on."""
-    return construction.settled if isinstance(construction, MixturePrior) else construction

@@ -16,7 +16,6 @@ from lossprior.inference.solve import solve
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.reweighted import with_worth
 
 MOST_LISTED = 200
 _LARGEST_C = 1e12
@@ -48,7 +47,7 @@ class Part:
 
 
 def _is_proper(construction: Construction, c: float) -> bool:
-    return bool(solve(with_worth(construction, c).before_data(), Settings()).propriety.is_proper)
+    return bool(solve(construction.with_worth(c).before_data(), Settings()).propriety.is_proper)
 
 
 def _log_prior_normaliser(construction: Construction) -> float:
@@ -76,7 +75,7 @@ def vaguest(construction: Construction) -> Construction:
     if least is None:  # A belief that is mostly censored needs more.
         rest = range(usual, max(usual, ceil(min(construction.worth, _LARGEST_C))))
         least = usual + bisect_left(rest, True, key=is_enough)
-    return with_worth(construction, least)
+    return construction.with_worth(least)
 
 
 def _least_proper(base: Construction, stated: Belief) -> float:
@@ -109,7 +108,7 @@ def over_worths(base: Construction, stated: Belief, weight: float) -> list[Part]
     if not kept:
         _least_proper(base, stated)
     total = sum(chance for _, chance in kept)
-    return [part_of(with_worth(base, c), weight * chance / total) for c, chance in kept]
+    return [part_of(base.with_worth(c), weight * chance / total) for c, chance in kept]
 
 
 def _by_quadrature(base: Construction, stated: Belief, weight: float) -> list[Part]:
@@ -129,7 +128,7 @@ def _by_quadrature(base: Construction, stated: Belief, weight: float) -> list[Pa
             c = stated.ppf(below + above * ndtr(z)) if z < 0 else stated.isf(above * ndtr(-z))
             c = float(np.clip(c, edge + gap, _LARGEST_C))
             log_weight = log(weight) - z * z / 2 - log(2 * np.pi) / 2
-            nodes[z] = Part(with_worth(base, c), log_weight - log_normaliser(c))
+            nodes[z] = Part(base.with_worth(c), log_weight - log_normaliser(c))
         return nodes[z].log_mass
 
     # Nodes are multiples of a spacing that is only ever halved, so each is computed once.
@@ -176,7 +175,7 @@ def _normaliser_above(base: Construction, edge: float) -> Callable[[float], floa
 
     @cache
     def exact(c: float) -> float:
-        return _log_prior_normaliser(with_worth(base, c))
+        return _log_prior_normaliser(base.with_worth(c))
 
     def log_normaliser(c: float) -> float:
         if c >= edge + near:

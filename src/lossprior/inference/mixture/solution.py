@@ -12,7 +12,7 @@ from lossprior.beliefs.histogram import from_histogram
 from lossprior.catalogue.vector import CategoricalMember
 from lossprior.errors import ImproperError, InputError
 from lossprior.inference.mixture.construction import MixturePrior
-from lossprior.inference.solution import Propriety, Solution
+from lossprior.inference.solution import Propriety, Solution, Weighted
 from lossprior.inference.solve import solve as solve_one
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.listed import Listed
@@ -22,7 +22,7 @@ from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 
 
-class MixtureSolution(Solution):
+class MixtureSolution(Weighted):
     """Every result is the parts' own, averaged with the weights that the data give them."""
 
     def __init__(self, prior: MixturePrior, settings: Settings) -> None:

@@ -1,7 +1,7 @@
 """A hierarchy's prior: the first level's regression, and a prior for each grouping's effects."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -53,9 +53,6 @@ class HierarchyPrior(Construction):
     second: Mapping[str, Construction] = field(default_factory=dict)
     effect_belief: EffectBelief | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, each.name) for each in fields(self))
-
     @cached_property
     def margins(self) -> dict[Grouping, list[Margin]]:
         """Each effect's family."""
@@ -80,6 +77,18 @@ class HierarchyPrior(Construction):
             twice = next(name for name in names if names.count(name) > 1)
             raise InputError(f"Two parameters would be named {twice!r}. Rename that column.")
         return tuple(names)
+
+    @property
+    def core(self) -> Any:
+        return self.first
+
+    def with_core(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, first=change(self.first))
+
+    def _with_worth(self, c: float) -> Construction:
+        if self.effect_belief is None:
+            return super()._with_worth(c)
+        return replace(self, effect_belief=replace(self.effect_belief, c=c) if c else None)
 
     @property
     def worth(self) -> float:

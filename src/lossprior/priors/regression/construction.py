@@ -1,6 +1,6 @@
 """A regression's prior: a model, a factor, a belief and the data so far."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -58,9 +58,6 @@ class RegressionPrior(Construction):
     learning_rate: float = 1.0
     is_held: bool = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, each.name) for each in fields(self))
-
     @cached_property
     def response(self) -> Response:
         """The model's response, within the ranges in which the belief's loss is finite."""
@@ -97,6 +94,10 @@ class RegressionPrior(Construction):
         """Each parameter's domain."""
         own = self.response.domains
         return (Domain(),) * (len(self.names) - len(own)) + own
+
+    def _with_worth(self, c: float) -> Construction:
+        stated = self.prior_belief
+        return replace(self, prior_belief=stated.worth(c) if stated and c else None)
 
     @property
     def worth(self) -> float:

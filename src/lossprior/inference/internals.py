@@ -1,0 +1,43 @@
+"""What a `Prior` holds, for the modules that check, export, draw or save one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.inference.solution import Solution
+from lossprior.inference.solve import solve
+from lossprior.priors.construction import Construction, Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Internals:
+    """A construction, and its `engine`: a solution that may be improper."""
+
+    construction: Construction
+    settings: Settings
+    engine: Solution
+
+    @property
+    def solution(self) -> Solution:
+        """The engine, once it is known to give a distribution."""
+        is_proper, reason = self.engine.propriety
+        if not is_proper:
+            raise ImproperError(reason)
+        if self.engine.lost_mass > 1e-6:
+            raise ConvergenceError(
+                "This distribution is only just proper, and spreads over more than floating point "
+                "can hold. More data or a larger c would tame it."
+            )
+        return self.engine
+
+    @cached_property
+    def before_data(self) -> "Internals":
+        """The prior that the rows so far have updated."""
+        if not self.construction.n:
+            return self
+        return Internals.of(self.construction.before_data(), self.settings)
+
+    @classmethod
+    def of(cls, construction: Construction, settings: Settings) -> "Internals":
+        """Pick the engine. Nothing is computed until it is asked for."""
+        return cls(construction, settings, solve(construction, settings))
