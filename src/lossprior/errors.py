@@ -34,7 +34,7 @@ def warn(message: str) -> None:
         messages.append(message)
         return
     level = 1
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = sys._getframe()  # noqa: SLF001
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LosspriorWarning, stacklevel=level)

@@ -137,57 +137,57 @@ class Delegating(Belief):
 
     @property
     @abstractmethod
-    def _inner(self) -> Belief: ...
+    def inner(self) -> Belief: ...
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
         """Whether all the mass is on separate values."""
-        return self._inner.discrete
+        return self.inner.discrete
 
     @property
     def is_mixed(self) -> bool:
-        return self._inner.is_mixed
+        return self.inner.is_mixed
 
     def atoms(self) -> Records:
-        return self._inner.atoms()
+        return self.inner.atoms()
 
     def nodes(
         self, integrand: Integrand | None = None, tolerance: float = 1e-9
     ) -> tuple[Floats, Floats]:
-        return self._inner.nodes(integrand, tolerance)
+        return self.inner.nodes(integrand, tolerance)
 
     def tails(self) -> tuple[Tail, ...]:
-        return self._inner.tails()
+        return self.inner.tails()
 
     def integral(self, fn: Integrand, breaks: Floats) -> float:
-        return self._inner.integral(fn, breaks)
+        return self.inner.integral(fn, breaks)
 
     def check_within(self, support: Support) -> None:
-        self._inner.check_within(support)
+        self.inner.check_within(support)
 
     def span(self) -> tuple[float, float]:
-        return self._inner.span()
+        return self.inner.span()
 
     def support(self) -> tuple[float, float]:
-        return self._inner.support()
+        return self.inner.support()
 
     def _density(self, x: Floats) -> Floats:
-        return self._inner._density(x)
+        return self.inner._density(x)
 
     def _log_density(self, x: Floats) -> Floats:
-        return self._inner._log_density(x)
+        return self.inner._log_density(x)
 
     def _cdf(self, x: Floats) -> Floats:
-        return self._inner._cdf(x)
+        return self.inner._cdf(x)
 
     def _sf(self, x: Floats) -> Floats:
-        return self._inner._sf(x)
+        return self.inner._sf(x)
 
     def _ppf(self, q: Floats) -> Floats:
-        return self._inner._ppf(q)
+        return self.inner._ppf(q)
 
     def _isf(self, q: Floats) -> Floats:
-        return self._inner._isf(q)
+        return self.inner._isf(q)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        return self._inner._draw(shape, rng)
+        return self.inner._draw(shape, rng)

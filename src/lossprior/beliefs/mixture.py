@@ -153,11 +153,11 @@ class Updated(Delegating):
     records: Records
 
     @property
-    def _total(self) -> float:
+    def total(self) -> float:
         return self.c + self.records.total
 
     @cached_property
-    def _inner(self) -> Belief:
+    def inner(self) -> Belief:
         records, belief = self.records, self.belief
         exact = records[records.is_exact]
         known: Belief | None = Atoms.of(exact.low, exact.weights) if len(exact) else belief
@@ -182,13 +182,13 @@ class Updated(Delegating):
         return self if belief is self.belief else Updated(belief, self.c, self.records)
 
     def check_within(self, support: Support) -> None:
-        check_records(self.records.scaled(1 / self._total), support)
+        check_records(self.records.scaled(1 / self.total), support)
         if self.belief is not None:
             self.belief.check_within(support)
 
     def atoms(self) -> Records:
         stated = [] if self.belief is None else [self.belief.atoms().scaled(self.c)]
-        return Records.joined([*stated, self.records]).scaled(1 / self._total)
+        return Records.joined([*stated, self.records]).scaled(1 / self.total)
 
     def nodes(
         self, integrand: Integrand | None = None, tolerance: float = 1e-9
@@ -196,7 +196,7 @@ class Updated(Delegating):
         if self.belief is None:
             return np.empty(0), np.empty(0)
         points, weights = self.belief.nodes(integrand, tolerance)
-        weights = weights * (self.c / self._total)
+        weights = weights * (self.c / self.total)
         return points[weights > 0], weights[weights > 0]
 
     def tails(self) -> tuple[Tail, ...]:
@@ -245,7 +245,7 @@ def updated(belief: Belief | None, c: float, records: Records, discrete: bool = 
     if not len(records):
         return belief
     if isinstance(belief, Updated):  # Stay flat, however many updates there are.
-        factor = c / belief._total
+        factor = c / belief.total
         earlier = belief.records.scaled(factor)
         return Updated(belief.belief, belief.c * factor, Records.joined([earlier, records]))
     return Updated(belief, c, records)

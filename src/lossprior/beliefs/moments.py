@@ -31,7 +31,7 @@ class Moments(Delegating):
 
     def __post_init__(self) -> None:
         if self.limits is not None:
-            self._inner  # noqa: B018 (refuses impossible moments now)
+            self.inner  # noqa: B018 (refuses impossible moments now)
 
     def on(self, support: Support, open_tails: bool = False) -> Belief:
         limits = settled(self.limits, support)
@@ -42,7 +42,7 @@ class Moments(Delegating):
         return self.stated_sd is None
 
     @cached_property
-    def _inner(self) -> Belief:
+    def inner(self) -> Belief:
         mean, sd, limits = self.stated_mean, self.stated_sd, self.limits or Support()
         low, high = limits.low, limits.high
         _check_possible(mean, sd, limits)

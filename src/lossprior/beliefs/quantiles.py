@@ -146,7 +146,7 @@ class Quantiles(Delegating):
             ) from None
 
     @cached_property
-    def _inner(self) -> Belief:
+    def inner(self) -> Belief:
         if self.limits is None:
             return self.on(Support())
         low, high = self.limits.low, self.limits.high
@@ -165,7 +165,7 @@ class Quantiles(Delegating):
     def _seen(self) -> Belief:
         """What a model integrates over, apart from censored tails."""
         if not self._is_open:
-            return self._inner
+            return self.inner
         return self._curve(_Middle, np.array(self.values), *self.support())
 
     @property
@@ -174,7 +174,7 @@ class Quantiles(Delegating):
 
     def atoms(self) -> Records:
         if not self._is_open:
-            return self._inner.atoms()
+            return self.inner.atoms()
         return Records(
             np.array([-inf, self.values[-1]]),
             np.array([self.values[0], inf]),
@@ -187,10 +187,10 @@ class Quantiles(Delegating):
         return self._seen.nodes(integrand, tolerance)
 
     def tails(self) -> tuple[Tail, ...]:
-        return () if self._is_open else self._inner.tails()
+        return () if self._is_open else self.inner.tails()
 
     def span(self) -> tuple[float, float]:
-        return (self.values[0], self.values[-1]) if self._is_open else self._inner.span()
+        return (self.values[0], self.values[-1]) if self._is_open else self.inner.span()
 
     def describe(self) -> str:
         pairs = zip(self.levels, self.values, strict=True)

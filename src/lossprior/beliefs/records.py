@@ -34,7 +34,8 @@ class Records:
     @classmethod
     def from_censored_data(cls, data: Any) -> Self:
         """Return the rows of a `scipy.stats.CensoredData`, which has no public way to read them."""
-        exact, left, right, interval = data._uncensored, data._left, data._right, data._interval
+        exact, interval = data._uncensored, data._interval  # noqa: SLF001
+        left, right = data._left, data._right  # noqa: SLF001
         low = np.concatenate([exact, np.full(len(left), -np.inf), right, interval[:, 0]])
         high = np.concatenate([exact, left, np.full(len(right), np.inf), interval[:, 1]])
         return cls(floats(low), floats(high), np.ones(len(low)))
@@ -50,10 +51,10 @@ class Records:
             np.concatenate([part.low for part in filled]),
             np.concatenate([part.high for part in filled]),
             np.concatenate([part.weights for part in filled]),
-            np.hstack([part._window_or_line() for part in filled]) if truncated else None,
+            np.hstack([part.window_or_line() for part in filled]) if truncated else None,
         )
 
-    def _window_or_line(self) -> Floats:
+    def window_or_line(self) -> Floats:
         return np.tile([[-np.inf], [np.inf]], len(self)) if self.window is None else self.window
 
     def __len__(self) -> int:

@@ -42,7 +42,7 @@ class _Reweighted(Delegating):
     unplaced: float = 0.0
 
     @property
-    def _inner(self) -> Belief:
+    def inner(self) -> Belief:
         return self.known
 
     def describe(self) -> str:

@@ -241,7 +241,7 @@ class Wrapped(Delegating):
     ends: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        self._inner  # noqa: B018 (refuses invalid parameters now)
+        self.inner  # noqa: B018 (refuses invalid parameters now)
 
     def _ends(self) -> tuple[float, float]:
         source = self.distribution
@@ -279,7 +279,7 @@ class Wrapped(Delegating):
         return float(low), float(high)
 
     @cached_property
-    def _inner(self) -> Belief:
+    def inner(self) -> Belief:
         source = self.distribution
         low, high = ends = self.ends or self._ends()
         if not _is_discrete(source):
@@ -328,7 +328,7 @@ class Wrapped(Delegating):
         return getattr(source, "name", type(source).__name__) if " at 0x" in text else text
 
     def _moment(self, name: str, order: int) -> float | None:
-        return self._inner.moment(name, order) if isinstance(self._inner, _Foreign) else None
+        return self.inner.moment(name, order) if isinstance(self.inner, _Foreign) else None
 
     def mean(self) -> float:
         own = self._moment("mean", 1)

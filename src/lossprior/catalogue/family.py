@@ -274,5 +274,5 @@ def declared(
 ) -> Family:
     """Return the family; equal requests share one object, and so its compiled code."""
     family = Family.__new__(Family)
-    family._set_up(declaration, dict(fixed), dict(ranges))
+    family._set_up(declaration, dict(fixed), dict(ranges))  # noqa: SLF001
     return family

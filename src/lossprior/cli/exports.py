@@ -43,7 +43,7 @@ def add_option(parser: ArgumentParser) -> None:
 def _defaults() -> dict[str, Any]:
     parser = ArgumentParser()
     prior_options.add_options(parser)
-    return {action.dest: action.default for action in parser._actions if action.dest != "help"}
+    return vars(parser.parse_args([]))
 
 
 def prior_from_options(**options: Any) -> lp.Prior:

@@ -66,7 +66,7 @@ class Space:
         for name, ends in prior.limits.items():
             j = family.names.index(name)
             self._narrow(j, *self.inward(j, self._coordinates(j, ends)))
-        for condition, x, in_frame in self._conditions():
+        for condition, x, in_frame in self.conditions():
             used = [j for j in self.order if condition.has(family.symbols[j])]
             bound = self._bound(used[-1], solver(family, condition, used[-1]), x, in_frame)
             if len(used) == 1:
@@ -75,7 +75,7 @@ class Space:
                 self._moving.setdefault(used[-1], []).append(bound)
         self._bent = [j for j in self.order if j in self._moving or self.limits[j] != (-inf, inf)]
 
-    def _conditions(self) -> list[tuple[Any, float, bool]]:
+    def conditions(self) -> list[tuple[Any, float, bool]]:
         """Return each expression that must be positive, its x, and whether it is in the frame."""
         family, found = self.family, [(each, 0.0, False) for each in self.prior.factor.conditions]
         for condition in family.conditions:

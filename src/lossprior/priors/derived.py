@@ -41,7 +41,7 @@ class DerivedFactor(Factor):
         return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
     @abstractmethod
-    def _derive(self) -> Form: ...
+    def derive(self) -> Form: ...
 
     @cached_property
     def form(self) -> Form:
@@ -64,7 +64,7 @@ class DerivedFactor(Factor):
 @lru_cache(maxsize=256)
 @np.errstate(all="ignore")
 def _form(factor: DerivedFactor) -> Form:
-    return factor._derive()
+    return factor.derive()
 
 
 def closed_form(family: Family, density: sp.Expr, note: str = "") -> Form:

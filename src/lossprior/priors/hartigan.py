@@ -37,7 +37,7 @@ class HartiganFactor(DerivedFactor):
     def describe(self) -> str:
         return "Hartigan's maximum likelihood prior"
 
-    def _derive(self) -> Form:
+    def derive(self) -> Form:
         family, derived = self.family, information(self.family)
         require_information(family, "Hartigan's prior")
         if derived.natural_parameters is not None:

@@ -18,7 +18,7 @@ class RiskFactor(DerivedFactor):
     def describe(self) -> str:
         return f"Kullback risk {self.risk}"
 
-    def _derive(self) -> Form:
+    def derive(self) -> Form:
         family = self.family
         require_information(family, "A Kullback-risk prior")
         risk, jeffreys = in_parameters(family, self.risk, "risk"), InformationFactor(family, "det")

@@ -25,7 +25,7 @@ class MatchingFactor(DerivedFactor):
     def describe(self) -> str:
         return f"probability matching for {self.interest} ({self.form.note})"
 
-    def _derive(self) -> Form:
+    def derive(self) -> Form:
         family, i = self.family, self.family.names.index(self.interest)
         require_information(family, "A probability-matching prior")
         for terms, note in _candidates(family, i):

@@ -51,7 +51,7 @@ class EntropyFactor(DerivedFactor):
                 exponent += number(rate) * offset.as_independent(*family.symbols, as_Add=True)[1]
         return exponent, quartiles
 
-    def _derive(self) -> Form:
+    def derive(self) -> Form:
         family, exponent = self.family, self._solved[0]
         base = in_parameters(family, self.base, "base")
         log_density = compiled(family.u, log_of(family.stable(base)) + family.stable(exponent))

@@ -36,7 +36,7 @@ class ReferenceFactor(DerivedFactor):
         groups = ", then ".join(" and ".join(group) for group in self.order)
         return f"reference prior for {groups}" + (f" ({self.form.note})" if self.form.note else "")
 
-    def _derive(self) -> Form:
+    def derive(self) -> Form:
         family = self.family
         if self.simulation:
             return simulated(family, *self.simulation)

@@ -41,7 +41,7 @@ class StatedFactor(Factor):
         return StatedFactor, (self.names, self.domains, dict(self.distributions), self.joint)
 
     @cached_property
-    def _margins(self) -> dict[int, Margin]:
+    def margins(self) -> dict[int, Margin]:
         return {
             j: Margin(name, self.domains[j], self.distributions[name])
             for j, name in enumerate(self.names)
@@ -49,8 +49,8 @@ class StatedFactor(Factor):
         }
 
     @cached_property
-    def _joined(self) -> list[int]:
-        return [j for j in range(len(self.names)) if j not in self._margins]
+    def joined(self) -> list[int]:
+        return [j for j in range(len(self.names)) if j not in self.margins]
 
     @cached_property
     def _symbols(self) -> list[sp.Symbol]:
@@ -72,57 +72,57 @@ class StatedFactor(Factor):
         """How many of its first two moments each parameter has before any data."""
         counts = np.zeros(len(self.names))
         if self.is_proper:
-            for j, margin in self._margins.items():
+            for j, margin in self.margins.items():
                 counts[j] = np.isfinite([margin.read.mean(), margin.read.var()]).sum()
             if isinstance(self.joint, JointScorePrior):
-                counts[self._joined] = 2 * isfinite(self.joint.reach)
+                counts[self.joined] = 2 * isfinite(self.joint.reach)
             elif hasattr(self.joint, "df"):
-                counts[self._joined] = (self.joint.df > 1) + (self.joint.df > 2) * 1
+                counts[self.joined] = (self.joint.df > 1) + (self.joint.df > 2) * 1
             elif hasattr(self.joint, "cov"):
-                counts[self._joined] = 2
+                counts[self.joined] = 2
         return counts
 
     def has_light_tail(self, j: int) -> bool:
         """Say whether exp(parameter j) has a variance before any data."""
         if not self.is_proper:
             return False
-        if j not in self._margins:
+        if j not in self.margins:
             return (
                 bool(self.joint_reach) or type(self.joint).__name__ == "multivariate_normal_frozen"
             )
-        return self._margins[j].has_light_tail()
+        return self.margins[j].has_light_tail()
 
     def describe(self) -> str:
         if not self.names:
             return "the stated distributions"
-        parts = [f"{each.name} ~ {each.describe()}" for each in self._margins.values()]
+        parts = [f"{each.name} ~ {each.describe()}" for each in self.margins.values()]
         if self.joint is not None:
             kind = type(self.joint).__name__.removesuffix("_frozen")
             text = self.joint.describe() if isinstance(self.joint, JointScorePrior) else kind
-            parts.append(f"({', '.join(self.names[j] for j in self._joined)}) ~ {text}")
+            parts.append(f"({', '.join(self.names[j] for j in self.joined)}) ~ {text}")
         return "; ".join(parts)
 
     def log_density(self, u: Coordinates) -> Any:
-        total = sum(margin.log_density(u[j]) for j, margin in self._margins.items())
+        total = sum(margin.log_density(u[j]) for j, margin in self.margins.items())
         if self.joint is None:
             return total
         points = np.stack(
-            np.broadcast_arrays(*(self.domains[j].value(u[j]) for j in self._joined)), -1
+            np.broadcast_arrays(*(self.domains[j].value(u[j]) for j in self.joined)), -1
         )
         finite = np.isfinite(points).all(axis=-1)
-        rows = np.where(finite[..., None], points, 0.0).reshape(-1, len(self._joined))
+        rows = np.where(finite[..., None], points, 0.0).reshape(-1, len(self.joined))
         return total + np.where(finite, np.reshape(self.joint.logpdf(rows), finite.shape), np.nan)
 
     @cached_property
     def expression(self) -> sp.Expr | None:
-        logs = [margin.log_expression for margin in self._margins.values()]
-        logs += [] if self.joint is None else [self._joint_log_expression()]
+        logs = [margin.log_expression for margin in self.margins.values()]
+        logs += [] if self.joint is None else [self.joint_log_expression()]
         if any(each is None for each in logs):
             return None
         return sp.Mul(*(sp.exp(term) for each in logs for term in sp.Add.make_args(each)))
 
-    def _joint_log_expression(self) -> sp.Expr | None:
-        joint, symbols = self.joint, [self._symbols[j] for j in self._joined]
+    def joint_log_expression(self) -> sp.Expr | None:
+        joint, symbols = self.joint, [self._symbols[j] for j in self.joined]
         if isinstance(joint, JointScorePrior):
             if joint.shape != "lomax":
                 return sp.S.Zero if joint.shape == "flat" else None
@@ -140,9 +140,9 @@ class StatedFactor(Factor):
 
     @cached_property
     def _supports(self) -> dict[int, tuple[float, ...]]:
-        supports = {j: margin.ends for j, margin in self._margins.items()}
+        supports = {j: margin.ends for j, margin in self.margins.items()}
         if isinstance(self.joint, JointScorePrior):
-            supports |= dict(zip(self._joined, self.joint.support(), strict=True))
+            supports |= dict(zip(self.joined, self.joint.support(), strict=True))
         return supports
 
     @cached_property
@@ -162,7 +162,7 @@ class StatedFactor(Factor):
         if (joint.directions == 0).sum() > _MOST_SIGNS:
             return ()
         offsets = [
-            self._symbols[j] - number(c) for j, c in zip(self._joined, joint.centre, strict=True)
+            self._symbols[j] - number(c) for j, c in zip(self.joined, joint.centre, strict=True)
         ]
         return tuple(
             number(joint.reach) - sum(map(sp.Mul, signs, offsets)) for signs in product(*sides)
@@ -171,24 +171,22 @@ class StatedFactor(Factor):
     @cached_property
     def corners(self) -> dict[str, tuple[float, ...]]:
         found: dict[str, tuple[float, ...]] = {}
-        for margin in self._margins.values():
+        for margin in self.margins.values():
             if margin.log_expression is not None:
                 found |= corners_of(margin.log_expression, [margin.symbol], [margin.domain])
             elif own := getattr(margin.stated, "corners", ()):
                 found[margin.name] = tuple(own)
         if isinstance(self.joint, JointScorePrior):
-            pairs = zip(self._joined, self.joint.centre, self.joint.directions, strict=True)
+            pairs = zip(self.joined, self.joint.centre, self.joint.directions, strict=True)
             found |= {self.names[j]: (centre,) for j, centre, side in pairs if not side}
         return found
 
     @cached_property
     def landmarks(self) -> dict[str, tuple[float, ...]]:
-        marks = {
-            j: each.read.ppf(_LANDMARKS) for j, each in self._margins.items() if each.is_proper
-        }
+        marks = {j: each.read.ppf(_LANDMARKS) for j, each in self.margins.items() if each.is_proper}
         if hasattr(self.joint, "rvs") and getattr(self.joint, "is_proper", True):
             draws = np.reshape(self.joint.rvs(size=500, random_state=0), (500, -1))
-            marks |= dict(zip(self._joined, np.quantile(draws, _LANDMARKS, axis=0).T, strict=True))
+            marks |= dict(zip(self.joined, np.quantile(draws, _LANDMARKS, axis=0).T, strict=True))
         inside = {
             j: v[(v > self.domains[j].low) & (v < self.domains[j].high)] for j, v in marks.items()
         }
@@ -202,7 +200,7 @@ class StatedFactor(Factor):
         return [
             (j, side, end)
             for j, ends in self._supports.items()
-            if j not in self._margins or isinstance(self._margins[j].stated, ScorePrior)
+            if j not in self.margins or isinstance(self.margins[j].stated, ScorePrior)
             for side, end in zip((-1, 1), ends, strict=True)
             if self.domains[j].low < end < self.domains[j].high
         ]
@@ -211,7 +209,7 @@ class StatedFactor(Factor):
     def joint_reach(self) -> tuple[list[int], JointScorePrior] | None:
         """The positions and the prior of a joint score prior with a bounded support."""
         is_bounded = isinstance(self.joint, JointScorePrior) and isfinite(self.joint.reach)
-        return (self._joined, self.joint) if is_bounded else None
+        return (self.joined, self.joint) if is_bounded else None
 
 
 def stated_factor(
@@ -238,7 +236,7 @@ def stated_factor(
             f"lp.score_prior([...]) have. Got {joint!r:.80}."
         )
     factor = StatedFactor(names, domains, dict(given), joint)
-    for margin in factor._margins.values():
+    for margin in factor.margins.values():
         margin.check_overlap()
     for name, (low, high) in factor.limits.items():
         if low >= high:

@@ -57,12 +57,12 @@ def log_factor(
         return written(closed, factor.log_density, axes)
 
     total = sp.S.Zero
-    for j, margin in factor._margins.items():
+    for j, margin in factor.margins.items():
         total += written(margin.log_expression, lambda u, f=margin.log_density: f(*u), [axes[j]])
     if factor.joint is None:
         return total
-    closed, joined = factor._joint_log_expression(), [axes[j] for j in factor._joined]
-    own = [factor.domains[j] for j in factor._joined]
+    closed, joined = factor.joint_log_expression(), [axes[j] for j in factor.joined]
+    own = [factor.domains[j] for j in factor.joined]
     if closed is None and isinstance(factor.joint, JointScorePrior):
         values = [value_at(axis.symbol, domain) for axis, domain in zip(joined, own, strict=True)]
         return total + _radial(code, factor.joint, values)

@@ -140,7 +140,7 @@ class _Writer:
             self.kernel.pooled,
             self.prior.first,
         )
-        term, size, total = first._factor, pooled.size, sp.S.Zero
+        term, size, total = first.factor, pooled.size, sp.S.Zero
         u = [*self.beta, *self.v]
         if first.held is not None:
             u[first.held.coefficient or 0] = sp.Float(first.anchor)
@@ -152,7 +152,7 @@ class _Writer:
             domains = dict(zip(prior.names, prior.domains, strict=True))
             total += log_factor(code, prior.factor, domains, axes)
         elif isinstance(term, Shifting) and self.v:
-            total += interpolant(code, regression.of_own(first._log_factor, size), axes[size:])
+            total += interpolant(code, regression.of_own(first.log_factor, size), axes[size:])
         elif isinstance(term, Determinant | Summed):
             eta, rows = self._predictor(pooled.layout, first.anchor), np.flatnonzero(pooled.design)
             log_j = regression.log_information(code, pooled, term, eta, self.v)

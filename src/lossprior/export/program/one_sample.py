@@ -42,7 +42,7 @@ class SampleChart:
         ]
         conditions = [
             Condition(condition.subs(family.x, x), is_framed)
-            for condition, x, is_framed in space._conditions()
+            for condition, x, is_framed in space.conditions()
             if len(condition.free_symbols - {family.x}) > 1
         ]
         self.chart = chart = Chart.of_size(len(parameters))

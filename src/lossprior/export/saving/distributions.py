@@ -104,9 +104,9 @@ def _write_other(stated: Any, role: str) -> Json:
     family = getattr(stated, "dist", stated)
     if type(family).__module__.startswith("scipy."):
         if hasattr(family, "xk"):  # scipy.stats.rv_discrete(values=...)
-            return write_distribution(Wrapped(stated)._inner, role)
+            return write_distribution(Wrapped(stated).inner, role)
         if hasattr(family, "_hbins"):  # scipy.stats.rv_histogram, perhaps shifted and scaled.
-            bins, (low, high) = family._hbins, stated.support()
+            bins, (low, high) = family._hbins, stated.support()  # noqa: SLF001
             edges = np.interp(bins, bins[[0, -1]], [low, high])
             return write_distribution(from_histogram(edges, np.diff(family.cdf(bins))), role)
     raise InputError(

@@ -92,7 +92,7 @@ def _write_new_style(source: Any) -> Json | None:
     if not name:
         return None
     own = {key: written(getattr(source, key)) for key in keys}
-    return _made(name, own, [_write_new_style(source._dist)])
+    return _made(name, own, [_write_new_style(source._dist)])  # noqa: SLF001
 
 
 def _made(name: str, arguments: Json, parts: list[Any], kind: str = "scipy_variable") -> Any:

@@ -122,7 +122,7 @@ class ConfinedSolution(RegressionSolution):
         return float(options[along(options).argmax()])
 
     @cached_property
-    def _mode(self) -> Floats | None:
+    def mode_point(self) -> Floats | None:
         """Move cornered parameters one at a time, then all that are not at a corner together."""
         z, basis = self._bulk.point.copy(), self._bulk.basis
         spreads, stated = np.hypot.reduce(basis, axis=1), self._factor.corners

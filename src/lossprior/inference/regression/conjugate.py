@@ -195,9 +195,9 @@ class ConjugateSolution(RegressionSolution):
         return Peak(point, np.nan, 0.0)
 
     @cached_property
-    def _mode(self) -> Floats | None:
+    def mode_point(self) -> Floats | None:
         if not self.propriety.is_proper:
-            return RegressionSolution(self.prior, self.settings)._mode
+            return RegressionSolution(self.prior, self.settings).mode_point
         exponent = self._df + self.kernel.size + self._power
         return self._point(self._fit[2] / exponent) if exponent > 0 else None
 

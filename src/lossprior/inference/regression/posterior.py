@@ -87,12 +87,12 @@ class RegressionSolution(Solution):
     def mode(self) -> dict[str, float]:
         values: Any = firth_mode(self.prior)
         if values is None:
-            point = None if self.prior.encoding is None else self._mode
+            point = None if self.prior.encoding is None else self.mode_point
             values = [nan] * len(self.prior.names) if point is None else self.kernel.stated(point)
         return dict(zip(self.prior.names, map(float, values), strict=True))
 
     @cached_property
-    def _mode(self) -> Floats | None:
+    def mode_point(self) -> Floats | None:
         kernel = self.kernel
         if (fault := checks.collinearity(kernel)) and not self.propriety.is_proper:
             if kernel.layout.n_rows < kernel.size:

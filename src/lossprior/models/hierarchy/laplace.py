@@ -74,7 +74,7 @@ class Laplace(Integral):
         super().__init__(space, rows)
         self.is_approximate = not (has_normal_rows(rows) and all(e.is_normal for e in space.levels))
         self.method = "by Laplace's method" if self.is_approximate else "exactly"
-        self._guides: list[Linearised] = []
+        self.guides: list[Linearised] = []
         self._places: list[Any] = [None] * len(rows.members)
         self.size = 0
         for j in np.argsort([-len(each) for each in rows.members], kind="stable"):
@@ -104,7 +104,7 @@ class Laplace(Integral):
 
     def near(self, point: Floats) -> Self:
         guided = copy(self)
-        guided._guides = self.linearised(point) if self.is_approximate else []
+        guided.guides = self.linearised(point) if self.is_approximate else []
         return guided
 
     def apart(self, effects: Floats) -> list[Floats]:
@@ -126,8 +126,8 @@ class Laplace(Integral):
 
     def _peak(self, parts: Parts) -> _Peak:
         effects = np.zeros((self.size, len(parts.gamma)))
-        if self._guides:
-            effects = self._together([each.conditional(parts)[0] for each in self._guides])
+        if self.guides:
+            effects = self._together([each.conditional(parts)[0] for each in self.guides])
         height = self._log_joint(parts, effects)
         for _ in range(_MOST_STEPS):
             apart = self.apart(effects)

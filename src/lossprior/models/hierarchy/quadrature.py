@@ -50,8 +50,8 @@ class Quadrature(Integral):
         super().__init__(space, rows)
         self._tiles = list(rows.merged().tiles(_TILE_ROWS))
         self._size = len(rows.members[0].z)
-        self._guide: Linearised | None = None
-        self._centre: Floats | None = None
+        self.guide: Linearised | None = None
+        self.guided_at: Floats | None = None
         self.rung = 1
         if rows.terms.has_kink or not space.levels[0].is_normal:
             self.rung = self.widened().rung
@@ -72,12 +72,12 @@ class Quadrature(Integral):
 
     def near(self, point: Floats) -> Self:
         guided = copy(self)
-        (guided._guide,), guided._centre = super().linearised(point), point
+        (guided.guide,), guided.guided_at = super().linearised(point), point
         return guided
 
     def linearised(self, point: Floats) -> list[Linearised]:
-        is_known = self._guide is not None and point is self._centre
-        return [self._guide] if is_known else super().linearised(point)  # type: ignore[list-item]
+        is_known = self.guide is not None and point is self.guided_at
+        return [self.guide] if is_known else super().linearised(point)  # type: ignore[list-item]
 
     def widened(self) -> Self:
         wide, ladder = copy(self), LADDERS[self._size]
@@ -101,7 +101,7 @@ class Quadrature(Integral):
 
         if start is None:
             start = np.zeros((self._size, groups.stop - groups.start, 1, len(points)))
-            start = self._guide.conditional(parts, groups)[0] if self._guide else start
+            start = self.guide.conditional(parts, groups)[0] if self.guide else start
         effects, here, length = start, at(start), np.ones(())
         for count in range(spent, _MOST_STEPS + 1):
             root = stacks.cholesky(here[2])

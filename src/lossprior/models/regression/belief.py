@@ -65,7 +65,7 @@ class Stated:
         return text + (f" at {len(self.where.weights)} stated rows" if self.where else "")
 
     @cached_property
-    def _common(self) -> Records:
+    def common(self) -> Records:
         """A few weighted outcomes under which the loss has the belief's expectation."""
         belief, response = self.belief, self.model.response
         atoms = belief.atoms()
@@ -82,7 +82,7 @@ class Stated:
     def rows(self, frame: Any, predictors: Predictors, weights: Floats) -> Rows:
         """Return the belief at the rows of a frame, with `weights` as each row's worth."""
         if isinstance(self.belief, Belief):
-            common = self._common
+            common = self.common
             low, high, shares = (
                 np.tile(each, (len(weights), 1))
                 for each in (common.low, common.high, common.weights)

@@ -35,11 +35,11 @@ class Spread(Stated):
     is_light: bool = False
 
     @cached_property
-    def _common(self) -> Records:
+    def common(self) -> Records:
         response, belief = self.model.response, self.belief
         is_logged = response.kind == "lognormal"
         if not (response.degree or is_logged) or not belief.atoms().is_exact.all():
-            common = Stated(self.model, belief, self.where, self.ranges)._common
+            common = Stated(self.model, belief, self.where, self.ranges).common
             if not (self.is_light and common.is_exact.all()):
                 return common
             support = self.model.family.support

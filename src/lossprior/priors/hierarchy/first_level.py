@@ -79,10 +79,10 @@ class FirstLevel:
         self.anchor = (
             0.0 if self.held is None else typical(self.held, second[self.held.margin.label])[0]
         )
-        self._factor = kernel.factor
+        self.factor = kernel.factor
         if self.held is not None and isinstance(kernel.factor, Summed):
-            self._factor = Summed(kernel.response, layout, kernel.design, kernel.factor.rule)
-            self._factor.row_sums = kernel.factor.row_sums - 1  # θ lacks the intercept.
+            self.factor = Summed(kernel.response, layout, kernel.design, kernel.factor.rule)
+            self.factor.row_sums = kernel.factor.row_sums - 1  # θ lacks the intercept.
         self.joint = None
         if effect_belief is not None:
             slot = next(each for each in intercepts if each.margin.label == effect_belief.label)
@@ -109,8 +109,8 @@ class FirstLevel:
         )
         return np.broadcast_to(found[0], eta.shape).T
 
-    def _log_factor(self, points: Floats) -> Floats:
-        factor, size = self._factor, self.kernel.size
+    def log_factor(self, points: Floats) -> Floats:
+        factor, size = self.factor, self.kernel.size
         if self.held is not None and not isinstance(factor, Shifting):
             points = self._with_intercept(points, self.anchor)
         if (
@@ -132,7 +132,7 @@ class FirstLevel:
 
     def log_values(self, points: Floats) -> Floats:
         """Return the log-density of the stated parameters, at points (γ, v)."""
-        total = self._log_factor(points)
+        total = self.log_factor(points)
         if self.belief is not None:
             total = total + self.belief.log_values(points) + self.belief.constant
         if self.joint is not None:
@@ -167,7 +167,7 @@ def _joint_kernel(
     if not kept.any():
         raise InputError(f"The belief about {stated.label} gives no effects to average over.")
     shifts, weights = gauss_rule(shifts[kept], weights[kept] / weights[kept].sum(), _N_NODES)
-    places: list[tuple[Any, Any, Any]] = prior._design
+    places: list[tuple[Any, Any, Any]] = prior.design_frames
     if stated.where is not None:
         where = stated.where
         places = [(where.frame, encode(model, prior.encoding, where.frame, "where"), where.weights)]

@@ -159,7 +159,7 @@ class RegressionPrior(Construction):
         return reading.encode(self.model, self.encoding, design.frame, role)
 
     @cached_property
-    def _design(self) -> list[tuple[Any, Predictors, Floats]]:
+    def design_frames(self) -> list[tuple[Any, Predictors, Floats]]:
         """The design's frames, their numbers, and weights that sum to 1 over them all."""
         is_constant = not self.data and not self._earlier
         if (design := self.model.design or (_blank_row() if is_constant else None)) is not None:
@@ -174,7 +174,7 @@ class RegressionPrior(Construction):
     @property
     def design_rows(self) -> list[tuple[Predictors, Floats]]:
         """The design, m(x), as rows with weights that sum to 1 over them all."""
-        return [(predictors, weights) for _, predictors, weights in self._design]
+        return [(predictors, weights) for _, predictors, weights in self.design_frames]
 
     @cached_property
     def belief_rows(self) -> list[Rows]:
@@ -184,7 +184,9 @@ class RegressionPrior(Construction):
             return self._earlier_rows
         where = stated.where
         places = (
-            [(where.frame, self._encoded(where, "where"), where.weights)] if where else self._design
+            [(where.frame, self._encoded(where, "where"), where.weights)]
+            if where
+            else self.design_frames
         )
         worth = self.prior_belief.c
         if self.model.trials is not None:  # Then c counts trials.
