@@ -35,6 +35,34 @@ def test_normal_prior_is_student_t_however_heavy(c):
 def test_mass_beyond_floating_point_is_never_cut_off_silently():
     with pytest.raises(lp.ConvergenceError):
         lp.loss_matching("normal", stats.norm(4, 2), 1.02).quantile(0.9)
+    with pytest.raises(lp.ConvergenceError):
+        lp.loss_matching("normal_precision", stats.norm(4, 2), 1.01).quantile(0.9)
+    with pytest.raises(lp.ConvergenceError):
+        lp.loss_matching("normal", stats.norm(4, 2), 1.06).marginal("sd").isf(1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:The .* could not be computed")
+@pytest.mark.parametrize("margin", [0.005, 0.02, 0.03, 0.1])
+def test_a_moment_that_only_just_exists_is_right_or_missing(margin):
+    def normal(c):
+        return lp.loss_matching("normal", stats.norm(), c + margin)
+
+    exponential = lp.loss_matching("exponential", 2, 1 + margin)
+    mean_sd = np.sqrt(1 + margin / 2) * special.gamma(margin / 2) / special.gamma(0.5 + margin / 2)
+    for found, truth in [
+        (normal(2).mean()["sd"], mean_sd),
+        (normal(3).std()["mean"], margin**-0.5),
+        (normal(3).predictive().var(), (4 + margin) / margin),
+        (exponential.derive(lambda f: f.mean()).mean(), 2 + 2 / margin),
+    ]:
+        assert found == pytest.approx(truth, rel=1e-5) or (np.isnan(found) and margin < 0.1)
+
+
+def test_a_gap_in_a_stated_prior_is_not_lost_mass():
+    gapped = lp.from_histogram([0, 1, 2, 3], [3, 0, 4])
+    rate = lp.prior("poisson", rate=gapped).update([1, 2]).marginal("rate")
+    low, _, high = np.diff(stats.gamma(4, scale=0.5).cdf([0, 1, 2, 3]))
+    assert rate.cdf(1.5) == pytest.approx(3 * low / (3 * low + 4 * high), rel=1e-6)
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 12, 3000])

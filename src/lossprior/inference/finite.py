@@ -16,7 +16,7 @@ from lossprior.numerics.arrays import Floats, frozen
 from lossprior.numerics.drawn import existing, weighted_moments
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.listed import Listed
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.univariate import Inverted, Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.finite import FinitePrior
 from lossprior.symbolic.domains import Coordinates
@@ -25,7 +25,7 @@ _AT_ONCE = 1_000_000
 _quietly = np.errstate(all="ignore")
 
 
-class _Mixture(Univariate):
+class _Mixture(Inverted):
     """The members of a family, in proportion to their weights."""
 
     def __init__(self, members: Member, log_weights: Floats) -> None:
@@ -69,12 +69,6 @@ class _Mixture(Univariate):
 
         result[inside] = invert(excess, self.members.family, 0 * log_p)
         return result
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantiles(q, 1 - q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantiles(1 - q, q)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         chosen = rng.choice(len(self.log_weights), shape, p=np.exp(self.log_weights))

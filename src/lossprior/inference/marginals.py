@@ -14,7 +14,7 @@ from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels, Shares
 from lossprior.numerics.roots import least_integer
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _MOST_STEPS = 400
 _quietly = np.errstate(all="ignore")
 
 
-class GridVariable(Univariate):
+class GridVariable(Inverted):
     """A rising function of a well-scaled variable y, whose levels are found on the grid."""
 
     def __init__(self, solution: "SampleSolution") -> None:
@@ -98,14 +98,14 @@ class GridVariable(Univariate):
             least = float(tails[inside].min())
             if least < _DEEPEST:
                 raise InputError(f"Quantiles go as far as {_DEEPEST:g} into a tail, not {least:g}.")
+            if least < 1e4 * self.solution.lost_mass:
+                raise ConvergenceError(
+                    f"The quantile {least:g} into a tail cannot be computed: the distribution is "
+                    "only just proper, and runs past floating point. More data or a larger c "
+                    "would tame it."
+                )
             y[inside] = self._reaching(least).quantiles(below[inside], above[inside])
         return self._unscaled(y)[0]
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantiles(q, 1 - q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantiles(1 - q, q)
 
     def mean(self) -> float:
         return self._moments[0]
@@ -290,8 +290,8 @@ class Derived(GridVariable):
         )
 
     def _log_power(self, power: int, v: Coordinates) -> list[Floats]:
-        size = np.nan_to_num(self._at(v), posinf=0, neginf=0)
-        return [power * np.log(np.hypot(size, self._typical_size))]
+        log_size = np.log(np.hypot(self._at(v), self._typical_size))
+        return [np.where(log_size < inf, power * log_size, nan)]
 
     @cached_property
     def order(self) -> int:

@@ -14,7 +14,7 @@ from lossprior.catalogue.numerical import CORNERS
 from lossprior.inference.marginals import Derived
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.lines import log_sum_exp
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates, Domain
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _GAP = {1: 3e-8, 2: 3e-8, 3: 5e-7}  # By dimension: the full integral is slow in
 _quietly = np.errstate(all="ignore")
 
 
-class Predictive(Univariate):
+class Predictive(Inverted):
     """A probability that a short rule cannot vouch for, such as a tiny one, is its own integral."""
 
     def __init__(self, solution: "SampleSolution") -> None:
@@ -137,12 +137,6 @@ class Predictive(Univariate):
                 step = (high - low) / 3 if 0 < high - low < inf else 1.0
                 result[chosen] = self._solve(kernel, sign, np.log(tail[chosen]), start, step)
         return result
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantiles(q, 1 - q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantiles(1 - q, q)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         u = self.solution.draw(int(np.prod(shape or ())), rng)

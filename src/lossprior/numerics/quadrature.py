@@ -26,6 +26,7 @@ _BEYOND = 1e-7  # Of the floor: the mass that may be left beyond each end.
 _MAX_ROUNDS = 80
 _NOTHING = -1e5  # The log of an integral that is 0 however well it is computed.
 _FARTHEST = 2500.0
+_EXTREME = 30.0  # The log of a value; an end that is nearer than this is a true one.
 
 
 class Tabulation(NamedTuple):
@@ -116,7 +117,8 @@ class Quadrature:
         grid, error = start or self.first_grid, np.inf
         for _ in range(_MAX_ROUNDS):
             masses = grid.masses
-            for factor in log_factors(grid.points) if log_factors else ():
+            factors = log_factors(grid.points) if log_factors else ()
+            for factor in factors:
                 masses = masses + _shares_of_product(grid, factor)
             reviews = [self._review(grid, masses, j, floor, slack) for j in range(self.dimension)]
             error = sum(each for _, each in reviews)
@@ -125,6 +127,7 @@ class Quadrature:
                 break
             for j, (edges, _) in enumerate(reviews):
                 grid = grid if sizes[j] == masses.shape[j] else grid.with_edges(j, edges)
+        error += max((cut_off(grid, each) for each in factors), default=0.0)
         if not error <= LOOSEST:
             raise ConvergenceError(
                 f"The integral's estimated error is still {error:.1g} on {grid.values.size:,} "
@@ -177,15 +180,26 @@ class Quadrature:
         return np.unique(np.concatenate([axis.edges, axis.middle[flagged], cuts]))
 
 
-def cut_off(grid: Grid) -> float:
-    """Estimate the mass lost where the density overflows, which refinement takes for an edge."""
-    lost = grid.values == -np.inf
+def cut_off(grid: Grid, log_factor: Any = 0.0) -> float:
+    """Estimate the share of an integral that is lost to overflow, which refinement takes for an end.
+
+    A factor is NaN where it overflows. A tail that is long enough to overflow falls so slowly that
+    the last tenth of the way there holds about as much as all that lies beyond.
+    """
+    lost = np.isnan(log_factor) | (grid.values == -np.inf)
     if not lost.any():
         return 0.0
-    # Only along the outermost axis: an inner one may end in a true, very steep wall.
-    heights = grid.masses.reshape(len(lost), -1).sum(-1) / grid.axes[0].weights
-    gone = lost.reshape(len(lost), -1).all(-1)
-    return float(heights[:-1][gone[1:]].sum() + heights[1:][gone[:-1]].sum())
+    total = 0.0
+    for j, points in enumerate(grid.points):
+        inner = tuple(range(j + 1, lost.ndim))
+        gone = lost.all(inner, keepdims=True)
+        logs = np.arcsinh(points) if grid.warp.heavy[j] else points
+        for end, reach in ((0, -logs), (-1, logs)):
+            edge = np.where(gone, -np.inf, reach).max(j, keepdims=True)
+            last = gone.take([end], j) & (edge > _EXTREME) & (reach > 0.9 * edge)
+            if last.any():
+                total += float((_shares_of_product(grid, log_factor) * last).sum())
+    return total
 
 
 def _shares_of_product(grid: Grid, log_factor: Any) -> Any:

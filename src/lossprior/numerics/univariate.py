@@ -191,6 +191,20 @@ class Univariate(ABC):
     __rmul__ = __mul__
 
 
+class Inverted(Univariate):
+    """A distribution whose quantiles are solved for, in whichever tail keeps its digits."""
+
+    @abstractmethod
+    def _quantiles(self, below: Floats, above: Floats) -> Floats:
+        """Return the values with these probabilities on either side."""
+
+    def _ppf(self, q: Floats) -> Floats:
+        return self._quantiles(q, 1 - q)
+
+    def _isf(self, q: Floats) -> Floats:
+        return self._quantiles(1 - q, q)
+
+
 def _combined(left: Univariate | float, symbol: str, right: Univariate | float) -> Univariate:
     from lossprior.numerics.arithmetic import combined  # Its results are subclasses of ours.
 
