@@ -11,8 +11,6 @@ from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.sandwich import clear_mismatch
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.reweighted import split_at
 
 _STRONG = 0.003
 _ENOUGH_ROWS = 20_000
@@ -59,10 +57,10 @@ def cautions(posterior: Construction) -> list[str]:
     """Return a line for a wrong model and one for a conflict. A check that fails says nothing."""
     lines: list[str] = []
     part = _sampled(posterior.informative)
-    if not (posterior.n and isinstance(part, SamplePrior | RegressionPrior)):
+    if not (posterior.n and (isinstance(part, SamplePrior) or part.is_regression)):
         return lines
     with suppress(ValueError, ArithmeticError):
-        belief, rows = split_at(part.before_data(), part)
+        belief, rows = part.before_data().split_from(part)
         data = best_fit(rows, rough=True)
         with suppress(ValueError, ArithmeticError):
             lines += _variance_lines(posterior, data)

@@ -1,7 +1,7 @@
 """Whether a belief and the data disagree, by treating the belief as a sample of size c."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import chdtrc, chdtri
@@ -9,14 +9,11 @@ from scipy.special import chdtrc, chdtri
 from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.fitting.one_sample import SampleFit
-from lossprior.analysis.simulated_conflict import simulate
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.inference.one_sample import SampleSolution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.stated_factor import StatedFactor
 
 _AMPLE = 25  # Observations for each parameter, on both sides, above which D is chi-squared.
 _SMOOTHED = 0.02  # The simulated tail beyond this probability gives way to a scaled chi-squared's.
@@ -70,13 +67,15 @@ def conflict_probability(prior: Construction, posterior: Construction, data: Con
         found, is_pull = Disagreement(2 * lost * (worth + data.n) / data.n, belief.rank), True
     if not found.df or (min(worth, data.n) >= _AMPLE * pooled.rank and not is_pull):
         return found.tail()
+    from lossprior.analysis.simulated_conflict import simulate  # A summary needs none of it.
+
     simulated = simulate(prior, belief, data, is_pull)
     return found.tail() if simulated is None else _calibrated(found, simulated)
 
 
 def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit, Fit]:
     """Return the fit to what the prior knows, and to that with the data."""
-    if isinstance(prior, SamplePrior) and isinstance(prior.factor, StatedFactor):
+    if isinstance(prior, SamplePrior) and prior.factor.is_stated:
         assert isinstance(posterior, SamplePrior)
         if SampleSolution(prior).propriety.is_proper:
             return SampleFit(prior, with_factor=True), SampleFit(posterior, with_factor=True)
@@ -85,6 +84,6 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit, F
             "This prior has no belief for the data to conflict with. Build it with "
             "lp.loss_matching(model, belief, c), with c above 0."
         )
-    if isinstance(prior, RegressionPrior):  # Its earlier rows are belief, in both fits alike.
-        posterior = replace(prior, is_held=False)
+    if prior.is_regression:  # Its earlier rows are belief, in both fits alike.
+        posterior = replace(cast(Any, prior), is_held=False)
     return best_fit(prior), best_fit(posterior)

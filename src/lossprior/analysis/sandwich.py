@@ -1,7 +1,6 @@
 """The sandwich variance against the model's own: a learning rate, and a test of the two."""
 
 from math import log
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,28 +9,12 @@ from lossprior.analysis.bootstrap import finite_fit
 from lossprior.analysis.fitting.base import Influence
 from lossprior.errors import InputError
 from lossprior.priors.construction import Construction
-from lossprior.priors.stated import positive_number
 
 _FALSE_ALARM = 1e-3
 _LEAST_SPARE_ROWS = 8
 _WIDER, _NARROWER = 1.5, 0.5  # A ratio between these is not worth a word, however certain.
 _SURELY_NARROWER = 4.5  # Standard errors; with few rows the ratio is skewed toward 0.
 _LONGEST_PULL = 3.0  # Of one observation, over the typical distance of the fit from the truth.
-
-
-def read_rate(learning_rate: Any) -> tuple[float | None, bool | None]:
-    """Return a user's rate, and whether it is to be calibrated; None leaves either as it is."""
-    if not isinstance(learning_rate, str):
-        return (
-            (None, None)
-            if learning_rate is None
-            else (positive_number(learning_rate, "learning_rate"), False)
-        )
-    if learning_rate != "sandwich":
-        raise InputError(
-            f"learning_rate is a number above 0, or 'sandwich', not {learning_rate!r:.60}."
-        )
-    return 1.0, True
 
 
 def _variance_ratio(influence: Influence) -> float:

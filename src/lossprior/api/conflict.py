@@ -6,7 +6,6 @@ from lossprior.analysis.conflict import conflict_probability
 from lossprior.api.prior import Prior, checked_prior
 from lossprior.errors import InputError
 from lossprior.models.observed import DataOptions
-from lossprior.priors.reweighted import split_at
 
 
 def conflict(
@@ -48,5 +47,5 @@ def conflict(
         after = before.updated(data, DataOptions(column, censored, event, truncated, weights))
     if not after.n > before.n:
         raise InputError("conflict needs data: give some, or a posterior that has seen some.")
-    belief, rows = split_at(before, after)
+    belief, rows = before.split_from(after)
     return conflict_probability(belief, after, rows)

@@ -1,21 +1,16 @@
 """The loss-matching prior, and Jeffreys's as its special case."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from lossprior.api.prior import Prior, checked_prior
 from lossprior.catalogue import lookup
+from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
-from lossprior.inference.mixture.building import read_worths, typical_worth
-from lossprior.inference.mixture.construction import MixturePrior
-from lossprior.models.regression.model import Regression
 from lossprior.priors.construction import Construction
-from lossprior.priors.hierarchy.stated import hierarchy_prior
 from lossprior.priors.one_sample import match_loss
-from lossprior.priors.regression.construction import read_belief, regression_prior
-from lossprior.priors.regression.factors import InformationRule
 from lossprior.priors.stated import information_option, positive_number, stated_worth
-from lossprior.priors.vector import match_vector
 
 
 def loss_matching(
@@ -61,26 +56,59 @@ def loss_matching(
     >>> prior.update([45, 81, 120], censored=[False, False, True]).c
     8.0
     """
-    if (worths := read_worths(c)) is not None:
-        options = {"information": information, "gamma": gamma, "where": where, "effects": effects}
-        typical = loss_matching(model, belief, typical_worth(worths), **options)
-        return Prior(MixturePrior(typical.internals.construction, worths))
+    # Each kind of model is imported where it is met, so that a plain fit starts quickly.
+    if c is not None and not isinstance(c, Real):
+        from lossprior.inference.mixture.building import read_worths, typical_worth
+        from lossprior.inference.mixture.construction import MixturePrior
+
+        if (worths := read_worths(c)) is not None:
+            options: dict[str, Any] = {"information": information, "gamma": gamma}
+            options |= {"where": where, "effects": effects}
+            typical = loss_matching(model, belief, typical_worth(worths), **options)
+            return Prior(MixturePrior(typical.internals.construction, worths))
     option = information_option(information)
     power = positive_number(gamma, "gamma", or_zero=True)
     worth = stated_worth(belief, c)
-    if isinstance(model, Regression):
-        if model.group_terms:
-            rule, second = InformationRule(option, power), _second_levels(effects)
-            return Prior(hierarchy_prior(model, rule, second, belief, worth, where))
-        if effects is not None:
-            raise InputError("effects is for a formula with groups, such as 'y ~ x + (1 | site)'.")
-        stated = read_belief(model, belief, worth, where)
-        return Prior(regression_prior(model, InformationRule(option, power), stated))
+    if is_regression(model):
+        return Prior(_regression(model, belief, worth, option, power, where, effects))
     if where is not None or effects is not None:
         raise InputError("where and effects are for a Regression, not for one sample.")
     if vector := lookup.vector_family(model):
+        from lossprior.priors.vector import match_vector
+
         return Prior(match_vector(vector, belief, worth, option, power))
     return Prior(match_loss(model, belief, worth, option, power))
+
+
+def is_regression(model: Any) -> bool:
+    """Say whether a model is a `Regression`, with no import if it is plainly a family."""
+    if isinstance(model, str | Family):
+        return False
+    from lossprior.models.regression.model import Regression
+
+    return isinstance(model, Regression)
+
+
+def _regression(
+    model: Any,
+    belief: Any,
+    worth: float,
+    option: str | None,
+    power: float,
+    where: Any,
+    effects: Any,
+) -> Construction:
+    from lossprior.priors.regression.construction import read_belief, regression_prior
+    from lossprior.priors.regression.factors import InformationRule
+
+    rule = InformationRule(option, power)
+    if model.group_terms:
+        from lossprior.priors.hierarchy.stated import hierarchy_prior
+
+        return hierarchy_prior(model, rule, _second_levels(effects), belief, worth, where)
+    if effects is not None:
+        raise InputError("effects is for a formula with groups, such as 'y ~ x + (1 | site)'.")
+    return regression_prior(model, rule, read_belief(model, belief, worth, where))
 
 
 def _second_levels(effects: Any) -> dict[str, Construction]:

@@ -9,19 +9,16 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lossprior.analysis.bootstrap import bootstrap
-from lossprior.analysis.sandwich import calibrated, read_rate
 from lossprior.api.exports import Exports
 from lossprior.errors import ImproperError, InputError, unknown
 from lossprior.export.saving.origin import Origin
-from lossprior.inference.beyond_support import check_within_support
 from lossprior.inference.internals import Internals
-from lossprior.inference.mixture.building import robust
 from lossprior.inference.solution import Grouped, Weighted
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.stated import read_rate
 from lossprior.report import display
 
 if TYPE_CHECKING:
@@ -168,8 +165,15 @@ class Prior(Exports):
             self.internals.settings, **{k: v for k, v in chosen.items() if v is not None}
         )
         updated = self.internals.construction.updated(data, options, rate)
-        check_within_support(updated)
-        return Prior(calibrated(updated) if settings.sandwich else updated, settings)
+        if updated.is_stated:
+            from lossprior.inference.beyond_support import check_within_support
+
+            check_within_support(updated)
+        if settings.sandwich:
+            from lossprior.analysis.sandwich import calibrated
+
+            updated = calibrated(updated)
+        return Prior(updated, settings)
 
     def update_by(
         self,
@@ -233,6 +237,8 @@ class Prior(Exports):
         >>> wary.update([1] * 14 + [0] * 6).weights.round(3)
         array([0.008, 0.992])
         """
+        from lossprior.inference.mixture.building import robust
+
         return Prior(robust(self.internals.construction, weight), self.internals.settings)
 
     def log_kernel(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
@@ -302,6 +308,8 @@ class Prior(Exports):
         >>> round(posterior.std()["rate"], 1), round(float(draws.std()), 1)
         (0.6, 1.4)
         """
+        from lossprior.analysis.bootstrap import bootstrap
+
         return bootstrap(self.internals.construction, self._n_draws(draws), rng, n_jobs)
 
     def _n_draws(self, n: Any) -> int:

@@ -1,5 +1,7 @@
 """The options that name a file and its columns, and the data that they select."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from math import inf

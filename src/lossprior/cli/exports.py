@@ -1,5 +1,7 @@
 """``lossprior prior --export``: the prior as the text of a program."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The questions that a command asks of a prior or a posterior, and their answers as plain data."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from math import isfinite
@@ -10,8 +12,7 @@ import lossprior as lp
 from lossprior.cli.notation import as_float, read_belief, read_probability
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.report.display import describe_distribution, summarise
-from lossprior.report.subject import TOO_WIDE, is_too_wide
+from lossprior.report.display import TOO_WIDE, describe_distribution, is_too_wide, summarise
 
 _USUAL_PROBABILITIES = (0.05, 0.5, 0.95)
 
@@ -93,7 +94,7 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
 
 def before_data(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return the summary of a posterior's prior."""
-    if is_too_wide(prior):
+    if is_too_wide(prior.internals):
         notes = [TOO_WIDE]
         return {
             "parameters": None,

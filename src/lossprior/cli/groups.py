@@ -1,5 +1,7 @@
 """``lossprior fit --by``: a posterior for each group, as text, JSON or CSV."""
 
+from __future__ import annotations
+
 import csv
 import io
 from argparse import ArgumentParser, Namespace

@@ -1,5 +1,7 @@
 """The options that state a hierarchy's second level, and its groups in the answer."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from typing import Any
 

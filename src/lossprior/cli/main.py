@@ -1,6 +1,8 @@
 """The entry point: choose a command, run it, and print its answer or its refusal."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import re
@@ -17,6 +19,7 @@ from lossprior.errors import ConvergenceError, ImproperError, InputError, Losspr
 
 COMMANDS = ("fit", "prior", "compare", "families")
 FAULT, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -70,6 +73,10 @@ def _run(argv: Sequence[str] | None) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, by default the process's own, and return its exit status."""
+    if argv is None:
+        # Imports make many lasting objects, and collecting among them takes a fifth of a fit.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,5 +1,7 @@
 """The priors that --objective names, each with any settings in brackets."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +13,11 @@ _OPTION = "--objective"
 _SCORE_SETTINGS = ("shape", "scale", "centre", "reach", "u0", "c", "w")
 
 
-def _plain(construct: Callable[[Any], lp.Prior]) -> Callable[[Any, str], lp.Prior]:
+def _plain(name: str) -> Callable[[Any, str], lp.Prior]:
     def build(model: Any, settings: str) -> lp.Prior:
         if settings:
-            raise InputError(
-                f"--objective {construct.__name__} has no settings. Drop the brackets."
-            )
-        return construct(model)
+            raise InputError(f"--objective {name} has no settings. Drop the brackets.")
+        return getattr(lp, name)(model)
 
     return build
 
@@ -56,12 +56,12 @@ def _score(model: Any, settings: str) -> lp.Prior:
 
 
 OBJECTIVES: dict[str, Callable[[Any, str], lp.Prior]] = {
-    "jeffreys": _plain(lp.jeffreys),
+    "jeffreys": _plain("jeffreys"),
     "reference": _reference,
     "matching": _matching,
     "score": _score,
-    "uniform": _plain(lp.uniform),
-    "hartigan": _plain(lp.hartigan),
+    "uniform": _plain("uniform"),
+    "hartigan": _plain("hartigan"),
     "risk": _risk,
     "entropy": _entropy,
 }

@@ -1,5 +1,7 @@
 """The options that write files: the saved prior, and the report."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import sys

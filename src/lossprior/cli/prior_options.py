@@ -1,10 +1,11 @@
 """The options that state a model and its prior, and the prior that they give."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import lossprior as lp
-from lossprior.catalogue.vector import Categorical
 from lossprior.cli import hierarchy
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, read_shares
 from lossprior.cli.objectives import OBJECTIVES, objective_prior
@@ -64,7 +65,8 @@ def build_prior(args: Namespace, model: Any) -> lp.Prior:
                 option = name.replace("_", "-")
                 raise InputError(f"--objective is a whole prior. Give it or --{option}, not both.")
         return objective_prior(model, args.objective)
-    read = read_shares if isinstance(model, Categorical) else read_belief
+    is_categorical = not isinstance(model, lp.Family) and model.name == "categorical"
+    read = read_shares if is_categorical else read_belief
     belief = None if args.belief is None else read(args.belief)
     settings = {"information": args.information, "gamma": args.gamma}
     given = {name: value for name, value in settings.items() if value is not None}

@@ -1,5 +1,7 @@
 """The options of a regression, and the columns that its formula needs."""
 
+from __future__ import annotations
+
 import re
 from argparse import ArgumentParser, Namespace
 from typing import Any

@@ -17,7 +17,7 @@ from lossprior.errors import InputError, unknown
 from lossprior.models.observed import DataOptions
 from lossprior.models.vector_rows import tally
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.construction import OneSample
+from lossprior.priors.construction import Construction, OneSample
 
 _ROUNDING = 1e-6
 
@@ -73,6 +73,11 @@ class CategoricalPrior(OneSample):
             counts[label] = counts.get(label, 0.0) + count
         _check_known(counts, family)
         return self._with_rows(seen.n_dropped, learning_rate, family=family, counts=counts)
+
+    def split_from(self, posterior: Self) -> tuple[Construction, Construction]:
+        counts = {k: v - self.counts.get(k, 0.0) for k, v in posterior.counts.items()}
+        family = posterior.model
+        return replace(self, family=family), CategoricalPrior(family, self.power, counts=counts)
 
     def before_data(self) -> Self:
         return replace(self, family=self.model, counts={}, n_dropped=0)

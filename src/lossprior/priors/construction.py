@@ -35,6 +35,7 @@ class Construction(ABC):
 
     model: Any
     worths: Any = None
+    is_regression = False  # So that other code need not import regression to ask.
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Each is a dataclass, whose cached values may hold compiled code.
@@ -44,6 +45,11 @@ class Construction(ABC):
     def has_groups(self) -> bool:
         """Whether the model has group effects."""
         return bool(getattr(self.model, "group_terms", ()))
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether its factor is made of the user's own distributions, as by `lossprior.prior`."""
+        return False
 
     @property
     def informative(self) -> "Construction":
@@ -107,6 +113,15 @@ class Construction(ABC):
     @abstractmethod
     def before_data(self) -> Self:
         """Return the prior that the rows so far have updated."""
+
+    def as_prior(self) -> "Construction":
+        """Return the same distribution with its rows counted as belief: Mn, worth c + n."""
+        before: Any = self.before_data()
+        return replace(before, stated_belief=self.belief, c=self.worth + self.n)
+
+    def split_from(self, posterior: Self) -> tuple["Construction", "Construction"]:
+        """Return this prior on its posterior's design, and the rows it lacks, with no belief."""
+        return self, posterior
 
     def entries(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
         """Return a user's parameter values under `names`, with any whole vector split up."""

@@ -12,6 +12,8 @@ from lossprior.symbolic.domains import Coordinates, Domain
 class Factor(ABC):
     """A density over a model's parameters, perhaps improper. It is immutable and picklable."""
 
+    is_stated = False  # Whether it is made of the user's own distributions.
+
     @abstractmethod
     def log_density(self, u: Coordinates) -> Any:
         """Return the log-density of the stated parameters, at their coordinates `u`.

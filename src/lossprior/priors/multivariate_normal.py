@@ -15,7 +15,7 @@ from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 from lossprior.models.vector_rows import read_rows
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.construction import OneSample
+from lossprior.priors.construction import Construction, OneSample
 
 UNKNOWN_DIMENSION = (
     "The dimension is not known yet. Give a belief or data, or lp.family('multivariate_normal', "
@@ -74,6 +74,11 @@ class NormalVectorPrior(OneSample):
             weights=np.append(self.weights, new.weights),
             columns=self.columns or new.columns,
         )
+
+    def split_from(self, posterior: Self) -> tuple[Construction, Construction]:
+        new = slice(len(self.weights), None)
+        rows, weights = posterior.rows[new], posterior.weights[new]
+        return self, replace(posterior, stated_belief=None, c=0.0, rows=rows, weights=weights)
 
     def before_data(self) -> Self:
         return replace(self, rows=self.rows[:0], weights=self.weights[:0], n_dropped=0)

@@ -77,6 +77,14 @@ class SamplePrior(OneSample):
     def _with_worth(self, c: float) -> Construction:
         return replace(self, c=c) if c else replace(self, c=0.0, stated_belief=None, cuts={})
 
+    def split_from(self, posterior: Self) -> tuple[Construction, Construction]:
+        rows = posterior.records[len(self.records) :]
+        return self, SamplePrior(self.model, self.factor, records=rows)
+
+    @property
+    def is_stated(self) -> bool:
+        return self.factor.is_stated
+
     def before_data(self) -> Self:
         return replace(self, records=Records.exactly(), n_dropped=0)
 

@@ -32,6 +32,21 @@ def stated_worth(belief: Any, c: Any) -> float:
     return worth
 
 
+def read_rate(learning_rate: Any) -> tuple[float | None, bool | None]:
+    """Return a user's rate, and whether it is to be calibrated; None leaves either as it is."""
+    if not isinstance(learning_rate, str):
+        return (
+            (None, None)
+            if learning_rate is None
+            else (positive_number(learning_rate, "learning_rate"), False)
+        )
+    if learning_rate != "sandwich":
+        raise InputError(
+            f"learning_rate is a number above 0, or 'sandwich', not {learning_rate!r:.60}."
+        )
+    return 1.0, True
+
+
 def information_option(information: Any) -> str | None:
     """Return one of `INFORMATION_OPTIONS`."""
     if not (information is None or isinstance(information, str)) or (

@@ -40,6 +40,8 @@ class StatedFactor(Factor):
     def __reduce__(self) -> tuple[Any, ...]:
         return StatedFactor, (self.names, self.domains, dict(self.distributions), self.joint)
 
+    is_stated = True
+
     @cached_property
     def margins(self) -> dict[int, Margin]:
         return {

@@ -5,11 +5,13 @@ from html import escape
 from math import exp, inf, isnan
 from numbers import Real
 
-from lossprior.analysis.cautions import cautions
 from lossprior.errors import InputError
+from lossprior.inference.internals import Internals
 from lossprior.inference.solution import Solution
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction
+
+TOO_WIDE = "The prior is proper. It holds no belief, and is not summarised."
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ def summarise(
     construction: Construction, solution: Solution, level: float = 0.95, ratios: bool = False
 ) -> Summary:
     """Return `described`, with lines on what the answer rests on and on any misfit."""
+    from lossprior.analysis.cautions import cautions
+
     found = described(construction, solution, level, ratios)
     return Summary(found.rows, (*found.notes, *_basis(construction), *cautions(construction)))
 
@@ -61,6 +65,13 @@ def described(
     if any(map(isnan, modes.values())):
         notes.append("There is no mode: the density keeps rising toward an edge.")
     return Summary(rows, tuple(notes))
+
+
+def is_too_wide(prior: Internals) -> bool:
+    """Say whether sampling this prior could take far longer than a fit, and would say little."""
+    whole, core = prior.construction, prior.construction.core
+    is_objective = core.is_regression and not core.is_stated
+    return bool(is_objective and not whole.worth + whole.n and prior.engine.propriety.is_proper)
 
 
 def _basis(construction: Construction) -> list[str]:

@@ -13,14 +13,12 @@ from lossprior.errors import ConvergenceError, ImproperError, InputError, unknow
 from lossprior.inference.solution import Weighted
 from lossprior.numerics.drawn import Scored
 from lossprior.numerics.monotone import RisingCurve
-from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import InformationRule
+from lossprior.report.display import TOO_WIDE, is_too_wide
 from lossprior.symbolic.domains import Domain
 
 Value = TypeVar("Value")
 
 MOST_NAMED = 12
-TOO_WIDE = "The prior is proper. It holds no belief, and is not summarised."
 _USUAL_COUNT = 6
 _N_DRAWS = 8000
 _SCORES = np.linspace(-2.9, 2.9, 17)
@@ -109,7 +107,7 @@ class Subject:
     @cached_property
     def belief(self) -> Any:
         """The belief as it was stated, or None; for a regression, a belief about y at every x."""
-        if not isinstance(self.core, RegressionPrior):
+        if not self.core.is_regression:
             return self.core.stated_belief if self.core.c else None
         stated = self.core.prior_belief and self.core.prior_belief.stated
         return stated.belief if stated and hasattr(stated.belief, "describe") else None
@@ -118,7 +116,7 @@ class Subject:
     def before(self) -> Stage:
         """The prior, before all the data."""
         prior = self.prior.holding(self.prior.internals.before_data)
-        if self.prior.n and is_too_wide(prior):
+        if self.prior.n and is_too_wide(prior.internals):
             return Stage("prior", prior, self, TOO_WIDE)
         return self.stage("prior", prior)
 
@@ -146,11 +144,3 @@ class Subject:
         stage = Stage(label, prior, self)
         _, reason = attempt(lambda: [stage.outline(name).median() for name in self.names])
         return replace(stage, reason=reason) if reason else stage
-
-
-def is_too_wide(prior: Any) -> bool:
-    """Say whether sampling this prior could take far longer than a fit, and would say little."""
-    is_objective = isinstance(
-        getattr(prior.internals.construction.core, "factor", 0), InformationRule
-    )
-    return bool(is_objective and not prior.c and prior.is_proper)

@@ -1,32 +1,29 @@
 """Pick the way to find a construction's best fit."""
 
+from pkgutil import resolve_name
+from typing import Any, cast
+
 from lossprior.analysis.fitting.base import Fit
-from lossprior.analysis.fitting.one_sample import SampleFit
-from lossprior.analysis.fitting.regression import RegressionFit
-from lossprior.analysis.fitting.vector import CategoricalFit, NormalVectorFit
 from lossprior.errors import ImproperError, InputError
-from lossprior.inference.regression.conjugate import is_conjugate
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
-from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction, Settings
-from lossprior.priors.multivariate_normal import NormalVectorPrior
-from lossprior.priors.one_sample import SamplePrior
-from lossprior.priors.regression.construction import RegressionPrior
+
+# Named, not imported, so that a fit loads only its own kind.
+_FITS = {
+    "CategoricalPrior": "vector:CategoricalFit",
+    "NormalVectorPrior": "vector:NormalVectorFit",
+    "RegressionPrior": "regression:RegressionFit",
+    "SamplePrior": "one_sample:SampleFit",
+}
 
 
 def best_fit(construction: Construction, rough: bool = False) -> Fit:
     """Return the minimiser of the expected loss; a `rough` one is quick, and may give up."""
     if not construction.worth + construction.n:
         raise ImproperError("There are no data and no belief to fit. Add either.")
-    if isinstance(construction, SamplePrior):
-        return SampleFit(construction, rough)
-    if isinstance(construction, RegressionPrior):
-        return RegressionFit(construction, rough)
-    if isinstance(construction, CategoricalPrior):
-        return CategoricalFit(construction)
-    if isinstance(construction, NormalVectorPrior):
-        return NormalVectorFit(construction)
+    if name := _FITS.get(type(construction).__name__):
+        return resolve_name(f"{__package__}.{name}")(construction, rough)
     raise InputError(
         "This needs a best fit, which lossprior finds for one sample or a regression, but not for "
         "a hierarchy or on a finite set of candidates."
@@ -35,5 +32,8 @@ def best_fit(construction: Construction, rough: bool = False) -> Fit:
 
 def without_chains(prior: Construction) -> Solution:
     """Return a solution that raises `ConvergenceError` where it would otherwise run long chains."""
-    is_sampled = isinstance(prior, RegressionPrior) and not is_conjugate(prior)
-    return solve(prior, Settings("importance" if is_sampled else None))
+    if not prior.is_regression:
+        return solve(prior, Settings())
+    from lossprior.inference.regression.conjugate import is_conjugate
+
+    return solve(prior, Settings(None if is_conjugate(cast(Any, prior)) else "importance"))

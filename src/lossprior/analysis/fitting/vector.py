@@ -56,7 +56,7 @@ def _best_of_counts(counts: Floats) -> Any:
 class CategoricalFit(VectorFit):
     """The shares of Mn."""
 
-    def __init__(self, prior: CategoricalPrior) -> None:
+    def __init__(self, prior: CategoricalPrior, rough: bool = False) -> None:
         self.prior, self._shares = prior, np.array(list((prior.belief or {}).values()))
         self._totals = self._shares * (prior.c + prior.n)
         self.counts = self._totals[self._totals > 0]
@@ -93,7 +93,7 @@ def _best_of_normal(total: float, cov: Floats) -> Any:
 class NormalVectorFit(VectorFit):
     """The mean and the covariance of Mn."""
 
-    def __init__(self, prior: NormalVectorPrior) -> None:
+    def __init__(self, prior: NormalVectorPrior, rough: bool = False) -> None:
         assert prior.belief is not None
         self.prior, self._belief, self._total = prior, prior.belief, prior.c + prior.n
         self._mean, self._cov = self._belief.mean(), self._belief.cov()

@@ -7,7 +7,6 @@ from typing import Any
 
 import lossprior as lp
 from lossprior.analysis.comparison import PENALTIES
-from lossprior.api.comparison import ranked
 from lossprior.cli import data_options, regression_options
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family
 from lossprior.cli.printing import Answer, aligned, sentences
@@ -63,6 +62,8 @@ def _regressions(args: Namespace, families: list[Any]) -> tuple[list[Any], data_
 
 def run(args: Namespace) -> Answer:
     """Return the models, best first."""
+    from lossprior.api.comparison import ranked  # Help is printed without it.
+
     regression_options.check_options(args)
     listed = [text for each in args.family or () for text in _FAMILY.findall(each)]
     models = [lp.family(read_family(text.strip())) for text in listed]

@@ -1,5 +1,7 @@
 """``lossprior fit``."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from typing import Any
 

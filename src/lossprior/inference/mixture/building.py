@@ -26,7 +26,6 @@ from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior, match_loss
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import InformationRule
-from lossprior.priors.reweighted import as_prior
 
 _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -71,7 +70,7 @@ def robust(construction: Construction, weight: Any) -> Construction:
     if not isinstance(construction, MixturePrior):
         if isinstance(construction, FinitePrior):
             raise InputError("robust is for a prior with a density. Use a smaller c instead.")
-        construction = MixturePrior(as_prior(construction))
+        construction = MixturePrior(construction.as_prior() if construction.n else construction)
     if construction.n:
         raise InputError("This is a mixture already, with data. Call robust before update.")
     base = construction.base

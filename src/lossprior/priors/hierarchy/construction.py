@@ -185,6 +185,12 @@ class HierarchyPrior(Construction):
                 f"formula lacks. Add it, or use lp.family('normal', mean=0) as that prior's family."
             )
 
+    def as_prior(self) -> Construction:
+        raise InputError(
+            "A hierarchy already discounts its earlier groups. To borrow from them, give "
+            "new_group() to lp.prior; or make the prior in effects= robust, before any data."
+        )
+
     def before_data(self) -> Self:
         return replace(self, first=self.first.before_data())
 

@@ -57,6 +57,7 @@ class RegressionPrior(Construction):
     encoding: Encoding | None = None
     learning_rate: float = 1.0
     is_held: bool = False
+    is_regression = True
 
     @cached_property
     def response(self) -> Response:
@@ -145,6 +146,19 @@ class RegressionPrior(Construction):
         if isinstance(self.factor, Factor):
             return replace(self, factor=self.factor.over(self.names, self.domains))
         return self
+
+    def as_prior(self) -> Construction:
+        return replace(self, prior_belief=self.belief, data=(), encoded=())
+
+    def split_from(self, posterior: Self) -> tuple[Construction, Construction]:
+        seen = 0 if self.is_held else len(self.data)
+        new = replace(posterior, data=posterior.data[seen:], encoded=posterior.encoded[seen:])
+        # The earlier rows become part of the belief, and the new ones serve only as its design.
+        return replace(new, prior_belief=self.belief, is_held=True), replace(new, prior_belief=None)
+
+    @property
+    def is_stated(self) -> bool:
+        return isinstance(self.factor, Factor) and self.factor.is_stated
 
     def before_data(self) -> Self:
         return replace(self, is_held=True)
