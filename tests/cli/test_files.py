@@ -10,6 +10,7 @@ import pytest
 
 from lossprior import InputError, LosspriorWarning
 from lossprior.cli.files import formats
+from lossprior.cli.files.columnar import Columns
 from lossprior.cli.files.layout import read_table
 
 HOURS, EVENT = [450.5, 1460.25, 17.0], [1, 0, 1]
@@ -41,6 +42,8 @@ FORMS = {
     "true and false": CLEAN.replace(",1", ",TRUE").replace(",0", ",FALSE"),
     "float flags": CLEAN.replace(",1", ",1.0"),
     "index column": ",hours,event\n0,450.5,1\n1,1460.25,0\n2,17,1\n",
+    "a header of two lines": 'hours,event,"a\nx,y,z"\n450.5,1,\n1460.25,0,\n17,1,\n',
+    "quotes after spaces": CLEAN.replace(",1", ', "1"'),
     "notes": 'hours,note,event\n450.5,"a, b\nc",1\n1460.25,5" fan,0\n1.7E+01,,1\n',
 }
 
@@ -48,6 +51,15 @@ FORMS = {
 def read(path, **settings):
     table = read_table(path, ["hours", "event"], **settings)
     return table.numbers("hours").tolist(), table.flags("event").tolist()
+
+
+@pytest.fixture(autouse=True, params=["by row", "by column"])
+def reader(request, monkeypatch):
+    """Read every file here both as a small one and as a large one."""
+    if request.param == "by column":
+        monkeypatch.setattr(formats, "_LARGE", 0)
+    else:
+        monkeypatch.setattr(Columns, "are_all_data", lambda *_: False)
 
 
 def workbook(**sheets):

@@ -132,12 +132,9 @@ def _as_written(levels: Any) -> Any:
 
 
 def _predictor(table: Table, name: str, formula: str, is_outcome: bool) -> Any:
-    labels = table.labels(name)
-    distinct = set(labels)
-    if any(
-        (token["single"] or token["double"] or "") in distinct for token in _TOKEN.finditer(formula)
-    ):
-        return labels  # The formula speaks of one of them, as in C(smoker, Treatment("no")).
+    quoted = {token["single"] or token["double"] for token in _TOKEN.finditer(formula)} - {None}
+    if quoted and not quoted.isdisjoint(table.distinct(name)):
+        return table.labels(name)  # The formula speaks of one, as in C(smoker, Treatment("no")).
     if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", formula):
         return _as_written(table.categories(name))
     advice = (

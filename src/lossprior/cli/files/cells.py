@@ -7,6 +7,8 @@ from decimal import Decimal
 from math import nan
 from typing import Any
 
+COMMENT_STARTS = ("# ", "```", "sep=")
+TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _INITIALS = {word[0]: value for word, value in _FLAGS.items()}
@@ -22,6 +24,11 @@ _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _TO_PYTHON = {
     mark: str.maketrans(f"{mark}−", ".-", other + _GROUPING) for mark, other in (".,", ",.")
 }
+
+
+def tidy(cell: Any) -> Any:
+    """Return a typed cell without the spaces around any text, and a null as missing."""
+    return cell.strip() if isinstance(cell, str) else "NA" if cell is None else cell
 
 
 def as_label(cell: Any) -> str:

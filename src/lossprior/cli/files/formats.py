@@ -3,18 +3,23 @@
 import csv
 import io
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import webencodings
 
-from lossprior.cli.files.cells import is_number
+from lossprior.cli.files.cells import is_number, tidy
 from lossprior.errors import InputError, unknown
 
+if TYPE_CHECKING:
+    from lossprior.cli.files.columnar import Columns
+
 MAX_BYTES = 256 * 2**20
+_LARGE = 2**20  # Bytes of text from which Arrow repays its import.
 _DELIMITERS = "\t;|, "
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -23,12 +28,16 @@ Row = tuple[int, list[Any]]
 
 @dataclass(frozen=True)
 class Grid:
-    """One way to see a file as numbered rows of cells: a sheet, or text under one delimiter."""
+    """One way to see a file as numbered rows of cells: a sheet, or text under one delimiter.
+
+    `columns` takes the header's line and its width. It is far quicker, where it gives anything.
+    """
 
     rows: Callable[[], Iterator[Row]]
     delimiter: str | None = None
     sheet: str | None = None
     starts_with_header: bool = False
+    columns: Callable[[int, int], "Columns | None"] = lambda line, width: None
 
 
 def read_grids(path: str, encoding: str, sheet: str | None) -> list[Grid]:
@@ -71,11 +80,23 @@ def _text(content: bytes, encoding: str) -> list[Grid]:
             "The file is not CSV, TSV, Excel or Parquet. If it is compressed, unpack it first; "
             "if it is UTF-16 text, give --encoding utf-16."
         )
-    return [Grid(partial(_text_rows, text, each), delimiter=each) for each in _DELIMITERS]
+    content = text.rstrip("\x1a").rstrip("\r\n").encode()
+    return [
+        Grid(partial(_text_rows, content, each), each, columns=partial(_columns, content, each))
+        for each in _DELIMITERS
+    ]
 
 
-def _text_rows(text: str, delimiter: str) -> Iterator[Row]:
-    lines = io.StringIO(text.rstrip("\x1a"), newline=None)
+def _columns(content: bytes, delimiter: str, line: int, width: int) -> "Columns | None":
+    if len(content) < _LARGE:
+        return None
+    from lossprior.cli.files.columnar import text_columns
+
+    return text_columns(content, delimiter, line, width)
+
+
+def _text_rows(content: bytes, delimiter: str) -> Iterator[Row]:
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
@@ -124,19 +145,21 @@ def _parquet(content: bytes) -> Grid:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    from lossprior.cli.files.columnar import Columns
+
     try:
         table = pq.ParquetFile(pa.BufferReader(content)).read()
-        columns = [column.to_pylist() for column in table.columns]
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"The file cannot be read as Parquet: {error}") from None
-    rows = [table.column_names, *zip(*columns, strict=True)]
-    return Grid(partial(_numbered, rows, 0), starts_with_header=True)
+
+    def rows() -> Iterator[Row]:
+        batches = table.to_batches(max_chunksize=1000)
+        cells = (zip(*(each.to_pylist() for each in b.columns), strict=True) for b in batches)
+        return _numbered(chain([table.column_names], chain.from_iterable(cells)), 0)
+
+    return Grid(rows, starts_with_header=True, columns=lambda line, width: Columns(table))
 
 
-def _numbered(rows: list[Any], first: int) -> Iterator[Row]:
+def _numbered(rows: Iterable[Any], first: int) -> Iterator[Row]:
     for number, cells in enumerate(rows, first):
-        yield number, [_tidy(cell) for cell in cells]
-
-
-def _tidy(cell: Any) -> Any:
-    return cell.strip() if isinstance(cell, str) else "NA" if cell is None else cell
+        yield number, [tidy(cell) for cell in cells]

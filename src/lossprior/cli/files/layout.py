@@ -1,20 +1,24 @@
 """Find the table in a file: its delimiter or sheet, its header, and the rows that are data."""
 
-import re
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
-from lossprior.cli.files.cells import as_label, is_missing, is_value, name_key
+from lossprior.cli.files.cells import (
+    COMMENT_STARTS,
+    TOTAL,
+    as_label,
+    is_missing,
+    is_value,
+    name_key,
+)
 from lossprior.cli.files.formats import Grid, Row, read_grids
 from lossprior.cli.files.table import Table
 from lossprior.errors import InputError, warn
 
 MAX_TITLE_ROWS = 100
 _ROWS_COMPARED = 20
-_COMMENT_STARTS = ("# ", "```", "sep=")
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 
 
 class _Header(NamedTuple):
@@ -24,6 +28,20 @@ class _Header(NamedTuple):
     line: int
     names: list[str]
     merit: tuple[float, ...]
+
+
+class _Look(NamedTuple):
+    """A row near the top. Its cells that are neither values nor missing could be names."""
+
+    line: int
+    cells: list[Any]
+    n_names: int
+    has_values: bool
+
+    @classmethod
+    def at(cls, line: int, cells: list[Any]) -> "_Look":
+        n_values, n_missing = sum(map(is_value, cells)), sum(map(is_missing, cells))
+        return cls(line, cells, len(cells) - n_values - n_missing, n_values > 0)
 
 
 def read_table(
@@ -51,7 +69,7 @@ def read_table(
     lines, columns = _body(header, unit)
     if not lines:
         raise InputError(f"There are no data in {source}: it has no rows under its header.")
-    if len(columns) == 1:
+    if len(columns) == 1 and lines[-1] - header.line > len(lines):
         _report_gaps([header.line, *lines], unit)
     return Table(header.names, columns, lines, unit, header.grid.delimiter, decimal)
 
@@ -67,7 +85,7 @@ def _filled(grid: Grid, keys: Set[str] = frozenset()) -> Iterator[Row]:
 
 def _is_comment(cells: list[Any]) -> bool:
     first = cells[0]
-    is_marked = isinstance(first, str) and first.startswith(_COMMENT_STARTS)
+    is_marked = isinstance(first, str) and first.startswith(COMMENT_STARTS)
     return is_marked and not any(map(is_value, cells[1:]))
 
 
@@ -82,37 +100,35 @@ def _header(grid: Grid, keys: set[str]) -> _Header | None:
     if not top:
         return None
     candidates = range(1 if grid.starts_with_header else min(len(top), MAX_TITLE_ROWS + 1))
-    merits = [_merit(grid, top, i, keys) for i in candidates]
+    looks = [_Look.at(*row) for row in top]
+    merits = [_merit(grid, looks, i, keys) for i in candidates]
     best = merits.index(max(merits))
     line, cells = top[best]
-    if grid.starts_with_header or not _is_data(cells):
+    if grid.starts_with_header or looks[best].n_names:
         return _Header(grid, line, list(map(as_label, cells)), merits[best])
-    first = next(line for line, cells in top if _is_data(cells))
+    first = next(each.line for each in looks if not each.n_names)
     return _Header(grid, first - 1, [str(j + 1) for j in range(len(cells))], merits[best])
 
 
-def _is_data(cells: list[Any]) -> bool:
-    return all(is_value(cell) or is_missing(cell) for cell in cells)
-
-
-def _merit(grid: Grid, top: list[Row], i: int, keys: set[str]) -> tuple[float, ...]:
+def _merit(grid: Grid, top: list[_Look], i: int, keys: set[str]) -> tuple[float, ...]:
     """Rank row i as the header: by the names it has, then by how well it heads the rows below."""
-    line, cells = top[i]
-    below = [row for _, row in top[i + 1 : i + 1 + _ROWS_COMPARED]]
-    is_data = _is_data(cells)
-    n_wanted = 0 if is_data else len(keys & set(map(name_key, cells)))
-    n_names = sum(not (is_value(cell) or is_missing(cell)) for cell in cells)
-    fits = 2 * sum(len(row) == len(cells) for row in below) >= len(below)
-    has_values = any(is_value(cell) for row in below or [cells] for cell in row)
-    above_values = not any(_is_data(row) for _, row in top[:i])
-    stands_apart = n_names == 1 and bool(below) and top[i + 1][0] > line + 1
-    is_title = stands_apart and not _is_data(below[0])
+    line, cells, n_names, _ = top[i]
+    below = top[i + 1 : i + 1 + _ROWS_COMPARED]
+    n_wanted = len(keys & set(map(name_key, cells))) if n_names and keys else 0
+    fits = 2 * sum(len(each.cells) == len(cells) for each in below) >= len(below)
+    has_values = any(each.has_values for each in below or [top[i]])
+    above_values = all(each.n_names for each in top[:i])
+    is_title = n_names == 1 and bool(below) and below[0].line > line + 1 and below[0].n_names
     ties = (not is_title, grid.delimiter != " ", len(cells))
     return n_wanted, above_values, fits, has_values, n_names, *ties
 
 
-def _body(header: _Header, unit: str) -> tuple[list[int], list[list[Any]]]:
+def _body(header: _Header, unit: str) -> tuple[Sequence[int], Sequence[list[Any]]]:
     width = len(header.names)
+    below = next((line for line, _ in header.grid.rows() if line > header.line), None)
+    whole = header.grid.columns(header.line, width) if below == header.line + 1 else None
+    if whole is not None and whole.are_all_data(header.names):
+        return range(header.line + 1, header.line + 1 + whole.n_rows), whole
     lines: list[int] = []
     flat: list[Any] = []
     for line, cells in _filled(header.grid):
@@ -144,5 +160,5 @@ def _report_gaps(lines: list[int], unit: str) -> None:
 def _total_label(flat: list[Any], width: int) -> str | None:
     """Return the word that marks the last row as a total, unless other rows have it too."""
     j, label = next((j, cell) for j, cell in enumerate(flat[-width:]) if _is_used(cell))
-    is_total = isinstance(label, str) and _TOTAL.fullmatch(label)
+    is_total = isinstance(label, str) and TOTAL.fullmatch(label)
     return label if is_total and flat[j::width].count(label) == 1 else None

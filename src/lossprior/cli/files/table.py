@@ -1,7 +1,7 @@
 """A table as read from a file, whose columns become numbers, flags or labels on request."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -22,7 +22,29 @@ from lossprior.cli.files.cells import (
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
 
-_NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
+_FEW = 100
+_NOT_PLAIN = {mark: re.compile(rf"[^0-9{mark}eE+-]") for mark in ".,"}
+
+
+def _label(cell: Any) -> str | None:
+    return None if is_missing(cell) else as_label(cell)
+
+
+def _is_uniform(cells: list[Any]) -> bool:
+    """Whether equal cells are the same in every way, as True and 1 are not."""
+    return set(map(type, cells)) - {str} in (set(), {int}, {float}, {bool})
+
+
+def _unlike(cells: list[Any]) -> Iterable[Any]:
+    """Yield the first cells, which mostly settle a question, then each kind of the rest."""
+    yield from cells[:_FEW]
+    yield from set(cells) if _is_uniform(cells) else cells[_FEW:]
+
+
+def _each(convert: Callable[[Any], Any], cells: list[Any]) -> list[Any]:
+    """Return the cells converted, with the work done once for those that repeat."""
+    repeats = _is_uniform(cells) and len(set(cells[: _FEW**2])) < 0.9 * _FEW**2
+    return list(map(cache(convert) if repeats else convert, cells))
 
 
 @dataclass(frozen=True)
@@ -30,8 +52,8 @@ class Table:
     """Columns of cells. `lines` has each row's number in the file, which calls it a `unit`."""
 
     names: list[str]
-    columns: list[list[Any]]
-    lines: list[int]
+    columns: Sequence[list[Any]]
+    lines: Sequence[int]
     unit: str
     delimiter: str | None = None
     decimal: str | None = None
@@ -56,43 +78,46 @@ class Table:
     def numbers(self, name: str, advice: str = "") -> Floats:
         """Return a column as numbers, with NaN where a value is missing."""
         cells = self.cells(name)
+        if self.delimiter is None and set(map(type, cells)) <= {float, int, bool}:
+            return np.array(cells, dtype=np.float64)
         mark = self.decimal or self._decimal_mark(name)
-        if self.delimiter is not None and mark == ".":
+        if self.delimiter is not None and not _NOT_PLAIN[mark].search("".join(cells)):
             with suppress(ValueError):  # The usual column needs no look at each cell.
-                if not _NOT_PLAIN.search("".join(cells)):
-                    return np.array(cells, dtype=np.float64)
+                plain = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
+                return np.array([cell or "nan" for cell in plain], dtype=np.float64)
         kind = "a number" if mark == "." else "a number with a decimal comma"
         return self._converted(name, lambda cell: as_number(cell, mark), kind, advice)
 
     def flags(self, name: str, advice: str = "") -> Floats:
         """Return a column as 1, 0 and NaN."""
-        meaning = cache(as_flag)
         return self._converted(
-            name, lambda cell: meaning(as_label(cell)), "1/0, yes/no or true/false", advice
+            name, lambda cell: as_flag(as_label(cell)), "1/0, yes/no or true/false", advice
         )
 
     def labels(self, name: str) -> list[str | None]:
         """Return a column as text, with None where a value is missing."""
-        return [None if is_missing(cell) else as_label(cell) for cell in self.cells(name)]
+        return _each(_label, self.cells(name))
+
+    def distinct(self, name: str) -> Iterator[str]:
+        """Yield each of a column's labels, mostly once."""
+        return filter(None, map(_label, _unlike(self.cells(name))))
 
     def categories(self, name: str) -> Any:
         """Return numbers if all cells are such, so that they keep their order, and else labels."""
-        distinct = set(self.labels(name)) - {None}
-        return self.numbers(name) if all(map(is_number, distinct)) else self.labels(name)
+        return self.numbers(name) if all(map(is_number, self.distinct(name))) else self.labels(name)
 
     def inferred(self, name: str, advice: str = "") -> Any:
         """Return flags or labels if all cells are such. One number makes a column of numbers."""
-        distinct = set(self.labels(name)) - {None}
-        if all(as_flag(label, initials=False) is not None for label in distinct):
+        if all(as_flag(label, initials=False) is not None for label in self.distinct(name)):
             return self.flags(name)
-        if any(map(is_number, distinct)):
+        if any(map(is_number, self.distinct(name))):
             return self.numbers(name, advice)
         return self.labels(name)
 
     def _converted(
         self, name: str, convert: Callable[[Any], float | None], kind: str, advice: str
     ) -> Floats:
-        values = list(map(convert, self.cells(name)))
+        values = _each(convert, self.cells(name))
         if None in values:
             others = values.count(None) - 1
             more = f" (nor {'is' if others == 1 else 'are'} {others:,} more)" if others else ""
