@@ -132,3 +132,32 @@ def test_collinear_columns_rest_on_a_bounded_prior():
     with pytest.warns(lp.LosspriorWarning, match="edge"):
         means = lp.prior(model, x=bounded, z=bounded).update(DATA.assign(z=X)).mean()
     assert means["x"] == pytest.approx(means["z"], abs=0.1)
+
+
+EXPERTS = lp.pool([stats.norm(0.5, 0.1), stats.norm(4, 0.1)])
+
+
+@pytest.mark.parametrize("slope", [EXPERTS, lp.from_histogram([0, 1, 3, 3.5, 5], [2, 0, 3, 1])])
+def test_every_peak_of_a_stated_prior_is_found(slope):
+    x, y = np.array([-0.4, 0.1, 0.3, 0.5]), np.array([-0.7, 0.9, 0.2, 1.4])
+    model = lp.Regression("y ~ x", lp.family("normal", sd=1))
+    posterior = lp.prior(model, x=slope, Intercept=stats.norm(0, 2)).update({"x": x, "y": y})
+    grid = np.arange(-1, 6, 1e-3) + 5e-4
+    likelihood = stats.multivariate_normal(cov=np.eye(4) + 4).pdf(y - grid[:, None] * x)
+    masses = slope.pdf(grid) * likelihood * 1e-3
+    assert posterior.log_evidence == pytest.approx(np.log(masses.sum()), abs=0.01)
+    masses /= masses.sum()
+    assert posterior.marginal("x").cdf(2) == pytest.approx(masses[grid < 2].sum(), abs=0.01)
+    assert posterior.summary(exp=True)["mean"]["x"] == pytest.approx(masses @ np.exp(grid), 0.02)
+    assert (posterior.sample(4000, 0)["x"] < 2).mean() == pytest.approx(
+        masses @ (grid < 2), abs=0.03
+    )
+
+
+def test_a_hierarchy_refuses_a_stated_prior_with_several_peaks():
+    model = lp.Regression("y ~ x + (1 | site)", "normal")
+    rows = {"y": [1, 2, 4, 3, 7, 5], "x": [0, 1] * 3, "site": list("aabbcc")}
+    with pytest.raises(lp.InputError, match="needs one peak"):
+        lp.prior(model, x=EXPERTS, Intercept=stats.norm(), sd=stats.expon()).update(rows)
+    with pytest.raises(lp.InputError, match="needs one peak"):
+        lp.prior(model, site_sd=lp.pool([stats.gamma(40, 0, 0.01), stats.gamma(40)]))

@@ -1,5 +1,7 @@
 """One-sample results against closed forms and one-dimensional integrals."""
 
+from itertools import compress, pairwise
+
 import mpmath
 import numpy as np
 import pytest
@@ -58,11 +60,21 @@ def test_a_moment_that_only_just_exists_is_right_or_missing(margin):
         assert found == pytest.approx(truth, rel=1e-5) or (np.isnan(found) and margin < 0.1)
 
 
-def test_a_gap_in_a_stated_prior_is_not_lost_mass():
-    gapped = lp.from_histogram([0, 1, 2, 3], [3, 0, 4])
-    rate = lp.prior("poisson", rate=gapped).update([1, 2]).marginal("rate")
-    low, _, high = np.diff(stats.gamma(4, scale=0.5).cdf([0, 1, 2, 3]))
-    assert rate.cdf(1.5) == pytest.approx(3 * low / (3 * low + 4 * high), rel=1e-6)
+@pytest.mark.parametrize("seed", range(18))
+def test_a_stated_prior_may_have_jumps_and_gaps(seed):
+    rng = np.random.default_rng(seed)
+    edges = rng.uniform(0.2, 2, 7).cumsum()
+    counts = rng.uniform(0.01, 1, 6) * [1, *rng.choice([0, 1e-9, 1], 4), 1]
+    bins = [stats.uniform(low, high - low) for low, high in pairwise(edges)]
+    stated = [
+        lp.from_histogram(edges, counts),
+        stats.rv_histogram((counts, edges), density=False).freeze(),
+        lp.pool(list(compress(bins, counts)), weights=counts[counts > 0] / counts.sum()),
+    ][seed % 3]
+    x = rng.poisson(rng.uniform(*edges[[0, -1]]), rng.choice([1, 3, 20]))
+    masses = counts / np.diff(edges) * np.diff(stats.gamma(x.sum() + 1, 0, 1 / len(x)).cdf(edges))
+    found = lp.prior("poisson", rate=stated).update(x).marginal("rate").cdf(edges[1:])
+    assert_allclose(found, masses.cumsum() / masses.sum(), atol=1e-6)
 
 
 @pytest.mark.parametrize("n", [2, 3, 4, 12, 3000])

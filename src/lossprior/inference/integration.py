@@ -21,6 +21,7 @@ _NOISY = 2e-8
 _THINNING_TOLERANCE = 1e-8
 _EXTENDED_GAIN = float(np.finfo(np.float64).eps / np.finfo(np.longdouble).eps)
 _NONE = np.empty(0)
+_VALLEY, _OUT_OF_SIGHT = 10.0, 100.0  # Depths below the peak, in log-density.
 
 
 @cache
@@ -118,10 +119,33 @@ class Integration:
                     peak = maximise(space.log_density, point, space.width)
                     is_new = peak.converged and all(_distance(e, peak.point) > 3 for e in peaks)
                     peaks += [peak] if is_new else []
-        if len(peaks) == 1:
-            return []
         self.peak = max(peaks, key=lambda each: each.height)
-        return list(np.transpose([each.point for each in peaks if each is not self.peak]))
+        others = np.reshape([e.point for e in peaks if e is not self.peak], (-1, len(space.order)))
+        return [np.append(each, self._islands(axis)) for axis, each in enumerate(others.T)]
+
+    def _islands(self, axis: int) -> Floats:
+        """Return the top of each stretch of an axis that a gap in the factor parts from the peak.
+
+        A climb cannot be trusted to find these, since it may end at a jump or leap the gap.
+        """
+        space, peak, j = self.space, self.peak, self.space.order[axis]
+        name, factor = self.prior.names[j], self.prior.factor
+        if name not in factor.landmarks:
+            return _NONE
+        stated = [*factor.landmarks[name], *factor.corners.get(name, ())]
+        marks = space.axis_values(j, np.array(stated))
+        marks = np.union1d(marks[np.isfinite(marks)], peak.point[axis])
+        shares = np.array([0, 1e-9, *np.linspace(0, 1, 2 + 400 // len(marks))[1:-1], 1 - 1e-9])
+        marks = np.append(marks[:-1, None] + np.diff(marks)[:, None] * shares, marks[-1])
+        line = [*peak.point[:axis], marks, *peak.point[axis + 1 :]]
+        depths = np.fmin(peak.height - space.log_density(line), _OUT_OF_SIGHT)
+        tops = []
+        for sign in (1, -1):
+            side = np.flatnonzero(sign * (marks - peak.point[axis]) > 0)[::sign]
+            rises = np.diff(depths[side], prepend=0) < -1e-6
+            valleys = np.flatnonzero(rises[1:] & ~rises[:-1] & (depths[side[:-1]] > _VALLEY))
+            tops += [each[depths[each].argmin()] for each in np.split(side, valleys + 1)[1:]]
+        return marks[tops]
 
     @cached_property
     @np.errstate(all="ignore")
@@ -141,6 +165,7 @@ class Integration:
             heavy,
             self.noise,
             is_wide,
+            [self.prior.names[j] in self.prior.factor.corners for j in space.order],
         )
 
     @np.errstate(all="ignore")

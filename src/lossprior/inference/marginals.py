@@ -13,6 +13,7 @@ from lossprior.errors import ConvergenceError, InputError, warn
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels, Shares
+from lossprior.numerics.products import lost_mass
 from lossprior.numerics.roots import least_integer
 from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates
@@ -32,6 +33,12 @@ class GridVariable(Inverted):
     def __init__(self, solution: "SampleSolution") -> None:
         self.solution = solution
         self._levels: dict[int, Levels] = {}
+        self._least = _DEEPEST
+
+    def blunted(self, least: float) -> "GridVariable":
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), _least=max(least, _DEEPEST))
+        return view
 
     @abstractmethod
     def _levels_on(self, grid: Grid) -> Levels: ...
@@ -70,7 +77,7 @@ class GridVariable(Inverted):
             tails = np.maximum(np.minimum(found[0], found[1]), 0)
             resolved = min(reach, _ORDINARY)
             pending = (
-                pending & (tails < resolved) & (resolved > _DEEPEST) & self.solution.can_deepen
+                pending & (tails < resolved) & (resolved > self._least) & self.solution.can_deepen
             )
             reach = max(min(tails[pending].min(initial=1.0), resolved / 10), resolved * 1e-8)
         found[2, finite] *= np.exp(-self._unscaled(y[finite])[1])
@@ -98,7 +105,7 @@ class GridVariable(Inverted):
             least = float(tails[inside].min())
             if least < _DEEPEST:
                 raise InputError(f"Quantiles go as far as {_DEEPEST:g} into a tail, not {least:g}.")
-            if least < 1e4 * self.solution.lost_mass:
+            if least < 1e4 * lost_mass(self.solution.grid()):
                 raise ConvergenceError(
                     f"The quantile {least:g} into a tail cannot be computed: the distribution is "
                     "only just proper, and runs past floating point. More data or a larger c "

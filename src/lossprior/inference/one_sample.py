@@ -19,7 +19,8 @@ from lossprior.inference.space import Space
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.peak import Points
-from lossprior.numerics.quadrature import Tabulation, cut_off, draw
+from lossprior.numerics.products import lost_mass
+from lossprior.numerics.quadrature import Tabulation, draw
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.one_sample import SamplePrior
@@ -104,7 +105,7 @@ class SampleSolution(Solution):
 
     @cached_property
     def lost_mass(self) -> float:
-        return cut_off(self.grid()) if len(self.prior.names) <= MOST_ON_A_GRID else 0.0
+        return lost_mass(self.grid()) if len(self.prior.names) <= MOST_ON_A_GRID else 0.0
 
     @property
     def can_deepen(self) -> bool:
@@ -231,5 +232,6 @@ def solve(prior: SamplePrior, settings: Settings) -> Solution:
     if len(prior.names) > MOST_ON_A_GRID:
         from lossprior.inference.many_parameters import DrawnSolution
 
+        prior.factor.check_one_peak(f"a family with {len(prior.names)} parameters")
         return DrawnSolution(prior)
     return SampleSolution(prior)

@@ -13,6 +13,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import ORDER, Axis, Grid, Warp, crossed, log_stretch_slope, roughness
 from lossprior.numerics.lines import locate
 from lossprior.numerics.peak import LogDensity, Peak, maximise
+from lossprior.numerics.products import cut_off, shares_of_product
 
 LogFactors = Callable[[Sequence[Any]], Sequence[Any]]
 """Maps points to the logs of several functions, by each of which the density is multiplied."""
@@ -24,9 +25,7 @@ _ROUGH = 2e-5  # Of the least probability that is to keep its relative accuracy.
 _FLOOR = 0.02
 _BEYOND = 1e-7  # Of the floor: the mass that may be left beyond each end.
 _MAX_ROUNDS = 80
-_NOTHING = -1e5  # The log of an integral that is 0 however well it is computed.
 _FARTHEST = 2500.0
-_EXTREME = 30.0  # The log of a value; an end that is nearer than this is a true one.
 
 
 class Tabulation(NamedTuple):
@@ -55,6 +54,8 @@ class Quadrature:
         The rounding error of the log-density, which no refinement can beat.
     is_wide
         Whether there is so much mass far from the peak that the grid should follow a funnel.
+    jumps
+        On which axes the density may jump at its corners.
     """
 
     log_density: LogDensity
@@ -65,6 +66,7 @@ class Quadrature:
     heavy: Sequence[bool] = ()
     noise: float = 0.0
     is_wide: bool = False
+    jumps: Sequence[bool] = ()
 
     @cached_property
     @np.errstate(all="ignore")
@@ -76,7 +78,7 @@ class Quadrature:
             raise ConvergenceError("The density has no peak that floating point can represent.")
         upright = [len(each) > 0 for each in self.corners] or [False] * size
         warp = Warp.fitted(peak, upright, self.heavy or [False] * size)
-        if self.is_wide and size > 1 and not upright[-1] and not len(self.landmarks):
+        if self.is_wide and size > 1 and not upright[-1] and not any(map(len, self.landmarks)):
             warp = replace(warp, funnel=self._funnel(peak))
         axes = [_FIRST_AXIS] * size
         for j, values in enumerate(self.landmarks):
@@ -119,7 +121,7 @@ class Quadrature:
             masses = grid.masses
             factors = log_factors(grid.points) if log_factors else ()
             for factor in factors:
-                masses = masses + _shares_of_product(grid, factor)
+                masses = masses + shares_of_product(grid, factor)
             reviews = [self._review(grid, masses, j, floor, slack) for j in range(self.dimension)]
             error = sum(each for _, each in reviews)
             sizes = [ORDER * (len(edges) - 1) for edges, _ in reviews]
@@ -147,6 +149,10 @@ class Quadrature:
         panels = line.reshape(-1, ORDER).sum(-1)
         beyond = np.minimum(panels.cumsum(), panels[::-1].cumsum()[::-1]) - panels
         flagged = rough > np.maximum(allowed * np.maximum(beyond / 30, floor), self.noise * panels)
+        if self.jumps and self.jumps[j]:  # One that lies close to a panel's end leaves no trace.
+            near_mass = np.convolve(panels, np.ones(3), "same") > _BEYOND * floor
+            cornered = self._corners(grid, j)[1]
+            flagged[cornered] |= near_mass[cornered]
         edges = self.split(grid, j, flagged) if flagged.any() else axis.edges
         error = float(rough.sum()) / 30
 
@@ -164,57 +170,22 @@ class Quadrature:
                 edges = np.concatenate([edges, *added] if sign > 0 else [*added, edges])
         return edges, error
 
+    def _corners(self, grid: Grid, j: int) -> tuple[Floats, Any]:
+        """Return the corners on axis j that lie inside a panel, and the number of each's panel."""
+        axis = grid.axes[j]
+        t = grid.warp.grid_coordinate(j, self.corners[j] if self.corners else np.empty(0))
+        panel = axis.edges[1:-1].searchsorted(t)
+        inside = np.abs(t - axis.middle[panel]) < axis.half[panel] * (1 - 1e-9)
+        return t[inside], panel[inside]
+
     def split(self, grid: Grid, j: int, flagged: Any) -> Floats:
         """Return axis j's edges with the flagged panels cut at their corners, or else halved."""
         axis = grid.axes[j]
         flagged = flagged & (axis.half > 1e-11 * (1 + np.abs(axis.middle)))
-        cuts = np.empty(0)
-        if self.corners and len(self.corners[j]):
-            t = grid.warp.grid_coordinate(j, self.corners[j])
-            panel = axis.edges[1:-1].searchsorted(t)
-            inside = flagged[panel] & (
-                np.abs(t - axis.middle[panel]) < axis.half[panel] * (1 - 1e-9)
-            )
-            cuts = t[inside]
-            flagged[panel[inside]] = False
+        cuts, panel = self._corners(grid, j)
+        cuts = cuts[flagged[panel]]
+        flagged[panel] = False
         return np.unique(np.concatenate([axis.edges, axis.middle[flagged], cuts]))
-
-
-def cut_off(grid: Grid, log_factor: Any = 0.0) -> float:
-    """Estimate the share of an integral that is lost to overflow, which refinement takes for an end.
-
-    A factor is NaN where it overflows. A tail that is long enough to overflow falls so slowly that
-    the last tenth of the way there holds about as much as all that lies beyond.
-    """
-    lost = np.isnan(log_factor) | (grid.values == -np.inf)
-    if not lost.any():
-        return 0.0
-    total = 0.0
-    for j, points in enumerate(grid.points):
-        inner = tuple(range(j + 1, lost.ndim))
-        gone = lost.all(inner, keepdims=True)
-        logs = np.arcsinh(points) if grid.warp.heavy[j] else points
-        for end, reach in ((0, -logs), (-1, logs)):
-            edge = np.where(gone, -np.inf, reach).max(j, keepdims=True)
-            last = gone.take([end], j) & (edge > _EXTREME) & (reach > 0.9 * edge)
-            if last.any():
-                total += float((_shares_of_product(grid, log_factor) * last).sum())
-    return total
-
-
-def _shares_of_product(grid: Grid, log_factor: Any) -> Any:
-    """Return each node's share of the integral of the density times a factor."""
-    if np.size(log_factor) < grid.values.size and np.abs(log_factor).max() < 100:
-        product = grid.masses * np.exp(log_factor)  # Far fewer exponentials.
-    else:
-        logs = np.fmax(grid.log_masses + log_factor, -np.inf)
-        top = np.unravel_index(logs.argmax(), logs.shape)
-        is_inside = all(0 < index < size - 1 for index, size in zip(top, logs.shape, strict=True))
-        if is_inside and logs[top] < _NOTHING:
-            return 0.0
-        product = np.exp(logs - logs[top])
-    total = product.sum()
-    return product / total if total > 0 else 0.0
 
 
 @np.errstate(all="ignore")

@@ -144,6 +144,10 @@ class Univariate(ABC):
         """What this depends on; two distributions that share a source are not independent."""
         return frozenset([id(self.__dict__.get("_source", self))])
 
+    def blunted(self, least: float) -> "Univariate":
+        """Return a quicker form, if any, whose tails below `least` are good only absolutely."""
+        return self
+
     def drawn_from(self, source: object) -> Self:
         """Mark this as one view of a joint distribution, and so as dependent on its other views."""
         self.__dict__["_source"] = source

@@ -6,6 +6,8 @@ from typing import Any
 
 import sympy as sp
 
+from lossprior.errors import InputError
+from lossprior.numerics.lumps import Lumps
 from lossprior.symbolic.domains import Coordinates, Domain
 
 
@@ -54,6 +56,20 @@ class Factor(ABC):
     def landmarks(self) -> Mapping[str, tuple[float, ...]]:
         """Values of each parameter, such as quantiles, near which the factor has its own mass."""
         return {}
+
+    @property
+    def lumps(self) -> Mapping[str, Lumps]:
+        """The jumps and valleys of each parameter whose own distribution has any."""
+        return {}
+
+    def check_one_peak(self, model: str) -> None:
+        """Refuse several peaks, for a model whose method could miss one."""
+        for name, lumps in self.lumps.items():
+            if len(lumps.valleys):
+                raise InputError(
+                    f"The prior for {name} has a valley at {lumps.valleys[0]:.3g}, and {model} "
+                    "needs one peak. Give a distribution with one, or fit once with each part."
+                )
 
     def over(self, names: tuple[str, ...], domains: tuple[Domain, ...]) -> "Factor":
         """Return the factor on a regression's parameters, which only its rows can name."""

@@ -12,8 +12,10 @@ from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import read_belief
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError, warn
+from lossprior.numerics.lumps import Lumps, find_lumps
 from lossprior.numerics.support import Support
 from lossprior.numerics.univariate import Univariate
+from lossprior.priors.derived import corners_of
 from lossprior.priors.known_densities import log_density_of
 from lossprior.symbolic.domains import Domain, in_coordinates
 from lossprior.symbolic.numpy_code import compiled
@@ -55,6 +57,21 @@ class Margin:
     def is_proper(self) -> bool:
         """Whether the distribution has a finite mass."""
         return bool(getattr(self.stated, "is_proper", True))
+
+    @cached_property
+    def lumps(self) -> Lumps | None:
+        """The density's jumps and valleys, if it has any."""
+        if self.log_expression is not None or not isinstance(self.read, Belief):
+            return None
+        found = find_lumps(self.read)
+        return found if len(found.jumps) or len(found.valleys) else None
+
+    @cached_property
+    def corners(self) -> tuple[float, ...]:
+        """The values at which the density is not smooth."""
+        if self.log_expression is not None:
+            return corners_of(self.log_expression, [self.symbol], [self.domain]).get(self.name, ())
+        return tuple(self.lumps.jumps if self.lumps else getattr(self.stated, "corners", ()))
 
     def describe(self) -> str:
         """Return the distribution in one line."""

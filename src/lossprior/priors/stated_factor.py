@@ -13,7 +13,7 @@ import sympy as sp
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.derived import corners_of
+from lossprior.numerics.lumps import Lumps
 from lossprior.priors.factor import Factor
 from lossprior.priors.margin import Margin
 from lossprior.priors.score import JointScorePrior, ScorePrior
@@ -172,16 +172,15 @@ class StatedFactor(Factor):
 
     @cached_property
     def corners(self) -> dict[str, tuple[float, ...]]:
-        found: dict[str, tuple[float, ...]] = {}
-        for margin in self.margins.values():
-            if margin.log_expression is not None:
-                found |= corners_of(margin.log_expression, [margin.symbol], [margin.domain])
-            elif own := getattr(margin.stated, "corners", ()):
-                found[margin.name] = tuple(own)
+        found = {each.name: each.corners for each in self.margins.values() if each.corners}
         if isinstance(self.joint, JointScorePrior):
             pairs = zip(self.joined, self.joint.centre, self.joint.directions, strict=True)
             found |= {self.names[j]: (centre,) for j, centre, side in pairs if not side}
         return found
+
+    @cached_property
+    def lumps(self) -> dict[str, Lumps]:
+        return {each.name: each.lumps for each in self.margins.values() if each.lumps}
 
     @cached_property
     def landmarks(self) -> dict[str, tuple[float, ...]]:

@@ -1,5 +1,6 @@
 """A regression under a factor with edges or corners, which Newton's steps on γ cannot cross."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from lossprior.numerics.lines import locate
 from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.numerics.sampling import Draws, sample_density
 from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Settings
 from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.stated_factor import MOST_CONFINED
@@ -29,7 +31,10 @@ def is_confined(prior: RegressionPrior) -> bool:
     factor = prior.factor
     if not isinstance(factor, Factor) or prior.encoding is None:
         return False
-    return bool(factor.limits or factor.corners) and len(prior.names) <= MOST_CONFINED
+    if len(prior.names) > MOST_CONFINED:
+        factor.check_one_peak(f"a regression with over {MOST_CONFINED} parameters")
+        return False
+    return bool(factor.limits or factor.corners or factor.lumps)
 
 
 class ConfinedSolution(RegressionSolution):
@@ -37,38 +42,40 @@ class ConfinedSolution(RegressionSolution):
 
     _near_normal = _integrated = None  # Both work on γ.
 
+    def __init__(
+        self, prior: RegressionPrior, settings: Settings, supports: Sequence[Domain] = ()
+    ) -> None:
+        super().__init__(prior, settings)
+        limits, pairs = self.factor.limits, zip(prior.names, prior.domains, strict=True)
+        self.supports = supports or [Domain(*limits[n]) if n in limits else d for n, d in pairs]
+
     @property
-    def _factor(self) -> Factor:
+    def factor(self) -> Factor:
+        """The stated prior."""
         assert isinstance(self.prior.factor, Factor)
         return self.prior.factor
 
-    @cached_property
-    def _supports(self) -> list[Domain]:
-        limits, pairs = self._factor.limits, zip(self.prior.names, self.prior.domains, strict=True)
-        return [Domain(*limits[name]) if name in limits else domain for name, domain in pairs]
-
     def _points(self, z: Floats) -> Floats:
         """Return the points (γ, v) at rows of z."""
-        values, size = list(map(Domain.value, self._supports, z.T)), self.kernel.size
+        values, size = list(map(Domain.value, self.supports, z.T)), self.kernel.size
         own = map(Domain.coordinate, self.prior.domains[size:], values[size:])
         return np.column_stack([self.kernel.layout.from_stated(np.transpose(values[:size])), *own])
 
     def _log_kernel(self, z: Points) -> Floats:
-        values = self.kernel.log_kernel(list(map(Domain.value, self._supports, z)))
+        values = self.kernel.log_kernel(list(map(Domain.value, self.supports, z)))
         return np.fmax(values, -np.inf)
 
     def _log_density(self, z: Points) -> Floats:
-        return self._log_kernel(z) + sum(map(Domain.log_slope, self._supports, z))
+        return self._log_kernel(z) + sum(map(Domain.log_slope, self.supports, z))
 
     @cached_property
     @_quietly
-    def _bulk(self) -> Peak:
+    def bulk(self) -> Peak:
         """The higher of the peaks that are reached from the data's fit and from the factor's."""
         fitted = self.kernel.stated(self.kernel.start)
-        stated = [np.median(self._factor.landmarks.get(n, np.nan)) for n in self.prior.names]
+        stated = [np.median(self.factor.landmarks.get(n, np.nan)) for n in self.prior.names]
         first, second = (
-            np.array(list(map(Domain.coordinate, self._supports, each)))
-            for each in (fitted, stated)
+            np.array(list(map(Domain.coordinate, self.supports, each))) for each in (fitted, stated)
         )
         peaks = []
         for start, spare in ((first, second), (second, first)):
@@ -82,7 +89,7 @@ class ConfinedSolution(RegressionSolution):
     @cached_property
     @_quietly
     def peak(self) -> ascent.Peak:
-        return ascent.Peak(self._points(self._bulk.point[None])[0], self._bulk.height, 0.0)
+        return ascent.Peak(self._points(self.bulk.point[None])[0], self.bulk.height, 0.0)
 
     @cached_property
     def root(self) -> Floats:
@@ -93,7 +100,7 @@ class ConfinedSolution(RegressionSolution):
     @_quietly
     def draws(self) -> Draws:
         # Sampled in standard deviations from the peak, where the density has no bad scale.
-        centre, basis = self._bulk.point, self._bulk.basis
+        centre, basis = self.bulk.point, self.bulk.basis
         constant = np.linalg.slogdet(basis)[1] - self.kernel.log_constant
         found = sample_density(
             lambda steps: self._log_density(list((centre + steps @ basis.T).T)) + constant,
@@ -104,8 +111,8 @@ class ConfinedSolution(RegressionSolution):
         return replace(found, transform=lambda steps: self._points(centre + steps @ basis.T))
 
     def _marginal(self, place: int) -> Univariate:
-        z = self._bulk.point[place] + self.draws.sampled @ self._bulk.basis[place]
-        support, weights = self._supports[place], self.draws.weights
+        z = self.bulk.point[place] + self.draws.sampled @ self.bulk.basis[place]
+        support, weights = self.supports[place], self.draws.weights
         moments = drawn.weighted_moments(
             support.value(z), weights, moments_below(self.tails.orders[place])
         )
@@ -124,13 +131,14 @@ class ConfinedSolution(RegressionSolution):
     @cached_property
     def mode_point(self) -> Floats | None:
         """Move cornered parameters one at a time, then all that are not at a corner together."""
-        z, basis = self._bulk.point.copy(), self._bulk.basis
-        spreads, stated = np.hypot.reduce(basis, axis=1), self._factor.corners
+        z, basis = self.bulk.point.copy(), self.bulk.basis
+        spreads, stated = np.hypot.reduce(basis, axis=1), self.factor.corners
         corners = {
-            j: self._supports[j].coordinate(np.array(stated[name]))
+            j: self.supports[j].coordinate(np.array(stated[name]))
             for j, name in enumerate(self.prior.names)
             if name in stated
         }
+        corners = {j: each[np.isfinite(each)] for j, each in corners.items()}
         for _ in range(_MOST_ROUNDS):
             before = z.copy()
             for j, values in corners.items():

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from lossprior.errors import InputError, unknown, warn
 from lossprior.inference.regression.confined import ConfinedSolution, is_confined
 from lossprior.inference.regression.conjugate import ConjugateSolution, is_conjugate
+from lossprior.inference.regression.pieces import PiecewiseSolution
 from lossprior.inference.regression.posterior import RegressionSolution
 from lossprior.numerics.sampling import METHODS
 from lossprior.priors.construction import Settings
@@ -37,6 +38,7 @@ def solve(prior: RegressionPrior, settings: Settings) -> RegressionSolution:
     if settings.device not in (None, "cpu"):
         _check_gpu(settings.device)
     if is_confined(prior):
-        return ConfinedSolution(prior, settings)
+        confined = ConfinedSolution(prior, settings)
+        return PiecewiseSolution(prior, settings) if confined.factor.lumps else confined
     is_closed = settings.method is None and is_conjugate(prior)
     return (ConjugateSolution if is_closed else RegressionSolution)(prior, settings)
