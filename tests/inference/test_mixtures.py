@@ -167,3 +167,94 @@ def test_a_mostly_censored_study_can_be_borrowed_from():
     assert earlier.robust(0.2).update(new).weights == pytest.approx(weights / weights.sum(), 1e-4)
     learning = lp.loss_matching("weibull", earlier.belief, c=stats.uniform(0, 40))
     assert 10 < learning.update(new).learnt_c.median() < 25
+
+
+def over_excess(worth, edge, fn):
+    """Return the mean of fn(c - edge), for c's distribution cut at the edge."""
+
+    def term(t):
+        return fn(np.exp(t)) * worth.pdf(edge + np.exp(t)) * np.exp(t)
+
+    top = np.log(worth.isf(1e-13) - edge)
+    return integrate.quad(term, -60, top, epsabs=0, epsrel=1e-8, limit=200)[0] / worth.sf(edge)
+
+
+@pytest.mark.parametrize("worth", [stats.expon(scale=6), stats.uniform(0, 3)])
+def test_a_learnt_c_keeps_the_tails_of_its_barely_proper_parts(worth):
+    prior = lp.loss_matching("normal", stats.norm(), worth)
+    for q in (0.025, 0.5, 0.975):
+        mean, sd = prior.quantile(q).values()
+        found = (
+            over_excess(worth, 1, lambda d, x=mean: stats.t.cdf(x * d**0.5, d)),
+            over_excess(worth, 1, lambda d, x=sd: stats.chi2.sf((1 + d) / x**2, d)),
+        )
+        assert found == pytest.approx([q, q], abs=2e-5)
+    density = over_excess(worth, 1, lambda d: stats.t.pdf(50 * d**0.5, d) * d**0.5)
+    assert prior.marginal("mean").pdf(50) == pytest.approx(density, rel=1e-3)
+    levels = np.array([0.025, 0.5, 0.975])
+    assert prior.learnt_c.isf(levels) == pytest.approx(worth.isf(levels * worth.sf(1)), rel=1e-4)
+    for ask in (lambda d: d.isf(2e-4), lambda d: d.sf(1e200)):
+        with pytest.raises(lp.ConvergenceError, match="too far"):
+            ask(prior.marginal("sd"))
+
+
+def test_a_learnt_c_that_crowds_toward_0():
+    worth, y = stats.gamma(0.5, scale=4), [0.5, 1, 2]
+    prior = lp.loss_matching("exponential", 1, worth)
+    rate = prior.quantile(0.1)["rate"]
+    assert over_excess(worth, 0, lambda c: special.gammainc(c, c * rate)) == pytest.approx(
+        0.1, 1e-4
+    )
+    evidence = over_excess(
+        worth, 0, lambda c: special.poch(c, 3) * (c / (c + 3.5)) ** c / (c + 3.5) ** 3
+    )
+    assert prior.update(y).log_evidence == pytest.approx(np.log(evidence), abs=1e-5)
+
+
+def test_a_moment_that_every_part_has_can_be_infinite_over_c():
+    # The rate has mean 1 and variance 1 / c.
+    wild = lp.loss_matching("exponential", 1, stats.expon(scale=6)).summary()
+    assert wild.loc["rate", "mean"] == pytest.approx(1, rel=1e-5)
+    assert np.isnan(wild.loc["rate", "sd"])
+    assert "lacks a moment" in repr(wild)
+    tame = lp.loss_matching("exponential", 1, stats.lognorm(1, scale=5))
+    assert tame.marginal("rate").var() == pytest.approx(np.exp(0.5) / 5, rel=1e-4)
+
+
+def test_a_listed_c_whose_normaliser_overflows_is_refused():
+    posterior = lp.loss_matching("normal", stats.norm(), {1.01: 1, 5: 1}).update([1, 2, 4])
+    with pytest.raises(lp.ConvergenceError, match="only just proper"):
+        posterior.summary()
+
+
+@pytest.mark.parametrize("c", [1.5, 2])
+def test_robust_says_when_there_is_nothing_vaguer(c):
+    plain, y = lp.loss_matching("normal", stats.norm(), c), [4, 5, 7]
+    with pytest.warns(UserWarning, match="leaves this prior as it is"):
+        posterior = plain.robust(0.2).update(y)
+    assert posterior.quantile(0.9) == pytest.approx(plain.update(y).quantile(0.9))
+    assert "leaves this prior as it is" in repr(posterior.summary())
+
+
+@pytest.mark.parametrize("y", [[], [1, 2, 4], [1e-3, 50, 4000]])
+def test_a_weibulls_learnt_c_with_its_scale_integrated_out(y):
+    worth, t = stats.expon(scale=6), np.linspace(-60, 8, 3401)
+    posterior = lp.loss_matching("weibull", stats.weibull_min(2), worth).update(y)
+    cut = np.log(posterior.quantile(0.025)["shape"])
+
+    def log_integrals(c, y):
+        """Over all log shapes, and over those below the cut; the far tail is exponential."""
+        total, logs = c + len(y), np.log(y)
+        u = np.array([t, t - t[-1] + cut])
+        powers = np.exp(u) * logs[:, None, None]
+        sums = special.logsumexp([np.log(c) + special.gammaln(1 + np.exp(u) / 2), *powers], 0)
+        heights = (total - 1) * u + (np.exp(u) - 1) * (logs.sum() - c * np.euler_gamma / 2)
+        heights += special.gammaln(total) - total * sums
+        values = np.exp(heights - heights.max(1, keepdims=True))
+        return heights.max(1) + np.log(integrate.simpson(values, x=u) + values[:, 0] / (total - 1))
+
+    excess = np.exp(np.linspace(-16, 5, 85))
+    found = [log_integrals(1 + d, y) - log_integrals(1 + d, [])[0] for d in excess]
+    evidence, below = 0.25 * excess * worth.pdf(excess) @ np.exp(found)
+    assert posterior.log_evidence == pytest.approx(np.log(evidence), abs=2e-5)
+    assert below / evidence == pytest.approx(0.025, abs=2e-5)

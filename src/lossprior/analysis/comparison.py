@@ -68,8 +68,9 @@ def _log_evidence(posterior: Construction) -> float:
     before = without_chains(posterior.before_data())
     try:
         if before.propriety.is_proper:
-            return solve(posterior, Settings()).log_normaliser - before.log_normaliser
-    except ConvergenceError:
+            after = solve(posterior, Settings()).checked()
+            return after.log_normaliser - before.checked().log_normaliser
+    except (ConvergenceError, ImproperError):
         pass
     return nan
 

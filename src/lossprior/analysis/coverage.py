@@ -31,9 +31,7 @@ def _intervals(
         try:
             posterior = construction.updated(design.simulate(rng), DataOptions())
             check_within_support(posterior)
-            solution = solve(posterior, settings)
-            if not solution.propriety.is_proper:
-                return solution.propriety.reason
+            solution = solve(posterior, settings).checked()
             return np.array([solution.marginal(name).ppf(levels) for name in design.names])
         except (InputError, ImproperError, ConvergenceError) as error:
             return str(error)

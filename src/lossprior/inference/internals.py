@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
 from lossprior.priors.construction import Construction, Settings
@@ -20,15 +19,7 @@ class Internals:
     @property
     def solution(self) -> Solution:
         """The engine, once it is known to give a distribution."""
-        is_proper, reason = self.engine.propriety
-        if not is_proper:
-            raise ImproperError(reason)
-        if self.engine.lost_mass > 1e-6:
-            raise ConvergenceError(
-                "This distribution is only just proper, and spreads over more than floating point "
-                "can hold. More data or a larger c would tame it."
-            )
-        return self.engine
+        return self.engine.checked()
 
     @cached_property
     def before_data(self) -> "Internals":

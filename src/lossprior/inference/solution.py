@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lossprior.errors import InputError
+from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
@@ -65,6 +65,18 @@ class Solution(ABC):
     def lost_mass(self) -> float:
         """The share of the distribution that lies beyond floating point, and so is left out."""
         return 0.0
+
+    def checked(self) -> Self:
+        """Return this, after refusing a solution that gives no distribution."""
+        is_proper, reason = self.propriety
+        if not is_proper:
+            raise ImproperError(reason)
+        if self.lost_mass > 1e-6:
+            raise ConvergenceError(
+                "This distribution is only just proper, and spreads over more than floating point "
+                "can hold. More data or a larger c would tame it."
+            )
+        return self
 
     def exponentiated(self, name: str) -> Univariate | None:
         """Return the distribution of exp(coefficient), or None if this is not a coefficient."""

@@ -15,7 +15,7 @@ from lossprior.beliefs.mixture import updated
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.stated import numbers, shares
 from lossprior.beliefs.wrapped import is_distribution
-from lossprior.errors import ImproperError, InputError
+from lossprior.errors import ImproperError, InputError, warn
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.inference.mixture.parts import MOST_LISTED
 from lossprior.inference.solve import solve
@@ -74,12 +74,16 @@ def robust(construction: Construction, weight: Any) -> Construction:
     if construction.n:
         raise InputError("This is a mixture already, with data. Call robust before update.")
     base = construction.base
-    if getattr(base, "encoding", True) is not None and construction.worths is None:
+    is_known = getattr(base, "encoding", True) is not None and construction.worths is None
+    if is_known:
         is_proper, reason = solve(base, Settings()).propriety
         if not is_proper:
             raise ImproperError(f"robust needs a proper prior. {reason}")
     total = 1 - (1 - construction.vague_weight) * (1 - float(weight))
-    return replace(construction, vague=_vague(base), vague_weight=total)
+    mixture = replace(construction, vague=_vague(base), vague_weight=total)
+    if is_known and mixture.why_not_robust:
+        warn(mixture.why_not_robust)
+    return mixture
 
 
 def _vague(base: Construction) -> Construction:

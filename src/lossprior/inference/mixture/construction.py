@@ -11,7 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from lossprior.beliefs.base import Belief
 from lossprior.errors import ImproperError, collected
-from lossprior.inference.mixture.parts import Part, over_worths, part_of, vaguest
+from lossprior.inference.mixture.parts import Part, WorthRule, over_listed, part_of, vaguest
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -51,15 +51,40 @@ class MixturePrior(Construction):
         return self.base.n
 
     @cached_property
+    def rule(self) -> WorthRule | None:
+        """The rule over c, if that has a continuous distribution."""
+        if self.worths is None or self.worths.discrete:
+            return None
+        return WorthRule(self.base, self.worths, 1 - self.vague_weight)
+
+    @cached_property
+    def _vaguest(self) -> Construction | None:
+        return self.vague and vaguest(self.vague)
+
+    @property
+    def why_not_robust(self) -> str:
+        """Why the vague part is the prior itself, or "" if it is not."""
+        vague, base = self._vaguest, self.base
+        if vague is None or self.worths is not None or vague.worth < base.worth:
+            return ""
+        if getattr(vague.core, "factor", None) is not getattr(base.core, "factor", None):
+            return ""
+        return (
+            f"robust leaves this prior as it is: its c is {base.worth:g}, and no smaller whole c "
+            "is clearly proper. It already yields to the data as readily as it can."
+        )
+
+    @cached_property
     def parts(self) -> tuple[Part, ...]:
         """The informative parts, by rising c, then any vague one."""
         rest = 1 - self.vague_weight
         if self.worths is None:
             parts = [part_of(self.base, rest)]
         else:
-            parts = over_worths(self.base, self.worths, rest)
-        if self.vague is not None:
-            parts.append(part_of(vaguest(self.vague), self.vague_weight))
+            parts = [*self.rule.parts] if self.rule else over_listed(self.base, self.worths, rest)
+        if self._vaguest is not None:
+            vague = self.base if self.why_not_robust else self._vaguest
+            parts.append(part_of(vague, self.vague_weight))
         return tuple(parts)
 
     @cached_property

@@ -1,18 +1,21 @@
 """A mixture's parts, each weighted by its own evidence."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, log
 
 import numpy as np
-from scipy.special import logsumexp, ndtr
+from scipy.special import ndtr, softmax
 
 from lossprior.beliefs.base import Belief
+from lossprior.beliefs.histogram import from_histogram
 from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.inference.mixture.edge import Ladder
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
@@ -23,22 +26,17 @@ _SPACING, _FINEST = 0.8, 0.02  # Between nodes, in the normal score of c.
 _NEGLIGIBLE = 12.0  # A fall in the log of the weight.
 _FARTHEST = 12.0
 _CLEARLY = 0.85  # A prior that is improper at this share of its c is too spread out to integrate.
-_AGREEMENT = (
-    0.01  # Between a trapezoid rule and its half; the finer one's error is about its square.
-)
+_AGREEMENT = 0.01  # Between a rule and its half; the finer one's error is about the square.
+_MOST_GAPS = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A construction, and the log of its prior weight over its prior's normaliser."""
+    """A construction, its solution, and the log of its prior weight over its prior's normaliser."""
 
     construction: Construction
+    solution: Solution
     log_scale: float
-
-    @cached_property
-    def solution(self) -> Solution:
-        """The part's own distribution."""
-        return solve(self.construction, Settings())
 
     @cached_property
     def log_mass(self) -> float:
@@ -50,16 +48,17 @@ def _is_proper(construction: Construction, c: float) -> bool:
     return bool(solve(construction.with_worth(c).before_data(), Settings()).propriety.is_proper)
 
 
-def _log_prior_normaliser(construction: Construction) -> float:
-    solution = solve(construction.before_data(), Settings())
-    if not solution.propriety.is_proper:
-        raise ImproperError(f"Each part of a mixture must be proper. {solution.propriety.reason}")
-    return solution.log_normaliser
+def _log_normaliser(prior: Solution) -> float:
+    if not prior.propriety.is_proper:
+        raise ImproperError(f"Each part of a mixture must be proper. {prior.propriety.reason}")
+    return prior.checked().log_normaliser
 
 
 def part_of(construction: Construction, weight: float) -> Part:
     """Return the part that has this weight before the data."""
-    return Part(construction, log(weight) - _log_prior_normaliser(construction))
+    solution = solve(construction, Settings())
+    prior = solve(construction.before_data(), Settings()) if construction.n else solution
+    return Part(construction, solution, log(weight) - _log_normaliser(prior))
 
 
 def vaguest(construction: Construction) -> Construction:
@@ -94,13 +93,12 @@ def _least_proper(base: Construction, stated: Belief) -> float:
     while high - low > 0.002:
         middle = (low + high) / 2
         low, high = (low, middle) if _is_proper(base, middle) else (middle, high)
-    return round(low, 2)  # Such limits are counts of parameters, or simple fractions of them.
+    halves = round(2 * low) / 2  # Most such limits are counts of parameters, or half of one.
+    return halves if abs(low - halves) < 0.02 else low
 
 
-def over_worths(base: Construction, stated: Belief, weight: float) -> list[Part]:
-    """Return a part for each value of c, in order, or for each node of a rule over them."""
-    if not stated.discrete:
-        return _by_quadrature(base, stated, weight)
+def over_listed(base: Construction, stated: Belief, weight: float) -> list[Part]:
+    """Return a part for each of c's values at which the prior is proper, in order."""
     values, chances = stated.listing()
     kept = [(c, p) for c, p in zip(values.tolist(), chances, strict=True) if p > 1e-12]
     while kept and not _is_proper(base, kept[0][0]):
@@ -111,79 +109,79 @@ def over_worths(base: Construction, stated: Belief, weight: float) -> list[Part]
     return [part_of(base.with_worth(c), weight * chance / total) for c, chance in kept]
 
 
-def _by_quadrature(base: Construction, stated: Belief, weight: float) -> list[Part]:
-    """The trapezoid rule in the normal score of c, refined where the data put its posterior."""
-    edge = _least_proper(base, stated)
-    below, above = stated.cdf(edge), stated.sf(edge)
-    log_normaliser = _normaliser_above(base, edge)
-    # Data shorten the tails; without any, the nodes nearest the edge are moved off it.
-    gap = max(0.0 if base.n else _barely_proper(base, edge), 1e-12)
-    agreement = _AGREEMENT * (
-        3 if isinstance(base, RegressionPrior) else 1
-    )  # Its integrals are sampled.
-    nodes: dict[float, Part] = {}
+class WorthRule:
+    """The trapezoid rule in the normal score of c, refined where the data put its posterior.
 
-    def log_mass(z: float) -> float:
-        if z not in nodes:
-            c = stated.ppf(below + above * ndtr(z)) if z < 0 else stated.isf(above * ndtr(-z))
-            c = float(np.clip(c, edge + gap, _LARGEST_C))
-            log_weight = log(weight) - z * z / 2 - log(2 * np.pi) / 2
-            nodes[z] = Part(base.with_worth(c), log_weight - log_normaliser(c))
-        return nodes[z].log_mass
-
-    # Nodes are multiples of a spacing that is only ever halved, so each is computed once.
-    spacing, first, last = _SPACING, -1, 1
-    while spacing > _FINEST:
-        masses = [log_mass(k * spacing) for k in range(first, last + 1)]
-        floor = max(masses) - _NEGLIGIBLE
-        grow = [
-            masses[side] > floor and abs(k) * spacing < _FARTHEST
-            for side, k in ((0, first), (-1, last))
-        ]
-        if any(grow):
-            first, last = first - grow[0], last + grow[1]
-            continue
-        shares = np.exp(masses - logsumexp(masses))
-        if abs(shares[::2].sum() - shares[1::2].sum()) < agreement:
-            parts = [nodes[k * spacing] for k in range(first, last + 1)]
-            return [_scaled(part, log(spacing)) for part in parts]
-        held = np.flatnonzero(np.array(masses) > floor)
-        first, last = 2 * (first + int(held[0])) - 1, 2 * (first + int(held[-1])) + 1
-        spacing /= 2
-    raise ConvergenceError("The integral over c did not settle. Give c a smoother distribution.")
-
-
-def _scaled(part: Part, log_factor: float) -> Part:
-    scaled = Part(part.construction, part.log_scale + log_factor)
-    vars(scaled)["solution"] = part.solution
-    return scaled
-
-
-def _barely_proper(base: Construction, edge: float) -> float:
-    """Return how far above the edge c must be for the prior's long tails to be integrated."""
-    if isinstance(base, RegressionPrior):
-        return 0.5 if edge else 0.05
-    return max(0.02, 0.06 * (edge - 1)) if edge else 0.0
-
-
-def _normaliser_above(base: Construction, edge: float) -> Callable[[float], float]:
-    """Return the log of the prior's normaliser as a function of c.
-
-    Very near the edge it is extrapolated: it has a simple pole there, or is a power of c at 0.
+    Attributes
+    ----------
+    scores, parts
+        The rule's nodes, in order. The parts' weights before the data sum to `weight`.
     """
-    near = _barely_proper(base, edge)
 
-    @cache
-    def exact(c: float) -> float:
-        return _log_prior_normaliser(base.with_worth(c))
+    def __init__(self, base: Construction, stated: Belief, weight: float) -> None:
+        self._priors = Ladder(base.before_data(), _least_proper(base, stated)).sharpened()
+        self.stated, self.edge = stated, self._priors.edge
+        self._posteriors = Ladder(base, self.edge) if base.n else self._priors
+        self._nodes: dict[float, Part] = {}
+        self.scores, spacing = self._refined()
+        self.parts = [
+            replace(part, log_scale=part.log_scale + log(weight * spacing))
+            for part in map(self._node, self.scores)
+        ]
 
-    def log_normaliser(c: float) -> float:
-        if c >= edge + near:
-            return exact(c)
-        share, first = (c - edge) / near, exact(edge + near)
-        rise = exact(edge + 2 * near) - first
-        if edge:
-            return first - log(share) + (rise + log(2)) * (share - 1)
-        return first + rise * log(share) / log(2)
+    def _worths(self, scores: Floats) -> Floats:
+        below, above = self.stated.cdf(self.edge), self.stated.sf(self.edge)
+        tails, is_low = above * ndtr(-np.abs(scores)), scores < 0
+        found = np.where(is_low, self.stated.ppf(below + tails * is_low), self.stated.isf(tails))
+        return np.clip(found, self.edge + 1e-12, _LARGEST_C)
 
-    return log_normaliser
+    def _node(self, z: float) -> Part:
+        if z not in self._nodes:
+            c = float(self._worths(np.array(z)))
+            log_scale = -(z * z + log(2 * np.pi)) / 2 - _log_normaliser(self._priors.at(c))
+            construction = self._posteriors.base.with_worth(c)
+            self._nodes[z] = Part(construction, self._posteriors.at(c), log_scale)
+        return self._nodes[z]
+
+    def _is_fine(self, scores: Floats, masses: Floats) -> bool:
+        """Say whether the rule holds the evidence, and its neighbouring parts overlap."""
+        shares, ladder = softmax(masses), self._posteriors
+        slack = 1 if ladder.is_exact else 3  # Sampled integrals are noisy.
+        # A part's tails are doubly exponential in this log, which gives the rule such an error.
+        steps = np.gradient(np.log(self._worths(scores) - self.edge + ladder.base.n))
+        gaps = shares @ np.exp(-(np.pi**2) / np.maximum(steps, 1e-3))
+        # The rule and its half agree by chance where a narrow peak lies midway between nodes.
+        gaps += shares[1:-1] @ np.exp(-2 * np.pi**2 / np.maximum(-np.diff(masses, 2), 1e-3))
+        agreement = abs(shares[::2].sum() - shares[1::2].sum())
+        return bool(agreement < _AGREEMENT * slack and gaps < _MOST_GAPS * slack**4)
+
+    def _refined(self) -> tuple[Floats, float]:
+        # Nodes are multiples of a spacing that is only ever halved, so each is computed once.
+        spacing, first, last = _SPACING, -1, 1
+        while spacing > _FINEST:
+            scores = spacing * np.arange(first, last + 1)
+            masses = np.array([self._node(z).log_mass for z in scores])
+            is_held = masses > masses.max() - _NEGLIGIBLE
+            grow = (is_held & (np.abs(scores) < _FARTHEST))[[0, -1]].tolist()
+            if any(grow):
+                first, last = first - grow[0], last + grow[1]
+            elif self._is_fine(scores, masses):
+                return scores, spacing
+            else:
+                low, high = first + np.flatnonzero(is_held)[[0, -1]]
+                spacing, first, last = spacing / 2, 2 * low - 1, 2 * high + 1
+        raise ConvergenceError(
+            "The integral over c did not settle. Give c a smoother distribution."
+        )
+
+    def posterior(self) -> Univariate:
+        """Return the distribution of c given the data."""
+        from scipy.interpolate import CubicSpline
+
+        masses = np.array([part.log_mass for part in self.parts])
+        fine = np.linspace(self.scores[0], self.scores[-1], 2000)
+        middles = np.exp(
+            CubicSpline(self.scores, masses - masses.max())((fine[1:] + fine[:-1]) / 2)
+        )
+        edges, kept = np.unique(self._worths(fine), return_index=True)
+        return from_histogram(edges, np.add.reduceat(middles, kept[:-1]))

@@ -6,9 +6,8 @@ from math import inf, nan
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
-from lossprior.beliefs.histogram import from_histogram
 from lossprior.catalogue.vector import CategoricalMember
 from lossprior.errors import ImproperError, InputError
 from lossprior.inference.mixture.construction import MixturePrior
@@ -53,6 +52,10 @@ class MixtureSolution(Weighted):
         return float(logsumexp([part.log_mass for part in self.prior.parts]))
 
     @property
+    def lost_mass(self) -> float:
+        return float(self.weights @ [part.solution.lost_mass for part in self.prior.parts])
+
+    @property
     def diagnostics(self) -> dict[str, Any]:
         heaviest = self._solutions[int(self.weights.argmax())].diagnostics
         worths = [part.construction.worth for part in self.prior.parts]
@@ -72,7 +75,7 @@ class MixtureSolution(Weighted):
             raise InputError(
                 "A mixture gives the distribution of one number at a time. Use sample."
             )
-        return Mixed(parts, self.weights)
+        return Mixed(parts, self.weights, len(self.prior.rule.parts) if self.prior.rule else 0)
 
     def marginal(self, name: str) -> Univariate:
         if name not in self._marginals:
@@ -140,27 +143,29 @@ class MixtureSolution(Weighted):
     @cached_property
     def worth(self) -> Univariate:
         """The distribution of the informative part's c."""
-        count = len(self.weights) - (self.prior.vague is not None)
-        values = np.array([part.construction.worth for part in self.prior.parts[:count]])
-        log_masses = np.array([part.log_mass for part in self.prior.parts[:count]])
-        if self.prior.worths is None or self.prior.worths.discrete:
-            return Listed.of(values, np.exp(log_masses - log_masses.max()))
-        from scipy.interpolate import CubicSpline, PchipInterpolator
-
-        nodes, fine = np.arange(count), np.linspace(0, count - 1, 40 * count)
-        edges = np.exp(PchipInterpolator(nodes, np.log(values))(fine))
-        middles = CubicSpline(nodes, log_masses - log_masses.max())((fine[1:] + fine[:-1]) / 2)
-        is_wide = np.diff(edges) > 1e-12 * edges[1:]
-        return from_histogram(np.append(edges[0], edges[1:][is_wide]), np.exp(middles[is_wide]))
+        if self.prior.rule:
+            return self.prior.rule.posterior()
+        parts = self.prior.parts[: len(self.weights) - (self.prior.vague is not None)]
+        values = np.array([part.construction.worth for part in parts])
+        return Listed.of(values, softmax([part.log_mass for part in parts]))
 
     def notes(self) -> list[str]:
         prior, lines = self.prior, []
         for each in dict.fromkeys([0, int(self.weights.argmax()), len(self.weights) - 1]):
             lines += self._solutions[each].notes()
+        for name in prior.names if prior.rule else ():
+            is_lacking = np.isnan(self.marginal(name).var())
+            if is_lacking and not any(line.startswith((f"{name} ", f"{name}:")) for line in lines):
+                lines.append(
+                    f"{name} lacks a moment, or its tail is too long to compute it: it grows "
+                    "without limit toward the least c. Use the median and the interval."
+                )
         if prior.worths is not None and prior.n:
             middle, low, high = self.worth.ppf([0.5, 0.025, 0.975])
             lines.append(f"c is learnt: median {middle:.3g}, 95% from {low:.3g} to {high:.3g}.")
-        if prior.vague is not None and prior.n:
+        if prior.why_not_robust:
+            lines.append(prior.why_not_robust)
+        elif prior.vague is not None and prior.n:
             lines.append(
                 f"The vague part (c = {prior.parts[-1].construction.worth:g}) had the weight "
                 f"{prior.vague_weight:g}, and the data make that {self.weights[-1]:.3g}."

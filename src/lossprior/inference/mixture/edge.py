@@ -1,0 +1,268 @@
+"""Distributions at values of c just above the least at which a prior is proper.
+
+Their mass runs past floating point, so they cannot be integrated. But with d for the excess of c,
+the normaliser is a power of d times a smooth function, and the log of a far tail is nearly linear
+in d. Both are extrapolated from three larger values of c.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import log
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.inference.regression.conjugate import is_conjugate
+from lossprior.inference.solution import Propriety, Solution
+from lossprior.inference.solve import solve
+from lossprior.numerics.arrays import Floats, floats, plain
+from lossprior.numerics.listed import Listed
+from lossprior.numerics.mixed import Searched
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Construction, OneSample, Settings
+from lossprior.priors.regression.construction import RegressionPrior
+
+_ANCHORS = np.array([1.0, 1.5, 2.0])  # In gaps above the edge.
+_BEND = np.array([1.0, -2.0, 1.0])
+_MOST_LOST = 3e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    """A construction's solution at each c above `edge`, the least at which its prior is proper."""
+
+    base: Construction
+    edge: float
+    _solved: dict[float, Solution] = field(default_factory=dict)
+    _last: dict[Any, tuple["_Anchors", Any]] = field(default_factory=dict)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the integrals are free of sampling error."""
+        base = self.base
+        return isinstance(base, OneSample) or (
+            isinstance(base, RegressionPrior) and is_conjugate(base)
+        )
+
+    def _direct(self, c: float) -> Solution:
+        if c not in self._solved:
+            self._solved[c] = solve(self.base.with_worth(c), Settings())
+        return self._solved[c]
+
+    def _is_tame(self, c: float) -> bool:
+        try:
+            return self._direct(c).checked().lost_mass < _MOST_LOST
+        except (ConvergenceError, ImproperError):
+            return False
+
+    @property
+    def _usual_gap(self) -> float:
+        if not self.is_exact:
+            return 0.5 if self.edge else 0.05
+        return max(0.05, 0.06 * (self.edge - 1))
+
+    @cached_property
+    def gap(self) -> float:
+        """How far above the edge c must be for the long tails to be integrated."""
+        if self.base.n and self._direct(max(0.9 * self.edge, 1e-12)).propriety.is_proper:
+            return 0.0  # Data have shortened them.
+        tried = [1e-5, 1e-3] * (self.is_exact and not self.edge and len(self.base.names) == 1)
+        for gap in [*tried, *(self._usual_gap * 2**k for k in range(4))]:
+            if self._is_tame(self.edge + gap):
+                break
+        return gap
+
+    def at(self, c: float) -> Solution:
+        """Return the solution at c."""
+        excess = c - self.edge
+        if (excess >= self._usual_gap and self._is_tame(c)) or excess >= self.gap:
+            return self._direct(c)
+        return _NearEdge(self, excess / self.gap)
+
+    @cached_property
+    def anchors(self) -> list[Solution]:
+        """The solutions from which those nearer the edge are extrapolated."""
+        return [self._direct(self.edge + self.gap * each).checked() for each in _ANCHORS]
+
+    def sharpened(self) -> "Ladder":
+        """Move the edge to the normaliser's pole: the verdicts on propriety place it too high."""
+        if not (self.edge and self.is_exact):
+            return self
+        logs = np.array([each.log_normaliser for each in self.anchors])
+        moves = self.gap * np.linspace(-0.6, 0.6, 601)
+        bends = (logs + np.log(self.gap * _ANCHORS + moves[:, None])) @ _BEND
+        move = float(np.interp(0, bends, moves, left=0, right=0))
+        return Ladder(self.base, self.edge - move) if abs(move) > self.gap / 50 else self
+
+    def asked(self, method: str, *arguments: Any) -> "_Anchors":
+        """Return the anchors' answers. The parts ask in turn, so the last is kept."""
+        key = (method, *map(id, arguments))
+        if key not in self._last:
+            answers = [getattr(each, method)(*arguments) for each in self.anchors]
+            self._last.clear()
+            self._last[key] = _Anchors(answers, 3e-4 if self.is_exact else 0.01), arguments
+        return self._last[key][0]
+
+
+@dataclass(frozen=True, eq=False)
+class _NearEdge(Solution):
+    """The solution at a `share` of the first anchor's excess. Its draws are that anchor's."""
+
+    ladder: Ladder
+    share: float
+
+    @property
+    def propriety(self) -> Propriety:
+        return Propriety(True)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """The anchors' weights in a parabola; in a line, if their values have sampling error."""
+        powers = 3 if self.ladder.is_exact else 2
+        return np.vander([self.share], powers)[0] @ np.linalg.pinv(np.vander(_ANCHORS, powers))
+
+    @property
+    def log_normaliser(self) -> float:
+        logs = np.array([each.log_normaliser for each in self.ladder.anchors])
+        if self.ladder.is_exact:
+            power = _BEND @ logs / (_BEND @ np.log(_ANCHORS))
+            power = round(2 * power) / 2 if abs(round(2 * power) / 2 - power) < 0.1 else power
+        else:
+            power = -1.0 if self.ladder.edge else (logs[2] - logs[0]) / log(2)
+        return float(self._weights @ (logs - power * np.log(_ANCHORS)) + power * log(self.share))
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return self.ladder.anchors[0].diagnostics
+
+    def mode(self) -> dict[str, float]:
+        return self.ladder.anchors[0].mode()
+
+    def notes(self) -> list[str]:
+        return self.ladder.anchors[0].notes()
+
+    def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return self.ladder.anchors[0].sample(n, rng)
+
+    def _extrapolated(self, method: str, *arguments: Any) -> Any:
+        anchors = self.ladder.asked(method, *arguments)
+        first = anchors.parts[0]
+        if not isinstance(first, Univariate) or isinstance(first, Listed):
+            return first
+        return _Extrapolated(anchors, self._weights, self.share)
+
+    def marginal(self, name: str) -> Univariate:
+        return self._extrapolated("marginal", name)
+
+    def exponentiated(self, name: str) -> Univariate | None:
+        return self._extrapolated("exponentiated", name)
+
+    def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
+        return self._extrapolated("derive", fn, new)
+
+    def predictive(self, new: Any = None) -> Univariate:
+        return self._extrapolated("predictive", new)
+
+
+class _Anchors:
+    """One quantity's distribution at each anchor, known as far as the first's tail `reach`."""
+
+    def __init__(self, parts: Sequence[Univariate], reach: float) -> None:
+        self.parts, self.reach = parts, reach
+        self._last: dict[str, Any] = {}
+
+    def _values(self, x: Floats) -> dict[str, Any]:
+        """Return what is known at x so far. Past the reach, the anchors are read "at" it."""
+        if not np.array_equal(self._last.get("x", np.nan), x):
+            below, at = self.parts[0].blunted(self.reach)._cdf(x), x
+            if (below < self.reach).any():
+                at = np.maximum(at, self._lowest)
+            if (below > 1 - self.reach).any():
+                at = np.minimum(at, self._highest)
+            self._last = {"x": np.array(x), "at": at}
+        return self._last
+
+    def _each(self, method: str, x: Floats) -> Floats:
+        known = self._values(x)
+        if method not in known:
+            known[method] = np.stack([getattr(e, method)(known["at"]) for e in self.parts], -1)
+        return known[method]
+
+    def is_past(self, x: Floats) -> Any:
+        """Say which points lie past the reach."""
+        return self._values(x)["at"] != x
+
+    @cached_property
+    def _lowest(self) -> Floats:
+        return self.parts[0].ppf(self.reach)
+
+    @cached_property
+    def _highest(self) -> Floats:
+        return self.parts[0].isf(self.reach)
+
+    def tails(self, x: Floats) -> Floats:
+        """Return the masses below x, and those above."""
+        below = self._each("_cdf", x)
+        return np.clip([below, 1 - below], 1e-300, 1)
+
+    def densities(self, x: Floats) -> Floats:
+        """Return the densities at x."""
+        return self._each("_density", x) * ~self.is_past(x)[..., None]
+
+
+class _Extrapolated(Searched):
+    """Past the anchors' reach, what mass is left lies at the ends of the support."""
+
+    def __init__(self, anchors: _Anchors, weights: Floats, share: float) -> None:
+        self.anchors, self.weights, self.share = anchors, weights, share
+        self.discrete = self.guide.discrete
+
+    @property
+    def guide(self) -> Univariate:
+        return self.anchors.parts[0]
+
+    def support(self) -> tuple[Any, Any]:
+        return self.guide.support()
+
+    def _tails(self, x: Floats) -> tuple[Floats, Floats]:
+        """Return both tails, and the trust in each, which goes to the one with a straighter log."""
+        logs = np.log(self.anchors.tails(x))
+        doubts = ((np.abs(logs @ _BEND) + 1e-12) / (np.ptp(logs, axis=-1) + 1e-12)) ** 4
+        return np.exp(np.minimum(logs @ self.weights, 0)), doubts[::-1] / doubts.sum(0)
+
+    def _cdf(self, x: Floats) -> Floats:
+        (below, above), trust = self._tails(x)
+        low, high = self.support()
+        mass = trust[0] * below + trust[1] * (1 - above)
+        return np.where(
+            (x < low) | ((x == low) & (not self.discrete)), 0.0, np.where(x >= high, 1.0, mass)
+        )
+
+    def unplaced(self, x: Floats) -> Any:
+        below = self._cdf(x)
+        is_low = self.anchors.tails(x)[0, ..., 0] < 0.5
+        return np.where(is_low, below, 1 - below) * self.anchors.is_past(x)
+
+    def _density(self, x: Floats) -> Floats:
+        if self.discrete:
+            return np.maximum(self._cdf(x) - self._cdf(np.ceil(x) - 1), 0)
+        tails, trust = self._tails(x)
+        slopes = (self.anchors.densities(x) / self.anchors.tails(x)) @ self.weights
+        return np.maximum((trust * tails * slopes).sum(0), 0)
+
+    @np.errstate(all="ignore")
+    def _moment(self, first: Any, last: Any) -> Any:
+        """Carry on a moment that grows toward the edge as a power."""
+        ratio = floats(last) / first
+        return plain(first * np.where((ratio > 0) & (ratio < 0.8), ratio, 1) ** np.log2(self.share))
+
+    def mean(self) -> Any:
+        return self._moment(self.guide.mean(), self.anchors.parts[-1].mean())
+
+    def var(self) -> Any:
+        return self._moment(self.guide.var(), self.anchors.parts[-1].var())
+
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        return self.guide._draw(shape, rng)
