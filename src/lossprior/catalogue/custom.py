@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from lossprior.catalogue.declaration import Declaration, Range
-from lossprior.catalogue.kernels import kernels
+from lossprior.catalogue.kernels import integrated, kernels
 from lossprior.catalogue.numerical import integrator
 from lossprior.errors import InputError, unknown
 from lossprior.symbolic.domains import Domain
@@ -122,7 +122,7 @@ def check_density(family: "Family") -> None:
         x = Domain(low, high).value(np.array([-1.0, 0.2, 1.1]))
         x = np.floor(x) if family.discrete else x
         stated = np.exp(kernels(family).log_cdf(x, first))
-        found = np.exp(integrator(family).log_tails(x, first)[0])
+        found = np.exp(integrated(family, x, first)[0])
         if not np.allclose(stated, found, atol=1e-6):
             raise InputError(
                 f"The cdf of {family.name} disagrees with its density: {stated[1]:.6g} against "

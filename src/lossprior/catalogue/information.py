@@ -11,7 +11,7 @@ import sympy as sp
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.numerical import integrator
-from lossprior.catalogue.symmetry import symmetry
+from lossprior.catalogue.symmetry import distinct_members, symmetry
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import Coordinates, slope
 from lossprior.symbolic.functions import in_plain_functions, trigamma_excess
@@ -147,12 +147,10 @@ class Information:
             matrices[~(np.delete(bias, self.jumps, axis=1) < 1e-6).all(-1)] = np.nan
             return matrices.reshape(len(roots), -1)
 
-        # Members that differ only by a shift or a unit share one integral.
-        standard, stretch = self.standardised(u)
-        keys = np.stack(np.broadcast_arrays(*standard), axis=-1)
-        distinct, inverse = np.unique(keys.reshape(-1, size), axis=0, return_inverse=True)
-        values = integrator(self.family).integrate(reduce, list(distinct.T), size * size)
-        matrices = values[inverse.ravel()].reshape(*keys.shape, size)
+        members = distinct_members(self.family, u)
+        values = integrator(self.family).integrate(reduce, members.u, size * size)
+        stretch = self.stretches(members.log_unit)
+        matrices = values.reshape(-1, size, size)[members.rows]
         return matrices * stretch[..., :, None] * stretch[..., None, :]
 
     def skewness(self, u: Coordinates) -> Floats:
@@ -172,16 +170,11 @@ class Information:
 
         return integrator(self.family).integrate(reduce, u, len(self.family.names))
 
-    def standardised(self, u: Coordinates) -> tuple[list[Any], Floats]:
-        """Return a member at the origin in unit 1, and its coordinates' derivatives by `u`."""
-        maps = symmetry(self.family)
-        shift = next((u[j] for j, moves in enumerate(maps.shifts or ()) if moves), 0.0)
-        pivot = next((j for j, power in enumerate(maps.powers or ()) if power), None)
-        powers = maps.powers or (0.0,) * len(u)
-        log_unit = 0.0 if pivot is None else u[pivot] / powers[pivot]
-        standard = maps.moved(maps.moved(u, -shift, 0.0), 0.0, -log_unit)
+    def stretches(self, log_unit: Any) -> Floats:
+        """Return the derivative of each of a standard member's coordinates by the member's own."""
+        powers = symmetry(self.family).powers or (0.0,) * len(self.family.names)
         stretches = [np.exp(-log_unit) if power is None else 1.0 for power in powers]
-        return standard, np.stack(np.broadcast_arrays(*stretches), axis=-1)
+        return np.stack(np.broadcast_arrays(*stretches), axis=-1)
 
 
 def tidy(expression: sp.Expr) -> sp.Expr:

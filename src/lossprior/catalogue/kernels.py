@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
+from lossprior.catalogue.density import at_full_shape, log_density
+from lossprior.catalogue.integrated_tails import IntegratedTails
+from lossprior.catalogue.inversion import Inversion
 from lossprior.catalogue.numerical import integrator
-from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.roots import least_integer, rising_root
+from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_complement
-from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.stable import log1mexp
 
 if TYPE_CHECKING:
@@ -29,23 +30,12 @@ class Kernels:
 
     def __init__(self, family: "Family") -> None:
         self.family = family
-
-    def _compiled(self, expression: sp.Expr, *leading: sp.Symbol) -> Callable[..., Any]:
-        function = compiled([*leading, *self.family.u, *self.family.unset], expression)
-
-        def at_full_shape(*arguments: Any) -> Floats:
-            shape = np.broadcast_shapes(*map(np.shape, arguments))
-            return np.broadcast_to(floats(function(*map(np.asarray, arguments))), shape)
-
-        return at_full_shape
+        self.log_density = log_density(family)
+        self.log_density_expression = self.log_density.expression
 
     def _declared(self, text: str, *leading: sp.Symbol) -> Callable[..., Any]:
-        return self._compiled(self.family.stable(self.family.expression(text, *leading)), *leading)
-
-    @cached_property
-    def log_density_expression(self) -> sp.Expr:
-        """The stable log-density, in x and the coordinates."""
-        return self.family.stable(self.family.log_density)
+        family = self.family
+        return at_full_shape(family, family.stable(family.expression(text, *leading)), *leading)
 
     @cached_property
     def log_tail_expressions(self) -> tuple[sp.Expr, sp.Expr] | None:
@@ -60,28 +50,11 @@ class Kernels:
         return below, log_complement(below) if above is None else above
 
     @cached_property
-    def unbounded_log_density(self) -> Callable[..., Any]:
-        """The formula in x and each coordinate, with no regard to the support."""
-        return self._compiled(self.log_density_expression, self.family.x)
-
-    @cached_property
     def _log_tails(self) -> list[Callable[..., Any]]:
+        family = self.family
         if self.log_tail_expressions:
-            return [self._compiled(each, self.family.x) for each in self.log_tail_expressions]
-        tails = integrator(self.family).log_tails
-        return [lambda x, *u: tails(x, u)[0], lambda x, *u: tails(x, u)[1]]
-
-    def log_density(self, x: Floats, u: Coordinates) -> Floats:
-        """Return the log-density or log mass, which is minus infinity off the support."""
-        low, high = self.family.bounds(u)
-        outside = (x < low) | (x > high) | np.isinf(x)
-        if self.family.discrete:
-            outside |= x > np.floor(x)
-        value = self.unbounded_log_density(x, *u)
-        if not self.family.discrete and np.isnan(value).any():
-            nudged = np.clip(x, np.nextafter(low, high), np.nextafter(high, low))
-            value = np.where(np.isnan(value), self.unbounded_log_density(nudged, *u), value)
-        return np.where(outside, -np.inf, value)
+            return [at_full_shape(family, each, family.x) for each in self.log_tail_expressions]
+        return [lambda x, *u, side=side: integrated(family, x, u)[side] for side in (0, 1)]
 
     def _log_tail(self, upper: bool, x: Floats, u: Coordinates) -> Floats:
         low, high = self.family.bounds(u)
@@ -128,24 +101,9 @@ class Kernels:
         return np.where(log_p == -np.inf, low, np.where(log_q == -np.inf, high, found))
 
     def _solve(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:
-        shape = np.broadcast_shapes(log_p.shape, *map(np.shape, u))
-        log_p, log_q, *u = (np.broadcast_to(each, shape).ravel() for each in (log_p, log_q, *u))
-        lower, (seen, known) = log_p < log_q, np.full((2, len(log_p)), np.nan)
-
-        def excess(x: Floats) -> Floats:
-            # A few extreme members take most of the steps, so only those that moved are redone.
-            moved, seen[:] = x != seen, x
-            if (some := moved & lower).any():
-                known[some] = self.log_cdf(x[some], [each[some] for each in u]) - log_p[some]
-            if (some := moved & ~lower).any():
-                known[some] = log_q[some] - self.log_sf(x[some], [each[some] for each in u])
-            return known.copy()
-
-        support, start = self.family.support, np.zeros(len(log_p))
-        if self.family.declaration.mean:
-            middle = Domain(support.low, support.high).coordinate(self.mean(u))
-            start = np.where(np.isfinite(middle), middle, start)
-        return invert(excess, self.family, start).reshape(shape)
+        if self.log_tail_expressions or self.family.discrete:
+            return Inversion(self, log_p, log_q, u).solved()
+        return IntegratedTails(self.family, u).quantile(log_p, log_q)
 
     @cached_property
     def _moments(self) -> list[Callable[..., Any]]:
@@ -164,23 +122,11 @@ class Kernels:
         return self._moments[1](*u)
 
 
-def invert(
-    excess: Callable[[Floats], Floats],
-    family: "Family",
-    start: Floats,
-    step: Any = 1.0,
-    tolerance: float = 1e-12,
-) -> Floats:
-    """Return the least x on the family's support at which the rising `excess` reaches 0.
-
-    The search begins at `start`, in the support's coordinate.
-    """
-    support = family.support
-    domain = Domain(support.low, support.high)
-    if support.discrete:
-        guess = domain.value(start)
-        return least_integer(lambda x: excess(x) >= -1e-13, guess, support.low, support.high)
-    return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step, tolerance))
+def integrated(family: "Family", x: Floats, u: Coordinates) -> tuple[Floats, Floats]:
+    """Return the log cdf and the log survival inside the support, from the density alone."""
+    if family.discrete:
+        return integrator(family).count_tails(x, u)
+    return IntegratedTails(family, u).log_tails(x)
 
 
 @lru_cache(maxsize=256)

@@ -8,9 +8,10 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
+from lossprior.catalogue.symmetry import distinct_members
 from lossprior.errors import InputError
-from lossprior.numerics.arrays import Floats
-from lossprior.numerics.lines import Peaks, around, half_line, locate, log_sum_exp
+from lossprior.numerics.arrays import Floats, distinct_rows
+from lossprior.numerics.lines import Peaks, around, locate, log_sum_exp
 from lossprior.numerics.support import Support
 from lossprior.symbolic.domains import Coordinates, slope, substitute
 from lossprior.symbolic.logs import stabilise
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 CORNERS = (sp.Abs, sp.Piecewise, sp.Max, sp.Min, sp.sign)
 MAX_LISTED = 20_000
-_STEP = 1 / 10
+STEP = 1 / 10
 _FINE_STEPS = (1 / 20, 1 / 60)
 _TOLERANCE = 1e-9
 _BLOCK = 512
@@ -81,14 +82,16 @@ class Integrator:
             [family.log_density.diff(s) * slope(u, *d.ends()) for s, u, d in parameters]
         )
 
-    def _log_f(self, y: Floats, u: list[Floats]) -> Floats:
+    def log_f(self, y: Floats, u: list[Floats]) -> Floats:
+        """Return the log-density of y, for coordinates as columns."""
         shape = np.broadcast_shapes(y.shape, u[0].shape) if u else (1, *y.shape[-1:])
         values = np.broadcast_to(self._log_density(y, *u), shape)
         return np.where(values < np.inf, values, -np.inf)
 
-    def _peaks(self, u: list[Floats]) -> Peaks:
+    def peaks(self, u: list[Floats]) -> Peaks:
+        """Return where the density of y peaks, for coordinates as columns."""
         reach = 2 * np.ceil(4 + 0.55 * _size(u)) + (30 if self.family.fixed else 0)
-        return locate(lambda y: self._log_f(y, u), reach, 1e-9 if self.has_corner else 0.5)
+        return locate(lambda y: self.log_f(y, u), reach, 1e-9 if self.has_corner else 0.5)
 
     def _counts_from(self, first: Any, direction: int, u: list[Floats], step: float) -> Rule:
         """Return the rule for the counts from `first` on, to the end of the support."""
@@ -102,25 +105,25 @@ class Integrator:
                 )
             offsets = np.arange(max(np.max(room), 0) + 1)
             x = first + direction * offsets
-            return x, np.where(offsets <= room, self._log_f(x, u), -np.inf)
+            return x, np.where(offsets <= room, self.log_f(x, u), -np.inf)
 
         def log_rest(log_offset: Floats) -> Floats:
             offset = np.exp(np.minimum(log_offset, 700))
             share = special.log_ndtr((offset - _HANDOVER) / _HANDOVER_WIDTH)
-            value = self._log_f(first + direction * offset, u) + share + log_offset
+            value = self.log_f(first + direction * offset, u) + share + log_offset
             return np.where(log_offset < 700, value, -np.inf)
 
         log_offsets, log_weights = around(locate(log_rest, 10.0, 0.5), min(1.5 * step, 1 / 13))
         listed = first + direction * _LISTED
-        head = self._log_f(listed, u) + special.log_ndtr((_HANDOVER - _LISTED) / _HANDOVER_WIDTH)
+        head = self.log_f(listed, u) + special.log_ndtr((_HANDOVER - _LISTED) / _HANDOVER_WIDTH)
         rest = first + direction * np.exp(np.minimum(log_offsets, 700))
         x = np.concatenate([np.broadcast_to(listed, head.shape), rest], axis=-1)
         return x, np.concatenate([head, log_rest(log_offsets) + log_weights], axis=-1)
 
     def _rule(self, u: list[Floats], step: float) -> Rule:
         if not self.family.discrete:
-            y, log_weights = around(self._peaks(u), step)
-            return y, log_weights + self._log_f(y, u)
+            y, log_weights = around(self.peaks(u), step)
+            return y, log_weights + self.log_f(y, u)
         low, high = self.family.bounds(u)
         if np.isfinite(low).all():
             return self._counts_from(np.ceil(low), 1, u, step)
@@ -135,12 +138,12 @@ class Integrator:
         reach = max(6 + 1.2 * _size(u), 45 if self.family.support == Support() else 0)
         t = np.arange(-reach, reach + 1e-9, 1 / 7)
         y = np.sinh(t)
-        return y, np.log(np.cosh(t) / 7) + self._log_f(y, u)
+        return y, np.log(np.cosh(t) / 7) + self.log_f(y, u)
 
     def masses(self, u: Coordinates) -> Floats:
         """Return the density's integral at each parameter value."""
         columns = [np.reshape(each, (-1, 1)) for each in u]
-        return np.exp(log_sum_exp(self._rule(columns, _STEP / 10)[1]))
+        return np.exp(log_sum_exp(self._rule(columns, STEP / 10)[1]))
 
     def integrate(self, reduce: Reduction, u: Coordinates, size: int = 1) -> Floats:
         """Return `reduce(y, log_weights, u)`, of shape (rows, size), at every parameter value.
@@ -154,7 +157,7 @@ class Integrator:
         ]
         if not self.family.discrete:
             rules.insert(1, self._from_origin)
-        for rows, columns in _blocks(u, shape):
+        for rows, columns in blocks(u, shape):
             for attempt, rule in enumerate(rules):
                 y, log_weights = rule(columns)
                 error = np.abs(log_sum_exp(log_weights))
@@ -190,42 +193,20 @@ class Integrator:
                 finite.append((fallen | ~is_open[:, 0]).all(-1))
             return np.where(np.transpose(finite), np.stack([mean[:, 0], variance], -1), np.inf)
 
-        both = self.integrate(reduce, u, 2)
-        return both[..., 0], both[..., 1]
+        members = distinct_members(self.family, u)
+        both, unit = self.integrate(reduce, members.u, 2).reshape(-1, 2), np.exp(members.log_unit)
+        return members.shift + unit * both[members.rows, 0], unit * unit * both[members.rows, 1]
 
-    def log_tails(self, x: Floats, u: Coordinates) -> tuple[Floats, Floats]:
-        """Return the log cdf and the log survival at points inside the support."""
-        shape = np.broadcast_shapes(x.shape, *map(np.shape, u))
-        below, above = np.empty((2, int(np.prod(shape))))
-        if self.family.discrete:
-            for rows, (count, *columns) in _blocks([x, *u], shape):
-                above[rows] = log_sum_exp(self._counts_from(count + 1, 1, columns, _STEP)[1])
-                below[rows] = np.log(-np.expm1(np.minimum(above[rows], 0)))
-                if np.all(count - self.family.bounds(columns)[0] < MAX_LISTED / 10):
-                    below[rows] = log_sum_exp(self._counts_from(count, -1, columns, _STEP)[1])
-            return below.reshape(shape), above.reshape(shape)
-
-        member_shape = np.broadcast_shapes(*map(np.shape, u))
-        found = [self._peaks(columns) for _, columns in _blocks(u, member_shape)]
-        peaks = [np.concatenate(parts).reshape(member_shape) for parts in zip(*found, strict=True)]
-        low, high = self.family.bounds(u)
-        y = np.where(np.isfinite(low), np.log(x - low), 0.0)
-        y = y - np.where(np.isfinite(high), np.log(high - x), 0.0)
-        y = np.where(np.isfinite(low) | np.isfinite(high), y, x)
-        distance, log_weights = half_line(_STEP)
-        for rows, (start, centre, _, left, right, *columns) in _blocks([y, *peaks, *u], shape):
-            # The integral runs away from the peak, so the smaller tail keeps its digits.
-            upward = start > centre
-            sign = np.where(upward, 1.0, -1.0)
-            width = np.maximum(np.where(upward, right, left), np.abs(start - centre))
-            fall = -np.diff(self._log_f(start + sign * width * np.array([0, 1e-3]), columns))
-            width = width / np.fmin(np.fmax(1e3 * fall, 1), 1e9)
-            nodes = start + sign * width * distance
-            outer = log_sum_exp(self._log_f(nodes, columns) + log_weights) + np.log(width[:, 0])
-            inner = np.log1p(-np.exp(np.minimum(outer, 0)))
-            below[rows] = np.where(upward[:, 0], inner, outer)
-            above[rows] = np.where(upward[:, 0], outer, inner)
-        return below.reshape(shape), above.reshape(shape)
+    def count_tails(self, x: Floats, u: Coordinates) -> tuple[Floats, Floats]:
+        """Return a discrete family's log cdf and log survival at points inside the support."""
+        (x, *u), inverse = distinct_rows([x, *u])
+        below, above = np.empty((2, len(x)))
+        for rows, (count, *columns) in blocks([x, *u], x.shape):
+            above[rows] = log_sum_exp(self._counts_from(count + 1, 1, columns, STEP)[1])
+            below[rows] = np.log(-np.expm1(np.minimum(above[rows], 0)))
+            if np.all(count - self.family.bounds(columns)[0] < MAX_LISTED / 10):
+                below[rows] = log_sum_exp(self._counts_from(count, -1, columns, STEP)[1])
+        return below[inverse], above[inverse]
 
 
 def _size(u: list[Floats]) -> float:
@@ -233,12 +214,14 @@ def _size(u: list[Floats]) -> float:
     return min(max((np.nan_to_num(np.abs(each)).max() for each in u), default=0.0), 300)
 
 
-def _blocks(arrays: Coordinates, shape: tuple[int, ...]) -> Iterator[tuple[Any, list[Floats]]]:
+def blocks(
+    arrays: Coordinates, shape: tuple[int, ...], step: int = _BLOCK
+) -> Iterator[tuple[Any, list[Floats]]]:
     """Yield row numbers, and the flattened arrays as columns, a few hundred rows at a time."""
     flat = [np.broadcast_to(each, shape).reshape(-1, 1) for each in arrays]
     size = int(np.prod(shape))
-    for start in range(0, size, _BLOCK):
-        rows = np.arange(start, min(start + _BLOCK, size))
+    for start in range(0, size, step):
+        rows = np.arange(start, min(start + step, size))
         yield rows, [each[rows] for each in flat]
 
 

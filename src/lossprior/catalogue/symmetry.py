@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lossprior.catalogue.kernels import kernels
-from lossprior.numerics.arrays import Floats
+from lossprior.catalogue.density import log_density
+from lossprior.numerics.arrays import Floats, distinct_rows
 from lossprior.symbolic.domains import Coordinates, Domain
 
 if TYPE_CHECKING:
@@ -55,6 +55,34 @@ class Symmetry:
                 moved[j] = moved[j] + shift
         return moved
 
+    def standardised(self, u: Coordinates) -> tuple[list[Any], Any, Any]:
+        """Return a member at the origin in unit 1, and the shift and log unit that give `u`."""
+        shift = next((u[j] for j, moves in enumerate(self.shifts or ()) if moves), 0.0)
+        log_unit = next((u[j] / power for j, power in enumerate(self.powers or ()) if power), 0.0)
+        return self.moved(self.moved(u, -shift, 0.0), 0.0, -log_unit), shift, log_unit
+
+
+class Distinct(NamedTuple):
+    """Standard members `u`, as flat arrays; member i is shift + exp(log_unit) X, for X at rows[i]."""
+
+    u: list[Floats]
+    rows: Any
+    shift: Any
+    log_unit: Any
+
+    @property
+    def size(self) -> int:
+        """The number of standard members."""
+        return len(self.u[0]) if self.u else 1
+
+
+def distinct_members(family: "Family", u: Coordinates) -> Distinct:
+    """Return the members at `u`, keeping one of those that differ only by a shift or a unit."""
+    if not len(u):
+        return Distinct([], np.zeros((), dtype=np.intp), 0.0, 0.0)
+    standard, shift, log_unit = symmetry(family).standardised(u)
+    return Distinct(*distinct_rows(standard), shift, log_unit)
+
 
 @lru_cache(maxsize=256)
 def symmetry(family: "Family") -> Symmetry:
@@ -82,8 +110,8 @@ def _by_trial(family: "Family") -> Symmetry:
     low, high = (np.broadcast_to(end, u[0].shape) for end in family.bounds(u))
     spots = np.array([-0.4, 0.3, 0.9])
     x = np.array([Domain(a, b).value(spots) for a, b in zip(low[:, 0], high[:, 0], strict=True)])
-    log_density = kernels(family).log_density
-    expected = log_density(x, u)
+    density = log_density(family)
+    expected = density(x, u)
 
     def first_that_holds(candidates: list[Symmetry], shift: float, unit: float) -> Symmetry | None:
         moved = np.stack([each.moved(u, shift, np.log(unit)) for each in candidates], axis=1)
@@ -92,7 +120,7 @@ def _by_trial(family: "Family") -> Symmetry:
             matches = np.isclose(found, wanted, rtol=1e-9, atol=1e-9)
             return np.broadcast_to(matches, (len(candidates), *x.shape)).all(axis=(1, 2))
 
-        holds = close(log_density(shift + unit * x, list(moved)) + np.log(unit), expected)
+        holds = close(density(shift + unit * x, list(moved)) + np.log(unit), expected)
         for found, end in zip(family.bounds(list(moved)), (low, high), strict=True):
             holds &= close(found, shift + unit * end)
         return candidates[holds.argmax()] if holds.any() else None

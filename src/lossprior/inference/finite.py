@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.catalogue.kernels import invert, kernels
+from lossprior.catalogue.inversion import invert
+from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.marginals import applied

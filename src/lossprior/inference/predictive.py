@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lossprior.catalogue.information import information
-from lossprior.catalogue.kernels import invert, kernels
+from lossprior.catalogue.inversion import invert
+from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.catalogue.numerical import CORNERS
 from lossprior.inference.marginals import Derived

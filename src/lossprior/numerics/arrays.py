@@ -57,3 +57,18 @@ def draws_shape(size: tuple[int, ...] | None, entries: tuple[int, ...]) -> tuple
             f"This distribution has entries of shape {entries}, and size must end with that, but "
             f"is {asked}. For that many draws of each, give size={(*asked, *entries)}."
         ) from None
+
+
+def distinct_rows(columns: Sequence[Any]) -> tuple[list[Any], Any]:
+    """Return the distinct rows of columns that broadcast together, and which of them each row is."""
+    flat = [each.ravel() for each in np.broadcast_arrays(*columns)]
+    varying = [each for each in flat if (each != each[:1]).any()] or flat[:1]
+    order = np.lexsort(varying[::-1]) if len(varying) > 1 else varying[0].argsort()
+    is_new = np.zeros(len(order), dtype=bool)
+    is_new[:1] = True
+    for each in (each[order] for each in varying):
+        is_new[1:] |= each[1:] != each[:-1]
+    inverse = np.empty(len(order), dtype=np.intp)
+    inverse[order] = is_new.cumsum() - 1
+    shape = np.broadcast_shapes(*map(np.shape, columns))
+    return [each[order[is_new]] for each in flat], inverse.reshape(shape)

@@ -1,6 +1,7 @@
 """Roots of many smooth functions at once."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,6 +60,55 @@ def rising_root(
         f_far, stride, growth = f(far), stride * growth, growth * 1.5
     root = root_between(f, (near, far), (f_near, f_far), tolerance * np.abs(step))
     return np.where(np.isnan(f_near), np.nan, np.where(np.isfinite(far), root, far))
+
+
+@np.errstate(all="ignore")
+def newton_root(
+    f: Callable[[Floats, Any], tuple[Floats, Floats]], start: Floats, stride: ArrayLike
+) -> Floats:
+    """Return where each rising function crosses 0, or infinity if it never does.
+
+    `f(points, rows)` gives the values and slopes of those not yet solved, on a scale where a value
+    of 1 is far off. Until a root is bracketed, no step is longer than a growing `stride`.
+
+    Examples
+    --------
+    >>> targets = np.arcsinh([2.0, -1000.0])
+    >>> f = lambda x, rows: (np.arcsinh(x) - targets[rows], 1 / np.hypot(1, x))
+    >>> newton_root(f, np.ones(2), 1.0).round(9).tolist()
+    [2.0, -1000.0]
+    """
+    roots, rows = np.array(start), np.arange(len(start))
+    point, stride, growth = start, np.broadcast_to(stride, start.shape), 2.0
+    low, high, step = np.full((3, len(start)), [[-np.inf], [np.inf], [np.inf]])
+    older_step = step
+    for _ in range(_MAX_STEPS):
+        value, slope = f(point, rows)
+        low, high = np.where(value < 0, point, low), np.where(value > 0, point, high)
+        move, is_open = -value / slope, np.isinf(low) | np.isinf(high)
+        trial = point + move
+        is_useful = (trial >= low) & (trial <= high) & (slope < np.inf)
+        is_useful &= np.abs(move) < np.where(is_open, np.minimum(stride, step / 2), older_step / 2)
+        is_wide = np.abs(np.arcsinh(high) - np.arcsinh(low)) > 2
+        middle = np.where(
+            is_wide, np.sinh(np.arcsinh(low) / 2 + np.arcsinh(high) / 2), low / 2 + high / 2
+        )
+        trial = np.where(
+            is_useful, trial, np.where(is_open, point - np.sign(value) * stride, middle)
+        )
+        trial = np.where(np.abs(value) < 1e-14, point, np.where(np.isnan(value), np.nan, trial))
+        older_step, step = step, np.abs(trial - point)
+        # A Newton step squares the error.
+        done = is_useful & (np.abs(value) < 1e-7) | (np.abs(value) < 1e-14) | ~np.isfinite(trial)
+        done |= (step <= 4e-16 * np.abs(trial)) & (is_useful | ~is_open)
+        roots[rows] = trial
+        stride, growth = np.where(is_useful, stride, stride * growth), growth * 1.5
+        if done.all():
+            break
+        rows, point, low, high, step, older_step, stride = (
+            each[~done] for each in (rows, trial, low, high, step, older_step, stride)
+        )
+    return roots
 
 
 @np.errstate(all="ignore")

@@ -10,6 +10,7 @@ import sympy as sp
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
+from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.extension import extended
@@ -130,7 +131,7 @@ def _log_determinant(family: Family, option: str) -> Callable[..., Any]:
     kept = np.ones(len(family.names))
     if option == "independent" and derived.location is not None:
         kept[derived.location] = 0
-    trial = derived.standardised(family.trial_points)[0]
+    trial = symmetry(family).standardised(family.trial_points)[0]
     shapes = [j for j, each in enumerate(trial) if np.abs(each).max() > 1e-9]
     on_line = np.array([family.domains[j].is_line for j in shapes], dtype=bool)
 
@@ -150,12 +151,12 @@ def _log_determinant(family: Family, option: str) -> Callable[..., Any]:
     table = Tiled(at_standard)
 
     def log_j(*u: Any) -> Any:
-        standard, stretch = derived.standardised(u)
+        standard, _, log_unit = symmetry(family).standardised(u)
         values = constant
         if shapes:
             points = np.stack(np.broadcast_arrays(*(standard[j] for j in shapes)), axis=-1)
             flat = np.where(on_line, np.arcsinh(points), points).reshape(-1, len(shapes))
             values = extended(table, flat).reshape(points.shape[:-1])
-        return values + 2 * np.log(stretch) @ kept
+        return values + 2 * np.log(derived.stretches(log_unit)) @ kept
 
     return log_j

@@ -78,6 +78,19 @@ class Domain:
         return number(self.low), number(self.high)
 
 
+def coordinate_between(x: Any, low: Any, high: Any) -> Any:
+    """Return `Domain.coordinate` for arrays of ends."""
+    above = np.where(np.isfinite(low), np.log(x - low), 0.0)
+    below = np.where(np.isfinite(high), np.log(high - x), 0.0)
+    return np.where(np.isfinite(low) | np.isfinite(high), above - below, x)
+
+
+def value_between(u: Any, low: Any, high: Any) -> Any:
+    """Invert `coordinate_between`."""
+    from_low = low + np.where(np.isfinite(high), (high - low) * special.expit(u), np.exp(u))
+    return np.where(np.isfinite(low), from_low, np.where(np.isfinite(high), high - np.exp(-u), u))
+
+
 def distances(u: sp.Expr, low: sp.Expr, high: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """Return how far the point with coordinate `u` lies above `low` and below `high`."""
     if high == sp.oo or low == -sp.oo:

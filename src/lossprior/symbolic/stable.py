@@ -131,11 +131,27 @@ def _log_beta_near_one(a: Any, b: Any, logit: Any) -> Any:
     return np.where(logit > 600, log1mexp(_log_beta_leading(b, a, -logit)), value)
 
 
+def _log_beta_saddlepoint(a: Any, b: Any, logit: Any) -> Any:
+    """Return Barndorff-Nielsen's form, whose relative error falls as min(a, b)**-1.5."""
+    side, small, p = np.where(a < b, 1, -1), np.minimum(a, b), np.minimum(a, b) / (a + b)
+    gap = side * (logit - np.log(a / b))
+    skew, root = 1 - 2 * p, np.sqrt(small * (1 - p))
+    series = gap * root * np.sqrt(1 + gap * (skew / 3 + gap * (1 - 6 * p * (1 - p)) / 12))
+    direct = np.sign(gap) * np.sqrt(2 * small * (np.log1p(p * np.expm1(gap)) / p - gap))
+    r = np.where(np.abs(gap) < 1e-3, series, direct)
+    q = root * np.expm1(gap) / (1 + p * np.expm1(gap))
+    return special.log_ndtr(
+        side * (r + np.where(np.abs(r) < 0.01, skew / (3 * root), np.log(q / r) / r))
+    )
+
+
 def log_incomplete_beta(a: Any, b: Any, logit: Any) -> Any:
     """Return the log of the regularised incomplete beta function at expit(logit)."""
-    value = np.log(special.betainc(a, b, special.expit(logit)))
-    value = _mended(value, _log_beta_near_one, logit > 8, a, b, logit)
-    return _mended(value, _log_beta_leading, (value < -660) | (logit < -600), a, b, logit)
+    huge = np.minimum(a, b) > 1e7  # There SciPy's continued fraction takes very many steps.
+    value = np.log(special.betainc(np.where(huge, 1, a), b, special.expit(logit)))
+    value = _mended(value, _log_beta_near_one, (logit > 8) & ~huge, a, b, logit)
+    value = _mended(value, _log_beta_leading, (value < -660) | (logit < -600), a, b, logit)
+    return _mended(value, _log_beta_saddlepoint, huge & (np.abs(logit) < 600), a, b, logit)
 
 
 def _for_each_shape(quantile: Any, shape: Any, level: Any) -> Any:

@@ -41,7 +41,7 @@ def record_values(family: Family, records: Records, frame: Frame, u: Coordinates
     values = np.zeros((*np.shape(u[0]), len(records)))
     for sign, kind, rows, at in term_groups(family, records, frame):
         if kind == "density":  # A belief's nodes for a count need not be whole numbers.
-            values[..., at] += kernels(family).unbounded_log_density(*rows, *columns)
+            values[..., at] += kernels(family).log_density.unbounded(*rows, *columns)
         else:
             values[..., at] += sign * getattr(kernels(family), f"log_{kind}")(*rows, columns)
     return values

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from lossprior.catalogue.kernels import invert
+from lossprior.catalogue.inversion import invert
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.regression.tails import Probes

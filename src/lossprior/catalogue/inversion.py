@@ -1,0 +1,100 @@
+"""Quantiles from a family's cdf, where it has no formula for them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lossprior.catalogue.integrated_tails import tail_excess
+from lossprior.catalogue.symmetry import distinct_members
+from lossprior.numerics.arrays import Floats, distinct_rows
+from lossprior.numerics.roots import least_integer, newton_root, rising_root
+from lossprior.symbolic.domains import Coordinates, Domain, coordinate_between, value_between
+from lossprior.symbolic.stable import log1mexp
+
+if TYPE_CHECKING:
+    from lossprior.catalogue.family import Family
+    from lossprior.catalogue.kernels import Kernels
+
+_COUNTABLE = 1e12  # Beyond this, rounding hides single counts.
+
+
+class Inversion:
+    """Points with log probability `log_p` at or below them, and `log_q` above, at coordinates `u`.
+
+    Inner methods take the rows that are still unsolved.
+    """
+
+    def __init__(self, kernels: "Kernels", log_p: Floats, log_q: Floats, u: Coordinates) -> None:
+        self._kernels, self._family = kernels, kernels.family
+        self._members = members = distinct_members(self._family, u)
+        (self._log_p, self._log_q, rows), self._inverse = distinct_rows(
+            [log_p, log_q, members.rows]
+        )
+        self._u, self._lower = [each[rows] for each in members.u], self._log_p < self._log_q
+        self._low, high = (np.broadcast_to(end, rows.shape) for end in self._family.bounds(self._u))
+        self._high = high + self._family.discrete  # Count k stands for the values from k to k + 1.
+
+    def _tails(self, x: Floats, rows: Any) -> tuple[Floats, Floats]:
+        """Return the log cdf and the log survival, from the one that will be the smaller."""
+        lower, tail = self._lower[rows], np.empty(len(x))
+        for side, log_tail in ((lower, self._kernels.log_cdf), (~lower, self._kernels.log_sf)):
+            if side.any():
+                tail[side] = log_tail(x[side], [each[rows[side]] for each in self._u])
+        rest = log1mexp(tail)
+        return np.where(lower, tail, rest), np.where(lower, rest, tail)
+
+    def _excess(self, y: Floats, rows: Any) -> tuple[Floats, Floats]:
+        x, beside = value_between(y + np.array([[0], [1e-6]]), self._low[rows], self._high[rows])
+        slope, discrete = (beside - x) * 1e6, self._family.discrete
+        x = np.floor(x) if discrete else x
+        log_density = self._kernels.log_density(x, [each[rows] for each in self._u]) + np.log(slope)
+        targets = self._log_p[rows], self._log_q[rows]
+        value, rate = tail_excess(*self._tails(x, rows), *targets, log_density)
+        is_close = discrete & (np.abs(value / rate) * slope < 2 + np.abs(x) / _COUNTABLE)
+        return np.where(is_close, 0.0, value), rate
+
+    def _exact_counts(self, guesses: Floats) -> Floats:
+        rows, support = np.flatnonzero(np.abs(guesses) < _COUNTABLE), self._family.support
+        seen, holds = np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
+
+        def reached(x: Floats) -> Any:
+            moved, seen[:] = x != seen, x
+            at = rows[moved]
+            below, above = self._tails(x[moved], at)
+            excess = np.where(self._lower[at], below - self._log_p[at], self._log_q[at] - above)
+            holds[moved] = excess >= -1e-13
+            return holds.copy()
+
+        counts = np.floor(guesses)
+        counts[rows] = least_integer(reached, guesses[rows], support.low, support.high)
+        return counts
+
+    def solved(self) -> Floats:
+        """Return the points, by Newton's method from the mean."""
+        family, ends = self._family, (self._low, self._high)
+        mean = self._kernels.mean(self._u) if family.declaration.mean else np.nan
+        start = coordinate_between(mean + family.discrete / 2, *ends)
+        start = np.where(np.isfinite(start), start, 0.0)
+        found = value_between(newton_root(self._excess, start, 1.0), *ends)
+        found = self._exact_counts(found) if family.discrete else found
+        return self._members.shift + np.exp(self._members.log_unit) * found[self._inverse]
+
+
+def invert(
+    excess: Callable[[Floats], Floats],
+    family: "Family",
+    start: Floats,
+    step: Any = 1.0,
+    tolerance: float = 1e-12,
+) -> Floats:
+    """Return the least x on the family's support at which the rising `excess` reaches 0.
+
+    The search begins at `start`, in the support's coordinate.
+    """
+    support = family.support
+    domain = Domain(support.low, support.high)
+    if support.discrete:
+        guess = domain.value(start)
+        return least_integer(lambda x: excess(x) >= -1e-13, guess, support.low, support.high)
+    return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step, tolerance))
