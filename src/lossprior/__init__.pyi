@@ -1,68 +1,35 @@
-from .analysis.decisions import decide
-from .analysis.dirichlet import DirichletProcess
-from .api import scores
-from .api.comparison import compare
-from .api.conflict import conflict
-from .api.coverage import coverage
-from .api.families import families, family
-from .api.loss_matching import jeffreys, loss_matching
-from .api.objective import (
-    hartigan,
-    kullback_risk,
-    maximum_entropy,
-    min_kl,
-    probability_matching,
-    reference,
-    uniform,
-)
-from .api.prior import Prior
-from .api.saving import load
-from .api.score_prior import score_prior
-from .api.sensitivity import sensitivity
-from .api.stated_prior import prior
-from .beliefs.convert import pool
-from .beliefs.histogram import from_histogram
-from .beliefs.moments import from_moments
-from .beliefs.quantiles import from_quantiles
-from .catalogue.exponential import ExponentialFamily
-from .catalogue.family import Family
-from .errors import ConvergenceError, ImproperError, InputError, LosspriorWarning
-from .models.regression.model import Regression
+from .analysis.decisions import decide as decide
+from .analysis.dirichlet import DirichletProcess as DirichletProcess
+from .api import scores as scores
+from .api.comparison import compare as compare
+from .api.conflict import conflict as conflict
+from .api.coverage import coverage as coverage
+from .api.families import families as families
+from .api.families import family as family
+from .api.loss_matching import jeffreys as jeffreys
+from .api.loss_matching import loss_matching as loss_matching
+from .api.objective import hartigan as hartigan
+from .api.objective import kullback_risk as kullback_risk
+from .api.objective import maximum_entropy as maximum_entropy
+from .api.objective import min_kl as min_kl
+from .api.objective import probability_matching as probability_matching
+from .api.objective import reference as reference
+from .api.objective import uniform as uniform
+from .api.prior import Prior as Prior
+from .api.saving import load as load
+from .api.score_prior import score_prior as score_prior
+from .api.sensitivity import sensitivity as sensitivity
+from .api.stated_prior import prior as prior
+from .beliefs.convert import pool as pool
+from .beliefs.histogram import from_histogram as from_histogram
+from .beliefs.moments import from_moments as from_moments
+from .beliefs.quantiles import from_quantiles as from_quantiles
+from .catalogue.exponential import ExponentialFamily as ExponentialFamily
+from .catalogue.family import Family as Family
+from .errors import ConvergenceError as ConvergenceError
+from .errors import ImproperError as ImproperError
+from .errors import InputError as InputError
+from .errors import LosspriorWarning as LosspriorWarning
+from .models.regression.model import Regression as Regression
 
 __version__: str
-
-__all__ = [
-    "ConvergenceError",
-    "DirichletProcess",
-    "ExponentialFamily",
-    "Family",
-    "ImproperError",
-    "InputError",
-    "LosspriorWarning",
-    "Prior",
-    "Regression",
-    "compare",
-    "conflict",
-    "coverage",
-    "decide",
-    "families",
-    "family",
-    "from_histogram",
-    "from_moments",
-    "from_quantiles",
-    "hartigan",
-    "jeffreys",
-    "kullback_risk",
-    "load",
-    "loss_matching",
-    "maximum_entropy",
-    "min_kl",
-    "pool",
-    "prior",
-    "probability_matching",
-    "reference",
-    "score_prior",
-    "scores",
-    "sensitivity",
-    "uniform",
-]

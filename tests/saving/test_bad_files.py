@@ -77,6 +77,9 @@ def test_truncated_foreign_and_newer_files(refusal, tmp_path):
         ("regression", ["terms", "coefficients", 1], "age", "do not give these coefficients"),
         ("function", ["where", "rows"], {"size": 10**12, "columns": {}}, "A table may have"),
         ("kullback-risk", ["factor", "risk"], "rate.real", "At prior.factor"),
+        ("kullback-risk", ["factor", "risk"], {"rate": 1}, "At prior.factor.risk"),
+        ("hartigan", ["factor", "kind"], "load", "no kind of factor 'load'"),
+        ("hartigan", ["factor", "kind"], "scores", "no kind of factor 'scores'"),
         ("finite", ["factor", "candidates", "rate", 0], -1, "Candidate 0"),
     ],
 )

@@ -10,7 +10,7 @@ from lossprior.api.prior import Prior
 from lossprior.catalogue.custom import as_text
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, unknown
-from lossprior.priors.derived import in_parameters
+from lossprior.priors.derived import in_parameters, objective
 from lossprior.priors.finite import (
     FinitePrior,
     divergence_weights,
@@ -30,7 +30,7 @@ MOST_CONSTRAINTS = 20
 MOST_SIMULATED = 50_000_000
 
 
-def _family(model: Any, function: str) -> Family:
+def free_family(model: Any, function: str) -> Family:
     """Return the family, once it is known to have free parameters and all its constants."""
     if hasattr(model, "formula"):
         raise InputError(
@@ -53,6 +53,7 @@ def uniform(model: Any) -> Prior:
     return loss_matching(model, information=None)
 
 
+@objective
 def kullback_risk(model: Any, risk: Any) -> Prior:
     """Return Barron's prior, Jeffreys's times exp(-risk).
 
@@ -64,7 +65,7 @@ def kullback_risk(model: Any, risk: Any) -> Prior:
     >>> round(kullback_risk("poisson", "rate").mean()["rate"], 6)
     0.5
     """
-    family = _family(model, "kullback_risk")
+    family = free_family(model, "kullback_risk")
     return Prior(SamplePrior(family, RiskFactor(family, as_text(risk, "risk"))))
 
 
@@ -84,6 +85,7 @@ def _groups(family: Family, order: Any) -> tuple[tuple[str, ...], ...]:
     return (*groups, *((name,) for name in family.names if name not in named))
 
 
+@objective
 def reference(
     model: Any,
     order: Any = None,
@@ -110,7 +112,7 @@ def reference(
     >>> reference("normal", order=["sd", "mean"]).log_kernel(mean=3, sd=1)
     0.0
     """
-    family = _family(model, "reference")
+    family = free_family(model, "reference")
     if method not in (None, "simulation"):
         raise unknown("method", method, ["simulation"])
     sizes = SAMPLE_SIZE if k is None else k, SAMPLES if m is None else m
@@ -125,6 +127,7 @@ def reference(
     return Prior(SamplePrior(family, ReferenceFactor(family, _groups(family, order), simulation)))
 
 
+@objective
 def probability_matching(model: Any, interest: str | None = None) -> Prior:
     """Return a prior whose quantiles of `interest` have their nominal coverage to O(1/n).
 
@@ -136,13 +139,14 @@ def probability_matching(model: Any, interest: str | None = None) -> Prior:
     >>> round(posterior.marginal("mean").ppf(0.975), 4)
     4.4841
     """
-    family = _family(model, "probability_matching")
+    family = free_family(model, "probability_matching")
     name = family.names[0] if interest is None else interest
     if name not in family.names:
         raise unknown("parameter", name, family.names)
     return Prior(SamplePrior(family, MatchingFactor(family, name)))
 
 
+@objective
 def hartigan(model: Any) -> Prior:
     """Return Hartigan's prior, whose Bayes estimate is the maximum likelihood one to order 1/n.
 
@@ -151,7 +155,7 @@ def hartigan(model: Any) -> Prior:
     >>> round(hartigan("poisson").update([2, 5, 5]).mean()["rate"], 6)
     4.0
     """
-    family = _family(model, "hartigan")
+    family = free_family(model, "hartigan")
     return Prior(SamplePrior(family, HartiganFactor(family)))
 
 
@@ -172,6 +176,7 @@ def _constraints(constraints: Any) -> tuple[tuple[str, float], ...]:
     return tuple((as_text(key, "A constraint"), float(value)) for key, value in pairs)
 
 
+@objective
 def maximum_entropy(
     model: Any, constraints: Any, *, base: Any = "1", candidates: Any = None
 ) -> Prior:
@@ -193,7 +198,7 @@ def maximum_entropy(
     >>> round(maximum_entropy("poisson", {"rate": 2}).std()["rate"], 6)
     2.0
     """
-    family = _family(model, "maximum_entropy")
+    family = free_family(model, "maximum_entropy")
     stated, text = _constraints(constraints), as_text(base, "base")
     if candidates is None:
         return Prior(SamplePrior(family, EntropyFactor(family, stated, text)))
@@ -237,7 +242,7 @@ def min_kl(
     >>> min_kl("poisson", [{"rate": 1}, {"rate": 1.1}, {"rate": 4}]).weights.round(4)
     array([0.0417, 0.0424, 0.916 ])
     """
-    family = _family(model, "min_kl")
+    family = free_family(model, "min_kl")
     if rule not in ("power", "expm1"):
         raise unknown("rule", rule, ["power", "expm1"])
     power = positive_number(gamma, "gamma", or_zero=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+import lossprior
 from lossprior.api.exports import Exports
 from lossprior.errors import ImproperError, InputError, unknown
 from lossprior.export.saving.origin import Origin
@@ -425,10 +426,9 @@ class Prior(Exports):
         The file holds the rows themselves, in the columns that the model uses. It is written whole
         or not at all. See `lossprior.load` for an example.
         """
-        from lossprior.api.saving import CONSTRUCTORS  # They return this class.
         from lossprior.export.saving import document
 
-        document.save(self.internals.construction, self.internals.settings, path, CONSTRUCTORS)
+        document.save(self.internals.construction, self.internals.settings, path, lossprior)
 
     def __repr__(self) -> str:
         return display.as_text(self.internals.construction, self.internals.engine)

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import lossprior as lp
+from lossprior.api.exports import Exports
 from lossprior.cli import prior_options
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer
@@ -37,7 +38,9 @@ def add_option(parser: ArgumentParser) -> None:
     """Add the choice of a tool."""
     parser.add_argument(
         "--export",
-        choices=["stan", *_SCRIPTS, "brms"],
+        choices=[
+            name[3:] for name in vars(Exports) if name.startswith("to_") and name != "to_arviz"
+        ],
         help="print a program for this tool, in place of the summary",
     )
 
@@ -65,10 +68,11 @@ def answer(args: Namespace, prior: lp.Prior) -> Answer:
     """Return the program for the chosen tool."""
     if args.quantile or args.survival_at:
         raise InputError("--export prints a program alone. Leave --quantile and --survival-at out.")
-    if args.export == "brms":
-        text = prior.to_brms()
-    elif args.export == "stan":
+    text: str
+    if args.export == "stan":
         text = prior.to_stan(inline=True)
+    elif args.export not in _SCRIPTS:
+        text = getattr(prior, f"to_{args.export}")()
     else:
         from lossprior.export.program.build import Program, program_of
 

@@ -77,14 +77,15 @@ def read_family(text: str) -> Any:
     return lp.family(name, **{key: _value_or_range(value) for key, value in given.items()})
 
 
-def _label(text: str) -> float | str:
+def read_label(text: str) -> float | str:
+    """Return a number, or else the text without any quotation marks."""
     number = as_float(text)
     return text.strip().strip("'\"") if number is None else number
 
 
 def _value_or_range(text: str) -> Any:
     if text.startswith("[") and text.endswith("]"):
-        return list(map(_label, text[1:-1].split(",")))
+        return list(map(read_label, text[1:-1].split(",")))
     if text.startswith("(") and text.endswith(")"):
         return tuple(read_number(end, "--family") for end in text[1:-1].split(","))
     number = read_number(text, "--family")
@@ -127,7 +128,9 @@ def read_belief(text: str) -> Any:
 def read_shares(text: str) -> dict[float | str, float]:
     """Return a categorical belief, such as ``red=20%,blue=0.8``."""
     given = read_settings(_trimmed(text, "--belief"), "--belief", fold=str)
-    return {_label(label): read_probability(share, "--belief") for label, share in given.items()}
+    return {
+        read_label(label): read_probability(share, "--belief") for label, share in given.items()
+    }
 
 
 def _distribution(family: Any, arguments: str) -> Any:

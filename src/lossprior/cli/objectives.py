@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any
 
 import lossprior as lp
-from lossprior.cli.notation import read_call, read_number, read_settings
+from lossprior.cli.notation import read_call, read_label, read_number, read_settings
 from lossprior.errors import InputError, unknown
 
 _OPTION = "--objective"
@@ -70,6 +71,16 @@ OBJECTIVES: dict[str, Callable[[Any, str], lp.Prior]] = {
 def objective_prior(model: Any, text: str) -> lp.Prior:
     """Return the prior for a name such as ``jeffreys`` or ``matching(scale)``."""
     name, settings = read_call(text, _OPTION, 'jeffreys or "reference(sd,mean)"')
-    if name.lower() not in OBJECTIVES:
+    if name.lower() in OBJECTIVES:
+        return OBJECTIVES[name.lower()](model, settings)
+    from lossprior.priors.derived import objective_named
+
+    function = objective_named(lp, name.lower())
+    if function is None:
         raise unknown("objective prior", name, OBJECTIVES)
-    return OBJECTIVES[name.lower()](model, settings)
+    given = {key: read_label(each) for key, each in read_settings(settings, _OPTION).items()}
+    try:
+        signature(function).bind(model, **given)
+    except TypeError as error:
+        raise InputError(f"--objective {name} cannot take these settings: {error}.") from None
+    return function(model, **given)

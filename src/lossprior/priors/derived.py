@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import sympy as sp
@@ -19,6 +19,10 @@ from lossprior.symbolic.logs import log_of
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.parse import number, parse
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OBJECTIVES: set[Callable[..., Any]] = set()
+
 
 class Form(NamedTuple):
     """A log-density as a function of the coordinates, any closed form, and how it was found."""
@@ -30,8 +34,13 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class DerivedFactor(Factor):
-    """Its fields are what the user stated; the density is derived from them once."""
+    """Its fields are what the user stated; the density is derived from them once.
 
+    `kind` names the public function, marked `objective`, that takes the family and the other
+    fields by their names. That is all that saving, reports and ``--objective`` need.
+    """
+
+    kind: ClassVar[str]
     family: Family
 
     def __post_init__(self) -> None:
@@ -42,6 +51,9 @@ class DerivedFactor(Factor):
 
     @abstractmethod
     def derive(self) -> Form: ...
+
+    def statement(self) -> dict[str, Any]:
+        return {"kind": self.kind} | {e.name: getattr(self, e.name) for e in fields(self)[1:]}
 
     @cached_property
     def form(self) -> Form:
@@ -59,6 +71,18 @@ class DerivedFactor(Factor):
     def corners(self) -> Mapping[str, tuple[float, ...]]:
         family, expression = self.family, self.expression
         return {} if expression is None else corners_of(expression, family.symbols, family.domains)
+
+
+def objective(function: Function) -> Function:
+    """Let saved files and the command line call a public function of a model, by its name."""
+    _OBJECTIVES.add(function)
+    return function
+
+
+def objective_named(library: Any, name: str) -> Callable[..., Any] | None:
+    """Return the function that the package exports under a name, if it is marked `objective`."""
+    function = getattr(library, name) if name in library.__all__ else None
+    return function if function in _OBJECTIVES else None
 
 
 @lru_cache(maxsize=256)

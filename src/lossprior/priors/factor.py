@@ -32,6 +32,10 @@ class Factor(ABC):
     def describe(self) -> str:
         """Return the construction's name in a few words."""
 
+    def statement(self) -> dict[str, Any] | None:
+        """Return what a saved file holds: a "kind" and its settings. None refuses saving."""
+        return None
+
     @property
     def expression(self) -> sp.Expr | None:
         """The density in the stated parameters' symbols, if it has a closed form."""

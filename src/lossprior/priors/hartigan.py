@@ -34,6 +34,8 @@ class HartiganFactor(DerivedFactor):
     l_k], which needs no second derivatives and so holds for a density with a kink too.
     """
 
+    kind = "hartigan"
+
     def describe(self) -> str:
         return "Hartigan's maximum likelihood prior"
 

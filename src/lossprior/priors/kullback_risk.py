@@ -13,6 +13,7 @@ from lossprior.symbolic.numpy_code import compiled
 class RiskFactor(DerivedFactor):
     """Jeffreys's prior times exp(-risk), where `risk` is text in the parameters."""
 
+    kind = "kullback_risk"
     risk: str
 
     def describe(self) -> str:

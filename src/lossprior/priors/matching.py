@@ -20,6 +20,7 @@ from lossprior.symbolic.domains import Coordinates
 class MatchingFactor(DerivedFactor):
     """A solution of Peers's equation, div(π η) = 0, where η_j = I^ij / sqrt(I^ii)."""
 
+    kind = "probability_matching"
     interest: str
 
     def describe(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -28,8 +28,13 @@ _PASSES = 6
 class EntropyFactor(DerivedFactor):
     """base x exp(sum of multiplier x g), with each E g as stated in `constraints`."""
 
+    kind = "maximum_entropy"
     constraints: tuple[tuple[str, float], ...]
     base: str = "1"
+
+    def statement(self) -> dict[str, Any]:
+        texts, values = ([pair[j] for pair in self.constraints] for j in (0, 1))
+        return {"kind": self.kind, "expressions": texts, "expectations": values, "base": self.base}
 
     def describe(self) -> str:
         stated = ", ".join(f"E[{text}] = {value:g}" for text, value in self.constraints)

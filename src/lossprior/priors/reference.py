@@ -29,8 +29,13 @@ class ReferenceFactor(DerivedFactor):
     `simulation` is None, or the size and the number of the samples of the numerical algorithm.
     """
 
+    kind = "reference"
     order: tuple[tuple[str, ...], ...]
     simulation: tuple[int, int] | None = None
+
+    def statement(self) -> dict[str, Any]:
+        sizes = dict(zip("km", self.simulation or (), strict=False))
+        return {"kind": self.kind, "order": self.order, **sizes}
 
     def describe(self) -> str:
         groups = ", then ".join(" and ".join(group) for group in self.order)

@@ -164,7 +164,7 @@ def _vectors(entry: Entry) -> VectorBelief:
 
 def _score_prior(entry: Entry) -> Any:
     given = {key: entry[key].array() for key in _SCORE_NUMBERS if key in entry}
-    return entry.constructors["score_prior"](shape=entry["shape"].text(), **given)
+    return entry.library.score_prior(shape=entry["shape"].text(), **given)
 
 
 def _member(entry: Entry) -> Any:

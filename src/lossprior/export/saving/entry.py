@@ -42,11 +42,11 @@ class _PlacedError(InputError):
 class Entry:
     """A JSON value at `place`. Members are taken out as they are read, so any left are unknown.
 
-    `constructors` are the library's public functions by name, which lie in a later layer.
+    `library` is the package, whose public functions lie in a later layer.
     """
 
     value: Any
-    constructors: Mapping[str, Callable[..., Any]]
+    library: Any
     place: tuple[str, ...] = ()
     _opened: dict[int, "Entry"] = field(default_factory=dict)
 
@@ -74,7 +74,7 @@ class Entry:
     def _inner(self, value: Any, step: str) -> "Entry":
         if len(self.place) >= MAX_DEPTH:
             raise self.refusal(f"Entries may be nested {MAX_DEPTH} deep.")
-        return Entry(value, self.constructors, (*self.place, step), self._opened)
+        return Entry(value, self.library, (*self.place, step), self._opened)
 
     def _members(self) -> Json:
         self._opened.setdefault(id(self.value), self)
@@ -127,6 +127,11 @@ class Entry:
     def label(self) -> Any:
         """Return text, a number or a flag, as it stands."""
         return self._as([str, int, float, bool], "text or a number")
+
+    def plain(self) -> Any:
+        """Return a label, or lists of them."""
+        is_list = isinstance(self.value, list)
+        return [each.plain() for each in self.items()] if is_list else self.label()
 
     def labels(self) -> list[Any]:
         """Return a list of labels."""

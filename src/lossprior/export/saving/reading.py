@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from inspect import signature
 from math import inf
 from typing import Any
 
@@ -16,6 +18,7 @@ from lossprior.export.saving.families import read_family
 from lossprior.export.saving.rows import read_outcomes, read_weights, update_keywords
 from lossprior.models.regression.model import Regression
 from lossprior.priors.construction import Settings
+from lossprior.priors.derived import objective_named
 from lossprior.priors.finite import FinitePrior, read_candidates
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.stated import INFORMATION_OPTIONS, positive_number
@@ -64,8 +67,8 @@ def _with_dropped(core: Any, n_dropped: int) -> Any:
 def _stated(entry: Entry, model: Any) -> Any:
     """Return the prior before any data."""
     keywords, factor = _belief_keywords(entry, model), entry["factor"]
-    match_loss = entry.constructors["loss_matching"]
-    kind = factor["kind"].choice({k: k for k in ("information", "stated", "finite", *_KEYWORDS)})
+    match_loss = entry.library.loss_matching
+    kind = factor["kind"].text()
     if kind == "information":
         option = factor["information"].choice(
             {each or "none": each for each in INFORMATION_OPTIONS}
@@ -142,19 +145,24 @@ def _order(factor: Entry) -> Json:
     return {"order": order, "k": factor.get("k", Entry.count), "m": factor.get("m", Entry.count)}
 
 
+def _by_name(function: Callable[..., Any], factor: Entry) -> Json:
+    """Return all the function's arguments after the model, which it checks for itself."""
+    return {name: factor[name].plain() for name in list(signature(function).parameters)[1:]}
+
+
 def _objective(factor: Entry, kind: str, model: Any) -> Any:
     """Return the prior that is this factor alone."""
     if kind != "stated":
-        return factor.constructors[kind](model, **_KEYWORDS[kind](factor))
+        function = objective_named(factor.library, kind)
+        if function is None:
+            raise InputError(f"There is no kind of factor {kind!r:.60}.")
+        return function(model, **_KEYWORDS.get(kind, partial(_by_name, function))(factor))
     distributions = factor["distributions"].members(read_distribution)
     joint = factor.get("joint", read_distribution)
-    return factor.constructors["prior"](model, distributions, joint=joint)
+    return factor.library.prior(model, distributions, joint=joint)
 
 
 _KEYWORDS: dict[str, Callable[[Entry], Json]] = {
-    "hartigan": lambda factor: {},
-    "kullback_risk": lambda factor: {"risk": factor["risk"].text()},
     "maximum_entropy": _constraints,
-    "probability_matching": lambda factor: {"interest": factor["interest"].text()},
     "reference": _order,
 }

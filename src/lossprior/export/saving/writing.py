@@ -14,14 +14,9 @@ from lossprior.models.regression.model import Regression
 from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.finite import FinitePrior
-from lossprior.priors.hartigan import HartiganFactor
 from lossprior.priors.information_factor import InformationFactor
-from lossprior.priors.kullback_risk import RiskFactor
-from lossprior.priors.matching import MatchingFactor
-from lossprior.priors.maximum_entropy import EntropyFactor
 from lossprior.priors.multivariate_normal import NormalVectorPrior
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.priors.reference import ReferenceFactor
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import InformationRule
 from lossprior.priors.stated_factor import StatedFactor
@@ -51,20 +46,6 @@ def _factor(factor: Any) -> Json:
     match factor:
         case InformationFactor() | InformationRule():
             return _information(factor.option, factor.power)
-        case ReferenceFactor():
-            k, m = factor.simulation or (None, None)
-            return present(kind="reference", order=factor.order, k=k, m=m)
-        case MatchingFactor():
-            return {"kind": "probability_matching", "interest": factor.interest}
-        case HartiganFactor():
-            return {"kind": "hartigan"}
-        case RiskFactor():
-            return {"kind": "kullback_risk", "risk": factor.risk}
-        case EntropyFactor():
-            texts, values = ([pair[j] for pair in factor.constraints] for j in (0, 1))
-            return present(
-                kind="maximum_entropy", expressions=texts, expectations=values, base=factor.base
-            )
         case StatedFactor():
             each = {
                 name: write_distribution(stated, f"The prior for {name}")
@@ -72,6 +53,8 @@ def _factor(factor: Any) -> Json:
             }
             joint = factor.joint and write_distribution(factor.joint, "The joint prior")
             return present(kind="stated", distributions=each, joint=joint)
+    if statement := factor.statement():
+        return statement
     raise InputError(f"The format has no place for the factor {factor.describe()}.")
 
 
