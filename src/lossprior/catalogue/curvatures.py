@@ -103,8 +103,12 @@ def _gev_piece(name: str, piece: Callable[..., sp.Expr], **assumptions: bool) ->
     def numeric(shape: Any) -> Any:
         # An analytic function equals its mean around a circle, on which nothing cancels.
         circle = 0.16 * np.exp(1j * np.pi * (np.arange(12) + 0.5) / 12)
-        around = formula()(np.asarray(shape)[..., None] + circle).real.mean(-1)
-        return np.where(np.abs(shape) < 0.06, around, formula()(np.asarray(shape)))
+
+        def around(near: Any) -> Any:
+            distinct, inverse = np.unique(near, return_inverse=True)
+            return formula()(distinct[:, None] + circle).real.mean(-1)[inverse]
+
+        return stable.mended(formula()(np.asarray(shape)), around, np.abs(shape) < 0.06, shape)
 
     special_function(name, numeric, definition, **assumptions)
 

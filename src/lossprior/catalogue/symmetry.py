@@ -63,7 +63,7 @@ class Symmetry:
 
 
 class Distinct(NamedTuple):
-    """Standard members `u`, as flat arrays; member i is shift + exp(log_unit) X, for X at rows[i]."""
+    """Standard members `u`, as flat arrays; member i is shift + exp(log_unit) X[rows[i]]."""
 
     u: list[Floats]
     rows: Any

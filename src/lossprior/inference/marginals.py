@@ -211,7 +211,8 @@ class Derived(GridVariable):
         super().__init__(solution)
         self.function = function
         grid = solution.grid()
-        values = np.broadcast_to(self._at(grid.points), grid.masses.shape)
+        self._on_grid = function(solution.integration.space.coordinates(grid.points))
+        values = np.broadcast_to(self._on_grid, grid.masses.shape)
         if (undefined := grid.masses[np.isnan(values)].sum()) > 1e-9:
             raise InputError(
                 f"The function is NaN for parameter values that hold {undefined:.2g} of the "
@@ -252,6 +253,8 @@ class Derived(GridVariable):
         return "<distribution of a derived quantity>"
 
     def _at(self, v: Coordinates) -> Floats:
+        if v is self.solution.grid().points:
+            return self._on_grid
         return self.function(self.solution.integration.space.coordinates(v))
 
     def _spread_out(self, x: Any) -> Any:

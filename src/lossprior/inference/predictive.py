@@ -14,6 +14,8 @@ from lossprior.catalogue.member import Member
 from lossprior.catalogue.numerical import CORNERS
 from lossprior.inference.marginals import Derived
 from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.cubature import Rule, by_marginals, by_panels
+from lossprior.numerics.grid import Grid
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates, Domain
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
 Kernel = Callable[[Floats, Coordinates], Floats]
 
 _AT_ONCE = 200_000
-_GAP = {1: 3e-8, 2: 3e-8, 3: 5e-7}  # By dimension: the full integral is slow in three.
+_SMALL, _GAP = 1e-4, 3e-8
+_WIDER_GAPS = (2e-6, 3e-5)  # Of a probability and a density in three dimensions, where all is slow.
 _quietly = np.errstate(all="ignore")
 
 
@@ -39,24 +42,32 @@ class Predictive(Inverted):
         self._domain = Domain(self.family.support.low, self.family.support.high)
         has_corner = self.family.log_density.has(*CORNERS) and not self.discrete
         self._is_smooth = not (has_corner or information(self.family).jumps)
+        self._makers = [by_marginals, by_panels] if len(self.family.names) > 2 else [by_panels]
+        self._rules: dict[Callable[[Grid], Rule], Rule] = {}
 
     def __repr__(self) -> str:
         return f"<predictive distribution of one {self.family.name} observation>"
 
-    @cached_property
-    def _short_rule(self) -> tuple[list[Floats], Floats]:
-        points, weights = self.solution.grid().short_rule()
-        return self.space.in_frame(points)[0], weights
+    def _rule(self, make: Callable[[Grid], Rule]) -> Rule:
+        """Return a short rule, with its points as coordinates in the frame."""
+        if make not in self._rules:
+            points, weights = make(self.solution.grid())
+            self._rules[make] = Rule(self.space.in_frame(points)[0], weights)
+        return self._rules[make]
 
-    def _quickly(self, kernel: Kernel, x: Floats) -> tuple[Floats, Mask]:
-        """Return the log of each average on the short rule, and whether that is good enough."""
-        u, weights = self._short_rule
+    def _quickly(
+        self, kernel: Kernel, x: Floats, make: Callable[[Grid], Rule]
+    ) -> tuple[Floats, Mask]:
+        """Return the log of each average on a short rule, and whether that is good enough."""
+        u, weights = self._rule(make)
         column, step = self.space.loss.frame.x(x).reshape(-1, 1), _AT_ONCE // len(u[0]) + 1
-        blocks = (column[first : first + step] for first in range(0, len(column) + 1, step))
+        blocks = (column[first : first + step] for first in range(0, max(len(column), 1), step))
         best, check = np.vstack([np.exp(kernel(each, u)) @ weights.T for each in blocks]).T
-        is_good = (best > 1e-4) & (np.abs(best - check) < _GAP[len(u)] * best)
-        if not self._is_smooth:  # Two rules on the same points can agree in missing a corner.
-            is_good[:] = False
+        gap = _GAP * best
+        if len(u) > 2:
+            gap = np.sqrt(best) * _WIDER_GAPS[kernel is self._kernels.log_density]
+        # Two rules on the same points can agree in missing a corner.
+        is_good = (best > _SMALL) & (np.abs(best - check) < gap) & self._is_smooth
         return np.log(best).reshape(x.shape), is_good.reshape(x.shape)
 
     def _adaptively(self, kernel: Kernel, x: Floats) -> Floats:
@@ -80,9 +91,13 @@ class Predictive(Inverted):
 
     @_quietly
     def _log_average(self, kernel: Kernel, x: Floats) -> Floats:
-        values, is_good = self._quickly(kernel, x)
-        if (redone := ~is_good & ~np.isnan(x)).any():
-            values[redone] = self._adaptively(kernel, x[redone])
+        values, pending = np.full(x.shape, nan), np.array(~np.isnan(x))
+        for make in self._makers:
+            if pending.any():
+                values[pending], is_good = self._quickly(kernel, x[pending], make)
+                pending[pending] = ~is_good
+        if pending.any():
+            values[pending] = self._adaptively(kernel, x[pending])
         return values
 
     def _log_density(self, x: Floats) -> Floats:
@@ -106,10 +121,10 @@ class Predictive(Inverted):
             return invert(lambda x: sign * (average(x) - target), self.family, start, step, 1e-7)
 
         def quick(x: Floats) -> Floats:
-            return np.fmax(self._quickly(kernel, x)[0], -inf)
+            return np.fmax(self._quickly(kernel, x, self._makers[0])[0], -inf)
 
         # The short rule does the searching, and one full integral then corrects it.
-        if target.min() > np.log(1e-4):
+        if target.min() > np.log(_SMALL):
             x = root(quick, start, step)
             if np.isfinite(x).all():
                 start, step = self._domain.coordinate(x), step / 100

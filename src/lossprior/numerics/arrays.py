@@ -60,7 +60,7 @@ def draws_shape(size: tuple[int, ...] | None, entries: tuple[int, ...]) -> tuple
 
 
 def distinct_rows(columns: Sequence[Any]) -> tuple[list[Any], Any]:
-    """Return the distinct rows of columns that broadcast together, and which of them each row is."""
+    """Return the distinct rows of columns that broadcast together, and which one each row is."""
     flat = [each.ravel() for each in np.broadcast_arrays(*columns)]
     varying = [each for each in flat if (each != each[:1]).any()] or flat[:1]
     order = np.lexsort(varying[::-1]) if len(varying) > 1 else varying[0].argsort()

@@ -24,12 +24,17 @@ _FEW_NODES = chebyshev.chebpts1(_FEW)
 _TO_FEW_NODES = np.linalg.pinv(np.vander(_NODES, 2)).T @ np.vander(_FEW_NODES, 2).T
 _FEW_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_FEW_NODES, _FEW - 1))
 _HIGHEST_OF_FEW = _FEW_COEFFICIENTS[-1]
-_FROM_FEW_NODES = _FEW_COEFFICIENTS.T @ chebyshev.chebvander(_NODES, _FEW - 1).T
-_FROM_FEW_BUT_HIGHEST = _FEW_COEFFICIENTS[:-1].T @ chebyshev.chebvander(_NODES, _FEW - 2).T
+FROM_FEW_NODES = _FEW_COEFFICIENTS.T @ chebyshev.chebvander(_NODES, _FEW - 1).T
+FROM_FEW_BUT_HIGHEST = _FEW_COEFFICIENTS[:-1].T @ chebyshev.chebvander(_NODES, _FEW - 2).T
 _INTERPOLATED = 3e-6  # The highest term that is kept; the first one left out is much smaller.
 
 _LINEAR_REACH = 4.0  # Beyond so many standard deviations, nodes spread out exponentially.
 STRONG_CORRELATION = 0.72
+
+
+def few_nodes(nodes: Floats) -> Floats:
+    """Return fewer points in each whole panel, from which a smooth function is interpolated."""
+    return (nodes.reshape(-1, ORDER) @ _TO_FEW_NODES).ravel()
 
 
 def stretch(t: Any) -> Any:
@@ -152,7 +157,7 @@ class Grid:
         if len(nodes) < 3:
             return self.evaluate(self.warp(crossed(nodes)))
         panels = [each.reshape(-1, ORDER) for each in nodes]
-        few = [(each @ _TO_FEW_NODES).ravel() for each in panels]
+        few = list(map(few_nodes, nodes))
         coarse = self.evaluate(self.warp(crossed(few)))
         blocks = coarse.reshape([n for each in panels for n in (len(each), _FEW)])
         blocks = blocks.transpose(0, 2, 4, 1, 3, 5)
@@ -165,7 +170,7 @@ class Grid:
             weights = np.exp(blocks.max(axis) - heights[..., None, None])
             highest = np.abs(np.moveaxis(blocks, axis, -1) @ _HIGHEST_OF_FEW)
             errors += (highest * weights).max((3, 4))
-            fine = np.moveaxis(fine @ _FROM_FEW_NODES, -1, 3)
+            fine = np.moveaxis(fine @ FROM_FEW_NODES, -1, 3)
         trusted = errors < np.minimum(_INTERPOLATED * np.exp(depths / 2), 0.1)
         trusted |= depths > 80
         trusted &= fine.max((3, 4, 5)) < heights + 3
@@ -203,23 +208,6 @@ class Grid:
     def log_integral(self) -> float:
         """The log of the density's integral."""
         return self._normalised[2]
-
-    def short_rule(self) -> tuple[list[Floats], Floats]:
-        """Return far fewer points, and two rows of weights, for the mean of a smooth function.
-
-        The second row is a degree less exact, so the gap between the two bounds the error.
-        """
-        rows = []
-        for projection in (_FROM_FEW_NODES, _FROM_FEW_BUT_HIGHEST):
-            weights = self.masses
-            for _ in self.axes:  # Each pass thins the last axis, and moves it to the front.
-                thinned = weights.reshape(-1, ORDER) @ projection.T
-                weights = np.moveaxis(thinned.reshape(*weights.shape[:-1], -1), -1, 0)
-            rows.append(weights)
-        kept = np.abs(rows[0]) > 1e-13
-        few = [(axis.nodes.reshape(-1, ORDER) @ _TO_FEW_NODES).ravel() for axis in self.axes]
-        points = self.warp([each[index] for each, index in zip(few, kept.nonzero(), strict=True)])
-        return points, np.array([each[kept] for each in rows])
 
     def with_edges(self, index: int, edges: Floats) -> "Grid":
         """Return the grid with more edges on one axis; only new panels are evaluated."""

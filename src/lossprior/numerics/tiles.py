@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, distinct_rows
 
 _WIDTH, _ORDER = 3.0, 14
 _NODES = chebyshev.chebpts1(_ORDER)
@@ -27,19 +27,20 @@ class Tiled:
         near = np.flatnonzero(np.abs(points).max(-1) < 100) if size < 3 else np.empty(0, int)
         centres = np.round(points[near] / _WIDTH) * _WIDTH
         keys = centres @ (1000.0 ** np.arange(size))
-        for key, first, count in zip(*np.unique(keys, True, return_counts=True), strict=True):
-            centre = centres[first]
-            is_shared = size == 1 or np.abs(centre).max() <= _CENTRAL or count > 2 * _ORDER**size
+        order = keys.argsort(kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(near) else ():
+            centre, rows = centres[group[0]], near[group]
+            is_shared = size == 1 or np.abs(centre).max() <= _CENTRAL or len(rows) > 2 * _ORDER**2
             coefficients = self._tile(tuple(centre)) if is_shared else None
             if coefficients is not None:
-                rows = near[keys == key]
-                basis = chebyshev.chebvander((points[rows] - centre) * 2 / _WIDTH, _ORDER - 1)
-                values = basis[:, 0] @ coefficients
-                result[rows] = values if size == 1 else (values * basis[:, 1]).sum(-1)
+                places = (points[rows] - centre).T * (2 / _WIDTH)
+                first, *second = (chebyshev.chebvander(each, _ORDER - 1).T for each in places)
+                values = coefficients.T @ first
+                result[rows] = np.einsum("jk,jk->k", values, *second) if second else values
                 direct[rows] = False
         if direct.any():
-            distinct, inverse = np.unique(points[direct], axis=0, return_inverse=True)
-            result[direct] = self.function(distinct)[inverse.ravel()]
+            distinct, inverse = distinct_rows(list(points[direct].T))
+            result[direct] = self.function(np.transpose(distinct))[inverse]
         return result
 
     def _tile(self, centre: tuple[float, ...]) -> Floats | None:

@@ -82,7 +82,7 @@ def trigamma_excess(a: Any) -> Any:
     return (1 / (near * near * (near + 1))).sum(0) + s * (0.5 + r * (1 / 6 - s * series))
 
 
-def _mended(direct: Any, mend: Any, broken: Any, *arguments: Any) -> Any:
+def mended(direct: Any, mend: Any, broken: Any, *arguments: Any) -> Any:
     """Return `direct` with the `broken` entries recomputed by the slower `mend`."""
     if not np.any(broken):
         return direct
@@ -110,14 +110,14 @@ def log_lower_gamma(a: Any, log_z: Any) -> Any:
     """Return the log of the regularised lower incomplete gamma function."""
     value = special.gammainc(a, np.exp(log_z))
     underflows = (value < _TINY) | (log_z < -600)
-    return _mended(np.log(value), _log_lower_gamma_series, underflows, a, log_z)
+    return mended(np.log(value), _log_lower_gamma_series, underflows, a, log_z)
 
 
 def log_upper_gamma(a: Any, log_z: Any) -> Any:
     """Return the log of the regularised upper incomplete gamma function."""
     value = special.gammaincc(a, np.exp(log_z))
-    far = _mended(np.log(value), _log_upper_gamma_fraction, (value < _TINY) & (log_z > 0), a, log_z)
-    return _mended(far, lambda *at: log1mexp(_log_lower_gamma_series(*at)), log_z < -600, a, log_z)
+    far = mended(np.log(value), _log_upper_gamma_fraction, (value < _TINY) & (log_z > 0), a, log_z)
+    return mended(far, lambda *at: log1mexp(_log_lower_gamma_series(*at)), log_z < -600, a, log_z)
 
 
 def _log_beta_leading(a: Any, b: Any, logit: Any) -> Any:
@@ -127,8 +127,10 @@ def _log_beta_leading(a: Any, b: Any, logit: Any) -> Any:
 
 
 def _log_beta_near_one(a: Any, b: Any, logit: Any) -> Any:
-    value = np.log(special.betaincc(b, a, special.expit(-logit)))
-    return np.where(logit > 600, log1mexp(_log_beta_leading(b, a, -logit)), value)
+    rest = special.expit(-logit)
+    value = 1 - special.betainc(b, a, rest)
+    value = np.log(mended(value, special.betaincc, value < 1e-4, b, a, rest))  # Ten times slower.
+    return mended(value, lambda *at: log1mexp(_log_beta_leading(*at)), logit > 600, b, a, -logit)
 
 
 def _log_beta_saddlepoint(a: Any, b: Any, logit: Any) -> Any:
@@ -148,10 +150,10 @@ def _log_beta_saddlepoint(a: Any, b: Any, logit: Any) -> Any:
 def log_incomplete_beta(a: Any, b: Any, logit: Any) -> Any:
     """Return the log of the regularised incomplete beta function at expit(logit)."""
     huge = np.minimum(a, b) > 1e7  # There SciPy's continued fraction takes very many steps.
-    value = np.log(special.betainc(np.where(huge, 1, a), b, special.expit(logit)))
-    value = _mended(value, _log_beta_near_one, (logit > 8) & ~huge, a, b, logit)
-    value = _mended(value, _log_beta_leading, (value < -660) | (logit < -600), a, b, logit)
-    return _mended(value, _log_beta_saddlepoint, huge & (np.abs(logit) < 600), a, b, logit)
+    value = np.log(special.betainc(a, b, np.where(huge | (logit > 8), 1.0, special.expit(logit))))
+    value = mended(value, _log_beta_near_one, (logit > 8) & ~huge, a, b, logit)
+    value = mended(value, _log_beta_leading, (value < -660) | (logit < -600), a, b, logit)
+    return mended(value, _log_beta_saddlepoint, huge & (np.abs(logit) < 600), a, b, logit)
 
 
 def _for_each_shape(quantile: Any, shape: Any, level: Any) -> Any:
@@ -171,6 +173,6 @@ def student_t_quantile(df: Any, log_p: Any, log_q: Any) -> Any:
 def log_gamma_quantile(a: Any, log_p: Any, log_q: Any) -> Any:
     """Return the log of the unit-rate gamma quantile, from the log chances below and above it."""
     lower = _for_each_shape(special.gammaincinv, a, np.exp(log_p))
-    quantile = _mended(lower, special.gammainccinv, log_q < -5, a, np.exp(log_q))
+    quantile = mended(lower, special.gammainccinv, log_q < -5, a, np.exp(log_q))
     near_zero = (log_p + special.gammaln(a + 1)) / a
     return np.where(near_zero < -40, near_zero, np.log(quantile))

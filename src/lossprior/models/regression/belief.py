@@ -18,8 +18,9 @@ from lossprior.models.belief_loss import belief_for
 from lossprior.models.regression.design import Design
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import Predictors, Rows, Table
-from lossprior.models.regression.rules import exact_nodes, gauss_rule
+from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.thinning import gauss_rule
 from lossprior.symbolic.domains import Domain
 
 _N_NODES = 20

@@ -13,10 +13,11 @@ from lossprior.beliefs.stated import shares
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError
 from lossprior.models.regression.frames import as_frame
-from lossprior.models.regression.rules import exact_nodes, gauss_rule
+from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.importance import quasi_normals
 from lossprior.numerics.support import Support
+from lossprior.numerics.thinning import gauss_rule
 
 _MOST_ROWS = 4096
 _MOST_NODES = 40

@@ -16,10 +16,11 @@ from lossprior.catalogue.member import Member
 from lossprior.models.regression.belief import Stated, by_quantiles
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors, Rows
-from lossprior.models.regression.rules import exact_nodes, gauss_rule
+from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.roots import rising_root
 from lossprior.numerics.support import Support
+from lossprior.numerics.thinning import gauss_rule
 from lossprior.symbolic.domains import Domain
 
 _N_NODES = 6

@@ -13,8 +13,9 @@ from lossprior.models.regression.design import Design
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.rows import encode
-from lossprior.models.regression.rules import exact_nodes, gauss_rule
+from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.thinning import gauss_rule
 from lossprior.priors.construction import Construction
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import Determinant, InformationRule, Shifting, Summed
