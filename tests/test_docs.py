@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from shared_files import SHARED
 
+import lossprior as lp
 from lossprior.cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -54,6 +55,17 @@ def test_commands_on_the_shipped_examples_run(page):
             command = re.search(r"lossprior (\w+ examples/[^|>#]*)", line)
             if command:
                 assert main(shlex.split(command[1])) == 0
+
+
+@pytest.mark.usefixtures("scratch")
+def test_the_new_prior_in_the_architecture_needs_only_a_public_name(monkeypatch):
+    namespace = {"__name__": __name__}
+    exec(blocks(ROOT / "docs" / "architecture.md", "python")[0], namespace)
+    monkeypatch.setattr(lp, "ridge", namespace["ridge"], raising=False)
+    monkeypatch.setattr(lp, "__all__", [*lp.__all__, "ridge"])
+    command = "prior --family poisson --objective ridge(width=2) --save a.json --export stan"
+    assert main(command.split()) == 0
+    assert lp.load("a.json").mean()["rate"] == pytest.approx(1.5957691)  # A half-normal's.
 
 
 @every_page

@@ -195,7 +195,7 @@ def test_families_lists_them_all(cli):
         ("--family normal --objective jeffreys --c 1", "not both"),
         ("--family normal --objective jefreys", "Did you mean 'jeffreys'"),
         ("--family normal --exp", "needs --formula"),
-        ("--family normal --formula 'y ~ 1' --quantile 0.1", "one sample"),
+        ("--family normal --formula 'y ~ 1' --upper y", "one sample"),
         ("--family normal --colour", "--colour"),
         ("", "--family"),
     ],

@@ -142,7 +142,8 @@ class Prior(Exports):
             A list, array, series, table or `scipy.stats.CensoredData`. Rows with a missing value
             are dropped whole, with a warning. With a table, the keywords may name its columns.
         column
-            The column that holds the values.
+            The column that holds the values; or a pair of columns, between which each value lies.
+            Equal ends are an exact value, and one missing end is open.
         censored, event
             `censored` is true where the value is known only to exceed the one given; `event` is
             its opposite.

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
+import numpy as np
+
 import lossprior as lp
 from lossprior.cli.files.cells import is_value
 from lossprior.cli.files.layout import read_table
@@ -26,6 +28,13 @@ def add_options(parser: ArgumentParser) -> None:
     either = group.add_mutually_exclusive_group().add_argument
     either("--censored", metavar="COLUMN", help="true where the value is only a lower bound")
     either("--event", metavar="COLUMN", help="its opposite: true where the failure was seen")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--left-censored", metavar="COLUMN", help="true where the value is only an upper bound")
+    either(
+        "--upper",
+        metavar="COLUMN",
+        help="the value lies between --column and this; an empty cell in either is an open end",
+    )
     add("--weights", metavar="COLUMN", help="how many times each row counts")
     add(
         "--truncated",
@@ -67,7 +76,8 @@ def _bounds(text: str | None) -> list[float | str]:
 
 def companions(args: Namespace) -> list[str]:
     """Return the columns named for censoring, weights and truncation."""
-    named = [args.censored, args.event, args.weights, *_bounds(args.truncated)]
+    named = [args.censored, args.event, args.left_censored, args.upper, args.weights]
+    named += _bounds(args.truncated)
     return [name for name in named if isinstance(name, str)]
 
 
@@ -92,7 +102,7 @@ def with_companions(
     args: Namespace, table: Table, columns: dict[str, Any], **keywords: Any
 ) -> Data:
     """Return the model's own columns together with those for censoring, weights and truncation."""
-    flags = (args.censored, args.event)
+    flags = (args.censored, args.event, args.left_censored)
     for name in companions(args):
         columns[name] = table.flags(name) if name in flags else table.numbers(name)
     roles = {role: getattr(args, role) for role in ("censored", "event", "weights")}
@@ -107,6 +117,8 @@ def is_binary(family: lp.Family) -> bool:
 def read_sample(args: Namespace, family: Any) -> Data:
     """Return one sample of observations from a family."""
     is_scalar = isinstance(family, lp.Family)
+    if (args.left_censored or args.upper) and (not is_scalar or is_binary(family)):
+        raise InputError(f"--left-censored and --upper are for numbers, not for {family.name}.")
     if not is_scalar and not family.discrete:
         return _read_vectors(args)
     table = open_table(args, [] if args.column is None else [args.column])
@@ -122,7 +134,15 @@ def read_sample(args: Namespace, family: Any) -> Data:
         values = table.flags(name, 'For other labels, use --formula "y ~ 1" with --success.')
     else:
         values = table.numbers(name, advice)
-    return with_companions(args, table, {name: values}, column=name)
+    data = with_companions(args, table, {name: values}, column=name)
+    if args.left_censored is not None:  # Such a row has its value as the upper end, and no lower.
+        flags, upper = data.columns[args.left_censored], f"{name}, at most"
+        data.columns[name] = np.where(flags == 0, values, np.nan)
+        data.columns[upper] = np.where(np.isnan(flags), np.nan, values)
+        data.keywords["column"] = (name, upper)
+    elif args.upper is not None:
+        data.keywords["column"] = (name, args.upper)
+    return data
 
 
 def _read_vectors(args: Namespace) -> Data:

@@ -8,6 +8,8 @@ from math import isfinite
 from operator import methodcaller
 from typing import Any
 
+import numpy as np
+
 import lossprior as lp
 from lossprior.cli.notation import as_float, read_belief, read_probability
 from lossprior.cli.wording import in_options
@@ -37,9 +39,9 @@ class Questions:
     ratios: bool = False
 
 
-def read_questions(args: Namespace, model: Any) -> Questions:
+def read_questions(args: Namespace, model: Any, has_rows: bool = False) -> Questions:
     """Return the questions, checked before anything slow begins."""
-    if (args.quantile or args.survival_at) and not isinstance(model, lp.Family):
+    if (args.quantile or args.survival_at) and not (has_rows or isinstance(model, lp.Family)):
         raise InputError(f"--quantile and --survival-at are for one number, not {model.name}.")
     belief = read_belief(args.belief) if args.belief and isinstance(model, lp.Family) else None
     return Questions(
@@ -105,24 +107,42 @@ def before_data(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     return summary_or_reason(prior, questions)
 
 
+def _asked(prior: lp.Prior, questions: Questions, new: Any = None) -> dict[str, Any]:
+    """Return the quantiles and survivals asked for; for a regression, at the one row `new`."""
+    predictive = prior.predictive(new)
+
+    def describe(method: str, at: float) -> dict[str, float]:
+        of = methodcaller(method, at)
+        row = describe_distribution(prior.derive(of, new), questions.level)
+        row["predictive"] = of(predictive)
+        return {key: np.asarray(each).item() for key, each in row.items()}
+
+    return {
+        "quantiles": [{"probability": p} | describe("ppf", p) for p in questions.quantiles],
+        "survival": [{"at": x} | describe("sf", x) for x in questions.survival_at],
+    }
+
+
+def at_rows(prior: lp.Prior, questions: Questions, rows: dict[str, Any]) -> dict[str, Any]:
+    """Return a regression's quantiles and survivals at each row, under the text that states it."""
+    found: dict[str, list[Any]] = {"quantiles": [], "survival": []}
+    for text, new in rows.items():
+        for key, entries in _asked(prior, questions, new).items():
+            found[key] += [each | {"row": text} for each in entries]
+    return found
+
+
 def predictions(prior: lp.Prior, questions: Questions, stated: lp.Prior) -> dict[str, Any]:
     """Return the quantiles and survivals asked for, and the predictive beside the belief."""
     if not isinstance(prior.model, lp.Family):
         return {}
     predictive, belief = prior.predictive(), stated.belief
 
-    def describe(method: str, at: float) -> dict[str, float]:
-        of = methodcaller(method, at)
-        row = describe_distribution(prior.derive(of), questions.level)
-        return row | {"predictive": of(predictive)}
-
     compared = questions.compared
     believed = [None] * len(compared) if belief is None else list(belief.ppf(compared))
     if not prior.model.discrete and believed[0] == believed[-1]:
         believed = [None] * len(compared)  # A mean on the whole line says nothing of quantiles.
-    return {
-        "quantiles": [{"probability": p} | describe("ppf", p) for p in questions.quantiles],
-        "survival": [{"at": x} | describe("sf", x) for x in questions.survival_at],
+    return _asked(prior, questions) | {
         "predictive": [
             {"probability": p, "belief": before, "predictive": after}
             for p, before, after in zip(compared, believed, predictive.ppf(compared), strict=True)

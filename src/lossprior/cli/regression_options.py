@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, Namespace
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ from lossprior.cli.data_options import (
     open_table,
     with_companions,
 )
-from lossprior.cli.files.cells import is_number
+from lossprior.cli.files.cells import as_flag, is_number
 from lossprior.cli.files.table import Table
-from lossprior.cli.notation import as_float
+from lossprior.cli.notation import as_float, read_settings
 from lossprior.errors import InputError
 
 _SETTINGS = ("offset", "trials", "se")
@@ -41,6 +42,12 @@ def add_options(parser: ArgumentParser, several: bool = False) -> None:
     add("--success", metavar="LABEL", help="the outcome's label that counts as 1")
     if not several:
         add("--exp", action="store_true", help="report coefficients as odds, rate or time ratios")
+        add(
+            "--at",
+            action="append",
+            metavar="NAME=VALUE,...",
+            help='predictors for --quantile and --survival-at, as in "dose=2,arm=B"; may repeat',
+        )
 
 
 def adopt_model(args: Namespace, model: Any) -> None:
@@ -62,8 +69,8 @@ def _squeezed(setting: Any) -> Any:
 def check_options(args: Namespace) -> None:
     """Refuse options that belong to the other kind of model, which would be silently unused."""
     has_formula = args.formula is not None
-    own = ("link", *_SETTINGS, "success", "exp")
-    for name in ("column", "quantile", "survival_at") if has_formula else own:
+    own = ("link", *_SETTINGS, "success", "exp", "at")
+    for name in ("column", "left_censored", "upper") if has_formula else own:
         if getattr(args, name, None) not in (None, False, []):
             option = "--" + name.replace("_", "-")
             if has_formula:
@@ -115,6 +122,47 @@ def read_rows(args: Namespace, model: lp.Regression) -> Data:
             # Without a dot the rest are only there to be listed, if a name is misspelt.
             columns[name] = column(name) if "." in words else np.zeros(len(table.lines))
     return with_companions(args, table, columns)
+
+
+def rows_at(args: Namespace, data: Data) -> dict[str, Any]:
+    """Return the row that each --at states, with values of the same kinds as the file's."""
+    is_asked = bool(args.quantile or args.survival_at)
+    if args.at and not is_asked:
+        raise InputError("--at needs --quantile or --survival-at.")
+    if args.formula is None or not is_asked:
+        return {}
+    if args.by is not None:
+        raise InputError("With --formula, --quantile and --survival-at are for one fit. Drop --by.")
+    import pandas as pd
+
+    terms = [args.formula.partition("~")[2], *(vars(args)[name] for name in _SETTINGS)]
+    words = dict.fromkeys(word for term in terms if isinstance(term, str) for word in _words(term))
+    needed = [word for word in words if word in data.columns]
+
+    def row(text: str) -> Any:
+        values = {}
+        for name, value in read_settings(text, "--at", fold=str).items():
+            data.table.cells(name)  # Refuses a name that the file lacks.
+            places = data.table.matches(name)
+            for each in data.columns:
+                if data.table.matches(each) == places:
+                    values[each] = [_like(data.columns[each], name, value.strip("'\""))]
+        if lacking := [name for name in needed if name not in values]:
+            listed = ",".join(f"{name}=…" for name in needed)
+            raise InputError(f'A prediction needs a value of {lacking[0]}. Give --at "{listed}".')
+        return pd.DataFrame(values, index=[0])
+
+    return {text: row(text) for text in args.at or [""]}
+
+
+def _like(column: Any, name: str, text: str) -> Any:
+    """Return a typed value as a column of labels, flags or numbers would hold it."""
+    if isinstance(column, list):
+        return text
+    number = as_flag(text) if as_float(text) is None else as_float(text)
+    if number is None or not isfinite(number):
+        raise InputError(f"--at needs a number for {name}, but got {text!r:.60}.")
+    return int(number) if number.is_integer() and not isinstance(column, np.ndarray) else number
 
 
 def _groups(table: Table, name: str) -> Any:

@@ -63,7 +63,11 @@ def derived(quantiles: Sequence[Row], survival: Sequence[Row]) -> str:
     """Return a line for each quantile and each chance of survival that was asked for."""
     rows = [(quantile_label(row["probability"]), row) for row in quantiles]
     rows += [(survival_label(row["at"]), row) for row in survival]
-    return labelled("quantity", [(label, dict(list(row.items())[1:])) for label, row in rows])
+    lines = []
+    for label, row in rows:
+        numbers = {k: v for k, v in row.items() if k not in ("probability", "at", "row")}
+        lines.append((f"{label} ({row['row']})" if row.get("row") else label, numbers))
+    return labelled("quantity", lines)
 
 
 def labelled(heading: str, rows: Sequence[tuple[str, Row]]) -> str:
@@ -87,9 +91,7 @@ def next_observation(rows: Sequence[Mapping[str, Any]], is_count: bool) -> str:
 
 def predictions(found: Mapping[str, Any], model: Any) -> list[str]:
     """Return the blocks for `findings.predictions`."""
-    if "predictive" not in found:
-        return []
-    return [
-        derived(found["quantiles"], found["survival"]),
-        next_observation(found["predictive"], model.discrete),
-    ]
+    blocks = [derived(found["quantiles"], found["survival"])] if "quantiles" in found else []
+    if "predictive" in found:
+        blocks.append(next_observation(found["predictive"], model.discrete))
+    return blocks

@@ -23,6 +23,7 @@ def _quantiles_option(mapping: re.Match[str]) -> str:
 _REWORDINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"effects=\{[^{}]*\}", "--group-belief and --group-c"),
     (r"give effects= a prior for each", "give --group-belief and --group-c for each"),
+    (r" To allow for a later level, make the column a pandas.*", ""),
     (r"leave effects out", "leave --group-belief out"),
     (r"See lp\.conflict and lp\.sensitivity, .*", "Try a smaller --c, or rethink the belief."),
     (

@@ -83,6 +83,8 @@ def observe(
         )
     if "censored" in columns or "event" in columns:
         censored = columns["censored"] == 1 if "censored" in columns else columns["event"] == 0
+        is_bounded = (low < high) & (high < np.inf)
+        rows.refuse(censored & is_bounded, "A censored row has no upper bound", high, "the bounds")
         high = np.where(censored, np.inf, high)
     _check_support(rows, low, high, outcome)
 
@@ -112,6 +114,8 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
         return records.low, records.high, "The data"
 
     names, name = column_names(data), options.column
+    if isinstance(name, list | tuple) and len(name) == 2 and name not in (names or ()):
+        return _intervals(data, *name)
     if name is None and names is not None:
         used = [each for each in _companions(None, options).values() if isinstance(each, str)]
         spare = [each for each in names if each not in used]
@@ -130,6 +134,18 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
     else:
         numbers = as_numbers(values, label)
     return numbers, numbers, label
+
+
+def _intervals(data: Any, lower: Any, upper: Any) -> tuple[Floats, Floats, str]:
+    """Return the ends in two columns. One that is missing is open, and with both the row is."""
+    low, high = (as_numbers(column_of(data, name), f"Column {name!r}") for name in (lower, upper))
+    if len(low) != len(high):
+        raise InputError(f"Column {upper!r} has {len(high)} values, but {lower!r} has {len(low)}.")
+    label, missing = f"Column {lower!r}", np.isnan(low) & np.isnan(high)
+    _Checker(low, label, ~missing).refuse(low > high, f"No value may exceed its {upper!r}")
+    low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+    low[np.isneginf(low) & np.isposinf(high)] = np.nan
+    return low, high, label
 
 
 def _companions(data: Any, options: DataOptions) -> dict[str, Any]:

@@ -50,25 +50,29 @@ def run(args: Namespace) -> Answer:
         regression_options.adopt_model(args, saved.model)
     regression_options.check_options(args)
     model = saved.model if saved else read_family(args.family)
-    questions = findings.read_questions(args, model)
+    questions = findings.read_questions(args, model, has_rows=args.formula is not None)
     if args.formula is not None and not saved:
         model = regression_options.build_model(args, model)
     prior = saved or prior_options.build_prior(args, model)
     read = data_options.read_sample if args.formula is None else regression_options.read_rows
     data = read(args, model)
+    rows = regression_options.rows_at(args, data)
     if args.by is not None:
         return groups.answer(args, prior, data, questions)
     posterior = data.posterior(prior)
 
     found = findings.summary(posterior, questions) | findings.identity(posterior, questions)
     found |= findings.predictions(posterior, questions, prior)
+    if args.formula is not None and (questions.quantiles or questions.survival_at):
+        found |= findings.at_rows(posterior, questions, rows)
     found |= hierarchy.findings(posterior, questions.level)
     # Only the rows give a design.
     before = prior if prior.n else lp.Prior.holding(posterior.internals.before_data)
     found |= {"prior": findings.before_data(before, questions)}
     found["diagnostics"] = posterior.diagnostics
     if args.formula is None:
-        found["description"] |= {"column": args.column or data.keywords["column"]}
+        column = args.column or data.keywords["column"]
+        found["description"] |= {"column": column if isinstance(column, str) else column[0]}
     output_options.write(args, posterior)
     return Answer(found, _blocks(found, posterior))
 
