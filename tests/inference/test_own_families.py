@@ -203,3 +203,21 @@ def test_a_derived_quantity_can_be_pickled():
     median = derived.median()
     assert median == pytest.approx(stats.invgamma(3, scale=6).median())
     assert pickle.loads(pickle.dumps(derived)).median() == median
+
+
+def test_an_exponential_loss_is_cut_only_where_it_truly_ends():
+    half = (0, np.inf)
+    density = "log(a*b) + b*x - a*(exp(b*x) - 1)"
+    gompertz = lp.Family("gompertz", density, {"a": half, "b": half}, half)
+    with pytest.warns(lp.LosspriorWarning, match=r"unless b lies in \(0, 0.5\)"):
+        lp.loss_matching(gompertz, stats.expon(scale=2), 5)
+    for belief in (stats.lognorm(0.3), {0.05: 0.6, 0.5: 4.8, 0.95: 9.6}):
+        with pytest.raises(lp.InputError, match="infinite for every parameter value"):
+            lp.loss_matching(gompertz, belief, 5)
+
+
+def test_draws_from_many_rows_follow_the_marginals():
+    x = stats.weibull_min(1.5).rvs(5000, random_state=0)
+    posterior = lp.loss_matching("weibull").update(np.minimum(x, 1.2), censored=x > 1.2)
+    for name, draws in posterior.sample(5000, rng=1).items():
+        assert stats.kstest(draws, posterior.marginal(name).cdf).pvalue > 1e-3

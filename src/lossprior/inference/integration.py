@@ -18,6 +18,7 @@ from lossprior.numerics.quadrature import LOOSEST, Quadrature
 from lossprior.priors.one_sample import SamplePrior
 
 _NOISY = 2e-8
+_MANY_ROWS = 300
 _THINNING_TOLERANCE = 1e-8
 _EXTENDED_GAIN = float(np.finfo(np.float64).eps / np.finfo(np.longdouble).eps)
 _NONE = np.empty(0)
@@ -57,19 +58,32 @@ class Integration:
 
     def _fitted_loss(self) -> Loss:
         """Return the loss with the belief's nodes refined, and the rows thinned, for this peak."""
-        loss, offsets = self.space.loss, shell(len(self.space.order))
+        loss = self.space.loss
         if self.prior.needs_probes:
-            spots = offsets
+            spots = shell(len(self.space.order))
             if self._corner_parameters:  # Each probe resolves only its own corner.
                 along = self.peak.basis[0] / np.hypot.reduce(self.peak.basis[0])
                 spots = np.outer(along, 1.5 * special.ndtri((np.arange(60) + 0.5) / 60))
             members = self.space.outward(self._probes(spots, 12)[0])
             measure = self.prior.measure(members, min(1e-7 / self.prior.c, 3e-8))
             loss = Loss(loss.family, measure, loss.frame)
-        if any(map(len, self.landmarks)):
+        return self._thinned(loss)
+
+    def _thinned(self, loss: Loss, scattered: bool = False) -> Loss:
+        if any(map(len, self.landmarks)) or not self.peak.converged:
             return loss
-        probes, depths = self._probes(offsets, 25)
-        return loss.thinned(probes, _THINNING_TOLERANCE * np.exp(np.maximum(depths, 0) / 2))
+        probes, depths = self._probes(shell(len(self.space.order)), 25)
+        tolerances = _THINNING_TOLERANCE * np.exp(np.maximum(depths, 0) / 2)
+        return loss.thinned(probes, tolerances, scattered)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def for_draws(self) -> Space:
+        """The same space, with a density that is quick at many scattered points."""
+        space = self.space
+        if len(space.loss.records) < _MANY_ROWS:
+            return space
+        return Space(self.prior, self._thinned(space.loss, True), extended=space.extended)
 
     @cached_property
     def _corner_parameters(self) -> dict[int, Any]:

@@ -187,7 +187,10 @@ class SampleSolution(Solution):
     @np.errstate(all="ignore")
     def draw(self, n: int, rng: np.random.Generator) -> list[Floats]:
         """Return draws of the family's coordinates."""
-        return self.integration.space.coordinates(draw(self.grid(), n, rng))
+        space, grid = self.integration.for_draws, self.grid()
+        return space.coordinates(
+            draw(Grid(space.log_density, grid.warp, grid.axes, grid.values), n, rng)
+        )
 
     @np.errstate(all="ignore")
     def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:

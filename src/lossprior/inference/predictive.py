@@ -42,11 +42,16 @@ class Predictive(Inverted):
         self._domain = Domain(self.family.support.low, self.family.support.high)
         has_corner = self.family.log_density.has(*CORNERS) and not self.discrete
         self._is_smooth = not (has_corner or information(self.family).jumps)
-        self._makers = [by_marginals, by_panels] if len(self.family.names) > 2 else [by_panels]
         self._rules: dict[Callable[[Grid], Rule], Rule] = {}
 
     def __repr__(self) -> str:
         return f"<predictive distribution of one {self.family.name} observation>"
+
+    @cached_property
+    def _makers(self) -> list[Callable[[Grid], Rule]]:
+        """The short rules to try, with the shortest first."""
+        is_large = self.solution.grid().values.size > _AT_ONCE
+        return [by_marginals] * is_large + [by_panels] * (self._is_smooth or not is_large)
 
     def _rule(self, make: Callable[[Grid], Rule]) -> Rule:
         """Return a short rule, with its points as coordinates in the frame."""
@@ -67,7 +72,8 @@ class Predictive(Inverted):
         if len(u) > 2:
             gap = np.sqrt(best) * _WIDER_GAPS[kernel is self._kernels.log_density]
         # Two rules on the same points can agree in missing a corner.
-        is_good = (best > _SMALL) & (np.abs(best - check) < gap) & self._is_smooth
+        is_good = (best > _SMALL) & (np.abs(best - check) < gap)
+        is_good &= self._is_smooth or (make is by_marginals and len(u) < 3)
         return np.log(best).reshape(x.shape), is_good.reshape(x.shape)
 
     def _adaptively(self, kernel: Kernel, x: Floats) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.beliefs.base import Belief, Tail, diverges
+from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import as_belief
 from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
@@ -17,6 +17,7 @@ from lossprior.errors import InputError, warn
 from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
 from lossprior.numerics.bisection import least_where
+from lossprior.numerics.divergence import Tail, diverges, growth
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.statistics import Statistic, split
 
@@ -133,7 +134,11 @@ def _finite_ranges(family: Family, tail: Tail) -> dict[str, Range]:
             j = statistic.needs[0]
             infinite = is_infinite(_LADDER[:, None])
             if infinite.any() and not infinite.all():
-                ranges[family.names[j]] = _cut(is_infinite, infinite, family.domains[j])
+                edge = _edge(is_infinite, infinite)
+                # Growth that only shows from this edge on would show anywhere, farther out.
+                if growth(function(tail.points, edge), tail)[-1] < 0.9:
+                    infinite[:] = True
+                ranges[family.names[j]] = _cut(edge, bool(infinite[-1]), family.domains[j])
         elif statistic.needs and family.conditions:
             continue  # The support was checked, and inside it these losses grow as log x.
         else:
@@ -145,7 +150,7 @@ def _finite_ranges(family: Family, tail: Tail) -> dict[str, Range]:
                 f"The {family.name} family needs the belief to have a finite "
                 f"E[{_named(family, statistic)}], but its tail toward {_end(tail)} is too heavy: "
                 "the expected loss is infinite for every parameter value. Give a belief with a "
-                "lighter tail, such as quantiles, or a family with a heavier one."
+                "lighter tail, such as quantiles or a histogram, or a family with a heavier one."
             )
     return ranges
 
@@ -155,14 +160,17 @@ def _overflow_is_real(
 ) -> Any:
     """Say whether the tail's two nearer points already show the growth; the third may overflow."""
     values = function(tail.points, *(family.trial_points[j][:, None] for j in needs))
-    growth = np.log(np.abs(values[..., 1] / values[..., 0]))
-    return np.isfinite(values[..., 2]) | ~(growth < 0.5 * (tail.log_mass[0] - tail.log_mass[1]))
+    rise = np.log(np.abs(values[..., 1] / values[..., 0]))
+    return np.isfinite(values[..., 2]) | ~(rise < 0.5 * (tail.log_mass[0] - tail.log_mass[1]))
 
 
-def _cut(is_infinite: Callable[[Any], Any], infinite: Any, domain: Domain) -> Range:
-    """Return the range of a parameter on the finite side of the ladder's one change."""
-    above = bool(infinite[-1])
-    edge = least_where(lambda u: is_infinite(u[..., None]) == above, _LADDER[0], _LADDER[-1])
+def _edge(is_infinite: Callable[[Any], Any], infinite: Any) -> Any:
+    """Return the coordinate at which the verdicts along the ladder change."""
+    return least_where(lambda u: is_infinite(u[..., None]) == infinite[-1], _LADDER[0], _LADDER[-1])
+
+
+def _cut(edge: Any, above: bool, domain: Domain) -> Range:
+    """Return the range of a parameter on the finite side of an edge."""
     # `diverges` keeps a margin of 1e-4, so round to the tail index that the belief most likely has.
     found = float(domain.value(edge))
     value = rounded if abs((rounded := float(f"{found:.3g}")) / found - 1) < 2e-4 else found

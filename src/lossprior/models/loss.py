@@ -9,7 +9,7 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.symmetry import Symmetry, symmetry
-from lossprior.models.sums import Kind, RowSum, row_sum
+from lossprior.models.sums import Kind, RowSum, merged, row_sum
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import Support
 from lossprior.numerics.thinning import thin
@@ -111,23 +111,34 @@ class Loss:
             total, magnitude = total + sign * value, magnitude + size
         return total, magnitude * 2e-16
 
-    def thinned(self, probes: Coordinates, tolerances: Floats) -> "Loss":
-        """Return the loss on fewer rows, within a tolerance at each probe in the frame."""
+    def thinned(self, probes: Coordinates, tolerances: Floats, scattered: bool = False) -> "Loss":
+        """Return the loss on fewer rows, within a tolerance at each probe in the frame.
+
+        On a grid, a sum that needs one parameter is cheap as it is; at `scattered` points it is not.
+        """
         thinner = copy(self)
         thinner.terms = [
-            (sign, self._thinned(term, probes, tolerances)) for sign, term in self.terms
+            (
+                sign,
+                self._thinned(term, probes, tolerances)
+                if term.is_entangled or (scattered and term.takes_a_pass)
+                else term,
+            )
+            for sign, term in self.terms
         ]
         return thinner
 
     def _thinned(self, term: RowSum, probes: Coordinates, tolerances: Floats) -> RowSum:
         family = self.family
-        if not term.is_entangled or len(term.rows) > 1 or len(term.weights) < _WORTH_THINNING:
+        if len(term.rows) > 1 or len(term.weights) < _WORTH_THINNING:
             return term
         if family.discrete and term.kind != "density":
             return term
         # Most densities are smoothest in the support's coordinate, such as log x.
         low, high = self.frame.x(family.support.low), self.frame.x(family.support.high)
-        (x,), weights = term.rows, term.weights
+        (x,), weights = (
+            (term.rows, term.weights) if term.is_entangled else merged(term.rows, term.weights)
+        )
         domain = Domain(low - 1, np.inf) if x[0] <= low else Domain(low, high)
         if not np.isfinite(domain.coordinate(x[[0, -1]])).all():
             return term

@@ -96,6 +96,8 @@ class RowSum(ABC):
 
     is_entangled = True
     """Whether it takes a pass over the rows for every combination of the parameters."""
+    takes_a_pass = True
+    """Whether it does so for each value of some parameter."""
 
     def __init__(self, family: Family, kind: Kind, rows: Sequence[Floats], weights: Floats) -> None:
         self.family, self.kind, self.rows, self.weights = family, kind, rows, weights
@@ -113,6 +115,7 @@ class _Separated(RowSum):
     def __init__(self, parts: Separation, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._parts, self.is_entangled = parts, parts.is_entangled
+        self.takes_a_pass = any(e.needs and e.kind != "distance" for e in parts.statistics)
         self._sums: list[tuple[Any, tuple[int, ...]]] = []
         for statistic, function in zip(parts.statistics, parts.functions, strict=True):
             if statistic.kind == "distance":
