@@ -201,3 +201,56 @@ def test_preliz():
     for bad in (pz.Gamma(), pz.Normal(0, -1), pz.Normal(0, 1)):
         with pytest.raises(lp.InputError):
             as_belief(bad, POSITIVE)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [stats.norminvgauss(1.25, 0.5), stats.argus(1), stats.foldnorm(2), stats.geninvgauss(2.3, 1.5)],
+)
+def test_a_distribution_with_no_quantile_function_is_read_from_its_density(source, monkeypatch):
+    asked, search = [], source.dist._ppf_single
+    monkeypatch.setattr(
+        source.dist, "_ppfvec", np.vectorize(lambda *a: asked.append(1) or search(*a), otypes="d")
+    )
+    belief = as_belief(source, LINE)
+    mean, variance = source.stats()
+    assert belief.expect() == pytest.approx(mean, rel=1e-9)
+    assert belief.expect(lambda x: (x - mean) ** 2) == pytest.approx(variance, rel=1e-9)
+    assert belief.expect(lambda x: x < mean) == pytest.approx(source.cdf(mean), rel=1e-7)
+    assert len(asked) < 10
+
+
+def test_a_density_with_a_jump_and_a_gap():
+    class Blocks(stats.rv_continuous):
+        def _pdf(self, x):
+            return 0.7 * (x < 1) + 0.3 * (x > 2)
+
+        def _cdf(self, x):
+            return 0.7 * np.minimum(x, 1) + 0.3 * np.maximum(x - 2, 0)
+
+    assert as_belief(Blocks(a=0, b=3)(), LINE).expect() == pytest.approx(1.1, rel=1e-6)
+
+
+@pytest.mark.parametrize("n", [5, 30])
+def test_a_predictive_serves_as_a_belief(n):
+    x = stats.norm(70, 10).ppf((np.arange(n) + 0.5) / n)
+    predictive = lp.loss_matching("normal").update(x).predictive()
+    exact = stats.t(n - 1, 70, x.std(ddof=1) * (1 + 1 / n) ** 0.5)
+    for family in ("normal", "logistic"):
+        found, expected = (
+            lp.loss_matching(family, b, 5).quantile(0.9) for b in (predictive, exact)
+        )
+        assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_predictive_of_counts_serves_as_a_belief():
+    belief = as_belief(lp.jeffreys("poisson").update([3, 8, 4]).predictive(), LINE)
+    assert belief.expect(np.log1p) == pytest.approx(stats.nbinom(15.5, 0.75).expect(np.log1p), 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("family", "x"), [("normal", [1, 2, 4]), ("weibull", [20, 45, 60, 70, 90, 130])]
+)
+def test_a_predictive_with_too_heavy_a_tail_is_refused(family, x):
+    with pytest.raises(lp.InputError, match="too heavy"):
+        lp.loss_matching(family, lp.loss_matching(family).update(x).predictive(), 5)

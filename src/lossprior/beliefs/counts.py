@@ -17,7 +17,6 @@ from lossprior.numerics.divergence import tail_among
 from lossprior.numerics.panels import ORDER, block_rule, blocks, halve_blocks, refine
 
 MOST_LISTED = 2048
-_LEAST_LOG_MASS = -690.0
 # Distances from the median, in spreads; every third is the edge of a block.
 _LADDER = np.concatenate([2 ** (np.arange(90) / 3), 2**30 * 5 ** (np.arange(606) / 3)])
 _FROM_AN_END = 128 * 3.0 ** np.arange(32)
@@ -43,6 +42,20 @@ class Count(Diffuse):
     def _density(self, x: Floats) -> Floats:
         return np.exp(self._log_density(x))
 
+    @property
+    def _depth(self) -> float:
+        """Minus the log of the least mass that counts; past this, one without logs underflows."""
+        return 690.0
+
+    def _walk(self, points: Floats) -> Floats:
+        """Return the log masses along points that run outward, for as long as there is any."""
+        found, step = np.empty(0), 1 if self._depth < 100 else max(len(points), 1)
+        for start in range(0, len(points), step):  # One at a time, if they are slow.
+            found = np.append(found, self._log_density(points[start : start + step]))
+            if found[-1] < -self._depth:
+                break
+        return found
+
     def _kinks(self) -> Floats:
         """Return the values at which the mass is not a smooth function."""
         return np.empty(0)
@@ -58,9 +71,8 @@ class Count(Diffuse):
         distance = distance[distance < min(abs(end - centre), LARGEST / 2)]
         points = floats(centre + direction * distance)
         with np.errstate(all="ignore"):
-            log_pmf = self._log_density(points)
-            # Past this, a mass that is computed without logs underflows.
-            alive = np.flatnonzero(log_pmf > _LEAST_LOG_MASS)
+            log_pmf = self._walk(points)
+            alive = np.flatnonzero(log_pmf > -self._depth)
             count = alive[-1] + 1 if len(alive) else 0
             if count < len(points):
                 end = points[count]

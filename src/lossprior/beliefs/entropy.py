@@ -16,6 +16,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.bisection import least_where
 from lossprior.numerics.panels import ORDER, block_rule, blocks, interval_rule
 from lossprior.numerics.support import Support
+from lossprior.numerics.univariate import Inverted
 
 _FARTHEST = 750.0  # In scales. An exponential density underflows there, and no tail is heavier.
 
@@ -59,7 +60,7 @@ class Exponential(Continuous):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _LogQuadratic(Diffuse):
+class _LogQuadratic(Inverted, Diffuse):
     """A log density quadratic in (x - centre) / scale, summed over panels between `edges`."""
 
     limits: Support
@@ -120,17 +121,11 @@ class _LogQuadratic(Diffuse):
         row = before[1:-1].searchsorted(q)
         return edges[row], edges[row + 1], q - before[row]
 
-    def _quantile(self, below: Floats, above: Floats) -> Floats:
+    def _quantiles(self, below: Floats, above: Floats) -> Floats:
         points = np.where(below == 0, self.limits.low, self.limits.high).astype(np.float64)
         for mass, rows, side in ((below, below <= above, False), (above, below > above, True)):
-            points[rows & (mass > 0)] = self._solve(mass[rows & (mass > 0)], side)
+            points[rows & (mass > 0)] = self._solve(np.asarray(mass)[rows & (mass > 0)], side)
         return points
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantile(np.ravel(q), np.ravel(1 - q)).reshape(q.shape)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantile(np.ravel(1 - q), np.ravel(q)).reshape(q.shape)
 
 
 class _LogQuadraticDensity(_LogQuadratic, Continuous):

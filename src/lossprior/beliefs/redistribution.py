@@ -16,6 +16,7 @@ from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.listed import SLACK
+from lossprior.numerics.univariate import Inverted
 
 _Cells = NDArray[np.intp]
 
@@ -28,7 +29,7 @@ def _unidentified(reason: str) -> InputError:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Reweighted(Delegating):
+class _Reweighted(Inverted, Delegating):
     """`known`, with its mass in cell j, (edges[j], edges[j + 1]], multiplied by `factors[j]`.
 
     Where the mass `unplaced` lies beyond `horizon` is not known.
@@ -92,7 +93,7 @@ class _Reweighted(Delegating):
         within = self.factors[cell] * mass_between(self.known, x, self.edges[cell + 1])
         return np.where(x == inf, 0.0, np.minimum(self._above[cell + 1] + within, 1))
 
-    def _quantile(self, below: Floats, above: Floats) -> Floats:
+    def _quantiles(self, below: Floats, above: Floats) -> Floats:
         self._require((above >= self.unplaced * (1 - SLACK)).all())
         filled = np.flatnonzero(self.masses)
         from_below = self._below[filled[:-1] + 1].searchsorted(below * (1 - SLACK))
@@ -107,12 +108,6 @@ class _Reweighted(Delegating):
             self.known._isf(np.clip(upper, 0, 0.75)),
         )
         return np.clip(points, start, end)
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantile(q, 1 - q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantile(1 - q, q)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         self._require(False)

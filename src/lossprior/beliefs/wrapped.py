@@ -14,12 +14,13 @@ from lossprior.beliefs.atoms import Atoms
 from lossprior.beliefs.base import LARGEST, Belief, Delegating, diverges
 from lossprior.beliefs.continuous import BULK, Continuous
 from lossprior.beliefs.counts import MOST_LISTED, Count
+from lossprior.beliefs.density_tail import DensityTail, Ray, density_tail
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.bisection import least_where
-from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.support import Support
+from lossprior.numerics.univariate import Inverted
 
 _NEW_STYLE_NAMES = {
     "ppf": "icdf",
@@ -72,6 +73,19 @@ class _Foreign(Diffuse):
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Far tails are probed on purpose, then checked.
             return floats(method_of(self.distribution, name)(*x))
+
+    @property
+    def _is_integrated(self) -> bool:
+        """Whether it is one of ours, whose every value is an integral over a posterior."""
+        return isinstance(self.distribution, Inverted)
+
+    @property
+    def _precision(self) -> tuple[float, float]:
+        """Minus the log of the least tail that is worth computing, and the log-density's error."""
+        if not self._is_integrated:
+            return 690.0, 1e-9
+        can_deepen = getattr(getattr(self.distribution, "solution", None), "can_deepen", True)
+        return (30.0, 1e-6) if can_deepen else (8.0, 1e-3)
 
     def _has(self, name: str) -> bool:
         return callable(method_of(self.distribution, name))
@@ -132,7 +146,9 @@ class _Foreign(Diffuse):
 
 
 class _ForeignCount(_Foreign, Count):
-    pass
+    @property
+    def _depth(self) -> float:
+        return self._precision[0]
 
 
 class _ForeignContinuous(_Foreign, Continuous):
@@ -165,57 +181,46 @@ class _ForeignContinuous(_Foreign, Continuous):
             passed[rows] = np.abs(mass(points[rows]) / ndtr(-np.abs(scores[rows])) - 1) < 1e-4
         return passed
 
-    def _tail_from_density(self, direction: int) -> RisingCurve | None:
-        """Return log distance from the median against -log mass beyond, if the quantiles fail."""
-        scores = direction * np.array([0, _HANDOVER, 25.0])
-        centre, start, far = points = self._own_quantiles(scores)
-        if (abs(far) > LARGEST / 2 and isfinite(far)) or self._round_trips(scores, points)[2]:
+    @cached_property
+    def _handover(self) -> float:
+        """The normal score beyond which the density is used: 0 if each quantile is a search."""
+        source = self.distribution
+        finder = getattr(type(getattr(source, "dist", None)), "_ppf", None)
+        is_searched = getattr(finder, "__qualname__", "") == "rv_generic._ppf"
+        return 0.0 if is_searched or self._is_integrated else _HANDOVER
+
+    def _tail_from_density(self, direction: int, end: float) -> DensityTail | None:
+        if self._handover:
+            scores = direction * np.array([self._handover - 0.2, self._handover, 25.0])
+            if isfinite(end):
+                return None
+            inner, start, far = points = self._own_quantiles(scores)
+            if (abs(far) > LARGEST / 2 and isfinite(far)) or self._round_trips(scores, points)[2]:
+                return None
+        else:
+            start, inner = self._own_quantiles(np.array([0.0, direction]))
+        if not (0 < abs(start - inner) < LARGEST and start != end):
             return None
-        room = np.log(LARGEST / 2 / abs(start - centre))
-        if not 0 < room < np.inf:
-            return None
-        steps = 0.02 * np.sinh(np.linspace(0, np.arcsinh(room / 0.02), 4000))
-        log_distance = np.log(abs(start - centre)) + steps
-        height = self._log_density(centre + direction * np.exp(log_distance)) + log_distance
-        falling = np.append(np.diff(height) < 0, False) & (height - log_distance > -700)
-        count = int(falling.argmin())
-        if count < 10:
-            return None
-        # Each step is taken as exponential in the log distance, as is exact for a power law.
-        drop, width = -np.diff(height[:count]), np.diff(steps[:count])
-        pieces = height[: count - 1] + np.log(-np.expm1(-drop) * width / drop)
-        rest = height[count - 1] + np.log(width[-1] / drop[-1])
-        log_mass = np.logaddexp.accumulate(np.append(pieces, rest)[::-1])[::-1]
-        mismatch = log_mass[0] - log_ndtr(-_HANDOVER)
-        if not abs(mismatch) < 0.01:
-            return None
-        return RisingCurve(mismatch - log_mass, log_distance[:count])
+        ray, log_mass = Ray(start, end, abs(start - inner)), log_ndtr(-self._handover)
+        return density_tail(self._log_density, ray, log_mass, *self._precision)
 
     @cached_property
-    def _rebuilt_tails(self) -> dict[int, RisingCurve]:
-        if self._is_reliable:
-            return {}
-        with np.errstate(all="ignore"):
-            sides = [
-                side for side, end in zip((-1, 1), self.ends, strict=True) if not isfinite(end)
-            ]
-            return {side: curve for side in sides if (curve := self._tail_from_density(side))}
-
-    @cached_property
-    def _median(self) -> float:
-        return float(self._ppf(floats(0.5)))
+    @np.errstate(all="ignore")
+    def _rebuilt_tails(self) -> dict[int, DensityTail]:
+        sides = () if self._is_reliable else zip((-1, 1), self.ends, strict=True)
+        return {side: tail for side, end in sides if (tail := self._tail_from_density(side, end))}
 
     @property
     def knots(self) -> tuple[float, ...]:
-        return tuple(side * _HANDOVER for side in self._rebuilt_tails)
+        return tuple(side * self._handover for side in self._rebuilt_tails)
 
     def _at_scores(self, scores: Floats) -> Floats:
         if not self._rebuilt_tails:
             return self._own_quantiles(scores)
         points, own = np.empty_like(scores), np.ones(scores.shape, dtype=bool)
-        for side, curve in self._rebuilt_tails.items():
-            far = side * scores > _HANDOVER
-            points[far] = self._median + side * np.exp(curve(-log_ndtr(-side * scores[far])))
+        for side, tail in self._rebuilt_tails.items():
+            far = side * scores >= self._handover
+            points[far] = tail.points(log_ndtr(-side * scores[far]))
             own &= ~far
         points[own] = self._own_quantiles(scores[own])
         return points
@@ -225,8 +230,8 @@ class _ForeignContinuous(_Foreign, Continuous):
             return True
         rebuilt = np.isin(np.sign(scores), list(self._rebuilt_tails))
         accurate = self._round_trips(scores, np.where(rebuilt, nan, points))
-        for side, curve in self._rebuilt_tails.items():
-            accurate |= (side * scores > 0) & (-log_ndtr(-side * scores) <= curve.x[-1])
+        for side, tail in self._rebuilt_tails.items():
+            accurate |= (side * scores > 0) & (-log_ndtr(-side * scores) <= tail.curve.x[-1])
         return accurate
 
 

@@ -18,6 +18,7 @@ from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
 from lossprior.numerics.bisection import least_where
 from lossprior.numerics.divergence import Tail, diverges, growth
+from lossprior.numerics.divergence import speeds_up
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.statistics import Statistic, split
 
@@ -133,6 +134,8 @@ def _finite_ranges(family: Family, tail: Tail) -> dict[str, Range]:
         if statistic.kind == "log_sum" and len(statistic.needs) == 1:
             j = statistic.needs[0]
             infinite = is_infinite(_LADDER[:, None])
+            if infinite.any():  # A rate that keeps rising passes 1, however small it starts.
+                infinite |= speeds_up(function(tail.points, _LADDER[:, None]), tail).all()
             if infinite.any() and not infinite.all():
                 edge = _edge(is_infinite, infinite)
                 # Growth that only shows from this edge on would show anywhere, farther out.

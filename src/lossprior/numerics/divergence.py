@@ -25,6 +25,20 @@ def growth(log_abs_values: Floats, tail: Tail) -> Floats:
     return rise / (tail.log_mass[:-1] - tail.log_mass[1:])
 
 
+@np.errstate(all="ignore")
+def _rate_and_trend(log_abs_values: Floats, tail: Tail) -> tuple[Floats, Floats]:
+    """Return the farther rate of `growth`, and the power of the depth with which it changes."""
+    rates, (first, second, third) = growth(log_abs_values, tail), tail.log_mass
+    near, far = rates[..., 0], rates[..., 1]
+    return far, np.log(far / near) / np.log((second + third) / (first + second))
+
+
+def speeds_up(log_abs_values: Floats, tail: Tail) -> Mask:
+    """Say whether the rate of `growth` keeps rising, so that every power of |g| diverges."""
+    far, trend = _rate_and_trend(log_abs_values, tail)
+    return (far > 0) & (trend > 0.2)
+
+
 def diverges(log_abs_values: ArrayLike, tail: Tail) -> Mask:
     """Say whether E|g| is infinite, from log|g| at the tail's three points, on the last axis.
 
@@ -39,13 +53,10 @@ def diverges(log_abs_values: ArrayLike, tail: Tail) -> Mask:
     array([False,  True])
     """
     values = floats(log_abs_values)
-    rates = growth(values, tail)
-    near, far = rates[..., 0], rates[..., 1]
-    first, second, third = tail.log_mass
-    with np.errstate(all="ignore"):
-        trend = np.log(far / near) / np.log((second + third) / (first + second))
-        steady = (far >= 1 - 1e-4) & (far < inf) & ~(trend < -0.25)
-        speeding = (trend > 0.2) & (trend < 2) & (far * (second - third) > 10)
+    far, trend = _rate_and_trend(values, tail)
+    steady = (far >= 1 - 1e-4) & (far < inf) & ~(trend < -0.25)
+    # Slight growth may be a bounded function's, or rounding.
+    speeding = speeds_up(values, tail) & (trend < 2) & (values[..., 2] > values[..., 1] + 10)
     infinite: Mask = steady | speeding | (values[..., 2] == inf)
     return infinite
 
