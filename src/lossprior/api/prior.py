@@ -343,9 +343,7 @@ class Prior(Exports):
         """
         from lossprior.report.table import summary_table
 
-        return summary_table(
-            display.summarise(self.internals.construction, self.internals.solution, level, exp)
-        )
+        return summary_table(display.summarise(self.internals, level, exp))
 
     def effects(self, level: float = 0.95) -> "pd.DataFrame":
         """Return each group's posterior in a hierarchy, as a table indexed by the groups' labels.

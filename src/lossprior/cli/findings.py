@@ -73,9 +73,7 @@ def identity(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
 
 def summary(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     """Return the parameters' summary and the lines under it, or refuse an improper one."""
-    found = summarise(
-        prior.internals.construction, prior.internals.solution, questions.level, questions.ratios
-    )
+    found = summarise(prior.internals, questions.level, questions.ratios)
     notes = [in_options(note) for note in found.notes if not note.startswith("Data: ")]
     return {"parameters": found.rows, "proper": True, "notes": notes}
 

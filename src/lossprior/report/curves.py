@@ -11,33 +11,34 @@ import numpy as np
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.report.subject import Stage
 
 _N_DRAWS = 2000
 
 
 @dataclass(frozen=True)
 class Predicted:
-    """A `Prior`'s predictive: exact where that is quick, and otherwise an average over draws."""
+    """A stage's predictive: exact where that is quick, and otherwise an average over draws."""
 
-    prior: Any
+    stage: Stage
     is_mixed = False
 
     @property
     def discrete(self) -> bool:
         """Whether an observation is a whole number."""
-        return bool(self.prior.model.discrete)
+        return bool(self.stage.prior.model.discrete)
 
     @cached_property
     def _members(self) -> Any:
-        family, draws = self.prior.model, self.prior.sample(_N_DRAWS, rng=0)
+        family, draws = self.stage.prior.model, self.stage.draws(_N_DRAWS)
         u = np.array(family.coordinates([draws[name] for name in family.names]))
         return Member(family, list(u[:, np.isfinite(u).all(0), None]))
 
     def _either(self, method: str, at: Any, from_draws: Callable[[], Any]) -> Floats:
-        family = self.prior.model
+        family = self.stage.prior.model
         if len(family.names) <= 2 - family.discrete and not family.conditions:
             try:
-                return floats(getattr(self.prior.predictive(), method)(at))
+                return floats(getattr(self.stage.prior.predictive(), method)(at))
             except ConvergenceError:
                 pass  # Six digits are out of reach, and a picture needs two.
         return floats(from_draws())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from html import escape
 from math import exp, inf, isnan
 from numbers import Real
+from weakref import WeakKeyDictionary
 
 from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
@@ -36,14 +37,21 @@ def describe_distribution(distribution: Univariate, level: float) -> dict[str, f
     return row | {"mean": distribution.mean(), "sd": distribution.std()}
 
 
-def summarise(
-    construction: Construction, solution: Solution, level: float = 0.95, ratios: bool = False
-) -> Summary:
+# A command and its report ask for the same one.
+_SUMMARIES: WeakKeyDictionary[Internals, tuple[tuple[float, bool], Summary]] = WeakKeyDictionary()
+
+
+def summarise(prior: Internals, level: float = 0.95, ratios: bool = False) -> Summary:
     """Return `described`, with lines on what the answer rests on and on any misfit."""
     from lossprior.analysis.cautions import cautions
 
-    found = described(construction, solution, level, ratios)
-    return Summary(found.rows, (*found.notes, *_basis(construction), *cautions(construction)))
+    quantile_headings(level)
+    if prior not in _SUMMARIES or _SUMMARIES[prior][0] != (level, ratios):
+        construction = prior.construction
+        found = described(construction, prior.solution, level, ratios)
+        notes = (*found.notes, *_basis(construction), *cautions(construction))
+        _SUMMARIES[prior] = (level, ratios), Summary(found.rows, notes)
+    return _SUMMARIES[prior][1]
 
 
 def described(

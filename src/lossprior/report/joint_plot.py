@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from lossprior.numerics.arrays import Floats
+from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.canvas import STYLES, Scale, colour
 from lossprior.report.parameter_plots import fit_scale
 from lossprior.report.subject import Stage, Subject
@@ -14,13 +15,14 @@ from lossprior.report.subject import Stage, Subject
 _MASSES = np.array([0.9, 0.5])
 _N_CELLS = 90
 _BANDWIDTH = 0.33
+_MOST_ROWS = 2000  # The exact density takes a pass over them at each cell.
 
 
-def most_dependent(prior: Any, names: Sequence[str]) -> tuple[str, str]:
+def most_dependent(stage: Stage, names: Sequence[str]) -> tuple[str, str]:
     """Return the pair with the greatest rank correlation."""
     if len(names) == 2:
         return names[0], names[1]
-    draws = prior.sample(1000, rng=0)
+    draws = stage.draws(1000)
     ranks = np.array([draws[name].argsort().argsort() for name in names])
     i, j = np.unravel_index(np.triu(np.abs(np.corrcoef(ranks)), 1).argmax(), 2 * (len(names),))
     return names[i], names[j]
@@ -78,15 +80,17 @@ def _smoothed(lines: Sequence[Floats], scores: Floats) -> tuple[Floats, Floats]:
 
 def joint(subject: Subject, stages: Sequence[Stage], axes: Axes) -> None:
     """Draw two parameters together: the only two, or the most dependent of those shown."""
-    pair = most_dependent(stages[-1].prior, subject.names)
+    pair = most_dependent(stages[-1], subject.names)
     scales = [fit_scale(subject, stages, name) for name in pair]
-    is_whole = len(subject.prior.names) == 2 and hasattr(subject.core, "records")
+    core = subject.core
+    is_whole = len(core.names) == 2 and isinstance(core, SamplePrior)
+    is_whole = is_whole and len(core.records) <= _MOST_ROWS
     for stage in stages:
 
         def exact(*values: Floats, prior: Any = stage.prior) -> Any:
             return prior.log_kernel(dict(zip(pair, values, strict=True)))
 
-        draws = stage.prior.sample(2000, rng=0) if is_whole else stage.draws
+        draws = stage.draws(2000 if is_whole else None)
         points = np.array([draws[name] for name in pair])
         contours(axes, points, scales, stage.label, exact if is_whole else None)
         axes.plot([], [], label=stage.label, **STYLES[stage.label])

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from importlib.resources import files
 from math import isfinite
@@ -70,9 +71,7 @@ def _figures(values: Sequence[float]) -> list[str]:
 def _summary(stage: Stage) -> Table:
     prior = stage.prior
     found, reason = (
-        (None, stage.reason)
-        if stage.reason
-        else attempt(lambda: summarise(prior.internals.construction, prior.internals.solution))
+        (None, stage.reason) if stage.reason else attempt(lambda: summarise(prior.internals))
     )
     if found is None:
         return Table((), (), [reason])
@@ -90,7 +89,7 @@ def _quantiles(subject: Subject, stages: Sequence[Stage]) -> Table:
     sources |= {f"{s.label} predictive": s.prior.predictive() for s in stages if not s.reason}
     rows, notes = [], []
     for label, source in sources.items():
-        values, reason = attempt(lambda source=source: source.ppf(levels))  # type: ignore[misc]
+        values, reason = attempt(partial(source.ppf, levels))
         if values is None:
             notes.append(f"The {label} has no quantiles here. {reason}")
         elif subject.core.model.discrete:

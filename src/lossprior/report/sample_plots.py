@@ -51,7 +51,7 @@ def observations(subject: Subject, stages: Sequence[Stage], with_data: bool, axe
     """Draw the distribution of one observation; with censored data, its survival."""
     records = subject.core.records if with_data else Records.exactly()
     curves = {} if subject.belief is None else {"belief": subject.belief}
-    curves |= {stage.label: Predicted(stage.prior) for stage in stages if not stage.reason}
+    curves |= {stage.label: Predicted(stage) for stage in stages if not stage.reason}
     if not curves and not len(records):
         raise ImproperError(stages[-1].reason)
     draw_observations(axes, curves, records, subject.core.model.support)

@@ -14,6 +14,7 @@ from lossprior.report.subject import Stage, Subject, attempt
 _MULTIPLES = (0, 0.2, 0.5, 1, 2, 4, 10)
 _FEW_MULTIPLES = (0, 0.25, 1, 4)  # Where each fit is slow.
 _MOST_SHOWN = 3
+_N_DRAWS = 4000
 
 
 class Stop(NamedTuple):
@@ -44,7 +45,9 @@ def stops(subject: Subject) -> list[Stop]:
             )
         )
         return (
-            Stage(last.label, None, subject, reason) if reason else subject.stage(last.label, other)
+            Stage(last.label, None, subject, reason)
+            if reason
+            else subject.stage(last.label, other, _N_DRAWS)
         )
 
     multiples = [each for each in (_FEW_MULTIPLES if is_slow else _MULTIPLES) if each or prior.n]

@@ -40,12 +40,16 @@ class Stage:
     prior: Any
     subject: "Subject"
     reason: str = ""
+    n_draws: int = _N_DRAWS
+    _draws: dict[str, Any] = field(default_factory=dict)
     _outlines: dict[str, Any] = field(default_factory=dict)
 
-    @cached_property
-    def draws(self) -> dict[str, Any]:
-        """Draws of the parameters, the same on every run."""
-        return self.prior.sample(_N_DRAWS, rng=0)
+    def draws(self, count: int | None = None) -> dict[str, Any]:
+        """Return draws of the parameters, the same on every run; all the plots share them."""
+        count = count or self.n_draws
+        if len(next(iter(self._draws.values()), ())) < count:
+            self._draws.update(self.prior.sample(count, rng=0))
+        return {name: each[:count] for name, each in self._draws.items()}
 
     @np.errstate(all="ignore")
     def outline(self, name: str) -> Any:
@@ -68,7 +72,7 @@ class Stage:
                     scores, values = _SCORES, marginal.ppf(ndtr(_SCORES))
                 else:
                     scores = _SCORES[::2]
-                    values = np.quantile(self.draws[name], ndtr(scores))
+                    values = np.quantile(self.draws()[name], ndtr(scores))
                 knots = domain.coordinate(values)
                 if np.isfinite(knots).all() and (np.diff(knots) > 0).all():
                     curve = RisingCurve(scores, knots)
@@ -139,8 +143,8 @@ class Subject:
         is_written = hasattr(core, "records") or getattr(core, "encoding", None) is not None
         return is_written and stage.prior.is_proper is False and stage.prior.names == core.names
 
-    def stage(self, label: str, prior: Any) -> Stage:
+    def stage(self, label: str, prior: Any, n_draws: int = _N_DRAWS) -> Stage:
         """Return a `Prior` as a stage, after trying to compute it."""
-        stage = Stage(label, prior, self)
+        stage = Stage(label, prior, self, n_draws=n_draws)
         _, reason = attempt(lambda: [stage.outline(name).median() for name in self.names])
         return replace(stage, reason=reason) if reason else stage
