@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from lossprior.catalogue.kernels import kernels
 from lossprior.numerics.arrays import Floats, draws_shape, floats, plain
+from lossprior.numerics.support import Support
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Coordinates
 
@@ -76,7 +77,10 @@ class Member(Univariate):
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         entries = np.broadcast_shapes(*map(np.shape, self.u))
-        return super()._draw(draws_shape(shape, entries), rng)
+        shape = draws_shape(shape, entries)
+        if self.family.support == Support(0, 1, discrete=True):  # There is nothing to solve for.
+            return floats(rng.random(shape) > self._cdf(floats(0.0)))
+        return super()._draw(shape, rng)
 
     @_quietly
     def mean(self) -> Any:

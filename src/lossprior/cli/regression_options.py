@@ -120,7 +120,7 @@ def read_rows(args: Namespace, model: lp.Regression) -> Data:
     for j, name in enumerate(table.names):
         if name and j not in taken:
             # Without a dot the rest are only there to be listed, if a name is misspelt.
-            columns[name] = column(name) if "." in words else np.zeros(len(table.lines))
+            columns[name] = column(name) if "." in words else np.zeros(len(table.lines), bool)
     return with_companions(args, table, columns)
 
 

@@ -14,10 +14,9 @@ from lossprior.export.pointwise import Observations, observations
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
-from lossprior.priors.regression.factors import InformationRule
 
 MOST_CELLS = 200_000_000
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 2**17
 _SAMPLE = ("chain", "draw")
 
 
@@ -32,24 +31,25 @@ def _labels(names: tuple[str, ...]) -> list[str]:
     return labels
 
 
+def _n_rows(weights: Floats) -> int:
+    """Return the number of log-likelihoods at a draw. Whole weights repeat a row."""
+    return int(weights.sum()) if (weights == np.round(weights)).all() else len(weights)
+
+
 def _rows(seen: Observations, draws: Floats) -> tuple[dict[str, Any], Floats]:
     """Return the columns and log-likelihoods. Whole weights repeat a row; others scale it."""
-    weights = seen.weights
-    is_whole = bool((weights == np.round(weights)).all())
-    count = weights.sum() if is_whole else len(weights)
-    if count * len(draws) > MOST_CELLS:
-        raise InputError(
-            f"The log-likelihood of {count:,.0f} rows at {len(draws):,} draws would pass the limit "
-            f"of {MOST_CELLS:,} values. Give fewer draws, or log_likelihood=False."
-        )
-    blocks = np.array_split(draws, min(len(draws) * len(weights) // _CELLS_AT_ONCE + 1, len(draws)))
-    terms = np.concatenate(list(map(seen.log_likelihood, blocks)))
-    if not is_whole:
-        return seen.columns | {"weights": weights}, terms * weights
-    if count == len(weights):
-        return seen.columns, terms
-    places = np.repeat(np.arange(len(weights)), weights.astype(int))
-    return {name: each[places] for name, each in seen.columns.items()}, terms[:, places]
+    weights, columns = seen.weights, seen.columns | {"weights": seen.weights}
+    places: Any = slice(None)
+    if (weights == np.round(weights)).all():
+        if (weights != 1).any():
+            places = np.repeat(np.arange(len(weights)), weights.astype(int))
+        weights, columns = np.ones(1), {name: each[places] for name, each in seen.columns.items()}
+    terms = np.empty((len(draws), len(columns["y"])))
+    height = max(_CELLS_AT_ONCE // terms.shape[1], 1)
+    for start in range(0, len(draws), height):
+        block = slice(start, start + height)
+        np.multiply(seen.log_likelihood(draws[block])[:, places], weights, out=terms[block])
+    return columns, terms
 
 
 @np.errstate(all="ignore")
@@ -73,6 +73,12 @@ def data_tree(
     coords = dict(zip(_SAMPLE, map(np.arange, shape), strict=True))
 
     count = shape[0] * shape[1]
+    seen = observations(construction) if construction.n else None
+    if seen and log_likelihood and (n_rows := _n_rows(seen.weights)) * count > MOST_CELLS:
+        raise InputError(
+            f"The log-likelihood of {n_rows:,} rows at {count:,} draws would pass the limit of "
+            f"{MOST_CELLS:,} values. Give fewer draws, or log_likelihood=False."
+        )
 
     def group(labels: list[str], columns: Floats, /, **attrs: str) -> xr.Dataset:
         arrays = [(_SAMPLE, each.reshape(shape)) for each in columns.T]
@@ -93,16 +99,14 @@ def data_tree(
     try:
         if not prior_solution.propriety.is_proper:
             raise ImproperError(prior_solution.propriety.reason)
-        is_rule = isinstance(getattr(prior, "factor", None), InformationRule)
-        if is_rule and not prior.worth:
+        if prior.is_regression and not (prior.is_stated or prior.worth):
             raise ConvergenceError("With no belief, its tails would take minutes to sample.")
         tree["prior"] = group(labels, Sampler(prior, prior_solution)(count, rng)[:, : len(names)])
         log_prior, note = log_prior - prior_solution.log_normaliser, "normalised"
     except (ImproperError, ConvergenceError) as error:
         note = f"not normalised, and there is no prior group. {error}"
     tree["log_prior"] = group(["lossprior"], log_prior[:, None], density=note)
-    if construction.n:
-        seen = observations(construction)
+    if seen:
         columns = seen.columns | ({} if (seen.weights == 1).all() else {"weights": seen.weights})
         if log_likelihood and not effects and effect_groups(construction.informative):
             warn("A mixture of hierarchies has no draws of its effects, so no log_likelihood.")

@@ -45,8 +45,9 @@ def of_records(
         u = [np.asarray(each) for each in at(draws)]
         for kind, places, ends, weights in groups(records, family.support):
             own = [each[..., places] if each.shape[-1:] == (len(records),) else each for each in u]
-            total[:, places] += np.sign(weights) * getattr(kernels(family), f"log_{kind}")(
-                *ends, own
+            terms = getattr(kernels(family), f"log_{kind}")(*ends, own)
+            total[:, slice(None) if len(places) == len(records) else places] += (
+                np.sign(weights) * terms
             )
         return total
 

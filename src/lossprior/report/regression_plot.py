@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
+from lossprior.inference.regression.quantities import Predictive
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import Support
 from lossprior.report.canvas import INK, STYLES, Scale, colour, styled
@@ -52,7 +53,11 @@ def _only_predictor(model: Any, encoding: Any, frame: Any) -> str | None:
 
 
 def _bands(prior: Any, frame: Any, is_binary: bool) -> Floats:
-    found = prior.derive(lambda f: f.mean(), frame) if is_binary else prior.predictive(frame)
+    found = prior.predictive(frame)
+    if is_binary and isinstance(found, Predictive):
+        found = found.member_means()  # `derive` would also search for heavy tails.
+    elif is_binary:
+        found = prior.derive(lambda f: f.mean(), frame)
     return np.broadcast_to(found.ppf(_LEVELS), (3, len(frame)))
 
 

@@ -125,6 +125,11 @@ class Predictive(Univariate):
         return bool(self._family.discrete)
 
     @_quietly
+    def member_means(self) -> Drawn:
+        """Return the distribution of each row's mean, for its quantiles alone."""
+        return Drawn(floats(self.members(self.points, slice(None), False).mean()), self.weights, 0)
+
+    @_quietly
     def _by_row(self, compute: Callable[[AtRows, Floats], Floats], x: Floats) -> Floats:
         """Apply `compute` to blocks of pairs of a row and a value."""
         x, rows = np.broadcast_arrays(
