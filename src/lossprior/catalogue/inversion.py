@@ -8,6 +8,7 @@ import numpy as np
 from lossprior.catalogue.integrated_tails import tail_excess
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.numerics.arrays import Floats, distinct_rows
+from lossprior.numerics.interpolation import at_many
 from lossprior.numerics.roots import least_integer, newton_root, rising_root
 from lossprior.symbolic.domains import Coordinates, Domain, coordinate_between, value_between
 from lossprior.symbolic.stable import log1mexp
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from lossprior.catalogue.kernels import Kernels
 
 _COUNTABLE = 1e12  # Beyond this, rounding hides single counts.
+_MANY = 100
 
 
 class Inversion:
@@ -79,6 +81,25 @@ class Inversion:
         found = value_between(newton_root(self._excess, start, 1.0), *ends)
         found = self._exact_counts(found) if family.discrete else found
         return self._members.shift + np.exp(self._members.log_unit) * found[self._inverse]
+
+
+def by_shape(
+    solve: Callable[..., Floats], family: "Family", log_p: Floats, log_q: Floats, u: Coordinates
+) -> Floats:
+    """Return `solve(log_p, log_q, u)`, interpolated if it is one quantile of many shapes."""
+    if family.discrete or np.ndim(log_p) or np.broadcast(*u, 0).size < _MANY:
+        return solve(log_p, log_q, u)
+    members = distinct_members(family, u)
+    shapes = [j for j, each in enumerate(members.u) if (each != each[0]).any()]
+    if len(shapes) != 1 or members.size < _MANY:
+        return solve(log_p, log_q, u)
+
+    def at(values: Floats) -> Floats:
+        some = [values if j in shapes else each[0] for j, each in enumerate(members.u)]
+        return coordinate_between(solve(log_p, log_q, some), *family.bounds(some))
+
+    found = value_between(at_many(at, members.u[shapes[0]], 1e-10), *family.bounds(members.u))
+    return members.shift + np.exp(members.log_unit) * found[members.rows]
 
 
 def invert(

@@ -12,12 +12,12 @@ import sympy as sp
 
 from lossprior.catalogue.density import at_full_shape, log_density
 from lossprior.catalogue.integrated_tails import IntegratedTails
-from lossprior.catalogue.inversion import Inversion
+from lossprior.catalogue.inversion import Inversion, by_shape
 from lossprior.catalogue.numerical import integrator
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_complement
-from lossprior.symbolic.stable import log1mexp
+from lossprior.symbolic.stable import log1mexp, mended
 
 if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
@@ -75,10 +75,11 @@ class Kernels:
 
     def log_between(self, low: Floats, high: Floats, u: Coordinates) -> Floats:
         """Return log P(low < X <= high), from whichever tail keeps its digits."""
-        up_to_high, past_low = self.log_cdf(high, u), self.log_sf(low, u)
-        lower = up_to_high < past_low
-        whole = np.where(lower, up_to_high, past_low)
-        log_share = np.where(lower, self.log_cdf(low, u), self.log_sf(high, u)) - whole
+        whole, part = self.log_cdf(high, u), self.log_cdf(low, u)
+        if (is_upper := part > -0.01).any():
+            whole = mended(whole, lambda x, *u: self.log_sf(x, u), is_upper, low, *u)
+            part = mended(part, lambda x, *u: self.log_sf(x, u), is_upper, high, *u)
+        log_share = part - whole
         value = np.where(whole == -np.inf, whole, whole + log1mexp(log_share))
         domain = Domain(self.family.support.low, self.family.support.high)
         start, end = domain.coordinate(low), domain.coordinate(high)
@@ -97,7 +98,11 @@ class Kernels:
     def quantile(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:
         """Return the point with log probability `log_p` at or below it, and `log_q` above."""
         low, high = self.family.bounds(u)
-        found = self._quantile(log_p, log_q, *u) if self._quantile else self._solve(log_p, log_q, u)
+        found = (
+            self._quantile(log_p, log_q, *u)
+            if self._quantile
+            else by_shape(self._solve, self.family, log_p, log_q, u)
+        )
         return np.where(log_p == -np.inf, low, np.where(log_q == -np.inf, high, found))
 
     def _solve(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _ORDINARY = 4e-3  # A smaller tail probability is worked out on a grid that reaches farther.
 _DEEPEST = 1e-24
 _MOST_STEPS = 400
+TABLE_REACH = {True: 1e-8, False: 1e-7}  # By whether the grid can reach far into the tails.
 _quietly = np.errstate(all="ignore")
 
 
@@ -34,6 +35,7 @@ class GridVariable(Inverted):
         self.solution = solution
         self._levels: dict[int, Levels] = {}
         self._least = _DEEPEST
+        self.table_reach = TABLE_REACH[solution.can_deepen]
 
     def blunted(self, least: float) -> "GridVariable":
         view = object.__new__(type(self))
@@ -66,14 +68,14 @@ class GridVariable(Inverted):
         return self._levels[depth]
 
     @_quietly
-    def _shares(self, x: Floats) -> Shares:
+    def _shares(self, x: Floats, with_density: bool = False) -> Shares:
         y = self._scaled(x).ravel()
         finite = np.isfinite(y)
         found = np.array([y == inf, y == -inf, 0 * finite], dtype=float)
         found[:, np.isnan(y)] = nan
         pending, reach = finite, 1.0
         while pending.any():
-            found[:, pending] = self._reaching(reach).shares(y[pending])
+            found[:, pending] = self._reaching(reach).shares(y[pending], with_density)
             tails = np.maximum(np.minimum(found[0], found[1]), 0)
             resolved = min(reach, _ORDINARY)
             pending = (
@@ -95,7 +97,7 @@ class GridVariable(Inverted):
         return self._shares(x).above
 
     def _density(self, x: Floats) -> Floats:
-        return self._shares(x).density
+        return self._shares(x, with_density=True).density
 
     @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
@@ -146,6 +148,8 @@ class Parameter(GridVariable):
         self._on_axis = not self.space.moves_with_others(j)
         warp = solution.grid().warp
         self._upright = self._on_axis and warp.is_upright(self.axis)
+        if self._upright and solution.can_deepen:
+            self.table_reach = 0.0
         peak = solution.integration.peak
         self._unit = 1.0 if self._upright else float(np.hypot.reduce(peak.basis[self.axis]))
 
@@ -175,6 +179,13 @@ class Parameter(GridVariable):
         u = space.outward_one(j, np.where(np.isinf(v), np.clip(v, *space.limits[j]), u))
         log_slope = log_slope + self.domain.log_slope(u) + np.log(self._unit * space.stretches[j])
         return self.domain.value(u), log_slope
+
+    @_quietly
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        if not self.table_reach:
+            return super()._draw(shape, rng)
+        u = self.solution.draw(int(np.prod(shape or ())), rng)
+        return np.reshape(self.domain.value(u[self.j]), shape or ())
 
     @cached_property
     @_quietly
@@ -256,6 +267,11 @@ class Derived(GridVariable):
         if v is self.solution.grid().points:
             return self._on_grid
         return self.function(self.solution.integration.space.coordinates(v))
+
+    @_quietly
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        u = self.solution.draw(int(np.prod(shape or ())), rng)
+        return np.reshape(np.broadcast_to(self.function(u), u[0].shape), shape or ())
 
     def _spread_out(self, x: Any) -> Any:
         if self._floor < 0:

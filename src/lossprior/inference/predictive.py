@@ -12,10 +12,11 @@ from lossprior.catalogue.inversion import invert
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.catalogue.numerical import CORNERS
-from lossprior.inference.marginals import Derived
+from lossprior.inference.marginals import TABLE_REACH, Derived
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.cubature import Rule, by_marginals, by_panels
 from lossprior.numerics.grid import Grid
+from lossprior.numerics.interpolation import at_many
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates, Domain
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 Kernel = Callable[[Floats, Coordinates], Floats]
 
-_AT_ONCE = 200_000
+_AT_ONCE, _MANY = 200_000, 40
 _SMALL, _GAP = 1e-4, 3e-8
 _WIDER_GAPS = (2e-6, 3e-5)  # Of a probability and a density in three dimensions, where all is slow.
 _quietly = np.errstate(all="ignore")
@@ -42,10 +43,18 @@ class Predictive(Inverted):
         self._domain = Domain(self.family.support.low, self.family.support.high)
         has_corner = self.family.log_density.has(*CORNERS) and not self.discrete
         self._is_smooth = not (has_corner or information(self.family).jumps)
+        self._smoothness = 1e-7 if solution.can_deepen and self._is_smooth else 5e-6
+        self._least = 0.0
+        self.table_reach = TABLE_REACH[solution.can_deepen]
         self._rules: dict[Callable[[Grid], Rule], Rule] = {}
 
     def __repr__(self) -> str:
         return f"<predictive distribution of one {self.family.name} observation>"
+
+    def blunted(self, least: float) -> "Predictive":
+        view = object.__new__(Predictive)
+        vars(view).update(vars(self), _least=min(least, TABLE_REACH[False]))
+        return view
 
     @cached_property
     def _makers(self) -> list[Callable[[Grid], Rule]]:
@@ -73,6 +82,8 @@ class Predictive(Inverted):
             gap = np.sqrt(best) * _WIDER_GAPS[kernel is self._kernels.log_density]
         # Two rules on the same points can agree in missing a corner.
         is_good = (best > _SMALL) & (np.abs(best - check) < gap)
+        if kernel is not self._kernels.log_density:
+            is_good |= (np.abs(best - check) < self._least) & (best > 0)
         is_good &= self._is_smooth or (make is by_marginals and len(u) < 3)
         return np.log(best).reshape(x.shape), is_good.reshape(x.shape)
 
@@ -95,8 +106,32 @@ class Predictive(Inverted):
             results.append(log_sum_exp(terms.reshape(len(column), -1)))
         return np.concatenate(results)[inverse]
 
+    @cached_property
+    def _typical(self) -> Member:
+        return Member(self.family, self.space.coordinates(self.solution.integration.peak.point))
+
+    @cached_property
+    def _bulk(self) -> Floats:
+        """The coordinates of two central quantiles of the member at the peak."""
+        return self._domain.coordinate(self._typical.ppf([0.3, 0.7]))
+
     @_quietly
     def _log_average(self, kernel: Kernel, x: Floats) -> Floats:
+        distinct, inverse = np.unique(x, return_inverse=True)
+        if self.discrete or len(distinct) < _MANY or not 0 < np.ptp(self._bulk) < inf:
+            return self._at_each(kernel, distinct)[inverse].reshape(x.shape)
+        centre, unit = self._bulk.mean(), 2 * np.ptp(self._bulk)
+        places = np.arcsinh((self._domain.coordinate(distinct) - centre) / unit)
+        values, inside = np.empty(len(places)), np.isfinite(places)
+
+        def at(places: Floats) -> Floats:
+            return self._at_each(kernel, self._domain.value(centre + unit * np.sinh(places)))
+
+        values[inside] = at_many(at, places[inside], self._smoothness)
+        values[~inside] = self._at_each(kernel, distinct[~inside])
+        return values[inverse].reshape(x.shape)
+
+    def _at_each(self, kernel: Kernel, x: Floats) -> Floats:
         values, pending = np.full(x.shape, nan), np.array(~np.isnan(x))
         for make in self._makers:
             if pending.any():
@@ -147,18 +182,34 @@ class Predictive(Inverted):
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         domain = self._domain
         result = np.where(below == 0, domain.low, domain.high)
-        typical = Member(self.family, self.space.coordinates(self.solution.integration.peak.point))
-        low, high = domain.coordinate(typical.ppf([0.3, 0.7]))
-        for chosen, kernel, tail, sign in (
-            ((below <= above) & (below > 0), self._kernels.log_cdf, below, 1),
-            ((below > above) & (above > 0), self._kernels.log_sf, above, -1),
+        for chosen, tail, sign in (
+            ((below <= above) & (below > 0), below, 1),
+            ((below > above) & (above > 0), above, -1),
         ):
             if chosen.any():
-                guess = typical.ppf(tail[chosen]) if sign > 0 else typical.isf(tail[chosen])
-                start = np.nan_to_num(domain.coordinate(guess), posinf=high, neginf=low)
-                step = (high - low) / 3 if 0 < high - low < inf else 1.0
-                result[chosen] = self._solve(kernel, sign, np.log(tail[chosen]), start, step)
+                result[chosen] = self._in_one_tail(sign, tail[chosen])
         return result
+
+    def _in_one_tail(self, sign: int, tails: Floats) -> Floats:
+        """Return the quantiles with these masses below them, or if `sign` is negative, above."""
+        kernel = self._kernels.log_cdf if sign > 0 else self._kernels.log_sf
+        domain, (low, high) = self._domain, self._bulk
+        step = (high - low) / 3 if 0 < high - low < inf else 1.0
+
+        def solved(tails: Floats) -> Floats:
+            guess = self._typical.ppf(tails) if sign > 0 else self._typical.isf(tails)
+            start = np.nan_to_num(domain.coordinate(guess), posinf=high, neginf=low)
+            return self._solve(kernel, sign, np.log(tails), start, step)
+
+        if self.discrete or len(tails) < _MANY / 4:
+            return solved(tails)
+        # It is quicker to read many quantiles off one fine table of the tail.
+        ends = domain.coordinate(solved(np.array([tails.min() * 0.99, tails.max() * 1.01])))
+        if not np.isfinite(ends).all():
+            return solved(tails)
+        places = np.linspace(*np.arcsinh((ends - low) / step), 10_000)
+        logs = self._log_average(kernel, domain.value(low + step * np.sinh(places)))
+        return domain.value(low + step * np.sinh(np.interp(np.log(tails), logs, places)))
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         u = self.solution.draw(int(np.prod(shape or ())), rng)

@@ -17,8 +17,7 @@ from lossprior.errors import InputError, warn
 from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
 from lossprior.numerics.bisection import least_where
-from lossprior.numerics.divergence import Tail, diverges, growth
-from lossprior.numerics.divergence import speeds_up
+from lossprior.numerics.divergence import Tail, diverges, growth, speeds_up
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.statistics import Statistic, split
 
@@ -139,7 +138,7 @@ def _finite_ranges(family: Family, tail: Tail) -> dict[str, Range]:
             if infinite.any() and not infinite.all():
                 edge = _edge(is_infinite, infinite)
                 # Growth that only shows from this edge on would show anywhere, farther out.
-                if growth(function(tail.points, edge), tail)[-1] < 0.9:
+                if growth(function(tail.points, edge), tail).min() < 0.8:
                     infinite[:] = True
                 ranges[family.names[j]] = _cut(edge, bool(infinite[-1]), family.domains[j])
         elif statistic.needs and family.conditions:

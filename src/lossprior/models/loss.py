@@ -114,7 +114,7 @@ class Loss:
     def thinned(self, probes: Coordinates, tolerances: Floats, scattered: bool = False) -> "Loss":
         """Return the loss on fewer rows, within a tolerance at each probe in the frame.
 
-        On a grid, a sum that needs one parameter is cheap as it is; at `scattered` points it is not.
+        A sum that needs one parameter is cheap on a grid, but not at `scattered` points.
         """
         thinner = copy(self)
         thinner.terms = [

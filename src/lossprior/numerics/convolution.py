@@ -7,12 +7,12 @@ from functools import cached_property
 from math import asinh, sinh
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.panels import halve_intervals, normal_rule, refine
-from lossprior.numerics.transformed import Affine, Reciprocal, at_scores, scores_of
+from lossprior.numerics.table import quick
+from lossprior.numerics.transformed import at_scores, scores_of
 from lossprior.numerics.univariate import Univariate
 
 _EDGES = np.array([-10.0, -7.0, -3.5, 0.0, 3.5, 7.0, 10.0])  # As far as posteriors have quantiles.
@@ -38,6 +38,7 @@ class Combination(Univariate):
 
     left: Univariate
     right: Univariate
+    table_reach = 1e-11
 
     @staticmethod
     @abstractmethod
@@ -63,7 +64,7 @@ class Combination(Univariate):
         def width(part: Univariate) -> float:
             return -1.0 if part.discrete else self._width(part._ppf(floats([0.25, 0.5, 0.75])))
 
-        outer, inner = sorted(map(_quick, (self.left, self.right)), key=width)
+        outer, inner = sorted(map(quick, (self.left, self.right)), key=width)
         return outer, inner
 
     @cached_property
@@ -182,93 +183,6 @@ class Combination(Univariate):
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return self.apply(self.left._draw(shape, rng), self.right._draw(shape, rng))
-
-    @cached_property
-    def table(self) -> "_Table":
-        """This distribution interpolated, for use inside another combination."""
-        centre, (low, high) = self._quantile(0.5, False), self._bracket(0.5)
-        ends = self._quantile(1e-11, False), self._quantile(1e-11, True)
-        unit = (high - low) / 10
-        first, last = np.arcsinh((floats(ends) - centre) / unit)
-        places = np.linspace(first, last, 17)
-        scores = scores_of(self, centre + unit * np.sinh(places))
-        rough = np.ones(len(places) - 1, dtype=bool)
-        for _ in range(40):
-            middles = ((places[:-1] + places[1:]) / 2)[rough]
-            curve = _interpolated(scores, places)
-            if not len(middles):
-                break
-            found, guessed = (
-                scores_of(self, centre + unit * np.sinh(middles)),
-                curve.inverse(middles),
-            )
-            missed = (np.abs(ndtr(found) - ndtr(guessed)) > 2e-7) | (np.abs(found - guessed) > 1e-3)
-            order = np.argsort(np.append(places, middles))
-            places, scores = np.append(places, middles)[order], np.append(scores, found)[order]
-            beside = np.append(np.zeros(len(order) - len(middles), dtype=bool), missed)[order]
-            rough = (beside[:-1] | beside[1:]) & (np.diff(places) > 1e-11)
-        return _Table(self, centre, unit, curve)
-
-
-def _interpolated(scores: Floats, places: Floats) -> RisingCurve:
-    from scipy.interpolate import CubicSpline
-
-    rising = np.isfinite(scores)
-    scores, places = scores[rising], places[rising]
-    rising = scores > np.append(-np.inf, np.maximum.accumulate(scores)[:-1] + 1e-12)
-    scores, places = scores[rising], places[rising]
-    rates = CubicSpline(places, scores)(places, 1)
-    return RisingCurve(scores, places, 1 / np.maximum(rates, 1e-300))
-
-
-@dataclass(frozen=True, eq=False)
-class _Table(Univariate):
-    """A curve from the normal score to asinh((x - centre) / unit)."""
-
-    exact: Univariate
-    centre: float
-    unit: float
-    curve: RisingCurve
-
-    def _score(self, x: Floats) -> Floats:
-        return self.curve.inverse(np.arcsinh((x - self.centre) / self.unit))
-
-    def _point(self, score: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            points = self.centre + self.unit * np.sinh(self.curve(score))
-        return np.clip(points, *self.exact.support())
-
-    def _density(self, x: Floats) -> Floats:
-        score = self._score(x)
-        stretch = self.curve.slope(score) * np.hypot(self.unit, x - self.centre)
-        return np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi) / stretch
-
-    def _cdf(self, x: Floats) -> Floats:
-        return np.where(x <= self.exact.support()[0], 0.0, ndtr(self._score(x)))
-
-    def _sf(self, x: Floats) -> Floats:
-        return np.where(x >= self.exact.support()[1], 0.0, ndtr(-self._score(x)))
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._point(ndtri(q))
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._point(-ndtri(q))
-
-    def mean(self) -> float:
-        return self.exact.mean()
-
-    def var(self) -> float:
-        return self.exact.var()
-
-
-def _quick(part: Univariate) -> Univariate:
-    """Return the distribution in a form that is cheap to evaluate many times."""
-    if isinstance(part, Affine):
-        return Affine(_quick(part.base), part.scale, part.shift)
-    if isinstance(part, Reciprocal):
-        return Reciprocal(_quick(part.base))
-    return part.table if isinstance(part, Combination) else part
 
 
 class Sum(Combination):

@@ -11,6 +11,7 @@ from scipy import special
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid, Profiles, log_stretch_slope, roughness, stretch, unstretch
+from lossprior.numerics.interpolation import at_many
 from lossprior.numerics.quadrature import MAX_NODES, Quadrature
 from lossprior.numerics.roots import rising_root, root_between
 
@@ -32,8 +33,8 @@ class Levels(ABC):
     """The distribution of one variable on a grid. Arguments are one-dimensional arrays."""
 
     @abstractmethod
-    def shares(self, values: Floats) -> Shares:
-        """Return the probabilities on either side of each value, and the density."""
+    def shares(self, values: Floats, with_density: bool = False) -> Shares:
+        """Return the probabilities on either side of each value, and perhaps the density."""
 
     @abstractmethod
     def quantiles(self, below: Floats, above: Floats) -> Floats:
@@ -48,7 +49,7 @@ class AxisLevels(Levels):
         others = tuple(k for k in range(len(grid.axes)) if k != axis)
         self.profile = Profiles(self.axis, grid.masses.sum(others)[None])
 
-    def shares(self, values: Floats) -> Shares:
+    def shares(self, values: Floats, with_density: bool = False) -> Shares:
         t = self.warp.grid_coordinate(self.index, values)
         below, above, density = self.profile.at(0, t)
         before, after = t <= self.axis.edges[0], t >= self.axis.edges[-1]
@@ -90,6 +91,7 @@ class CrossingLevels(Levels):
         self.tolerance = (
             _ROUGH * (10 if len(changes) > 2 else 1) / (50 if changes[self.axis][1] else 1)
         )
+        self._smoothness = 3e-6 if len(changes) > 2 else 3e-7  # Between many values asked at once.
         axis = grid.axes[self.axis]
         masses = np.moveaxis(grid.masses, self.axis, -1)
         self.across = masses.shape[:-1]
@@ -150,7 +152,8 @@ class CrossingLevels(Levels):
         lower = parts.below.sum(-1, keepdims=True) <= parts.above.sum(-1, keepdims=True)
         smaller = np.where(lower, parts.below, parts.above)
         spread = np.zeros((len(smaller), int(np.prod(self.across))))
-        spread[:, self.lines] = smaller / np.maximum(smaller.sum(-1, keepdims=True), 1e-12)
+        least = 1e-4 if len(self.across) > 1 else 1e-12  # Smaller shares are good only absolutely.
+        spread[:, self.lines] = smaller / np.maximum(smaller.sum(-1, keepdims=True), least)
         grid, error = self.grid, 0.0
         for k, j in enumerate(j for j in range(len(grid.axes)) if j != self.axis):
             rough = roughness(spread.reshape(-1, *self.across), k + 1) / np.sqrt(len(spread))
@@ -167,18 +170,26 @@ class CrossingLevels(Levels):
             )
         return None
 
-    def _in_blocks(self, compute: Callable[..., Any], *arrays: Floats) -> Floats:
+    def _in_blocks(self, compute: Callable[[Floats], Any], points: Floats) -> Floats:
         step = max(_BLOCK // self.values.size, 1)
-        starts = range(0, max(len(arrays[0]), 1), step)
-        return np.concatenate([compute(*(a[i : i + step] for a in arrays)) for i in starts], -1)
+        starts = range(0, max(len(points), 1), step)
+        return np.concatenate([compute(points[i : i + step]) for i in starts], -1)
 
-    def shares(self, values: Floats) -> Shares:
+    def _shares(self, values: Floats, with_density: bool) -> Shares:
         def compute(values: Floats) -> Any:
-            parts = self._by_line(values, with_density=True)
+            parts = self._by_line(values, with_density)
             finer = self._finer(parts)
-            return finer.shares(values) if finer else np.sum(parts, axis=-1)
+            return finer._shares(values, with_density) if finer else np.sum(parts, axis=-1)
 
         return Shares(*self._in_blocks(compute, values))
+
+    def shares(self, values: Floats, with_density: bool = False) -> Shares:
+        def smooth(values: Floats) -> Floats:
+            below, above, density = np.maximum(self._shares(values, with_density), 0)
+            return np.array([_normal_score(below, above), np.log(density + (not with_density))])
+
+        score, log_density = at_many(smooth, values, self._smoothness * np.array([1, 20]))
+        return Shares(special.ndtr(score), special.ndtr(-score), np.exp(log_density))
 
     @cached_property
     def _ranked(self) -> tuple[Floats, Floats]:
@@ -189,8 +200,10 @@ class CrossingLevels(Levels):
         return self.table.ravel()[order], np.log(below + 1e-300) - np.log(above + 1e-300)
 
     def quantiles(self, below: Floats, above: Floats) -> Floats:
-        def compute(below: Floats, above: Floats) -> Floats:
-            target = _normal_score(below, above)
+        return at_many(self._at_scores, _normal_score(below, above), self._smoothness)
+
+    def _at_scores(self, scores: Floats) -> Floats:
+        def compute(target: Floats) -> Floats:
             latest: list[Shares] = []
 
             def excess(values: Floats) -> Floats:
@@ -198,12 +211,13 @@ class CrossingLevels(Levels):
                 return _normal_score(latest[0].below.sum(-1), latest[0].above.sum(-1)) - target
 
             values, logits = self._ranked
-            rough = values[np.minimum(logits.searchsorted(np.log(below / above)), len(values) - 1)]
+            wanted = special.log_ndtr(target) - special.log_ndtr(-target)
+            rough = values[np.minimum(logits.searchsorted(wanted), len(values) - 1)]
             found = rising_root(excess, np.where(np.isfinite(rough), rough, 0.0), 0.06, 1e-6)
             finer = self._finer(latest[0])
-            return finer.quantiles(below, above) if finer else found
+            return finer._at_scores(target) if finer else found
 
-        return self._in_blocks(compute, below, above)
+        return self._in_blocks(compute, scores)
 
 
 def _normal_score(below: Floats, above: Floats) -> Floats:

@@ -38,6 +38,8 @@ class Univariate(ABC):
     """
 
     discrete: bool = False
+    table_reach: float = 0.0
+    """If this is costly to evaluate, the least tail probability that a table of it should hold."""
     __array_ufunc__ = None  # So that a NumPy number on the left defers to the operators below.
 
     @abstractmethod

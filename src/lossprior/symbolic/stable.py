@@ -95,7 +95,11 @@ def mended(direct: Any, mend: Any, broken: Any, *arguments: Any) -> Any:
 def _log_lower_gamma_series(a: Any, log_z: Any) -> Any:
     z = np.exp(log_z)
     log_gamma_next = np.where(a < 1e-8, -np.euler_gamma * a, special.gammaln(a + 1))
-    return a * log_z - z - log_gamma_next + np.log(special.hyp1f1(1, a + 1, z))
+    fraction = 0.0  # So far into the tail, this converges at once; the series may take very long.
+    for k in range(12, 0, -1):
+        fraction = k * z / (a - z + k + fraction)
+    series = mended(a / (a - z + fraction), special.hyp1f1, a < 100, 1, a + 1, z)
+    return a * log_z - z - log_gamma_next + np.log(series)
 
 
 def _log_upper_gamma_fraction(a: Any, log_z: Any) -> Any:
