@@ -30,6 +30,27 @@ def test_processes_give_the_serial_result():
     )
 
 
+@pytest.mark.parametrize(
+    ("prior", "truth", "n"),
+    [
+        (lp.loss_matching("weibull", {0.1: 1, 0.9: 5}, 3), {"shape": 2, "scale": 3}, 8),
+        (lp.hartigan("poisson"), {"rate": 0.5}, 2),
+        (lp.jeffreys("gamma"), {"shape": 0.002, "rate": 1}, 4),  # Some values underflow to 0.
+    ],
+)
+def test_batches_give_the_table_of_single_fits(prior, truth, n, monkeypatch):
+    together = lp.coverage(prior, truth, n, 40)
+    monkeypatch.setattr("lossprior.analysis.coverage.can_batch", lambda _: False)
+    pd.testing.assert_frame_equal(together, lp.coverage(prior, truth, n, 40), rtol=1e-4)
+
+
+def test_the_sandwich_rate_is_chosen_for_each_data_set():
+    plain = lp.jeffreys("poisson").update([0, 0, 0, 40])
+    wary = lp.jeffreys("poisson").update([0, 0, 0, 40], learning_rate="sandwich")
+    widths = [lp.coverage(p, {"rate": 10}, 4000, 3).loc["rate", "width"] for p in (plain, wary)]
+    assert widths[1] == pytest.approx(widths[0], rel=0.1)
+
+
 def test_a_vector_family():
     prior = lp.jeffreys(lp.family("categorical", categories=["a", "b", "c"]))
     table = lp.coverage(prior, {"p": [0.2, 0.3, 0.5]}, 60, replications=60)

@@ -77,6 +77,14 @@ def test_every_family_matches_single_fits(name, with_belief, single_fits):
         assert len(single_fits) <= 2
 
 
+@pytest.mark.parametrize("name", ["normal", "gamma", "poisson"])
+@pytest.mark.parametrize("objective", [lp.reference, lp.hartigan])
+def test_objective_priors_are_batched(name, objective, single_fits):
+    family, member = typical(name)
+    assert_like_single_fits(objective(family), simulated(member, [2, 5, 14, 20, 45]))
+    assert len(single_fits) <= 2
+
+
 @pytest.mark.parametrize("name", ["weibull", "normal", "gamma", "cauchy", "inverse_gaussian"])
 @pytest.mark.parametrize("information", ["independent", "det", None])
 def test_small_tied_and_light_groups_get_their_own_verdicts(name, information):
@@ -88,7 +96,7 @@ def test_small_tied_and_light_groups_get_their_own_verdicts(name, information):
     assert_like_single_fits(lp.loss_matching(family, information=information), frame, weights="w")
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - ONE_BY_ONE - {"negative_binomial"}))
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - ONE_BY_ONE))
 def test_shared_verdicts_are_those_of_each_groups_own_tails(name):
     family, member = typical(name)
     frame = simulated(member, [3, 4, 5, 6, 7, 9, 12, 16], seed=5)

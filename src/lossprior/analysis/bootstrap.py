@@ -8,7 +8,7 @@ import numpy as np
 
 from lossprior.analysis.fitting.base import Fit, Resampler
 from lossprior.analysis.fitting.choose import best_fit
-from lossprior.analysis.parallel import replicated
+from lossprior.analysis.parallel import Seeds, mapped
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.numerics.arrays import Floats, Seed
 from lossprior.numerics.progress import progress
@@ -64,7 +64,8 @@ class _Drawer:
         return finite_fit(self.construction, "The bootstrap").resampler()
 
     @np.errstate(all="ignore")
-    def __call__(self, n_draws: int, rng: np.random.Generator) -> Floats:
+    def __call__(self, n_draws: int, seeds: Seeds, block: int) -> Floats:
+        rng = seeds.generator(block)
         peaks = self.resampler.refit(dirichlet_counts(self.resampler.counts, n_draws, rng))
         if not peaks.converged.all():
             raise ConvergenceError(
@@ -86,7 +87,7 @@ def bootstrap(
     height = -(-draws // max(n_blocks, 1))
     values = np.empty((size, n_blocks * height))
     with progress("Bootstrapping", n_blocks) as advance:
-        blocks = replicated(partial(drawer, height), n_blocks, rng, n_jobs)
+        blocks = mapped(partial(drawer, height, Seeds.of(rng)), range(n_blocks), n_jobs)
         for place, block in enumerate(blocks):
             values[:, place * height : (place + 1) * height] = block.T
             advance(1)

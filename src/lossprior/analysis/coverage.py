@@ -1,38 +1,67 @@
 """How often a prior's intervals cover the truth, by simulation."""
 
-from functools import partial
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from lossprior.analysis.experiments import Experiment, experiment, whole_number
-from lossprior.analysis.parallel import replicated
+from lossprior.analysis.groups.batch import MOST_ROWS, batches, can_batch, fit_batch
+from lossprior.analysis.groups.samples import Samples
+from lossprior.analysis.parallel import Seeds, mapped
+from lossprior.analysis.sandwich import calibrated
 from lossprior.errors import ConvergenceError, ImproperError, InputError, collected
 from lossprior.inference.beyond_support import check_within_support
 from lossprior.inference.solve import solve
-from lossprior.models.observed import DataOptions
+from lossprior.models.belief_loss import outcome_of
+from lossprior.models.observed import DataOptions, observe
 from lossprior.numerics.arrays import Floats, Seed
 from lossprior.numerics.progress import progress
 from lossprior.priors.construction import Construction, Settings
 
 MOST_REPLICATIONS = 10_000_000
+_TOGETHER = 250
 
 
-def _intervals(
-    construction: Construction,
-    settings: Settings,
-    design: Experiment,
-    levels: list[float],
-    rng: np.random.Generator,
-) -> Floats | str:
-    """Return each parameter's interval on one simulated data set, or why there is none."""
-    with collected():
+@dataclass(frozen=True)
+class _Study:
+    """Called with some replications' numbers, it gives each one's intervals, or why it has none."""
+
+    prior: Construction
+    settings: Settings
+    design: Experiment
+    levels: Floats
+    seeds: Seeds
+    is_batched: bool
+
+    def __call__(self, numbers: range) -> list[Floats | str]:
+        with collected():
+            data = [self.design.simulate(self.seeds.generator(each)) for each in numbers]
+            found = self._together(data) if self.is_batched else {}
+            return [found[k] if k in found else self._alone(each) for k, each in enumerate(data)]
+
+    def _together(self, data: list[Floats]) -> dict[int, Floats]:
+        prior: Any = self.prior
         try:
-            posterior = construction.updated(design.simulate(rng), DataOptions())
+            records = observe(np.concatenate(data), outcome_of(prior.model), DataOptions()).records
+        except InputError:
+            return {}
+        owners, found = np.repeat(np.arange(len(data)), len(data[0])), {}
+        samples = Samples.gathered(records, owners, len(data))
+        for groups in batches(prior, samples) if len(records) == len(owners) else ():
+            numbers, _, passed = fit_batch(prior, self.levels, samples.some(groups))
+            found.update(zip(groups[passed].tolist(), numbers[passed, :, :2], strict=True))
+        return found
+
+    def _alone(self, data: Any) -> Floats | str:
+        try:
+            posterior = self.prior.updated(data, DataOptions())
             check_within_support(posterior)
-            solution = solve(posterior, settings).checked()
-            return np.array([solution.marginal(name).ppf(levels) for name in design.names])
+            if self.settings.sandwich:
+                posterior = calibrated(posterior)
+            solution = solve(posterior, self.settings).checked()
+            return np.array([solution.marginal(e).ppf(self.levels) for e in self.design.names])
         except (InputError, ImproperError, ConvergenceError) as error:
             return str(error)
 
@@ -53,15 +82,17 @@ def simulate_coverage(
         raise InputError(f"level lies between 0 and 1, such as 0.95, but got {level!r}.")
     design = experiment(construction, truth, n)
     values = design.truth
-    job = partial(_intervals, construction, settings, design, [(1 - level) / 2, (1 + level) / 2])
+    is_batched = can_batch(construction) and not settings.sandwich and n <= MOST_ROWS
+    levels, seeds = np.array([1 - level, 1 + level]) / 2, Seeds.of(0 if rng is None else rng)
+    study = _Study(construction, settings, design, levels, seeds, is_batched)
+    step = _TOGETHER if is_batched else 1
+    blocks = (range(start, min(start + step, count)) for start in range(0, count, step))
     found, reasons = [], []
     with progress("Simulating coverage", count) as advance:
-        for result in replicated(job, count, 0 if rng is None else rng, n_jobs):
-            if isinstance(result, str):
-                reasons.append(result)
-            else:
-                found.append(result)
-            advance(1)
+        for results in mapped(study, blocks, n_jobs):
+            reasons += [each for each in results if isinstance(each, str)]
+            found += [each for each in results if not isinstance(each, str)]
+            advance(len(results))
     if not found:
         raise InputError(f"None of the simulated data sets gave a posterior. {reasons[0]}")
     low, high = np.moveaxis(found, -1, 0)

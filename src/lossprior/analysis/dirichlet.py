@@ -17,9 +17,10 @@ from lossprior.beliefs.records import Records
 from lossprior.beliefs.redistribution import mass_between
 from lossprior.beliefs.stated import Range, number, read_range
 from lossprior.errors import ImproperError, InputError
-from lossprior.models.observed import read_records
+from lossprior.models.observed import DataOptions, Outcome, observe
 from lossprior.numerics.arrays import Floats, Seed
 from lossprior.numerics.listed import Listed
+from lossprior.numerics.progress import progress
 from lossprior.numerics.support import Support
 from lossprior.numerics.univariate import Univariate
 
@@ -87,15 +88,8 @@ class DirichletProcess:
     ) -> "DirichletProcess":
         """Return the posterior; the keywords are those of `Prior.update`."""
         support = self.support or Support()
-        records = read_records(
-            data,
-            support,
-            column=column,
-            censored=censored,
-            event=event,
-            truncated=truncated,
-            weights=weights,
-        )
+        options = DataOptions(column, censored, event, truncated, weights)
+        records = observe(data, Outcome(support), options).records
         if not len(records):
             return self
         belief = updated(self.belief, self.c, records, support.discrete)
@@ -220,7 +214,12 @@ class DirichletProcess:
         >>> process.derive(lambda f: f.median()).median()
         4.0
         """
-        results = np.array([_one_number(fn, f) for f in self._draws(draws, rng, MOST_ATOMS_DRAWN)])
+        found = []
+        with progress("Drawing distributions", draws) as advance:
+            for each in self._draws(draws, rng, MOST_ATOMS_DRAWN):
+                found.append(_one_number(fn, each))
+                advance(1)
+        results = np.array(found)
         if not np.isfinite(results).all():
             raise InputError("The function gave NaN or infinity for some draws of F.")
         plain = Listed.of(results, np.ones(draws))

@@ -1,12 +1,14 @@
 """Independent jobs, in order, on one process or through joblib."""
 
+import gc
 import signal
 import sys
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,13 +35,26 @@ def mapped(
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs is a number of processes, or -1 for all cores, not {n_jobs!r}.")
+    # Until joblib, which is slow to import, has been imported, nothing can have configured it.
     if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
-        return map(job, items)  # Nothing can have configured joblib, which is slow to import.
+        return _in_turn(job, items)
     import joblib
 
-    run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
-    with _interrupts_held() if joblib.effective_n_jobs(n_jobs) > 1 else nullcontext():
+    if joblib.effective_n_jobs(n_jobs) == 1:
+        return _in_turn(job, items)
+    with _interrupts_held():
+        run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
         return run(joblib.delayed(_in_worker)(job, item) for item in items)
+
+
+def _in_turn(job: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """A solution and its marginals form cycles, whose grids Python alone would free too late."""
+    due = time.process_time() + 1
+    for item in items:
+        yield job(item)
+        if (now := time.process_time()) > due:
+            gc.collect()
+            due = now + 15 * (time.process_time() - now)
 
 
 @contextmanager
@@ -84,19 +99,22 @@ def tracked(
     return results
 
 
-def _seeded(job: Callable[[np.random.Generator], Result], seed: Any) -> Result:
-    return job(np.random.default_rng(seed))
-
-
-def replicated(
-    job: Callable[[np.random.Generator], Result], count: int, rng: Seed, n_jobs: int | None = None
-) -> Iterable[Result]:
-    """Yield `count` results of `job`, each from its own child seed, so `n_jobs` changes nothing.
+class Seeds(NamedTuple):
+    """A generator of its own for each numbered job, so that `n_jobs` changes nothing.
 
     Examples
     --------
-    >>> len(set(replicated(lambda rng: rng.random(), 3, rng=0)))
-    3
+    >>> len({Seeds.of(0).generator(number).random() for number in (0, 1, 1)})
+    2
     """
-    root = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2).tolist())
-    return mapped(partial(_seeded, job), root.spawn(count), n_jobs)
+
+    entropy: list[int]
+
+    @classmethod
+    def of(cls, rng: Seed) -> "Seeds":
+        """Return the seeds that follow from a user's seed or generator."""
+        return cls(np.random.default_rng(rng).integers(2**63, size=2).tolist())
+
+    def generator(self, number: int) -> np.random.Generator:
+        """Return a job's generator."""
+        return np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(number,)))

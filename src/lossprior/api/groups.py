@@ -125,10 +125,8 @@ def _fit(prior: "Prior", request: Request, part: Part) -> _Fitted:
     try:
         with collected() as warnings:
             posterior = prior.update(part.frame, **vars(part.options), **request.settings)
-            solution = posterior.internals.solution
-            summary = described(
-                posterior.internals.construction, solution, request.level, request.exp
-            )
+            solution, construction = posterior.internals.solution, posterior.internals.construction
+            summary = described(construction, solution, request.level, request.exp)
             rows = {name: list(row.values()) for name, row in summary.rows.items()}
             for name, function in request.derived.items():
                 rows[name] = [*_derived(posterior, name, function, request.level), nan]

@@ -47,11 +47,6 @@ class Observed(NamedTuple):
         return int(self.missing.sum())
 
 
-def read_records(data: Any, support: Support, **options: Any) -> Records:
-    """Return the rows of `data`, read with the keywords of `DataOptions`."""
-    return observe(data, Outcome(support), DataOptions(**options)).records
-
-
 def observe(
     data: Any, outcome: Outcome, options: DataOptions, also_missing: Mask | None = None
 ) -> Observed:

@@ -25,8 +25,9 @@ from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
 _MOST_GROUPS, _MOST_CELLS = 1024, 1 << 15
-_MOST_ROWS, _MOST_ENTANGLED_ROWS = 1000, 100  # Past these, a single fit is faster.
+MOST_ROWS, _MOST_ENTANGLED_ROWS = 1000, 100  # Past these, a single fit is faster.
 _NOISY = 1e-8
+_FROM_INFORMATION = ("reference", "probability_matching", "hartigan")  # Smooth, with power tails.
 
 
 class Batch(NamedTuple):
@@ -39,9 +40,10 @@ class Batch(NamedTuple):
 
 def can_batch(prior: Construction) -> TypeGuard[SamplePrior]:
     """Say whether the posteriors are smooth densities on a whole line or plane."""
+    kind = getattr(getattr(prior, "factor", None), "kind", None)
     return (
         isinstance(prior, SamplePrior)
-        and isinstance(prior.factor, InformationFactor)
+        and (isinstance(prior.factor, InformationFactor) or kind in _FROM_INFORMATION)
         and len(prior.names) <= 2
         and not (prior.limits or prior.model.conditions or has_corners(prior.model))
     )
@@ -51,7 +53,7 @@ def batches(prior: SamplePrior, samples: Samples) -> Iterator[Any]:
     """Yield the groups that are to go together: those of like size, so that little is padded."""
     parts = separation(prior.model, "density")
     is_entangled = parts is None or parts.is_entangled
-    most_rows = _MOST_ENTANGLED_ROWS if is_entangled else _MOST_ROWS
+    most_rows = _MOST_ENTANGLED_ROWS if is_entangled else MOST_ROWS
     most = _MOST_GROUPS // (8 if is_entangled else 1)
     groups = samples.sizes.argsort(kind="stable")
     has_event = samples.total(samples.records.high < inf) > 0

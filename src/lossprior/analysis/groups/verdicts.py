@@ -19,7 +19,8 @@ _MANY, _HEAVY = 24, 12.0
 
 def verdicts(prior: SamplePrior, samples: Samples) -> list[Existence]:
     """Return each group's verdicts: from its own tails, unless a smaller sample settles them."""
-    shared = (_bounded if prior.model.discrete else _settled)(prior, samples)
+    is_one_count = prior.model.discrete and len(prior.names) == 1
+    shared = (_bounded if is_one_count else _settled)(prior, samples)
     return [each or _own(prior, samples[group]) for group, each in enumerate(shared)]
 
 
@@ -40,7 +41,7 @@ def _orders(found: Existence) -> list[int] | None:
 def _bounded(prior: SamplePrior, samples: Samples) -> list[Existence | None]:
     """For counts, a row's likelihood is at most 1: if one row gives every moment, so do all."""
     records = samples.records
-    if records.window is not None or len(prior.names) > 1:
+    if records.window is not None:
         return [None] * samples.count
 
     @lru_cache
@@ -69,6 +70,8 @@ def _settled(prior: SamplePrior, samples: Samples) -> list[Existence | None]:
     heaviest = np.maximum.reduceat(weights, samples.starts) + ties.max(initial=0)
     is_ample = samples.total(weights >= 1) >= size
     is_ample &= heaviest * size <= samples.total(weights) + earlier.total
+    if family.discrete:  # Ties do no harm, and only the counts above 0 shorten a tail.
+        is_ample = samples.total((weights >= 1) & (records.low > 0)) >= size
     return [found if each else None for each in is_ample.tolist()]
 
 
