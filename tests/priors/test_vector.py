@@ -205,3 +205,13 @@ def test_the_predictive_is_a_multivariate_t_in_any_units():
     assert found.cdf(ROWS[0] * units) == pytest.approx(exact.cdf(ROWS[0], random_state=1), abs=2e-3)
     assert found.rvs(20_000, rng=0).var(0) == pytest.approx(found.cov().diagonal(), rel=0.06, abs=0)
     assert found.marginal(2).var() == pytest.approx(found.cov()[2, 2])
+
+
+@pytest.mark.parametrize(("n", "correlation"), [(4, 0.3), (12, -0.9), (500, 0.99)])
+def test_a_covariances_quick_quantiles_meet_its_adaptive_integral(n, correlation):
+    cov = [[1, correlation], [correlation, 1]]
+    rows = np.random.default_rng(n).multivariate_normal([0, 0], cov, n) * [1e-6, 30]
+    entry = lp.loss_matching("multivariate_normal").update(rows).marginal("cov[0,1]")
+    levels = np.array([0.001, 0.025, 0.5, 0.9])
+    assert entry.cdf(entry.ppf(levels)) == pytest.approx(levels, rel=1e-7)
+    assert entry.sf(entry.isf(levels)) == pytest.approx(levels, rel=1e-7)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import multigammaln
+from scipy.special import chdtri, multigammaln, ndtri, softmax, stdtr
 
 from lossprior.catalogue.vector import NormalMember
 from lossprior.inference.conjugate import DEPTHS, N_PROBES, Marginal, derived, draw_count
 from lossprior.inference.solution import ExactSolution, Propriety, refuse_rows
 from lossprior.numerics.arrays import Floats, Seed, floats
+from lossprior.numerics.convolution import Product
+from lossprior.numerics.roots import rising_root
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.multivariate_normal import UNKNOWN_DIMENSION, NormalVectorPrior
@@ -71,6 +73,52 @@ class StudentVector:
 
 def _student(df: float, loc: float, scale: float) -> Univariate:
     return Marginal("student_t", df=df, loc=0, scale=1) * scale + loc
+
+
+@dataclass(frozen=True, eq=False)
+class _Covariance(Product):
+    """(`centre` + `unit` t) / w, where w is chi-squared on `df`, and t is Student's on one more.
+
+    There are many such entries, so quantiles come from one fixed rule in log w where that will do.
+    """
+
+    df: float
+    centre: float
+    unit: float
+
+    def __repr__(self) -> str:
+        return "<distribution of a covariance>"
+
+    def _ppf(self, q: Floats) -> Floats:
+        found = self._quick_quantiles(q)
+        return super()._ppf(q) if found is None else found
+
+    def _isf(self, q: Floats) -> Floats:
+        found = self._quick_quantiles(1 - q)
+        return super()._isf(q) if found is None else found
+
+    @np.errstate(all="ignore")
+    def _quick_quantiles(self, q: Floats) -> Floats | None:
+        df, offset = self.df, self.centre / self.unit
+        low, high = np.log(chdtri(df, [1 - 1e-13, 1e-13]) / df)
+        count = (high - low) * 4 * max(df**0.5 / 2, abs(offset) + 4)
+        if not (count < 4000 and 0 < q.size < 100 and (np.abs(q - 0.5) < 0.4999).all()):
+            return None
+        logs = np.linspace(low, high, int(count))
+        w, weights = np.exp(logs), softmax(df / 2 * (logs - np.expm1(logs)))
+
+        def chances(y: Floats) -> Floats:
+            return stdtr(df + 1, np.multiply.outer(y, w) - offset)
+
+        spread = np.hypot(1, offset * (2 / df) ** 0.5)
+        y = rising_root(
+            lambda y: ndtri(chances(y) @ weights) - ndtri(q),
+            offset + spread * ndtri(q),
+            spread,
+            1e-9,
+        )
+        by_half = chances(y)[..., ::2] @ weights[::2] * 2  # The whole rule's error is its square.
+        return y * self.unit / df if (np.abs(by_half - q) < 1e-6).all() else None
 
 
 class InverseWishartSolution(ExactSolution):
@@ -141,7 +189,8 @@ class InverseWishartSolution(ExactSolution):
         # The slope of j on i has a t distribution, and is independent of the variance of i.
         slope = scatter[i, j] / scatter[i, i]
         scale = sqrt((scatter[j, j] / scatter[i, i] - slope**2) / (self.t_df + 1))
-        return variance * _student(self.t_df + 1, slope, scale)
+        ratio = _student(self.t_df + 1, slope, scale)
+        return _Covariance(variance, ratio, self.t_df, scatter[i, i] * slope, scatter[i, i] * scale)
 
     @np.errstate(all="ignore")
     def _draw(self, n: int, rng: np.random.Generator, last: float | None = None) -> NormalMember:
