@@ -1,6 +1,7 @@
 """A regression's outcomes, over what it predicts for their rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lossprior.report.sample_plots import draw_observations
 from lossprior.report.subject import Stage, Subject, attempt
 
 _MOST_ROWS = 60
+_N_DRAWS = 800
 _LEVELS = np.array([[0.05], [0.5], [0.95]])
 
 
@@ -52,10 +54,18 @@ def _only_predictor(model: Any, encoding: Any, frame: Any) -> str | None:
     return names[0] if is_only else None
 
 
+def _thinned(whole: Predictive) -> Predictive:
+    """Return the average over as few draws as a picture needs."""
+    if len(whole.points) <= _N_DRAWS:
+        return whole
+    points = np.random.default_rng(0).choice(whole.points, _N_DRAWS, p=whole.weights)
+    return replace(whole, points=points, weights=np.full(_N_DRAWS, 1 / _N_DRAWS))
+
+
 def _bands(prior: Any, frame: Any, is_binary: bool) -> Floats:
     found = prior.predictive(frame)
-    if is_binary and isinstance(found, Predictive):
-        found = found.member_means()  # `derive` would also search for heavy tails.
+    if isinstance(found, Predictive):
+        found = found.member_means() if is_binary else _thinned(found)
     elif is_binary:
         found = prior.derive(lambda f: f.mean(), frame)
     return np.broadcast_to(found.ppf(_LEVELS), (3, len(frame)))

@@ -44,6 +44,11 @@ class Stage:
     _draws: dict[str, Any] = field(default_factory=dict)
     _outlines: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def learns_c(self) -> bool:
+        """Whether it is a mixture over c, in which every exact value is a sum over many fits."""
+        return self.prior.internals.construction.worths is not None
+
     def draws(self, count: int | None = None) -> dict[str, Any]:
         """Return draws of the parameters, the same on every run; all the plots share them."""
         count = count or self.n_draws
@@ -62,13 +67,14 @@ class Stage:
             prior = self.prior
             self._outlines[name] = marginal = prior.marginal(name)
             is_gridded = "ess" not in prior.diagnostics and prior.diagnostics.get("error")
-            if (
-                is_gridded
-                and len(prior.names) > 1
-                and not isinstance(prior.internals.engine, Weighted)
-            ):
+            # A robust prior may have two peaks, which a few quantiles could hide.
+            is_smooth = self.learns_c or not isinstance(prior.internals.engine, Weighted)
+            if is_gridded and len(prior.names) > 1 and is_smooth:
                 domain = self.subject.domain(name)
-                if len(prior.names) == 2:
+                if self.learns_c:
+                    scores = _SCORES
+                    values = np.quantile(self.draws(4 * self.n_draws)[name], ndtr(scores))
+                elif len(prior.names) == 2:
                     scores, values = _SCORES, marginal.ppf(ndtr(_SCORES))
                 else:
                     scores = _SCORES[::2]
