@@ -22,7 +22,7 @@ from lossprior.models.regression.encoding import used_columns
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import dot_columns
 from lossprior.models.regression.syntax import parsed
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY, Support
 
 MOST_MODELS = 10_000
 _SPARSE = 0.25  # Whole numbers that fill less of their range than this look like measurements.
@@ -70,7 +70,7 @@ def _records(data: Any, options: DataOptions) -> Records:
             return observe(data, Outcome(Support()), options).records
         except InputError as error:
             try:
-                return observe(data, Outcome(Support(0, 1, discrete=True)), options).records
+                return observe(data, Outcome(BINARY), options).records
             except InputError:
                 raise error from None
 

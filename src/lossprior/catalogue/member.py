@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from lossprior.catalogue.kernels import kernels
 from lossprior.numerics.arrays import Floats, draws_shape, floats, plain
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Coordinates
 
@@ -78,7 +78,7 @@ class Member(Univariate):
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         entries = np.broadcast_shapes(*map(np.shape, self.u))
         shape = draws_shape(shape, entries)
-        if self.family.support == Support(0, 1, discrete=True):  # There is nothing to solve for.
+        if self.family.support == BINARY:  # There is nothing to solve for.
             return floats(rng.random(shape) > self._cdf(floats(0.0)))
         return super()._draw(shape, rng)
 

@@ -16,7 +16,7 @@ from lossprior.cli.files.table import Table
 from lossprior.cli.notation import as_float
 from lossprior.cli.wording import naming_rows
 from lossprior.errors import InputError
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -111,7 +111,7 @@ def with_companions(
 
 def is_binary(family: lp.Family) -> bool:
     """Whether an observation is a success or a failure."""
-    return family.support == Support(0, 1, discrete=True)
+    return family.support == BINARY
 
 
 def read_sample(args: Namespace, family: Any) -> Data:

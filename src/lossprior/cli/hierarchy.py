@@ -87,7 +87,7 @@ def second_levels(args: Namespace, model: Any) -> dict[str, lp.Prior] | None:
 
 def findings(posterior: lp.Prior, level: float) -> dict[str, Any]:
     """Return each group's effects and each grouping's new group, if the model has groups."""
-    if not getattr(posterior.model, "group_terms", ()):
+    if not posterior.internals.construction.has_groups:
         return {}
     table, new = posterior.effects(level), {}
     for name in table.loc[table["term"] == "Intercept", "grouping"].unique():

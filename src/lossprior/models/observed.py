@@ -10,7 +10,7 @@ from lossprior.beliefs.records import Records
 from lossprior.errors import InputError, warn
 from lossprior.models.columns import as_flags, as_numbers, check_aligned, column_names, column_of
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY, Support
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
     values = data if name is None else column_of(data, name)
     if data is None:
         raise InputError("The data are None. Give the observations, as a list or an array.")
-    if outcome.support == Support(0, 1, discrete=True):
+    if outcome.support == BINARY:
         numbers = as_flags(values, label, outcome.success_advice)
     else:
         numbers = as_numbers(values, label)

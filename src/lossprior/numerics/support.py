@@ -20,3 +20,6 @@ class Support:
         start = f" from {self.low:g}" if self.low > -inf else ""
         end = f" to {self.high:g}" if self.high < inf else " up" if start else ""
         return f"the whole numbers{start}{end}"
+
+
+BINARY = Support(0, 1, discrete=True)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
+from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.canvas import INK, STYLES, Scale, as_text, colour, styled, without_heights
 from lossprior.report.subject import Stage, Subject, attempt
 from lossprior.symbolic.domains import Domain
@@ -88,7 +89,7 @@ def densities(subject: Subject, stages: Sequence[Stage], name: str, axes: Axes) 
     top = min(max(heights), 3 * heights[-1]) if heights else 1.0
     for stage in stages:
         is_improper = stage.prior.is_proper is False
-        if is_improper and (not proper or hasattr(subject.core, "records")):
+        if is_improper and (not proper or isinstance(subject.core, SamplePrior)):
             x = scale.points()
             y = _slice(stage, _typical(subject, proper), name, scale, x)
             label = f"improper {stage.label}: " + (

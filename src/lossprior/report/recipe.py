@@ -6,6 +6,7 @@ from typing import Any
 
 from lossprior.export.saving.entry import Json
 from lossprior.export.saving.writing import write_prior
+from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.subject import Subject, attempt
 
 
@@ -113,8 +114,8 @@ def _prior(saved: Json, model: Any, is_named: bool = False) -> _Code | None:
 
 def _update(subject: Subject) -> str:
     core, prior = subject.core, subject.prior
-    every = [table.records for table in getattr(core, "data", ())]
-    every += [core.records] if hasattr(core, "records") else []
+    every = [table.records for table in core.data] if core.is_regression else []
+    every += [core.records] if isinstance(core, SamplePrior) else []
     is_used = {
         "censored": any(not each.is_exact.all() for each in every),
         "truncated": any(each.window is not None for each in every),

@@ -11,7 +11,7 @@ from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
 from lossprior.inference.regression.quantities import Predictive
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY
 from lossprior.report.canvas import INK, STYLES, Scale, colour, styled
 from lossprior.report.sample_plots import draw_observations
 from lossprior.report.subject import Stage, Subject, attempt
@@ -24,7 +24,7 @@ _LEVELS = np.array([[0.05], [0.5], [0.95]])
 def belief_alone(subject: Subject, axes: Axes) -> None:
     """Draw a regression's belief about y."""
     model = subject.core.model
-    support = model.family.support if model.trials is None else Support(0, 1, True)
+    support = model.family.support if model.trials is None else BINARY
     draw_observations(axes, {"belief": subject.belief}, Records.exactly(), support)
 
 
@@ -80,7 +80,7 @@ def outcomes(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: A
         return belief_alone(subject, axes)
     stage, model = usable[-1], subject.prior.model
     frame, records, n_rows = _rows(subject.core)
-    is_binary = model.family.support == Support(0, 1, True)
+    is_binary = model.family.support == BINARY
     bands = _bands(stage.prior, frame, is_binary)
     name = _only_predictor(model, subject.core.encoding, frame)
     x = frame[name].to_numpy(float) if name else np.lexsort(bands[[0, 2, 1]]).argsort() + 1.0

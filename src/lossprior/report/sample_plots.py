@@ -12,7 +12,7 @@ from lossprior.beliefs.mixture import updated
 from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY, Support
 from lossprior.report.canvas import DATA, INK, STYLES, Scale, as_text, styled, without_heights
 from lossprior.report.curves import Predicted, Within
 from lossprior.report.joint_plot import contours
@@ -65,7 +65,7 @@ def draw_observations(
     Truncated data say nothing of what lies outside all their bounds, so that is cut from each.
     """
     scale, belief = _scale(curves, records, support), curves.get("belief")
-    if belief is not None and belief.is_only_a_mean and support != Support(0, 1, True):
+    if belief is not None and belief.is_only_a_mean and support != BINARY:
         axes.axvline(curves.pop("belief").mean(), label="belief: the mean", **STYLES["belief"])
     low, high = -inf, inf
     if (window := records.window) is not None:

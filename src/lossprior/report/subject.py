@@ -13,6 +13,7 @@ from lossprior.errors import ConvergenceError, ImproperError, InputError, unknow
 from lossprior.inference.solution import Weighted
 from lossprior.numerics.drawn import Scored
 from lossprior.numerics.monotone import RisingCurve
+from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.display import TOO_WIDE, is_too_wide
 from lossprior.symbolic.domains import Domain
 
@@ -146,7 +147,9 @@ class Subject:
     def has_shape(self, stage: Stage) -> bool:
         """Say whether a stage is improper, and has a density to draw along each parameter."""
         core = self.core
-        is_written = hasattr(core, "records") or getattr(core, "encoding", None) is not None
+        is_written = isinstance(core, SamplePrior) or (
+            core.is_regression and core.encoding is not None
+        )
         return is_written and stage.prior.is_proper is False and stage.prior.names == core.names
 
     def stage(self, label: str, prior: Any, n_draws: int = _N_DRAWS) -> Stage:

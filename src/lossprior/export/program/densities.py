@@ -1,7 +1,7 @@
 """Pick a construction's builder, and check what it writes against the construction itself."""
 
 from dataclasses import replace
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,12 @@ from lossprior.priors.construction import Construction
 
 # Each builder takes the construction and some draws, if there can be any, and returns a `Density`.
 _BUILDERS = {
-    "CategoricalPrior": "vector.categorical",
-    "HierarchyPrior": "hierarchy.density",
-    "MixturePrior": "mixture.density",
-    "NormalVectorPrior": "vector.normal",
-    "RegressionPrior": "regression.density",
-    "SamplePrior": "one_sample.density",
+    "CategoricalPrior": "vector:categorical",
+    "HierarchyPrior": "hierarchy:density",
+    "MixturePrior": "mixture:density",
+    "NormalVectorPrior": "vector:normal",
+    "RegressionPrior": "regression:density",
+    "SamplePrior": "one_sample:density",
 }
 _N_CHECKS = 6
 _WORST_ERROR = 1e-4
@@ -48,8 +48,7 @@ def density_of(prior: Construction, draws: Floats | None) -> Density:
     """Return a chart, and on it the construction's `log_kernel`, constant included."""
     if type(prior).__name__ not in _BUILDERS:
         raise InputError(f"This kind of prior ({prior.facts()['model']}) has no exact export.")
-    module, _, builder = _BUILDERS[type(prior).__name__].partition(".")
-    found: Density = getattr(import_module(f"{__package__}.{module}"), builder)(prior, draws)
+    found: Density = resolve_name(f"{__package__}.{_BUILDERS[type(prior).__name__]}")(prior, draws)
 
     steps = np.random.default_rng(0).standard_normal((_N_CHECKS, len(found.centre))) / 2
     size = len(found.root)

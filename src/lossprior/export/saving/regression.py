@@ -48,7 +48,7 @@ def predictor_columns(prior: RegressionPrior, model: Regression, frame: Any) -> 
         used = set(prior.encoding.variables)
     elif "" in (used := set(used_columns(right_side(model.formula, ("",))))):
         return None
-    for term in getattr(model, "group_terms", ()):
+    for term in model.group_terms:
         used |= {*term.columns, *used_columns(right_side(term.effects))}
     settings = (model.offset, model.trials, model.se)
     return used.union(*(setting_variables(each, frame) for each in settings))

@@ -10,7 +10,7 @@ from lossprior.models.hierarchy.terms import GroupTerm, split_formula
 from lossprior.models.regression.design import Design, read_design
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.syntax import parsed
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +73,7 @@ class Regression:
                 )
         if self.trials is not None and not family.unset:
             raise InputError(f"trials is for a binomial family with no trials fixed, not {family}.")
-        if self.success is not None and family.support != Support(0, 1, discrete=True):
+        if self.success is not None and family.support != BINARY:
             raise InputError(f"success names a Bernoulli outcome's label, and this is {family}.")
         for role in ("link", "parameter"):
             if not isinstance(getattr(self, role), str | None):

@@ -19,7 +19,7 @@ from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.roots import rising_root
-from lossprior.numerics.support import Support
+from lossprior.numerics.support import BINARY
 from lossprior.numerics.thinning import gauss_rule
 from lossprior.symbolic.domains import Domain
 
@@ -54,7 +54,7 @@ class Spread(Stated):
 
     def rows(self, frame: Any, predictors: Predictors, weights: Floats) -> Rows:
         model, belief = self.model, self.belief
-        is_binary = model.trials is not None or model.family.support == Support(0, 1, True)
+        is_binary = model.trials is not None or model.family.support == BINARY
         if not model.response.degree or (isinstance(belief, Belief) and not belief.is_only_a_mean):
             return super().rows(frame, predictors, weights)
         if isinstance(belief, Belief):
