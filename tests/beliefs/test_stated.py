@@ -213,3 +213,10 @@ def test_quantiles_load_none_of_scipys_slow_modules():
         "print([m for m in ('stats', 'interpolate', 'optimize') if 'scipy.' + m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(("mean", "sd"), [(1e4, 3.1e5), (10, 5e3), (9.99e6, 3.1e5)])
+def test_counts_whose_mass_rises_again_at_the_far_end(mean, sd):
+    belief = lp.from_moments(mean, sd, (0, 1e7), discrete=True)
+    assert belief.expect() == pytest.approx(mean, rel=1e-7)
+    assert belief.expect(lambda x: (x - mean) ** 2) == pytest.approx(sd**2, rel=1e-7)

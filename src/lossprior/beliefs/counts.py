@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from lossprior.beliefs.base import LARGEST, Integrand, Tail
+from lossprior.beliefs.atoms import Atoms
+from lossprior.beliefs.base import LARGEST, Belief, Integrand, Tail
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.numerics.arrays import Floats, floats
@@ -74,9 +75,10 @@ class Count(Diffuse):
             log_pmf = self._walk(points)
             alive = np.flatnonzero(log_pmf > -self._depth)
             count = alive[-1] + 1 if len(alive) else 0
-            if count < len(points):
+            # The mass may rise again at a finite end, between the last point and it.
+            if count < len(points) and not (isfinite(end) and self._density(floats(end)) > 1e-300):
                 end = points[count]
-            elif not isfinite(end):
+            elif count == len(points) and not isfinite(end):
                 end = points[-1]
             points, distance, log_pmf = points[:count], distance[:count], log_pmf[:count]
             step = np.ceil(distance / 1e4)
@@ -145,6 +147,15 @@ class Count(Diffuse):
         weights = np.concatenate([[lower.mass_left_out], weights, [upper.mass_left_out]])
         kept = weights > 1e-305
         return points[kept], weights[kept] / weights[kept].sum()
+
+
+def listed_if_few(belief: Belief) -> Belief:
+    """Return a belief on a short range of integers as a list of them, and any other as it is."""
+    low, high = belief.support()
+    if not (belief.discrete and high - low < MOST_LISTED):
+        return belief
+    values = np.arange(low, high + 1)
+    return Atoms.of(values, belief._density(values))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,8 +14,10 @@ from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.bisection import least_where
+from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.panels import ORDER, block_rule, blocks, interval_rule
 from lossprior.numerics.support import Support
+from lossprior.numerics.tilting import balancing_rates
 from lossprior.numerics.univariate import Inverted
 
 _FARTHEST = 750.0  # In scales. An exponential density underflows there, and no tail is heavier.
@@ -191,25 +193,14 @@ def greatest_entropy(limits: Support, mean: float, sd: float | None) -> Diffuse:
     variance = (sd / scale) ** 2 if sd else 0.0
     gaps = np.array([t, t * t - variance] if sd else [t])
 
-    def log_total(natural: Floats) -> tuple[float, Floats]:
-        terms = natural @ gaps + log_weights
-        shares = np.exp(terms - terms.max())
-        return terms.max() + log(shares.sum()), shares / shares.sum()
-
-    natural = np.array([0.0, -0.5] if sd else [np.sign(2 * mean - limits.low - limits.high)])
-    value, shares = log_total(natural)
-    for _ in range(500):  # Newton's method on the convex dual.
-        miss = gaps @ shares
-        if np.abs(miss).max() < 1e-12 + 1e-15 * abs(mean) / scale:
-            linear, square = natural[0], natural[1] if sd else 0.0
-            kind = _LogQuadraticCount if limits.discrete else _LogQuadraticDensity
-            return kind(limits, mean, scale, (-value - square * variance, linear, square), edges)
-        centred = gaps - miss[:, None]
-        step = np.linalg.lstsq((centred * shares) @ centred.T, miss, rcond=1e-30)[0]
-        while (trial := log_total(natural - step))[0] > value + 1e-13 * (1 + abs(value)):
-            step /= 2
-        natural, (value, shares) = natural - step, trial
-    raise ConvergenceError(
-        f"No distribution on {limits} with mean {mean:g} and sd {sd} could be found: they are "
-        "too near the limit of what the range allows. Give quantiles or a distribution instead."
-    )
+    start = np.array([0.0, -0.5] if sd else [np.sign(2 * mean - limits.low - limits.high)])
+    rates = balancing_rates(gaps, log_weights, start)
+    if rates is None:
+        raise ConvergenceError(
+            f"No distribution on {limits} with mean {mean:g} and sd {sd} could be found: they are "
+            "too near the limit of what the range allows. Give quantiles or a distribution instead."
+        )
+    linear, square = rates[0], rates[1] if sd else 0.0
+    constant = -float(log_sum_exp(rates @ gaps + log_weights)) - square * variance
+    kind = _LogQuadraticCount if limits.discrete else _LogQuadraticDensity
+    return kind(limits, mean, scale, (constant, linear, square), edges)

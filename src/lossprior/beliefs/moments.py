@@ -8,7 +8,7 @@ import numpy as np
 
 from lossprior.beliefs.atoms import Atoms
 from lossprior.beliefs.base import Belief, Delegating
-from lossprior.beliefs.counts import MOST_LISTED, Rounded
+from lossprior.beliefs.counts import Rounded, listed_if_few
 from lossprior.beliefs.entropy import Exponential, greatest_entropy
 from lossprior.beliefs.quantiles import ScoreCurve
 from lossprior.beliefs.stated import Range, number, read_range, settled
@@ -55,11 +55,7 @@ class Moments(Delegating):
             return _either_side(mean)
         if isfinite(low) != isfinite(high) and (found := _one_sided(mean, sd, limits)):
             return found
-        belief = greatest_entropy(limits, mean, sd)
-        if limits.discrete and high - low < MOST_LISTED:
-            values = np.arange(low, high + 1)
-            return Atoms.of(values, belief._density(values))
-        return belief
+        return listed_if_few(greatest_entropy(limits, mean, sd))
 
     def mean(self) -> float:
         return self.stated_mean

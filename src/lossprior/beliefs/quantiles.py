@@ -9,10 +9,9 @@ from math import inf, isfinite, log, pi
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from lossprior.beliefs.atoms import Atoms
 from lossprior.beliefs.base import Belief, Delegating, Integrand, Tail
 from lossprior.beliefs.continuous import Continuous
-from lossprior.beliefs.counts import MOST_LISTED, Rounded
+from lossprior.beliefs.counts import Rounded, listed_if_few
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.stated import MOST_STATED, Range, number, read_range, settled
 from lossprior.errors import InputError
@@ -155,11 +154,8 @@ class Quantiles(Delegating):
         # Quantiles that share a count are spread over the unit that rounds to it.
         runs = [(value, len(list(run))) for value, run in groupby(self.values)]
         spread = [value - 0.5 + (i + 0.5) / size for value, size in runs for i in range(size)]
-        counts = Rounded(self._curve(ScoreCurve, np.array(spread), low - 0.5, high + 0.5))
-        if high - low >= MOST_LISTED:
-            return counts
-        values = np.arange(low, high + 1)
-        return Atoms.of(values, counts._density(values))
+        latent = self._curve(ScoreCurve, np.array(spread), low - 0.5, high + 0.5)
+        return listed_if_few(Rounded(latent))
 
     @cached_property
     def _seen(self) -> Belief:
