@@ -78,3 +78,15 @@ def test_refusals():
         scores.log(1.0, NORMAL)
     with pytest.raises(lp.InputError, match="allowed"):
         scores.local("open(p)")
+
+
+def test_the_scores_of_a_posteriors_own_distributions():
+    posterior, exact = lp.jeffreys("poisson").update([3, 8, 4]), stats.gamma(15.5, scale=1 / 3)
+    for found in (posterior.marginal("rate"), posterior.derive(lambda f: f.mean())):
+        assert lp.scores.fisher_information(found) == pytest.approx(9 / 13.5 / 2, rel=1e-4)
+        assert lp.scores.self_information(found) == pytest.approx(-exact.entropy(), rel=1e-6)
+
+
+def test_the_kernel_score_of_a_heavy_tail():
+    found = lp.scores.kernel(stats.cauchy(), 0, lambda x, y: 1 / (1 + (x - y) ** 2))
+    assert found == pytest.approx(1 / 6 - 1 / 2, rel=1e-6)

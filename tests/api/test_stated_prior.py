@@ -180,3 +180,21 @@ def test_the_same_holds_for_other_tails(family):
     prior = lp.prior(family, loc=lp.score_prior(LINE), scale=lp.score_prior(HALF))
     assert np.isnan(prior.mean()["loc"])
     assert np.isfinite(prior.update([0.3, 1.9, 1.1, 2.4, -0.2, 0.9]).std()["loc"])
+
+
+def test_a_posteriors_marginals_serve_as_a_prior():
+    first, second = [3.1, 8.2, 4.4, 5.0], [6.3, 2.9, 7.7]
+    earlier = lp.jeffreys("exponential").update(first)
+    posterior = lp.prior("exponential", rate=earlier.marginal("rate")).update(second)
+    exact = stats.gamma(7, scale=1 / sum(first + second))
+    assert posterior.quantile([0.01, 0.9])["rate"] == pytest.approx(exact.ppf([0.01, 0.9]), 1e-5)
+    earlier = lp.loss_matching("weibull").update(first * 3)
+    prior = lp.prior("weibull", **{name: earlier.marginal(name) for name in earlier.names})
+    assert prior.quantile(0.9) == pytest.approx(earlier.quantile(0.9), rel=1e-5)
+    assert prior.update(second).is_proper
+
+
+def test_a_distribution_whose_own_quantile_search_fails_far_out():
+    stated = stats.norminvgauss(1.25, 0.5, 70, 30)
+    prior = lp.prior(lp.family("normal", sd=1), mean=stated)
+    assert prior.mean()["mean"] == pytest.approx(stated.mean(), rel=1e-6)

@@ -73,3 +73,18 @@ def test_a_kink_and_an_isolated_candidate():
 def test_refusals(family, candidates, message):
     with pytest.raises(lp.InputError, match=message):
         lp.min_kl(family, candidates)
+
+
+@pytest.mark.parametrize("family", ["normal", "cauchy"])
+def test_many_candidates_find_their_nearest_rivals(family):
+    rng = np.random.default_rng(0)
+    loc, scale = rng.uniform(0, 9, (300, 1)), rng.uniform(0.2, 4, (300, 1))
+    gap = (loc - loc.T) ** 2
+    if family == "normal":
+        divergences = np.log(scale.T / scale) + (scale**2 + gap) / (2 * scale.T**2) - 0.5
+    else:
+        divergences = np.log(((scale + scale.T) ** 2 + gap) / (4 * scale * scale.T))
+    exact = np.sqrt((divergences + np.diag(np.full(300, np.inf))).min(1))
+    names = lp.family(family).names
+    candidates = [dict(zip(names, row, strict=True)) for row in np.hstack([loc, scale])]
+    assert lp.min_kl(family, candidates).weights == pytest.approx(exact / exact.sum(), rel=1e-6)

@@ -18,7 +18,7 @@ from lossprior.catalogue.custom import as_text
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, floats, plain
 from lossprior.numerics.derivatives import derivatives
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.univariate import Inverted, Univariate
 from lossprior.priors.stated import positive_number
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.parse import parse
@@ -59,6 +59,16 @@ def _expect(distribution: Any, fn: Callable[[Floats], Floats], *kinks: float) ->
     breaks = np.array([*getattr(distribution, "corners", ()), *kinks], dtype=np.float64)
     value = _belief(distribution).integral(fn, breaks)
     return value if np.isfinite(value) else np.nan
+
+
+def _expect_of_slopes(distribution: Any, fn: Callable[[Floats], Floats], *kinks: float) -> float:
+    """Return an expectation of differences, which over a posterior are too noisy to refine."""
+    if not isinstance(distribution, Inverted) or isinstance(distribution, Belief):
+        return _expect(distribution, fn, *kinks)
+    points, weights = _belief(distribution).nodes()
+    terms = fn(points[weights > 1e-10]) * weights[weights > 1e-10]
+    is_settled = terms[[0, -1]].sum() <= 1e-4 * terms.sum()
+    return float(terms.sum()) if is_settled else np.nan
 
 
 def _log_derivatives(distribution: Any) -> Callable[[Floats], tuple[Floats, Floats]]:
@@ -161,10 +171,13 @@ def kernel(distribution: Any, theta: ArrayLike, g: Any = _gaussian) -> Any:
         symbols = {name: sp.Symbol(name, real=True) for name in "xy"}
         g = compiled(list(symbols.values()), parse(as_text(g, "g"), symbols))
     belief, corners = _belief(distribution), getattr(distribution, "corners", ())
+    quartiles = belief.ppf([0.25, 0.5, 0.75])
+    # With a constant added, an integral that is all but 0 need not be good to its own last digits.
+    lift = float(np.nan_to_num(np.abs(g(quartiles, quartiles[1])), posinf=0).max())
     smoothed = np.vectorize(
-        lambda y: _expect(belief, lambda x: g(x, y) + 0 * x, y, *corners), otypes=[float]
+        lambda y: _expect(belief, lambda x: g(x, y) + lift + 0 * x, y, *corners), otypes=[float]
     )
-    return plain(_expect(belief, smoothed, *corners) / 2 - smoothed(floats(theta)))
+    return plain((_expect(belief, smoothed, *corners) + lift) / 2 - smoothed(floats(theta)))
 
 
 def hyvarinen(distribution: Any, theta: ArrayLike) -> Any:
@@ -258,7 +271,7 @@ def fisher_information(distribution: Any) -> float:
     0.5
     """
     own = _log_derivatives(distribution)
-    return _expect(distribution, lambda x: own(x)[0] ** 2 / 2)
+    return _expect_of_slopes(distribution, lambda x: own(x)[0] ** 2 / 2)
 
 
 def relative_fisher_information(distribution: Any, other: Any) -> float:
@@ -272,4 +285,4 @@ def relative_fisher_information(distribution: Any, other: Any) -> float:
     """
     own, others = _log_derivatives(distribution), _log_derivatives(other)
     corners = getattr(other, "corners", ())
-    return _expect(distribution, lambda x: (own(x)[0] - others(x)[0]) ** 2, *corners)
+    return _expect_of_slopes(distribution, lambda x: (own(x)[0] - others(x)[0]) ** 2, *corners)

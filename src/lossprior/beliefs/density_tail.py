@@ -36,7 +36,13 @@ class Ray(NamedTuple):
             length = self.end - self.start
             return self.end - length * np.exp(-y), log(abs(length)) - y
         step = copysign(self.spread, self.end)
-        return self.start + step * np.sinh(y), log(self.spread) + np.log(np.cosh(y))
+        return self.start + step * np.sinh(y), log(self.spread) + np.logaddexp(y, -y) - log(2)
+
+    def place(self, x: Floats) -> Floats:
+        """Return y."""
+        if isfinite(self.end):
+            return np.log((self.end - self.start) / (self.end - x))
+        return np.arcsinh(np.abs(x - self.start) / self.spread)
 
     def rungs(self) -> Floats:
         """Return ever sparser values of y, as far as floats can tell x from the end."""
@@ -58,6 +64,11 @@ class DensityTail(NamedTuple):
     def points(self, log_mass: Floats) -> Floats:
         """Return the points with this mass beyond them. Past the curve, the tail is a power law."""
         return self.ray.at(self.curve(-log_mass))[0]
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return the log-density that `points` implies."""
+        depth = self.curve.inverse(y := self.ray.place(x))
+        return -depth - np.log(self.curve.slope(depth)) - self.ray.at(y)[1]
 
 
 def density_tail(

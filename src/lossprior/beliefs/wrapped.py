@@ -2,25 +2,26 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, nan
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from lossprior.beliefs.atoms import Atoms
-from lossprior.beliefs.base import LARGEST, Belief, Delegating, diverges
+from lossprior.beliefs.base import LARGEST, Belief, Delegating, Integrand, diverges
 from lossprior.beliefs.continuous import BULK, Continuous
 from lossprior.beliefs.counts import MOST_LISTED, Count
 from lossprior.beliefs.density_tail import DensityTail, Ray, density_tail
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask, floats
-from lossprior.numerics.bisection import least_where
+from lossprior.numerics.roots import least_integer
 from lossprior.numerics.support import Support
-from lossprior.numerics.univariate import Inverted
+from lossprior.numerics.univariate import Inverted, Univariate
 
 _NEW_STYLE_NAMES = {
     "ppf": "icdf",
@@ -117,13 +118,7 @@ class _Foreign(Diffuse):
     def _isf(self, q: Floats) -> Floats:
         found = self._call("isf", q) if self._has("isf") else self._call("ppf", 1 - q)
         if self.discrete and not np.isfinite(found[q > 0]).all():  # It was taken from 1 - q.
-            found = np.floor(
-                least_where(
-                    lambda x: self._sf(x) <= q,
-                    np.full(q.shape, max(self.ends[0], -LARGEST)),
-                    LARGEST,
-                )
-            )
+            found = least_integer(lambda x: self._sf(x) <= q, found, self.ends[0], self.ends[1])
         return self._with_ends(found, q == 1, q == 0)
 
     def _with_ends(self, points: Floats, least: Mask, greatest: Mask) -> Floats:
@@ -142,7 +137,7 @@ class _Foreign(Diffuse):
             if any(diverges(order * np.log(np.abs(tail.points)), tail) for tail in self.tails()):
                 return nan  # Some closed forms are applied outside the range where they hold.
         value = float(self._call(name)) if self._has(name) else nan
-        return value if isfinite(value) else None
+        return value if isfinite(value) or self._is_integrated else None
 
 
 class _ForeignCount(_Foreign, Count):
@@ -198,7 +193,7 @@ class _ForeignContinuous(_Foreign, Continuous):
             if (abs(far) > LARGEST / 2 and isfinite(far)) or self._round_trips(scores, points)[2]:
                 return None
         else:
-            start, inner = self._own_quantiles(np.array([0.0, direction]))
+            start, inner = super()._ppf(ndtr([0.0, direction]))
         if not (0 < abs(start - inner) < LARGEST and start != end):
             return None
         ray, log_mass = Ray(start, end, abs(start - inner)), log_ndtr(-self._handover)
@@ -209,6 +204,38 @@ class _ForeignContinuous(_Foreign, Continuous):
     def _rebuilt_tails(self) -> dict[int, DensityTail]:
         sides = () if self._is_reliable else zip((-1, 1), self.ends, strict=True)
         return {side: tail for side, end in sides if (tail := self._tail_from_density(side, end))}
+
+    @property
+    def _is_tabulated(self) -> bool:
+        return not self._handover and len(self._rebuilt_tails) == 2
+
+    def _ppf(self, q: Floats) -> Floats:
+        if self._is_integrated or not self._is_tabulated:
+            return super()._ppf(q)
+        return self._tabulated(ndtri(q))
+
+    def _isf(self, q: Floats) -> Floats:
+        if self._is_integrated or not self._is_tabulated:
+            return super()._isf(q)
+        return self._tabulated(-ndtri(q))
+
+    @np.errstate(all="ignore")
+    def _tabulated(self, scores: Floats) -> Floats:
+        return self._at_scores(np.ravel(scores)).reshape(np.shape(scores))
+
+    @np.errstate(all="ignore")
+    def quick_log_density(self, x: Floats) -> Floats:
+        """Return the log-density; from the tables if there are any, whose far tails are smooth."""
+        if not self._is_tabulated:
+            return self._log_density(x)
+        lower, upper = self._rebuilt_tails.values()
+        found = np.where(x < lower.ray.start, lower.log_density(x), upper.log_density(x))
+        return np.where((x > self.ends[0]) & (x < self.ends[1]) & np.isfinite(x), found, -np.inf)
+
+    def _refined(
+        self, integrand: Integrand, tolerance: float, breaks: Floats
+    ) -> tuple[Floats, Floats]:
+        return super()._refined(integrand, max(tolerance, 1e-7 * self._is_integrated), breaks)
 
     @property
     def knots(self) -> tuple[float, ...]:
@@ -342,6 +369,13 @@ class Wrapped(Delegating):
     def var(self) -> float:
         own = self._moment("var", 2)
         return super().var() if own is None else own
+
+
+def quick_log_density(distribution: Univariate) -> Callable[[Floats], Floats]:
+    """Return a continuous distribution's log-density, for use inside another integral."""
+    if not isinstance(distribution, Inverted) or isinstance(distribution, Belief):
+        return distribution.logpdf
+    return _ForeignContinuous(distribution, distribution.support()).quick_log_density
 
 
 def _short(value: Any) -> str:

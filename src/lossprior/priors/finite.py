@@ -27,6 +27,7 @@ from lossprior.symbolic.numpy_code import compiled
 
 MOST_CANDIDATES = 5_000
 _SHORTLIST = 8
+_SCREEN = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +144,23 @@ def _divergences(family: Family, log_ratios: Floats, weights: Floats) -> tuple[F
     return means, is_near
 
 
+def _shortlist(
+    family: Family, log_ratios: Callable[[Floats, Any], Floats], rule: Any, others: Any
+) -> tuple[Any, Floats, Mask]:
+    """Return the rivals that may be nearest, with their `_divergences` on the rule.
+
+    No term of the balanced sum is negative, so a few of the rule's points bound it from below.
+    """
+    points, weights = rule
+    if len(others) > 30 * _SHORTLIST:
+        few = np.unique(weights.cumsum().searchsorted(weights.sum() * _SCREEN))
+        bounds = np.nan_to_num(exp_remainder(-log_ratios(points[few], others)) @ weights[few])
+        likely = others[bounds.argpartition(_SHORTLIST)[:_SHORTLIST]]
+        least = _divergences(family, log_ratios(points, likely), weights)[0].min()
+        others = np.union1d(likely, others[~(bounds > 1.2 * least)])
+    return others, *_divergences(family, log_ratios(points, others), weights)
+
+
 def _least_in_exponential_family(family: Family, u: Floats) -> Floats:
     """Return each least divergence and its rival, by the family's own rule; NaN where it fails.
 
@@ -154,10 +172,14 @@ def _least_in_exponential_family(family: Family, u: Floats) -> Floats:
         found = np.empty((len(log_weights), 2))
         for row, (nodes, logs) in enumerate(zip(*np.broadcast_arrays(y, log_weights), strict=True)):
             own, kept = np.array([each[row] for each in columns]), logs > -36
-            ratios = density(nodes[kept], *own) - density(nodes[kept], *u[:, :, None])
-            means = _divergences(family, ratios, np.exp(logs[kept]))[0]
-            means[(u == own).all(axis=0).argmax()] = inf
-            found[row] = means.min(), means.argmin()
+
+            def log_ratios(y: Floats, rivals: Any, own: Floats = own) -> Floats:
+                return density(y, *own) - density(y, *u[:, rivals, None])
+
+            others = np.delete(np.arange(u.shape[1]), (u == own).all(axis=0).argmax())
+            rule = nodes[kept], np.exp(logs[kept])
+            others, means, _ = _shortlist(family, log_ratios, rule, others)
+            found[row] = means.min(), others[means.argmin()]
         return found
 
     return integrator(family).integrate(reduce, list(u), 2)
@@ -172,8 +194,8 @@ def _least_divergence(family: Family, u: Floats, j: int, others: Any) -> tuple[f
 
     atoms, (points, weights) = own.atoms(), own.nodes()
     points, weights = np.append(atoms.low, points), np.append(atoms.weights, weights)
-    points, weights = points[weights > 1e-13], weights[weights > 1e-13]
-    rough, is_near = _divergences(family, log_ratios(points, others), weights)
+    rule = points[weights > 1e-13], weights[weights > 1e-13]
+    others, rough, is_near = _shortlist(family, log_ratios, rule, others)
     least, nearest = inf, -1
     for rank, k in enumerate(rough.argsort()):
         if rough[k] > 1.05 * least or (rank >= _SHORTLIST and least < inf):

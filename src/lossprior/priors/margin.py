@@ -10,7 +10,7 @@ import sympy as sp
 
 from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import read_belief
-from lossprior.beliefs.wrapped import is_distribution
+from lossprior.beliefs.wrapped import is_distribution, quick_log_density
 from lossprior.errors import InputError, warn
 from lossprior.numerics.lumps import Lumps, find_lumps
 from lossprior.numerics.support import Support
@@ -97,10 +97,12 @@ class Margin:
                 [u], in_coordinates(self.log_expression, {self.symbol: (u, self.domain)})
             )
 
+        of_value = quick_log_density(self.read)
+
         def by_value(u: Any) -> Any:
             value = np.asarray(self.domain.value(u), dtype=np.float64)
             distinct, inverse = np.unique(value, return_inverse=True)
-            logs = np.reshape(self.read.logpdf(distinct), -1)[inverse].reshape(value.shape)
+            logs = np.reshape(of_value(distinct), -1)[inverse].reshape(value.shape)
             # Where the value has rounded to an end, a density of 0 or infinity says nothing.
             rounded = (value <= self.domain.low) | (value >= self.domain.high)
             return np.where(rounded & np.isinf(logs), np.nan, logs)
