@@ -9,7 +9,7 @@ from scipy import special, stats
 import lossprior as lp
 from lossprior.beliefs.base import diverges
 from lossprior.beliefs.convert import as_belief
-from lossprior.beliefs.wrapped import RELIABLE
+from lossprior.beliefs.foreign import RELIABLE
 from lossprior.numerics.support import Support
 
 LINE, POSITIVE, UNIT = Support(), Support(0, np.inf), Support(0, 1)

@@ -10,13 +10,9 @@ from lossprior.api.prior import Prior
 from lossprior.catalogue.custom import as_text
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, unknown
+from lossprior.priors.candidate_weights import divergence_weights, entropy_weights
 from lossprior.priors.derived import in_parameters, objective
-from lossprior.priors.finite import (
-    FinitePrior,
-    divergence_weights,
-    entropy_weights,
-    read_candidates,
-)
+from lossprior.priors.finite import FinitePrior, read_candidates
 from lossprior.priors.hartigan import HartiganFactor
 from lossprior.priors.kullback_risk import RiskFactor
 from lossprior.priors.matching import MatchingFactor

@@ -10,7 +10,8 @@ import sympy as sp
 
 from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import read_belief
-from lossprior.beliefs.wrapped import is_distribution, quick_log_density
+from lossprior.beliefs.foreign import quick_log_density
+from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError, warn
 from lossprior.numerics.lumps import Lumps, find_lumps
 from lossprior.numerics.support import Support

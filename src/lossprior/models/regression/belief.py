@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from lossprior.beliefs.base import Belief
+from lossprior.beliefs.foreign import method_of
 from lossprior.beliefs.records import Records
-from lossprior.beliefs.wrapped import is_distribution, method_of
+from lossprior.beliefs.wrapped import is_distribution
 from lossprior.catalogue import lookup
 from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
