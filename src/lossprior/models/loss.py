@@ -69,24 +69,11 @@ class Loss:
     def __init__(self, family: Family, records: Records, frame: Frame | None = None) -> None:
         self.family, self.records = family, records
         self.frame = frame or Frame.around(family, records)
-        self.terms: list[tuple[int, RowSum]] = []
-        exact = records.is_exact
-        x, weights = records.low, records.weights
-        if not exact.all():
-            self._add(1, spans(x[~exact], records.high[~exact], weights[~exact], family.support))
-            x, weights = x[exact], weights[exact]
-        if len(x):
-            self._add(1, iter([("density", [x], weights)]))
-        if records.window is not None:
-            self._add(
-                -1, spans(records.window[0], records.window[1], records.weights, family.support)
-            )
-        self.constant = -float(weights.sum()) * np.log(self.frame.unit)
-
-    def _add(self, sign: int, groups: Iterator[tuple[Kind, list[Floats], Floats]]) -> None:
-        for kind, rows, weights in groups:
-            inside = [self.frame.x(each) for each in rows]
-            self.terms.append((sign, row_sum(self.family, kind, inside, weights)))
+        self.terms = [
+            (sign, row_sum(family, kind, rows, records.weights[at]))
+            for sign, kind, rows, at in term_groups(family, records, self.frame)
+        ]
+        self.constant = -float(records.weights @ records.is_exact) * np.log(self.frame.unit)
 
     def __call__(self, u: Coordinates) -> Any:
         return self.in_frame(self.frame.inward(u)) + self.constant
@@ -150,7 +137,22 @@ class Loss:
         return row_sum(family, term.kind, [domain.value(y)], weights)
 
 
-def spans(
+def term_groups(family: Family, records: Records, frame: Frame) -> list[tuple[int, Kind, Any, Any]]:
+    """Return each kind of term's sign, its rows in the frame, and the records that they are."""
+    exact = records.is_exact
+    places: Any = np.arange(len(records))
+    if exact.all() and records.window is None:
+        return [(1, "density", [frame.x(records.low)], slice(None))] if len(records) else []
+    found: list[Any] = [(1, "density", [records.low[exact]], places[exact])] * bool(exact.any())
+    low, high = records.low[~exact], records.high[~exact]
+    found += [(1, *each) for each in _spans(low, high, places[~exact], family.support)]
+    if records.window is not None:
+        low, high = records.window
+        found += [(-1, *each) for each in _spans(low, high, places, family.support)]
+    return [(sign, kind, list(map(frame.x, rows)), at) for sign, kind, rows, at in found]
+
+
+def _spans(
     low: Floats, high: Floats, weights: Floats, support: Support
 ) -> Iterator[tuple[Kind, list[Floats], Floats]]:
     """Sort intervals into upper tails, lower tails and the rest; the whole support says nothing."""

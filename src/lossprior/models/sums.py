@@ -119,7 +119,7 @@ class _Separated(RowSum):
         self._sums: list[tuple[Any, tuple[int, ...]]] = []
         for statistic, function in zip(parts.statistics, parts.functions, strict=True):
             if statistic.kind == "distance":
-                summed: Callable[[Coordinates], Any] = _Distances(
+                summed: Callable[[Coordinates], Any] = Distances(
                     function, self.rows[0], self.weights
                 )
             else:
@@ -140,20 +140,26 @@ class _Separated(RowSum):
         return self._parts.total(*arguments), self._parts.magnitude(*arguments)
 
 
-class _Distances:
-    """The sum of |x - centre|, from running sums, in time that does not grow with the rows."""
+class Distances:
+    """The sum of |x - centre|, from running sums, in time that does not grow with the rows.
+
+    `weights` may have a row for each of many samples, of which a call picks the `chosen`.
+    """
 
     def __init__(self, centre: Callable[..., Any], x: Floats, weights: Floats) -> None:
         order = x.argsort()
         self._centre, self._x = centre, x[order]
-        self._mass = np.concatenate([[0.0], weights[order].cumsum()])
-        self._moment = np.concatenate([[0.0], (weights * x)[order].cumsum()])
+        weights = np.insert(np.atleast_2d(weights)[:, order], 0, 0.0, axis=1)
+        self._mass, self._moment = weights.cumsum(1), (weights * np.append(0, self._x)).cumsum(1)
 
-    def __call__(self, u: Coordinates) -> Any:
+    def __call__(self, u: Coordinates, chosen: Any = 0) -> Any:
         centre = self._centre(0.0, *u)
-        below = self._x.searchsorted(centre)
-        excess = 2 * self._mass[below] - self._mass[-1]
-        return centre * excess + self._moment[-1] - 2 * self._moment[below]
+        below, mass, moment = self._x.searchsorted(centre), self._mass, self._moment
+        at = np.arange(len(mass))[chosen]
+        at = at.reshape(-1, *[1] * (below.ndim - 1)) if at.ndim else at
+        return (
+            centre * (2 * mass[at, below] - mass[at, -1]) + moment[at, -1] - 2 * moment[at, below]
+        )
 
 
 class _Direct(RowSum):

@@ -9,8 +9,8 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
-from lossprior.models.loss import Frame, spans
-from lossprior.models.sums import Kind, separation
+from lossprior.models.loss import Frame, term_groups
+from lossprior.models.sums import Distances, Kind, separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
@@ -18,21 +18,6 @@ from lossprior.symbolic.domains import Coordinates
 Sum = Callable[..., tuple[Any, Any]]
 """From coordinates of shape (samples, probes...) and the samples' positions, to each sum over the
 rows and the size of the terms that cancel in it. A third argument of False skips the size."""
-
-
-def term_groups(family: Family, records: Records, frame: Frame) -> list[tuple[int, Kind, Any, Any]]:
-    """Return each kind of term's sign, its rows in the frame, and the records that they are."""
-    exact = records.is_exact
-    places: Any = np.arange(len(records))
-    if exact.all() and records.window is None:
-        return [(1, "density", [frame.x(records.low)], slice(None))] if len(records) else []
-    found: list[Any] = [(1, "density", [records.low[exact]], places[exact])] * bool(exact.any())
-    low, high = records.low[~exact], records.high[~exact]
-    found += [(1, *each) for each in spans(low, high, places[~exact], family.support)]
-    if records.window is not None:
-        low, high = records.window
-        found += [(-1, *each) for each in spans(low, high, places, family.support)]
-    return [(sign, kind, list(map(frame.x, rows)), at) for sign, kind, rows, at in found]
 
 
 def record_values(family: Family, records: Records, frame: Frame, u: Coordinates) -> Floats:
@@ -75,6 +60,9 @@ def batch_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Float
 
     sums: list[Any] = []
     for statistic, function in zip(parts.statistics, parts.functions, strict=True):
+        if statistic.kind == "distance" and rows[0].ndim == 1:
+            sums.append(Distances(function, rows[0], weights))
+            continue
         term = partial(_distance, function) if statistic.kind == "distance" else function
         each = partial(summed, term, statistic.kind == "log_sum")
         sums.append(each if statistic.needs else each((), slice(None)))

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.analysis.fitting.reweighted_loss import batch_sum, term_groups
+from lossprior.analysis.fitting.reweighted_loss import batch_sum
 from lossprior.analysis.groups.samples import Samples
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.inference.space import axis_order
-from lossprior.models.loss import Frame, Loss
+from lossprior.models.loss import Frame, Loss, term_groups
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.peak import Points
