@@ -22,12 +22,12 @@ _quietly = np.errstate(all="ignore")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _Predictive(Predictive):
-    """`probes` counts the moments of a function of the family."""
+    """`prober` counts the moments of a function of the family."""
 
-    probes: Any
+    prober: Any
 
     def _exists(self, fn: Callable[[Any], Floats]) -> Any:
-        return self.probes(fn) > 0
+        return self.prober(fn) > 0
 
 
 class DrawnSolution(SampleSolution):

@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 
 from lossprior.numerics.arrays import Floats
 
+_CELLS = 2**15
 _LOST = 1e-10  # A pivot this far below the largest diagonal entry has kept only six digits.
 
 
@@ -17,11 +18,21 @@ def log_determinants(matrices: Floats) -> Any:
     return 2 * np.log(_pivots(matrices)).sum(-1)
 
 
-def checked_log_determinants(matrices: Floats, size: int) -> Floats:
-    """Return the same, with NaN where rounding has spoilt one of the first `size` pivots."""
-    pivots = _pivots(matrices)
-    largest = matrices.diagonal(0, -1, -2)[..., :size].max(-1)
-    is_sound = pivots[..., :size].min(-1) ** 2 > _LOST * largest
+def checked_log_determinants(matrices: Floats, size: int, apart: Any) -> Floats:
+    """Return the same, with NaN where rounding has spoilt one of the first `size` pivots.
+
+    The rows and columns `apart`, which are among those, are known to form a diagonal block.
+    """
+    diagonals = matrices.diagonal(0, -1, -2)
+    if len(apart):
+        rest = np.setdiff1d(np.arange(matrices.shape[-1]), apart)[:, None]
+        roots = np.sqrt(diagonals[:, apart])
+        across = matrices[:, np.maximum(rest, apart), np.minimum(rest, apart)] / roots[:, None]
+        reduced = matrices[:, rest, rest.T] - across @ across.swapaxes(1, 2)
+        pivots = np.hstack([roots, _pivots(reduced)])
+    else:
+        pivots = _pivots(matrices)
+    is_sound = pivots[..., :size].min(-1) ** 2 > _LOST * diagonals[..., :size].max(-1)
     return np.where(is_sound, 2 * np.log(pivots).sum(-1), np.nan)
 
 
@@ -37,6 +48,30 @@ def _pivots(matrices: Floats) -> Floats:
         work[k:, k] -= np.einsum("ijb,jb->ib", work[k:, :k], work[k, :k])
         work[k:, k] /= np.sqrt(work[k, k])
     return np.fmax(work.diagonal(), 0)
+
+
+def determinants_and_leverages(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return log det Σ weight × x xᵀ for each row of weights, and its slopes by their logs.
+
+    Examples
+    --------
+    >>> values, slopes = determinants_and_leverages(np.ones((1, 2)), np.array([[0.25, 0.75]]))
+    >>> values.round(9), slopes.round(9)
+    (array([0.]), array([[0.25, 0.75]]))
+    """
+    pivots, leverages = np.zeros((len(weights), len(columns))), np.zeros(weights.shape)
+    for start in range(0, len(weights), step := max(_CELLS // columns.size, 1)):
+        block = slice(start, start + step)
+        rooted = columns * np.sqrt(weights[block, None])
+        matrices = rooted @ rooted.swapaxes(1, 2)
+        for matrix, found in zip(matrices, pivots[block], strict=True):
+            triangle, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+            if not failed:
+                found[:] = triangle.diagonal()
+                lapack.dtrtri(triangle, overwrite_c=True)
+        halves = matrices @ rooted
+        leverages[block] = np.einsum("ijk,ijk->ik", halves, halves)
+    return 2 * np.log(pivots).sum(1), leverages
 
 
 def heaviest_basis(columns: Floats, order: Any) -> list[int]:

@@ -142,6 +142,9 @@ class Drawn(Univariate):
     def _sorted(self) -> tuple[Floats, Floats]:
         """Each member's rising values, and the weight up to and including each."""
         columns = np.ascontiguousarray(self.values.reshape(len(self.weights), -1).T)
+        if (self.weights == self.weights[0]).all():
+            even = np.arange(1, len(self.weights) + 1) / len(self.weights)
+            return np.sort(columns), np.broadcast_to(even, columns.shape)
         order = columns.argsort()
         below = self.weights[order].cumsum(1)
         return np.take_along_axis(columns, order, 1), below / below[:, -1:]

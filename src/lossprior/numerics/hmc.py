@@ -10,14 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.nuts import MOST_DIVERGING, WORST_R_HAT, Chains, mixing
+from lossprior.numerics.chains import MOST_DIVERGING, N_CHAINS, Chains, until_mixed
 from lossprior.numerics.progress import progress
 
 WithGradients: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """Maps points of shape (m, d) to m values and their gradients."""
 
-_N_CHAINS = 32
 _MOST_DRAWS = 3000  # In each chain.
 _MOST_STEPS = 48
 _ACCEPTANCE = 0.8
@@ -26,10 +26,10 @@ _ACCEPTANCE = 0.8
 class _Ensemble:
     """The chains' state. A point is `centre + root @ z`."""
 
-    def __init__(self, density: WithGradients, centre: Floats, root: Floats) -> None:
-        self.density, self.centre, self.root = density, centre, root
+    def __init__(self, density: WithGradients, centre: Floats, root: Floats, reach: int) -> None:
+        self.density, self.centre, self.root, self._reach = density, centre, root, reach
         self.rng, self.n_steps, self.n_diverging = np.random.default_rng(1), 4.0, 0
-        self.z = self.rng.normal(size=(_N_CHAINS, len(centre))) * 0.7
+        self.z = self.rng.normal(size=(N_CHAINS, len(centre))) * 0.7
         self.excess, self.force = self._beyond_normal(self.z)
 
     def _beyond_normal(self, z: Floats) -> tuple[Floats, Floats]:
@@ -37,20 +37,20 @@ class _Ensemble:
         return values + (z * z).sum(1) / 2, gradients @ self.root + z
 
     def move(self) -> float:
-        """Move each chain by about a quarter turn, and return the share of moves accepted."""
+        """Move each chain by about `reach` quarter turns, and return the share accepted."""
         n_steps = ceil(self.n_steps)
-        angle = self.rng.uniform(0.8, 1.2, (_N_CHAINS, 1)) * pi / 2 / n_steps
+        angle = self.rng.uniform(0.8, 1.2, (N_CHAINS, 1)) * pi / 2 / n_steps
         cos, sin = np.cos(angle), np.sin(angle)
         z, force, speed = self.z, self.force, self.rng.normal(size=self.z.shape)
         gain = ((z * z + speed * speed).sum(1)) / 2 - self.excess
-        for _ in range(n_steps):
+        for _ in range(n_steps * (self.rng.integers(2 * self._reach - 1) + 1)):
             speed = speed + angle / 2 * force
             z, speed = cos * z + sin * speed, cos * speed - sin * z
             excess, force = self._beyond_normal(z)
             speed += angle / 2 * force
         gain += excess - (z * z + speed * speed).sum(1) / 2
         self.n_diverging += int((~(gain > -1000)).sum())
-        accepted = gain > -self.rng.exponential(size=_N_CHAINS)
+        accepted = gain > -self.rng.exponential(size=N_CHAINS)
         self.z = np.where(accepted[:, None], z, self.z)
         self.force = np.where(accepted[:, None], force, self.force)
         self.excess = np.where(accepted, excess, self.excess)
@@ -77,20 +77,19 @@ class _Ensemble:
         self.z = np.linalg.solve(change, (self.z - shift).T).T
         self.excess, self.force = self._beyond_normal(self.z)
 
-    def draw(self, n_moves: int) -> Floats:
-        """Return points of shape (chain, draw, dimension)."""
-        places = np.empty((_N_CHAINS, n_moves, len(self.centre)))
-        with progress("Hamiltonian Monte Carlo", n_moves) as advance:
-            for index in range(n_moves):
-                self.move()
-                places[:, index] = self.z
-                advance(1)
-        return self.centre + places @ self.root.T
+    def draw(self) -> Floats:
+        """Move, and return each chain's point."""
+        self.move()
+        return self.centre + self.z @ self.root.T
 
 
 @np.errstate(all="ignore")
-def hmc(density: WithGradients, centre: Floats, root: Floats, least_ess: float) -> Chains | None:
+def hmc(
+    density: WithGradients, centre: Floats, root: Floats, least_ess: float, reach: int = 1
+) -> Chains | None:
     """Return draws that pass the same checks as NUTS's must, or None.
+
+    A `reach` above 1 makes the paths that many times longer, which pays under long tails.
 
     Examples
     --------
@@ -99,7 +98,7 @@ def hmc(density: WithGradients, centre: Floats, root: Floats, least_ess: float) 
     >>> round(float(np.exp(chains.points).mean()), 1)
     3.0
     """
-    chains = _Ensemble(density, centre, root)
+    chains = _Ensemble(density, centre, root, reach)
     with progress("Tuning the chains", 3) as advance:
         chains.tune(8)
         for length in (10, 20):
@@ -110,15 +109,11 @@ def hmc(density: WithGradients, centre: Floats, root: Floats, least_ess: float) 
             chains.whiten(places, gradients)
         chains.tune(8)
     chains.n_diverging = 0
-    points = chains.draw(int(1.7 * least_ess / _N_CHAINS))
-    while chains.n_diverging <= MOST_DIVERGING * _N_CHAINS * (count := points.shape[1]):
-        ess, r_hat = mixing(points)
-        if ess >= least_ess and r_hat < WORST_R_HAT:
-            measures = {"ess": ess, "r_hat": r_hat, "divergences": chains.n_diverging}
-            method = "Hamiltonian Monte Carlo"
-            return Chains(points, {"method": method, **measures, "n_draws": _N_CHAINS * count})
-        growth = max(1.2 * least_ess / ess, 1.2 * (r_hat - 1) / (WORST_R_HAT - 1), 1.3)
-        if not count * growth <= _MOST_DRAWS:
-            break
-        points = np.hstack([points, chains.draw(int(count * (min(growth, 4) - 1)))])
-    return None
+    first = int(1.7 * least_ess / N_CHAINS)
+    try:
+        found = until_mixed(chains.draw, "Hamiltonian Monte Carlo", least_ess, first, _MOST_DRAWS)
+    except ConvergenceError:
+        return None
+    if chains.n_diverging > MOST_DIVERGING * found.diagnostics["n_draws"]:
+        return None
+    return found._replace(diagnostics=found.diagnostics | {"divergences": chains.n_diverging})

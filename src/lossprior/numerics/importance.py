@@ -57,6 +57,11 @@ def effective_size(weights: Floats) -> float:
     return float(1 / (weights @ weights))
 
 
+def evenly(weights: Floats, count: int, offset: float = 0.5) -> Any:
+    """Return the places of `count` equally likely draws, by systematic resampling."""
+    return weights.cumsum()[:-1].searchsorted((np.arange(count) + offset) / count * weights.sum())
+
+
 def pareto_k(weights: Floats) -> float:
     """Return the shape of the weights' upper tail; above 0.7 their averages cannot be trusted.
 

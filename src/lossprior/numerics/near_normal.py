@@ -26,6 +26,7 @@ _MOST_PAIRS = 2048
 _MOST_VARIANCE = 0.35
 _MOST_SKEW, _MOST_KURTOSIS = 0.4, 0.4  # Within these, Cornish-Fisher errs by under 0.01 sd.
 _MOST_BEND = 0.2  # The stretch then leaves out only what lies beyond five sds on the short side.
+_WIDENING = 5.0  # The variance that is added to the draws, over all the coordinates together.
 _AIM = 1.25 * LEAST_ESS
 
 
@@ -85,33 +86,45 @@ def near_normal(
         values = evaluated(log_density, centre + np.vstack([moves, -moves]))
         return values.reshape(2, -1) + (half**2).sum(1) / 2
 
-    half = quasi_normals(size, 0, max(64, 1 << (3 * size).bit_length()))
-    centre, ratios = mode, log_ratios(mode, half)
+    # A tail draw's pull grows as the seventh power of its score, so such draws are made commoner.
+    width = min(1 + _WIDENING / size, 2.0) ** 0.5
+
+    def drawn(start: int, stop: int) -> Floats:
+        return width * quasi_normals(size, start, stop)
+
+    def shares(half: Floats) -> Floats:
+        """Return the weights, with a mean of 1, that make the pairs standard normal."""
+        return normalised((half**2).sum(1) * (width**-2 - 1) / 2)[0] * len(half)
+
+    half = drawn(0, max(64, 1 << (3 * size).bit_length()))
+    centre, ratios, share = mode, log_ratios(mode, half), shares(half)
     if not np.isfinite(ratios).all():
         return None
-    odd = (ratios[0] - ratios[1]) / 2
-    shift = np.linalg.solve(half.T @ half, half.T @ odd)
-    unexplained = ((odd - half @ shift) ** 2).sum() / (len(half) - size)
-    distance = float(unexplained * (1 + size / len(half)) + ratios.mean(0).var())
+    odd, even = (ratios[0] - ratios[1]) / 2, ratios.mean(0)
+    shift = np.linalg.solve(half.T * share @ half, half.T * share @ odd)
+    unexplained = share @ (odd - half @ shift) ** 2 / (len(half) - size)
+    unevenness = share @ (even - share @ even / len(half)) ** 2 / len(half)
+    distance = float(unexplained * (1 + size / len(half)) + unevenness)
     if distance > _MOST_VARIANCE:
         return None
     shifted = mode + root @ shift
 
     while True:
-        weights, log_mean = normalised(ratios.ravel())
-        terms = _hermite_terms(half @ directions, weights.reshape(2, -1) * weights.size - 1)
+        share = shares(half)
+        weights, log_mean = normalised((ratios + np.log(share)).ravel())
+        terms = _hermite_terms(half @ directions, weights.reshape(2, -1) * weights.size - share)
         errors = np.tensordot(_SUMMARIES, terms, 1)
         ess = float(len(half) / max(errors.var(1).max(), 1e-9))
         if ess >= _AIM:
             break
         if centre is mode:
             count = max(len(half), 1 << int(2 * _AIM * distance).bit_length() >> 1)
-            centre, half = shifted, quasi_normals(size, 0, min(count, _MOST_PAIRS))
+            centre, half = shifted, drawn(0, min(count, _MOST_PAIRS))
             ratios = log_ratios(centre, half)
         elif len(half) >= _MOST_PAIRS or _usual_variance(errors) * _AIM > 1.3 * _MOST_PAIRS:
             return None
         else:
-            more = quasi_normals(size, len(half), 2 * len(half))
+            more = drawn(len(half), 2 * len(half))
             half, ratios = np.vstack([half, more]), np.hstack([ratios, log_ratios(centre, more)])
 
     mean, variance, skew, kurtosis = _cumulants(*terms.mean(1))
@@ -125,6 +138,7 @@ def near_normal(
     means, variances = functions @ centre + spreads * mean, spreads**2 * variance
     log_normaliser = log_mean + size / 2 * log(2 * pi) + np.log(root.diagonal()).sum()
     quantiles = (means + np.sqrt(variances) * curve).T
+    weights = normalised(ratios.ravel())[0]
     return NearNormal(
         means, variances, quantiles, float(log_normaliser), shifted, root, distance, ess, weights
     )

@@ -1,13 +1,13 @@
 """The No-U-Turn sampler, by nutpie, run until its draws are worth 4,000 independent ones."""
 
 from collections.abc import Callable
-from importlib import import_module
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.chains import MOST_DIVERGING, WORST_R_HAT, Chains, mixing
 from lossprior.numerics.importance import LEAST_ESS
 from lossprior.numerics.progress import progress
 
@@ -15,25 +15,6 @@ WithGradient: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
 _N_CHAINS, _N_TUNING = 4, 300
 _MOST_DRAWS = 40_000  # In each chain.
-WORST_R_HAT = 1.01
-MOST_DIVERGING = 0.002
-
-
-class Chains(NamedTuple):
-    """Draws of shape (chain, draw, dimension), and the measures of their quality."""
-
-    points: Floats
-    diagnostics: dict[str, Any]
-
-
-def mixing(points: Floats) -> tuple[float, float]:
-    """Return the least effective sample size and the worst R-hat of (chain, draw, dimension)."""
-    array_stats: Any = import_module("arviz_stats.base").array_stats
-
-    by_coordinate = np.moveaxis(points, -1, 0)
-    bulk = array_stats.ess(by_coordinate, method="bulk").min()
-    tail = array_stats.ess(by_coordinate, method="tail", prob=(0.05, 0.95)).min()
-    return float(min(bulk, tail)), float(array_stats.rhat(by_coordinate).max())
 
 
 def nuts(density: WithGradient, centre: Floats, root: Floats | None) -> Chains:

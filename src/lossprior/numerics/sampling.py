@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from lossprior.errors import ConvergenceError
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import by_differences
+from lossprior.numerics.chains import Chains
 from lossprior.numerics.hmc import WithGradients, hmc
 from lossprior.numerics.importance import LogDensity, evaluated, normalised
 from lossprior.numerics.nuts import WithGradient, nuts
@@ -19,7 +21,7 @@ from lossprior.numerics.proposals import Proposal, Source
 
 METHODS = ("importance", "nuts")
 _MOST_FRESH_VALUES = 2**24
-_WIDE = 36  # From this dimension on, chains are faster than importance sampling.
+_WORST_BRIDGE = 0.2  # The standard error of a log normaliser.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,21 @@ class Draws:
     proposal: Source | None = None
     known_log_normaliser: float | None = None
     transform: Callable[[Floats], Floats] = np.asarray
+
+    @classmethod
+    def of_weighted(cls, found: importance.Weighted, log_density: LogDensity) -> "Draws":
+        """Return importance draws, less those with no weight to speak of."""
+        kept = found.weights > 1e-18
+        points, weights = found.points[kept], found.weights[kept]
+        return cls(
+            points, weights, found.diagnostics, log_density, found.proposal, found.log_normaliser
+        )
+
+    @classmethod
+    def of_chains(cls, chains: Chains, log_density: LogDensity) -> "Draws":
+        """Return all the chains' draws, equally weighted."""
+        points = chains.points.reshape(-1, chains.points.shape[-1])
+        return cls(points, np.full(len(points), 1 / len(points)), chains.diagnostics, log_density)
 
     @cached_property
     def points(self) -> Floats:
@@ -58,9 +75,15 @@ class Draws:
         inner = self.log_density(held) - bridge.at_radius(bridge.squared_radius(held))
         estimate = float(np.median(inner))
         for _ in range(100):
-            above = np.mean(1 / (1 + np.exp(estimate - outer)))
-            estimate += np.log(
-                above / np.average(1 / (1 + np.exp(inner - estimate)), None, weights)
+            above, below = special.expit(outer - estimate), special.expit(estimate - inner)
+            estimate += np.log(above.mean() / np.average(below, None, weights))
+        # Frühwirth-Schnatter's approximation, with the held draws worth half the whole.
+        worth = self.diagnostics.get("ess", len(self.sampled)) / 2
+        squared = above.var() / above.mean() ** 2 / half + below.var() / below.mean() ** 2 / worth
+        if not squared < _WORST_BRIDGE**2:
+            raise ConvergenceError(
+                "This distribution is too far from normal for its draws to give the normalising "
+                "constant. Add a belief, raise c, or simplify the model."
             )
         return float(estimate)
 
@@ -70,7 +93,7 @@ class Draws:
         points, weights = self.sampled, self.weights
         wanted = int(2 * n * len(weights) / importance.effective_size(weights))
         wanted = min(wanted, _MOST_FRESH_VALUES // (points.shape[1] + 1))
-        if self.proposal is not None and wanted > len(weights):
+        if self.proposal is not None and wanted > 1.25 * len(weights):
             normals = rng.standard_normal((wanted, points.shape[1] + 1))
             points, weights, *_ = importance.weigh(self.log_density, self.proposal, normals)
         order = rng.permutation(len(weights))
@@ -86,7 +109,7 @@ def sample_density(
     covariance: Floats,
     *,
     gradient: WithGradient | None = None,
-    stand_in: Callable[[], WithGradients] | None = None,
+    rescue: Callable[[Floats, Floats], Draws | None] | None = None,
     adapt: importance.Adapter | None = None,
     method: str | None = None,
 ) -> Draws:
@@ -100,9 +123,8 @@ def sample_density(
         A normal approximation, which may be rough.
     gradient
         The value and the gradient at one point, for NUTS. By default it is found by differences.
-    stand_in
-        Makes a density close to this one, with gradients, that is cheap for blocks of points.
-        Chains on that are tried before NUTS, and their draws weighted to the true one.
+    rescue
+        Tried before NUTS, and given the best centre and root of the covariance that are known.
     adapt
         Fits a proposal that suits this density; by default, a t or a mixture of them.
     method
@@ -115,49 +137,36 @@ def sample_density(
     3.0
     """
     root: Any = np.linalg.cholesky(covariance)
-    is_wide = len(mode) >= _WIDE and adapt is None
-    if is_wide and stand_in and (draws := _reweighted(log_density, stand_in(), mode, root)):
-        return draws
     if method != "nuts":
         found = importance.importance_sample(log_density, mode, root, adapt=adapt)
         if found.is_sound():
-            kept = found.weights > 1e-14
-            points, weights = found.points[kept], found.weights[kept]
-            return Draws(
-                points,
-                weights,
-                found.diagnostics,
-                log_density,
-                found.proposal,
-                found.log_normaliser,
-            )
+            return Draws.of_weighted(found, log_density)
         if method == "importance":
             raise ConvergenceError(
                 "Importance sampling failed its checks on this posterior. Leave method out, so "
-                "that NUTS can take over."
+                "that a Markov chain can take over."
             )
         if importance.effective_size(found.weights) > 10 * len(mode):  # It still shows the shape.
             mode = found.weights @ found.points
             root = np.linalg.cholesky(
                 (found.points - mode).T * found.weights @ (found.points - mode)
             )
-    if not is_wide and stand_in and (draws := _reweighted(log_density, stand_in(), mode, root)):
-        return draws
+        if rescue and (draws := rescue(mode, root)):
+            return draws
     steps = 1e-3 * root.diagonal()
     chains = nuts(
         gradient or (lambda point: by_differences(log_density, point, steps, False)[:2]), mode, root
     )
-    points = chains.points.reshape(-1, len(mode))
-    return Draws(points, np.full(len(points), 1 / len(points)), chains.diagnostics, log_density)
+    return Draws.of_chains(chains, log_density)
 
 
-def _reweighted(
-    log_density: LogDensity, stand_in: WithGradients, mode: Floats, root: Floats
+def by_stand_in(
+    log_density: LogDensity, stand_in: WithGradients, mode: Floats, root: Floats, reach: int
 ) -> Draws | None:
-    """Return chains' draws from the stand-in, weighted to the density, if they pass the checks."""
+    """Return chains' draws from a density close to this one, weighted to it, or None."""
     wanted = 1.02 * importance.LEAST_ESS
     for _ in range(2):
-        if (chains := hmc(stand_in, mode, root, wanted)) is None:
+        if (chains := hmc(stand_in, mode, root, wanted, reach)) is None:
             return None
         points = chains.points.reshape(-1, len(mode))
         weights, shape = _weights(log_density, stand_in, points)
@@ -175,10 +184,7 @@ def _reweighted(
 def _weights(
     log_density: LogDensity, stand_in: WithGradients, points: Floats
 ) -> tuple[Floats, float]:
-    """Return weights that remove the stand-in's error, and their Pareto k.
-
-    Where that error is small, it is found at every k-th point only, and counted k times there.
-    """
+    """Return weights that remove the stand-in's error, and their Pareto k."""
 
     def log_ratios(chosen: Floats) -> Floats:
         parts = []
@@ -191,8 +197,22 @@ def _weights(
     spread = log_ratios(points[:: len(points) // 48]).std()
     if not spread < 1.5:
         return np.full(len(points), 1 / len(points)), np.inf
-    stride = int(np.clip(1 / (3.5 * spread), 1, len(points) // 256))  # Keeps the weights positive.
-    ratios = normalised(log_ratios(points[::stride]))[0]
-    weights = np.ones(len(points))
-    weights[::stride] = np.maximum(1 + stride * (len(ratios) * ratios - 1), 0)
-    return weights / weights.sum(), importance.pareto_k(ratios) if spread > 1e-3 else 0.0
+    chosen = slice(None, None, stride_for(spread, len(points)))
+    ratios = normalised(log_ratios(points[chosen]))[0]
+    shape = importance.pareto_k(ratios) if spread > 1e-3 else 0.0
+    return partly_weighted(len(points), chosen, ratios), shape
+
+
+def stride_for(spread: float, count: int) -> int:
+    """Return how many draws one weight may stand for, given the sd of the log weights."""
+    return int(np.clip(1 / (3.5 * spread + 1e-9), 1, count // 256))  # Keeps the weights positive.
+
+
+def partly_weighted(count: int, chosen: slice, ratios: Floats) -> Floats:
+    """Return weights for `count` draws, where only the `chosen` have been weighed, to `ratios`.
+
+    Each one's departure from the mean is counted for the others too.
+    """
+    weights = np.ones(count)
+    weights[chosen] = np.maximum(1 + count * (ratios - 1 / len(ratios)), 0)
+    return weights / weights.sum()

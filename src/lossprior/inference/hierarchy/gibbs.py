@@ -8,20 +8,19 @@ with the effects' scores held fixed (Yu and Meng's interweaving).
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError
 from lossprior.inference.hierarchy.joint import N_KEPT, JointDraws, check_size
 from lossprior.inference.hierarchy.marginal import Marginal, fitted
 from lossprior.models.hierarchy.integral import has_normal_rows
 from lossprior.numerics import importance, stacks
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.nuts import WORST_R_HAT, mixing
-from lossprior.numerics.progress import progress
+from lossprior.numerics.chains import N_CHAINS, until_mixed
 from lossprior.numerics.proposals import Proposal
 
-_N_CHAINS, _N_TUNING, _FIRST_LENGTH, _MOST_SWEEPS = 32, 120, 300, 20_000
+_N_TUNING, _FIRST_LENGTH, _MOST_SWEEPS = 120, 300, 20_000
 
 
 class _Chains:
@@ -34,12 +33,12 @@ class _Chains:
         self.proposal = Proposal(*marginal.folded_normal, 5.0)
         self.is_tuning, self._log_steps = True, defaultdict[object, float](float)
         # The chains start spread out, so that R-hat can show a failure to meet.
-        moves = 1.5 * self._normal(_N_CHAINS, self.space.dimension) @ self.proposal.root.T
+        moves = 1.5 * self._normal(N_CHAINS, self.space.dimension) @ self.proposal.root.T
         points = self.folding.unfolded(self.proposal.centre + moves)[0]
         self.points = np.where(
             np.isfinite(self.kernel.log_prior(points))[:, None], points, marginal.peak
         )
-        scores = [self._normal(len(each.z), len(each), 1, _N_CHAINS) for each in self.rows.members]
+        scores = [self._normal(len(each.z), len(each), 1, N_CHAINS) for each in self.rows.members]
         self.effects = self.folding.effects(self.points, scores)[0]
         self.height = self._log_joint(self.points, self.effects)
 
@@ -55,7 +54,7 @@ class _Chains:
     ) -> None:
         """Accept or refuse a proposal in each chain, and tune the step that made it."""
         height = self._log_joint(points, effects)
-        is_taken = height + bonus + self.rng.standard_exponential(_N_CHAINS) > self.height
+        is_taken = height + bonus + self.rng.standard_exponential(N_CHAINS) > self.height
         self.points = np.where(is_taken[:, None], points, self.points)
         self.effects = [
             np.where(is_taken, *pair) for pair in zip(effects, self.effects, strict=True)
@@ -64,7 +63,7 @@ class _Chains:
         self._log_steps[step] += self.is_tuning * (is_taken.mean() - 0.35)
 
     def _step(self, key: object, root: Floats) -> Floats:
-        return np.exp(self._log_steps[key]) * self._normal(_N_CHAINS, root.shape[1]) @ root.T
+        return np.exp(self._log_steps[key]) * self._normal(N_CHAINS, root.shape[1]) @ root.T
 
     def draw_effects(self, j: int) -> None:
         """Propose from the normal that a Newton step gives, then from a wider random walk."""
@@ -126,7 +125,7 @@ class _Chains:
             precision = space.split(self.points).effects[j].precision
             shifts = self._step(("centre", j), scale * np.eye(len(level.slots)))
             coefficients, effects = (
-                np.zeros((_N_CHAINS, space.size)),
+                np.zeros((N_CHAINS, space.size)),
                 [each.copy() for each in self.effects],
             )
             for k, place in centred:
@@ -156,7 +155,7 @@ class _Chains:
         if is_local:
             trial = folded + self._step("all", proposal.root)
         else:
-            trial, log_proposal = proposal.points(self._normal(_N_CHAINS, folded.shape[1] + 1))
+            trial, log_proposal = proposal.points(self._normal(N_CHAINS, folded.shape[1] + 1))
             bonus += proposal.at_radius(proposal.squared_radius(folded)) - log_proposal
         points, log_stretch = folding.unfolded(trial)
         effects, log_scale = folding.effects(points, scores)
@@ -178,35 +177,23 @@ class _Chains:
 def by_gibbs(marginal: Marginal) -> JointDraws:
     """Run until every parameter's draws are worth 4,000 independent ones."""
     check_size(marginal, "The Gibbs sampler")
-    chains, trace, kept = _Chains(marginal), list[Floats](), []
+    chains, kept = _Chains(marginal), list[tuple[Floats, list[Floats]]]()
     tuning = np.vstack([chains.sweep() for _ in range(_N_TUNING)][_N_TUNING // 3 :])
     chains.proposal = fitted(tuning, np.full(len(tuning), 1 / len(tuning)), chains.proposal)
     chains.is_tuning = False
-    length, gap = _FIRST_LENGTH, 1
-    with progress("Gibbs sampling", importance.LEAST_ESS) as advance:
-        ess = 0.0
-        while True:
-            while len(trace) < length:
-                chains.sweep()
-                if len(trace) % gap == 0:
-                    kept.append((chains.points, [each[:, :, 0] for each in chains.effects]))
-                if len(kept) * _N_CHAINS > 2 * N_KEPT:
-                    kept, gap = kept[::2], 2 * gap
-                trace.append(chains.points)
-            before, (ess, r_hat) = ess, mixing(np.swapaxes(trace, 0, 1))
-            advance(ess - before)
-            if ess >= importance.LEAST_ESS and r_hat < WORST_R_HAT:
-                break
-            needed = length * max(1.2 * importance.LEAST_ESS / ess, 1.4)
-            if not needed < 3 * _MOST_SWEEPS or length == _MOST_SWEEPS:
-                raise ConvergenceError(
-                    f"The Gibbs sampler did not converge: after {length:,} sweeps R-hat is "
-                    f"{r_hat:.3f} and the effective sample size {ess:.0f}. Leave method out."
-                )
-            length = min(int(needed), 4 * length, _MOST_SWEEPS)
-    points, (at, effects) = np.vstack(trace), zip(*kept, strict=True)
-    diagnostics = {"method": "Gibbs sampling", "ess": ess, "r_hat": r_hat, "n_draws": len(points)}
+    counter, gap = count(), 1
+
+    def move() -> Floats:
+        nonlocal gap
+        chains.sweep()
+        if next(counter) % gap == 0:
+            kept.append((chains.points, [each[:, :, 0] for each in chains.effects]))
+        if len(kept) * N_CHAINS > 2 * N_KEPT:
+            kept[:], gap = kept[::2], 2 * gap
+        return chains.points
+
+    found = until_mixed(move, "Gibbs sampling", importance.LEAST_ESS, _FIRST_LENGTH, _MOST_SWEEPS)
+    points, (at, effects) = np.vstack(list(found.points.swapaxes(0, 1))), zip(*kept, strict=True)
     together = [np.concatenate(each, -1) for each in zip(*effects, strict=True)]
-    return JointDraws(
-        points, np.full(len(points), 1 / len(points)), np.vstack(at), together, diagnostics
-    )
+    weights = np.full(len(points), 1 / len(points))
+    return JointDraws(points, weights, np.vstack(at), together, found.diagnostics)

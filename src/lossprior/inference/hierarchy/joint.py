@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.inference.hierarchy.marginal import Marginal, evenly, fitted
+from lossprior.inference.hierarchy.marginal import Marginal, fitted
 from lossprior.models.hierarchy.laplace import Laplace
 from lossprior.numerics import importance, stacks
 from lossprior.numerics.arrays import Floats
@@ -85,7 +85,7 @@ def by_importance(marginal: Marginal) -> JointDraws | None:
             weights, log_mass = importance.normalised(log_weights)
             mass = np.logaddexp(mass, log_mass)
             places = rng.permutation(N_KEPT)[: round(N_KEPT * np.exp(log_mass - mass))]
-            chosen = evenly(weights, len(places), rng.random())
+            chosen = importance.evenly(weights, len(places), rng.random())
             kept[places], effects[:, places] = batch[chosen], drawn[:, chosen]
             found = importance.Weighted(
                 np.vstack(points), *importance.normalised(np.concatenate(logs)), proposal

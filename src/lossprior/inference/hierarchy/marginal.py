@@ -1,6 +1,7 @@
 """The density of the parameters with the effects integrated out: its peak, and draws from it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
+from lossprior.numerics.importance import evenly
 from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
@@ -211,23 +213,9 @@ def as_draws(
     found: importance.Weighted, log_density: importance.LogDensity, folding: Folding
 ) -> Draws:
     """Return importance draws of folded points as draws of true ones."""
-    kept = found.weights > 1e-18
 
     def transform(folded: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return folding.unfolded(folded)[0]
 
-    return Draws(
-        found.points[kept],
-        found.weights[kept],
-        found.diagnostics,
-        log_density,
-        found.proposal,
-        found.log_normaliser,
-        transform,
-    )
-
-
-def evenly(weights: Floats, count: int, offset: float = 0.5) -> Any:
-    """Return the places of `count` equally likely draws, by systematic resampling."""
-    return weights.cumsum()[:-1].searchsorted((np.arange(count) + offset) / count * weights.sum())
+    return replace(Draws.of_weighted(found, log_density), transform=transform)

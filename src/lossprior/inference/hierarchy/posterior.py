@@ -10,7 +10,7 @@ import numpy as np
 from lossprior.errors import ConvergenceError, InputError, unknown
 from lossprior.inference.hierarchy import groups, joint
 from lossprior.inference.hierarchy.gibbs import by_gibbs
-from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal, evenly
+from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
 from lossprior.inference.hierarchy.new_group import NewGroup
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.quantities import Predictive, derived
@@ -20,7 +20,7 @@ from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
 from lossprior.numerics import drawn, near_normal, surrogate
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.importance import quasi_normals
+from lossprior.numerics.importance import evenly, quasi_normals
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
@@ -68,7 +68,11 @@ class HierarchySolution(Grouped):
 
     @property
     def _may_be_normal(self) -> bool:
-        return not self.method and self._is_integrable and self.tails.orders.min() >= _LEAST_ORDER
+        # An own parameter's heavy tail, toward a simpler family, may hold no mass worth counting.
+        space = self._marginal.space
+        own = len(space.shown) + np.arange(len(space.own.supports))
+        is_light = (np.delete(self.tails.orders, own) >= _LEAST_ORDER).all()
+        return not self.method and self._is_integrable and bool(is_light)
 
     @cached_property
     @_quietly
@@ -295,14 +299,14 @@ class HierarchySolution(Grouped):
         if not len(frame):
             raise InputError("new has no rows. Give at least one.")
         members, points, probes = groups.at_rows(self.tails, self.effect_draws, frame)
-        return members, len(frame), points, np.full(len(points), 1 / len(points)), probes
+        return members, len(frame), points, np.full(len(points), 1 / len(points)), lambda _: probes
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
         return derived(fn, *self._at(new))
 
     def predictive(self, new: Any = None) -> Univariate:
-        members, count, points, weights, probes = self._at(new)
-        return Predictive(members, (count,), points, weights, lambda: probes)
+        members, count, *rest = self._at(new)
+        return Predictive(members, (count,), *rest)
 
     @_quietly
     def notes(self) -> list[str]:

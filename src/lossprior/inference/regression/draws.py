@@ -9,14 +9,19 @@ import numpy as np
 from lossprior.errors import ConvergenceError
 from lossprior.inference.regression.ends import End
 from lossprior.inference.regression.peaks import laplace_covariance
+from lossprior.inference.regression.pivots import by_pivots, can_pivot
 from lossprior.inference.regression.separated import RowSets, is_separated
 from lossprior.inference.regression.wide import WideKernel, has_stand_in
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.hmc import WithGradients
-from lossprior.numerics.importance import Adapter
+from lossprior.numerics.importance import Adapter, importance_sample
 from lossprior.numerics.proposals import Mixture, Proposal, fitted_mixture
-from lossprior.numerics.sampling import Draws, sample_density
+from lossprior.numerics.sampling import Draws, by_stand_in, sample_density
+from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
+
+_WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
+_MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
+_REACH = 5  # Where the quick stand-in fails, the tails are long.
 
 
 class Folded:
@@ -59,9 +64,46 @@ class Folded:
         outward = size + (gradients[..., :size] * moves[..., :size]).sum(-1)
         return values + size * log_stretch, gradients + np.multiply.outer(outward, self._rates)
 
-    def _stand_in(self) -> WithGradients:
-        wide = WideKernel(self.kernel, self.peak, self.root)
-        return lambda points: self._refolded(points, *wide(self.unfolded(points)))
+    @property
+    def _is_wide(self) -> bool:
+        """Whether chains are likely to be faster than importance sampling."""
+        factor, size = self.kernel.factor, len(self.peak)
+        if size < _WIDE:
+            return False
+        is_dear = isinstance(factor, Determinant) and not self.kernel.layout.is_sparse
+        return is_dear or self.kernel.layout.n_rows < size**2 / 8
+
+    def _by_chains(self, centre: Floats, root: Floats, is_full: bool) -> Draws | None:
+        """Return Hamiltonian draws, from a quick stand-in or with the whole determinant."""
+        if not has_stand_in(self.kernel):
+            return None
+        wide = WideKernel(self.kernel, self.peak, self.root, is_full)
+
+        def stand_in(points: Floats) -> tuple[Floats, Floats]:
+            return self._refolded(points, *wide(self.unfolded(points)))
+
+        return by_stand_in(self.log_density, stand_in, centre, root, _REACH if is_full else 1)
+
+    def _by_pivots(self) -> Draws | None:
+        chains = by_pivots(self.kernel, self.peak) if can_pivot(self.kernel) else None
+        return chains and Draws.of_chains(chains, self.log_density)
+
+    def _of_separated(self, method: str | None) -> Draws:
+        """Return draws by the two methods that reach every spike. Hamiltonian chains do not."""
+        kernel = self.kernel
+        if method == "importance" or (method is None and kernel.size <= _MOST_FOR_SETS):
+            sets = RowSets(kernel, self.peak)
+            found = importance_sample(self.log_density, self.peak, self.root, sets)
+            if found.is_sound():
+                return Draws.of_weighted(found, self.log_density)
+        if method is None and (draws := self._by_pivots()):
+            return draws
+        remedy = "Leave method out" if method else "Give a belief about y, with c of 1 or more"
+        raise ConvergenceError(
+            "The predictors separate the outcomes completely, so the posterior lies along thin "
+            f"spikes far from its mode, and they could not all be explored. {remedy}. mode() "
+            "still gives Firth's estimate."
+        )
 
     def _around(self, peak: Floats) -> Proposal:
         """Return a peak's Laplace approximation, in these coordinates and with heavy tails."""
@@ -84,16 +126,22 @@ class Folded:
 
     def draw(self, method: str | None, other_peaks: Sequence[Floats] = ()) -> Draws:
         """Return draws of (γ, v)."""
-        kernel, adapt = self.kernel, self._between(other_peaks) if other_peaks else None
-        if is_separated(kernel, self.peak):
-            adapt = RowSets(kernel, self.peak)
-        draws = sample_density(
+        if is_separated(self.kernel, self.peak):
+            return self._of_separated(method)
+        is_wide = self._is_wide and not (method or other_peaks)
+
+        def rescue(centre: Floats, root: Floats) -> Draws | None:
+            quick = None if is_wide else self._by_chains(centre, root, False)
+            return quick or self._by_chains(centre, root, True) or self._by_pivots()
+
+        draws = self._by_chains(self.centre, self.root, False) if is_wide else None
+        draws = draws or sample_density(
             self.log_density,
             self.centre,
             self.root @ self.root.T,
             gradient=self.with_gradient,
-            stand_in=self._stand_in if method is None and has_stand_in(kernel) else None,
-            adapt=adapt,
+            rescue=rescue,
+            adapt=self._between(other_peaks) if other_peaks else None,
             method=method,
         )
         if other_peaks and draws.proposal is None:

@@ -16,7 +16,7 @@ from lossprior.inference.regression.firth import firth_mode
 from lossprior.inference.regression.integrated import MOST_RECORDS, Integrated
 from lossprior.inference.regression.peaks import all_peaks, laplace_covariance
 from lossprior.inference.regression.quantities import AtRows, Members, Predictive, derived
-from lossprior.inference.regression.tails import Probes, Tails, moments_below
+from lossprior.inference.regression.tails import Prober, Tails, moments_below
 from lossprior.inference.solution import Propriety, Solution
 from lossprior.models.regression.design import as_matrix
 from lossprior.models.regression.frames import as_frame
@@ -24,9 +24,10 @@ from lossprior.models.regression.rows import Predictors, encode
 from lossprior.numerics import drawn, near_normal
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import Peak, positive_inverse
-from lossprior.numerics.importance import LEAST_ESS, quasi_normals
+from lossprior.numerics.importance import LEAST_ESS, evaluated, normalised, quasi_normals
 from lossprior.numerics.monotone import RisingCurve
-from lossprior.numerics.sampling import METHODS, Draws
+from lossprior.numerics.proposals import Proposal
+from lossprior.numerics.sampling import METHODS, Draws, partly_weighted, stride_for
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
@@ -35,7 +36,14 @@ from lossprior.symbolic.domains import Domain
 
 N_EXACT_DRAWS = 8192
 _MOST_NEAR_NORMAL = 400
+_NEARLY = 0.02  # Within this chi-squared distance from the normal, half the draws need no weight.
 _quietly = np.errstate(all="ignore")
+
+
+def _mirrored(size: int) -> Floats:
+    """Return evenly spread normal points, each followed by its mirror image."""
+    half = quasi_normals(size, 0, N_EXACT_DRAWS // 2)
+    return np.hstack([half, -half]).reshape(-1, size)
 
 
 class RegressionSolution(Solution):
@@ -178,14 +186,26 @@ class RegressionSolution(Solution):
     @_quietly
     def draws(self) -> Draws:
         """Weighted points (γ, v)."""
-        if not self._is_normal:
-            method = self.settings.method if self.settings.method in METHODS else None
-            return self._folded.draw(method, [each.point for each in self._peaks[1:]])
-        return self._exact_draws()
+        if self._is_normal:
+            return self._exact_draws()
+        if (close := self._near_normal) is not None and close.distance < _NEARLY:
+            return self._corrected_draws(close)
+        method = self.settings.method if self.settings.method in METHODS else None
+        return self._folded.draw(method, [each.point for each in self._peaks[1:]])
+
+    def _corrected_draws(self, close: near_normal.NearNormal) -> Draws:
+        """Return the normal's draws, with weights from the true density at some of them."""
+        normals, density = _mirrored(len(close.centre)), self._unskewed.log_density
+        points = close.centre + normals @ close.root.T
+        stride = stride_for(close.distance**0.5, len(points))
+        chosen = slice(len(points) // 2 // stride * 2)
+        logs = evaluated(density, points[chosen]) + (normals[chosen] ** 2).sum(1) / 2
+        weights = partly_weighted(len(points), chosen, normalised(logs)[0])
+        fresh = Proposal(close.centre, close.root, 200.0)
+        return Draws(points, weights, {}, density, fresh, transform=self._unskewed.original)
 
     def _exact_draws(self) -> Draws:
-        half = quasi_normals(len(self._functions), 0, N_EXACT_DRAWS // 2)
-        points = self._from_normals(np.vstack([half, -half]))
+        points = self._from_normals(_mirrored(len(self._functions)))
         return Draws(points, np.full(len(points), 1 / len(points)), {}, self.kernel.log_density)
 
     def _from_normals(self, normals: Floats) -> Floats:
@@ -275,7 +295,7 @@ class RegressionSolution(Solution):
             raise InputError("new has no rows. Give at least one.")
         return encode(model, prior.encoding, frame, "new")
 
-    def _at(self, rows: Predictors) -> tuple[Members, Callable[[], Probes]]:
+    def _at(self, rows: Predictors) -> tuple[Members, Prober]:
         kernel, size = self.kernel, self.kernel.size
         matrix = kernel.layout.rebased(rows.matrix)
         offsets = np.zeros(len(rows)) if rows.offset is None else rows.offset
@@ -298,7 +318,7 @@ class RegressionSolution(Solution):
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
         rows = self.new_rows(new)
         members, probes = self._at(rows)
-        return derived(fn, members, len(rows), self.draws.points, self.draws.weights, probes())
+        return derived(fn, members, len(rows), self.draws.points, self.draws.weights, probes)
 
     def predictive(self, new: Any = None) -> Univariate:
         rows = self.new_rows(new)

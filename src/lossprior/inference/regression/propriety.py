@@ -57,8 +57,7 @@ def separation(
     falls_both_ways = of_factor is not None and of_factor.up[0] > 0 and of_factor.down[0] > 0
     if falls_both_ways and (layout.size == 1 or not is_continuous):
         return None
-    is_binary = kernel.response.kind in ("bernoulli", "binomial")
-    if isinstance(kernel.factor, Summed) and layout.size == 1 and is_binary:
+    if isinstance(kernel.factor, Summed) and layout.size == 1 and kernel.response.is_binary:
         return None  # With one coefficient the sum is the determinant.
     if directions.is_pinned:
         return None

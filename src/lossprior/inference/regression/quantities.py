@@ -11,10 +11,11 @@ from scipy.special import logsumexp
 from lossprior.catalogue.inversion import invert
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
-from lossprior.inference.regression.tails import Probes
+from lossprior.inference.regression.tails import Prober
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats, draws_shape, floats
 from lossprior.numerics.drawn import Drawn, existing
+from lossprior.numerics.importance import evenly
 from lossprior.numerics.poles import has_pole
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
@@ -22,6 +23,7 @@ from lossprior.symbolic.domains import Domain
 MAX_DERIVED_VALUES = 100_000_000
 _BLOCK = 2**20
 _FEWEST_POINTS = 37
+_N_SCOUTS = 128
 _quietly = np.errstate(all="ignore")
 
 
@@ -78,7 +80,7 @@ def derived(
     n_rows: int,
     points: Floats,
     weights: Floats,
-    probes: Probes,
+    prober: Prober,
 ) -> Drawn:
     """Return the distribution of fn(f), with its moments judged along the probes."""
     if len(points) * n_rows > MAX_DERIVED_VALUES:
@@ -87,6 +89,7 @@ def derived(
             f"{n_rows:,}. Split the new rows."
         )
     applied = partial(_applied, fn, members, n_rows)
+    probes = prober(applied)
     values = applied(np.vstack([points, probes.near, probes.far, weights @ points]))
     drawn, near, far, centre = np.split(values, len(points) + len(probes.falls) * np.arange(3))
     undefined = np.isnan(drawn)
@@ -110,7 +113,7 @@ class Predictive(Univariate):
     shape: tuple[int, ...]
     points: Floats
     weights: Floats
-    probes: Callable[[], Probes]
+    prober: Prober
 
     def __repr__(self) -> str:
         return f"<predictive distribution at {int(np.prod(self.shape))} rows>"
@@ -136,7 +139,7 @@ class Predictive(Univariate):
             x, np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape)
         )
         flat, rows, result = x.ravel(), rows.ravel(), np.empty(x.size)
-        width = max(_BLOCK // 8 // len(self.points), 1)
+        width = max(_BLOCK // 4 // len(self.points), 1)
         for start in range(0, x.size, width):
             block = slice(start, start + width)
             result[block] = compute(self.members(self.points, rows[block], False), flat[block])
@@ -157,21 +160,36 @@ class Predictive(Univariate):
     def _quantile(self, q: Floats, upper: bool) -> Floats:
         support = self._family.support
         domain = Domain(support.low, support.high)
-        heaviest = self.weights.argsort()[-3:]
+        few = evenly(self.weights, _N_SCOUTS)
 
         def solve(f: AtRows, level: Floats) -> Floats:
             inner = np.where((level > 0) & (level < 1), level, 0.5)
             # Work in the nearer tail, where the probability keeps its digits.
             from_above, mass = (inner > 0.5) != upper, np.minimum(inner, 1 - inner)
 
-            def excess(x: Floats) -> Floats:
-                below = 0 if from_above.all() else np.log(self.weights @ f.cdf(x) / mass)
-                above = np.log(mass / (self.weights @ f.sf(x))) if from_above.any() else 0
-                return np.where(from_above, above, below)
+            def excess(u: list[Floats], weights: Floats, x: Floats) -> Floats:
+                """Only the entries that have moved are worked out again."""
+                moved, seen[:] = x != seen, x
+                for side, is_side in ((1, ~from_above), (-1, from_above)):
+                    if (some := moved & is_side).any():
+                        part = Member(f.family, u if some.all() else [e[:, some] for e in u])
+                        tail = weights @ (part.cdf if side > 0 else part.sf)(x[some])
+                        known[some] = side * np.log(tail / mass[some])
+                return known.copy()
 
-            typical = Member(f.family, [each[heaviest] for each in f.u])
+            scouts = [each[few] for each in f.u]
+            typical = Member(f.family, [each[:: _N_SCOUTS // 2 - 1] for each in scouts])
             low, high = (np.median(domain.coordinate(typical.ppf(p)), 0) for p in (0.2, 0.8))
-            found = invert(excess, f.family, (low + high) / 2, high - low)
+            start, step = (low + high) / 2, high - low
+            # A few draws come close for little, which leaves all of them only a few steps.
+            for u, weights, tolerance in (
+                (scouts, np.full(_N_SCOUTS, 1 / _N_SCOUTS), 1e-2),
+                (f.u, self.weights, 1e-6),
+            ):
+                seen, known = np.full((2, len(level)), np.nan)
+                found = invert(partial(excess, u, weights), f.family, start, step, tolerance)
+                nearer = domain.coordinate(found + f.family.discrete / 2)
+                start, step = np.where(np.isfinite(nearer), nearer, start), step / 20
             least, greatest = typical.ppf(0.0).min(0), typical.ppf(1.0).max(0)
             return np.where(inner == level, found, np.where((level == 0) == upper, greatest, least))
 
@@ -200,9 +218,14 @@ class Predictive(Univariate):
 
     @_quietly
     def _exists(self, fn: Callable[[AtRows], Floats]) -> Any:
-        probes = self.probes()
-        every = np.vstack([probes.near, probes.far, self.weights @ self.points])
-        values = fn(self.members(every, slice(None), False))
+        if self._family.support.high - self._family.support.low < np.inf:
+            return np.ones(self.shape, dtype=bool)
+
+        def at(points: Floats) -> Floats:
+            return fn(self.members(points, slice(None), False))
+
+        probes = self.prober(at)
+        values = at(np.vstack([probes.near, probes.far, self.weights @ self.points]))
         count = len(probes.falls)
         return (probes.n_moments(values[:count], values[count:-1], values[-1]) > 0).reshape(
             self.shape

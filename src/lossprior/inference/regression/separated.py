@@ -14,7 +14,9 @@ from scipy.special import ndtr
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.ascent import ascend
 from lossprior.numerics.determinants import heaviest_basis
+from lossprior.numerics.importance import evenly
 from lossprior.numerics.proposals import Proposal, spread_over
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
@@ -25,12 +27,15 @@ _GUARD = 0.1
 
 
 def is_separated(kernel: Kernel, peak: Floats) -> bool:
-    """Say whether the peak's coefficients, scaled up, fit every row almost perfectly."""
+    """Say whether some coefficients fit every row almost perfectly."""
     likelihood = kernel.likelihood
-    if kernel.response.kind not in ("bernoulli", "binomial") or not likelihood.records.total:
+    is_penalised = kernel.response.is_binary and isinstance(kernel.factor, Determinant)
+    if not is_penalised or not likelihood.records.total:
         return False
-    near, far = likelihood.log_values(np.outer([1, 8], peak)) + likelihood.constant
-    return isinstance(kernel.factor, Determinant) and bool(far > max(near, -0.5))
+    # The factor holds the peak back from a perfect fit by about a half for each coefficient.
+    if likelihood.log_values(peak[None])[0] + likelihood.constant < -2 * kernel.size - 2:
+        return False
+    return ascend(kernel.likelihood_alone, peak, tolerance=0.01).value + likelihood.constant > -0.3
 
 
 class RowSets:
@@ -54,8 +59,7 @@ class RowSets:
         layout = self.layout
         for rows in self._counts:
             self._counts[rows] *= 0.85  # type: ignore[assignment]
-        rungs = (np.arange(_N_FRESH_SETS) + 0.5) / _N_FRESH_SETS
-        chosen, times = np.unique(weights.cumsum()[:-1].searchsorted(rungs), return_counts=True)
+        chosen, times = np.unique(evenly(weights, _N_FRESH_SETS), return_counts=True)
         for eta, count in zip(layout.predictor(points[chosen]), times, strict=True):
             rows = tuple(sorted(heaviest_basis(layout.columns, np.abs(eta).argsort())))
             self._counts[rows] += count

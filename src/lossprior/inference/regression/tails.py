@@ -22,7 +22,7 @@ from lossprior.numerics.ascent import positive_inverse
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import InformationRule
 
-_MOST_PAIRED = 6
+_MOST_PAIRED, _MOST_SCOUTED = 6, 20
 _STEEPEST = 6.0  # The second moment of a cube of exp(eta).
 
 
@@ -40,6 +40,10 @@ class Probes(NamedTuple):
         growth = np.where(np.isinf(far) | np.isinf(near), inf, growth)
         falls = self.falls.reshape(-1, *[1] * (growth.ndim - 1))
         return 2 - sum((order * growth >= falls * (1 - 1e-3)).any(0) * 1 for order in (1, 2))
+
+
+Prober = Callable[[Callable[[Floats], Floats]], Probes]
+"""Gives the probes that a function of points calls for."""
 
 
 def moments_below(order: float) -> int:
@@ -158,8 +162,10 @@ class Tails:
     def _safe_tilts(self) -> Floats:
         return self._directions.safe_tilts(self._peak(), self.kernel.layout.to_stated)
 
-    def probes(self, rows: Floats, offsets: Floats, root: Floats) -> Probes:
-        """Return the paths on which a function of these rows' predictor could outgrow the mass.
+    def probes(
+        self, rows: Floats, offsets: Floats, root: Floats, function: Callable[[Floats], Floats]
+    ) -> Probes:
+        """Return the paths on which `function` of these rows' predictor could outgrow the mass.
 
         `rows` are in the layout's basis, and `root` is a square root of the covariance.
         """
@@ -197,12 +203,27 @@ class Tails:
                     step = row / (row @ row)
                     add((gap * 1e-4 - eta) * step, (gap * 1e-6 - eta) * step, np.log(100))
         is_ruled = self.kernel.response.kind in SPREADS and any(e.widening for e in self.ends)
-        if not self._sparse and not is_ruled:
+        if not self._sparse and not is_ruled and self._is_explosive(function, rows, spokes):
             for ray, rate in self._slow_rays(rows):
                 speed = np.abs(rows @ ray).max()
                 add(16 * ray / speed, 24 * ray / speed, 8 * rate / speed)
         ends = [np.reshape([path[k] for path in paths], (-1, len(peak))) for k in (0, 1)]
         return Probes(ends[0], ends[1], np.array([path[2] for path in paths]))
+
+    def _is_explosive(
+        self, function: Callable[[Floats], Floats], rows: Floats, spokes: Floats
+    ) -> bool:
+        """Say whether a function grows exponentially along any of some rays.
+
+        If not, it has every moment under tails that fall exponentially, however slowly.
+        """
+        peak, own = self._peak(), rows[:: len(rows) // _MOST_SCOUTED + 1]
+        rays = np.vstack([spokes, own, -own])
+        rays = rays / np.abs(rays @ rows.T).max(1, initial=1e-300)[:, None]
+        rays = np.pad(rays, ((0, 0), (0, len(peak) - rays.shape[1])))
+        values = function(peak + np.vstack([0 * peak, 4 * rays, 200 * rays]))
+        near, far = np.split(np.abs(values[1:] - values[0]), 2)
+        return not (far <= 1e7 * np.maximum(near, np.abs(values[0]))).all()
 
     def _slow_rays(self, rows: Floats) -> list[tuple[Floats, float]]:
         """Return the slowest rays of each row's predictor, and of the differences between a few."""

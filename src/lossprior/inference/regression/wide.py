@@ -1,12 +1,17 @@
 """A stand-in for the kernel of a regression with many coefficients, with gradients in blocks."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import lapack
 
 from lossprior.models.regression.information import entries
+from lossprior.models.regression.layout import Layout
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.determinants import determinants_and_leverages
 from lossprior.numerics.importance import quasi_normals
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting
 from lossprior.priors.regression.kernel import Kernel
@@ -54,10 +59,26 @@ class DiagonalDeterminant:
         return values, ratios * (slopes[:count] - self._own * own / (1 + own)) + slopes[count:]
 
 
-class WideKernel:
-    """`Kernel.log_density` and its gradient, with any determinant a `DiagonalDeterminant`."""
+def _by_products(layout: Layout, typical: Floats, ratios: Floats) -> tuple[Floats, Floats]:
+    """Return the whole determinant's log and its slopes, from a sparse layout's products."""
+    products, (below, beside) = layout.products_at(slice(None), typical), layout.pairs
+    packed, values = ratios @ products, np.empty(len(ratios))
+    for k, filled in enumerate(packed):
+        matrix = np.zeros((layout.size, layout.size), order="F")
+        matrix[below, beside] = filled
+        triangle, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+        values[k] = -np.inf if failed else 2 * np.log(triangle.diagonal()).sum()
+        filled[:] = lapack.dpotri(triangle, lower=True, overwrite_c=True)[0][below, beside]
+    return values, ratios * (packed * (2 - (below == beside)) @ products.T)
 
-    def __init__(self, kernel: Kernel, peak: Floats, root: Floats) -> None:
+
+class WideKernel:
+    """`Kernel.log_density` and its gradient, less a constant, and with any determinant simplified.
+
+    The coefficients' part is a `DiagonalDeterminant`, or with `is_full` their whole determinant.
+    """
+
+    def __init__(self, kernel: Kernel, peak: Floats, root: Floats, is_full: bool = False) -> None:
         self.kernel, self._entries = kernel, entries(kernel.response)
         records, index = kernel.likelihood.records, kernel.likelihood.index
         places = np.arange(len(records))
@@ -65,13 +86,18 @@ class WideKernel:
             (records.weights, (places if index is None else index, places)),
             shape=(kernel.layout.n_rows, len(records)),
         )
-        self._determinant = None
+        self._determinant: Callable[[Floats], tuple[Floats, Floats]] | None = None
         if isinstance(kernel.factor, Determinant):
             around = peak + quasi_normals(len(peak), 0, 128) @ root.T
             self._typical = self._diagonal(*self._arguments(around))[0][0].mean(0) + 1e-300
-            self._determinant = DiagonalDeterminant(
-                kernel.layout.columns, self._typical * kernel.design
-            )
+            layout, shares = kernel.layout, self._typical * kernel.design
+            if layout.is_sparse and is_full:
+                self._determinant = partial(_by_products, layout, shares)
+            elif is_full:
+                rooted = layout.columns * np.sqrt(shares)
+                self._determinant = partial(determinants_and_leverages, rooted)
+            else:
+                self._determinant = DiagonalDeterminant(layout.columns, shares)
             self._power = kernel.factor.rule.power
 
     def _arguments(self, points: Floats) -> tuple[Floats, Floats]:
@@ -125,4 +151,4 @@ class WideKernel:
                 along_eta, *along_own = (self._power * shares * each for each in slopes)
                 values, by_eta = values + self._power * log_det, by_eta + along_eta
                 by_own = [a + b.sum(1) for a, b in zip(by_own, along_own, strict=True)]
-        return values, np.column_stack([by_eta @ kernel.layout.columns.T, *by_own])
+        return values, np.column_stack([kernel.layout.totals(by_eta), *by_own])

@@ -26,6 +26,7 @@ LADDERS = {
 }
 _HERMITE = 17
 _TILE_ROWS = 2048
+_DRAWN_ROWS = 128  # Few, since a prediction for one group draws the effects of its whole tile.
 _SETTLED = 0.1  # Of the squared Newton decrement, before one last step.
 _MOST_STEPS = 60
 _PROPOSAL_DF = 4
@@ -48,7 +49,8 @@ class Quadrature(Integral):
 
     def __init__(self, space: Space, rows: GroupedRows) -> None:
         super().__init__(space, rows)
-        self._tiles = list(rows.merged().tiles(_TILE_ROWS))
+        self._merged = rows.merged()
+        self._tiles = list(self._merged.tiles(_TILE_ROWS))
         self._size = len(rows.members[0].z)
         self.guide: Linearised | None = None
         self.guided_at: Floats | None = None
@@ -205,7 +207,7 @@ class Quadrature(Integral):
         return effects[:, :, 0]
 
     def batches(self, points: Floats) -> Iterator[Batch]:
-        for groups, tile in self._tiles:
+        for groups, tile in self._merged.tiles(_DRAWN_ROWS):
 
             def draw(groups: slice = groups, tile: GroupedRows = tile) -> Floats:
                 compute = partial(self._drawn, (groups, tile), np.random.default_rng(groups.start))

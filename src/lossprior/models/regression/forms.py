@@ -18,22 +18,22 @@ class Derivatives:
     """An expression's value, its gradient in (eta, v), and minus its Hessian's upper triangle."""
 
     def __init__(self, response: Response, expression: sp.Expr) -> None:
-        self._response, self._expression = response, expression
+        self._response, self.expression = response, expression
         self._arguments = (response.family.x, *response.arguments)
 
     @cached_property
     def value(self) -> Compiled:
         """The expression alone."""
-        return compiled(self._arguments, self._expression)
+        return compiled(self._arguments, self.expression)
 
     @cached_property
     def _slopes(self) -> list[sp.Expr]:
-        return [self._expression.diff(each) for each in (ETA, *self._response.v)]
+        return [self.expression.diff(each) for each in (ETA, *self._response.v)]
 
     @cached_property
     def first(self) -> Compiled:
         """The value, then the gradient."""
-        return compiled(self._arguments, [self._expression, *map(economical, self._slopes)])
+        return compiled(self._arguments, [self.expression, *map(economical, self._slopes)])
 
     @cached_property
     def second(self) -> Compiled:
@@ -41,7 +41,7 @@ class Derivatives:
         variables = (ETA, *self._response.v)
         pairs = combinations_with_replacement(range(len(variables)), 2)
         bends = [-self._slopes[i].diff(variables[j]) for i, j in pairs]
-        return compiled(self._arguments, [self._expression, *map(economical, self._slopes + bends)])
+        return compiled(self._arguments, [self.expression, *map(economical, self._slopes + bends)])
 
 
 class Forms:

@@ -1,6 +1,7 @@
 """All of a regression's predictor rows, in a basis in which its coefficients are well scaled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _CHUNK = 2**11
 _SAMPLE = 4000
 _COLLINEAR, _ROUNDING = 1e-9, 1e-15
 
-_Factors = tuple[Floats, Floats, tuple[int, ...]]
+Factors = tuple[Floats, Floats, tuple[int, ...]]
 
 
 class Layout:
@@ -35,25 +36,21 @@ class Layout:
     """
 
     xp: Any = np  # The array namespace of the blocks.
+    is_sparse = False
 
-    def __init__(self, parts: Sequence[Predictors], weights: Floats) -> None:
-        stacked = Predictors.joined(parts)
+    def __init__(self, stacked: Predictors, weights: Floats) -> None:
         matrix, self.offset, self.constant = stacked.matrix, stacked.offset, stacked.constant
         self.n_rows, self.size = matrix.shape
         width = max(_TILE // 2 // self.size, _TILE_ROWS * 2)
         self._chunks = [slice(start, start + width) for start in range(0, self.n_rows, width)]
         self._ones = _constant_combination(matrix)
-        # A sample that is well conditioned shows that all the rows are, and is basis enough.
-        stride = self._stride = self.n_rows // max(_SAMPLE, 100 * self.size)
-        found = stride > 1 and self._by_cholesky(matrix[::stride], weights[::stride])
-        self._centre, self._triangle, self.collinear = (
-            found or self._by_cholesky(matrix, weights) or self._by_qr(matrix, weights)
-        )
+        self._stride = 0
+        self._sample: Floats | None = None
+        self._centre, self._triangle, self.collinear = self._factorised(matrix, weights)
         self._inverse = lapack.dtrtri(self._triangle)[0]
-        self.columns = np.empty((self.size, self.n_rows))
-        for rows in self._chunks:
-            np.matmul(self._inverse.T, (matrix[rows] - self._centre).T, out=self.columns[:, rows])
-        self._sample = self.rebased(matrix[::stride]).T if found else None
+        self.columns = self._in_basis(matrix)
+        if self._stride:
+            self._sample = self.rebased(matrix[:: self._stride]).T
         self.to_stated = self._inverse - self._ones[:, None] * (self._centre @ self._inverse)
         self.level = self._triangle @ self._ones if self._ones.any() else None
 
@@ -62,10 +59,35 @@ class Layout:
         """The log of the determinant of `to_stated`."""
         return -float(np.log(np.abs(self._triangle.diagonal())).sum())
 
+    def _factorised(self, matrix: Floats, weights: Floats) -> Factors:
+        """Return the centre, the triangle that maps centred coefficients to γ, and `collinear`."""
+        # A sample that is well conditioned shows that all the rows are, and is basis enough.
+        stride = self.n_rows // max(_SAMPLE, 100 * self.size)
+        if stride > 1 and (found := self._by_cholesky(matrix[::stride], weights[::stride])):
+            self._stride = stride
+            return found
+        return self._by_cholesky(matrix, weights) or self._by_qr(matrix, weights)
+
+    def _in_basis(self, matrix: Floats) -> Floats:
+        columns = np.empty((self.size, self.n_rows))
+        for rows in self._chunks:
+            np.matmul(self._inverse.T, (matrix[rows] - self._centre).T, out=columns[:, rows])
+        return columns
+
+    @cached_property
+    def pairs(self) -> tuple[Any, Any]:
+        """The entries of x xᵀ's lower triangle that some row fills."""
+        return np.tril_indices(self.size)
+
+    @cached_property
+    def apart(self) -> Any:
+        """Columns that are known to share no row with each other."""
+        return np.empty(0, dtype=int)
+
     def _centre_of(self, matrix: Floats, shares: Floats) -> Floats:
         return shares @ matrix * (1 - self._ones) * self._ones.any()
 
-    def _by_cholesky(self, matrix: Floats, weights: Floats) -> _Factors | None:
+    def _by_cholesky(self, matrix: Floats, weights: Floats) -> Factors | None:
         """Return the centre and R of the weighted columns' QR, if they are far from collinear."""
         shares = weights / weights.sum()
         centre, gram = self._centre_of(matrix, shares), np.zeros((self.size, self.size))
@@ -76,7 +98,7 @@ class Layout:
         least = 1e-4 * np.sqrt(gram.diagonal()) + _ROUNDING * np.abs(centre)
         return None if failed or not (triangle.diagonal() > least).all() else (centre, triangle, ())
 
-    def _by_qr(self, matrix: Floats, weights: Floats) -> _Factors:
+    def _by_qr(self, matrix: Floats, weights: Floats) -> Factors:
         """Return the same without squaring the condition number, and any collinear columns."""
         shares = weights / weights.sum()
         centre, triangle = self._centre_of(matrix, shares), np.zeros((self.size, self.size))
@@ -138,6 +160,10 @@ class Layout:
         eta = gamma @ self.columns
         return eta if self.offset is None else eta + self.offset
 
+    def totals(self, by_row: Floats) -> Floats:
+        """Return Σ value × x, where the values' last axis runs over the rows."""
+        return by_row @ self.columns.T
+
     def constants(self, rows: Any = slice(None)) -> tuple[Floats, ...]:
         """Return the rows' trials or standard errors, if the model has either."""
         return () if self.constant is None else (self.constant[rows],)
@@ -160,6 +186,11 @@ class Layout:
     def columns_at(self, rows: Any) -> Any:
         """Return a tile's columns, as an array of `xp`."""
         return self.columns[:, rows]
+
+    def products_at(self, rows: Any, shares: Floats) -> Any:
+        """Return the `pairs` of share × x xᵀ, with a row for each of a tile's."""
+        columns, (below, beside) = self.columns_at(rows), self.pairs
+        return (columns[below] * (columns * shares)[beside]).T
 
     def native(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Return a function of NumPy's arrays as one that takes blocks."""

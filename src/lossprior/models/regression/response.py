@@ -110,6 +110,11 @@ class Response:
             )
         return link or allowed[0]
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether y counts successes."""
+        return self.kind in ("bernoulli", "binomial")
+
     def stable(self, expression: sp.Expr) -> sp.Expr:
         """Return an expression in the family's parameters in terms of `arguments`."""
         tied, *own = self.symbols

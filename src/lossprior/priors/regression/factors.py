@@ -199,7 +199,8 @@ class Determinant(_Information):
         height = max(_MOST_MATRIX_CELLS // points.shape[1] ** 2, 1)
         blocks = (points[start : start + height] for start in range(0, len(points), height))
         matrices = (self._matrices(each, function) for each in blocks)
-        values = np.concatenate([checked_log_determinants(m, self.layout.size) for m in matrices])
+        size, apart = self.layout.size, self.layout.apart
+        values = np.concatenate([checked_log_determinants(m, size, apart) for m in matrices])
         slopes = self.layout.log_volume + sum(self._log_own_slopes(points))
         return self.rule.power * (values - 2 * slopes)
 
@@ -215,13 +216,12 @@ class Determinant(_Information):
         function = layout.native(function)
         gamma, v = points[:, :size], points[:, size:].T[:, :, None]
         matrices = np.zeros((len(points), points.shape[1], points.shape[1]))
-        below, beside = np.tril_indices(size)
-        by_products = size <= _MOST_PRODUCTS and len(points) > size
+        below, beside = layout.pairs
+        by_products = layout.is_sparse or (size <= _MOST_PRODUCTS and len(points) > size)
         packed = np.zeros((len(points), len(below) * by_products))
         for _, rows, blocks in layout.tiles(len(points), self._index):
             columns, shares = layout.columns_at(rows), self.design[rows]
-            weighted = columns * shares
-            products = (columns[below] * weighted[beside]).T if by_products else None
+            products = layout.products_at(rows, shares) if by_products else None
             for draws in blocks:
                 eta = layout.block(gamma[draws], columns, rows)
                 weights, *others = function(eta, *v[:, draws], *layout.constants(rows))
@@ -238,7 +238,7 @@ class Determinant(_Information):
                     if i:
                         matrices[draws, size + j - 1, size + i - 1] += entry @ shares
                     else:
-                        matrices[draws, size + j - 1, :size] += entry @ weighted.T
+                        matrices[draws, size + j - 1, :size] += entry * shares @ columns.T
         if by_products:
             matrices[:, below, beside] = packed
         return matrices

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from lossprior.beliefs.records import Records
-from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response
 from lossprior.models.regression.rows import Predictors, Rows
+from lossprior.models.regression.sparse import layout_of
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, Peak, ascend, by_differences, positive_inverse
 from lossprior.priors.factor import Factor
@@ -58,7 +58,7 @@ class Kernel:
         shares: Any = (
             records.weights if index is None else np.bincount(index, records.weights, n_rows)
         )
-        self.layout = Layout(parts, self.design + shares / (records.total or 1))
+        self.layout = layout_of(parts, self.design + shares / (records.total or 1))
         self.size = self.layout.size
         self.likelihood = Likelihood(response, self.layout, records, index)
         self.factor = factor_term(factor, response, self.layout, self.design, names)
@@ -135,7 +135,7 @@ class Kernel:
         count = self.layout.n_rows
         if isinstance(self.factor, Determinant) and count > 50 * self.size:
             # The factor costs most and matters least, so the likelihood alone goes most of the way.
-            nearer = ascend(self._likelihood_alone, start, longest, 0.5).point
+            nearer = ascend(self.likelihood_alone, start, longest, 0.5).point
             start = nearer if (np.abs(nearer - start) < 2 * longest).all() else start
         # Many rows make the sd small, so the same digits need fewer of its decimal places.
         tolerance = min(max(1e-18 * count**3, 1e-14), 1e-8) if not self.response.v else 1e-14
@@ -143,7 +143,8 @@ class Kernel:
             lambda at, curved: self.local(at, curved, jacobian), start, longest, tolerance
         )
 
-    def _likelihood_alone(self, point: Floats, with_curvature: bool) -> Local:
+    def likelihood_alone(self, point: Floats, with_curvature: bool) -> Local:
+        """Return the log-likelihood with its derivatives, and no factor."""
         eta, v = self.layout.predictor(point[: self.size]), tuple(point[self.size :])
         slopes = self.likelihood.slopes(eta, v, with_curvature)
         return slopes.local(self.likelihood.layout, roughly=True)
