@@ -11,6 +11,8 @@ from scipy.special import logsumexp, softmax
 from lossprior.catalogue.vector import CategoricalMember
 from lossprior.errors import ImproperError, InputError
 from lossprior.inference.mixture.construction import MixturePrior
+from lossprior.inference.mixture.parts import Part
+from lossprior.inference.one_sample import SampleSolution
 from lossprior.inference.solution import Propriety, Solution, Weighted
 from lossprior.inference.solve import solve as solve_one
 from lossprior.numerics.arrays import Floats
@@ -130,7 +132,8 @@ class MixtureSolution(Weighted):
         basis = spreads * (axes * np.sqrt(np.abs(sizes)))[:, sizes > 1e-13 * sizes[-1]]
 
         def log_kernel(z: Points) -> Floats:
-            return self.prior.log_kernel(list(start[:, None] + basis @ np.asarray(z)))
+            values = list(start[:, None] + basis @ np.asarray(z))
+            return logsumexp([_near_its_peak(each, values) for each in self.prior.parts], axis=0)
 
         size = basis.shape[1]
         near = Peak(np.zeros(size), np.eye(size), 0.0, True)
@@ -171,6 +174,17 @@ class MixtureSolution(Weighted):
                 f"{prior.vague_weight:g}, and the data make that {self.weights[-1]:.3g}."
             )
         return list(dict.fromkeys(lines))
+
+
+def _near_its_peak(part: Part, values: list[Floats]) -> Floats:
+    """Return a part's log kernel, on the nodes that were fitted to its peak if it has such."""
+    solution = part.solution
+    if isinstance(solution, SampleSolution):
+        prior = solution.prior
+        if prior.needs_probes and not (prior.limits or prior.model.conditions):
+            u, loss = prior.model.coordinates(values), solution.integration.space.loss
+            return part.log_scale + np.fmax(prior.factor.log_density(u) + loss(u), -inf)
+    return part.log_scale + part.construction.log_kernel(values)
 
 
 def solve(prior: MixturePrior, settings: Settings) -> Solution:
