@@ -15,6 +15,7 @@ from lossprior.cli.notation import as_float, read_belief, read_probability
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.report.display import TOO_WIDE, describe_distribution, is_too_wide, summarise
+from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design, shown_before
 
 _USUAL_PROBABILITIES = (0.05, 0.5, 0.95)
 
@@ -92,17 +93,19 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     return found | {"formula": prior.internals.construction.formula()}
 
 
-def before_data(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
-    """Return the summary of a posterior's prior."""
-    if is_too_wide(prior.internals):
-        notes = [TOO_WIDE]
-        return {
-            "parameters": None,
-            "proper": True,
-            "notes": notes,
-            "formula": prior.internals.construction.formula(),
-        }
-    return summary_or_reason(prior, questions)
+def before_data(stated: lp.Prior, posterior: lp.Prior, questions: Questions) -> dict[str, Any]:
+    """Return the summary of a posterior's prior, for which only the rows may give a design."""
+    if stated.n:
+        return summary_or_reason(stated, questions)
+    before = shown_before(posterior.internals)
+    if is_too_wide(before):
+        formula = before.construction.formula()
+        return {"parameters": None, "proper": True, "notes": [TOO_WIDE], "formula": formula}
+    found = summary_or_reason(lp.Prior.holding(before), questions)
+    found["notes"] += [SAMPLED_DESIGN] * bool(
+        found["parameters"] and has_sampled_design(posterior.internals)
+    )
+    return found
 
 
 def _asked(prior: lp.Prior, questions: Questions, new: Any = None) -> dict[str, Any]:

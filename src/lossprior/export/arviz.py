@@ -95,17 +95,25 @@ def data_tree(
         tree["posterior"] = tree["posterior"].assign(
             {variable: array, axis: list(map(str, groups))}
         )
-    log_prior = prior.log_kernel(list(values.values()))
-    try:
-        if not prior_solution.propriety.is_proper:
-            raise ImproperError(prior_solution.propriety.reason)
-        if prior.is_regression and not (prior.is_stated or prior.worth):
-            raise ConvergenceError("With no belief, its tails would take minutes to sample.")
-        tree["prior"] = group(labels, Sampler(prior, prior_solution)(count, rng)[:, : len(names)])
-        log_prior, note = log_prior - prior_solution.log_normaliser, "normalised"
-    except (ImproperError, ConvergenceError) as error:
-        note = f"not normalised, and there is no prior group. {error}"
-    tree["log_prior"] = group(["lossprior"], log_prior[:, None], density=note)
+    if seen and prior.core.is_regression and len(seen.weights) * count > MOST_CELLS:
+        warn(
+            f"There is no prior or log_prior group: each of {count:,} draws would take a pass over "
+            f"{len(seen.weights):,} rows. Give fewer draws to have them."
+        )
+    else:
+        log_prior = prior.log_kernel(list(values.values()))
+        try:
+            if not prior_solution.propriety.is_proper:
+                raise ImproperError(prior_solution.propriety.reason)
+            if prior.is_regression and not (prior.is_stated or prior.worth):
+                raise ConvergenceError("With no belief, its tails would take minutes to sample.")
+            tree["prior"] = group(
+                labels, Sampler(prior, prior_solution)(count, rng)[:, : len(names)]
+            )
+            log_prior, note = log_prior - prior_solution.log_normaliser, "normalised"
+        except (ImproperError, ConvergenceError) as error:
+            note = f"not normalised, and there is no prior group. {error}"
+        tree["log_prior"] = group(["lossprior"], log_prior[:, None], density=note)
     if seen:
         columns = seen.columns | ({} if (seen.weights == 1).all() else {"weights": seen.weights})
         if log_likelihood and not effects and effect_groups(construction.informative):

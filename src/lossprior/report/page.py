@@ -16,6 +16,7 @@ from lossprior.report.digits import figure
 from lossprior.report.display import summarise
 from lossprior.report.figures import data_panel, parameter_panels
 from lossprior.report.markup import mathml, svg
+from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design
 from lossprior.report.slider import slider_panels, stops
 from lossprior.report.subject import Stage, Subject, attempt
 
@@ -76,7 +77,9 @@ def _summary(stage: Stage) -> Table:
     if found is None:
         return Table((), (), [reason])
     rows = [[name, *_figures(list(row.values()))] for name, row in found.rows.items()]
-    return Table(["parameter", "median", "2.5%", "97.5%", "mean", "sd", "mode"], rows, found.notes)
+    is_sampled = stage.label == "prior" and has_sampled_design(stage.subject.prior.internals)
+    notes = [*found.notes, *[SAMPLED_DESIGN] * is_sampled]
+    return Table(["parameter", "median", "2.5%", "97.5%", "mean", "sd", "mode"], rows, notes)
 
 
 def _quantiles(subject: Subject, stages: Sequence[Stage]) -> Table:

@@ -15,6 +15,7 @@ from lossprior.numerics.drawn import Scored
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.display import TOO_WIDE, is_too_wide
+from lossprior.report.shown import shown_before
 from lossprior.symbolic.domains import Domain
 
 Value = TypeVar("Value")
@@ -126,7 +127,7 @@ class Subject:
     @cached_property
     def before(self) -> Stage:
         """The prior, before all the data."""
-        prior = self.prior.holding(self.prior.internals.before_data)
+        prior = self.prior.holding(shown_before(self.prior.internals))
         if self.prior.n and is_too_wide(prior.internals):
             return Stage("prior", prior, self, TOO_WIDE)
         return self.stage("prior", prior)

@@ -66,9 +66,7 @@ def run(args: Namespace) -> Answer:
     if args.formula is not None and (questions.quantiles or questions.survival_at):
         found |= findings.at_rows(posterior, questions, rows)
     found |= hierarchy.findings(posterior, questions.level)
-    # Only the rows give a design.
-    before = prior if prior.n else lp.Prior.holding(posterior.internals.before_data)
-    found |= {"prior": findings.before_data(before, questions)}
+    found |= {"prior": findings.before_data(prior, posterior, questions)}
     found["diagnostics"] = posterior.diagnostics
     if args.formula is None:
         column = args.column or data.keywords["column"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from math import inf
 from typing import Any, TypeAlias, TypeVar
 
@@ -154,15 +155,23 @@ class Entry:
 
     def numbers(self, length: int | None = None) -> Floats:
         """Return a flat list of numbers, of the given length if there is one."""
-        is_plain = set(map(type, self._as([list], "a list of numbers"))) <= {int, float}
-        if length is not None and len(self.value) != length:
-            raise self.refusal(f"Expected {length:,} numbers, but found {len(self.value):,}.")
+        values = self._as([list], "a list of numbers")
+        if length is not None and len(values) != length:
+            raise self.refusal(f"Expected {length:,} numbers, but found {len(values):,}.")
+        if str in set(map(type, values)):
+            values = [_INFINITIES.get(e, e) if type(e) is str else e for e in values]
+        if not set(map(type, values)) <= {int, float}:
+            values = [each.number() for each in self.items()]  # One of them names the fault.
         with self.checking():
-            values = self.value if is_plain else [each.number() for each in self.items()]
             return np.array(values, dtype=np.float64)
 
     def matrix(self) -> Floats:
         """Return a list of rows of one length."""
+        if set(map(type, self._as([list], "a list"))) == {list}:
+            is_even = len(set(map(len, self.value))) == 1
+            if is_even and set(map(type, chain.from_iterable(self.value))) <= {int, float}:
+                with self.checking():
+                    return np.array(self.value, dtype=np.float64)
         rows = self.items()
         width = len(rows[0].numbers()) if rows else 0
         return np.array([row.numbers(width) for row in rows]).reshape(len(rows), width)

@@ -256,7 +256,7 @@ class RegressionPrior(Construction):
             censored = sum(int((~table.records.is_exact).sum()) for table in self.data)
             dropped = sum(table.n_dropped for table in self.data)
             facts["data"] = (
-                f"n = {self.n:g}"
+                f"n = {self.n:,.10g}"
                 + f", {censored} censored" * bool(censored)
                 + f", {dropped} dropped for missing values" * bool(dropped)
             )

@@ -1,0 +1,35 @@
+"""The prior that is shown beside a regression on very many rows."""
+
+import numpy as np
+import pytest
+
+import lossprior as lp
+from lossprior.report.shown import has_sampled_design, shown_before
+
+
+def test_a_sample_of_the_design_keeps_a_rare_level_and_large_exposures():
+    rng, n = np.random.default_rng(0), 20_000
+    arm = np.where(np.arange(n) < 3, "rare", "common")
+    rows = {
+        "y": rng.poisson(2, n),
+        "x": rng.standard_t(4, n),
+        "arm": arm,
+        "t": rng.lognormal(0, 1, n),
+    }
+    model = lp.Regression("y ~ x + arm", "poisson", offset="log(t)")
+    posterior = lp.loss_matching(model, 2.0, c=5).update(rows).internals
+    assert has_sampled_design(posterior)
+    shown, exact = (lp.Prior.holding(e) for e in (shown_before(posterior), posterior.before_data))
+    assert len(shown.internals.construction.data[0].records) < 5000
+    centre = exact.mode()
+    assert shown.mode() == pytest.approx(centre, abs=0.03)
+    for name, step in {"Intercept": 0.5, "x": 0.2, "arm[T.rare]": 3.0}.items():
+        moved = centre | {name: centre[name] + step}
+        falls = [each.log_kernel(moved) - each.log_kernel(centre) for each in (shown, exact)]
+        assert falls[0] == pytest.approx(falls[1], rel=0.02)
+
+
+def test_fewer_rows_are_all_used():
+    rows = {"y": [0, 1, 1, 0], "x": [1, 2, 3, 4]}
+    posterior = lp.loss_matching(lp.Regression("y ~ x", "bernoulli"), 0.4, c=2).update(rows)
+    assert shown_before(posterior.internals) is posterior.internals.before_data
