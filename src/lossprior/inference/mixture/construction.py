@@ -11,10 +11,11 @@ from scipy.special import logsumexp, softmax
 
 from lossprior.beliefs.base import Belief
 from lossprior.errors import ImproperError, collected
-from lossprior.inference.mixture.parts import Part, WorthRule, over_listed, part_of, vaguest
+from lossprior.inference.mixture.parts import Part, Priors, WorthRule
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
+from lossprior.priors.one_sample import SamplePrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,21 +52,22 @@ class MixturePrior(Construction):
         return self.base.n
 
     @cached_property
+    def _priors(self) -> tuple[Priors, Priors]:
+        """The informative part before the data, and the vague one."""
+        return Priors(self.base, self.worths), Priors(self.vague or self.base)
+
+    @cached_property
     def rule(self) -> WorthRule | None:
         """The rule over c, if that has a continuous distribution."""
         if self.worths is None or self.worths.discrete:
             return None
-        return WorthRule(self.base, self.worths, 1 - self.vague_weight)
-
-    @cached_property
-    def _vaguest(self) -> Construction | None:
-        return self.vague and vaguest(self.vague)
+        return WorthRule(self.base, self._priors[0], 1 - self.vague_weight)
 
     @property
     def why_not_robust(self) -> str:
         """Why the vague part is the prior itself, or "" if it is not."""
-        vague, base = self._vaguest, self.base
-        if vague is None or self.worths is not None or vague.worth < base.worth:
+        vague, base = self.vague, self.base
+        if vague is None or self.worths is not None or self._priors[1].least_whole < base.worth:
             return ""
         if getattr(vague.core, "factor", None) is not getattr(base.core, "factor", None):
             return ""
@@ -77,14 +79,15 @@ class MixturePrior(Construction):
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         """The informative parts, by rising c, then any vague one."""
-        rest = 1 - self.vague_weight
-        if self.worths is None:
-            parts = [part_of(self.base, rest)]
+        (priors, vague_priors), rest = self._priors, 1 - self.vague_weight
+        if self.rule:
+            parts = list(self.rule.parts)
         else:
-            parts = [*self.rule.parts] if self.rule else over_listed(self.base, self.worths, rest)
-        if self._vaguest is not None:
-            vague = self.base if self.why_not_robust else self._vaguest
-            parts.append(part_of(vague, self.vague_weight))
+            listed = [(self.base.worth, 1.0)] if self.worths is None else priors.listing()
+            parts = [priors.part(self.base, c, rest * chance) for c, chance in listed]
+        if self.vague is not None:
+            c = self.base.worth if self.why_not_robust else vague_priors.least_whole
+            parts.append(vague_priors.part(self.vague, c, self.vague_weight))
         return tuple(parts)
 
     @cached_property
@@ -134,10 +137,14 @@ class MixturePrior(Construction):
 
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
         base = self.base.updated(data, options, learning_rate)
-        if self.vague is None or self.vague is self.base:
-            return replace(self, base=base, vague=self.vague and base)
-        with collected():  # `base` has just given the same warnings.
-            return replace(self, base=base, vague=self.vague.updated(data, options, learning_rate))
+        vague = self.vague and base
+        if self.vague is not None and self.vague is not self.base:
+            with collected():  # `base` has just given the same warnings.
+                vague = self.vague.updated(data, options, learning_rate)
+        posterior = replace(self, base=base, vague=vague)
+        if isinstance(base, SamplePrior) and learning_rate is None:  # The rows leave these alone.
+            vars(posterior)["_priors"] = self._priors
+        return posterior
 
     def before_data(self) -> Self:
         vague = self.vague and self.vague.before_data()

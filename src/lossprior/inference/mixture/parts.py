@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import dropwhile
 from math import ceil, log
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, softmax
 
-from lossprior.beliefs.base import Belief
 from lossprior.beliefs.histogram import from_histogram
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.mixture.edge import Ladder
@@ -28,6 +29,10 @@ _FARTHEST = 12.0
 _CLEARLY = 0.85  # A prior that is improper at this share of its c is too spread out to integrate.
 _AGREEMENT = 0.01  # Between a rule and its half; the finer one's error is about the square.
 _MOST_GAPS = 1e-5
+_NEVER_PROPER = (
+    "The prior is improper at every c that its distribution allows, so c cannot be learnt. Give c "
+    "a distribution on larger values."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,69 +49,86 @@ class Part:
         return self.log_scale + self.solution.log_normaliser
 
 
-def _is_proper(construction: Construction, c: float) -> bool:
-    return bool(solve(construction.with_worth(c).before_data(), Settings()).propriety.is_proper)
-
-
 def _log_normaliser(prior: Solution) -> float:
     if not prior.propriety.is_proper:
         raise ImproperError(f"Each part of a mixture must be proper. {prior.propriety.reason}")
     return prior.checked().log_normaliser
 
 
-def part_of(construction: Construction, weight: float) -> Part:
-    """Return the part that has this weight before the data."""
-    solution = solve(construction, Settings())
-    prior = solve(construction.before_data(), Settings()) if construction.n else solution
-    return Part(construction, solution, log(weight) - _log_normaliser(prior))
+def _at_worth(construction: Construction, c: float) -> Construction:
+    return construction if c == construction.worth else construction.with_worth(c)
 
 
-def vaguest(construction: Construction) -> Construction:
-    """Return the construction with the least whole c at which its prior is clearly proper."""
-    # A regression's factor alone, even where it is proper, has tails too long to integrate.
-    first, usual = int(isinstance(construction, RegressionPrior)), len(construction.names) + 3
-    share = _CLEARLY if isinstance(construction, SamplePrior) else 1.0
+class Priors:
+    """A construction before its data, solved once at each c, so that its updates can share them.
 
-    def is_enough(c: int) -> bool:
-        return _is_proper(construction, share * c)
+    `stated` is the distribution of c, if there is one.
+    """
 
-    least = next(filter(is_enough, range(first, usual)), None)
-    if least is None:  # A belief that is mostly censored needs more.
-        rest = range(usual, max(usual, ceil(min(construction.worth, _LARGEST_C))))
-        least = usual + bisect_left(rest, True, key=is_enough)
-    return construction.with_worth(least)
+    def __init__(self, construction: Construction, stated: Any = None) -> None:
+        self.base, self.stated = construction.before_data(), stated
+        self._solved: dict[float, Solution] = {}
 
+    def _at(self, c: float) -> Solution:
+        if c not in self._solved:
+            self._solved[c] = solve(_at_worth(self.base, c), Settings())
+        return self._solved[c]
 
-def _least_proper(base: Construction, stated: Belief) -> float:
-    """Return the c above which the prior is proper, or 0 if every stated c is above it."""
-    low, most = max(stated.support()[0], 1e-6), min(stated.isf(1e-9), _LARGEST_C)
-    if _is_proper(base, low):
-        return 0.0
-    high = min(most, low + len(base.names) + 3.0)
-    while high < most and not _is_proper(base, high):
-        high = min(most, 4 * high)
-    if not (high > low and _is_proper(base, high)):
-        raise ImproperError(
-            "The prior is improper at every c that its distribution allows, so c cannot be learnt. "
-            "Give c a distribution on larger values."
-        )
-    while high - low > 0.002:
-        middle = (low + high) / 2
-        low, high = (low, middle) if _is_proper(base, middle) else (middle, high)
-    halves = round(2 * low) / 2  # Most such limits are counts of parameters, or half of one.
-    return halves if abs(low - halves) < 0.02 else low
+    def _is_proper(self, c: float) -> bool:
+        return bool(self._at(c).propriety.is_proper)
 
+    def part(self, posterior: Construction, c: float, weight: float) -> Part:
+        """Return the part with this c, which has this weight before the data."""
+        construction, prior = _at_worth(posterior, c), self._at(c)
+        solution = solve(construction, Settings()) if construction.n else prior
+        return Part(construction, solution, log(weight) - _log_normaliser(prior))
 
-def over_listed(base: Construction, stated: Belief, weight: float) -> list[Part]:
-    """Return a part for each of c's values at which the prior is proper, in order."""
-    values, chances = stated.listing()
-    kept = [(c, p) for c, p in zip(values.tolist(), chances, strict=True) if p > 1e-12]
-    while kept and not _is_proper(base, kept[0][0]):
-        kept.pop(0)
-    if not kept:
-        _least_proper(base, stated)
-    total = sum(chance for _, chance in kept)
-    return [part_of(base.with_worth(c), weight * chance / total) for c, chance in kept]
+    @cached_property
+    def least_whole(self) -> int:
+        """The least whole c at which the prior is clearly proper."""
+        base = self.base
+        # A regression's factor alone, even where it is proper, has tails too long to integrate.
+        first, usual = int(isinstance(base, RegressionPrior)), len(base.names) + 3
+        share = _CLEARLY if isinstance(base, SamplePrior) else 1.0
+
+        def is_enough(c: int) -> bool:
+            return self._is_proper(share * c)
+
+        least = next(filter(is_enough, range(first, usual)), None)
+        if least is None:  # A belief that is mostly censored needs more.
+            rest = range(usual, max(usual, ceil(min(base.worth, _LARGEST_C))))
+            least = usual + bisect_left(rest, True, key=is_enough)
+        return least
+
+    def _edge(self) -> float:
+        """Return the c above which the prior is proper, or 0 if every stated c is above it."""
+        low, most = max(self.stated.support()[0], 1e-6), min(self.stated.isf(1e-9), _LARGEST_C)
+        if self._is_proper(low):
+            return 0.0
+        high = min(most, low + len(self.base.names) + 3.0)
+        while high < most and not self._is_proper(high):
+            high = min(most, 4 * high)
+        if not (high > low and self._is_proper(high)):
+            raise ImproperError(_NEVER_PROPER)
+        while high - low > 0.002:
+            middle = (low + high) / 2
+            low, high = (low, middle) if self._is_proper(middle) else (middle, high)
+        halves = round(2 * low) / 2  # Most such limits are counts of parameters, or half of one.
+        return halves if abs(low - halves) < 0.02 else low
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        """The priors at each c of a continuous distribution."""
+        return Ladder(self.base, self._edge()).sharpened()
+
+    def listing(self) -> list[tuple[float, float]]:
+        """Return each of a discrete c's values at which the prior is proper, and its chance."""
+        values, chances = self.stated.listing()
+        kept = [(c, p) for c, p in zip(values.tolist(), chances, strict=True) if p > 1e-12]
+        kept = list(dropwhile(lambda pair: not self._is_proper(pair[0]), kept))
+        if not kept:
+            raise ImproperError(_NEVER_PROPER)
+        return [(c, chance / sum(p for _, p in kept)) for c, chance in kept]
 
 
 class WorthRule:
@@ -118,9 +140,8 @@ class WorthRule:
         The rule's nodes, in order. The parts' weights before the data sum to `weight`.
     """
 
-    def __init__(self, base: Construction, stated: Belief, weight: float) -> None:
-        self._priors = Ladder(base.before_data(), _least_proper(base, stated)).sharpened()
-        self.stated, self.edge = stated, self._priors.edge
+    def __init__(self, base: Construction, priors: Priors, weight: float) -> None:
+        self._priors, self.stated, self.edge = priors.ladder, priors.stated, priors.ladder.edge
         self._posteriors = Ladder(base, self.edge) if base.n else self._priors
         self._nodes: dict[float, Part] = {}
         self.scores, spacing = self._refined()
