@@ -21,7 +21,7 @@ from lossprior.numerics.progress import progress
 from lossprior.priors.construction import Construction, Settings
 
 MOST_REPLICATIONS = 10_000_000
-_TOGETHER = 250
+_TOGETHER, _TRIAL = 500, 10
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class _Study:
     def __call__(self, numbers: range) -> list[Floats | str]:
         with collected():
             data = [self.design.simulate(self.seeds.generator(each)) for each in numbers]
-            found = self._together(data) if self.is_batched else {}
+            found = self._together(data[:_TRIAL]) if self.is_batched else {}
+            if len(found) > _TRIAL / 2:  # On very few rows most would fail, and be fitted twice.
+                found = self._together(data)
             return [found[k] if k in found else self._alone(each) for k, each in enumerate(data)]
 
     def _together(self, data: list[Floats]) -> dict[int, Floats]:
@@ -50,7 +52,7 @@ class _Study:
         owners, found = np.repeat(np.arange(len(data)), len(data[0])), {}
         samples = Samples.gathered(records, owners, len(data))
         for groups in batches(prior, samples) if len(records) == len(owners) else ():
-            numbers, _, passed = fit_batch(prior, self.levels, samples.some(groups))
+            numbers, _, passed = fit_batch(prior, self.levels, samples.some(groups), False)
             found.update(zip(groups[passed].tolist(), numbers[passed, :, :2], strict=True))
         return found
 

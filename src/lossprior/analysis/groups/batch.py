@@ -66,8 +66,8 @@ def batches(prior: SamplePrior, samples: Samples) -> Iterator[Any]:
 
 
 @np.errstate(all="ignore")
-def fit_batch(prior: SamplePrior, levels: Floats, samples: Samples) -> Batch:
-    """Return each group's summary, with quantiles at `levels`."""
+def fit_batch(prior: SamplePrior, levels: Floats, samples: Samples, moments: bool = True) -> Batch:
+    """Return each group's summary, with quantiles at `levels`; without `moments`, those are NaN."""
     family, count, every = prior.model, samples.count, np.arange(samples.count)
     found, described = verdicts(prior, samples), cache(_described)
     passed = np.array([each.escape is None for each in found])
@@ -112,7 +112,7 @@ def fit_batch(prior: SamplePrior, levels: Floats, samples: Samples) -> Batch:
         peaks.points,
         peaks.values,
         covariances,
-        orders[:, order],
+        orders[:, order] * moments,
         heavy,
         density.cost,
     ).marginals(levels, passed)
