@@ -21,12 +21,13 @@ def test_a_sample_of_the_design_keeps_a_rare_level_and_large_exposures():
     assert has_sampled_design(posterior)
     shown, exact = (lp.Prior.holding(e) for e in (shown_before(posterior), posterior.before_data))
     assert len(shown.internals.construction.data[0].records) < 5000
-    centre = exact.mode()
-    assert shown.mode() == pytest.approx(centre, abs=0.03)
-    for name, step in {"Intercept": 0.5, "x": 0.2, "arm[T.rare]": 3.0}.items():
-        moved = centre | {name: centre[name] + step}
-        falls = [each.log_kernel(moved) - each.log_kernel(centre) for each in (shown, exact)]
-        assert falls[0] == pytest.approx(falls[1], rel=0.02)
+    centre, spreads = exact.mode(), shown.std()
+    for name, sd in spreads.items():
+        assert shown.mode()[name] == pytest.approx(centre[name], abs=0.02 * sd)
+        for step in (-sd, sd):  # A fall that is 4% off is an sd that is 2% off.
+            moved = centre | {name: centre[name] + step}
+            falls = [each.log_kernel(moved) - each.log_kernel(centre) for each in (shown, exact)]
+            assert falls[0] == pytest.approx(falls[1], rel=0.04)
 
 
 def test_fewer_rows_are_all_used():

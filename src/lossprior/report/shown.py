@@ -13,7 +13,7 @@ import numpy as np
 from lossprior.inference.internals import Internals
 from lossprior.numerics.arrays import Floats
 
-SAMPLED_DESIGN = "The numbers rest on a sample of the rows, and may be a few percent off."
+SAMPLED_DESIGN = "The numbers rest on a sample of the rows, and may be off by about 2% of their sd."
 _FEWEST_ROWS, _ROWS_A_COEFFICIENT = 4000, 200
 _SAMPLED: WeakKeyDictionary[Internals, Internals] = WeakKeyDictionary()
 
@@ -40,35 +40,50 @@ def _n_kept(core: Any) -> int:
     return max(_FEWEST_ROWS, _ROWS_A_COEFFICIENT * len(core.names))
 
 
-def _importance(rows: Any, weights: Floats) -> Floats:
-    """Return shares that favour rare levels, far predictors, and large exposures or precisions."""
-    matrix = rows.matrix / np.maximum(np.abs(rows.matrix).max(0), 1e-300)
-    inverse = np.linalg.pinv(matrix.T @ (matrix * weights[:, None]), hermitian=True)
-    sizes = [np.ones(len(weights)), np.abs(np.einsum("ij,ij->i", matrix @ inverse, matrix))]
+def _sizes(rows: Any) -> list[Floats]:
+    """Return what else a row's influence may grow with: its exposure, trials or precision."""
+    sizes = [np.ones(len(rows))]
     if rows.offset is not None:
         sizes.append(np.exp(rows.offset - rows.offset.max()))
     if rows.constant is not None:
         sizes += [rows.constant, np.maximum(rows.constant, 1e-100) ** -2.0]
-    return np.mean([weights * each / (weights @ each) for each in sizes], axis=0)
+    return sizes
+
+
+def _sample_weights(rows: Any, weights: Floats, count: int) -> Floats:
+    """Return new weights, of which about `count` are above 0, for nearly the same design."""
+    matrix, sizes = rows.matrix / np.maximum(np.abs(rows.matrix).max(0), 1e-300), _sizes(rows)
+    inverse = np.linalg.pinv(matrix.T @ (matrix * weights[:, None]), hermitian=True)
+    leverages = np.abs(np.einsum("ij,ij->i", matrix @ inverse, matrix))  # Rare levels are kept.
+    shares = np.mean([weights * each / (weights @ each) for each in (*sizes, leverages)], axis=0)
+    chances = np.minimum(count * shares, 1.0)
+    order = np.random.default_rng(0).permutation(len(weights))
+    kept = order[np.diff(np.round(chances[order].cumsum()), prepend=0) > 0]
+
+    # The least change to the weights that makes the columns' sums and squares those of all rows.
+    sums = np.concatenate([(weights * s) @ matrix**k for s in sizes for k in (1, 2)])
+    columns = np.hstack([s[kept, None] * matrix[kept] ** k for s in sizes for k in (1, 2)])
+    rough = weights[kept] / chances[kept]
+    room, units = np.sqrt(rough * (1 - chances[kept])), np.abs(columns).max(0) + 1e-300
+    gaps = (sums - rough @ columns) / units
+    changes = room * np.linalg.lstsq((columns * room[:, None] / units).T, gaps, rcond=1e-6)[0]
+    sampled = np.zeros(len(weights))
+    sampled[kept] = np.clip(rough + changes, rough / 3, rough * 3)
+    return sampled * (weights.sum() / sampled.sum())
 
 
 def _sampled(core: Any) -> Any:
     from lossprior.models.regression.rows import Predictors, encode_table
 
-    weights = np.concatenate([table.records.weights for table in core.data])
-    shares = _importance(Predictors.joined([each.predictors for each in core.encoded]), weights)
-    chances = np.minimum(_n_kept(core) * shares, 1.0)
-    # Systematic sampling, in an order that owes nothing to the file's.
-    order, is_kept = (
-        np.random.default_rng(0).permutation(len(weights)),
-        np.empty(len(weights), bool),
+    weights = _sample_weights(
+        Predictors.joined([each.predictors for each in core.encoded]),
+        np.concatenate([table.records.weights for table in core.data]),
+        _n_kept(core),
     )
-    is_kept[order] = np.diff(np.round(chances[order].cumsum()), prepend=0) > 0
-    weights = weights / chances * (weights.sum() / (weights / chances)[is_kept].sum())
     tables, start = [], 0
     for table in core.data:
         own = slice(start, start := start + len(table.records))
-        if (kept := is_kept[own]).any():
+        if (kept := weights[own] > 0).any():
             records = replace(table.records, weights=weights[own])[kept]
             tables.append(replace(table, frame=table.frame[kept], records=records))
     encoded = tuple(encode_table(core.model, core.encoding, table) for table in tables)

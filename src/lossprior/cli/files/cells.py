@@ -73,7 +73,9 @@ def as_flag(cell: Any, initials: bool = True) -> float | None:
 
 def is_number(cell: Any) -> bool:
     """Whether a cell holds a number under either decimal mark."""
-    return not is_missing(cell) and any(as_number(cell, mark) is not None for mark in _SPELLINGS)
+    if isinstance(cell, str):
+        return bool(_SPELLINGS["."].fullmatch(cell) or _SPELLINGS[","].fullmatch(cell))
+    return isinstance(cell, int | float | Decimal) and not is_missing(cell)
 
 
 def is_value(cell: Any) -> bool:
