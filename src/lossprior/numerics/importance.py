@@ -139,14 +139,21 @@ def _flattened(weights: Floats, wanted: float) -> Floats:
     return weights
 
 
+def matched(points: Floats, weights: Floats, old: Proposal) -> Proposal:
+    """Return a t with the points' moments, drawn toward the old one if they are few."""
+    centre, count = weights @ points, effective_size(weights)
+    spread = (points - centre).T * weights @ (points - centre)
+    trust = count / (count + old.size**2 / 4 + 5)
+    root: Any = np.linalg.cholesky(trust * spread + (1 - trust) * old.root @ old.root.T)
+    return Proposal(centre, root, 10.0)
+
+
 def _refitted(pilot: Weighted, old: Proposal) -> Proposal:
     """Return the t that suits the pilot's weighted points best."""
     points, weights, size = pilot.points, pilot.weights, old.size
     flattened = _flattened(weights, 4 * size + 20)
-    centre, count = flattened @ points, effective_size(flattened)
-    spread = (points - centre).T * flattened @ (points - centre)
-    trust = count / (count + size**2 / 4 + 5)
-    root: Any = np.linalg.cholesky(trust * spread + (1 - trust) * old.root @ old.root.T)
+    fit = matched(points, flattened, old)
+    centre, root = fit.centre, fit.root
     squared = Proposal(centre, root, old.df).squared_radius(points)
 
     def second_moment(option: tuple[float, float]) -> Any:
@@ -202,15 +209,22 @@ def importance_sample(
         is_hopeless = max(efficiency, before) < 0.02
         return pilot if is_hopeless else _extended(log_density, proposal, _MOST_DRAWS)
     if efficiency > 0.15 and adapt is None:
-        pilot = _extended(log_density, proposal, 2**15)
+        pilot = _extended(log_density, proposal, 2**15, persist=False)
         if pilot.is_sound():
             return pilot
+    return by_mixture(log_density, pilot, adapt)
+
+
+def by_mixture(log_density: LogDensity, pilot: Weighted, adapt: Adapter | None = None) -> Weighted:
+    """Return draws from a mixture that starts from a pilot's; they may not be sound."""
     # A caller supplies a proposal because chains do badly on its density, so persist with it.
     most = _MOST_DRAWS * (8 if adapt else 1)
     return _extended(log_density, _mixed(log_density, pilot, adapt or fitted_mixture), most)
 
 
-def _extended(log_density: LogDensity, proposal: Source, most: int) -> Weighted:
+def _extended(
+    log_density: LogDensity, proposal: Source, most: int, persist: bool = True
+) -> Weighted:
     """Draw until the weights are sound, or it is plain that `most` draws would not make them so."""
     size = proposal.size
     most = min(most, _MOST_VALUES // size)
@@ -218,7 +232,8 @@ def _extended(log_density: LogDensity, proposal: Source, most: int) -> Weighted:
     while True:
         count, ess = len(result.weights), effective_size(result.weights)
         needed = count * 1.5 * LEAST_ESS / ess if ess < _MARGIN * LEAST_ESS else 2 * count
-        if result.is_sound() or not needed < 2 * most or count >= most:
+        is_lopsided = not persist and ess >= _MARGIN * LEAST_ESS  # More would hardly mend it.
+        if result.is_sound() or is_lopsided or not needed < 2 * most or count >= most:
             return result
         stop = min(-int(-needed // 1024) * 1024, 4 * count, most)
         more = weigh(log_density, proposal, quasi_normals(size + 1, count, stop))

@@ -13,7 +13,7 @@ from itertools import count
 import numpy as np
 
 from lossprior.inference.hierarchy.joint import N_KEPT, JointDraws, check_size
-from lossprior.inference.hierarchy.marginal import Marginal, fitted
+from lossprior.inference.hierarchy.marginal import Marginal
 from lossprior.models.hierarchy.integral import has_normal_rows
 from lossprior.numerics import importance, stacks
 from lossprior.numerics.arrays import Floats
@@ -179,7 +179,9 @@ def by_gibbs(marginal: Marginal) -> JointDraws:
     check_size(marginal, "The Gibbs sampler")
     chains, kept = _Chains(marginal), list[tuple[Floats, list[Floats]]]()
     tuning = np.vstack([chains.sweep() for _ in range(_N_TUNING)][_N_TUNING // 3 :])
-    chains.proposal = fitted(tuning, np.full(len(tuning), 1 / len(tuning)), chains.proposal)
+    chains.proposal = importance.matched(
+        tuning, np.full(len(tuning), 1 / len(tuning)), chains.proposal
+    )
     chains.is_tuning = False
     counter, gap = count(), 1
 

@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.inference.hierarchy.marginal import Marginal, fitted
+from lossprior.inference.hierarchy.marginal import Marginal
 from lossprior.models.hierarchy.laplace import Laplace
-from lossprior.numerics import importance, stacks
+from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import by_differences
-from lossprior.numerics.nuts import nuts
 from lossprior.numerics.progress import progress
 from lossprior.numerics.proposals import Proposal
 
@@ -41,14 +39,16 @@ def check_size(marginal: Marginal, method: str) -> None:
         )
 
 
-def by_importance(marginal: Marginal) -> JointDraws | None:
-    """Weight draws from Laplace's approximation to the true posterior; None if the checks fail."""
+def by_importance(marginal: Marginal, is_last: bool) -> JointDraws | None:
+    """Weight draws from Laplace's approximation to the true posterior; None if the checks fail.
+
+    Unless it `is_last` resort, it also gives way where chains would be quicker.
+    """
     laplace, kernel, folding = marginal.integral, marginal.kernel, marginal.folding
     assert isinstance(laplace, Laplace)
-    check_size(marginal, "Sampling several groupings")
     size, rng = len(marginal.peak), np.random.default_rng(0)
     trial = laplace.proposed(np.tile(marginal.peak, (128, 1)), rng)[1]
-    if not trial.var() < 1.5:
+    if not trial.var() < (1.5 if is_last else 0.35):
         return None
     proposal = Proposal(*marginal.folded_normal, 10.0)
     for start in (0, 512):
@@ -57,7 +57,7 @@ def by_importance(marginal: Marginal) -> JointDraws | None:
             proposal,
             importance.quasi_normals(size + 1, start, start + 512),
         )
-        proposal = fitted(pilot.points, pilot.weights, proposal)
+        proposal = importance.matched(pilot.points, pilot.weights, proposal)
 
     points, logs = [], []
     kept, effects, mass = np.zeros((N_KEPT, size)), np.zeros((laplace.size, N_KEPT)), -np.inf
@@ -108,56 +108,3 @@ def by_importance(marginal: Marginal) -> JointDraws | None:
             ):
                 break
     return None
-
-
-def by_nuts(marginal: Marginal) -> JointDraws:
-    """Run NUTS on the folded point and the effects' scores."""
-    check_size(marginal, "NUTS")
-    kernel, folding, space, rows = (
-        marginal.kernel,
-        marginal.folding,
-        marginal.space,
-        marginal.kernel.rows,
-    )
-    (centre, root), size = marginal.folded_normal, space.dimension
-    shapes = [(len(each.z), len(each)) for each in rows.members]
-    ends = np.cumsum([0, *map(np.prod, shapes)]).astype(int)
-
-    def apart(scores: Floats) -> list[Floats]:
-        return [
-            scores[a:b].reshape(*shape, 1, -1)
-            for a, b, shape in zip(ends, ends[1:], shapes, strict=False)
-        ]
-
-    def with_gradient(state: Floats) -> tuple[float, Floats]:
-        """Take the scores' gradient from the rows' slopes, and the point's by differences."""
-        scores, found = apart(state[size:]), dict[str, Any]()
-
-        def log_density(steps: Floats) -> Floats:
-            points, log_stretch = folding.unfolded(centre + steps @ root.T)
-            effects, log_scale = folding.effects(points, scores)
-            found.update(point=points[:1], effects=[each[..., :1] for each in effects])
-            return (
-                kernel.log_joint(points, effects)
-                + space.log_jacobian(points)
-                + log_stretch
-                + log_scale
-            )
-
-        value, gradient, *_ = by_differences(log_density, state[:size], np.full(size, 3e-3), False)
-        parts, effects, pieces = space.split(found["point"]), found["effects"], [gradient]
-        slopes = rows.terms.eta_slopes(rows.predictor(parts.gamma, effects), parts.v)[1]
-        for j, guide in enumerate(folding.guides):
-            pull = rows.by_group(j, slopes, 1) + parts.effects[j].slopes(effects[j])[1]
-            pieces.append(stacks.solve_lower(guide.conditional(parts)[1], pull).ravel())
-        return (value if np.isfinite(value) else -np.inf), np.concatenate(pieces)
-
-    chains = nuts(with_gradient, np.zeros(size + ends[-1]), None)
-    states = chains.points.reshape(-1, size + ends[-1])
-    points = folding.unfolded(centre + states[:, :size] @ root.T)[0]
-    kept = np.linspace(0, len(points) - 1, min(len(points), 2 * N_KEPT)).astype(int)
-    effects = folding.effects(points[kept], apart(states[kept, size:].T))[0]
-    weights = np.full(len(points), 1 / len(points))
-    return JointDraws(
-        points, weights, points[kept], [each[:, :, 0] for each in effects], chains.diagnostics
-    )

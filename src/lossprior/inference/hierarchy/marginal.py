@@ -181,11 +181,11 @@ class Marginal:
                 # Where the density is cheap, many more evenly spread points cost little.
                 count = _CHEAP / (8 + (self.integral.cost if self.integral else 0)) * is_thorough
                 count = 1 << int(np.log2(np.clip(count, 2**13, 2**16)))
-                better = fitted(pilot.points, pilot.weights, proposal)
+                better = importance.matched(pilot.points, pilot.weights, proposal)
                 proposal = Proposal(better.centre, 0.93 * better.root, proposal.df)
                 normals = importance.quasi_normals(size + 1, 0, count)
-                if (found := importance.weigh(density, proposal, normals)).is_sound():
-                    return found
+                found = importance.weigh(density, proposal, normals)
+                return found if found.is_sound() else importance.by_mixture(density, found)
         return importance.importance_sample(density, *self.folded_normal)
 
     def draws(self, is_thorough: bool) -> Draws | None:
@@ -196,17 +196,6 @@ class Marginal:
             draws = as_draws(found, self.folded_density, self.folding)
             if self.check(lambda draws=draws: draws.points[evenly(draws.weights, 64)]):  # type: ignore[misc]
                 return draws if self.error < TOLERANCE else None
-
-
-def fitted(points: Floats, weights: Floats, old: Proposal) -> Proposal:
-    """Return a t with the points' moments, drawn toward the old one if they are few."""
-    centre, count = weights @ points, importance.effective_size(weights)
-    trust = count / (count + old.size**2 / 4 + 5)
-    spread = (
-        trust * (points - centre).T * weights @ (points - centre)
-        + (1 - trust) * old.root @ old.root.T
-    )
-    return Proposal(centre, floats(np.linalg.cholesky(spread)), 10.0)
 
 
 def as_draws(

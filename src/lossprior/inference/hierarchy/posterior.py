@@ -10,6 +10,7 @@ import numpy as np
 from lossprior.errors import ConvergenceError, InputError, unknown
 from lossprior.inference.hierarchy import groups, joint
 from lossprior.inference.hierarchy.gibbs import by_gibbs
+from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
 from lossprior.inference.hierarchy.new_group import NewGroup
 from lossprior.inference.hierarchy.tails import HierarchyTails
@@ -136,7 +137,10 @@ class HierarchySolution(Grouped):
         )
         integral = marginal.integral
         if integral is not None and integral.is_approximate and self.method in (None, "importance"):
-            found = joint.by_importance(marginal)
+            joint.check_size(marginal, "Sampling several groupings")
+            found = joint.by_importance(
+                marginal, bool(self.method) or not Whole(marginal).suits_hmc
+            )
         if found is not None:
             return found
         if integral is None or self.method == "importance":
@@ -146,11 +150,12 @@ class HierarchySolution(Grouped):
                 * (integral is not None)
             )
         if self.method is not None:
-            return (by_gibbs if self.method == "gibbs" else joint.by_nuts)(marginal)
-        try:  # Its chains run side by side, which makes it far quicker than NUTS when it mixes.
-            return by_gibbs(marginal)
+            return by_gibbs(marginal) if self.method == "gibbs" else Whole(marginal).by_nuts()
+        # Chains that run side by side are far quicker than NUTS, when they mix.
+        try:
+            return Whole(marginal).by_hmc() or by_gibbs(marginal)
         except ConvergenceError:
-            return joint.by_nuts(marginal)
+            return Whole(marginal).by_nuts()
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -169,12 +174,14 @@ class HierarchySolution(Grouped):
     @_quietly
     def log_normaliser(self) -> float:
         found = (self._near_normal or self._sampled).log_normaliser
-        if found is None and self.method in ("gibbs", "nuts"):
-            return HierarchySolution(self.prior, None).log_normaliser
         if found is None:
-            raise ConvergenceError(
-                "This posterior came from NUTS, which gives no normalising constant."
-            )
+            try:
+                return HierarchySolution(self.prior, "importance").log_normaliser
+            except ConvergenceError:
+                raise ConvergenceError(
+                    "Only a Markov chain can sample this posterior, and that gives no normalising "
+                    "constant. Simplify the group terms."
+                ) from None
         return found + self._marginal.log_constant
 
     @cached_property

@@ -54,9 +54,13 @@ def stated_reach(
 ) -> Reach:
     """Return the reach after `count` groups that bound their effects."""
     margin = slot.margin
-    stand_in = _after_groups(prior, slot, min(count, _AMPLE))
-    verdict = solve(stand_in, Settings()).propriety
-    if not verdict.is_proper:
+    # An interval's chance is bounded, so what is proper after fewer of them is proper after more.
+    for seen in dict.fromkeys(min(count, most) for most in (_AMPLE, 4, 0)):
+        stand_in = _after_groups(prior, slot, seen)
+        if is_proper(stand_in):
+            break
+    else:
+        verdict = solve(_after_groups(prior, slot, min(count, _AMPLE)), Settings()).propriety
         fault = verdict._replace(reason=_stated_fault(slot, prior, count))
         return Reach(0, [0] * len(prior.names), moved, sides, fault)
     orders = [n + 0.5 if n < 2 else max(count - 1, 2.5) for n in _n_moments(stand_in)]
@@ -76,7 +80,7 @@ def _stated_fault(slot: Slot, prior: Construction, count: int) -> str:
     """Return why the prior is still improper after `count` groups."""
     label, names = slot.margin.label, " and ".join(slot.margin.names) or slot.margin.label
     ample = _after_groups(prior, slot, _AMPLE)
-    if count < _AMPLE and solve(ample, Settings()).propriety.is_proper:
+    if count < _AMPLE and is_proper(ample):
         return (
             f"The prior of {label} is improper, and too few of its groups bear on {names} to "
             "mend that. Add groups, or raise that prior's c."

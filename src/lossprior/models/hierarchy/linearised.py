@@ -66,7 +66,7 @@ class Linearised:
         np.subtract(self.origin[:, None], gamma.T, out=moves[:-1])
         return moves
 
-    def conditional(self, parts: Parts, groups: slice = slice(None)) -> tuple[Floats, Floats]:
+    def conditional(self, parts: Parts, groups: Any = slice(None)) -> tuple[Floats, Floats]:
         """Return the effects' means given the parameters, and the roots of their precisions."""
         ratio = self.tightening(parts.v)
         information = self.information[:, :, groups, None, None] * ratio

@@ -50,7 +50,9 @@ class Quadrature(Integral):
     def __init__(self, space: Space, rows: GroupedRows) -> None:
         super().__init__(space, rows)
         self._merged = rows.merged()
-        self._tiles = list(self._merged.tiles(_TILE_ROWS))
+        # Without a continuous predictor, thousands of groups of counts are of a few kinds.
+        few, codes, counts = self._merged.distinct()
+        self._kinds = [(codes[at], tile, counts[at]) for at, tile in few.tiles(_TILE_ROWS)]
         self._size = len(rows.members[0].z)
         self.guide: Linearised | None = None
         self.guided_at: Floats | None = None
@@ -70,7 +72,7 @@ class Quadrature(Integral):
 
     @property
     def cost(self) -> float:
-        return sum(len(tile) for _, tile in self._tiles) * (self.n_nodes**self._size + 6)
+        return sum(len(tile) for _, tile, _ in self._kinds) * (self.n_nodes**self._size + 6)
 
     def near(self, point: Floats) -> Self:
         guided = copy(self)
@@ -92,7 +94,7 @@ class Quadrature(Integral):
         return finer if finer.rung < len(LADDERS[self._size]) else None
 
     def _peaks(
-        self, groups: slice, tile: GroupedRows, points: Floats, start: Any = None, spent: int = 0
+        self, groups: Any, tile: GroupedRows, points: Floats, start: Any = None, spent: int = 0
     ) -> tuple[Given, Effects, Floats, Floats, Floats]:
         """Return the two factors of the integrand, its peaks, their heights and their roots."""
         parts = self.space.split(points)
@@ -102,7 +104,7 @@ class Quadrature(Integral):
             return list(map(np.add, given.slopes(effects), second.slopes(effects)))
 
         if start is None:
-            start = np.zeros((self._size, groups.stop - groups.start, 1, len(points)))
+            start = np.zeros((self._size, len(tile.members[0]), 1, len(points)))
             start = self.guide.conditional(parts, groups)[0] if self.guide else start
         effects, here, length = start, at(start), np.ones(())
         for count in range(spent, _MOST_STEPS + 1):
@@ -128,7 +130,7 @@ class Quadrature(Integral):
         return given, second, peaks, heights, root
 
     def _at_nodes(
-        self, tile: tuple[slice, GroupedRows], points: Floats, rng: Any = None
+        self, tile: tuple[Any, GroupedRows], points: Floats, rng: Any = None
     ) -> tuple[Floats, Iterator[tuple[Floats, Floats]]]:
         """Return the log of each integral's rough size, and the nodes with their relative masses.
 
@@ -161,9 +163,9 @@ class Quadrature(Integral):
 
         return (heights - stacks.log_determinant(root))[:, 0], blocks()
 
-    def _of_tile(self, groups: slice, tile: GroupedRows, points: Floats) -> Floats:
+    def _of_tile(self, groups: Any, tile: GroupedRows, counts: Floats, points: Floats) -> Floats:
         log_size, blocks = self._at_nodes((groups, tile), points)
-        return (np.log(sum(masses.sum(1) for _, masses in blocks)) + log_size).sum(0)
+        return counts @ (np.log(sum(masses.sum(1) for _, masses in blocks)) + log_size)
 
     def _from_nodes(
         self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
@@ -180,12 +182,13 @@ class Quadrature(Integral):
 
     def log_values(self, points: Floats) -> Floats:
         found = (
-            in_blocks(partial(self._of_tile, *each), points, len(each[1])) for each in self._tiles
+            in_blocks(partial(self._of_tile, *each), points, len(each[1])) for each in self._kinds
         )
         return sum(found, np.zeros(len(points)))
 
     def modes(self, point: Floats) -> list[Floats]:
-        return [np.concatenate([self._peaks(*each, point[None])[2] for each in self._tiles], 1)]
+        tiles = self._merged.tiles(8 * _TILE_ROWS)
+        return [np.concatenate([self._peaks(*each, point[None])[2] for each in tiles], 1)]
 
     def _drawn(
         self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
@@ -233,7 +236,7 @@ class Conjugate(Quadrature):
 
     @property
     def cost(self) -> float:
-        return 10 * sum(len(tile) for _, tile in self._tiles)
+        return 10 * sum(len(tile) for _, tile, _ in self._kinds)
 
     def finer(self) -> None:
         return None
@@ -254,13 +257,13 @@ class Conjugate(Quadrature):
         hits, misses = (tile.by_group(0, each[:, None, None]) for each in (y, misses))
         return known["a"], known["b"], hits, misses, second.centre
 
-    def _of_tile(self, groups: slice, tile: GroupedRows, points: Floats) -> Floats:
+    def _of_tile(self, groups: Any, tile: GroupedRows, counts: Floats, points: Floats) -> Floats:
         a, b, hits, others, rest = self._updated(tile, points)
         if self.space.slots[0].margin.kind == "gamma":
             values = rest - a * np.log1p(others / b) - hits * np.log(b + others)
         else:
             values = log_rising(b, others) - log_rising(a + b, hits + others)
-        return (values + log_rising(a, hits)).sum((0, 1))
+        return counts @ (values + log_rising(a, hits))[:, 0]
 
     def _drawn(
         self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats

@@ -114,15 +114,19 @@ class GroupedRows:
         is_plain = self.records.window is None and self.records.is_exact.all()
         return (PoissonGiven if is_poisson and is_plain else Given)(self, j, eta, v)
 
+    def _keys(self) -> list[Floats]:
+        """Return all that describes each row, but for its group, outcome and weight."""
+        layout, window = self.layout, self.records.window
+        keys = [*self.matrix.T, *self.members[0].z, *layout.constants(self.index)]
+        keys += [] if layout.offset is None else [layout.offset[self.index]]
+        return keys + ([] if window is None else list(window))
+
     def merged(self) -> "GroupedRows":
         """Return the rows of the one grouping in order of group, with like rows as one."""
-        (members,), records, layout = self.members, self.records, self.layout
+        (members,), records = self.members, self.records
         is_linear = self.response.degree == 1 and records.is_exact.all() and records.window is None
-        parts = [*self.matrix.T, *members.z, *layout.constants(self.index)]
-        parts += [] if layout.offset is None else [layout.offset[self.index]]
-        parts += [] if is_linear else [records.low, records.high]
         keys = np.vstack(
-            [members.codes, *parts, *([] if records.window is None else records.window)]
+            [members.codes, *self._keys(), *([] if is_linear else [records.low, records.high])]
         )
         mixed = np.sqrt(np.arange(len(keys)) + 1.7) @ np.nan_to_num(keys, posinf=1, neginf=-1)
         order = np.lexsort([mixed, members.codes])
@@ -134,6 +138,22 @@ class GroupedRows:
             means = np.add.reduceat((records.weights * records.low)[order], starts) / weights
             kept = Records.exactly(means, weights)
         return self._taken(order[starts], kept, slice(0, len(members)))
+
+    def distinct(self) -> tuple["GroupedRows", Any, Floats]:
+        """Return one of each kind of `merged` group, their codes, and how many each stands for."""
+        from pandas.util import hash_array
+
+        (members,), records = self.members, self.records
+        hashes: Any = np.zeros(len(self), dtype=np.uint64)
+        for key in (*self._keys(), records.low, records.high, records.weights):
+            hashes = hash_array(hashes + hash_array(key, categorize=False), categorize=False)
+        starts = np.flatnonzero(np.diff(members.codes, prepend=-1))
+        _, first, counts = np.unique(np.add.reduceat(hashes, starts), True, return_counts=True)
+        codes, counts = members.codes[starts[np.sort(first)]], counts[first.argsort()]
+        rows = np.flatnonzero(np.isin(members.codes, codes))
+        few = Members(codes.searchsorted(members.codes[rows]), members.z[:, rows], codes)
+        kept = GroupedRows(self.response, self.layout, records[rows], self.index[rows], (few,))
+        return kept, codes, counts.astype(float)
 
     def _taken(self, rows: Any, records: Records, groups: slice) -> "GroupedRows":
         (whole,) = self.members
