@@ -49,7 +49,8 @@ class _Study:
             records = observe(np.concatenate(data), outcome_of(prior.model), DataOptions()).records
         except InputError:
             return {}
-        owners, found = np.repeat(np.arange(len(data)), len(data[0])), {}
+        owners = np.repeat(np.arange(len(data)), len(data[0]))
+        found: dict[int, Floats] = {}
         samples = Samples.gathered(records, owners, len(data))
         for groups in batches(prior, samples) if len(records) == len(owners) else ():
             numbers, _, passed = fit_batch(prior, self.levels, samples.some(groups), False)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from lossprior.beliefs.base import LARGEST
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.panels import halve_intervals, interval_rule
@@ -102,7 +102,8 @@ def density_tail(
     low, high, series = panels
     middle, half = ((high + low) / 2)[:, None], ((high - low) / 2)[:, None]
     y, ends = (middle + half * _CUTS[:-1]).ravel(), chebyshev.chebval(_CUTS[:-1], series.T).ravel()
-    cells = log_sum_exp(chebyshev.chebval(_POINTS, series.T) + np.log(_WEIGHTS * half[..., None]))
+    logs = floats(chebyshev.chebval(_POINTS, series.T))
+    cells = log_sum_exp(logs + np.log(_WEIGHTS * half[..., None]))
     fall = (ends[-2] - ends[-1]) / (y[-1] - y[-2])
     rest = ends[-1] - log(max(fall, 1e-3))
     beyond = np.logaddexp.accumulate(np.append(cells.ravel()[:-1], rest)[::-1])[::-1]

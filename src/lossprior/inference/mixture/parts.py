@@ -15,7 +15,7 @@ from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.mixture.edge import Ladder
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.one_sample import SamplePrior
@@ -180,7 +180,7 @@ class WorthRule:
         # Nodes are multiples of a spacing that is only ever halved, so each is computed once.
         spacing, first, last = _SPACING, -1, 1
         while spacing > _FINEST:
-            scores = spacing * np.arange(first, last + 1)
+            scores = floats(spacing * np.arange(first, last + 1))
             masses = np.array([self._node(z).log_mass for z in scores])
             is_held = masses > masses.max() - _NEGLIGIBLE
             grow = (is_held & (np.abs(scores) < _FARTHEST))[[0, -1]].tolist()
