@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.errors import ConvergenceError
 from lossprior.inference.reasons import lost_in_rounding
 from lossprior.inference.space import Space
@@ -170,8 +171,10 @@ class Integration:
             raise ConvergenceError(lost_in_rounding(self.prior))
         heavy = [space.family.domains[j].is_line for j in space.order]
         is_wide = space.loss.records.total < (4.5 if len(heavy) < 3 else 30)
+        # A built-in family is written so that its terms never cancel to noise far from the peak.
+        is_trusted = space.extended or BUILT_IN.get(space.family.name) == space.family.declaration
         return Quadrature(
-            space.log_density,
+            space.log_density if is_trusted else space.guarded,
             len(heavy),
             self.peak,
             self.corners,

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from lossprior.catalogue.member import Member
+from lossprior.errors import ConvergenceError
 from lossprior.inference.marginals import applied
 from lossprior.inference.one_sample import SampleSolution
 from lossprior.inference.regression.quantities import Predictive
 from lossprior.inference.solution import refuse_rows
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Drawn
+from lossprior.numerics.ridges import missed_mass
 from lossprior.numerics.sampling import Draws, sample_density
 from lossprior.numerics.univariate import Univariate
 
+_MOST_MISSED = 0.006
 _quietly = np.errstate(all="ignore")
 
 
@@ -40,7 +43,14 @@ class DrawnSolution(SampleSolution):
         def log_density(points: Floats) -> Floats:
             return np.fmax(space.log_density(list(points.T)), -np.inf)
 
-        return sample_density(log_density, peak.point, peak.basis @ peak.basis.T)
+        draws = sample_density(log_density, peak.point, peak.basis @ peak.basis.T)
+        missed = missed_mass(space.guarded, draws.points, draws.weights, draws.log_normaliser)
+        if missed > _MOST_MISSED:
+            raise ConvergenceError(
+                "The distribution has a long, thin ridge that sampling cannot follow. More data or "
+                "a larger c would tame it, as would a range for a shape parameter."
+            )
+        return draws
 
     @_quietly
     def _member(self, points: Floats) -> Member:

@@ -126,6 +126,8 @@ class SampleSolution(Solution):
         if self._tabulation[1]:
             return self.grid(), self._orders.get(j, 0)
         for order in range(self._orders.get(j, 0), 0, -1):
+            if {j: order} == self._orders:  # That has just failed.
+                continue
             try:
                 powers = self._log_powers({j: order})
                 return self.integration.quadrature.tabulate(powers, self.grid()).grid, order

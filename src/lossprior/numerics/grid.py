@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ FROM_FEW_NODES = _FEW_COEFFICIENTS.T @ chebyshev.chebvander(_NODES, _FEW - 1).T
 FROM_FEW_BUT_HIGHEST = _FEW_COEFFICIENTS[:-1].T @ chebyshev.chebvander(_NODES, _FEW - 2).T
 _INTERPOLATED = 3e-6  # The highest term that is kept; the first one left out is much smaller.
 
+_AT_ONCE = 200_000
 _LINEAR_REACH = 4.0  # Beyond so many standard deviations, nodes spread out exponentially.
 STRONG_CORRELATION = 0.72
 
@@ -155,7 +157,9 @@ class Grid:
         from fewer nodes, in each block of panels where that is accurate or there is no mass.
         """
         if len(nodes) < 3:
-            return self.evaluate(self.warp(crossed(nodes)))
+            step = _AT_ONCE * len(nodes[0]) // prod(map(len, nodes)) + 1
+            strips = ([nodes[0][i : i + step], *nodes[1:]] for i in range(0, len(nodes[0]), step))
+            return np.concatenate([self.evaluate(self.warp(crossed(each))) for each in strips])
         panels = [each.reshape(-1, ORDER) for each in nodes]
         few = list(map(few_nodes, nodes))
         coarse = self.evaluate(self.warp(crossed(few)))

@@ -8,7 +8,7 @@ import numpy as np
 from lossprior.numerics.grid import Grid
 
 _NOTHING = -1e5  # The log of an integral that is 0 however well it is computed.
-_EXTREME = 30.0  # The log of a value; an end that is nearer than this is a true one.
+_EXTREME = 10.0  # The log of a value; an end that is nearer than this is a true one.
 _LOST: WeakKeyDictionary[Grid, float] = WeakKeyDictionary()
 
 

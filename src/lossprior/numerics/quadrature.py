@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import log, prod
+from math import inf, log, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ LogFactors = Callable[[Sequence[Any]], Sequence[Any]]
 
 MAX_NODES = 12_000_000
 LOOSEST = 1e-5  # A larger estimated error is a failure.
+_ROOMY = 1_000_000  # On more nodes than this, less accuracy is asked for.
+_LOOSEST_WHEN_LARGE = 2e-4
 _FIRST_AXIS = Axis(np.array([-5.2, -2.5, 0.0, 2.5, 5.2]))
 _ROUGH = 2e-5  # Of the least probability that is to keep its relative accuracy.
 _FLOOR = 0.02
@@ -116,36 +118,41 @@ class Quadrature:
         Probabilities down to `floor` keep their relative accuracy. `slack` widens the tolerance
         for whole integrals of smooth functions, which converge much faster than partial ones.
         """
-        grid, error = start or self.first_grid, np.inf
+        grid, size, errors = start or self.first_grid, self.dimension, []
         for _ in range(_MAX_ROUNDS):
             masses = grid.masses
             factors = log_factors(grid.points) if log_factors else ()
             for factor in factors:
                 masses = masses + shares_of_product(grid, factor)
-            reviews = [self._review(grid, masses, j, floor, slack) for j in range(self.dimension)]
+            for ease in max(masses.size / _ROOMY, 1) ** 2 * np.array([1, 10, 100]):
+                reviews = [self._review(grid, masses, j, floor, slack, ease) for j in range(size)]
+                sizes = [ORDER * (len(edges) - 1) for edges, _ in reviews]
+                if prod(sizes) <= max(1.8 * masses.size, 2 * _ROOMY):
+                    break
             error = sum(each for _, each in reviews)
-            sizes = [ORDER * (len(edges) - 1) for edges, _ in reviews]
-            if tuple(sizes) == masses.shape or prod(sizes) > MAX_NODES:
+            errors.append(error)
+            is_stuck = masses.size > _ROOMY / 2 and min(errors[-4:]) > min(errors[:-4] or [inf]) / 2
+            if tuple(sizes) == masses.shape or prod(sizes) > MAX_NODES or is_stuck:
                 break
             for j, (edges, _) in enumerate(reviews):
                 grid = grid if sizes[j] == masses.shape[j] else grid.with_edges(j, edges)
         error += max((cut_off(grid, each) for each in factors), default=0.0)
-        if not error <= LOOSEST:
+        if not error <= (_LOOSEST_WHEN_LARGE if grid.values.size > _ROOMY else LOOSEST):
             raise ConvergenceError(
                 f"The integral's estimated error is still {error:.1g} on {grid.values.size:,} "
                 "nodes: the distribution is too spread out or too rough to compute. More data or "
-                "a larger c would tame it."
+                "a larger c would tame it, as would a range for a shape parameter."
             )
         return Tabulation(grid, error)
 
     def _review(
-        self, grid: Grid, masses: Floats, j: int, floor: float, slack: float
+        self, grid: Grid, masses: Floats, j: int, floor: float, slack: float, ease: float
     ) -> tuple[Floats, float]:
         """Return the edges that axis j should have, and its present error."""
         axis = grid.axes[j]
         line = masses.sum(tuple(k for k in range(self.dimension) if k != j))
         rough = roughness(masses, j)
-        allowed = _ROUGH * slack * (6 if self.dimension > 2 else 1)
+        allowed = _ROUGH * slack * ease * (6 if self.dimension > 2 else 1)
         panels = line.reshape(-1, ORDER).sum(-1)
         beyond = np.minimum(panels.cumsum(), panels[::-1].cumsum()[::-1]) - panels
         flagged = rough > np.maximum(allowed * np.maximum(beyond / 30, floor), self.noise * panels)
@@ -163,7 +170,7 @@ class Quadrature:
             gap = abs(float(axis.nodes[outer] - axis.nodes[inner]))
             rate = max(log(neighbour / height) / gap, 1e-3) if neighbour > 0 else 1e-3
             error += height / rate
-            excess = height / (rate * _BEYOND * floor)
+            excess = height / (rate * _BEYOND * floor * ease)
             end = abs(float(edges[outer]))
             if excess > 1 and end < _FARTHEST:
                 added = [[sign * (end + min(max(1.3 * log(excess) / rate, 1.5), end))]]

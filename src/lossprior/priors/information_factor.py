@@ -10,12 +10,9 @@ import sympy as sp
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
-from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import InputError
-from lossprior.numerics.arrays import Floats
-from lossprior.numerics.extension import extended
-from lossprior.numerics.tiles import Tiled
 from lossprior.priors.factor import Factor
+from lossprior.priors.integrated_information import log_determinant, log_sum
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_of
 from lossprior.symbolic.numpy_code import compiled
@@ -113,50 +110,4 @@ def _log_j(family: Family, option: str) -> Callable[..., Any]:
     if closed is not None:
         slopes = sp.Mul(*information(family).slopes)
         return compiled(family.u, log_of(family.stable(closed)) + 2 * log_of(slopes))
-    return partial(_log_sum, family) if option == "sum" else _log_determinant(family, option)
-
-
-def _log_sum(family: Family, *u: Any) -> Any:
-    slopes = list(map(Domain.log_slope, family.domains, u))
-    others = [sum(slopes[:j] + slopes[j + 1 :]) for j in range(len(u))]
-    logs = np.stack(np.broadcast_arrays(*others, *u)[: len(u)], axis=-1)
-    top = logs.max(-1)
-    units, matrices = np.exp(logs - top[..., None]), information(family).integrated(u)
-    return 2 * top + np.log(np.einsum("...j,...jk,...k", units, matrices, units))
-
-
-def _log_determinant(family: Family, option: str) -> Callable[..., Any]:
-    """Return log J from integrals, which only the parameters that set the shape can change."""
-    derived = information(family)
-    kept = np.ones(len(family.names))
-    if option == "independent" and derived.location is not None:
-        kept[derived.location] = 0
-    trial = symmetry(family).standardised(family.trial_points)[0]
-    shapes = [j for j, each in enumerate(trial) if np.abs(each).max() > 1e-9]
-    on_line = np.array([family.domains[j].is_line for j in shapes], dtype=bool)
-
-    def at_standard(points: Floats) -> Floats:
-        u = np.zeros((len(kept), len(points)))
-        u[shapes] = np.where(on_line, np.sinh(points), points).T
-        matrices = derived.integrated(list(u))
-        roots = np.sqrt(np.einsum("...jj->...j", matrices))
-        correlations = matrices / roots[..., :, None] / roots[..., None, :]
-        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(correlations), correlations, 0))
-        # Below this, the least eigenvalue is mostly quadrature error.
-        log_volume = np.where(eigenvalues[..., 0] > 5e-9, np.log(eigenvalues).sum(-1), np.nan)
-        return log_volume + 2 * np.log(roots) @ kept
-
-    with np.errstate(all="ignore"):
-        constant = None if shapes else at_standard(np.empty((1, 0)))[0]
-    table = Tiled(at_standard)
-
-    def log_j(*u: Any) -> Any:
-        standard, _, log_unit = symmetry(family).standardised(u)
-        values = constant
-        if shapes:
-            points = np.stack(np.broadcast_arrays(*(standard[j] for j in shapes)), axis=-1)
-            flat = np.where(on_line, np.arcsinh(points), points).reshape(-1, len(shapes))
-            values = extended(table, flat).reshape(points.shape[:-1])
-        return values + 2 * np.log(derived.stretches(log_unit)) @ kept
-
-    return log_j
+    return partial(log_sum, family) if option == "sum" else log_determinant(family, option)

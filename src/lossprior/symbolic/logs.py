@@ -29,8 +29,16 @@ def stabilise(expression: sp.Expr) -> sp.Expr:
     if node.is_Mul:
         return _merge_exponentials(node)
     if node.is_Add:
-        return _pair_log_gammas(node)
+        return _pair_log_gammas(_join_exponential_less_one(node))
     return node
+
+
+def _join_exponential_less_one(total: sp.Expr) -> sp.Expr:
+    """Keep exp(z) - 1 whole, for a positive z, since its two terms cancel as z nears 0."""
+    constant, rest = total.as_coeff_Add()
+    if constant == -1 and isinstance(rest, sp.exp) and rest.args[0].is_positive:
+        return sp.exp(rest.args[0] + fn.log1mexp_exp(log_of(rest.args[0])))
+    return total
 
 
 def log_of(value: sp.Expr) -> sp.Expr:
