@@ -98,7 +98,9 @@ def by_shape(
         some = [values if j in shapes else each[0] for j, each in enumerate(members.u)]
         return coordinate_between(solve(log_p, log_q, some), *family.bounds(some))
 
-    found = value_between(at_many(at, members.u[shapes[0]], 1e-10), *family.bounds(members.u))
+    found = value_between(
+        at_many(at, members.u[shapes[0]], lambda _: 1e-10), *family.bounds(members.u)
+    )
     return members.shift + np.exp(members.log_unit) * found[members.rows]
 
 

@@ -28,7 +28,10 @@ Kernel = Callable[[Floats, Coordinates], Floats]
 
 _AT_ONCE, _MANY = 200_000, 40
 _SMALL, _GAP = 1e-4, 3e-8
-_WIDER_GAPS = (2e-6, 3e-5)  # Of a probability and a density in three dimensions, where all is slow.
+_WIDER_GAPS = (
+    2.5e-6,
+    1e-5,
+)  # Of a probability and a density in three dimensions, where all is slow.
 _quietly = np.errstate(all="ignore")
 
 
@@ -43,7 +46,6 @@ class Predictive(Inverted):
         self._domain = Domain(self.family.support.low, self.family.support.high)
         has_corner = self.family.log_density.has(*CORNERS) and not self.discrete
         self._is_smooth = not (has_corner or information(self.family).jumps)
-        self._smoothness = 1e-7 if solution.can_deepen and self._is_smooth else 5e-6
         self._least = 0.0
         self.table_reach = TABLE_REACH[solution.can_deepen]
         self._rules: dict[Callable[[Grid], Rule], Rule] = {}
@@ -79,7 +81,7 @@ class Predictive(Inverted):
         best, check = np.vstack([np.exp(kernel(each, u)) @ weights.T for each in blocks]).T
         gap = _GAP * best
         if len(u) > 2:
-            gap = np.sqrt(best) * _WIDER_GAPS[kernel is self._kernels.log_density]
+            gap = np.minimum(2e-3 * best, _WIDER_GAPS[kernel is self._kernels.log_density])
         # Two rules on the same points can agree in missing a corner.
         is_good = (best > _SMALL) & (np.abs(best - check) < gap)
         if kernel is not self._kernels.log_density:
@@ -127,9 +129,15 @@ class Predictive(Inverted):
         def at(places: Floats) -> Floats:
             return self._at_each(kernel, self._domain.value(centre + unit * np.sinh(places)))
 
-        values[inside] = at_many(at, places[inside], self._smoothness)
+        values[inside] = at_many(at, places[inside], self._tolerance)
         values[~inside] = self._at_each(kernel, distinct[~inside])
         return values[inverse].reshape(x.shape)
+
+    def _tolerance(self, logs: Floats) -> Any:
+        """Return how well runs of log averages must be interpolated: about as they are known."""
+        if self.solution.can_deepen:
+            return 1e-7 if self._is_smooth else 5e-6
+        return np.minimum(1e-6 / np.exp(logs.max(-1)), 2e-4)
 
     def _at_each(self, kernel: Kernel, x: Floats) -> Floats:
         values, pending = np.full(x.shape, nan), np.array(~np.isnan(x))

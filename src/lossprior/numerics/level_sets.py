@@ -188,7 +188,9 @@ class CrossingLevels(Levels):
             below, above, density = np.maximum(self._shares(values, with_density), 0)
             return np.array([_normal_score(below, above), np.log(density + (not with_density))])
 
-        score, log_density = at_many(smooth, values, self._smoothness * np.array([1, 20]))
+        score, log_density = at_many(
+            smooth, values, lambda _: self._smoothness * np.array([[1], [20]])
+        )
         return Shares(special.ndtr(score), special.ndtr(-score), np.exp(log_density))
 
     @cached_property
@@ -200,7 +202,7 @@ class CrossingLevels(Levels):
         return self.table.ravel()[order], np.log(below + 1e-300) - np.log(above + 1e-300)
 
     def quantiles(self, below: Floats, above: Floats) -> Floats:
-        return at_many(self._at_scores, _normal_score(below, above), self._smoothness)
+        return at_many(self._at_scores, _normal_score(below, above), lambda _: self._smoothness)
 
     def _at_scores(self, scores: Floats) -> Floats:
         def compute(target: Floats) -> Floats:
