@@ -7,6 +7,8 @@ from scipy import stats
 from shared_files import data_set, reference_cases
 
 import lossprior as lp
+from lossprior.inference.hierarchy.hamiltonian import Whole
+from lossprior.inference.hierarchy.marginal import Marginal
 
 
 def assert_agree(first, second):
@@ -29,6 +31,69 @@ def test_gibbs_agrees_with_the_default(case):
     assert gibbs.diagnostics["r_hat"] < 1.01
     assert gibbs.diagnostics["ess"] >= 4000
     assert_agree(prior.update(rows, censored="open"), gibbs)
+
+
+def counts():
+    rng, group = np.random.default_rng(7), np.arange(24) % 6
+    return {"y": rng.poisson(np.exp(rng.normal(1, 0.7, 6))[group]), "g": group}
+
+
+def test_chains_take_over_when_importance_sampling_fails(monkeypatch):
+    prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "poisson"))
+    default = prior.update(counts())
+    assert default.diagnostics["method"] == "importance sampling"
+    monkeypatch.setattr(Marginal, "draws", lambda *_: None)
+    chains = prior.update(counts())
+    assert chains.diagnostics["method"] == "Hamiltonian Monte Carlo"
+    assert_agree(default, chains)
+
+
+@pytest.mark.peers
+def test_nuts_takes_over_when_the_other_chains_fail(monkeypatch):
+    prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "poisson"))
+    default = prior.update(counts())
+    assert default.diagnostics["method"] == "importance sampling"
+    monkeypatch.setattr(Marginal, "draws", lambda *_: None)
+    monkeypatch.setattr(Whole, "by_hmc", lambda _: None)
+    monkeypatch.setattr("lossprior.inference.hierarchy.gibbs._FIRST_LENGTH", 20)
+    monkeypatch.setattr("lossprior.inference.hierarchy.gibbs._MOST_SWEEPS", 20)
+    last = prior.update(counts())
+    assert last.diagnostics["method"] == "NUTS"
+    assert_agree(default, last)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "poisson"])
+def test_groups_that_are_alike_count_as_often_as_they_occur(family):
+    rng, group = np.random.default_rng(8), np.arange(900) % 300
+    y, x = rng.integers(2, size=900), rng.integers(2, size=900)
+    prior = lp.loss_matching(lp.Regression("y ~ x + (1 | g)", family))
+    posterior, values = prior.update({"y": y, "x": x, "g": group}), {"x": 0.4, "g_sd": 0.8}
+    shifts = np.linspace(-7, 7, 281)
+    eta = 0.2 + 0.4 * x[:, None] + shifts
+    rows = y[:, None] * eta - (np.exp(eta) if family == "poisson" else np.logaddexp(0, eta))
+    groups = np.exp(rows.reshape(3, 300, -1).sum(0)) @ stats.norm(0, 0.8).pdf(shifts) * 0.05
+    before = lp.Prior.holding(posterior.internals.before_data)
+    found = posterior.log_kernel(values, Intercept=0.2) - before.log_kernel(values, Intercept=0.2)
+    assert found == pytest.approx(np.log(groups).sum(), abs=1e-5)
+
+
+def test_a_proper_student_prior_on_the_effects_stays_proper():
+    second = lp.loss_matching("student_t", stats.norm(0, 1), c=4)
+    rows = {"y": np.random.default_rng(9).normal(size=60), "g": np.arange(60) % 15}
+    prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "normal"), effects={"g": second})
+    assert second.is_proper and prior.update(rows).is_proper
+
+
+def test_coverage_draws_fresh_effects_for_each_data_set():
+    """With a known se and balanced groups, the intercept's interval is about Student's."""
+    prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "normal", se=1))
+    rows = {"g": np.arange(120) // 4}
+    table = lp.coverage(prior, {"Intercept": 3, "g_sd": 2}, rows, 100, level=0.8)
+    assert table["coverage"].to_numpy() == pytest.approx(0.8, abs=0.13)
+    width = 2 * stats.t(29).ppf(0.9) * (4.25 / 30) ** 0.5
+    assert table.loc["Intercept", "width"] == pytest.approx(width, rel=0.06)
+    with pytest.raises(lp.InputError, match="g_sd lies in"):
+        lp.coverage(prior, {"Intercept": 3, "g_sd": -1}, rows)
 
 
 @pytest.mark.parametrize(

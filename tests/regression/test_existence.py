@@ -141,6 +141,16 @@ def test_a_log_link_with_an_unknown_spread_has_no_mean_outcome(family):
     )
 
 
+@pytest.mark.parametrize("n", [8, 2000])
+@pytest.mark.parametrize("family", ["weibull", "lognormal", "gamma"])
+def test_an_intercept_alone_has_no_more_moments_than_one_sample(family, n):
+    y = np.random.default_rng(0).weibull(2, n)
+    posterior, row = fit("y ~ 1", family, pd.DataFrame({"y": y})), pd.DataFrame(index=[0])
+    assert np.isnan(posterior.predictive(row).mean()).all()
+    for q in (0.001, 0.1, 0.5):
+        assert np.isnan(posterior.derive(lambda f, q=q: f.ppf(q), row).mean())
+
+
 def test_a_ratio_of_normal_means_has_no_mean_but_their_difference_has():
     posterior = fit("y ~ x", "normal", {"x": [0, 0, 0, 1, 1, 1], "y": [4, 5, 6, 7, 9, 8]})
     assert np.isnan(posterior.derive(lambda f: f.mean()[:, 1] / f.mean()[:, 0], ARMS).mean())

@@ -14,11 +14,11 @@ pytestmark = pytest.mark.peers
 def simulated(n, p):
     rng = np.random.default_rng(n)
     X = np.column_stack([np.ones(n), rng.normal(size=(n, p - 1))])
-    return X, 1.0 * (rng.random(n) < special.expit(X[:, 1] * (3 if n < 100 else 1)))
+    return X, 1.0 * (rng.random(n) < special.expit(X[:, 1] * (3 if n < 50 else 1)))
 
 
 @cache
-def long_run(n, p):
+def long_run(n, p, c):
     import jax
     import numpyro
     from numpyro.infer import MCMC, NUTS
@@ -29,7 +29,7 @@ def long_run(n, p):
     def potential(beta):
         eta = X @ beta
         log_p, log_q = jax.nn.log_sigmoid(eta), jax.nn.log_sigmoid(-eta)
-        loss = (y * log_p + (1 - y) * log_q).sum() + 4 * (0.2 * log_p + 0.8 * log_q).mean()
+        loss = (y * log_p + (1 - y) * log_q).sum() + c * (0.2 * log_p + 0.8 * log_q).mean()
         return -loss - jnp.linalg.slogdet(X.T * jnp.exp(log_p + log_q) @ X)[1] / 2
 
     sampler = MCMC(
@@ -39,10 +39,13 @@ def long_run(n, p):
     return np.asarray(sampler.get_samples())
 
 
-@pytest.mark.parametrize(("n", "p", "method"), [(30, 5, None), (500, 6, None), (30, 5, "nuts")])
-def test_a_long_numpyro_run(n, p, method):
-    prior = lp.loss_matching(lp.Regression(None, "bernoulli"), 0.2, c=4)
-    table, draws = prior.update(simulated(n, p), method=method).summary(), long_run(n, p)
+@pytest.mark.parametrize(
+    ("n", "p", "c", "method"),
+    [(30, 5, 4, None), (500, 6, 4, None), (30, 5, 4, "nuts"), (90, 50, 10, None)],
+)
+def test_a_long_numpyro_run(n, p, c, method):
+    prior = lp.loss_matching(lp.Regression(None, "bernoulli"), 0.2, c=c)
+    table, draws = prior.update(simulated(n, p), method=method).summary(), long_run(n, p, c)
     error = draws.std(0) / 4000**0.5
     assert (np.abs(table["mean"] - draws.mean(0)) < 3.5 * error).all()
     assert (np.abs(table["sd"] - draws.std(0)) < 3.5 * error).all()

@@ -13,9 +13,9 @@ from lossprior.inference.regression.wide import WideKernel
 ERROR = 4000**-0.5
 
 
-@pytest.mark.parametrize("c", [0, 20])
-def test_a_factor_with_many_levels_is_that_many_beta_cells(c):
-    rng, size, each = np.random.default_rng(1), 40, 10
+@pytest.mark.parametrize(("c", "each"), [(0, 10), (20, 10), (0, 20)])
+def test_a_factor_with_many_levels_is_that_many_beta_cells(c, each):
+    rng, size = np.random.default_rng(1), 40
     X = np.repeat(np.eye(size), each, axis=0)
     y = rng.random(len(X)) < X @ rng.uniform(0.1, 0.7, size)
     X[:, 0] = 1
@@ -25,10 +25,46 @@ def test_a_factor_with_many_levels_is_that_many_beta_cells(c):
     means = special.digamma(a) - special.digamma(b)
     variances = special.polygamma(1, a) + special.polygamma(1, b)
     means[1:], sds = means[1:] - means[0], np.sqrt(variances + np.sign(range(size)) * variances[0])
-    assert posterior.diagnostics["method"] == "Hamiltonian Monte Carlo"
-    assert posterior.diagnostics["ess"] >= 4000 and not successes.all()
+    assert posterior.internals.solution.kernel.layout.is_sparse == (each == 20)
+    assert posterior.diagnostics["ess"] >= 4000 and (each == 20 or not successes.all())
     assert np.abs((list(posterior.mean().values()) - means) / sds).max() < 4 * ERROR
     assert list(posterior.std().values()) == pytest.approx(sds, rel=5 * ERROR)
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "beta"])
+@pytest.mark.parametrize("terms", ["I(x + 1e4) + level", "0 + level + x", "bs(x, df=24)"])
+def test_keeping_the_zeros_changes_no_number(family, terms, monkeypatch):
+    rng = np.random.default_rng(4)
+    rows = {"x": rng.random(900), "level": rng.integers(24, size=900).astype(str)}
+    rows["y"] = rng.beta(2, 3, 900).round(0 if family == "bernoulli" else 9)
+    prior = lp.loss_matching(lp.Regression(f"y ~ {terms}", family))
+    kept = prior.update(rows)
+    mode, solution = kept.mode(), kept.internals.solution
+    monkeypatch.setattr("lossprior.models.regression.sparse._FEWEST_CELLS", np.inf)
+    dense = prior.update(rows)
+    assert dense.mode() == pytest.approx(mode, rel=1e-5, abs=1e-5)
+    assert solution.kernel.layout.is_sparse and not dense.internals.solution.kernel.layout.is_sparse
+    points = solution.peak.point + rng.normal(size=(40, len(mode))) @ solution.root.T
+    values = dict(zip(mode, solution.kernel.stated(points), strict=True))
+    assert kept.log_kernel(values) == pytest.approx(dense.log_kernel(values), abs=1e-7)
+    if family == "bernoulli":
+        for each in (solution, dense.internals.solution):
+            kernel, point = each.kernel, each.peak.point + each.root.sum(1) / 2
+            (value,), (gradient,) = WideKernel(kernel, point, each.root, True)(point[None])
+            assert np.isfinite(value) and gradient == pytest.approx(kernel.local(point, False)[1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_thousand_rows_need_few_draws_and_predict_as_all_would(seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([np.ones(1000), rng.normal(size=(1000, 9))])
+    data = X, rng.random(1000) < special.expit(X @ rng.normal(size=10) * 0.6)
+    prior = lp.jeffreys(lp.Regression(None, "bernoulli"))
+    quick, full = prior.update(data), prior.update(data, method="importance")
+    assert quick.diagnostics["n_draws"] <= 1024
+    ours, theirs = (each.derive(lambda f: f.mean(), X[:5]) for each in (quick, full))
+    assert (np.abs(ours.mean() - theirs.mean()) < 2 * ERROR * theirs.std()).all()
+    assert theirs.cdf(ours.ppf(0.975)) == pytest.approx(0.975, abs=3 * 0.156 * ERROR)
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson", "negative_binomial", "weibull"])

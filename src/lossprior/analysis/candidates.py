@@ -158,10 +158,10 @@ def shared_rows(
         frame, needed = frames.as_frame(data), set()
         for model in formulas:
             formula = parsed(model.formula or "", dot_columns(model, frame, options))
-            needed |= {*used_columns(formula.lhs), *used_columns(formula.rhs)}
+            needed |= {*used_columns(formula.lhs), *used_columns(formula.rhs)} - {*model.ends}
             for setting in (model.offset, model.trials, model.se):
                 needed |= set(frames.setting_variables(setting, frame))
-            column = column or formula.lhs[0].factors[0].expr
+            column = column or model.ends or formula.lhs[0].factors[0].expr
         missing = frames.missing_rows(frame, needed & set(frame.columns))
         if missing.all() and len(missing):
             raise InputError("No row has a value in every column that the models use.")

@@ -10,12 +10,17 @@ import numpy as np
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Member
-from lossprior.errors import InputError
+from lossprior.errors import InputError, collected
+from lossprior.models.observed import DataOptions
+from lossprior.models.regression.design import Design
+from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import encode
 from lossprior.models.regression.syntax import parsed
 from lossprior.numerics.arrays import Floats, named_values
 from lossprior.priors.construction import Construction
+from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.regression.construction import RegressionPrior, regression_prior
+from lossprior.symbolic.domains import Domain
 
 MOST_ROWS = 10_000_000
 
@@ -55,6 +60,8 @@ def experiment(construction: Construction, truth: Any, n: Any) -> Experiment:
     given = construction.entries(dict(truth))
     if isinstance(construction, RegressionPrior):
         return _regression(construction, given, n)
+    if isinstance(construction, HierarchyPrior):
+        return _hierarchy(construction, given, n)
     values = _true_values(construction.names, given)
     if isinstance(construction.model, Family):
         member = construction.model.at(**given)
@@ -73,8 +80,8 @@ def _outcomes(member: Member, rows: Any, outcome: str | None, rng: np.random.Gen
     return (rows, y) if outcome is None else rows.assign(**{outcome: y})
 
 
-def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Experiment:
-    model = prior.model
+def _design_rows(model: Regression, n: Any) -> tuple[Design, Any, str | None]:
+    """Return the design, the rows of one data set, and the outcome's column."""
     design = model.design if isinstance(n, Integral) else replace(model, design=n).design
     if design is None or design.is_continuous:
         raise InputError("For a regression, give n as a table of the rows of predictors.")
@@ -82,15 +89,21 @@ def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Exp
     if isinstance(n, Integral):  # The design's rows, in turn.
         order = np.arange(whole_number(n, "n", MOST_ROWS)) % len(rows)
         rows = rows[order] if model.formula is None else rows.iloc[order].reset_index(drop=True)
-    if prior.encoding is None:
-        prior = regression_prior(replace(model, design=design), prior.factor, prior.prior_belief)
-    assert prior.encoding is not None
     outcome = None
     if model.formula is not None:
         left = parsed(model.formula, ("",)).lhs[0].factors[0]
         if left.eval_method.value != "lookup" or model.success is not None:
             raise InputError("To simulate, name the outcome as a plain column, with no success=.")
         outcome = left.expr
+    return design, rows, outcome
+
+
+def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Experiment:
+    model = prior.model
+    design, rows, outcome = _design_rows(model, n)
+    if prior.encoding is None:
+        prior = regression_prior(replace(model, design=design), prior.factor, prior.prior_belief)
+    assert prior.encoding is not None
     values, predictors = _true_values(prior.names, truth), encode(model, prior.encoding, rows, "n")
     with np.errstate(all="ignore"):
         u = [domain.coordinate(value) for domain, value in zip(prior.domains, values, strict=True)]
@@ -102,3 +115,39 @@ def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Exp
     constants = [] if predictors.constant is None else [predictors.constant]
     member = Member(prior.response.family, prior.response.coordinates(eta, *u[size:], *constants))
     return Experiment(prior.names, np.array(values), partial(_outcomes, member, rows, outcome))
+
+
+def _hierarchy(prior: HierarchyPrior, truth: Mapping[str, Any], n: Any) -> Experiment:
+    """Each data set has fresh effects, so the coverage is averaged over them."""
+    _, rows, outcome = _design_rows(prior.model, n)
+    support, start = prior.model.family.support, sum(len(t.records) for t in prior.first.data)
+    any_value = support.low if support.discrete else Domain(support.low, support.high).value(0.0)
+    with collected():
+        encoded = prior.updated(rows.assign(**{str(outcome): any_value}), DataOptions())
+    if encoded.first.data[-1].n_dropped:
+        raise InputError("n has a row with a missing value. Fill it in or drop the row.")
+    values, kernel = np.array(_true_values(encoded.names, truth)), encoded.kernel
+    with np.errstate(all="ignore"):
+        point = kernel.space.from_stated(values[:, None])
+    for name, domain, value in zip(encoded.names, kernel.space.supports, values, strict=True):
+        if not domain.low < value < domain.high:
+            raise InputError(f"{name} lies in {domain}, but got {truth[name]!r}.")
+    if not np.isfinite(point).all():
+        raise InputError("The correlations in truth cannot all hold together.")
+    own = slice(start, start + len(rows))
+    return Experiment(encoded.names, values, partial(_grouped, encoded, point, own, rows, outcome))
+
+
+@np.errstate(all="ignore")
+def _grouped(
+    prior: HierarchyPrior, point: Floats, own: slice, rows: Any, outcome: Any, rng: Any
+) -> Any:
+    grouped, response = prior.kernel.rows, prior.kernel.response
+    gamma, v, levels = prior.kernel.space.split(point)
+    effects = [
+        level.from_normals(rng.standard_normal((len(members.z), len(members), 1, 1)))
+        for level, members in zip(levels, grouped.members, strict=True)
+    ]
+    eta = grouped.predictor(gamma, effects).ravel()[own]
+    u = response.coordinates(eta, *v, *grouped.layout.constants(own))
+    return _outcomes(Member(response.family, u), rows, outcome, rng)

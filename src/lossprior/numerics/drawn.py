@@ -108,6 +108,18 @@ def score_curve(values: Floats, weights: Floats) -> RisingCurve:
     return RisingCurve(scores[rising], knots[rising])
 
 
+def smoothed(
+    coordinates: Floats, weights: Floats, domain: Domain, n_moments: Callable[[], int]
+) -> Scored:
+    """Return the distribution on `domain` of continuous draws, given as its coordinates."""
+
+    @_quietly
+    def moments() -> tuple[float, float]:
+        return weighted_moments(domain.value(coordinates), weights, n_moments())
+
+    return Scored(score_curve(coordinates, weights), domain, moments)
+
+
 @dataclass(frozen=True, eq=False)
 class Drawn(Univariate):
     """The distribution of draws along the first axis; any further axes are a batch.

@@ -191,6 +191,7 @@ def importance_sample(
     centre: Floats,
     root: Floats,
     adapt: Adapter | None = None,
+    most: int | None = None,
 ) -> Weighted:
     """Return the best draws that an adapted proposal gives, which may not be sound."""
     size = len(centre)
@@ -212,13 +213,15 @@ def importance_sample(
         pilot = _extended(log_density, proposal, 2**15, persist=False)
         if pilot.is_sound():
             return pilot
-    return by_mixture(log_density, pilot, adapt)
+    return by_mixture(log_density, pilot, adapt, most)
 
 
-def by_mixture(log_density: LogDensity, pilot: Weighted, adapt: Adapter | None = None) -> Weighted:
-    """Return draws from a mixture that starts from a pilot's; they may not be sound."""
+def by_mixture(
+    log_density: LogDensity, pilot: Weighted, adapt: Adapter | None = None, most: int | None = None
+) -> Weighted:
+    """Return up to `most` draws from a mixture that starts from a pilot's; they may not be sound."""
     # A caller supplies a proposal because chains do badly on its density, so persist with it.
-    most = _MOST_DRAWS * (8 if adapt else 1)
+    most = most or _MOST_DRAWS * (8 if adapt else 1)
     return _extended(log_density, _mixed(log_density, pilot, adapt or fitted_mixture), most)
 
 

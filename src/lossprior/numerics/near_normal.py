@@ -4,6 +4,7 @@ Under the normal, any linear function of the point has known moments. The draws 
 estimate the difference that the weights make, so they are worth about n / var(weights).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import log, pi
 from typing import Any, Self
@@ -12,6 +13,7 @@ import numpy as np
 from scipy.special import exprel, ndtr
 
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.drawn import Scored, curve_moments
 from lossprior.numerics.importance import (
     LEAST_ESS,
     LogDensity,
@@ -20,6 +22,8 @@ from lossprior.numerics.importance import (
     pareto_k,
     quasi_normals,
 )
+from lossprior.numerics.monotone import RisingCurve
+from lossprior.symbolic.domains import Domain
 
 SCORES = np.linspace(-3.92, 3.92, 17)
 _MOST_PAIRS = 2048
@@ -59,6 +63,21 @@ class NearNormal:
     distance: float
     ess: float
     weights: Floats
+
+    def curve(self, place: int) -> RisingCurve:
+        """Return one function's quantile, by its normal score."""
+        return RisingCurve(SCORES, self.quantiles[place])
+
+    def marginal(self, place: int, domain: Domain, n_moments: Callable[[], int]) -> Scored:
+        """Return the distribution whose coordinate on `domain` is one of the functions."""
+        curve = self.curve(place)
+
+        def moments() -> tuple[float, float]:
+            if domain.is_line:
+                return float(self.means[place]), float(self.variances[place])
+            return curve_moments(curve, domain, n_moments())
+
+        return Scored(curve, domain, moments)
 
     @property
     def diagnostics(self) -> dict[str, Any]:

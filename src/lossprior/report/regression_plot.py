@@ -97,10 +97,14 @@ def outcomes(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: A
     if with_data and records is not None:
         exact = records.is_exact
         axes.plot(x[exact], records.low[exact], "o", color=INK, markersize=3.5, label="data")
-        if not exact.all():
+        bounded, above = ~exact & (records.high < np.inf), records.high == np.inf
+        if bounded.any():
+            ends = np.maximum(records.low, min(bands.min(), records.high.min())), records.high
+            axes.vlines(x[bounded], *(e[bounded] for e in ends), color=INK, label="interval")
+        if above.any():
             style: dict[str, Any] = {"color": INK, "markerfacecolor": "white", "markersize": 5}
-            axes.plot(x[~exact], records.low[~exact], "^", label="censored", **style)
-        seen = np.append(seen, records.low)
+            axes.plot(x[above], records.low[above], "^", label="censored", **style)
+        seen = np.append(seen, np.where(above, records.low, records.high))
     else:
         seen = np.append(seen, np.median(bands, axis=1))
     if subject.belief is not None and model.trials is None:

@@ -31,9 +31,7 @@ class Batch:
     @classmethod
     def of(cls, kernel: Kernel) -> "Batch":
         """Return the batch for a kernel's own records."""
-        index = kernel.likelihood.index
-        columns = kernel.layout.columns[:, slice(None) if index is None else index]
-        return cls(columns, len(kernel.response.v))
+        return cls(kernel.likelihood.by_record(kernel.layout.columns), len(kernel.response.v))
 
     @cached_property
     def _products(self) -> Floats | None:

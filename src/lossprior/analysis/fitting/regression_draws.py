@@ -48,13 +48,9 @@ class RegressionResampler(Resampler):
         self._trials = np.ones(len(likelihood.records))
         if prior.model.trials is not None and belief is not None and belief.stated is not None:
             first = len(fit.records) + sum(len(table.records) for table in belief.tables)
-            self._trials[first:] = self._at_records(self.kernel.layout.constant)[first:]
+            self._trials[first:] = likelihood.by_record(*self.kernel.layout.constants())[first:]
         self._trials = np.maximum(self._trials, 1)
         self.counts = likelihood.records.weights * self._trials
-
-    def _at_records(self, values: Any) -> Any:
-        index = self.kernel.likelihood.index
-        return values if index is None else values[index]
 
     @cached_property
     def _scores(self) -> Floats:

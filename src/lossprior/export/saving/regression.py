@@ -132,6 +132,11 @@ class Writer:
     def data(self) -> list[Json]:
         """Return each update's rows, with the outcome's own columns among the others."""
         formula = self.model.formula
+        if self.model.ends:
+            return [
+                {"rows": self._frame(table.frame), "outcomes": write_outcomes(table.records)}
+                for table in self.prior.data
+            ]
         outcome = () if formula is None else used_columns(parsed(formula, ("",)).lhs)
         return [
             {"rows": self._frame(table.frame, outcome)}
@@ -166,6 +171,12 @@ def _write_observed(table: Table, has_outcome: bool) -> Json:
 
 def read_observed(entry: Entry, model: Regression) -> tuple[Any, Json]:
     """Return the data and the keywords of one `update`."""
+    if model.ends:
+        table = _read_table(entry)
+        records = table.records
+        ends = dict(zip(model.ends, (records.low, records.high), strict=True))
+        keywords = update_keywords(records.weights, records.window, model.family.discrete)
+        return table.frame.assign(**ends), keywords
     data = read_frame(entry["rows"])
     size = len(data)
     weights, window = read_weights(entry, size), read_window(entry, size)

@@ -19,7 +19,6 @@ from lossprior.models.hierarchy.second_level import FamilyEffects, Margin
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.regression.frames import missing_rows
 from lossprior.models.regression.information import entries
-from lossprior.models.regression.rows import encode
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import curve_moments, weighted_moments
 from lossprior.numerics.importance import quasi_normals
@@ -190,8 +189,7 @@ def at_rows(
             f"A hierarchy predicts up to {MAX_DERIVED_VALUES // len(points):,} rows at a time, "
             f"not {len(frame):,}. Split the new rows."
         )
-    assert prior.first.encoding is not None
-    rows, parts = encode(prior.first.model, prior.first.encoding, frame, "new"), space.split(points)
+    rows, parts = prior.first.new_rows(frame), space.split(points)
     matrix = space.layout.rebased(rows.matrix)
     eta = matrix @ parts.gamma.T + (0 if rows.offset is None else rows.offset[:, None])
     batches, paths = list(draws.batches()), []

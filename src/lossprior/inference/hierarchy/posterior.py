@@ -15,14 +15,13 @@ from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
 from lossprior.inference.hierarchy.new_group import NewGroup
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.quantities import Predictive, derived
-from lossprior.inference.regression.tails import moments_below
+from lossprior.inference.regression.tails import missing_moments, moments_below
 from lossprior.inference.solution import Grouped, Propriety
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
 from lossprior.numerics import drawn, near_normal, surrogate
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.importance import evenly, quasi_normals
-from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
@@ -111,12 +110,7 @@ class HierarchySolution(Grouped):
             [layout.to_stated @ close.root[: layout.size], close.root[layout.size :]]
         )
         scores = loadings @ normals.T / np.hypot.reduce(loadings, axis=1)[:, None]
-        values = np.transpose(
-            [
-                RisingCurve(near_normal.SCORES, q)(z)
-                for q, z in zip(close.quantiles, scores, strict=True)
-            ]
-        )
+        values = np.transpose([close.curve(place)(z) for place, z in enumerate(scores)])
         return np.hstack([layout.from_stated(values[:, : layout.size]), values[:, layout.size :]])
 
     @property
@@ -207,16 +201,10 @@ class HierarchySolution(Grouped):
 
     @_quietly
     def _scored(self, place: int, domain: Domain, n_moments: int) -> Univariate:
-        close = self._near_normal if self._marginal.space.is_linear else None
-        if close is None:
-            values, weights = self._coordinates[place], self._sampled.weights
-            curve = drawn.score_curve(values, weights)
-            moments = drawn.weighted_moments(domain.value(values), weights, n_moments)
-        else:
-            curve = RisingCurve(near_normal.SCORES, close.quantiles[place])
-            moments = float(close.means[place]), float(close.variances[place])
-            moments = moments if domain.is_line else drawn.curve_moments(curve, domain, n_moments)
-        return drawn.Scored(curve, domain, lambda: moments)
+        if self._marginal.space.is_linear and self._near_normal is not None:
+            return self._near_normal.marginal(place, domain, lambda: n_moments)
+        weights = self._sampled.weights
+        return drawn.smoothed(self._coordinates[place], weights, domain, lambda: n_moments)
 
     @_quietly
     def marginal(self, name: str) -> Univariate:
@@ -303,8 +291,6 @@ class HierarchySolution(Grouped):
             frame = pd.concat([table.frame for table in self.prior.first.data])
         else:
             raise InputError("Give the rows to predict at, with their groups, as new.")
-        if not len(frame):
-            raise InputError("new has no rows. Give at least one.")
         members, points, probes = groups.at_rows(self.tails, self.effect_draws, frame)
         return members, len(frame), points, np.full(len(points), 1 / len(points)), lambda _: probes
 
@@ -317,13 +303,8 @@ class HierarchySolution(Grouped):
 
     @_quietly
     def notes(self) -> list[str]:
-        prior, notes, integral = self.prior, [], self._marginal.integral
-        counts = list(map(moments_below, self.tails.orders))
-        for count, missing in enumerate(("mean or sd", "sd")):
-            if names := [name for name, n in zip(prior.names, counts, strict=True) if n == count]:
-                notes.append(
-                    f"There is no {missing} for {', '.join(names)}: the tail is too heavy."
-                )
+        prior, integral = self.prior, self._marginal.integral
+        notes = missing_moments(prior.names, self.tails.orders)
         for grouping, members in zip(prior.groupings, prior.members, strict=False):
             if len(members) == 1 and prior.n:
                 notes.append(prior.lone_group(grouping))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.inference.regression.ends import SPREADS
+from lossprior.inference.regression.ends import shrinking
 from lossprior.inference.solution import Propriety
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.numerics.arrays import Floats, Mask
@@ -53,36 +53,31 @@ def _residuals(rows: GroupedRows, targets: Floats, exact: Mask) -> Floats:
 def exact_fit(rows: GroupedRows, names: Sequence[str]) -> Propriety | None:
     """Refuse data on which a continuous family can shrink onto the predictor and the effects."""
     response, records = rows.response, rows.records
-    spread = SPREADS.get(response.kind or "")
-    name = spread.name if spread else "precision" if response.kind == "beta" else None
-    if response.family.discrete or name not in response.names or not records.is_exact.any():
+    exact, support = records.is_exact, response.family.support
+    is_inside = exact | (records.low > support.low) & (records.high < support.high)
+    if (place := shrinking(response)) is None or not is_inside.any():
         return None
-    place = response.names.index(name)
-    if (
-        response.domains[place].low > 0
-        if spread and spread.power > 0
-        else response.domains[place].high < inf
-    ):
-        return None
-    exact = records.is_exact
-    targets = np.where(exact, response.linked(records.low), 0.0)
+    targets = response.linked(np.where(is_inside, records.low / 2 + records.high / 2, np.nan))
     if rows.layout.offset is not None:
         targets -= rows.layout.offset[rows.index]
-    rounding = 1e-14 * np.abs(targets[exact]).max() + 1e-10 * np.ptp(targets[exact])
-    if rows.layout.level is not None:
-        targets -= targets[exact][0]
-    if np.abs(_residuals(rows, targets, exact)).max() > rounding or _is_contradicted(rows, targets):
+    unit = np.ptp(targets[is_inside])
+    if exact.any():
+        rounding = 1e-14 * np.abs(targets[exact]).max() + 1e-10 * np.ptp(targets[exact])
+        targets -= 0 if rows.layout.level is None else targets[exact][0]
+        if np.abs(_residuals(rows, np.where(exact, targets, 0.0), exact)).max() > rounding:
+            return None
+    if _is_contradicted(rows, unit or 1.0):
         return None
     return Propriety(
         False if exact.all() else None,
-        f"The coefficients and the group effects fit the {'' if exact.all() else 'uncensored '}"
+        "The coefficients and the group effects can fit the "
         f"outcomes exactly, so nothing tells {names[rows.layout.size + place]} from the spread "
         "between groups. Add rows within the groups, give each row's se, or give a belief that has "
         "some spread.",
     )
 
 
-def _is_contradicted(rows: GroupedRows, targets: Floats) -> bool:
+def _is_contradicted(rows: GroupedRows, unit: float) -> bool:
     """Say whether censored rows rule out every predictor that passes through the exact ones."""
     records, support = rows.records, rows.response.family.support
     if records.is_exact.all():
@@ -95,7 +90,6 @@ def _is_contradicted(rows: GroupedRows, targets: Floats) -> bool:
         for each in (records.low, records.high)
     ]
     offset = 0.0 if rows.layout.offset is None else rows.layout.offset[rows.index]
-    unit = np.ptp(targets[records.is_exact]) or 1.0
     system = sparse.hstack([_effects_matrix(rows), rows.matrix])
     within = LinearConstraint(system, (ends[0] - offset) / unit, (ends[1] - offset) / unit)
     return bool(milp(np.zeros(system.shape[1]), constraints=within, bounds=(-inf, inf)).status == 2)

@@ -113,10 +113,8 @@ class ConfinedSolution(RegressionSolution):
     def _marginal(self, place: int) -> Univariate:
         z = self.bulk.point[place] + self.draws.sampled @ self.bulk.basis[place]
         support, weights = self.supports[place], self.draws.weights
-        moments = drawn.weighted_moments(
-            support.value(z), weights, moments_below(self.tails.orders[place])
-        )
-        return drawn.Scored(drawn.score_curve(z, weights), support, lambda: moments)
+        n_moments = moments_below(self.tails.orders[place])
+        return drawn.smoothed(z, weights, support, lambda: n_moments)
 
     def _best_alone(self, z: Floats, j: int, corners: Floats, spread: float) -> float:
         """Return the best value of one coordinate, which is exactly a corner if one is."""

@@ -230,7 +230,7 @@ class ConjugateSolution(RegressionSolution):
         return self._student(self.kernel.layout.to_stated[place], 0.0, 0.0, True)
 
     def predictive(self, new: Any = None) -> Univariate:
-        rows = self.new_rows(new)
+        rows = self.prior.new_rows(new)
         which = 0 if new is None and len(rows) == 1 else slice(None)
         offset = 0.0 if rows.offset is None else rows.offset[which]
         noise = self._known_variance(None if rows.constant is None else rows.constant[which])

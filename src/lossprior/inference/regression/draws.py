@@ -92,8 +92,11 @@ class Folded:
         """Return draws by the two methods that reach every spike. Hamiltonian chains do not."""
         kernel = self.kernel
         if method == "importance" or (method is None and kernel.size <= _MOST_FOR_SETS):
-            sets = RowSets(kernel, self.peak)
-            found = importance_sample(self.log_density, self.peak, self.root, sets)
+            sets, most = (
+                RowSets(kernel, self.peak),
+                2**16 if can_pivot(kernel) and not method else None,
+            )
+            found = importance_sample(self.log_density, self.peak, self.root, sets, most)
             if found.is_sound():
                 return Draws.of_weighted(found, self.log_density)
         if method is None and (draws := self._by_pivots()):

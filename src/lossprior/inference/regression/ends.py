@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, ascend, positive_inverse
 from lossprior.priors.regression.factors import InformationRule
@@ -53,6 +54,18 @@ class End(NamedTuple):
     order: float
     widening: float = 0.0
     side: int = 0
+
+
+def shrinking(response: Response) -> int | None:
+    """Return the place of an own parameter that can put all the mass on the predictor, if any."""
+    spread = SPREADS.get(response.kind or "")
+    name = spread.name if spread else "precision" if response.kind == "beta" else None
+    if response.family.discrete or name not in response.names:
+        return None
+    place = response.names.index(name)
+    domain = response.domains[place]
+    is_stopped = domain.low > 0 if spread and spread.power > 0 else domain.high < inf
+    return None if is_stopped else place
 
 
 def counted_weight(kernel: Kernel) -> float:

@@ -9,23 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.draws import Folded
 from lossprior.inference.regression.firth import firth_mode
 from lossprior.inference.regression.integrated import MOST_RECORDS, Integrated
 from lossprior.inference.regression.peaks import all_peaks, laplace_covariance
 from lossprior.inference.regression.quantities import AtRows, Members, Predictive, derived
-from lossprior.inference.regression.tails import Prober, Tails, moments_below
+from lossprior.inference.regression.tails import Prober, Tails, missing_moments, moments_below
 from lossprior.inference.solution import Propriety, Solution
-from lossprior.models.regression.design import as_matrix
-from lossprior.models.regression.frames import as_frame
-from lossprior.models.regression.rows import Predictors, encode
+from lossprior.models.regression.rows import Predictors
 from lossprior.numerics import drawn, near_normal
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.importance import LEAST_ESS, evaluated, normalised, quasi_normals
-from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import METHODS, Draws, partly_weighted, stride_for
 from lossprior.numerics.univariate import Univariate
@@ -230,22 +227,9 @@ class RegressionSolution(Solution):
     def _scored(self, place: int, domain: Domain, n_moments: Callable[[], int]) -> Univariate:
         if self._integrated is not None:
             return self._integrated.marginal(self._functions[place], domain, n_moments)
-        if (close := self._near_normal) is not None:
-            curve = RisingCurve(near_normal.SCORES, close.quantiles[place])
-
-            def moments() -> tuple[float, float]:
-                if domain.is_line:
-                    return float(close.means[place]), float(close.variances[place])
-                return drawn.curve_moments(curve, domain, n_moments())
-
-        else:
-            values, weights = self._coordinates[place], self.draws.weights
-            curve = drawn.score_curve(values, weights)
-
-            def moments() -> tuple[float, float]:
-                return drawn.weighted_moments(domain.value(values), weights, n_moments())
-
-        return drawn.Scored(curve, domain, _quietly(moments))
+        if self._near_normal is not None:
+            return self._near_normal.marginal(place, domain, n_moments)
+        return drawn.smoothed(self._coordinates[place], self.draws.weights, domain, n_moments)
 
     def _marginal(self, place: int) -> Univariate:
         order = self.tails.orders[place]
@@ -275,26 +259,6 @@ class RegressionSolution(Solution):
             points = self.draws.resample(n, rng)
         return dict(zip(self.prior.names, self.kernel.stated(points), strict=True))
 
-    def new_rows(self, new: Any) -> Predictors:
-        """Return a user's new rows as numbers; by default, the rows observed or the design."""
-        prior, model = self.prior, self.prior.model
-        assert prior.encoding is not None
-        if new is None:
-            parts = [rows.predictors for rows in prior.encoded] or [p for p, _ in prior.design_rows]
-            every = Predictors.joined(parts)
-            columns = (every.matrix, every.offset, every.constant)
-            if any((each != each[0]).any() for each in columns if each is not None):
-                return every
-            return Predictors(*(None if each is None else each[:1] for each in columns))  # type: ignore[arg-type]
-        if model.formula is None:
-            is_one_row = np.ndim(new) == 1 and self.kernel.size > 1
-            frame = as_matrix([new] if is_one_row else new, "new")
-        else:
-            frame = as_frame(new, "new")
-        if not len(frame):
-            raise InputError("new has no rows. Give at least one.")
-        return encode(model, prior.encoding, frame, "new")
-
     def _at(self, rows: Predictors) -> tuple[Members, Prober]:
         kernel, size = self.kernel, self.kernel.size
         matrix = kernel.layout.rebased(rows.matrix)
@@ -316,12 +280,12 @@ class RegressionSolution(Solution):
         return members, _quietly(partial(self.tails.probes, matrix, offsets, self.root))
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
-        rows = self.new_rows(new)
+        rows = self.prior.new_rows(new)
         members, probes = self._at(rows)
         return derived(fn, members, len(rows), self.draws.points, self.draws.weights, probes)
 
     def predictive(self, new: Any = None) -> Univariate:
-        rows = self.new_rows(new)
+        rows = self.prior.new_rows(new)
         members, probes = self._at(rows)
         shape = () if new is None and len(rows) == 1 else (len(rows),)
         if self._integrated is not None and len(self._functions) < 3:
@@ -330,19 +294,15 @@ class RegressionSolution(Solution):
 
     @_quietly
     def notes(self) -> list[str]:
-        notes = []
-        counts = list(map(moments_below, self.tails.orders))
-        for count, missing in enumerate(("mean or sd", "sd")):
-            names = [name for name, n in zip(self.prior.names, counts, strict=True) if n == count]
-            if names:
-                notes.append(
-                    f"There is no {missing} for {', '.join(names)}: the tail is too heavy."
-                )
+        notes = missing_moments(self.prior.names, self.tails.orders)
         kind = self.kernel.response.kind
         if kind == "negative_binomial" and "size" in self.kernel.response.names:
             size = self.marginal(self.prior.names[-1])
             if size.isf(0.025) > 10 * size.median():
                 notes.append("The counts show little overdispersion: consider poisson.")
-        if self.prior.n and not any(rows.records.is_exact.any() for rows in self.prior.encoded):
+        seen, support = self.prior.encoded, self.kernel.response.family.support
+        if self.prior.n and not any(
+            (r.is_exact | (r.low > support.low) & (r.high < support.high)).any() for _, r, _ in seen
+        ):
             notes.append("Every row is censored, so the answer rests largely on the belief.")
         return notes

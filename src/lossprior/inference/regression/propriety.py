@@ -1,12 +1,11 @@
 """Whether a regression's density has a finite integral, and if not, why, by name."""
 
 from collections.abc import Callable, Iterable
-from math import inf
 
 import numpy as np
 
 from lossprior.inference.regression.directions import Directions
-from lossprior.inference.regression.ends import SPREADS, End, counted_weight, untruncated
+from lossprior.inference.regression.ends import End, counted_weight, shrinking, untruncated
 from lossprior.inference.solution import Propriety
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.regression.factors import Flat, InformationRule, Summed
@@ -128,12 +127,7 @@ def heavy_end(kernel: Kernel, ends: list[End]) -> Propriety | None:
 def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
     """Refuse data on which a continuous family can shrink onto the predictor."""
     response, records = kernel.response, kernel.likelihood.records
-    spread = SPREADS.get(response.kind or "")
-    name = spread.name if spread else "precision" if response.kind == "beta" else None
-    if response.family.discrete or name not in response.names or not len(records):
-        return None
-    domain = response.domains[response.names.index(name)]
-    if domain.low > 0 if spread and spread.power > 0 else domain.high < inf:
+    if (place := shrinking(response)) is None or not len(records):
         return None
     exact = records.is_exact
     targets = np.where(exact, response.linked(records.low), 0.0)
@@ -144,7 +138,7 @@ def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
         return Propriety(
             False,
             f"The predictors fit the outcomes exactly, so the data have no spread from which to "
-            f"learn {name}. Add data, or give a belief that has some spread.",
+            f"learn {response.names[place]}. Add data, or give a belief that has some spread.",
         )
     if response.kind in ("student_t", "cauchy"):
         return _heavy_ties(kernel, rule)

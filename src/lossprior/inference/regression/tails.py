@@ -1,6 +1,6 @@
 """Which moments exist under a regression's posterior, by rule from its tails."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
@@ -49,6 +49,15 @@ Prober = Callable[[Callable[[Floats], Floats]], Probes]
 def moments_below(order: float) -> int:
     """Return how many of the first two moments exist, if those below this order do."""
     return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
+
+
+def missing_moments(names: Sequence[str], orders: Floats) -> list[str]:
+    """Return notes that name the parameters with no mean, and those with no sd."""
+    notes, counts = [], list(map(moments_below, orders))
+    for count, missing in enumerate(("mean or sd", "sd")):
+        if lacking := [name for name, n in zip(names, counts, strict=True) if n == count]:
+            notes.append(f"There is no {missing} for {', '.join(lacking)}: the tail is too heavy.")
+    return notes
 
 
 class Tails:
@@ -177,6 +186,7 @@ class Tails:
             paths.append((peak + np.pad(near, padding), peak + np.pad(far, padding), fall))
 
         wide = 30 * np.linalg.norm(root[:size])
+        reach = wide * layout.n_rows**0.5  # In spreads of one row, as a low quantile is.
         spokes = np.random.default_rng(0).normal(size=(6, size))
         spokes = np.vstack([spokes, -spokes])
         for end in self.ends:
@@ -187,9 +197,11 @@ class Tails:
                     rays
                     - (end.side * rays @ layout.columns).min(1)[:, None] * end.side * layout.level
                 )
+                # With an intercept alone, that leaves no ray at all.
+                rays = np.vstack([rays, end.side * layout.level]) if len(rays) else rays
             for ray in [np.zeros(size), *rays]:
                 near, far = (
-                    np.append(wide * np.exp(t * end.widening) * ray, t * along) for t in (12, 16)
+                    np.append(reach * np.exp(t * end.widening) * ray, t * along) for t in (12, 16)
                 )
                 add(near, far, 4 * end.order)
         for ray, order in self._sparse:

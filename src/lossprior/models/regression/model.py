@@ -9,7 +9,7 @@ from lossprior.errors import InputError
 from lossprior.models.hierarchy.terms import GroupTerm, split_formula
 from lossprior.models.regression.design import Design, read_design
 from lossprior.models.regression.response import Response, response
-from lossprior.models.regression.syntax import parsed
+from lossprior.models.regression.syntax import INTERVAL, parsed, variables_of
 from lossprior.numerics.support import BINARY
 
 
@@ -21,8 +21,8 @@ class Regression:
     ----------
     formula : str or None
         Such as ``"y ~ dose * arm + bs(age, df=4)"``. Terms such as ``(1 + dose | site)`` make a
-        hierarchy. With None, `update` takes arrays ``(X, y)`` as they are, and the coefficients
-        are x0, x1, ...
+        hierarchy. In ``"interval(low, high) ~ dose"`` each outcome lies between two columns. With
+        None, `update` takes arrays ``(X, y)`` as they are, and the coefficients are x0, x1, ...
     family : str or Family
     link : {"identity", "log", "logit", "probit", "cloglog"}, optional
         By default, the first of these that maps onto the tied parameter's domain.
@@ -81,12 +81,25 @@ class Regression:
         object.__setattr__(self, "link", self.response.link)
         if self.formula is not None:
             _check_formula(self.formula)
+        if self.ends and (len(self.ends) == 1 or family.support == BINARY):
+            raise InputError(
+                f"An outcome as in {INTERVAL} has two different columns, and is not binary."
+            )
         object.__setattr__(self, "design", read_design(self.design, self.formula is None))
 
     @property
     def response(self) -> Response:
         """The distribution of y given the linear predictor."""
         return response(self.family, self.link, self.parameter, self.se is not None)
+
+    @property
+    def ends(self) -> tuple[str, ...]:
+        """The two columns between which the outcome lies, if it is given as interval(low, high)."""
+        if "interval" not in (self.formula or ""):
+            return ()
+        left = parsed(self.formula or "", ("",)).lhs[0].factors[0]
+        is_interval = left.eval_method.value == "python" and left.expr.startswith("interval(")
+        return variables_of(left.expr) if is_interval else ()
 
     @property
     def group_terms(self) -> tuple[GroupTerm, ...]:

@@ -16,7 +16,7 @@ from lossprior.models.regression import frames
 from lossprior.models.regression.design import as_matrix
 from lossprior.models.regression.encoding import Encoding, used_columns
 from lossprior.models.regression.model import Regression
-from lossprior.models.regression.syntax import MAX_COEFFICIENTS, parsed
+from lossprior.models.regression.syntax import INTERVAL, MAX_COEFFICIENTS, parsed
 from lossprior.numerics.arrays import Floats
 
 
@@ -55,6 +55,13 @@ class Predictors:
         fields = zip(*((part.matrix, part.offset, part.constant) for part in parts), strict=True)
         matrix, *rest = (None if each[0] is None else np.concatenate(each) for each in fields)
         return cls(np.asarray(matrix), *rest)
+
+    def collapsed(self) -> "Predictors":
+        """Return the first row alone, if all the rows are the same."""
+        columns: list[Any] = [self.matrix, self.offset, self.constant]
+        if any((each != each[0]).any() for each in columns if each is not None):
+            return self
+        return Predictors(*(each if each is None else each[:1] for each in columns))
 
 
 class Rows(NamedTuple):
@@ -101,10 +108,10 @@ def read_table(
     needed += [name for each in settings for name in frames.setting_variables(each, frame)]
     for term in model.group_terms:
         needed += [*term.columns, *used_columns(parsed(term.effects))]
-    missing = frames.missing_rows(frame, needed)
+    missing = frames.missing_rows(frame, needed[len(model.ends) :])  # A missing end is an open one.
 
-    label, outcomes = formula.lhs[0].factors[0].expr, frame
-    if label not in frame.columns or model.success is not None:
+    label, outcomes = model.ends or formula.lhs[0].factors[0].expr, frame
+    if not model.ends and (label not in frame.columns or model.success is not None):
         values = (
             frame[label] if label in frame.columns else _computed(label, frame, needed, missing)
         )
@@ -153,7 +160,10 @@ def _read_arrays(model: Regression, data: Any, options: DataOptions) -> Table:
     check_aligned({"X": data[0], "y": data[1]})
     matrix, y = as_matrix(data[0]), data[1]
     if hasattr(type(y), "num_censored"):
-        raise InputError("CensoredData regroups its rows, so they cannot be matched to X's.")
+        raise InputError(
+            "CensoredData regroups its rows, so they cannot be matched to X's. Give censored=, or "
+            f"a formula such as {INTERVAL}."
+        )
     if np.ndim(y) == 0 or len(y) != len(matrix):
         raise InputError(f"X has {len(matrix)} rows, but y has {np.size(y)} values.")
     if matrix.shape[1] > MAX_COEFFICIENTS:
@@ -203,6 +213,18 @@ def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The d
             f"{frames.row_label(frame, wrong.argmax())}."
         )
     return Predictors(matrix, offset, constant)
+
+
+def read_new(model: Regression, encoding: Encoding, new: Any) -> Predictors:
+    """Return the numbers of the rows at which a user asks for predictions."""
+    if model.formula is None:
+        is_one_row = np.ndim(new) == 1 and len(encoding.names) > 1
+        frame = as_matrix([new] if is_one_row else new, "new")
+    else:
+        frame = frames.as_frame(new, "new")
+    if not len(frame):
+        raise InputError("new has no rows. Give at least one.")
+    return encode(model, encoding, frame, "new")
 
 
 def encode_table(model: Regression, encoding: Encoding, table: Table) -> Rows:

@@ -13,6 +13,7 @@ MAX_LENGTH = 20_000
 MAX_TERM_LENGTH = 1000
 MAX_COEFFICIENTS = 2000
 _MAX_BASIS = 100
+INTERVAL = "interval(low, high) ~ x"
 
 ELEMENTWISE = (
     *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "abs"),
@@ -100,6 +101,10 @@ def _names(node: ast.expr, code: str) -> list[str]:
                 return names
         case ast.Call(func=function, args=arguments, keywords=keywords):
             name = ast.unparse(function)
+            if name == "interval":
+                if keywords or [type(each) for each in arguments] != [ast.Name] * 2:
+                    raise InputError(f"interval takes two columns, as in {INTERVAL}, not {code!r}.")
+                return within(*arguments)
             if name == "offset":
                 raise InputError("Give an offset as Regression(..., offset='log(exposure)').")
             if name not in FUNCTIONS:

@@ -12,7 +12,6 @@ from lossprior.models.regression.belief import Stated
 from lossprior.models.regression.design import Design
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.likelihood import Likelihood
-from lossprior.models.regression.rows import encode
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.thinning import gauss_rule
@@ -161,20 +160,13 @@ def _joint_kernel(
 ) -> Kernel:
     """Return c E log f(y | x, effect), as a regression in which each effect is an offset."""
     model, scale = prior.model, slot.margin.scale
-    assert prior.encoding is not None
     values, weights = exact_nodes(second.belief)
     shifts = scale.coordinate(values)
     kept = np.isfinite(shifts) & (weights > 1e-40)
     if not kept.any():
         raise InputError(f"The belief about {stated.label} gives no effects to average over.")
     shifts, weights = gauss_rule(shifts[kept], weights[kept] / weights[kept].sum(), _N_NODES)
-    places: list[tuple[Any, Any, Any]] = prior.design_frames
-    if stated.where is not None:
-        where = stated.where
-        places = [(where.frame, encode(model, prior.encoding, where.frame, "where"), where.weights)]
-    worth = stated.c * prior.learning_rate
-    if model.trials is not None:  # Then c counts trials.
-        worth /= sum(shares @ part.constant for _, part, shares in places) or 1.0
+    places = prior.believed_rows(stated.where, stated.c * prior.learning_rate)
     loss = []
     for shift, weight in zip(shifts, weights, strict=True):
 
@@ -185,13 +177,11 @@ def _joint_kernel(
             moved = replace(
                 part, offset=np.full(len(part), shift) + (0 if part.offset is None else part.offset)
             )
-            loss.append(
-                Stated(model, at_effect, None, {}).rows(frame, moved, worth * weight * shares)
-            )
+            loss.append(Stated(model, at_effect, None, {}).rows(frame, moved, weight * shares))
     return Kernel(
         prior.response,
         prior.names,
         loss,
-        [(loss[0].predictors, places[0][2])],
+        [(loss[0].predictors, places[0][2] / places[0][2].sum())],
         InformationRule(None),
     )

@@ -173,7 +173,7 @@ class RegressionPrior(Construction):
         return reading.encode(self.model, self.encoding, design.frame, role)
 
     @cached_property
-    def design_frames(self) -> list[tuple[Any, Predictors, Floats]]:
+    def _design(self) -> list[tuple[Any, Predictors, Floats]]:
         """The design's frames, their numbers, and weights that sum to 1 over them all."""
         is_constant = not self.data and not self._earlier
         if (design := self.model.design or (_blank_row() if is_constant else None)) is not None:
@@ -188,7 +188,16 @@ class RegressionPrior(Construction):
     @property
     def design_rows(self) -> list[tuple[Predictors, Floats]]:
         """The design, m(x), as rows with weights that sum to 1 over them all."""
-        return [(predictors, weights) for _, predictors, weights in self.design_frames]
+        return [(predictors, weights) for _, predictors, weights in self._design]
+
+    def believed_rows(self, where: Design | None, c: float) -> list[tuple[Any, Predictors, Floats]]:
+        """Return the frames at which a belief holds, their numbers, and each row's share of c."""
+        places = self._design
+        if where is not None:
+            places = [(where.frame, self._encoded(where, "where"), where.weights)]
+        if self.model.trials is not None:  # Then c counts trials.
+            c /= sum(float(shares @ np.asarray(part.constant)) for _, part, shares in places) or 1.0
+        return [(frame, part, c * shares) for frame, part, shares in places]
 
     @cached_property
     def belief_rows(self) -> list[Rows]:
@@ -196,25 +205,22 @@ class RegressionPrior(Construction):
         stated = self._stated
         if stated is None or self.prior_belief is None:
             return self._earlier_rows
-        where = stated.where
-        places = (
-            [(where.frame, self._encoded(where, "where"), where.weights)]
-            if where
-            else self.design_frames
-        )
-        worth = self.prior_belief.c
-        if self.model.trials is not None:  # Then c counts trials.
-            worth /= (
-                sum(float(weights @ np.asarray(part.constant)) for _, part, weights in places)
-                or 1.0
-            )
-        nodes = [stated.rows(frame, part, worth * weights) for frame, part, weights in places]
+        places = self.believed_rows(stated.where, self.prior_belief.c)
+        nodes = [stated.rows(*each) for each in places]
         return [*self._earlier_rows, *nodes]
 
     @property
     def loss_rows(self) -> list[Rows]:
         """The belief and the data as weighted rows, before any learning rate."""
         return [*(() if self.is_held else self.encoded), *self.belief_rows]
+
+    def new_rows(self, new: Any) -> Predictors:
+        """Return a user's new rows as numbers; by default, the rows observed or the design."""
+        assert self.encoding is not None
+        if new is None:
+            parts = [rows.predictors for rows in self.encoded] or [p for p, _ in self.design_rows]
+            return Predictors.joined(parts).collapsed()
+        return reading.read_new(self.model, self.encoding, new)
 
     @cached_property
     @np.errstate(all="ignore")
