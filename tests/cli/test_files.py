@@ -208,3 +208,10 @@ def test_the_limit_of_size(write, monkeypatch):
     monkeypatch.setattr(formats, "MAX_BYTES", 2**20)
     with pytest.raises(InputError, match="larger than 1 MB"):
         read(write("1\n" * 2**20))
+
+
+def test_a_small_parquet_file_of_too_many_rows(write, monkeypatch):
+    monkeypatch.setattr(formats, "MAX_ROWS", 999)
+    pq.write_table(pa.table({"y": np.ones(1000)}), content := io.BytesIO())
+    with pytest.raises(InputError, match="1,000 rows"):
+        read_table(write(content.getvalue()))

@@ -37,6 +37,13 @@ def add_options(parser: ArgumentParser) -> None:
     add("--prior", metavar="FILE", help="a model and prior that --save wrote, in place of these")
 
 
+def _refuse_parts(args: Namespace, whole: str, *others: str) -> None:
+    for name in ("belief", "c", "information", "gamma", *others, *hierarchy.OPTIONS):
+        if getattr(args, name, None) is not None:
+            option = name.replace("_", "-")
+            raise InputError(f"{whole} is a whole prior. Give it or --{option}, not both.")
+
+
 def saved_prior(args: Namespace) -> lp.Prior | None:
     """Return the prior of --prior, if any. Options that state its model must agree with it."""
     if args.prior is None:
@@ -45,10 +52,7 @@ def saved_prior(args: Namespace) -> lp.Prior | None:
                 "Give a --family, from those that 'lossprior families' lists, or a saved --prior."
             )
         return None
-    for name in ("belief", "c", "information", "gamma", "objective", *hierarchy.OPTIONS):
-        if getattr(args, name, None) is not None:
-            option = name.replace("_", "-")
-            raise InputError(f"--prior is a whole prior. Give it or --{option}, not both.")
+    _refuse_parts(args, "--prior", "objective")
     prior = lp.load(args.prior)
     family = getattr(prior.model, "family", prior.model)
     if args.family not in (None, family.name) and read_family(args.family) != family:
@@ -60,10 +64,7 @@ def build_prior(args: Namespace, model: Any) -> lp.Prior:
     """Return the prior that the options state for a model."""
     effects = hierarchy.second_levels(args, model)
     if args.objective is not None:
-        for name in ("belief", "c", "information", "gamma", *hierarchy.OPTIONS):
-            if getattr(args, name, None) is not None:
-                option = name.replace("_", "-")
-                raise InputError(f"--objective is a whole prior. Give it or --{option}, not both.")
+        _refuse_parts(args, "--objective")
         return objective_prior(model, args.objective)
     is_categorical = not isinstance(model, lp.Family) and model.name == "categorical"
     read = read_shares if is_categorical else read_belief

@@ -13,7 +13,7 @@ from lossprior.report.parameter_plots import fit_scale
 from lossprior.report.subject import Stage, Subject
 
 _MASSES = np.array([0.9, 0.5])
-_N_CELLS = 90
+_N_CELLS = 64
 _BANDWIDTH = 0.33
 _MOST_ROWS = 2000  # The exact density takes a pass over them at each cell.
 

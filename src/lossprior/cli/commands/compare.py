@@ -7,7 +7,7 @@ from typing import Any
 
 import lossprior as lp
 from lossprior.analysis.comparison import PENALTIES
-from lossprior.cli import data_options, regression_options
+from lossprior.cli import data_options, regression_options, regression_rows
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family
 from lossprior.cli.printing import Answer, aligned, sentences
 from lossprior.cli.wording import in_options, located, naming_rows
@@ -57,7 +57,7 @@ def _regressions(args: Namespace, families: list[Any]) -> tuple[list[Any], data_
         for family in families
     ]
     every = Namespace(**vars(args) | {"formula": " + ".join(args.formula)})
-    return models, regression_options.read_rows(every, models[0])
+    return models, regression_rows.read_rows(every, models[0])
 
 
 def run(args: Namespace) -> Answer:

@@ -14,6 +14,7 @@ from lossprior.cli import (
     output_options,
     prior_options,
     regression_options,
+    regression_rows,
     tables,
 )
 from lossprior.cli.notation import read_family
@@ -54,9 +55,9 @@ def run(args: Namespace) -> Answer:
     if args.formula is not None and not saved:
         model = regression_options.build_model(args, model)
     prior = saved or prior_options.build_prior(args, model)
-    read = data_options.read_sample if args.formula is None else regression_options.read_rows
+    read = data_options.read_sample if args.formula is None else regression_rows.read_rows
     data = read(args, model)
-    rows = regression_options.rows_at(args, data)
+    rows = regression_rows.rows_at(args, data)
     if args.by is not None:
         return groups.answer(args, prior, data, questions)
     posterior = data.posterior(prior)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lossprior.cli.files.columnar import Columns
 
 MAX_BYTES = 256 * 2**20
+MAX_ROWS, MAX_CELLS = 20_000_000, 100_000_000  # A small Parquet file can hold far more.
 _LARGE = 2**20  # Bytes of text from which Arrow repays its import.
 _DELIMITERS = "\t;|, "
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -132,7 +133,10 @@ def _sheets(content: bytes, chosen: str | None) -> list[Grid]:
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             sheets[name] = [
-                [c.value if isinstance(c, CellError) else c for c in row] for row in rows
+                [c.value if isinstance(c, CellError) else c for c in row]
+                if row.count("") < len(row)  # One stray cell can make a million empty rows.
+                else []
+                for row in rows
             ]
     except CalamineError as error:
         raise InputError(
@@ -148,7 +152,14 @@ def _parquet(content: bytes) -> Grid:
     from lossprior.cli.files.columnar import Columns
 
     try:
-        table = pq.ParquetFile(pa.BufferReader(content)).read()
+        file = pq.ParquetFile(pa.BufferReader(content))
+        height, width = file.metadata.num_rows, file.metadata.num_columns
+        if height > MAX_ROWS or height * width > MAX_CELLS:
+            raise InputError(
+                f"The file has {height:,} rows and {height * width:,} cells, and the most is "
+                f"{MAX_ROWS:,} and {MAX_CELLS:,}. Keep only what you need, or load it in Python."
+            )
+        table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"The file cannot be read as Parquet: {error}") from None
 
