@@ -11,7 +11,7 @@ from lossprior.catalogue.inversion import invert
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
-from lossprior.inference.marginals import applied
+from lossprior.inference.derived import applied
 from lossprior.inference.solution import ExactSolution, Propriety, Weighted, refuse_rows
 from lossprior.numerics.arrays import Floats, frozen
 from lossprior.numerics.drawn import existing, weighted_moments

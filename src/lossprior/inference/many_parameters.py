@@ -9,7 +9,7 @@ import numpy as np
 
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
-from lossprior.inference.marginals import applied
+from lossprior.inference.derived import applied
 from lossprior.inference.one_sample import SampleSolution
 from lossprior.inference.regression.quantities import Predictive
 from lossprior.inference.solution import refuse_rows

@@ -1,20 +1,17 @@
-"""Distributions of one parameter, or of a function of the parameters, from the quadrature."""
+"""One parameter's distribution from the quadrature, and what it shares with a derived one."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from math import inf, nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lossprior.catalogue.member import Member
-from lossprior.errors import ConvergenceError, InputError, warn
+from lossprior.errors import ConvergenceError, InputError
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels, Shares
 from lossprior.numerics.products import lost_mass
-from lossprior.numerics.roots import least_integer
 from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates
 
@@ -23,7 +20,6 @@ if TYPE_CHECKING:
 
 _ORDINARY = 4e-3  # A smaller tail probability is worked out on a grid that reaches farther.
 _DEEPEST = 1e-24
-_MOST_STEPS = 400
 TABLE_REACH = {True: 1e-8, False: 1e-7}  # By whether the grid can reach far into the tails.
 _quietly = np.errstate(all="ignore")
 
@@ -38,9 +34,7 @@ class GridVariable(Inverted):
         self.table_reach = TABLE_REACH[solution.can_deepen]
 
     def blunted(self, least: float) -> "GridVariable":
-        view = object.__new__(type(self))
-        vars(view).update(vars(self), _least=max(least, _DEEPEST))
-        return view
+        return self._with(_least=max(least, _DEEPEST))
 
     @abstractmethod
     def _levels_on(self, grid: Grid) -> Levels: ...
@@ -196,158 +190,3 @@ class Parameter(GridVariable):
             return mean_and_sd(grid, self.domain.value(self.space.outward_one(self.j, u)), order)
         mean, sd = mean_and_sd(grid, u, order)
         return float(self.space.outward_one(self.j, mean)), sd * self.space.stretches[self.j]
-
-
-def applied(fn: Callable[[Any], Any], member: Member) -> Floats:
-    """Return a user's function of the family at an array of parameter values."""
-    shape = np.broadcast_shapes(*map(np.shape, member.u))
-    flat = Member(member.family, [np.broadcast_to(each, shape).ravel() for each in member.u])
-    result = fn(flat)
-    try:
-        return np.broadcast_to(floats(result), flat.u[0].shape).reshape(shape)
-    except (TypeError, ValueError):
-        raise InputError(
-            "derive needs one number for each parameter value, as from lambda f: f.ppf(0.1). "
-            "Call it once for each quantity."
-        ) from None
-
-
-class Derived(GridVariable):
-    """The distribution of a function of the family's coordinates."""
-
-    @_quietly
-    def __init__(
-        self, solution: "SampleSolution", function: Callable[[Coordinates], Floats]
-    ) -> None:
-        super().__init__(solution)
-        self.function = function
-        grid = solution.grid()
-        self._on_grid = function(solution.integration.space.coordinates(grid.points))
-        values = np.broadcast_to(self._on_grid, grid.masses.shape)
-        if (undefined := grid.masses[np.isnan(values)].sum()) > 1e-9:
-            raise InputError(
-                f"The function is NaN for parameter values that hold {undefined:.2g} of the "
-                "probability. Make it defined for all of them."
-            )
-        held = (grid.masses > 1e-18) & np.isfinite(values)
-        values, masses = values[held], grid.masses[held]
-        order = values.argsort()
-        self._sorted = values[order], masses[order].cumsum()
-        steps = np.unique(values)
-        is_whole = (steps == np.floor(steps)).all() and np.abs(
-            self._rough([0.25, 0.75])
-        ).max() < 1e12
-        self.discrete = len(steps) == 1 or bool(is_whole and len(steps))
-        self._steps = steps if self.discrete else None
-
-        # A quantity that is never negative, or never above 1, may crowd against that bound.
-        is_positive = not self.discrete and len(steps) > 0 and steps[0] >= 0
-        self._floor = 0.0 if is_positive else -inf
-        self._ceiling = 1.0 if is_positive and steps[-1] <= 1 else inf
-        quartiles = self._rough([0.25, 0.5, 0.75])
-        self._typical_size = max(np.abs(quartiles).max(), 1e-300)
-        low, self._centre, high = np.clip(
-            self._spread_out(quartiles), *(-700, 700) if is_positive else (-inf, inf)
-        )
-        self._unit = float(high - low) or 1.0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        source = {name: value for name, value in vars(self).items() if name == "_source"}
-        return Derived, (self.solution, self.function), source
-
-    def _rough(self, levels: Any) -> Floats:
-        """Return quantiles among the nodes' own values."""
-        values, below = self._sorted
-        return values[below[:-1].searchsorted(levels)] if len(values) else 0 * floats(levels)
-
-    def __repr__(self) -> str:
-        return "<distribution of a derived quantity>"
-
-    def _at(self, v: Coordinates) -> Floats:
-        if v is self.solution.grid().points:
-            return self._on_grid
-        return self.function(self.solution.integration.space.coordinates(v))
-
-    @_quietly
-    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        u = self.solution.draw(int(np.prod(shape or ())), rng)
-        return np.reshape(np.broadcast_to(self.function(u), u[0].shape), shape or ())
-
-    def _spread_out(self, x: Any) -> Any:
-        if self._floor < 0:
-            return x
-        x = np.clip(x, 0, self._ceiling)
-        return np.log(x) - (np.log1p(-x) if self._ceiling == 1 else 0)
-
-    def _scaled(self, x: Floats) -> Floats:
-        if self._steps is not None:
-            x = (
-                np.floor(x) + 0.5
-                if len(self._steps) > 1
-                else np.where(x >= self._steps[0], inf, -inf)
-            )
-        return self._ranked(x)
-
-    def _ranked(self, x: Any) -> Floats:
-        return 4 * np.arcsinh((self._spread_out(x) - self._centre) / (3 * self._unit))
-
-    def _unscaled(self, y: Floats) -> tuple[Floats, Any]:
-        z = self._centre + 3 * self._unit * np.sinh(y / 4)
-        log_slope = np.log(0.75 * self._unit * np.cosh(y / 4))
-        if self._floor < 0:
-            return z, log_slope
-        x = np.exp(z) if self._ceiling > 1 else 1 / (1 + np.exp(-z))
-        return x, log_slope + np.log(x) + (np.log1p(-x) if self._ceiling == 1 else 0)
-
-    def _levels_on(self, grid: Grid) -> Levels:
-        quadrature = self.solution.integration.quadrature
-        return CrossingLevels(quadrature, grid, lambda v: self._ranked(self._at(v)))
-
-    def _density(self, x: Floats) -> Floats:
-        if self._steps is None:
-            return super()._density(x)
-        return np.where(np.isin(x, self._steps), self._cdf(x) - self._cdf(x - 1), 0.0)
-
-    def _quantiles(self, below: Floats, above: Floats) -> Floats:
-        if self._steps is None:
-            return super()._quantiles(below, above)
-        return least_integer(
-            lambda x: self._cdf(x) >= below, self._rough(below), *self._steps[[0, -1]]
-        )
-
-    def _log_power(self, power: int, v: Coordinates) -> list[Floats]:
-        log_size = np.log(np.hypot(self._at(v), self._typical_size))
-        return [np.where(log_size < inf, power * log_size, nan)]
-
-    @cached_property
-    def order(self) -> int:
-        """How many of the first two moments exist."""
-        return self.solution.exact_existence.moments_of(self.function)
-
-    @cached_property
-    @_quietly
-    def _moments(self) -> tuple[float, float]:
-        order, steps = self.order, self._steps
-        if order == 0:
-            return nan, nan
-        if steps is not None and steps[-1] - steps[0] < _MOST_STEPS:
-            values = np.arange(steps[0], steps[-1] + 0.5)
-            masses = (
-                np.diff(
-                    self._reaching(1.0).shares(self._scaled(values[:-1])).below, prepend=0, append=1
-                )
-                if len(values) > 1
-                else np.ones(1)
-            )
-            mean = float(masses @ values)
-            return mean, float(np.sqrt(masses @ (values - mean) ** 2)) if order > 1 else nan
-        quadrature = self.solution.integration.quadrature
-        for power in range(order, 0, -1):
-            try:
-                grid = quadrature.tabulate(
-                    partial(self._log_power, power), self.solution.grid(), slack=8
-                ).grid
-                return mean_and_sd(grid, self._at(grid.points), power)
-            except ConvergenceError:
-                warn(f"The {'sd' if power > 1 else 'mean'} could not be computed, so it is NaN.")
-        return nan, nan

@@ -10,9 +10,10 @@ import numpy as np
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, InputError, warn
 from lossprior.inference import reasons
+from lossprior.inference.derived import Derived, applied
 from lossprior.inference.existence import Existence, existence
 from lossprior.inference.integration import Integration
-from lossprior.inference.marginals import Derived, Parameter, applied
+from lossprior.inference.marginals import Parameter
 from lossprior.inference.predictive import Predictive
 from lossprior.inference.solution import Propriety, Solution, refuse_rows
 from lossprior.inference.space import Space

@@ -20,8 +20,8 @@ def at_many(
 ) -> Floats:
     """Return `function(points)`, whose last axis runs over the flat array of points.
 
-    A run of points is interpolated if that is good to `tolerance(its values)`, and is otherwise halved.
-    So rough places, and a few points, are computed directly.
+    A run of points is interpolated if that is good to `tolerance(its values)`, and is otherwise
+    halved. So rough places, and a few points, are computed directly.
 
     Examples
     --------

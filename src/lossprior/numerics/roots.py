@@ -105,9 +105,8 @@ def newton_root(
         stride, growth = np.where(is_useful, stride, stride * growth), growth * 1.5
         if done.all():
             break
-        rows, point, low, high, step, older_step, stride = (
-            each[~done] for each in (rows, trial, low, high, step, older_step, stride)
-        )
+        rows, state = rows[~done], np.array([trial, low, high, step, older_step, stride])
+        point, low, high, step, older_step, stride = state[:, ~done]
     return roots
 
 

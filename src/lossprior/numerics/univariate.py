@@ -150,6 +150,12 @@ class Univariate(ABC):
         """Return a quicker form, if any, whose tails below `least` are good only absolutely."""
         return self
 
+    def _with(self, **changed: Any) -> Self:
+        """Return a view that shares this one's caches."""
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), **changed)
+        return view
+
     def drawn_from(self, source: object) -> Self:
         """Mark this as one view of a joint distribution, and so as dependent on its other views."""
         self.__dict__["_source"] = source

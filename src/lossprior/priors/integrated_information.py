@@ -78,9 +78,13 @@ def _tabulated(function: Callable[[Floats], Floats], size: int) -> Callable[[Flo
         if direction[pivot] == 1:
             rises = function(trials + direction) - heights
             if np.abs(rises - (slope := np.round(rises[0]))).max() < 1e-7:
-                rest = _tabulated(lambda u, j=pivot: function(np.insert(u, j, 0, 1)), size - 1)
+                rest = _tabulated(partial(_with_zero, function, pivot), size - 1)
                 return partial(_along, rest, direction, pivot, slope)
     return partial(extended, Tiled(function))
+
+
+def _with_zero(function: Callable[[Floats], Floats], pivot: int, points: Floats) -> Floats:
+    return function(np.insert(points, pivot, 0, axis=1))
 
 
 def _along(

@@ -31,7 +31,7 @@ class PiecewiseSolution(ConfinedSolution):
         if stated is None:
             return [support]
         cuts = np.union1d(stated.valleys, stated.jumps if with_jumps else ())
-        cuts = [support.low, *cuts[(cuts > support.low) & (cuts < support.high)], support.high]
+        cuts = np.union1d(cuts.clip(support.low, support.high), [support.low, support.high])
         masses = np.diff(stated.distribution.cdf(cuts))
         return [
             Domain(*ends) for ends, mass in zip(pairwise(cuts), masses, strict=True) if mass > 1e-14
