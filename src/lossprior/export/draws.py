@@ -1,7 +1,7 @@
 """Draws of all that an export holds: the named parameters, then any groups' effects."""
 
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.hierarchy.construction import HierarchyPrior
+
+if TYPE_CHECKING:
+    from lossprior.inference.hierarchy.posterior import HierarchySolution
 
 
 def effect_groups(prior: Construction) -> dict[str, Any]:
@@ -28,17 +31,17 @@ def split(prior: Construction, columns: Any) -> tuple[dict[str, Any], dict[str, 
 
 
 class Sampler:
-    """Draws as rows."""
+    """Draws as rows. Those with effects come from one pool, of `most` if that is given."""
 
-    def __init__(self, prior: Construction, solution: Solution) -> None:
-        self._prior, self._solution = prior, solution
+    def __init__(self, prior: Construction, solution: Solution, most: int | None = None) -> None:
+        self._prior, self._solution, self._most = prior, solution, most
         self._pool: Floats | None = None
 
     @np.errstate(all="ignore")
     def _with_effects(self) -> Floats:
-        assert isinstance(self._prior, HierarchyPrior)
-        space = self._prior.kernel.space
-        points, batches = self._solution.effect_draws  # type: ignore[attr-defined]
+        solution = cast("HierarchySolution", self._solution)
+        space, most = solution.prior.kernel.space, self._most
+        points, batches = solution.few_effect_draws(most) if most else solution.effect_draws
         pieces: dict[str, list[Floats]] = {label: [] for label in effect_groups(self._prior)}
         for j, _, draw in batches():
             for slot, shifts in zip(space.levels[j].slots, draw(), strict=True):

@@ -32,8 +32,9 @@ def typical_draws(prior: Construction, solution: Solution) -> Floats | None:
     """Return enough draws to scale a chart by, or None if there is no way to draw."""
     if not solution.propriety.is_proper:
         return None
+    count = 200 + 4 * len(prior.names)
     try:
-        return Sampler(prior, solution)(200 + 4 * len(prior.names), np.random.default_rng(0))
+        return Sampler(prior, solution, count)(count, np.random.default_rng(0))
     except ConvergenceError:  # Another tool's sampler may yet succeed.
         return None
 

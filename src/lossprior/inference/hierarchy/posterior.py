@@ -259,6 +259,14 @@ class HierarchySolution(Grouped):
             points, lambda: integral.batches(points) if integral else iter(())
         )
 
+    def few_effect_draws(self, count: int) -> groups.EffectDraws:
+        """Return the first `count` of `effect_draws`, or all of them if they are stored."""
+        whole, integral = self.effect_draws, self._marginal.integral
+        if integral is None or isinstance(self._sampled, joint.JointDraws):
+            return whole
+        points = whole.points[:count]
+        return groups.EffectDraws(points, lambda: integral.batches(points))
+
     @_quietly
     def effects(self, probabilities: list[float]) -> dict[str, Any]:
         """Return the columns of the table of group effects."""
