@@ -189,6 +189,9 @@ def test_a_learnt_c_keeps_the_tails_of_its_barely_proper_parts(worth):
             over_excess(worth, 1, lambda d, x=sd: stats.chi2.sf((1 + d) / x**2, d)),
         )
         assert found == pytest.approx([q, q], abs=2e-5)
+    least = prior.marginal("sd").ppf(1e-6)
+    found = over_excess(worth, 1, lambda d: stats.chi2.sf((1 + d) / least**2, d))
+    assert found == pytest.approx(1e-6, rel=0.02)
     density = over_excess(worth, 1, lambda d: stats.t.pdf(50 * d**0.5, d) * d**0.5)
     assert prior.marginal("mean").pdf(50) == pytest.approx(density, rel=1e-3)
     levels = np.array([0.025, 0.5, 0.975])

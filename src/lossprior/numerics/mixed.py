@@ -49,7 +49,7 @@ class Searched(Inverted):
         else:
             found = self._root(excess, start)
         self._check(found, np.minimum(below, above))
-        return np.where(is_inside, found, ends)
+        return np.where(is_inside, np.where(np.abs(found) < 1e-300, 0.0, found), ends)
 
     def unplaced(self, x: Floats) -> Any:
         """Return the mass that may lie on either side of x, since it is too far out to compute."""
@@ -86,7 +86,7 @@ class Searched(Inverted):
         found = value(rising_root(bounded, np.zeros(np.shape(start)), step, 1e-8))
         if not (np.abs(found) < 1e300).all():
             raise ConvergenceError(_TOO_FAR)
-        return np.where(is_positive & (found < 1e-300), 0.0, found)
+        return np.where(is_positive, np.maximum(found, 1e-305), found)
 
 
 class Mixed(Searched):

@@ -52,7 +52,7 @@ class MixturePrior(Construction):
         return self.base.n
 
     @cached_property
-    def _priors(self) -> tuple[Priors, Priors]:
+    def priors(self) -> tuple[Priors, Priors]:
         """The informative part before the data, and the vague one."""
         return Priors(self.base, self.worths), Priors(self.vague or self.base)
 
@@ -61,13 +61,13 @@ class MixturePrior(Construction):
         """The rule over c, if that has a continuous distribution."""
         if self.worths is None or self.worths.discrete:
             return None
-        return WorthRule(self.base, self._priors[0], 1 - self.vague_weight)
+        return WorthRule(self.base, self.priors[0], 1 - self.vague_weight)
 
     @property
     def why_not_robust(self) -> str:
         """Why the vague part is the prior itself, or "" if it is not."""
         vague, base = self.vague, self.base
-        if vague is None or self.worths is not None or self._priors[1].least_whole < base.worth:
+        if vague is None or self.worths is not None or self.priors[1].least_whole < base.worth:
             return ""
         if getattr(vague.core, "factor", None) is not getattr(base.core, "factor", None):
             return ""
@@ -79,7 +79,7 @@ class MixturePrior(Construction):
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         """The informative parts, by rising c, then any vague one."""
-        (priors, vague_priors), rest = self._priors, 1 - self.vague_weight
+        (priors, vague_priors), rest = self.priors, 1 - self.vague_weight
         if self.rule:
             parts = list(self.rule.parts)
         else:
@@ -143,12 +143,14 @@ class MixturePrior(Construction):
                 vague = self.vague.updated(data, options, learning_rate)
         posterior = replace(self, base=base, vague=vague)
         if isinstance(base, SamplePrior) and learning_rate is None:  # The rows leave these alone.
-            vars(posterior)["_priors"] = self._priors
+            vars(posterior)["priors"] = self.priors
         return posterior
 
     def before_data(self) -> Self:
         vague = self.vague and self.vague.before_data()
-        return replace(self, base=self.base.before_data(), vague=vague)
+        prior = replace(self, base=self.base.before_data(), vague=vague)
+        vars(prior)["priors"] = self.priors
+        return prior
 
     def entries(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
         return self.base.entries(values)

@@ -60,7 +60,7 @@ class Ladder:
     @property
     def _usual_gap(self) -> float:
         if not self.is_exact:
-            return 0.5 if self.edge else 0.05
+            return 0.5 if self.edge else 0.1
         return max(0.05, 0.06 * (self.edge - 1))
 
     @cached_property
@@ -85,6 +85,11 @@ class Ladder:
     def anchors(self) -> list[Solution]:
         """The solutions from which those nearer the edge are extrapolated."""
         return [self._direct(self.edge + self.gap * each).checked() for each in _ANCHORS]
+
+    @property
+    def is_proper_at_0(self) -> bool:
+        """Whether the factor alone is proper, so that the normaliser has a finite limit."""
+        return bool(self._direct(0.0).propriety.is_proper)
 
     def sharpened(self) -> "Ladder":
         """Move the edge to the normaliser's pole: the verdicts on propriety place it too high."""
@@ -129,8 +134,10 @@ class _NearEdge(Solution):
         if self.ladder.is_exact:
             power = _BEND @ logs / (_BEND @ np.log(_ANCHORS))
             power = round(2 * power) / 2 if abs(round(2 * power) / 2 - power) < 0.1 else power
+        elif self.ladder.edge:
+            power = -1.0
         else:
-            power = -1.0 if self.ladder.edge else (logs[2] - logs[0]) / log(2)
+            power = 0.0 if self.ladder.is_proper_at_0 else (logs[2] - logs[0]) / log(2)
         return float(self._weights @ (logs - power * np.log(_ANCHORS)) + power * log(self.share))
 
     @property
@@ -171,49 +178,47 @@ class _Anchors:
 
     def __init__(self, parts: Sequence[Univariate], reach: float) -> None:
         self.parts, self.reach = parts, reach
-        self._last: dict[str, Any] = {}
+        self._last: _Reading | None = None
 
-    def _values(self, x: Floats) -> dict[str, Any]:
-        """Return what is known at x so far. Past the reach, the anchors are read "at" it."""
-        if not np.array_equal(self._last.get("x", np.nan), x):
-            below, at = self.parts[0].blunted(self.reach)._cdf(x), x
-            if (below < self.reach).any():
-                at = np.maximum(at, self._lowest)
-            if (below > 1 - self.reach).any():
-                at = np.minimum(at, self._highest)
-            self._last = {"x": np.array(x), "at": at}
+    def at(self, x: Floats) -> "_Reading":
+        """Return the anchors' values. The parts ask in turn, so the last are kept."""
+        if self._last is None or not np.array_equal(self._last.x, x):
+            self._last = _Reading(self, np.array(x))
         return self._last
 
-    def _each(self, method: str, x: Floats) -> Floats:
-        known = self._values(x)
-        if method not in known:
-            known[method] = np.stack([getattr(e, method)(known["at"]) for e in self.parts], -1)
-        return known[method]
-
-    def is_past(self, x: Floats) -> Any:
-        """Say which points lie past the reach."""
-        return self._values(x)["at"] != x
-
     @cached_property
-    def _lowest(self) -> Floats:
+    def lowest(self) -> Floats:
+        """The point with the `reach` below it."""
         return self.parts[0].ppf(self.reach)
 
     @cached_property
-    def _highest(self) -> Floats:
+    def highest(self) -> Floats:
+        """The point with the `reach` above it."""
         return self.parts[0].isf(self.reach)
 
-    def tails(self, x: Floats) -> Floats:
-        """Return the masses below x, and those above."""
-        below = self._each("_cdf", x)
-        return np.clip([below, 1 - below], 1e-300, 1)
 
-    def densities(self, x: Floats) -> Floats:
-        """Return the densities at x."""
-        return self._each("_density", x) * ~self.is_past(x)[..., None]
+class _Reading:
+    """The anchors at x, on a last axis. Past the reach they are read at it."""
+
+    def __init__(self, anchors: _Anchors, x: Floats) -> None:
+        self.x, self._parts, reach = x, anchors.parts, anchors.reach
+        first, self._read_at = anchors.parts[0]._cdf(x), x
+        if (first < reach).any():
+            self._read_at = np.maximum(self._read_at, anchors.lowest)
+        if (first > 1 - reach).any():
+            self._read_at = np.minimum(self._read_at, anchors.highest)
+        self.is_low, self.is_past = first < 0.5, self._read_at != x
+        self.fading = np.minimum(first, 1 - first) / reach
+        below = np.stack([each._cdf(self._read_at) for each in self._parts], -1)
+        self.tails = np.clip([below, 1 - below], 1e-300, 1)
+
+    @cached_property
+    def densities(self) -> Floats:
+        return np.stack([each._density(self._read_at) for each in self._parts], -1)
 
 
 class _Extrapolated(Searched):
-    """Past the anchors' reach, what mass is left lies at the ends of the support."""
+    """Past the anchors' reach a tail fades as the first's does, unless it is far heavier."""
 
     def __init__(self, anchors: _Anchors, weights: Floats, share: float) -> None:
         self.anchors, self.weights, self.share = anchors, weights, share
@@ -226,31 +231,39 @@ class _Extrapolated(Searched):
     def support(self) -> tuple[Any, Any]:
         return self.guide.support()
 
-    def _tails(self, x: Floats) -> tuple[Floats, Floats]:
+    def _tails(self, read: _Reading) -> tuple[Floats, Floats]:
         """Return both tails, and the trust in each, which goes to the one with a straighter log."""
-        logs = np.log(self.anchors.tails(x))
+        logs = np.log(read.tails)
         doubts = ((np.abs(logs @ _BEND) + 1e-12) / (np.ptp(logs, axis=-1) + 1e-12)) ** 4
         return np.exp(np.minimum(logs @ self.weights, 0)), doubts[::-1] / doubts.sum(0)
 
-    def _cdf(self, x: Floats) -> Floats:
-        (below, above), trust = self._tails(x)
-        low, high = self.support()
+    def _outward(self, read: _Reading) -> tuple[Floats, Any]:
+        """Return the mass on the far side of each point as it was read, and whether that fades."""
+        (below, above), trust = self._tails(read)
         mass = trust[0] * below + trust[1] * (1 - above)
-        return np.where(
-            (x < low) | ((x == low) & (not self.discrete)), 0.0, np.where(x >= high, 1.0, mass)
-        )
+        mass = np.where(read.is_low, mass, 1 - mass)
+        return mass, read.is_past & (mass < 3 * self.anchors.reach)
+
+    def _cdf(self, x: Floats) -> Floats:
+        read, (low, high) = self.anchors.at(x), self.support()
+        mass, fades = self._outward(read)
+        mass = np.where(fades, mass * read.fading, mass)
+        is_before = (x < low) | ((x == low) & (not self.discrete))
+        return np.select([is_before, x >= high, read.is_low], [0.0, 1.0, mass], 1 - mass)
 
     def unplaced(self, x: Floats) -> Any:
-        below = self._cdf(x)
-        is_low = self.anchors.tails(x)[0, ..., 0] < 0.5
-        return np.where(is_low, below, 1 - below) * self.anchors.is_past(x)
+        read, (low, high) = self.anchors.at(x), self.support()
+        mass, fades = self._outward(read)
+        return mass * (read.is_past & ~fades & (x > low) & (x < high))
 
     def _density(self, x: Floats) -> Floats:
         if self.discrete:
             return np.maximum(self._cdf(x) - self._cdf(np.ceil(x) - 1), 0)
-        tails, trust = self._tails(x)
-        slopes = (self.anchors.densities(x) / self.anchors.tails(x)) @ self.weights
-        return np.maximum((trust * tails * slopes).sum(0), 0)
+        read = self.anchors.at(x)
+        (tails, trust), (mass, fades) = self._tails(read), self._outward(read)
+        within = (trust * tails * ((read.densities / read.tails) @ self.weights)).sum(0)
+        past = fades * mass / self.anchors.reach * self.guide._density(x) if fades.any() else 0.0
+        return np.where(read.is_past, past, np.maximum(within, 0))
 
     @np.errstate(all="ignore")
     def _moment(self, first: Any, last: Any) -> Any:

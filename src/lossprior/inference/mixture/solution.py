@@ -36,9 +36,17 @@ class MixtureSolution(Weighted):
             return [part.solution for part in self.prior.parts]
         return [solve_one(part.construction, self.settings) for part in self.prior.parts]
 
+    @property
+    def _is_normalised(self) -> bool:
+        """Whether this is a prior over a continuous c, which needs no rule for its evidence."""
+        worths = self.prior.worths
+        return not (self.prior.n or worths is None or worths.discrete or self.prior.vague)
+
     @cached_property
     def propriety(self) -> Propriety:
         try:
+            if self._is_normalised and self.prior.priors[0].ladder:
+                return Propriety(True)
             verdicts = [part.solution.propriety for part in self.prior.parts]
         except ImproperError as error:
             return Propriety(False, str(error))
@@ -51,10 +59,14 @@ class MixtureSolution(Weighted):
 
     @property
     def log_normaliser(self) -> float:
+        if self._is_normalised:
+            return 0.0
         return float(logsumexp([part.log_mass for part in self.prior.parts]))
 
     @property
     def lost_mass(self) -> float:
+        if self._is_normalised:
+            return 0.0
         return float(self.weights @ [part.solution.lost_mass for part in self.prior.parts])
 
     @property
