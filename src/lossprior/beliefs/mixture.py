@@ -107,8 +107,10 @@ class Pool(Belief):
 
         def reached(x: Floats) -> np.ndarray:
             passed = np.empty(x.shape, dtype=bool)
-            passed[lower] = self._cdf(x[lower]) >= below[lower] * (1 - SLACK)
-            passed[~lower] = self._sf(x[~lower]) <= above[~lower] * (1 + SLACK)
+            if lower.any():
+                passed[lower] = self._cdf(x[lower]) >= below[lower] * (1 - SLACK)
+            if not lower.all():
+                passed[~lower] = self._sf(x[~lower]) <= above[~lower] * (1 + SLACK)
             return passed
 
         # The mixture's quantile lies among those of its parts.
