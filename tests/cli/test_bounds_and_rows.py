@@ -28,6 +28,14 @@ def test_two_columns_bound_each_value(cli, write):
     assert best["fit"] == approx({"shape": shape, "scale": scale}, rel=1e-3)
 
 
+def test_a_formula_takes_the_same_bounds(cli, write):
+    path = write(BOUNDS.replace("from,to", "low,high"))
+    found = cli.json(f"fit {path} --formula 'interval(low, high) ~ 1' --family weibull")
+    assert found["n"] == 7
+    shape = lp.loss_matching("weibull").update(SAME).quantile(0.5)["shape"]
+    assert medians(found)["shape"] == approx(shape, rel=0.05)
+
+
 def test_values_below_a_limit_of_detection(cli, write):
     path = write("y,below,above\n3,no,0\n2,yes,0\n4,no,1\n5,no,0\n9,,0\n7,no,0\n")
     found = cli.json(f"fit {path} --left-censored below --censored above --family lognormal")

@@ -56,6 +56,10 @@ def check_options(args: Namespace) -> None:
     for name in ("column", "left_censored", "upper") if has_formula else own:
         if getattr(args, name, None) not in (None, False, []):
             option = "--" + name.replace("_", "-")
+            if has_formula and name != "column":
+                raise InputError(
+                    f'{option} is for one sample. Here write "interval(low, high) ~ x".'
+                )
             if has_formula:
                 raise InputError(f"{option} is for one sample. Leave it out, or drop --formula.")
             raise InputError(f'{option} needs --formula; with no predictors, that is "y ~ 1".')
