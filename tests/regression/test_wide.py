@@ -1,6 +1,7 @@
 """Many coefficients, several peaks, and the shortcut to Firth's estimate."""
 
 import gc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -65,6 +66,24 @@ def test_a_thousand_rows_need_few_draws_and_predict_as_all_would(seed):
     ours, theirs = (each.derive(lambda f: f.mean(), X[:5]) for each in (quick, full))
     assert (np.abs(ours.mean() - theirs.mean()) < 2 * ERROR * theirs.std()).all()
     assert theirs.cdf(ours.ppf(0.975)) == pytest.approx(0.975, abs=3 * 0.156 * ERROR)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_few_draws_predict_as_all_do_where_the_posterior_is_narrow(family):
+    rng = np.random.default_rng(5)
+    x = rng.normal(size=300)
+    y = rng.poisson(np.exp(1 + x / 2)) if family == "poisson" else rng.gamma(3, np.exp(x / 2))
+    posterior = lp.loss_matching(lp.Regression("y ~ x", family)).update(
+        {"x": x, "y": y}, method="importance"
+    )
+    few = posterior.predictive({"x": [0, 1.5, 12]})
+    every = replace(few, settled=False)
+    assert few.settled.tolist() == [True, True, False]
+    at = every.ppf([[0.001], [0.1], [0.9], [0.999]])
+    assert few.cdf(at) == pytest.approx(every.cdf(at), rel=5e-3)
+    assert few.sf(at) == pytest.approx(every.sf(at), rel=5e-3)
+    if family == "gamma":
+        assert few.cdf(few.ppf(0.1)) == pytest.approx(0.1, rel=1e-8)
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson", "negative_binomial", "weibull"])

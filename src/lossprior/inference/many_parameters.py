@@ -11,7 +11,7 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
 from lossprior.inference.derived import applied
 from lossprior.inference.one_sample import SampleSolution
-from lossprior.inference.regression.quantities import Predictive
+from lossprior.inference.regression.predictive import Predictive
 from lossprior.inference.solution import refuse_rows
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Drawn

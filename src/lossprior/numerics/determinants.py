@@ -55,9 +55,9 @@ def determinants_and_leverages(columns: Floats, weights: Floats) -> tuple[Floats
 
     Examples
     --------
-    >>> values, slopes = determinants_and_leverages(np.ones((1, 2)), np.array([[0.25, 0.75]]))
-    >>> values.round(9), slopes.round(9)
-    (array([0.]), array([[0.25, 0.75]]))
+    >>> values, slopes = determinants_and_leverages(np.ones((1, 2)), np.array([[1.0, 3.0]]))
+    >>> np.exp(values).round(9), slopes.round(9)
+    (array([4.]), array([[0.25, 0.75]]))
     """
     pivots, leverages = np.zeros((len(weights), len(columns))), np.zeros(weights.shape)
     for start in range(0, len(weights), step := max(_CELLS // columns.size, 1)):

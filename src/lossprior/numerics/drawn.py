@@ -50,6 +50,7 @@ class Scored(Univariate):
         return f"<distribution with median {self.median():.6g}>"
 
     @cached_property
+    @_quietly
     def _moments(self) -> tuple[float, float]:
         return self.moments()
 
@@ -113,7 +114,6 @@ def smoothed(
 ) -> Scored:
     """Return the distribution on `domain` of continuous draws, given as its coordinates."""
 
-    @_quietly
     def moments() -> tuple[float, float]:
         return weighted_moments(domain.value(coordinates), weights, n_moments())
 
@@ -153,13 +153,17 @@ class Drawn(Univariate):
     @cached_property
     def _sorted(self) -> tuple[Floats, Floats]:
         """Each member's rising values, and the weight up to and including each."""
-        columns = np.ascontiguousarray(self.values.reshape(len(self.weights), -1).T)
+        columns = np.array(self.values.reshape(len(self.weights), -1).T, order="C")
         if (self.weights == self.weights[0]).all():
+            columns.sort()
             even = np.arange(1, len(self.weights) + 1) / len(self.weights)
-            return np.sort(columns), np.broadcast_to(even, columns.shape)
-        order = columns.argsort()
-        below = self.weights[order].cumsum(1)
-        return np.take_along_axis(columns, order, 1), below / below[:, -1:]
+            return columns, np.broadcast_to(even, columns.shape)
+        below = np.empty(columns.shape)
+        for values, shares in zip(columns, below, strict=True):
+            order = values.argsort()
+            values[:], shares[:] = values[order], self.weights[order].cumsum()
+            shares /= shares[-1]
+        return columns, below
 
     def _each(self, look_up: Callable[[Floats, Floats, Floats], Floats], at: Floats) -> Floats:
         values, below = self._sorted

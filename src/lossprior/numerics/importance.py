@@ -62,6 +62,20 @@ def evenly(weights: Floats, count: int, offset: float = 0.5) -> Any:
     return weights.cumsum()[:-1].searchsorted((np.arange(count) + offset) / count * weights.sum())
 
 
+def scattered(weights: Floats, count: int) -> Any:
+    """Return the same in a shuffled order, since every k-th quasi-random point is a poor sample."""
+    order = np.random.default_rng(0).permutation(len(weights))
+    return order[evenly(weights[order], count)]
+
+
+def condensed(points: Floats, weights: Floats, count: int) -> Floats:
+    """Return `count` equally likely points with the same mean and covariance as weighted ones."""
+    few, centre = points[scattered(weights, count)], weights @ points
+    few = few - few.mean(0)
+    root = np.linalg.cholesky((points - centre).T * weights @ (points - centre))
+    return centre + (root @ np.linalg.solve(np.linalg.cholesky(few.T @ few / count), few.T)).T
+
+
 def pareto_k(weights: Floats) -> float:
     """Return the shape of the weights' upper tail; above 0.7 their averages cannot be trusted.
 
@@ -219,7 +233,7 @@ def importance_sample(
 def by_mixture(
     log_density: LogDensity, pilot: Weighted, adapt: Adapter | None = None, most: int | None = None
 ) -> Weighted:
-    """Return up to `most` draws from a mixture that starts from a pilot's; they may not be sound."""
+    """Return up to `most` draws, perhaps unsound, from a mixture that starts from a pilot's."""
     # A caller supplies a proposal because chains do badly on its density, so persist with it.
     most = most or _MOST_DRAWS * (8 if adapt else 1)
     return _extended(log_density, _mixed(log_density, pilot, adapt or fitted_mixture), most)

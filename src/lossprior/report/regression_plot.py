@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
-from lossprior.inference.regression.quantities import Predictive
+from lossprior.inference.regression.predictive import Predictive
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import BINARY
 from lossprior.report.canvas import INK, STYLES, Scale, colour, styled

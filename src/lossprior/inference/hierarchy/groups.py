@@ -12,8 +12,9 @@ from lossprior.errors import InputError
 from lossprior.inference.hierarchy import new_group as levels
 from lossprior.inference.hierarchy.reach import n_moments_of
 from lossprior.inference.hierarchy.tails import HierarchyTails
+from lossprior.inference.regression.ends import moments_below
 from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
-from lossprior.inference.regression.tails import Probes, moments_below
+from lossprior.inference.regression.tails import Probes
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.hierarchy.second_level import FamilyEffects, Margin
 from lossprior.models.hierarchy.space import Slot

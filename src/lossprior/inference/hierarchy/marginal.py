@@ -13,7 +13,7 @@ from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
-from lossprior.numerics.importance import evenly
+from lossprior.numerics.importance import scattered
 from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
@@ -194,7 +194,7 @@ class Marginal:
             if not (found := self._weighted(is_thorough)).is_sound():
                 return None
             draws = as_draws(found, self.folded_density, self.folding)
-            if self.check(lambda draws=draws: draws.points[evenly(draws.weights, 64)]):  # type: ignore[misc]
+            if self.check(lambda draws=draws: draws.points[scattered(draws.weights, 64)]):  # type: ignore[misc]
                 return draws if self.error < TOLERANCE else None
 
 

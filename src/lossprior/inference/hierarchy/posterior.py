@@ -14,8 +14,10 @@ from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
 from lossprior.inference.hierarchy.new_group import NewGroup
 from lossprior.inference.hierarchy.tails import HierarchyTails
-from lossprior.inference.regression.quantities import Predictive, derived
-from lossprior.inference.regression.tails import missing_moments, moments_below
+from lossprior.inference.regression.ends import moments_below
+from lossprior.inference.regression.predictive import Predictive
+from lossprior.inference.regression.quantities import derived
+from lossprior.inference.regression.tails import missing_moments
 from lossprior.inference.solution import Grouped, Propriety
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame

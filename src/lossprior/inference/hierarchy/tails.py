@@ -16,7 +16,6 @@ from lossprior.inference.hierarchy.reach import Reach, is_proper, stated_reach
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule
-from lossprior.inference.regression.tails import moments_below
 from lossprior.inference.solution import Propriety
 from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.space import Slot
@@ -262,8 +261,7 @@ class HierarchyTails:
                     for e in self._absorbed(members, k, every).T
                 ):
                     return 0
-        slowest = Directions(kernel).slowest(stated)
-        return 2 if slowest is None else moments_below(slowest[1])
+        return Directions(kernel).exponential_moments(stated)
 
     @cached_property
     def orders(self) -> Floats:

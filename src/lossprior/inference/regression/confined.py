@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError
+from lossprior.inference.regression.ends import moments_below
 from lossprior.inference.regression.posterior import RegressionSolution
-from lossprior.inference.regression.tails import moments_below
 from lossprior.numerics import ascent, drawn
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import locate

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lossprior.inference.regression.ends import SPREADS, spread_order
+from lossprior.inference.regression.ends import SPREADS, moments_below, spread_order
 from lossprior.inference.regression.posterior import RegressionSolution
-from lossprior.inference.regression.tails import moments_below
 from lossprior.numerics.arrays import Floats, draws_shape
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.drawn import existing

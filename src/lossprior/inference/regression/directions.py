@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.regression.ends import SPREADS
+from lossprior.inference.regression.ends import SPREADS, moments_below
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
@@ -132,13 +132,16 @@ class Directions:
         up, down = self.rates
         return self.layout.unseen_direction(((up > 0) & (down > 0)).astype(float)) is None
 
-    def slowest(self, function: Floats) -> tuple[Floats, float] | None:
+    def slowest(
+        self, function: Floats, band: tuple[float, float] = (0, np.inf)
+    ) -> tuple[Floats, float] | None:
         """Return the ray on which a·γ rises by 1 at the least cost, and that rate of fall.
 
-        None means that the density falls faster than any exponential.
+        None means that the density falls faster than any exponential. The search ends as soon as
+        the rate is known to lie outside `band`.
         """
         rates, best = self.rates, None
-        for _ in range(3):
+        for turn in range(3):
             ray = _cheapest(self.layout.columns, rates, function)
             if ray is None:
                 break
@@ -148,13 +151,19 @@ class Directions:
             if best is not None and not rate < best[1] - 1e-9:
                 break
             best = ray, rate
-            if self.factor_rates is None:
+            is_above = not turn and rate - of_factor > band[1] and of_factor >= 0
+            if self.factor_rates is None or rate < band[0] or is_above:
                 break
             # The determinant falls as its slowest set of independent rows does; charge those.
             charged = np.isin(np.arange(self.layout.n_rows), rows)
             extra = (np.where(charged, np.maximum(each, 0), 0) for each in self.factor_rates)
             rates = Rates(*map(np.add, self.rates, extra))
         return best if best is not None and np.isfinite(best[1]) else None
+
+    def exponential_moments(self, function: Floats) -> int:
+        """Return how many of two moments exp(a·γ) has."""
+        slowest = self.slowest(function, (1, 2.01))
+        return 2 if slowest is None else moments_below(slowest[1])
 
     def _factor_rate(self, moves: Floats) -> tuple[list[int], float]:
         if self.factor_rates is None:
@@ -172,7 +181,9 @@ def _cheapest(columns: Floats, rates: Rates, function: Floats) -> Floats | None:
     cost = np.append(np.zeros(columns.shape[1]), -1.0)
     bounds = np.column_stack([np.append(-rates.down, 0), np.append(rates.up, np.inf)])
     system = np.column_stack([columns, -function / length])
-    found = linprog(cost, A_eq=system, b_eq=np.zeros(len(function)), bounds=bounds)
+    found = linprog(
+        cost, A_eq=system, b_eq=0 * function, bounds=bounds, options={"presolve": False}
+    )
     if found.status == 3:
         return None
     if not found.success:

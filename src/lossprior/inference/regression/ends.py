@@ -56,6 +56,11 @@ class End(NamedTuple):
     side: int = 0
 
 
+def moments_below(order: float) -> int:
+    """Return how many of the first two moments exist, if those below this order do."""
+    return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
+
+
 def shrinking(response: Response) -> int | None:
     """Return the place of an own parameter that can put all the mass on the predictor, if any."""
     spread = SPREADS.get(response.kind or "")

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossprior.errors import InputError
 from lossprior.inference.regression.confined import ConfinedSolution
-from lossprior.inference.regression.tails import moments_below
+from lossprior.inference.regression.ends import moments_below
 from lossprior.numerics import ascent
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Drawn

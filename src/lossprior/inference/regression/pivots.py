@@ -35,20 +35,24 @@ _MOST_WORK = 4e8  # Steps times rows: a few minutes.
 _OVERHEAD = 130  # A step's fixed cost, in rows.
 
 
+def _lengths(kernel: Kernel) -> tuple[int, int]:
+    """Return the sweeps that make one move, and the most moves."""
+    n_sweeps = 1 + kernel.size // 4
+    return n_sweeps, int(_MOST_WORK / (n_sweeps * kernel.size * (kernel.layout.n_rows + _OVERHEAD)))
+
+
 def can_pivot(kernel: Kernel) -> bool:
-    """Say whether the density is a binary likelihood times Jeffreys's factor."""
+    """Say whether this is a binary likelihood times Jeffreys's factor, and small enough."""
     factor, records = kernel.factor, kernel.likelihood.records
     is_plain = records.is_exact.all() and records.window is None
     is_jeffreys = isinstance(factor, Determinant) and factor.rule.power == 0.5
-    return bool(kernel.response.is_binary and is_plain and is_jeffreys)
+    is_small = _lengths(kernel)[1] >= 100 * kernel.size  # About the moves that it takes.
+    return bool(kernel.response.is_binary and is_plain and is_jeffreys and is_small)
 
 
 def by_pivots(kernel: Kernel, start: Floats) -> Chains | None:
     """Return draws that pass the checks, or None if they would take too long."""
-    n_sweeps = 1 + kernel.size // 4
-    most = int(_MOST_WORK / (n_sweeps * kernel.size * (kernel.layout.n_rows + _OVERHEAD)))
-    if most < 100 * kernel.size:  # About the moves that it takes.
-        return None
+    n_sweeps, most = _lengths(kernel)
     chains = _Pivots(kernel, start)
 
     def move() -> Floats:

@@ -12,11 +12,13 @@ import numpy as np
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.draws import Folded
+from lossprior.inference.regression.ends import moments_below
 from lossprior.inference.regression.firth import firth_mode
 from lossprior.inference.regression.integrated import MOST_RECORDS, Integrated
 from lossprior.inference.regression.peaks import all_peaks, laplace_covariance
-from lossprior.inference.regression.quantities import AtRows, Members, Predictive, derived
-from lossprior.inference.regression.tails import Prober, Tails, missing_moments, moments_below
+from lossprior.inference.regression.predictive import Predictive, settled_rows
+from lossprior.inference.regression.quantities import AtRows, Members, derived
+from lossprior.inference.regression.tails import Prober, Tails, missing_moments
 from lossprior.inference.solution import Propriety, Solution
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics import drawn, near_normal
@@ -290,7 +292,9 @@ class RegressionSolution(Solution):
         shape = () if new is None and len(rows) == 1 else (len(rows),)
         if self._integrated is not None and len(self._functions) < 3:
             return Predictive(members, shape, *self._integrated.nodes(), probes)
-        return Predictive(members, shape, self.draws.points, self.draws.weights, probes)
+        draws, is_light = self.draws, self.tails.orders[: self.kernel.size].min() >= 20
+        settled = is_light and settled_rows(self.kernel, draws, rows)
+        return Predictive(members, shape, draws.points, draws.weights, probes, settled)
 
     @_quietly
     def notes(self) -> list[str]:

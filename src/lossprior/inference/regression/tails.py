@@ -14,6 +14,7 @@ from lossprior.inference.regression.ends import (
     End,
     ends_by_profile,
     ends_by_rule,
+    moments_below,
     untruncated,
 )
 from lossprior.inference.solution import Propriety
@@ -44,11 +45,6 @@ class Probes(NamedTuple):
 
 Prober = Callable[[Callable[[Floats], Floats]], Probes]
 """Gives the probes that a function of points calls for."""
-
-
-def moments_below(order: float) -> int:
-    """Return how many of the first two moments exist, if those below this order do."""
-    return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
 
 
 def missing_moments(names: Sequence[str], orders: Floats) -> list[str]:
@@ -164,8 +160,7 @@ class Tails:
             return 0
         if self._safe_tilts[place] > 2:
             return 2
-        slowest = self._directions.slowest(self.kernel.layout.to_stated[place])
-        return 2 if slowest is None else moments_below(slowest[1])
+        return self._directions.exponential_moments(self.kernel.layout.to_stated[place])
 
     @cached_property
     def _safe_tilts(self) -> Floats:
