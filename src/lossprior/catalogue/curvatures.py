@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,22 @@ def _log_size_information(log_size: Any, log_odds: Any) -> Any:
     return np.log(np.einsum("...k,...k", weights * s, ratio)) + (2 * log_q - log_size)[..., 0]
 
 
-special_function("log_size_information", _log_size_information)
+def _in_blocks(log_size: Any, log_odds: Any) -> Any:
+    """Return `_log_size_information` a few rows at a time, since each entry has many nodes."""
+    shape = np.broadcast_shapes(np.shape(log_size), np.shape(log_odds))
+    count = min(prod(shape) // 2000, shape[0] if shape else 0)
+    if count < 2:
+        return _log_size_information(log_size, log_odds)
+    blocks = (
+        np.array_split(each, count)
+        if np.ndim(each) == len(shape) and len(each) > 1
+        else [each] * count
+        for each in (log_size, log_odds)
+    )
+    return np.concatenate(list(map(_log_size_information, *blocks)))
+
+
+special_function("log_size_information", _in_blocks)
 
 
 def _gev_piece(name: str, piece: Callable[..., sp.Expr], **assumptions: bool) -> None:

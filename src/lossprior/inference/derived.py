@@ -58,7 +58,7 @@ class Derived(GridVariable):
         values, masses = values[held], grid.masses[held]
         order = values.argsort()
         self._sorted = values[order], masses[order].cumsum()
-        steps = np.unique(values)
+        steps = self._sorted[0][np.diff(self._sorted[0], prepend=-inf) > 0]
         is_whole = (steps == np.floor(steps)).all() and np.abs(
             self._rough([0.25, 0.75])
         ).max() < 1e12
@@ -126,7 +126,11 @@ class Derived(GridVariable):
 
     def _levels_on(self, grid: Grid) -> Levels:
         quadrature = self.solution.integration.quadrature
-        return CrossingLevels(quadrature, grid, lambda v: self._ranked(self._at(v)))
+        return CrossingLevels(quadrature, grid, self._with(_levels={}).ranked_at)  # No cycle.
+
+    def ranked_at(self, v: Coordinates) -> Floats:
+        """Return the quantity at the grid's points, on a scale where its spread is about 1."""
+        return self._ranked(self._at(v))
 
     def _density(self, x: Floats) -> Floats:
         if self._steps is None:

@@ -1,7 +1,7 @@
 """One parameter's distribution from the quadrature, and what it shares with a derived one."""
 
 from abc import abstractmethod
-from functools import cached_property
+from dataclasses import dataclass, field
 from math import inf, nan
 from typing import TYPE_CHECKING, Any
 
@@ -132,11 +132,24 @@ def mean_and_sd(grid: Grid, values: Floats, order: int) -> tuple[float, float]:
     return (mean if abs(mean) < inf else nan), (abs(sd) if sd < inf else nan)
 
 
-class Parameter(GridVariable):
-    """The marginal distribution of the family's parameter j."""
+@dataclass
+class Known:
+    """What has been worked out about one parameter."""
 
-    def __init__(self, solution: "SampleSolution", j: int) -> None:
+    levels: dict[int, Levels] = field(default_factory=dict)
+    moments: tuple[float, float] | None = None
+
+
+class Parameter(GridVariable):
+    """The marginal distribution of the family's parameter j.
+
+    The solution keeps what is `known`, and not this view of it: in a cycle, its grids would outlive
+    their last use.
+    """
+
+    def __init__(self, solution: "SampleSolution", j: int, known: Known) -> None:
         super().__init__(solution)
+        self._known, self._levels = known, known.levels
         self.j, self.space = j, solution.integration.space
         self.domain, self.axis = self.space.family.domains[j], self.space.order.index(j)
         self._on_axis = not self.space.moves_with_others(j)
@@ -154,10 +167,10 @@ class Parameter(GridVariable):
         if self._upright:
             return AxisLevels(grid, self.axis)
 
+        space, j, axis, on_axis, unit = self.space, self.j, self.axis, self._on_axis, self._unit
+
         def variable(v: Coordinates) -> Floats:
-            return (
-                v[self.axis] if self._on_axis else self.space.in_frame(v)[0][self.j]
-            ) / self._unit
+            return (v[axis] if on_axis else space.in_frame(v)[0][j]) / unit
 
         return CrossingLevels(self.solution.integration.quadrature, grid, variable)
 
@@ -181,11 +194,15 @@ class Parameter(GridVariable):
         u = self.solution.draw(int(np.prod(shape or ())), rng)
         return np.reshape(self.domain.value(u[self.j]), shape or ())
 
-    @cached_property
-    @_quietly
+    @property
     def _moments(self) -> tuple[float, float]:
+        self._known.moments = self._known.moments or self._integrated_moments()
+        return self._known.moments
+
+    @_quietly
+    def _integrated_moments(self) -> tuple[float, float]:
         grid, order = self.solution.grid_for_moments(self.j)
-        u = self.space.in_frame(grid.points)[0][self.j]
+        u = self.space.one_in_frame(self.j, grid.points)
         if not self.domain.is_line:
             return mean_and_sd(grid, self.domain.value(self.space.outward_one(self.j, u)), order)
         mean, sd = mean_and_sd(grid, u, order)

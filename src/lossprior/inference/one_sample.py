@@ -13,7 +13,7 @@ from lossprior.inference import reasons
 from lossprior.inference.derived import Derived, applied
 from lossprior.inference.existence import Existence, existence
 from lossprior.inference.integration import Integration
-from lossprior.inference.marginals import Parameter
+from lossprior.inference.marginals import Known, Parameter
 from lossprior.inference.predictive import Predictive
 from lossprior.inference.solution import Propriety, Solution, refuse_rows
 from lossprior.inference.space import Space
@@ -40,7 +40,7 @@ class SampleSolution(Solution):
     def __init__(self, prior: SamplePrior) -> None:
         self.prior = prior
         self.exact_existence = Existence(prior)
-        self._marginals: dict[str, Parameter] = {}
+        self._known = {name: Known() for name in prior.names}
         self._deeper: dict[int, Grid] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -141,9 +141,7 @@ class SampleSolution(Solution):
         """Return a parameter's values at the nodes, and the nodes' masses."""
         grid, family = self.grid(), self.prior.model
         j, space = family.names.index(name), self.integration.space
-        if space.moves_with_others(j):
-            return family.domains[j].value(space.coordinates(grid.points)[j]), grid.masses
-        u = space.bend(j, grid.points[space.order.index(j)])[0]
+        u = space.one_in_frame(j, grid.points)
         return family.domains[j].value(space.outward_one(j, u)), grid.masses
 
     def _crowded_bounds(self) -> list[str]:
@@ -183,9 +181,7 @@ class SampleSolution(Solution):
         return dict(zip(self.prior.names, map(float, values), strict=True))
 
     def marginal(self, name: str) -> Univariate:
-        if name not in self._marginals:
-            self._marginals[name] = Parameter(self, self.prior.names.index(name))
-        return self._marginals[name]
+        return Parameter(self, self.prior.names.index(name), self._known[name])
 
     @np.errstate(all="ignore")
     def draw(self, n: int, rng: np.random.Generator) -> list[Floats]:

@@ -162,6 +162,12 @@ class Space:
                 log_slope = np.where((u[j] <= least) | (u[j] >= most), -inf, log_slope)
         return u, log_slope
 
+    def one_in_frame(self, j: int, v: Points) -> Any:
+        """Return one of `in_frame`'s coordinates, without the others if it does not need them."""
+        if self.moves_with_others(j):
+            return self.in_frame(v)[0][j]
+        return self.bend(j, v[self.order.index(j)])[0]
+
     def coordinates(self, v: Points) -> list[Any]:
         """Return the family's coordinates."""
         return self.outward(self.in_frame(v)[0])

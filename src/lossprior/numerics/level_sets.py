@@ -175,17 +175,19 @@ class CrossingLevels(Levels):
         starts = range(0, max(len(points), 1), step)
         return np.concatenate([compute(points[i : i + step]) for i in starts], -1)
 
-    def _shares(self, values: Floats, with_density: bool) -> Shares:
+    def exact_shares(self, values: Floats, with_density: bool) -> Shares:
+        """Return `shares` without interpolating between the values."""
+
         def compute(values: Floats) -> Any:
             parts = self._by_line(values, with_density)
             finer = self._finer(parts)
-            return finer._shares(values, with_density) if finer else np.sum(parts, axis=-1)
+            return finer.exact_shares(values, with_density) if finer else np.sum(parts, axis=-1)
 
         return Shares(*self._in_blocks(compute, values))
 
     def shares(self, values: Floats, with_density: bool = False) -> Shares:
         def smooth(values: Floats) -> Floats:
-            below, above, density = np.maximum(self._shares(values, with_density), 0)
+            below, above, density = np.maximum(self.exact_shares(values, with_density), 0)
             return np.array([_normal_score(below, above), np.log(density + (not with_density))])
 
         score, log_density = at_many(
@@ -196,15 +198,19 @@ class CrossingLevels(Levels):
     @cached_property
     def _ranked(self) -> tuple[Floats, Floats]:
         """The nodes' values in order, and a rough normal score for each."""
-        order = self.table.argsort(axis=None)
-        masses = self.grid.masses.ravel()[order]
+        some = (slice(None, None, 2 if self.table.ndim > 2 else 1),) * self.table.ndim
+        table = self.table[some].ravel()
+        order = table.argsort()
+        masses = self.grid.masses[some].ravel()[order]
         below, above = masses.cumsum() - masses / 2, masses[::-1].cumsum()[::-1] - masses / 2
-        return self.table.ravel()[order], np.log(below + 1e-300) - np.log(above + 1e-300)
+        return table[order], np.log(below + 1e-300) - np.log(above + 1e-300)
 
     def quantiles(self, below: Floats, above: Floats) -> Floats:
-        return at_many(self._at_scores, _normal_score(below, above), lambda _: self._smoothness)
+        return at_many(self.at_scores, _normal_score(below, above), lambda _: self._smoothness)
 
-    def _at_scores(self, scores: Floats) -> Floats:
+    def at_scores(self, scores: Floats) -> Floats:
+        """Return the quantiles at normal scores, without interpolating between them."""
+
         def compute(target: Floats) -> Floats:
             latest: list[Shares] = []
 
@@ -217,7 +223,7 @@ class CrossingLevels(Levels):
             rough = values[np.minimum(logits.searchsorted(wanted), len(values) - 1)]
             found = rising_root(excess, np.where(np.isfinite(rough), rough, 0.0), 0.06, 1e-6)
             finer = self._finer(latest[0])
-            return finer._at_scores(target) if finer else found
+            return finer.at_scores(target) if finer else found
 
         return self._in_blocks(compute, scores)
 

@@ -132,7 +132,8 @@ class Quadrature:
             error = sum(each for _, each in reviews)
             errors.append(error)
             is_stuck = masses.size > _ROOMY / 2 and min(errors[-4:]) > min(errors[:-4] or [inf]) / 2
-            if tuple(sizes) == masses.shape or prod(sizes) > MAX_NODES or is_stuck:
+            is_enough = masses.size > _ROOMY and error < 2e-6 and floor == _FLOOR
+            if tuple(sizes) == masses.shape or prod(sizes) > MAX_NODES or is_stuck or is_enough:
                 break
             for j, (edges, _) in enumerate(reviews):
                 grid = grid if sizes[j] == masses.shape[j] else grid.with_edges(j, edges)
