@@ -77,6 +77,20 @@ def test_groups_that_are_alike_count_as_often_as_they_occur(family):
     assert found == pytest.approx(np.log(groups).sum(), abs=1e-5)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
+def test_rows_that_are_alike_change_no_prior(family, monkeypatch):
+    rng = np.random.default_rng(8)
+    rows = {name: rng.integers(k, size=200) for name, k in {"y": 3, "x": 3, "t": 2, "g": 9}.items()}
+    trials = "3 + t" if family == "binomial" else None
+    model = lp.Regression("y ~ x + (1 + x | g)", family, offset="t / 2", trials=trials)
+    found = []
+    for few in (0, 1000):
+        monkeypatch.setattr("lossprior.priors.hierarchy.first_level._FEW_ROWS", few)
+        before = lp.Prior.holding(lp.loss_matching(model).update(rows).internals.before_data)
+        found.append(before.log_kernel(dict.fromkeys(before.names, np.array([0.2, 0.7]))))
+    assert np.isfinite(found).all() and found[0] == pytest.approx(found[1], abs=1e-9)
+
+
 def test_a_proper_student_prior_on_the_effects_stays_proper():
     second = lp.loss_matching("student_t", stats.norm(0, 1), c=4)
     rows = {"y": np.random.default_rng(9).normal(size=60), "g": np.arange(60) % 15}

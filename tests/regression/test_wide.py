@@ -141,6 +141,14 @@ def test_the_shortcut_to_firths_estimate_agrees_with_the_kernel_or_gives_up(seed
     assert seed > 0 or firth_mode(posterior.internals.construction) is not None
 
 
+def test_a_determinant_that_would_take_hours_is_refused(monkeypatch):
+    monkeypatch.setattr("lossprior.inference.regression.draws._MOST_WORK", 100)
+    monkeypatch.setattr("lossprior.inference.regression.wide._MOST_CELLS", 10)
+    X, y = np.random.default_rng(6).normal(size=(20, 4)), np.arange(20) % 2
+    with pytest.raises(lp.InputError, match="4 coefficients on 20 rows"):
+        lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y)).mean()
+
+
 def test_a_predictive_outlives_its_posterior():
     data = {"x": [0, 1, 2, 3, 4, 5], "y": [0, 2, 1, 4, 3, 9]}
     prior = lp.jeffreys(lp.Regression("y ~ x", "poisson"))

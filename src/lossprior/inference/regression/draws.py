@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError
+from lossprior.errors import ConvergenceError, InputError
 from lossprior.inference.regression.ends import End
 from lossprior.inference.regression.peaks import laplace_covariance
 from lossprior.inference.regression.pivots import by_pivots, can_pivot
@@ -21,6 +21,7 @@ from lossprior.priors.regression.kernel import Kernel
 
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
+_MOST_WORK = 2e10  # Rows times coefficients squared.
 _REACH = 5  # Where the quick stand-in fails, the tails are long.
 
 
@@ -72,6 +73,17 @@ class Folded:
             return False
         is_dear = isinstance(factor, Determinant) and not self.kernel.layout.is_sparse
         return is_dear or self.kernel.layout.n_rows < size**2 / 8
+
+    def _check_size(self) -> None:
+        """Refuse a determinant that would take hours to sample, with no stand-in to spare it."""
+        layout = self.kernel.likelihood.layout
+        is_dense = isinstance(self.kernel.factor, Determinant) and not layout.is_sparse
+        is_vast = layout.n_rows * layout.size**2 > _MOST_WORK and layout.xp is np
+        if is_dense and is_vast and not has_stand_in(self.kernel):
+            raise InputError(
+                f"Sampling {layout.size:,} coefficients on {layout.n_rows:,} rows would take "
+                "hours. Use mode(), fewer coefficients, information=None or device='gpu'."
+            )
 
     def _by_chains(self, centre: Floats, root: Floats, is_full: bool) -> Draws | None:
         """Return Hamiltonian draws, from a quick stand-in or with the whole determinant."""
@@ -131,6 +143,7 @@ class Folded:
         """Return draws of (γ, v)."""
         if is_separated(self.kernel, self.peak):
             return self._of_separated(method)
+        self._check_size()
         is_wide = self._is_wide and not (method or other_peaks)
 
         def rescue(centre: Floats, root: Floats) -> Draws | None:

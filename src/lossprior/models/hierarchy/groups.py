@@ -1,6 +1,6 @@
 """Which group each row is in, and the predictors of that group's effects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -182,3 +182,13 @@ class Members:
         flat = values.reshape(prod(values.shape[:-1]), len(self.codes))
         sums = [np.bincount(self.codes, each, len(self)) for each in flat]
         return np.reshape(sums, (*values.shape[:-1], len(self)))
+
+
+def row_hashes(columns: Iterable[Floats]) -> Any:
+    """Return 64 bits for each row, which are equal where the rows are, and else all but never."""
+    from pandas.util import hash_array
+
+    hashes: Any = np.uint64(0)
+    for column in columns:
+        hashes = hash_array(hashes + hash_array(column, categorize=False), categorize=False)
+    return hashes

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.beliefs.records import Records
-from lossprior.models.hierarchy.groups import Members
+from lossprior.models.hierarchy.groups import Members, row_hashes
 from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response
@@ -141,12 +141,8 @@ class GroupedRows:
 
     def distinct(self) -> tuple["GroupedRows", Any, Floats]:
         """Return one of each kind of `merged` group, their codes, and how many each stands for."""
-        from pandas.util import hash_array
-
         (members,), records = self.members, self.records
-        hashes: Any = np.zeros(len(self), dtype=np.uint64)
-        for key in (*self._keys(), records.low, records.high, records.weights):
-            hashes = hash_array(hashes + hash_array(key, categorize=False), categorize=False)
+        hashes = row_hashes([*self._keys(), records.low, records.high, records.weights])
         starts = np.flatnonzero(np.diff(members.codes, prepend=-1))
         _, first, counts = np.unique(np.add.reduceat(hashes, starts), True, return_counts=True)
         codes, counts = members.codes[starts[np.sort(first)]], counts[first.argsort()]

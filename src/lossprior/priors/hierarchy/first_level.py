@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import InputError
+from lossprior.models.hierarchy.groups import row_hashes
 from lossprior.models.hierarchy.space import Slot, Space
 from lossprior.models.regression.belief import Stated
 from lossprior.models.regression.design import Design
@@ -21,6 +22,7 @@ from lossprior.priors.regression.factors import Determinant, InformationRule, Sh
 from lossprior.priors.regression.kernel import Kernel
 
 _N_NODES = 16
+_FEW_ROWS = 3000  # Below this, looking for like rows costs more than it saves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,8 @@ class FirstLevel:
         The kernel's likelihood of the records that have no groups, if there are any.
     held
         The slot whose prior covers the intercept, if any.
+    kinds
+        A code for each of the layout's rows; those that share one have the same predictors.
     """
 
     def __init__(
@@ -80,6 +84,15 @@ class FirstLevel:
             0.0 if self.held is None else typical(self.held, second[self.held.margin.label])[0]
         )
         self.factor = kernel.factor
+        self._examples = self.kinds = np.arange(layout.n_rows)
+        if layout.n_rows > _FEW_ROWS and not self._entries.is_flat:
+            offsets = [] if layout.offset is None else [layout.offset]
+            hashes = row_hashes([*layout.columns, *offsets, *layout.constants()])
+            _, self._examples, self.kinds = np.unique(hashes, True, True)
+        self._shares = np.bincount(self.kinds, kernel.design)
+        if isinstance(kernel.factor, Determinant) and self.n_kinds < layout.n_rows / 2:
+            design = np.bincount(self._examples, self._shares, layout.n_rows)
+            self.factor = Determinant(kernel.response, layout, design, kernel.factor.rule)
         if self.held is not None and isinstance(kernel.factor, Summed):
             self.factor = Summed(kernel.response, layout, kernel.design, kernel.factor.rule)
             self.factor.row_sums = kernel.factor.row_sums - 1  # θ lacks the intercept.
@@ -100,14 +113,22 @@ class FirstLevel:
         moved[:, : self.space.size] += gap[:, None] * self.space.layout.level
         return moved
 
-    def row_information(self, points: Floats) -> Floats:
-        """Return each row's information on eta where the effects are zero, as (row, draw)."""
+    @property
+    def n_kinds(self) -> int:
+        """The number of kinds of row."""
+        return len(self._examples)
+
+    def information(self, points: Floats) -> Floats:
+        """Return each kind of row's information on eta where the effects are 0, as (kind, draw)."""
         layout = self.kernel.layout
-        eta = layout.block(points[:, : layout.size], layout.columns, slice(None))
-        found = self._entries.fast(
-            eta, *points[:, layout.size :].T[:, :, None], *layout.constants()
-        )
-        return np.broadcast_to(found[0], eta.shape).T
+        rows = slice(None) if self.kinds is self._examples else self._examples
+        eta = layout.block(points[:, : layout.size], layout.columns[:, rows], rows)
+        v = points[:, layout.size :].T[:, :, None]
+        return np.broadcast_to(self._entries.fast(eta, *v, *layout.constants(rows))[0], eta.shape).T
+
+    def row_information(self, points: Floats) -> Floats:
+        """Return the same for each row."""
+        return self.information(points)[self.kinds]
 
     def log_factor(self, points: Floats) -> Floats:
         factor, size = self.factor, self.kernel.size
@@ -122,7 +143,7 @@ class FirstLevel:
         values = factor.rough_log_values(points)
         if self.is_relative and isinstance(factor, Determinant):
             return values - factor.rule.power * size * np.log(
-                self.kernel.design @ self.row_information(points)
+                self._shares @ self.information(points)
             )
         has_intercept = isinstance(factor, Shifting) and factor.rule.option == "det"
         if self.held is not None and has_intercept and points.shape[1] > size:

@@ -54,7 +54,7 @@ class HierarchyKernel:
         count = len(members[0].codes) if members else 0
         self.first = FirstLevel(first, pooled, count, space, self.second, effect_belief)
         records, index = pooled.likelihood.records[:count], np.arange(count)
-        self._count, self._entries = count, entries(self.response)
+        self._entries = entries(self.response)
 
         fixed = None
         if self._entries.is_flat:
@@ -62,7 +62,7 @@ class HierarchyKernel:
             fixed = self._entries(0.0, *constants)[0] if constants else np.ones(count)
         weights = records.weights / first.learning_rate
         self.spreads = {
-            slot.margin.label: DefaultSpread(its_members, k, weights, fixed)
+            slot.margin.label: DefaultSpread(its_members, k, weights, fixed, self.first.kinds)
             for level, its_members in zip(space.levels, members, strict=False)
             for k, slot in enumerate(level.slots)
             if slot.margin.label not in second
@@ -98,7 +98,7 @@ class HierarchyKernel:
             return total
         information: Any = 1.0
         if not self._entries.is_flat:
-            information = self.first.row_information(first)[: self._count]
+            information = self.first.information(first)
         elif self.space.layout.constant is None:
             information = self._entries(0.0, *first[:, self.space.size :].T)[0]
         for slot in self.space.slots:
@@ -110,7 +110,8 @@ class HierarchyKernel:
         """Return log π(θ) + log π(φ), as a density of the stated parameters."""
         layout = self.space.layout
         is_short = self._entries.is_flat and layout.constant is None
-        return in_blocks(self._log_priors, points, 4 if is_short else layout.n_rows // 4)
+        width = max([self.first.n_kinds, *map(len, self.rows.members)])
+        return in_blocks(self._log_priors, points, 4 if is_short else width // 4)
 
     def log_joint(self, points: Floats, effects: Sequence[Floats]) -> Floats:
         """Return `log_prior`, plus the log-density of the effects and of the rows given them.

@@ -4,6 +4,8 @@ It is the root of the information on τ once the effects are integrated out. v i
 variance of a group's own estimate of the effect, where the effects are zero.
 """
 
+from typing import Any
+
 import numpy as np
 
 from lossprior.models.hierarchy.groups import Members
@@ -29,19 +31,26 @@ class DefaultSpread:
     """The prior of one effect. Group g's 1 / v is the sum over its rows of `loads` × information.
 
     `fixed` is each row's information, up to a common factor, if the coefficients do not move it.
+    Otherwise the information comes by kind of row, and row i is of `kinds[i]`.
     """
 
-    def __init__(self, members: Members, k: int, weights: Floats, fixed: Floats | None) -> None:
+    def __init__(
+        self, members: Members, k: int, weights: Floats, fixed: Floats | None, kinds: Any
+    ) -> None:
         shares = weights if fixed is None else weights * fixed
         self.loads = shares * members.z[k] ** 2 / _inflations(members, shares)[k, members.codes]
         if fixed is None:
-            self._adder, self._counts = members.adder(self.loads).tocsr(), np.ones(len(members))
+            from scipy import sparse
+
+            places, shape = (members.codes, kinds[: len(weights)]), (len(members), kinds.max() + 1)
+            self._adder = sparse.csr_array((self.loads, places), shape)
+            self._counts = np.ones(len(members))
         else:
             totals, counts = np.unique(members.totals(self.loads), return_counts=True)
             self._adder, self._totals, self._counts = None, totals[:, None], counts.astype(float)
 
     def log_values(self, sd: Floats, information: Floats) -> Floats:
-        """Return log π(τ), given the information as (row, draw) or its common factor."""
+        """Return log π(τ), given the information as (kind, draw) or its common factor."""
         precisions = (
             self._totals * information if self._adder is None else self._adder @ information
         )
