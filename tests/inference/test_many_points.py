@@ -55,3 +55,9 @@ def test_one_quantile_of_many_shapes():
     lomax = lp.Family("lomax", "log(a/s) - (a + 1)*log(1 + x/s)", {"a": half, "s": half}, half)
     a, s = np.exp(np.random.default_rng(0).uniform(-4, 8, (2, 3000)))
     assert_allclose(lomax.at(a=a, s=s).ppf(0.1), stats.lomax.ppf(0.1, a, scale=s), rtol=1e-9)
+
+
+def test_the_chance_of_one_huge_count_is_refused():
+    predictive = lp.loss_matching("negative_binomial").update([3, 0, 9, 14, 2, 5]).predictive()
+    with pytest.raises(lp.InputError, match="lost in rounding"):
+        predictive.pmf(1e100)

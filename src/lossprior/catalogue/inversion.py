@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
     from lossprior.catalogue.kernels import Kernels
 
-_COUNTABLE = 1e12  # Beyond this, rounding hides single counts.
+COUNTABLE = 1e12  # Beyond this, rounding hides single counts.
 _MANY = 100
 
 
@@ -53,11 +53,11 @@ class Inversion:
         log_density = self._kernels.log_density(x, [each[rows] for each in self._u]) + np.log(slope)
         targets = self._log_p[rows], self._log_q[rows]
         value, rate = tail_excess(*self._tails(x, rows), *targets, log_density)
-        is_close = discrete & (np.abs(value / rate) * slope < 2 + np.abs(x) / _COUNTABLE)
+        is_close = discrete & (np.abs(value / rate) * slope < 2 + np.abs(x) / COUNTABLE)
         return np.where(is_close, 0.0, value), rate
 
     def _exact_counts(self, guesses: Floats) -> Floats:
-        rows, support = np.flatnonzero(np.abs(guesses) < _COUNTABLE), self._family.support
+        rows, support = np.flatnonzero(np.abs(guesses) < COUNTABLE), self._family.support
         seen, holds = np.full(len(rows), np.nan), np.zeros(len(rows), dtype=bool)
 
         def reached(x: Floats) -> Any:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lossprior.catalogue.inversion import invert
+from lossprior.catalogue.inversion import COUNTABLE, invert
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
+from lossprior.errors import InputError
 from lossprior.inference.averages import SMALL, Averages, Kernel
 from lossprior.inference.derived import Derived
 from lossprior.inference.marginals import TABLE_REACH
@@ -71,6 +72,11 @@ class Predictive(Inverted):
         return values[inverse].reshape(x.shape)
 
     def _log_density(self, x: Floats) -> Floats:
+        if self.discrete and (huge := (x > COUNTABLE) & (x < self.family.support.high)).any():
+            raise InputError(
+                f"The chance of exactly {x[huge].flat[0]:g} is lost in rounding, as it is for any "
+                f"count above {COUNTABLE:g}. Ask for a range, with cdf or sf."
+            )
         return self._log_average(self._kernels.log_density, x) - np.log(self.space.loss.frame.unit)
 
     def _density(self, x: Floats) -> Floats:
