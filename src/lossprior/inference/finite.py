@@ -12,12 +12,13 @@ from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.derived import applied
+from lossprior.inference.predictive import Averaged
 from lossprior.inference.solution import ExactSolution, Propriety, Weighted, refuse_rows
 from lossprior.numerics.arrays import Floats, frozen
 from lossprior.numerics.drawn import existing, weighted_moments
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.listed import Listed
-from lossprior.numerics.univariate import Inverted, Univariate
+from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
 from lossprior.priors.finite import FinitePrior
 from lossprior.symbolic.domains import Coordinates
@@ -26,7 +27,7 @@ _AT_ONCE = 1_000_000
 _quietly = np.errstate(all="ignore")
 
 
-class _Mixture(Inverted):
+class _Mixture(Averaged):
     """The members of a family, in proportion to their weights."""
 
     def __init__(self, members: Member, log_weights: Floats) -> None:
@@ -43,18 +44,6 @@ class _Mixture(Inverted):
             log_sum_exp(kernel(part[:, None], self.members.u) + self.log_weights) for part in parts
         ]
         return np.concatenate(logs).reshape(np.shape(x))
-
-    def _log_density(self, x: Floats) -> Floats:
-        return self._log_average(self._kernels.log_density, x)
-
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    def _cdf(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self._log_average(self._kernels.log_cdf, x), 0))
-
-    def _sf(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self._log_average(self._kernels.log_sf, x), 0))
 
     @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:

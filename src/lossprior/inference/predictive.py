@@ -1,5 +1,6 @@
 """The distribution of the next observation, averaged over a one-sample prior."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf, nan
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lossprior.catalogue.inversion import COUNTABLE, invert
-from lossprior.catalogue.kernels import kernels
+from lossprior.catalogue.kernels import Kernels, kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.averages import SMALL, Averages, Kernel
@@ -26,7 +27,28 @@ _MANY = 40
 _quietly = np.errstate(all="ignore")
 
 
-class Predictive(Inverted):
+class Averaged(Inverted):
+    """A weighted average of a family's members."""
+
+    _kernels: Kernels
+
+    @abstractmethod
+    def _log_average(self, kernel: Kernel, x: Floats) -> Floats: ...
+
+    def _log_density(self, x: Floats) -> Floats:
+        return self._log_average(self._kernels.log_density, x)
+
+    def _density(self, x: Floats) -> Floats:
+        return np.exp(self._log_density(x))
+
+    def _cdf(self, x: Floats) -> Floats:
+        return np.exp(np.minimum(self._log_average(self._kernels.log_cdf, x), 0))
+
+    def _sf(self, x: Floats) -> Floats:
+        return np.exp(np.minimum(self._log_average(self._kernels.log_sf, x), 0))
+
+
+class Predictive(Averaged):
     """Many points at once are interpolated from a few."""
 
     def __init__(self, solution: "SampleSolution") -> None:
@@ -77,16 +99,7 @@ class Predictive(Inverted):
                 f"The chance of exactly {x[huge].flat[0]:g} is lost in rounding, as it is for any "
                 f"count above {COUNTABLE:g}. Ask for a range, with cdf or sf."
             )
-        return self._log_average(self._kernels.log_density, x) - np.log(self.space.loss.frame.unit)
-
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    def _cdf(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self._log_average(self._kernels.log_cdf, x), 0))
-
-    def _sf(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self._log_average(self._kernels.log_sf, x), 0))
+        return super()._log_density(x) - np.log(self.space.loss.frame.unit)
 
     def _solve(
         self, kernel: Kernel, sign: int, target: Floats, start: Floats, step: float
