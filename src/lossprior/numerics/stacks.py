@@ -1,7 +1,7 @@
 """Linear algebra on very many tiny matrices, whose own two axes come first.
 
 LAPACK's cost for each call would swamp matrices of size 1 to 4, so the loops here run over the
-entries, and NumPy's over the stack.
+entries, and NumPy's over the stack. For larger matrices they run over whole rows.
 """
 
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from lossprior.numerics.arrays import Floats
+
+_TINY = 4
 
 
 def cholesky(matrices: Floats) -> Floats:
@@ -23,6 +25,11 @@ def cholesky(matrices: Floats) -> Floats:
     if len(matrices) == 1:
         return np.sqrt(matrices)
     root = np.zeros(matrices.shape)
+    if len(root) > _TINY:
+        for j in range(len(root)):
+            rest = matrices[j:, j] - np.einsum("ik...,k...->i...", root[j:, :j], root[j, :j])
+            root[j:, j] = rest / np.sqrt(rest[0])
+        return root
     for i, j in zip(*np.tril_indices(len(matrices)), strict=True):
         rest = matrices[i, j] - sum(root[i, k] * root[j, k] for k in range(j))
         root[i, j] = np.sqrt(rest) if i == j else rest / root[j, j]
@@ -31,6 +38,11 @@ def cholesky(matrices: Floats) -> Floats:
 
 def solve_lower(root: Floats, vectors: Any) -> Floats:
     """Return root⁻¹ × vector."""
+    if len(root) > _TINY:
+        solved = np.empty((len(root), *np.broadcast_shapes(root.shape[2:], np.shape(vectors[0]))))
+        for i, rest in enumerate(vectors):
+            solved[i] = (rest - np.einsum("k...,k...->...", root[i, :i], solved[:i])) / root[i, i]
+        return solved
     found: list[Floats] = []
     for i, rest in enumerate(vectors):
         for k, known in enumerate(found):
@@ -46,6 +58,8 @@ def solve_upper(root: Floats, vectors: Any) -> Floats:
 
 def times(matrices: Floats, vectors: Any) -> Floats:
     """Return matrix × vector."""
+    if len(vectors) > _TINY:
+        return np.asarray(np.einsum("ik...,k...->i...", matrices, vectors))
     return _stacked([inner(row, vectors) for row in matrices])
 
 
@@ -59,6 +73,9 @@ def inner(first: Any, second: Any) -> Floats:
 
 def squared(matrices: Floats) -> Floats:
     """Return matrix × matrixᵀ."""
+    if len(matrices) > _TINY:
+        stack = np.ascontiguousarray(np.moveaxis(matrices, (0, 1), (-2, -1)))
+        return np.moveaxis(stack @ stack.swapaxes(-1, -2), (-2, -1), (0, 1))
     return _stacked([times(matrices, row) for row in matrices])
 
 
