@@ -7,7 +7,6 @@ from scipy.linalg import lapack
 
 from lossprior.numerics.arrays import Floats
 
-_CELLS = 2**15
 _LOST = 1e-10  # A pivot this far below the largest diagonal entry has kept only six digits.
 
 
@@ -48,30 +47,6 @@ def _pivots(matrices: Floats) -> Floats:
         work[k:, k] -= np.einsum("ijb,jb->ib", work[k:, :k], work[k, :k])
         work[k:, k] /= np.sqrt(work[k, k])
     return np.fmax(work.diagonal(), 0)
-
-
-def determinants_and_leverages(columns: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Return log det Σ weight × x xᵀ for each row of weights, and its slopes by their logs.
-
-    Examples
-    --------
-    >>> values, slopes = determinants_and_leverages(np.ones((1, 2)), np.array([[1.0, 3.0]]))
-    >>> np.exp(values).round(9), slopes.round(9)
-    (array([4.]), array([[0.25, 0.75]]))
-    """
-    pivots, leverages = np.zeros((len(weights), len(columns))), np.zeros(weights.shape)
-    for start in range(0, len(weights), step := max(_CELLS // columns.size, 1)):
-        block = slice(start, start + step)
-        rooted = columns * np.sqrt(weights[block, None])
-        matrices = rooted @ rooted.swapaxes(1, 2)
-        for matrix, found in zip(matrices, pivots[block], strict=True):
-            triangle, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-            if not failed:
-                found[:] = triangle.diagonal()
-                lapack.dtrtri(triangle, overwrite_c=True)
-        halves = matrices @ rooted
-        leverages[block] = np.einsum("ijk,ijk->ik", halves, halves)
-    return 2 * np.log(pivots).sum(1), leverages
 
 
 def heaviest_basis(columns: Floats, order: Any) -> list[int]:

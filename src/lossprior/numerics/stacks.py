@@ -30,7 +30,7 @@ def cholesky(matrices: Floats) -> Floats:
             rest = matrices[j:, j] - np.einsum("ik...,k...->i...", root[j:, :j], root[j, :j])
             root[j:, j] = rest / np.sqrt(rest[0])
         return root
-    for i, j in zip(*np.tril_indices(len(matrices)), strict=True):
+    for i, j in zip(*map(np.ndarray.tolist, np.tril_indices(len(matrices))), strict=True):
         rest = matrices[i, j] - sum(root[i, k] * root[j, k] for k in range(j))
         root[i, j] = np.sqrt(rest) if i == j else rest / root[j, j]
     return root

@@ -87,7 +87,7 @@ class Folded:
 
     def _by_chains(self, centre: Floats, root: Floats, is_full: bool) -> Draws | None:
         """Return Hamiltonian draws, from a quick stand-in or with the whole determinant."""
-        if not has_stand_in(self.kernel):
+        if not has_stand_in(self.kernel, is_full):
             return None
         wide = WideKernel(self.kernel, self.peak, self.root, is_full)
 

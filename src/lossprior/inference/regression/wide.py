@@ -1,7 +1,6 @@
 """A stand-in for the kernel of a regression with many coefficients, with gradients in blocks."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,23 @@ from scipy.linalg import lapack
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.determinants import determinants_and_leverages
 from lossprior.numerics.importance import quasi_normals
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting
 from lossprior.priors.regression.kernel import Kernel
 
-_MOST_CELLS = 2**25  # Of the rows by the coefficients, which are held twice more.
+_MOST_CELLS = 2**25  # Of the rows by the coefficients, or by their pairs.
 _STEP = 1e-4
 _N_ROTATIONS = 4
 _BLOCK_CELLS = 2**20
 
 
-def has_stand_in(kernel: Kernel) -> bool:
+def has_stand_in(kernel: Kernel, is_full: bool = False) -> bool:
     """Say whether a `WideKernel` can be made."""
     is_known = isinstance(kernel.factor, Determinant | Flat | Shifting)
-    return is_known and kernel.size * kernel.layout.n_rows <= _MOST_CELLS
+    layout, width = kernel.layout, kernel.size
+    if is_full and isinstance(kernel.factor, Determinant) and not layout.is_sparse:
+        width = len(layout.pairs[0])
+    return is_known and width * layout.n_rows <= _MOST_CELLS
 
 
 class DiagonalDeterminant:
@@ -59,23 +60,31 @@ class DiagonalDeterminant:
         return values, ratios * (slopes[:count] - self._own * own / (1 + own)) + slopes[count:]
 
 
-def _by_products(layout: Layout, typical: Floats, ratios: Floats) -> tuple[Floats, Floats]:
-    """Return the whole determinant's log and its slopes, from a sparse layout's products."""
-    products, (below, beside) = layout.products_at(slice(None), typical), layout.pairs
-    packed, values = ratios @ products, np.empty(len(ratios))
-    for k, filled in enumerate(packed):
-        matrix = np.zeros((layout.size, layout.size), order="F")
-        matrix[below, beside] = filled
-        triangle, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
-        values[k] = -np.inf if failed else 2 * np.log(triangle.diagonal()).sum()
-        filled[:] = lapack.dpotri(triangle, lower=True, overwrite_c=True)[0][below, beside]
-    return values, ratios * (packed * (2 - (below == beside)) @ products.T)
+class FullDeterminant:
+    """The same without approximation, at the cost of a factorisation for each point."""
+
+    def __init__(self, layout: Layout, typical: Floats) -> None:
+        self._products, self._size = layout.products_at(slice(None), typical), layout.size
+        below, beside = layout.pairs
+        self._places, self._repeats = beside * layout.size + below, 2.0 - (below == beside)
+
+    def __call__(self, ratios: Floats) -> tuple[Floats, Floats]:
+        """Return values and derivatives by the log weights, from weights over the typical ones."""
+        flat, pivots = np.zeros((len(ratios), self._size**2)), np.zeros((len(ratios), self._size))
+        flat[:, self._places] = ratios @ self._products
+        for matrix, found in zip(flat.reshape(-1, self._size, self._size), pivots, strict=True):
+            triangle, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+            if not failed:
+                found[:] = triangle.diagonal()
+                matrix.T[:] = lapack.dpotri(triangle, lower=True, overwrite_c=True)[0]
+        leverages = ratios * (flat[:, self._places] * self._repeats @ self._products.T)
+        return 2 * np.log(pivots).sum(1), leverages
 
 
 class WideKernel:
     """`Kernel.log_density` and its gradient, less a constant, and with any determinant simplified.
 
-    The coefficients' part is a `DiagonalDeterminant`, or with `is_full` their whole determinant.
+    The coefficients' part is a `DiagonalDeterminant`, or with `is_full` a `FullDeterminant`.
     """
 
     def __init__(self, kernel: Kernel, peak: Floats, root: Floats, is_full: bool = False) -> None:
@@ -91,13 +100,11 @@ class WideKernel:
             around = peak + quasi_normals(len(peak), 0, 128) @ root.T
             self._typical = self._diagonal(*self._arguments(around))[0][0].mean(0) + 1e-300
             layout, shares = kernel.layout, self._typical * kernel.design
-            if layout.is_sparse and is_full:
-                self._determinant = partial(_by_products, layout, shares)
-            elif is_full:
-                rooted = layout.columns * np.sqrt(shares)
-                self._determinant = partial(determinants_and_leverages, rooted)
-            else:
-                self._determinant = DiagonalDeterminant(layout.columns, shares)
+            self._determinant = (
+                FullDeterminant(layout, shares)
+                if is_full
+                else DiagonalDeterminant(layout.columns, shares)
+            )
             self._power = kernel.factor.rule.power
 
     def _arguments(self, points: Floats) -> tuple[Floats, Floats]:

@@ -61,7 +61,7 @@ class Predictors:
         columns: list[Any] = [self.matrix, self.offset, self.constant]
         if any((each != each[0]).any() for each in columns if each is not None):
             return self
-        return Predictors(*(each if each is None else each[:1] for each in columns))
+        return Predictors(self.matrix[:1], *(e if e is None else e[:1] for e in columns[1:]))
 
 
 class Rows(NamedTuple):
@@ -110,13 +110,14 @@ def read_table(
         needed += [*term.columns, *used_columns(parsed(term.effects))]
     missing = frames.missing_rows(frame, needed[len(model.ends) :])  # A missing end is an open one.
 
-    label, outcomes = model.ends or formula.lhs[0].factors[0].expr, frame
+    label, outcomes = formula.lhs[0].factors[0].expr, frame
     if not model.ends and (label not in frame.columns or model.success is not None):
         values = (
             frame[label] if label in frame.columns else _computed(label, frame, needed, missing)
         )
         outcomes = frame.assign(**{label: _as_successes(values, model.success, missing)})
-    observed = observe(outcomes, _outcome(model.family), replace(options, column=label), missing)
+    options = replace(options, column=model.ends or label)
+    observed = observe(outcomes, _outcome(model.family), options, missing)
     unused = [] if not dot else [name for name in frame.columns if name not in {*dot, *needed}]
     frame = frame.drop(columns=unused) if unused else frame
     kept = frame.copy() if observed.kept.all() else frame[observed.kept]

@@ -14,7 +14,7 @@ from lossprior.models.regression.design import Design
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.rules import exact_nodes
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.thinning import gauss_rule
 from lossprior.priors.construction import Construction
 from lossprior.priors.regression.construction import RegressionPrior
@@ -91,7 +91,7 @@ class FirstLevel:
             _, self._examples, self.kinds = np.unique(hashes, True, True)
         self._shares = np.bincount(self.kinds, kernel.design)
         if isinstance(kernel.factor, Determinant) and self.n_kinds < layout.n_rows / 2:
-            design = np.bincount(self._examples, self._shares, layout.n_rows)
+            design = floats(np.bincount(self._examples, self._shares, layout.n_rows))
             self.factor = Determinant(kernel.response, layout, design, kernel.factor.rule)
         if self.held is not None and isinstance(kernel.factor, Summed):
             self.factor = Summed(kernel.response, layout, kernel.design, kernel.factor.rule)
