@@ -359,3 +359,28 @@ def test_far_tails_keep_their_relative_accuracy():
     mean = lp.loss_matching("normal").update(FIVE).marginal("mean")
     truth = stats.t(4, FIVE.mean(), FIVE.std(ddof=1) / np.sqrt(5))
     assert_allclose(mean.isf(tails), truth.isf(tails), 1e-6)
+
+
+def test_a_quantity_that_sits_on_its_bounds():
+    """The chance of passing a point is exactly 0 wherever the support ends before it."""
+    x = np.array([0.2, 0.9, 0.4, 0.7, 0.5])
+    posterior = lp.loss_matching(lp.family("uniform", low=0)).update(x)
+    high, beyond = stats.pareto(5, scale=0.9), posterior.derive(lambda f: f.sf(1.0))
+    assert beyond.cdf(0) == pytest.approx(high.cdf(1), abs=1e-6)
+    assert_allclose(beyond.ppf(LEVELS), np.maximum(1 - 1 / high.ppf(LEVELS), 0), atol=1e-6)
+
+    mean = stats.t(4, x.mean(), stats.sem(x))
+    clipped = lp.loss_matching("normal").update(x).derive(lambda f: np.clip(f.mean(), 0.4, 0.6))
+    assert_allclose(clipped.cdf([0.39, 0.4, 0.5, 0.6]), [0, *mean.cdf([0.4, 0.5]), 1], atol=1e-6)
+    assert_allclose(clipped.ppf(LEVELS), np.clip(mean.ppf(LEVELS), 0.4, 0.6), atol=1e-6)
+
+
+def test_a_flood_that_may_be_impossible():
+    posterior = lp.loss_matching("gev").update(stats.genextreme(0.1).rvs(60, random_state=0))
+    draws, chance = (
+        posterior.model.at(**posterior.sample(40_000, 0)).sf(8),
+        posterior.derive(lambda f: f.sf(8)),
+    )
+    assert chance.ppf(0.025) == 0
+    assert chance.cdf(0) == pytest.approx((draws == 0).mean(), abs=0.01)
+    assert (draws > chance.ppf(0.975)).mean() == pytest.approx(0.025, abs=0.003)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lossprior.inference.one_sample import SampleSolution
 
 _MOST_STEPS = 400
+_LEAST_ATOM = 1e-7
 _quietly = np.errstate(all="ignore")
 
 
@@ -69,6 +70,12 @@ class Derived(GridVariable):
         is_positive = not self.discrete and len(steps) > 0 and steps[0] >= 0
         self._floor = 0.0 if is_positive else -inf
         self._ceiling = 1.0 if is_positive and steps[-1] <= 1 else inf
+        # It may also sit on a bound, as the chance of passing a support's end does on 0.
+        self._atoms = [
+            (side, float(end), float(mass))
+            for side, end in zip((-1, 1), steps[[0, -1]] if len(steps) else (), strict=False)
+            if not self.discrete and (mass := masses[values == end].sum()) > _LEAST_ATOM
+        ]
         quartiles = self._rough([0.25, 0.5, 0.75])
         self._typical_size = max(np.abs(quartiles).max(), 1e-300)
         low, self._centre, high = np.clip(
@@ -111,6 +118,9 @@ class Derived(GridVariable):
                 if len(self._steps) > 1
                 else np.where(x >= self._steps[0], inf, -inf)
             )
+        for side, end, _ in self._atoms:
+            at_end = end + max(abs(end) * 1e-14, 1e-300) if side < 0 else inf
+            x = np.where(x == end, at_end, np.where(side * (x - end) > 0, side * inf, x))
         return self._ranked(x)
 
     def _ranked(self, x: Any) -> Floats:
@@ -130,16 +140,35 @@ class Derived(GridVariable):
 
     def ranked_at(self, v: Coordinates) -> Floats:
         """Return the quantity at the grid's points, on a scale where its spread is about 1."""
-        return self._ranked(self._at(v))
+        values = self._at(v)
+        for side, end, _ in self._atoms:  # Left flat, its edge would be lost on a secant search.
+            values = np.where(values == end, side * inf, values)
+        return self._ranked(values)
 
     def _density(self, x: Floats) -> Floats:
         if self._steps is None:
             return super()._density(x)
         return np.where(np.isin(x, self._steps), self._cdf(x) - self._cdf(x - 1), 0.0)
 
+    def _mass_on(self, side: int, end: float) -> float:
+        if side < 0:
+            return float(self._cdf(floats(end)))
+        return float(self._sf(floats(end - max(abs(end) * 1e-14, 1e-300))))
+
+    @property
+    def is_mixed(self) -> bool:
+        return any(mass > 1e-4 for _, _, mass in self._atoms)
+
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         if self._steps is None:
-            return super()._quantiles(below, above)
+            result, is_open = np.empty(below.shape), np.ones(below.shape, dtype=bool)
+            for side, end, rough in self._atoms:
+                tails = below if side < 0 else above
+                if (tails < 3 * rough + 1e-3).any():
+                    on_atom = tails <= self._mass_on(side, end)
+                    result[on_atom], is_open[on_atom] = end, False
+            result[is_open] = super()._quantiles(below[is_open], above[is_open])
+            return result
         return least_integer(
             lambda x: self._cdf(x) >= below, self._rough(below), *self._steps[[0, -1]]
         )
