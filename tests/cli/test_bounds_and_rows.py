@@ -79,9 +79,30 @@ def test_predictions_at_a_row_are_students(cli, write):
         ("--quantile 0.1 --at dose=1,arm=Z", "'Z'"),
         ("--quantile 0.1 --at dose=high,arm=A", "a number for dose"),
         ("--quantile 0.1 --by old", "Drop --by"),
-        ("--at dose=1,arm=A", "needs --quantile"),
     ],
 )
 def test_a_row_that_cannot_be_predicted(options, words, cli, write):
     command = f"fit {write(DOSES)} --formula 'y ~ dose + arm' --family normal"
     assert words in cli.refusal(f"{command} {options}")
+
+
+def test_a_row_alone_gives_the_mean_outcome_and_the_report_shows_it(cli, write, tmp_path):
+    command = f"fit {write(DOSES)} --formula 'y ~ dose' --family normal --at dose=4"
+    (found,) = cli.json(f"{command} --report r.html")["means"]
+    line = np.polyfit(np.arange(12), [(7 * i) % 11 + i for i in range(12)], 1)
+    assert found["q50"] == approx(np.polyval(line, 4), abs=0.02)
+    assert "mean outcome (dose=4)" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--formula 'Surv(y, old) ~ dose' --family weibull", "--event"),
+        ("--formula 'cbind(y, dose) ~ arm' --family binomial", "--trials"),
+        ("--formula 'y ~ factor(dose)' --family normal", "C(x)"),
+        ("--formula 'y ~ I(dose^2)' --family normal", "I(x**2)"),
+        ("--formula 'y ~ dose' --family gaussian", "called 'normal'"),
+    ],
+)
+def test_a_habit_from_r_is_named(options, words, cli, write):
+    assert words in cli.refusal(f"fit {write(DOSES)} {options}")

@@ -234,3 +234,10 @@ def test_truncation_needs_a_belief(family):
     with pytest.raises(lp.ImproperError, match="Truncated"):
         posterior.mean()
     assert worth(family, "independent", 2).update(data, truncated=(10, np.inf)).is_proper is True
+
+
+def test_intervals_leave_a_proper_student_prior_proper():
+    prior = lp.loss_matching("student_t", stats.norm(), c=4)
+    assert prior.update(stats.CensoredData(interval=[[-2.56, 2.56]] * 12)).is_proper
+    far = lp.family("student_t").at(df=1e26, loc=0, scale=1).logsf(50)
+    assert far == pytest.approx(stats.norm.logsf(50), abs=1e-5)

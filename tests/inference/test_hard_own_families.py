@@ -61,3 +61,12 @@ def test_draws_that_miss_a_ridge_are_refused():
     posterior = lp.loss_matching(family).update(stats.skewnorm(3).rvs(60, random_state=4))
     with pytest.raises(lp.ConvergenceError, match="ridge"):
         DrawnSolution(posterior.internals.construction).marginal("a")
+
+
+def test_a_family_that_no_data_make_proper_asks_for_a_range():
+    density = "log(sqrt(x/b) + sqrt(b/x)) - log(2*a*x) - (x/b + b/x - 2)/(2*a**2) - log(2*pi)/2"
+    family = lp.Family("birnbaum_saunders", density, {"a": POSITIVE, "b": POSITIVE}, POSITIVE)
+    x = [3, 4, 4, 5, 7, 8, 11, 12]
+    with pytest.raises(lp.ImproperError, match="Give a range for a"):
+        lp.loss_matching(family).update(x).mean()
+    assert lp.loss_matching(lp.family(family, a=(0, 5))).update(x).is_proper

@@ -195,3 +195,10 @@ def test_labels_stay_text_in_chromium(report, tmp_path):
     seen = in_chromium(report(marked_up()), tmp_path)
     assert (seen["strays"], seen["overflow"]) == (0, 0)
     assert "</svg><b id=mine>" in seen["stops"][0]["text"][0]
+
+
+def test_derived_quantities_are_listed_as_text(tmp_path):
+    posterior = lp.loss_matching("exponential").update([1, 2, 3])
+    posterior.report(tmp_path / "r.html", derived={"<b>life</b>": lambda f: f.mean()})
+    median = stats.invgamma(3, scale=6).median()
+    assert f"&lt;b&gt;life&lt;/b&gt;</th><td>{median:.3f}<" in (tmp_path / "r.html").read_text()

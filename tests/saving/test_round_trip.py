@@ -171,3 +171,16 @@ def test_code_is_refused_by_name_and_nothing_is_written(tmp_path):
         with pytest.raises(lp.InputError, match=name):
             prior.save(tmp_path / "prior.json")
     assert not list(tmp_path.iterdir())
+
+
+def test_version_1_files_open_even_where_their_answer_was_wrong():
+    folder = VERSION_1 / "doubtful"
+    with pytest.warns(lp.LosspriorWarning, match="loss is infinite"):
+        infinite = lp.load(folder / "infinite-loss.json")
+    assert (infinite.n, infinite.c, infinite.is_proper) == (3, 8, False)
+    two_peaks = lp.load(folder / "two-peaks.json")
+    assert two_peaks.n == 6
+    with pytest.raises(lp.ConvergenceError, match="one peak"):
+        two_peaks.summary()
+    with pytest.warns(lp.LosspriorWarning, match=r"I\(x\*\*2\)"):
+        assert lp.load(folder / "caret.json").mean()["x"] == pytest.approx(-2 / 3)

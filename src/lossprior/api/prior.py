@@ -410,14 +410,21 @@ class Prior(Exports):
 
         return overview(Subject.of(self, names))
 
-    def report(self, path: str | PathLike[str], *, command: str | None = None) -> None:
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        derived: Mapping[str, Any] | None = None,
+        command: str | None = None,
+    ) -> None:
         """Write one self-contained HTML page that states, shows and checks this prior.
 
+        `derived` adds a row for each name and its function for `derive`, or its distribution.
         `command` is shown as the way to reproduce it, in place of the Python that the page gives.
         """
         from lossprior.api.reporting import write_report  # Its checks take this class.
 
-        write_report(self, path, command)
+        write_report(self, path, derived or {}, command)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write what was stated, and the rows so far, as JSON that `lossprior.load` reads.

@@ -1,6 +1,7 @@
 """The report: run the checks, and write the page."""
 
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
@@ -20,6 +21,7 @@ from lossprior.export.saving.files import as_path, writable, write_whole
 from lossprior.export.saving.rows import update_keywords
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression.model import Regression
+from lossprior.numerics.univariate import Univariate
 from lossprior.report.page import Checks, page
 from lossprior.report.recipe import recipe
 from lossprior.report.subject import Subject, attempt
@@ -110,15 +112,28 @@ def _checks(subject: Subject) -> Checks:
     return Checks((p, why), (found and found[0], reason), found[1] if found else "")
 
 
-def write_report(prior: Prior, path: Any, command: str | None) -> None:
+def write_report(prior: Prior, path: Any, derived: Mapping[str, Any], command: str | None) -> None:
     """Write the page. A part that cannot be computed says why, and the rest stands."""
     writable(path)
+    if not isinstance(derived, Mapping):
+        raise InputError("derived maps names to functions, as in {'B10': lambda f: f.ppf(0.1)}.")
+    quantities = {
+        str(name): each if isinstance(each, Univariate) else prior.derive(each)
+        for name, each in derived.items()
+    }
+    if any(np.size(each.median()) != 1 for each in quantities.values()):
+        raise InputError("A derived quantity in a report is at one row: give derive(fn, new=row).")
     subject = Subject.of(prior)
     with warnings.catch_warnings():
         # They would be about other models and other values of c, or were given before.
         warnings.simplefilter("ignore", LosspriorWarning)
         program = None if command else recipe(subject, as_path(path).name)
         text = page(
-            subject, _checks(subject), version("lossprior"), command=command, program=program
+            subject,
+            _checks(subject),
+            quantities,
+            version("lossprior"),
+            command=command,
+            program=program,
         )
     write_whole(path, text)

@@ -7,6 +7,16 @@ from lossprior.catalogue.family import Family, declared
 from lossprior.catalogue.vector import VECTOR_FAMILIES, VectorFamily
 from lossprior.errors import InputError, unknown
 
+_OTHER_NAMES = {
+    "gaussian": "normal",
+    "t": "student_t",
+    "binary": "bernoulli",
+    "logit": "bernoulli",
+    "nb": "negative_binomial",
+    "negbin": "negative_binomial",
+    "gpd": "generalized_pareto",
+}
+
 
 def families() -> list[str]:
     """Return the names of the built-in families of one number."""
@@ -37,6 +47,8 @@ def family(name: Any, /, **fixed: Any) -> Family:
         raise InputError(
             f"A family is a name, such as 'weibull', or an lp.Family, but got {name!r:.80}."
         )
+    if ours := _OTHER_NAMES.get(_key(name)):
+        raise InputError(f"There is no family {name!r}. Here it is called {ours!r}.")
     if _key(name) not in BUILT_IN:
         raise unknown("family", name, [*BUILT_IN, *VECTOR_FAMILIES])
     return family(declared(BUILT_IN[_key(name)], (), ()), **fixed)

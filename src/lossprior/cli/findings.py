@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isfinite
 from operator import methodcaller
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 
 import lossprior as lp
 from lossprior.cli.notation import as_float, read_belief, read_probability
+from lossprior.cli.tables import quantity_label
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.report.display import TOO_WIDE, describe_distribution, is_too_wide, summarise
@@ -38,6 +39,8 @@ class Questions:
     survival_at: list[float]
     compared: list[float]
     ratios: bool = False
+    answers: dict[str, Any] = field(default_factory=dict)
+    """The distribution of each quantity, under its label, once it has been worked out."""
 
 
 def read_questions(args: Namespace, model: Any, has_rows: bool = False) -> Questions:
@@ -108,28 +111,32 @@ def before_data(stated: lp.Prior, posterior: lp.Prior, questions: Questions) -> 
     return found
 
 
-def _asked(prior: lp.Prior, questions: Questions, new: Any = None) -> dict[str, Any]:
+def _asked(
+    prior: lp.Prior, questions: Questions, new: Any = None, text: str | None = None
+) -> dict[str, Any]:
     """Return the quantiles and survivals asked for; for a regression, at the one row `new`."""
     predictive = prior.predictive(new)
 
-    def describe(method: str, at: float) -> dict[str, float]:
-        of = methodcaller(method, at)
-        row = describe_distribution(prior.derive(of, new), questions.level)
-        row["predictive"] = of(predictive)
-        return {key: np.asarray(each).item() for key, each in row.items()}
+    def describe(of: methodcaller, **entry: Any) -> dict[str, Any]:
+        entry |= {} if text is None else {"row": text}
+        questions.answers[quantity_label(entry)] = quantity = prior.derive(of, new)
+        row = describe_distribution(quantity, questions.level) | {"predictive": of(predictive)}
+        return entry | {key: np.asarray(each).item() for key, each in row.items()}
 
+    if text is not None and not (questions.quantiles or questions.survival_at):
+        return {"means": [describe(methodcaller("mean"))]}
     return {
-        "quantiles": [{"probability": p} | describe("ppf", p) for p in questions.quantiles],
-        "survival": [{"at": x} | describe("sf", x) for x in questions.survival_at],
+        "quantiles": [describe(methodcaller("ppf", p), probability=p) for p in questions.quantiles],
+        "survival": [describe(methodcaller("sf", x), at=x) for x in questions.survival_at],
     }
 
 
 def at_rows(prior: lp.Prior, questions: Questions, rows: dict[str, Any]) -> dict[str, Any]:
-    """Return a regression's quantiles and survivals at each row, under the text that states it."""
-    found: dict[str, list[Any]] = {"quantiles": [], "survival": []}
+    """Return a regression's quantiles and survivals, or else its mean, at each row."""
+    found: dict[str, list[Any]] = {}
     for text, new in rows.items():
-        for key, entries in _asked(prior, questions, new).items():
-            found[key] += [each | {"row": text} for each in entries]
+        for key, entries in _asked(prior, questions, new, text).items():
+            found.setdefault(key, []).extend(entries)
     return found
 
 

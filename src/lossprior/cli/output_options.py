@@ -6,8 +6,10 @@ import os
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import lossprior as lp
 from lossprior.errors import InputError
@@ -46,9 +48,9 @@ def check_options(args: Namespace) -> None:
         taken[option] = name
 
 
-def write(args: Namespace, result: lp.Prior) -> None:
-    """Write the files that were asked for."""
+def write(args: Namespace, result: lp.Prior, derived: Mapping[str, Any]) -> None:
+    """Write the files that were asked for; the report shows the `derived` quantities too."""
     if args.save is not None:
         result.save(args.save)
     if args.report is not None:
-        result.report(args.report, command=shlex.join(["lossprior", *args.typed]))
+        result.report(args.report, derived=derived, command=shlex.join(["lossprior", *args.typed]))

@@ -29,7 +29,7 @@ def add_options(parser: ArgumentParser, several: bool = False) -> None:
             "--at",
             action="append",
             metavar="NAME=VALUE,...",
-            help='predictors for --quantile and --survival-at, as in "dose=2,arm=B"; may repeat',
+            help='predict at these predictors, as in "dose=2,arm=B"; may repeat',
         )
 
 

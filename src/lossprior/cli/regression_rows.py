@@ -66,13 +66,10 @@ def read_rows(args: Namespace, model: lp.Regression) -> Data:
 
 def rows_at(args: Namespace, data: Data) -> dict[str, Any]:
     """Return the row that each --at states, with values of the same kinds as the file's."""
-    is_asked = bool(args.quantile or args.survival_at)
-    if args.at and not is_asked:
-        raise InputError("--at needs --quantile or --survival-at.")
-    if args.formula is None or not is_asked:
+    if args.formula is None or not (args.quantile or args.survival_at or args.at):
         return {}
     if args.by is not None:
-        raise InputError("With --formula, --quantile and --survival-at are for one fit. Drop --by.")
+        raise InputError("A regression's predictions are for one fit. Drop --by.")
     import pandas as pd
 
     terms = [args.formula.partition("~")[2], *(vars(args)[name] for name in SETTINGS)]
@@ -101,7 +98,10 @@ def _like(column: Any, name: str, text: str) -> Any:
         return text
     number = as_flag(text) if as_float(text) is None else as_float(text)
     if number is None or not isfinite(number):
-        raise InputError(f"--at needs a number for {name}, but got {text!r:.60}.")
+        raise InputError(
+            f"--at needs a number for {name}, as the file has, but got {text!r:.60}. "
+            "For a new group, give one that the file lacks."
+        )
     return int(number) if number.is_integer() and not isinstance(column, np.ndarray) else number
 
 

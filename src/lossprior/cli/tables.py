@@ -59,14 +59,17 @@ def survival_label(at: float) -> str:
     return f"survival at {at:.15g}"
 
 
-def derived(quantiles: Sequence[Row], survival: Sequence[Row]) -> str:
-    """Return a line for each quantile and each chance of survival that was asked for."""
-    rows = [(quantile_label(row["probability"]), row) for row in quantiles]
-    rows += [(survival_label(row["at"]), row) for row in survival]
-    lines = []
-    for label, row in rows:
-        numbers = {k: v for k, v in row.items() if k not in ("probability", "at", "row")}
-        lines.append((f"{label} ({row['row']})" if row.get("row") else label, numbers))
+def quantity_label(entry: Mapping[str, Any]) -> str:
+    """Return the name of the line for a quantile, a chance of survival or a mean."""
+    label = survival_label(entry["at"]) if "at" in entry else "mean outcome"
+    label = quantile_label(entry["probability"]) if "probability" in entry else label
+    return f"{label} ({entry['row']})" if entry.get("row") else label
+
+
+def derived(entries: Sequence[Row]) -> str:
+    """Return a line for each quantity that was asked for."""
+    stating = ("probability", "at", "row")
+    lines = [(quantity_label(e), {k: v for k, v in e.items() if k not in stating}) for e in entries]
     return labelled("quantity", lines)
 
 
@@ -91,7 +94,9 @@ def next_observation(rows: Sequence[Mapping[str, Any]], is_count: bool) -> str:
 
 def predictions(found: Mapping[str, Any], model: Any) -> list[str]:
     """Return the blocks for `findings.predictions`."""
-    blocks = [derived(found["quantiles"], found["survival"])] if "quantiles" in found else []
+    blocks = [
+        derived([e for key in ("means", "quantiles", "survival") for e in found.get(key, ())])
+    ]
     if "predictive" in found:
         blocks.append(next_observation(found["predictive"], model.discrete))
     return blocks

@@ -28,14 +28,20 @@ def applied(fn: Callable[[Any], Any], member: Member) -> Floats:
     """Return a user's function of the family at an array of parameter values."""
     shape = np.broadcast_shapes(*map(np.shape, member.u))
     flat = Member(member.family, [np.broadcast_to(each, shape).ravel() for each in member.u])
-    result = fn(flat)
+    advice = InputError(
+        "derive needs one number for each parameter value, as from lambda f: f.ppf(0.1). "
+        "Call it once for each quantity."
+    )
+    try:
+        result = fn(flat)
+    except ValueError as error:
+        if "broadcast" in str(error):  # NumPy's word, as for f.sf([50, 100]).
+            raise advice from error
+        raise
     try:
         return np.broadcast_to(floats(result), flat.u[0].shape).reshape(shape)
     except (TypeError, ValueError):
-        raise InputError(
-            "derive needs one number for each parameter value, as from lambda f: f.ppf(0.1). "
-            "Call it once for each quantity."
-        ) from None
+        raise advice from None
 
 
 class Derived(GridVariable):

@@ -38,6 +38,7 @@ class DrawnSolution(SampleSolution):
 
     @cached_property
     def _draws(self) -> Draws:
+        self.prior.factor.check_one_peak(f"a family with {len(self.prior.names)} parameters")
         space, peak = self.integration.space, self.integration.peak
 
         def log_density(points: Floats) -> Floats:

@@ -234,6 +234,5 @@ def solve(prior: SamplePrior, settings: Settings) -> Solution:
     if len(prior.names) > MOST_ON_A_GRID:
         from lossprior.inference.many_parameters import DrawnSolution
 
-        prior.factor.check_one_peak(f"a family with {len(prior.names)} parameters")
         return DrawnSolution(prior)
     return SampleSolution(prior)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lossprior.inference.existence import Existence
+from lossprior.inference.existence import Existence, on_typical_sample
 from lossprior.inference.solution import Propriety
 from lossprior.numerics.tails import Escape
 from lossprior.priors.information_factor import InformationFactor
@@ -37,7 +37,7 @@ def improper(prior: SamplePrior, escape: Escape) -> Propriety:
     return Propriety(
         False,
         f"The {subject} is improper: its density does not fall off fast enough {direction}. "
-        + _cause(prior),
+        + _cause(prior, escape),
     )
 
 
@@ -49,7 +49,7 @@ def lost_in_rounding(prior: SamplePrior) -> str:
     )
 
 
-def _cause(prior: SamplePrior) -> str:
+def _cause(prior: SamplePrior, escape: Escape) -> str:
     atoms, family, factor = prior.atoms, prior.model, prior.factor
     exact = atoms[atoms.is_exact]
     if isinstance(factor, InformationFactor):
@@ -62,6 +62,13 @@ def _cause(prior: SamplePrior) -> str:
             return (
                 f"The cause is the {factor.describe()} factor; the default, "
                 "information='independent', is proper here."
+            )
+        usual = on_typical_sample(family, factor, weight=10.0).escape
+        if usual and usual.certain and usual.axis == escape.axis:
+            name = prior.names[escape.axis]
+            return (
+                f"No ordinary data or belief would cure that in this family. Give a range for "
+                f"{name}, as in lp.family(family, {name}=(low, high))."
             )
     if not prior.c and not prior.n:
         return "It needs data, or a belief with c > 0."

@@ -1,6 +1,7 @@
 """Where a family's expected loss under a belief is finite, judged from the belief's tails."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import lru_cache
 from math import inf
 from typing import Any
@@ -17,9 +18,13 @@ from lossprior.errors import InputError, warn
 from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
 from lossprior.numerics.bisection import least_where
-from lossprior.numerics.divergence import Tail, diverges, growth, speeds_up
+from lossprior.numerics.divergence import Tail, diverges, speeds_up
 from lossprior.symbolic.domains import Domain
+from lossprior.symbolic.functions import in_plain_functions
 from lossprior.symbolic.statistics import Statistic, split
+
+IS_OPENING = ContextVar("is_opening", default=False)
+"""Whether a saved file is being read. One whose loss is never finite opens as an improper prior."""
 
 _LADDER = np.arange(-40.0, 41.0, 8.0)
 
@@ -133,14 +138,14 @@ def _finite_ranges(family: Family, tail: Tail) -> dict[str, Range]:
         if statistic.kind == "log_sum" and len(statistic.needs) == 1:
             j = statistic.needs[0]
             infinite = is_infinite(_LADDER[:, None])
-            if infinite.any():  # A rate that keeps rising passes 1, however small it starts.
-                infinite |= speeds_up(function(tail.points, _LADDER[:, None]), tail).all()
             if infinite.any() and not infinite.all():
                 edge = _edge(is_infinite, infinite)
-                # Growth that only shows from this edge on would show anywhere, farther out.
-                if growth(function(tail.points, edge), tail).min() < 0.8:
-                    infinite[:] = True
                 ranges[family.names[j]] = _cut(edge, bool(infinite[-1]), family.domains[j])
+                # A rate that keeps rising passes 1 in the end, however small it starts.
+                infinite |= speeds_up(function(tail.points, edge), tail)
+            if infinite.all() and IS_OPENING.get():
+                ranges[family.names[j]] = (family.domains[j].low,) * 2
+                continue
         elif statistic.needs and family.conditions:
             continue  # The support was checked, and inside it these losses grow as log x.
         else:
@@ -152,7 +157,7 @@ def _finite_ranges(family: Family, tail: Tail) -> dict[str, Range]:
                 f"The {family.name} family needs the belief to have a finite "
                 f"E[{_named(family, statistic)}], but its tail toward {_end(tail)} is too heavy: "
                 "the expected loss is infinite for every parameter value. Give a belief with a "
-                "lighter tail, such as quantiles or a histogram, or a family with a heavier one."
+                "lighter or bounded tail, such as a histogram, or a family with a heavier one."
             )
     return ranges
 
@@ -189,7 +194,7 @@ def _named(family: Family, statistic: Statistic) -> str:
         u: symbol if domain.is_line else sp.log(symbol)
         for u, symbol, domain in zip(family.u, family.symbols, family.domains, strict=True)
     }
-    return str(expression.xreplace(stated | {family.x: sp.Symbol("X")}))
+    return str(in_plain_functions(expression.xreplace(stated | {family.x: sp.Symbol("X")})))
 
 
 def _end(tail: Tail) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import sympy as sp
 
-from lossprior.errors import InputError
+from lossprior.errors import ConvergenceError
 from lossprior.numerics.lumps import Lumps
 from lossprior.symbolic.domains import Coordinates, Domain
 
@@ -70,7 +70,7 @@ class Factor(ABC):
         """Refuse several peaks, for a model whose method could miss one."""
         for name, lumps in self.lumps.items():
             if len(lumps.valleys):
-                raise InputError(
+                raise ConvergenceError(
                     f"The prior for {name} has a valley at {lumps.valleys[0]:.3g}, and {model} "
                     "needs one peak. Give a distribution with one, or fit once with each part."
                 )

@@ -12,7 +12,7 @@ from lossprior.inference.solution import Solution
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction
 
-TOO_WIDE = "The prior is proper. It holds no belief, and is not summarised."
+TOO_WIDE = "The prior is proper. With no belief about one observation, it is not summarised."
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,14 @@ from importlib.resources import files
 from math import isfinite
 from typing import Any, NamedTuple
 
+import numpy as np
 from jinja2 import Environment, StrictUndefined
 
+from lossprior.numerics.univariate import Univariate
 from lossprior.priors.finite import FinitePrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.digits import figure
-from lossprior.report.display import summarise
+from lossprior.report.display import describe_distribution, summarise
 from lossprior.report.figures import data_panel, parameter_panels
 from lossprior.report.markup import mathml, svg
 from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design
@@ -80,6 +82,17 @@ def _summary(stage: Stage) -> Table:
     is_sampled = stage.label == "prior" and has_sampled_design(stage.subject.prior.internals)
     notes = [*found.notes, *[SAMPLED_DESIGN] * is_sampled]
     return Table(["parameter", "median", "2.5%", "97.5%", "mean", "sd", "mode"], rows, notes)
+
+
+def _derived(quantities: Mapping[str, Univariate]) -> Table:
+    rows = [
+        [
+            name,
+            *_figures([np.asarray(v).item() for v in describe_distribution(each, 0.95).values()]),
+        ]
+        for name, each in quantities.items()
+    ]
+    return Table(["quantity", "median", "2.5%", "97.5%", "mean", "sd"], rows)
 
 
 def _quantiles(subject: Subject, stages: Sequence[Stage]) -> Table:
@@ -181,7 +194,9 @@ def _slider(subject: Subject) -> Mapping[str, Any] | None:
     }
 
 
-def page(subject: Subject, checks: Checks, version: str, **recipe: Any) -> str:
+def page(
+    subject: Subject, checks: Checks, derived: Mapping[str, Univariate], version: str, **recipe: Any
+) -> str:
     """Return the page. `recipe` is a `command`, or a `program`."""
     prior, stages, before = subject.prior, subject.stages, subject.before
     construction = prior.internals.construction
@@ -220,6 +235,7 @@ def page(subject: Subject, checks: Checks, version: str, **recipe: Any) -> str:
         implied=_quantiles(subject, [before]),
         posterior_summary=_summary(stages[-1]) if prior.n else None,
         predicted=_quantiles(subject, stages[1:]) if prior.n else None,
+        derived=_derived(derived),
         conflict=checks.conflict,
         slider=_slider(subject),
         ranking=Table((), (), [why_unranked])

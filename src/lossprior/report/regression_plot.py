@@ -99,8 +99,8 @@ def outcomes(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: A
         axes.plot(x[exact], records.low[exact], "o", color=INK, markersize=3.5, label="data")
         bounded, above = ~exact & (records.high < np.inf), records.high == np.inf
         if bounded.any():
-            ends = np.maximum(records.low, min(bands.min(), records.high.min())), records.high
-            axes.vlines(x[bounded], *(e[bounded] for e in ends), color=INK, label="interval")
+            lows = np.maximum(records.low, min(bands.min(), records.high.min()))[bounded]
+            axes.vlines(x[bounded], lows, records.high[bounded], color=INK, label="interval")
         if above.any():
             style: dict[str, Any] = {"color": INK, "markerfacecolor": "white", "markersize": 5}
             axes.plot(x[above], records.low[above], "^", label="censored", **style)

@@ -13,6 +13,7 @@ from lossprior.errors import ConvergenceError, ImproperError, InputError, unknow
 from lossprior.inference.solution import Weighted
 from lossprior.numerics.drawn import Scored
 from lossprior.numerics.monotone import RisingCurve
+from lossprior.priors.factor import Factor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.display import TOO_WIDE, is_too_wide
 from lossprior.report.shown import shown_before
@@ -71,6 +72,8 @@ class Stage:
             is_gridded = "ess" not in prior.diagnostics and prior.diagnostics.get("error")
             # A robust prior may have two peaks, which a few quantiles could hide.
             is_smooth = self.learns_c or not isinstance(prior.internals.engine, Weighted)
+            factor = getattr(prior.internals.construction, "factor", None)
+            is_smooth &= not (isinstance(factor, Factor) and name in factor.lumps)
             if is_gridded and len(prior.names) > 1 and is_smooth:
                 domain = self.subject.domain(name)
                 if self.learns_c:

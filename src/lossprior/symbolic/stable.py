@@ -126,7 +126,7 @@ def log_upper_gamma(a: Any, log_z: Any) -> Any:
 
 def _log_beta_leading(a: Any, b: Any, logit: Any) -> Any:
     # The first step of the continued fraction; the next is negligible this far into the tail.
-    step = np.log1p(-(a + b) / (a + 1) * special.expit(logit))
+    step = np.log(special.expit(-logit) + (1 - b) / (a + 1) * special.expit(logit))
     return -a * softplus(-logit) - b * softplus(logit) - np.log(a) - log_beta(a, b) - step
 
 

@@ -64,15 +64,14 @@ def run(args: Namespace) -> Answer:
 
     found = findings.summary(posterior, questions) | findings.identity(posterior, questions)
     found |= findings.predictions(posterior, questions, prior)
-    if args.formula is not None and (questions.quantiles or questions.survival_at):
-        found |= findings.at_rows(posterior, questions, rows)
+    found |= findings.at_rows(posterior, questions, rows)
     found |= hierarchy.findings(posterior, questions.level)
     found |= {"prior": findings.before_data(prior, posterior, questions)}
     found["diagnostics"] = posterior.diagnostics
     if args.formula is None:
         column = args.column or data.keywords["column"]
         found["description"] |= {"column": column if isinstance(column, str) else column[0]}
-    output_options.write(args, posterior)
+    output_options.write(args, posterior, questions.answers)
     return Answer(found, _blocks(found, posterior))
 
 

@@ -29,7 +29,7 @@ def run(args: Namespace) -> Answer:
     prior = saved or prior_options.build_prior(args, family)
     if args.export:
         program = exports.answer(args, prior)
-        output_options.write(args, prior)
+        output_options.write(args, prior, questions.answers)
         return program
     found = findings.summary_or_reason(prior, questions) | findings.identity(prior, questions)
     blocks = [
@@ -40,5 +40,5 @@ def run(args: Namespace) -> Answer:
         found |= findings.predictions(prior, questions, prior)
         found["diagnostics"] = prior.diagnostics
         blocks += tables.predictions(found, family)
-    output_options.write(args, prior)
+    output_options.write(args, prior, questions.answers)
     return Answer(found, [*blocks, sentences(found["notes"])])

@@ -1,6 +1,7 @@
 """From a saved statement to a `Prior`, by the calls that a user would make."""
 
 from collections.abc import Callable
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 from inspect import signature
@@ -16,6 +17,7 @@ from lossprior.export.saving.distributions import READERS, read_distribution
 from lossprior.export.saving.entry import Entry, Json
 from lossprior.export.saving.families import read_family
 from lossprior.export.saving.rows import read_outcomes, read_weights, update_keywords
+from lossprior.models.belief_loss import IS_OPENING
 from lossprior.models.regression.model import Regression
 from lossprior.priors.construction import Settings
 from lossprior.priors.derived import objective_named
@@ -33,7 +35,9 @@ def read_prior(entry: Entry) -> Any:
             if is_regression
             else read_family(entry["family"])
         )
-        prior = _stated(entry, model)
+        opening = copy_context()
+        opening.run(IS_OPENING.set, True)
+        prior = opening.run(_stated, entry, model)
         if "robust" in entry:
             prior = prior.robust(entry["robust"].number())
         for batch in entry.get("data", Entry.items, []):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import inf, nan
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
+from lossprior.priors.factor import Factor
 from lossprior.priors.hierarchy.construction import NO_GROUPS, HierarchyPrior
 from lossprior.symbolic.domains import Domain
 
@@ -43,6 +44,12 @@ class HierarchySolution(Grouped):
     def __init__(self, prior: HierarchyPrior, method: str | None) -> None:
         self.prior, self.method = prior, method
         self._marginals: dict[tuple[str, bool], Univariate] = {}
+
+    def checked(self) -> Self:
+        for level in (self.prior.first, *self.prior.second.values()):
+            if isinstance(factor := getattr(level, "factor", None), Factor):
+                factor.check_one_peak("a hierarchy")
+        return super().checked()
 
     @cached_property
     def tails(self) -> HierarchyTails:

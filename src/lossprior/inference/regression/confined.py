@@ -32,8 +32,7 @@ def is_confined(prior: RegressionPrior) -> bool:
     if not isinstance(factor, Factor) or prior.encoding is None:
         return False
     if len(prior.names) > MOST_CONFINED:
-        factor.check_one_peak(f"a regression with over {MOST_CONFINED} parameters")
-        return False
+        return any(len(each.valleys) for each in factor.lumps.values())  # To be refused there.
     return bool(factor.limits or factor.corners or factor.lumps)
 
 

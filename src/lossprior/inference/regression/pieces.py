@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from lossprior.errors import InputError
+from lossprior.errors import ConvergenceError
 from lossprior.inference.regression.confined import ConfinedSolution
 from lossprior.inference.regression.ends import moments_below
 from lossprior.numerics import ascent
@@ -16,6 +16,7 @@ from lossprior.numerics.importance import effective_size
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
+from lossprior.priors.stated_factor import MOST_CONFINED
 from lossprior.symbolic.domains import Domain
 
 MOST_PIECES = 150
@@ -41,13 +42,15 @@ class PiecewiseSolution(ConfinedSolution):
     @_quietly
     def _pieces(self) -> list[ConfinedSolution]:
         """The pieces that hold any mass, with the most first."""
+        if len(self.prior.names) > MOST_CONFINED:
+            self.factor.check_one_peak(f"a regression with over {MOST_CONFINED} parameters")
         for with_jumps in (True, False):
             named = zip(self.prior.names, self.supports, strict=True)
             ranges = [self._ranges(name, support, with_jumps) for name, support in named]
             if prod(map(len, ranges)) <= MOST_PIECES:
                 break
         else:
-            raise InputError(
+            raise ConvergenceError(
                 f"The priors for {', '.join(self.factor.lumps)} have more than {MOST_PIECES} "
                 "combinations of peaks. Give smoother ones."
             )

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import inf, prod
 from typing import Any
 
-from lossprior.errors import InputError, unknown
+from lossprior.errors import InputError, unknown, warn
 from lossprior.models.hierarchy.terms import split_formula
 
 MAX_LENGTH = 20_000
@@ -28,6 +28,13 @@ FUNCTIONS = frozenset(
     | {f"np.{name}" for name in ELEMENTWISE}
     | {f"contr.{name}" for name in _CODINGS}
 )
+_R_FUNCTIONS = {
+    "offset": "Give an offset as Regression(..., offset='log(exposure)').",
+    "Surv": "In place of Surv(time, status) ~ x, write time ~ x and give event='status'.",
+    "cbind": "In place of cbind(k, n - k) ~ x, write k ~ x and give trials='n'.",
+    "factor": "In place of factor(x), write C(x).",
+    "as.factor": "In place of as.factor(x), write C(x).",
+}
 _KEYWORDS = frozenset(
     {"df", "degree", "knots", "include_intercept", "lower_bound", "upper_bound", "extrapolation"}
     | {"constraints", "raw", "center", "scale", "rescale", "ddof", "levels", "contrasts", "base"}
@@ -99,14 +106,16 @@ def _names(node: ast.expr, code: str) -> list[str]:
             is_huge = isinstance(op, ast.Pow) and not names and not _is_small_power(left, right)
             if _is_numeric(left) and _is_numeric(right) and not is_huge:
                 return names
+        case ast.BinOp(op=ast.BitXor()):
+            raise InputError(f"In the term {code!r}, write a power with **, as in I(x**2).")
         case ast.Call(func=function, args=arguments, keywords=keywords):
             name = ast.unparse(function)
             if name == "interval":
                 if keywords or [type(each) for each in arguments] != [ast.Name] * 2:
                     raise InputError(f"interval takes two columns, as in {INTERVAL}, not {code!r}.")
                 return within(*arguments)
-            if name == "offset":
-                raise InputError("Give an offset as Regression(..., offset='log(exposure)').")
+            if name in _R_FUNCTIONS:
+                raise InputError(_R_FUNCTIONS[name])
             if name not in FUNCTIONS:
                 listed = sorted(each for each in FUNCTIONS if not each.startswith("np."))
                 raise unknown("allowed function", name, listed)
@@ -187,6 +196,12 @@ def _most_terms(node: Any, n_columns: int) -> float:
     symbol = node.operator.symbol
     if symbol in ("**", "^"):
         power = getattr(node.args[1], "token", "")
+        base = getattr(node.args[0], "token", ".")
+        if base != "." and power != "1":  # It would be crossed with itself, which changes nothing.
+            warn(
+                f"In a formula, {base}{symbol}{power} means interactions, and is just {base}. "
+                f"For a power, write I({base}**{power or 2})."
+            )
         return max(sizes[0], 2.0) ** min(int(power), 20) if power.isdigit() else inf
     if symbol in ("*", ":", "/", "in"):
         return prod(sizes) + (sum(sizes) if symbol != ":" else 0)

@@ -15,7 +15,6 @@ from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import Table
 from lossprior.numerics.arrays import Floats, floats, named_values, plain
 from lossprior.priors.construction import Construction
-from lossprior.priors.factor import Factor
 from lossprior.priors.hierarchy.first_level import EffectBelief
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 from lossprior.priors.regression.construction import RegressionPrior
@@ -156,9 +155,6 @@ class HierarchyPrior(Construction):
                 f"The priors of {owners[0].label} and {owners[1].label} both say what the overall "
                 "level is. Give one of them lp.family('normal', mean=0), or leave it out."
             )
-        for level in (self.first, *self.second.values()):
-            if isinstance(factor := getattr(level, "factor", None), Factor):
-                factor.check_one_peak("a hierarchy")
         _ = self.names, self.members
         if self.effect_belief is not None and self.first.encoding is not None and self.tables:
             _ = self.kernel

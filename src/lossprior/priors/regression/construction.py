@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from lossprior.beliefs.base import Belief
-from lossprior.errors import ImproperError, InputError
+from lossprior.errors import ImproperError, InputError, warn
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression import rows as reading
@@ -126,6 +126,8 @@ class RegressionPrior(Construction):
             dot = encoding.dot if encoding else reading.dot_columns(model, table.frame, options)
             encoding = _learnt(model, frames, dot)
         rows = reading.encode_table(model, encoding, table)
+        if model.family.name == "logistic" and np.array_equal(np.unique(table.records.low), [0, 1]):
+            warn("The logistic family is continuous. For a logistic regression, use bernoulli.")
         return replace(
             self,
             data=(*self.data, table),
