@@ -116,15 +116,16 @@ def _gev_piece(name: str, piece: Callable[..., sp.Expr], **assumptions: bool) ->
         written = definition(shape).replace(sp.polygamma, lambda _, z: digamma(z))
         return sp.lambdify(shape, written, {"gamma": special.gamma, "digamma": special.psi})
 
-    def numeric(shape: Any) -> Any:
+    @cache
+    def near_zero() -> Callable[[Any], Any]:
         # An analytic function equals its mean around a circle, on which nothing cancels.
         circle = 0.16 * np.exp(1j * np.pi * (np.arange(12) + 0.5) / 12)
+        return np.polynomial.Chebyshev.interpolate(
+            lambda shape: formula()(shape[:, None] + circle).real.mean(-1), 13, [-0.06, 0.06]
+        )
 
-        def around(near: Any) -> Any:
-            distinct, inverse = np.unique(near, return_inverse=True)
-            return formula()(distinct[:, None] + circle).real.mean(-1)[inverse]
-
-        return stable.mended(formula()(np.asarray(shape)), around, np.abs(shape) < 0.06, shape)
+    def numeric(shape: Any) -> Any:
+        return stable.mended(formula()(np.asarray(shape)), near_zero(), np.abs(shape) < 0.06, shape)
 
     special_function(name, numeric, definition, **assumptions)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -125,21 +125,25 @@ def polish(log_density: LogDensity, near: Peak, has_corners: bool = False) -> Fl
         if length > 0.05:
             strides = _STRIDES[_STRIDES <= 1]
             heights = np.fmax(log_density(point[:, None] + move[:, None] * strides), -np.inf)
+            if heights.max() < values[0, 0] + 1e-9:  # It levels off toward an edge.
+                return None
             move = move * strides[heights.argmax()]
         point = point + move
     return None
 
 
 def _polish_corner(log_density: LogDensity, near: Peak) -> Floats | None:
-    from scipy.optimize import minimize
-
-    def loss(z: Floats) -> float:
-        return -float(np.fmax(log_density((near.point + near.basis @ z)[:, None]), -1e300)[0])
-
-    eye = np.eye(len(near.point))
-    z = 0 * eye[0]
-    for size in (0.5, 0.01):  # A simplex can stall on a ridge, and a fresh one moves on.
-        options = {"initial_simplex": [z, *(z + size * eye)], "xatol": 1e-8, "maxiter": 1000}
-        z = minimize(loss, z, method="Nelder-Mead", options=options).x
-    is_interior = all(loss(z + step) > loss(z) + 1e-6 for step in (*3 * eye, *-3 * eye))
-    return near.point + near.basis @ z if is_interior else None
+    """Zoom in on the best point of a small grid, whose axes run along the corners."""
+    size, sds = len(near.point), np.hypot.reduce(near.basis, axis=1)
+    marks = np.array([0, -1, 1, -2, 2, -3, 3, -4, 4] if size < 4 else [0, -1, 1, -2, 2])
+    offsets = np.array(list(product(marks / marks[-1], repeat=size))).T
+    point, reach = near.point, 1.0
+    for _ in range(3 * _MAX_STEPS):
+        heights = np.fmax(log_density(point[:, None] + reach * sds[:, None] * offsets), -np.inf)
+        best = int((heights >= heights.max() - 2e-16 * abs(heights[0])).argmax())
+        point = point + reach * sds * offsets[:, best]
+        reach = min(2 * reach, 1) if np.abs(offsets[:, best]).max() == 1 else reach / 3
+        if reach < 1e-8:
+            around = log_density(point[:, None] + 3 * np.hstack([near.basis, -near.basis]))
+            return None if (around > heights[best] - 1e-6).any() else point
+    return None
