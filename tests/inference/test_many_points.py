@@ -61,3 +61,8 @@ def test_the_chance_of_one_huge_count_is_refused():
     predictive = lp.loss_matching("negative_binomial").update([3, 0, 9, 14, 2, 5]).predictive()
     with pytest.raises(lp.InputError, match="lost in rounding"):
         predictive.pmf(1e100)
+
+
+def test_too_many_draws_are_refused_at_once():
+    with pytest.raises(lp.InputError, match="200,000,000"):
+        normal_case(5)[0].predictive().rvs((10**5, 10**5))

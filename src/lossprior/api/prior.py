@@ -17,7 +17,7 @@ from lossprior.inference.internals import Internals
 from lossprior.inference.solution import Grouped, Weighted
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.univariate import MAX_DRAWN_VALUES, Univariate
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.stated import read_rate
 from lossprior.report import display
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from lossprior.inference.mixture.solution import MixtureSolution
-
-MAX_DRAWN_VALUES = 200_000_000
 
 
 class Prior(Exports):

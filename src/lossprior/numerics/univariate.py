@@ -11,6 +11,7 @@ from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Seed, floats, plain
 
 MOST_LISTED_VALUES = 5_000_000
+MAX_DRAWN_VALUES = 200_000_000
 
 
 def probabilities(q: ArrayLike) -> Floats:
@@ -134,6 +135,8 @@ class Univariate(ABC):
         """Return random draws; `rng`, or SciPy's `random_state`, is a seed or a generator."""
         generator = np.random.default_rng(random_state if rng is None else rng)
         shape = None if size is None else tuple(np.atleast_1d(size))
+        if shape and not (min(shape) >= 0 and np.prod(floats(shape)) <= MAX_DRAWN_VALUES):
+            raise InputError(f"size gives up to {MAX_DRAWN_VALUES:,} draws, but is {size!r}.")
         return plain(self._draw(shape, generator))
 
     @property
