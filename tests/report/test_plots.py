@@ -131,3 +131,9 @@ def test_the_plot_is_the_same_on_every_run():
         return np.concatenate([line.get_ydata() for axes in figure.axes for line in axes.lines])
 
     assert np.array_equal(heights(), heights(), equal_nan=True)
+
+
+def test_a_histogram_prior_is_drawn_with_its_steps():
+    shape = lp.from_histogram([1, 1.5, 2, 3], [2, 5, 3])
+    figure = lp.prior("weibull", shape=shape, scale=stats.lognorm(1, scale=80)).plot()
+    assert set(np.round(figure.axes[0].lines[0].get_ydata(), 3)) == {0.3, 0.4, 1.0}
