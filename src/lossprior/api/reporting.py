@@ -1,6 +1,5 @@
 """The report: run the checks, and write the page."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +15,7 @@ from lossprior.api.prior import Prior
 from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
-from lossprior.errors import InputError, LosspriorWarning
+from lossprior.errors import InputError, collected
 from lossprior.export.saving.files import as_path, writable, write_whole
 from lossprior.export.saving.rows import update_keywords
 from lossprior.models.observed import DataOptions
@@ -124,9 +123,7 @@ def write_report(prior: Prior, path: Any, derived: Mapping[str, Any], command: s
     if any(np.size(each.median()) != 1 for each in quantities.values()):
         raise InputError("A derived quantity in a report is at one row: give derive(fn, new=row).")
     subject = Subject.of(prior)
-    with warnings.catch_warnings():
-        # They would be about other models and other values of c, or were given before.
-        warnings.simplefilter("ignore", LosspriorWarning)
+    with collected():  # Its warnings are about other models and values of c, or were given before.
         program = None if command else recipe(subject, as_path(path).name)
         text = page(
             subject,

@@ -70,8 +70,7 @@ class Averages:
 
     def _adaptively(self, kernel: Kernel, x: Floats) -> Floats:
         space, quadrature = self.space, self.solution.integration.quadrature
-        distinct, inverse = np.unique(space.loss.frame.x(x), return_inverse=True)
-        start, results = self.solution.grid(), []
+        framed, start, results = space.loss.frame.x(x), self.solution.grid(), []
         step = _AT_ONCE // start.values.size + 1
         latest: list[Any] = []
 
@@ -79,13 +78,13 @@ class Averages:
             latest[:] = [kernel(column, space.in_frame(v)[0])]
             return latest[0]
 
-        for first in range(0, len(distinct), step):
-            column = distinct[first : first + step].reshape(-1, *[1] * start.values.ndim)
+        for first in range(0, len(framed), step):
+            column = framed[first : first + step].reshape(-1, *[1] * start.values.ndim)
             slack = 4 * start.values.ndim if self._is_smooth else 0.3
             grid = quadrature.tabulate(partial(factors, column), start, slack=slack).grid
             terms = np.fmax(grid.log_masses + latest[0], -inf)
             results.append(log_sum_exp(terms.reshape(len(column), -1)))
-        return np.concatenate(results)[inverse]
+        return np.concatenate(results)
 
     def tolerance(self, logs: Floats) -> Any:
         """Return how well runs of log averages must be interpolated: about as they are known."""

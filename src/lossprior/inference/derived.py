@@ -44,6 +44,11 @@ def applied(fn: Callable[[Any], Any], member: Member) -> Floats:
         raise advice from None
 
 
+def applied_at(fn: Callable[[Any], Any], family: Any, u: Coordinates) -> Floats:
+    """Return `applied` at the family's coordinates."""
+    return applied(fn, Member(family, u))
+
+
 class Derived(GridVariable):
     """The distribution of a function of the family's coordinates."""
 

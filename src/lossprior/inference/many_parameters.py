@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
-from lossprior.inference.derived import applied
+from lossprior.inference.derived import applied, applied_at
 from lossprior.inference.one_sample import SampleSolution
 from lossprior.inference.regression.predictive import Predictive
 from lossprior.inference.solution import refuse_rows
@@ -58,7 +58,7 @@ class DrawnSolution(SampleSolution):
         return Member(self.prior.model, self.integration.space.coordinates(list(points.T)))
 
     def _count_moments(self, fn: Callable[[Any], Any]) -> int:
-        return self.exact_existence.moments_of(lambda u: applied(fn, Member(self.prior.model, u)))
+        return self.exact_existence.moments_of(partial(applied_at, fn, self.prior.model))
 
     @property
     def log_normaliser(self) -> float:

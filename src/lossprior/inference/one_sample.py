@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, InputError, warn
 from lossprior.inference import reasons
-from lossprior.inference.derived import Derived, applied
+from lossprior.inference.derived import Derived, applied_at
 from lossprior.inference.existence import Existence, existence
 from lossprior.inference.integration import Integration
 from lossprior.inference.marginals import Known, Parameter
@@ -28,10 +27,6 @@ from lossprior.priors.one_sample import SamplePrior
 
 MOST_ON_A_GRID = 3
 _METHOD = "quadrature"
-
-
-def _applied_at(fn: Callable[[Any], Any], family: Any, u: Any) -> Floats:
-    return applied(fn, Member(family, u))
 
 
 class SampleSolution(Solution):
@@ -197,7 +192,7 @@ class SampleSolution(Solution):
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
         refuse_rows(new)
-        return Derived(self, partial(_applied_at, fn, self.prior.model))
+        return Derived(self, partial(applied_at, fn, self.prior.model))
 
     def predictive(self, new: Any = None) -> Univariate:
         refuse_rows(new)

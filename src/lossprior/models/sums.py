@@ -11,7 +11,7 @@ import sympy as sp
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, distinct_rows, floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
 from lossprior.symbolic.numpy_code import compiled
@@ -174,12 +174,8 @@ class _Direct(RowSum):
 
 def merged(rows: Sequence[Floats], weights: Floats) -> tuple[list[Floats], Floats]:
     """Return the distinct rows in order, each with the total weight of its copies."""
-    order = np.lexsort(rows[::-1]) if len(rows) > 1 else rows[0].argsort()
-    rows = [each[order] for each in rows]
-    is_new = np.ones(len(order), dtype=bool)
-    is_new[1:] = np.any([each[1:] != each[:-1] for each in rows], axis=0)
-    starts = np.flatnonzero(is_new)
-    return [each[starts] for each in rows], np.add.reduceat(weights[order], starts)
+    distinct, inverse = distinct_rows(rows)
+    return distinct, floats(np.bincount(inverse, weights))
 
 
 def row_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Floats) -> RowSum:

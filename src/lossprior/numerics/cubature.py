@@ -52,6 +52,5 @@ def _product(grid: Grid, count: int) -> tuple[Floats, Floats]:
         weights = np.tensordot(weights, ratios.prod(1), (0, 1))
         nodes.append(3 * np.sinh(knots))
     kept = np.abs(weights) > 1e-13
-    return np.array([t[index] for t, index in zip(nodes, kept.nonzero(), strict=True)]), weights[
-        kept
-    ]
+    points = [t[index] for t, index in zip(nodes, kept.nonzero(), strict=True)]
+    return np.array(points), weights[kept]

@@ -33,10 +33,13 @@ def _rate_and_trend(log_abs_values: Floats, tail: Tail) -> tuple[Floats, Floats]
     return far, np.log(far / near) / np.log((second + third) / (first + second))
 
 
+def _is_rising(far: Floats, trend: Floats) -> Mask:
+    return (far > 0) & (trend > 0.2)
+
+
 def speeds_up(log_abs_values: Floats, tail: Tail) -> Mask:
     """Say whether the rate of `growth` keeps rising, so that every power of |g| diverges."""
-    far, trend = _rate_and_trend(log_abs_values, tail)
-    return (far > 0) & (trend > 0.2)
+    return _is_rising(*_rate_and_trend(log_abs_values, tail))
 
 
 def diverges(log_abs_values: ArrayLike, tail: Tail) -> Mask:
@@ -56,7 +59,7 @@ def diverges(log_abs_values: ArrayLike, tail: Tail) -> Mask:
     far, trend = _rate_and_trend(values, tail)
     steady = (far >= 1 - 1e-4) & (far < inf) & ~(trend < -0.25)
     # Slight growth may be a bounded function's, or rounding.
-    speeding = speeds_up(values, tail) & (trend < 2) & (values[..., 2] > values[..., 1] + 10)
+    speeding = _is_rising(far, trend) & (trend < 2) & (values[..., 2] > values[..., 1] + 10)
     infinite: Mask = steady | speeding | (values[..., 2] == inf)
     return infinite
 

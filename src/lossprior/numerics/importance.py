@@ -68,11 +68,18 @@ def scattered(weights: Floats, count: int) -> Any:
     return order[evenly(weights[order], count)]
 
 
+def mean_and_covariance(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the moments of points whose weights sum to 1."""
+    centre = weights @ points
+    return centre, (points - centre).T * weights @ (points - centre)
+
+
 def condensed(points: Floats, weights: Floats, count: int) -> Floats:
     """Return `count` equally likely points with the same mean and covariance as weighted ones."""
-    few, centre = points[scattered(weights, count)], weights @ points
+    few = points[scattered(weights, count)]
+    centre, covariance = mean_and_covariance(points, weights)
     few = few - few.mean(0)
-    root = np.linalg.cholesky((points - centre).T * weights @ (points - centre))
+    root = np.linalg.cholesky(covariance)
     return centre + (root @ np.linalg.solve(np.linalg.cholesky(few.T @ few / count), few.T)).T
 
 
@@ -155,8 +162,7 @@ def _flattened(weights: Floats, wanted: float) -> Floats:
 
 def matched(points: Floats, weights: Floats, old: Proposal) -> Proposal:
     """Return a t with the points' moments, drawn toward the old one if they are few."""
-    centre, count = weights @ points, effective_size(weights)
-    spread = (points - centre).T * weights @ (points - centre)
+    (centre, spread), count = mean_and_covariance(points, weights), effective_size(weights)
     trust = count / (count + old.size**2 / 4 + 5)
     root: Any = np.linalg.cholesky(trust * spread + (1 - trust) * old.root @ old.root.T)
     return Proposal(centre, root, 10.0)

@@ -7,7 +7,7 @@ well it predicts each value that is left out of it, and then weights thousands o
 from functools import lru_cache
 from itertools import combinations_with_replacement
 from math import comb, log, pi
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from lossprior.numerics.importance import (
     normalised,
     quasi_normals,
 )
+from lossprior.numerics.sampling import Draws
 
 TOLERANCE = 0.008  # Of the log-density's error; it bounds a mean's error, in sds.
 MOST_DIMENSIONS = 6
@@ -27,15 +28,6 @@ _MOST_TERMS = 220
 _N_DRAWS = 8192
 _DESIGN_SD, _FIT_SD, _DRAW_SD = 1.55, 1.2, 1.25
 _HEAVIEST = 8.0  # A weight this many times the mean shows a tail that the draws do not cover.
-
-
-class Fitted(NamedTuple):
-    """Weighted points, the log of the density's integral, and the measures of their quality."""
-
-    points: Floats
-    weights: Floats
-    log_normaliser: float
-    diagnostics: dict[str, Any]
 
 
 class _Plan(NamedTuple):
@@ -65,7 +57,7 @@ def _plan(size: int, degree: int) -> _Plan:
     return _Plan(design, terms, solver, (terms * solver.T).sum(1), draws, _terms(draws, degree))
 
 
-def by_polynomial(log_density: LogDensity, centre: Floats, root: Floats) -> Fitted | None:
+def by_polynomial(log_density: LogDensity, centre: Floats, root: Floats) -> Draws | None:
     """Return draws around a Laplace approximation, or None if no polynomial passes the checks.
 
     Examples
@@ -100,9 +92,8 @@ def by_polynomial(log_density: LogDensity, centre: Floats, root: Floats) -> Fitt
             volume = size * log(2 * pi * _DRAW_SD**2) / 2 + np.log(root.diagonal()).sum()
             method = "importance sampling of a fitted polynomial"
             found = {"method": method, "ess": ess, "fit_error": error, "n_draws": _N_DRAWS}
-            return Fitted(
-                centre + plan.draws @ root.T, weights, float(top + log_mean + volume), found
-            )
+            points, log_total = centre + plan.draws @ root.T, float(top + log_mean + volume)
+            return Draws(points, weights, found, log_density, None, log_total)
         if error > 15 * TOLERANCE:
             break
     return None

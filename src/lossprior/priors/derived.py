@@ -79,9 +79,9 @@ def objective(function: Function) -> Function:
     return function
 
 
-def objective_named(library: Any, name: str) -> Callable[..., Any] | None:
+def objective_named(package: Any, name: str) -> Callable[..., Any] | None:
     """Return the function that the package exports under a name, if it is marked `objective`."""
-    function = getattr(library, name) if name in library.__all__ else None
+    function = getattr(package, name) if name in package.__all__ else None
     return function if function in _OBJECTIVES else None
 
 

@@ -63,6 +63,11 @@ def _of_score_prior(prior: ScorePrior, x: sp.Symbol) -> sp.Expr | None:
     }.get(prior.shape)
 
 
+def shape_names(family: Any) -> list[str]:
+    """Return the names of a SciPy family's shape parameters."""
+    return (family.shapes or "").replace(",", " ").split()
+
+
 def _guessed(stated: Any, x: sp.Symbol) -> sp.Expr | None:
     if isinstance(stated, ScorePrior):
         return _of_score_prior(stated, x)
@@ -72,7 +77,7 @@ def _guessed(stated: Any, x: sp.Symbol) -> sp.Expr | None:
         return family.log_density.xreplace(values | {family.x: x})
     is_scipy = hasattr(stated, "kwds") and type(stated.dist).__module__.startswith("scipy.")
     if is_scipy and getattr(stated.dist, "name", None) in _LOG_KERNELS:
-        names = [*(stated.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        names = [*shape_names(stated.dist), "loc", "scale"]
         given = {"loc": 0, "scale": 1} | dict(zip(names, stated.args, strict=False)) | stated.kwds
         values = {name: number(float(value)) for name, value in given.items()}
         z = (x - values["loc"]) / values["scale"]

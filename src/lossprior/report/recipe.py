@@ -133,9 +133,8 @@ def _update(subject: Subject) -> str:
 def recipe(subject: Subject, file_name: str) -> str:
     """Return a short program that writes the same report."""
     before = subject.before.prior
-    saved = attempt(lambda: write_prior(before.internals.construction, before.internals.settings))[
-        0
-    ]
+    stated = before.internals
+    saved, _ = attempt(lambda: write_prior(stated.construction, stated.settings))
     if saved and (call := _prior(saved, _Code("model"), is_named=True)):
         wary = _call(".robust", saved["robust"]) if "robust" in saved else ""
         lines = [f"model = {_value(_model(saved))}", f"prior = {call}{wary}"]

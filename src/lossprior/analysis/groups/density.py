@@ -35,12 +35,12 @@ class GroupDensity:
         self.order = axis_order(self.family)
         self.frame = frame = _frames(prior, samples)
         records, places = samples.records, np.arange(len(samples.records))
-        by_row = Frame(frame.maps, frame.shift[samples.owners], frame.unit[samples.owners])  # type: ignore[index]
         self._terms, self.cost = [], 1
         for sign, kind, rows, at in term_groups(self.family, records, Frame(frame.maps)):
             cells, is_real = samples.padded(places[at])
             taken = places[at][cells]
-            own = Frame(frame.maps, by_row.shift[taken], by_row.unit[taken])  # type: ignore[index]
+            owners = samples.owners[taken]
+            own = Frame(frame.maps, frame.shift[owners], frame.unit[owners])  # type: ignore[index]
             weights = records.weights[taken] * is_real * prior.learning_rate
             term = batch_sum(self.family, kind, [own.x(each[cells]) for each in rows], weights)
             self._terms.append((sign, term))

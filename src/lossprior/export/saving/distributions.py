@@ -66,11 +66,11 @@ def write_distribution(stated: Any, role: str) -> Json:
             return {"kind": "pool", "beliefs": parts, "weights": list(stated.weights)}
         case Updated():
             saved = {"kind": "observations", "outcomes": write_outcomes(stated.records)}
-            return saved | _write_earlier(stated.belief, stated.c, role)
+            return saved | write_belief(stated.belief, stated.c, role)
         case VectorBelief():
             saved = present(kind="vectors", matrix=written(stated.rows), names=stated.columns)
             saved |= write_weights(stated.weights)
-            return saved | _write_earlier(stated.distribution, stated.c, role)
+            return saved | write_belief(stated.distribution, stated.c, role)
         case Wrapped():
             return write_distribution(stated.distribution, role)
         case ScorePrior() | JointScorePrior():
@@ -89,7 +89,8 @@ def write_distribution(stated: Any, role: str) -> Json:
     return _write_other(stated, role)
 
 
-def _write_earlier(belief: Any, c: float, role: str) -> Json:
+def write_belief(belief: Any, c: float, role: str = "The belief") -> Json:
+    """Return a belief with its worth, or nothing if there is none."""
     return {} if belief is None else {"belief": write_distribution(belief, role), "c": c}
 
 
@@ -164,7 +165,7 @@ def _vectors(entry: Entry) -> VectorBelief:
 
 def _score_prior(entry: Entry) -> Any:
     given = {key: entry[key].array() for key in _SCORE_NUMBERS if key in entry}
-    return entry.library.score_prior(shape=entry["shape"].text(), **given)
+    return entry.package.score_prior(shape=entry["shape"].text(), **given)
 
 
 def _member(entry: Entry) -> Any:

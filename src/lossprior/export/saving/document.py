@@ -15,14 +15,14 @@ FORMAT, VERSION = "lossprior", 1
 MAX_BYTES = 1_000_000_000
 
 
-def save(construction: Construction, settings: Settings, path: Any, library: Any) -> None:
+def save(construction: Construction, settings: Settings, path: Any, package: Any) -> None:
     """Write the file, once it is known to load."""
     try:
         prior = write_prior(construction, settings)
         text = _laid_out({"format": FORMAT, "version": VERSION, "prior": prior}) + "\n"
         if len(text) > MAX_BYTES:
             raise InputError(f"It takes {len(text):,} bytes, and the limit is {MAX_BYTES:,}.")
-        names = _rebuilt(json.loads(text), library, quietly=True).names
+        names = _rebuilt(json.loads(text), package, quietly=True).names
         if names != construction.names:
             raise InputError(f"It would come back with other parameters: {names!r:.200}.")
     except RecursionError:
@@ -46,8 +46,8 @@ def _laid_out(value: Any, indent: str = "") -> str:
         raise InputError(f"{value!r:.60} is neither text nor a finite number.") from None
 
 
-def _rebuilt(document: Json, library: Any, quietly: bool = False) -> Any:
-    root = Entry(document, library)
+def _rebuilt(document: Json, package: Any, quietly: bool = False) -> Any:
+    root = Entry(document, package)
     with warnings.catch_warnings():
         if quietly:  # The user had these warnings when the prior was stated.
             warnings.simplefilter("ignore")
@@ -91,7 +91,7 @@ def _parsed(path: Any) -> Any:
         ) from None
 
 
-def load(path: Any, library: Any) -> Any:
+def load(path: Any, package: Any) -> Any:
     """Return the `Prior` in a file."""
     document = _parsed(path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -108,6 +108,6 @@ def load(path: Any, library: Any) -> Any:
             f"reads (up to {VERSION}). Upgrade lossprior."
         )
     try:
-        return _rebuilt(document, library)
+        return _rebuilt(document, package)
     except InputError as error:
         raise InputError(f"{path} does not hold a usable prior. {error}") from None

@@ -43,11 +43,11 @@ class _PlacedError(InputError):
 class Entry:
     """A JSON value at `place`. Members are taken out as they are read, so any left are unknown.
 
-    `library` is the package, whose public functions lie in a later layer.
+    `package` is lossprior itself, whose public functions lie in a later layer.
     """
 
     value: Any
-    library: Any
+    package: Any
     place: tuple[str, ...] = ()
     _opened: dict[int, "Entry"] = field(default_factory=dict)
 
@@ -75,7 +75,7 @@ class Entry:
     def _inner(self, value: Any, step: str) -> "Entry":
         if len(self.place) >= MAX_DEPTH:
             raise self.refusal(f"Entries may be nested {MAX_DEPTH} deep.")
-        return Entry(value, self.library, (*self.place, step), self._opened)
+        return Entry(value, self.package, (*self.place, step), self._opened)
 
     def _members(self) -> Json:
         self._opened.setdefault(id(self.value), self)

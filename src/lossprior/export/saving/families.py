@@ -49,4 +49,4 @@ def read_family(entry: Entry) -> Any:
                 entry.get("cdf", Entry.text),
                 entry.get("discrete", Entry.flag, False),
             )
-        return entry.library.family(family, **settings)
+        return entry.package.family(family, **settings)

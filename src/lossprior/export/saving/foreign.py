@@ -12,6 +12,7 @@ import numpy as np
 
 from lossprior.errors import InputError
 from lossprior.export.saving.entry import Entry, Json, written
+from lossprior.priors.known_densities import shape_names
 
 _VECTOR = {"multivariate_normal": ("mean", "cov"), "multivariate_t": ("loc", "shape", "df")}
 _NEW_STYLE = ("Binomial", "Logistic", "Normal", "Uniform")
@@ -39,16 +40,12 @@ def _classic() -> dict[str, Any]:
     return {name: each for name, each in vars(stats).items() if isinstance(each, kinds)}
 
 
-def _shapes(family: Any) -> list[str]:
-    return (family.shapes or "").replace(",", " ").split()
-
-
 def _write_classic(source: Any) -> Json | None:
     family: Any = getattr(source, "dist", source)
     name = getattr(family, "name", "")
     if type(family) is not type(_classic().get(name)):
         return None
-    positions = [*_shapes(family), "loc", "scale"]
+    positions = [*shape_names(family), "loc", "scale"]
     given = dict(zip(positions, getattr(source, "args", ()), strict=False))
     arguments = _written(given | getattr(source, "kwds", {}))
     return {"kind": "scipy", "name": name, "arguments": arguments}
@@ -62,7 +59,7 @@ def read_classic(entry: Entry) -> Any:
     arguments = _arguments(entry)
     if family not in _classic().values():
         return family(**arguments)
-    return family(*[arguments.pop(name) for name in _shapes(family)], **arguments)
+    return family(*[arguments.pop(name) for name in shape_names(family)], **arguments)
 
 
 def _write_new_style(source: Any) -> Json | None:

@@ -71,7 +71,7 @@ def _with_dropped(core: Any, n_dropped: int) -> Any:
 def _stated(entry: Entry, model: Any) -> Any:
     """Return the prior before any data."""
     keywords, factor = _belief_keywords(entry, model), entry["factor"]
-    match_loss = entry.library.loss_matching
+    match_loss = entry.package.loss_matching
     kind = factor["kind"].text()
     if kind == "information":
         option = factor["information"].choice(
@@ -157,13 +157,13 @@ def _by_name(function: Callable[..., Any], factor: Entry) -> Json:
 def _objective(factor: Entry, kind: str, model: Any) -> Any:
     """Return the prior that is this factor alone."""
     if kind != "stated":
-        function = objective_named(factor.library, kind)
+        function = objective_named(factor.package, kind)
         if function is None:
             raise InputError(f"There is no kind of factor {kind!r:.60}.")
         return function(model, **_KEYWORDS.get(kind, partial(_by_name, function))(factor))
     distributions = factor["distributions"].members(read_distribution)
     joint = factor.get("joint", read_distribution)
-    return factor.library.prior(model, distributions, joint=joint)
+    return factor.package.prior(model, distributions, joint=joint)
 
 
 _KEYWORDS: dict[str, Callable[[Entry], Json]] = {

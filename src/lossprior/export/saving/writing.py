@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lossprior.errors import InputError
-from lossprior.export.saving.distributions import write_distribution
+from lossprior.export.saving.distributions import write_belief, write_distribution
 from lossprior.export.saving.entry import Json, present, written
 from lossprior.export.saving.families import write_family
 from lossprior.export.saving.regression import Writer, function_name
@@ -58,15 +58,11 @@ def _factor(factor: Any) -> Json:
     raise InputError(f"The format has no place for the factor {factor.describe()}.")
 
 
-def _belief(belief: Any, c: float) -> Json:
-    return {} if belief is None else {"belief": write_distribution(belief, "The belief"), "c": c}
-
-
 def _sample(prior: SamplePrior) -> Json:
     return {
         "family": write_family(prior.model),
         "factor": _factor(prior.factor),
-        **_belief(prior.stated_belief, prior.c),
+        **write_belief(prior.stated_belief, prior.c),
         "dropped": prior.n_dropped,
         "data": [write_outcomes(prior.records)] if len(prior.records) else [],
     }
@@ -96,7 +92,7 @@ def _normal_vector(prior: NormalVectorPrior) -> Json:
     return {
         "family": write_family(prior.model),
         "factor": _information(prior.option, prior.power),
-        **_belief(prior.stated_belief, prior.c),
+        **write_belief(prior.stated_belief, prior.c),
         "dropped": prior.n_dropped,
         "data": [rows] if len(prior.rows) else [],
     }

@@ -36,15 +36,18 @@ class Folding:
         curvature = by_differences(first_level, peak[:size], steps, True).curvature
         sizes, axes = np.linalg.eigh(curvature)  # type: ignore[arg-type]
         self._stiffness = axes * np.maximum(sizes, 0) @ axes.T
+        own = self.space.split(peak[None]).v
+        is_scaled = own and self._information.is_flat and kernel.first.has_belief
+        self._at_peak = self._information(0.0, *own)[0] if is_scaled else None
         self._centre, self._root = self._coefficients(peak[None])
         self._inverse = np.linalg.inv(self._root[..., 0])
 
     def _first_precision(self, parts: Parts) -> Floats:
         """Return the precision that the first level's prior gives γ."""
-        stiffness, at_peak = self._stiffness[..., None], self.space.split(self.peak[None]).v
-        if not (at_peak and self._information.is_flat and self.kernel.first.has_belief):
+        stiffness = self._stiffness[..., None]
+        if self._at_peak is None:
             return stiffness
-        return stiffness * self._information(0.0, *parts.v)[0] / self._information(0.0, *at_peak)[0]
+        return stiffness * self._information(0.0, *parts.v)[0] / self._at_peak
 
     def _before_data(self, parts: Parts) -> Floats:
         """Return γ's precision where a belief about a group is all that bears on its centre."""
@@ -81,11 +84,11 @@ class Folding:
         parts = self.space.split(points)
         if not self.guides:
             return np.zeros((size, 1)), stacks.cholesky(stacks.inverse(self._before_data(parts)))
-        means, covariances = [], []
+        means, covariances, first = [], [], self._first_precision(parts)
         for guide in self.guides:
             matrix = np.moveaxis(guide.quadratic(parts), 0, -1)
             pull = np.tensordot(np.append(guide.origin - self.peak[:size], 1), matrix[:, :size], 1)
-            precision = matrix[:size, :size] + self._first_precision(parts)
+            precision = matrix[:size, :size] + first
             for slot in self.space.slots:
                 if slot.margin.is_centred:
                     slope, bend = self._second_pull(slot, points, precision)

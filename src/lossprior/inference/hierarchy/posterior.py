@@ -1,6 +1,7 @@
 """A hierarchy's distribution, by the cheapest method that passes its own checks."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from math import inf, nan
 from typing import Any, Self
@@ -92,11 +93,10 @@ class HierarchySolution(Grouped):
         found = surrogate.by_polynomial(marginal.log_density, marginal.peak, marginal.root)
         if found is None:
             return None
-        points, weights, log_normaliser, diagnostics = found
         # Fresh draws cost the true density, which is worth it only while that is cheap.
         is_cheap = marginal.integral is None or marginal.integral.cost < 1e4
         proposal = Proposal(marginal.peak, marginal.root, 30.0) if is_cheap else None
-        return Draws(points, weights, diagnostics, marginal.log_density, proposal, log_normaliser)
+        return replace(found, proposal=proposal)
 
     @cached_property
     @_quietly

@@ -9,6 +9,7 @@ from lossprior.inference.regression.pieces import PiecewiseSolution
 from lossprior.inference.regression.posterior import RegressionSolution
 from lossprior.numerics.sampling import METHODS
 from lossprior.priors.construction import Settings
+from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior
 
 
@@ -38,7 +39,7 @@ def solve(prior: RegressionPrior, settings: Settings) -> RegressionSolution:
     if settings.device not in (None, "cpu"):
         _check_gpu(settings.device)
     if is_confined(prior):
-        confined = ConfinedSolution(prior, settings)
-        return PiecewiseSolution(prior, settings) if confined.factor.lumps else confined
+        is_lumpy = isinstance(prior.factor, Factor) and prior.factor.lumps
+        return (PiecewiseSolution if is_lumpy else ConfinedSolution)(prior, settings)
     is_closed = settings.method is None and is_conjugate(prior)
     return (ConjugateSolution if is_closed else RegressionSolution)(prior, settings)

@@ -16,7 +16,7 @@ from lossprior.models.regression.information import entries
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats, Mask, draws_shape, floats
 from lossprior.numerics.drawn import Drawn, existing
-from lossprior.numerics.importance import condensed, scattered
+from lossprior.numerics.importance import condensed, mean_and_covariance, scattered
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.regression.kernel import Kernel
@@ -185,11 +185,10 @@ class Predictive(Univariate):
 @_quietly
 def settled_rows(kernel: Kernel, draws: Draws, rows: Predictors) -> Mask | bool:
     """Say at which rows the posterior is narrow, beside what one outcome could show."""
-    size, points = kernel.size, draws.points
+    size = kernel.size
     if 12 * size > _N_CONDENSED:
         return False
-    centre = draws.weights @ points
-    covariance = (points - centre).T * draws.weights @ (points - centre)
+    centre, covariance = mean_and_covariance(draws.points, draws.weights)
     matrix, entry = kernel.layout.rebased(rows.matrix), entries(kernel.response)
     eta = matrix @ centre[:size] + (0 if rows.offset is None else rows.offset)
     constants = () if rows.constant is None else (rows.constant,)

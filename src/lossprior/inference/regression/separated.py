@@ -16,7 +16,7 @@ from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import ascend
 from lossprior.numerics.determinants import heaviest_basis
-from lossprior.numerics.importance import evenly
+from lossprior.numerics.importance import evenly, mean_and_covariance
 from lossprior.numerics.proposals import Proposal, spread_over
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
@@ -64,8 +64,8 @@ class RowSets:
             rows = tuple(sorted(heaviest_basis(layout.columns, np.abs(eta).argsort())))
             self._counts[rows] += count
         sets, counts = map(np.array, zip(*self._counts.most_common(_MOST_SETS), strict=True))
-        centre = weights @ points
-        root = floats(np.linalg.cholesky((points - centre).T * weights @ (points - centre)))
+        centre, covariance = mean_and_covariance(points, weights)
+        root = floats(np.linalg.cholesky(covariance))
         shares = counts**0.7 / (counts**0.7).sum()
         return _OverSets(self, sets, shares * (1 - _GUARD), Proposal(centre, root, 5.0))
 
