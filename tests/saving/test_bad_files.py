@@ -45,7 +45,7 @@ def test_truncated_foreign_and_newer_files(refusal, tmp_path):
     assert "is empty" in refusal(b"")
     for foreign in (b"hours\n1\n", pickle.dumps({}), b"[1]", {"parameters": {}}):
         assert "not a saved lossprior prior" in refusal(foreign)
-    assert "Upgrade lossprior" in refusal(document("prior") | {"version": 2})
+    assert "Upgrade lossprior" in refusal(document("prior") | {"version": 3})
     assert "needs a version" in refusal(document("prior") | {"version": "1"})
     assert "same key twice" in refusal(text.replace(b'"c": 5.0', b'"c": 5.0, "c": 6.0'))
     assert "NaN" in refusal(text.replace(b'"c": 5.0', b'"c": NaN'))

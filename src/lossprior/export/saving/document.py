@@ -7,11 +7,12 @@ from typing import Any, NoReturn
 from lossprior.errors import InputError
 from lossprior.export.saving.entry import Entry, Json
 from lossprior.export.saving.files import as_path, write_whole
+from lossprior.export.saving.migrations import formulas
 from lossprior.export.saving.reading import read_prior
 from lossprior.export.saving.writing import write_prior
 from lossprior.priors.construction import Construction, Settings
 
-FORMAT, VERSION = "lossprior", 1
+FORMAT, VERSION = "lossprior", 2
 MAX_BYTES = 1_000_000_000
 
 
@@ -108,6 +109,8 @@ def load(path: Any, package: Any) -> Any:
             f"reads (up to {VERSION}). Upgrade lossprior."
         )
     try:
+        if version == 1:
+            formulas.from_version_1(document["prior"])
         return _rebuilt(document, package)
     except InputError as error:
         raise InputError(f"{path} does not hold a usable prior. {error}") from None

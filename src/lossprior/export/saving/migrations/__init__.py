@@ -1,0 +1,1 @@
+"""Rewrites of an older file's statement, so that it means today what it meant when saved."""
