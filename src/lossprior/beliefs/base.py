@@ -52,6 +52,26 @@ class Belief(Univariate):
     The weights of `atoms` and `nodes` together sum to 1.
     """
 
+    complete: bool = False
+    """Whether it is a partial statement, whose own shape gives way to a family's."""
+
+    @property
+    def statement(self) -> "Belief":
+        """What the user stated, before any family completed it."""
+        return self
+
+    def cells(self) -> Records:
+        """Return the intervals whose masses the belief states, in order, if it is of that kind."""
+        return Records.exactly()
+
+    def leaves(self) -> list[tuple["Belief", float]]:
+        """Return the beliefs that this one is a sum of, each with its share."""
+        return [(self, 1.0)]
+
+    def mapped(self, change: Callable[["Belief"], "Belief"]) -> "Belief":
+        """Return the belief with a change made to each of its `leaves`."""
+        return change(self)
+
     def atoms(self) -> Records:
         """Return the mass that is a finite list of exact or censored values."""
         return Records.exactly()

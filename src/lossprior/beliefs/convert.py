@@ -29,10 +29,8 @@ def as_belief(value: Any, support: Support, *, open_tails: bool = False) -> Beli
     >>> as_belief({0.1: 1, 0.9: 100}, Support(0, np.inf))
     <belief: 10%=1, 90%=100>
     """
-    if isinstance(value, Mapping):
-        belief: Belief = stated_quantiles(value, support, open_tails)
-    else:
-        belief = read_belief(value).on(support, open_tails)
+    stated = stated_quantiles(value, support) if isinstance(value, Mapping) else read_belief(value)
+    belief = stated.on(support, open_tails)
     belief.check_within(support)
     return belief
 
@@ -56,6 +54,11 @@ def read_belief(value: Any) -> Belief:
         "quantiles such as {0.05: 20, 0.5: 70, 0.95: 160}, a mean, or a list of earlier "
         f"observations. Got {value!r:.100}."
     )
+
+
+def as_stated(value: Any) -> Any:
+    """Return a belief without any family's completion; anything else stays as it is."""
+    return value.mapped(lambda leaf: leaf.statement) if isinstance(value, Belief) else value
 
 
 def _observations(value: Any) -> np.ndarray:

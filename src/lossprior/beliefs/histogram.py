@@ -9,7 +9,8 @@ from scipy.special import ndtri
 
 from lossprior.beliefs.base import Belief
 from lossprior.beliefs.continuous import Continuous
-from lossprior.beliefs.stated import MOST_STATED, numbers, shares
+from lossprior.beliefs.records import Records
+from lossprior.beliefs.stated import MOST_STATED, flag, numbers, shares
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
 
@@ -20,6 +21,10 @@ class Histogram(Continuous):
 
     edges: tuple[float, ...]
     counts: tuple[float, ...]
+    complete: bool = True
+
+    def cells(self) -> Records:
+        return Records(*self._bins)
 
     @cached_property
     def _bins(self) -> tuple[Floats, Floats, Floats]:
@@ -77,14 +82,17 @@ class Histogram(Continuous):
         return f"histogram of {len(self.counts)} bins from {self.edges[0]:g} to {self.edges[-1]:g}"
 
 
-def from_histogram(edges: ArrayLike, counts: ArrayLike) -> Belief:
+def from_histogram(edges: ArrayLike, counts: ArrayLike, *, complete: bool = True) -> Belief:
     """Return the belief of an expert who has placed chips in bins.
 
     Parameters
     ----------
     edges : array of n + 1 rising numbers
     counts : array of n numbers
-        The chips in each bin, spread evenly over it. Only their proportions matter.
+        The chips in each bin. Only their proportions matter.
+    complete : bool
+        The family that the belief is used with gives the shape within each bin. With no family,
+        or with False, the chips are spread evenly over it.
 
     Examples
     --------
@@ -102,4 +110,4 @@ def from_histogram(edges: ArrayLike, counts: ArrayLike) -> Belief:
         raise InputError(
             f"A histogram's edges must rise, but {ends[row]:g} is followed by {ends[row + 1]:g}."
         )
-    return Histogram(tuple(ends.tolist()), tuple(chips.tolist()))
+    return Histogram(tuple(ends.tolist()), tuple(chips.tolist()), flag(complete, "complete"))

@@ -1,5 +1,6 @@
 """Weighted sums of beliefs: several experts pooled, and a belief joined with data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -45,9 +46,15 @@ class Pool(Belief):
     def is_only_a_mean(self) -> bool:
         return any(part.is_only_a_mean for part in self.parts)
 
-    def on(self, support: Support, open_tails: bool = False) -> Belief:
-        parts = tuple(part.on(support, open_tails) for part in self.parts)
+    def leaves(self) -> list[tuple[Belief, float]]:
+        return [(leaf, w * share) for part, w in self._pairs for leaf, share in part.leaves()]
+
+    def mapped(self, change: Callable[[Belief], Belief]) -> Belief:
+        parts = tuple(part.mapped(change) for part in self.parts)
         return self if parts == self.parts else Pool(parts, self.weights)
+
+    def on(self, support: Support, open_tails: bool = False) -> Belief:
+        return self.mapped(lambda leaf: leaf.on(support, open_tails))
 
     def check_within(self, support: Support) -> None:
         for position, (part, weight) in enumerate(self._pairs):
@@ -179,9 +186,16 @@ class Updated(Delegating):
     def is_only_a_mean(self) -> bool:
         return self.belief is not None and self.belief.is_only_a_mean
 
-    def on(self, support: Support, open_tails: bool = False) -> Belief:
-        belief = self.belief and self.belief.on(support, open_tails)
+    def leaves(self) -> list[tuple[Belief, float]]:
+        inner = [] if self.belief is None else self.belief.leaves()
+        return [(leaf, share * self.c / self.total) for leaf, share in inner]
+
+    def mapped(self, change: Callable[[Belief], Belief]) -> Belief:
+        belief = self.belief and self.belief.mapped(change)
         return self if belief is self.belief else Updated(belief, self.c, self.records)
+
+    def on(self, support: Support, open_tails: bool = False) -> Belief:
+        return self.mapped(lambda leaf: leaf.on(support, open_tails))
 
     def check_within(self, support: Support) -> None:
         check_records(self.records.scaled(1 / self.total), support)
@@ -215,9 +229,9 @@ class Updated(Delegating):
         return float(stated.min(initial=low)), float(stated.max(initial=high))
 
     def describe(self) -> str:
-        censored = int((~self.records.is_exact).sum())
-        rows = f"{len(self.records)} observation{'s' * (len(self.records) != 1)}"
-        rows += f" ({censored} censored)" if censored else ""
+        total, censored = self.records.total, self.records.censored_weight
+        rows = f"{total:,.6g} observation{'s' * (total != 1)}"
+        rows += f" ({censored:,.6g} censored)" if censored else ""
         if self.belief is None:
             return rows
         return f"[{self.belief.describe()}] worth {self.c:g}, and {rows}"

@@ -1,6 +1,6 @@
 """A belief stated as a mean, or a mean and a standard deviation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import copysign, inf, isclose, isfinite, log1p, sqrt
 
@@ -11,7 +11,7 @@ from lossprior.beliefs.base import Belief, Delegating
 from lossprior.beliefs.counts import Rounded, listed_if_few
 from lossprior.beliefs.entropy import Exponential, greatest_entropy
 from lossprior.beliefs.quantiles import ScoreCurve
-from lossprior.beliefs.stated import Range, number, read_range, settled
+from lossprior.beliefs.stated import Range, flag, number, read_range, settled
 from lossprior.beliefs.wrapped import Wrapped
 from lossprior.errors import InputError, warn
 from lossprior.numerics.support import Support
@@ -28,14 +28,26 @@ class Moments(Delegating):
     stated_mean: float
     stated_sd: float | None = None
     limits: Support | None = None
+    complete: bool = True
 
     def __post_init__(self) -> None:
         if self.limits is not None:
-            self.inner  # noqa: B018 (refuses impossible moments now)
+            _check_possible(self.stated_mean, self.stated_sd, self.limits)
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        """Whether all the mass is on separate values."""
+        if self.stated_sd is None:
+            return super().discrete
+        return self.limits is not None and self.limits.discrete
+
+    def check_within(self, support: Support) -> None:
+        if self.limits != support:
+            super().check_within(support)
 
     def on(self, support: Support, open_tails: bool = False) -> Belief:
         limits = settled(self.limits, support)
-        return self if limits == self.limits else Moments(self.stated_mean, self.stated_sd, limits)
+        return self if limits == self.limits else replace(self, limits=limits)
 
     @property
     def is_only_a_mean(self) -> bool:
@@ -127,13 +139,19 @@ def _one_sided(mean: float, sd: float | None, limits: Support) -> Belief | None:
 
 
 def from_moments(
-    mean: float, sd: float | None = None, support: Range = None, *, discrete: bool = False
+    mean: float,
+    sd: float | None = None,
+    support: Range = None,
+    *,
+    discrete: bool = False,
+    complete: bool = True,
 ) -> Belief:
-    """Return the belief of greatest entropy with the given mean and standard deviation.
+    """Return a belief with the given mean and standard deviation.
 
-    It is a normal on the whole line and a truncated normal on a half-line. There, none exists
-    that is wider than the exponential, so a wider one is a gamma (for counts, a negative
-    binomial), with a warning.
+    Used with a family, it is the member that has them. Otherwise it has the greatest entropy: a
+    normal on the whole line and a truncated normal on a half-line. There, none exists that is
+    wider than the exponential, so a wider one is a gamma (for counts, a negative binomial), with
+    a warning.
 
     Parameters
     ----------
@@ -143,6 +161,8 @@ def from_moments(
         Left out, it is that of the family that the belief is used with; until then, the line.
     discrete : bool
         Whether the belief is on the integers, by default from 0 up. A count family implies it.
+    complete : bool
+        False declares the shape of greatest entropy to be the whole belief, whatever the family.
 
     Examples
     --------
@@ -153,4 +173,5 @@ def from_moments(
     spread = None if sd is None else number(sd, "The belief's sd")
     if spread is not None and spread <= 0:
         raise InputError(f"The belief's sd must be positive, but is {spread:g}.")
-    return Moments(number(mean, "The belief's mean"), spread, read_range(support, discrete))
+    limits = read_range(support, discrete)
+    return Moments(number(mean, "The belief's mean"), spread, limits, flag(complete, "complete"))

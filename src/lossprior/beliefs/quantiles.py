@@ -1,7 +1,7 @@
 """A belief stated as quantiles, which a smooth distribution meets exactly."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
 from math import inf, isfinite, log, pi
@@ -12,8 +12,9 @@ from scipy.special import expit, ndtr, ndtri
 from lossprior.beliefs.base import Belief, Delegating, Integrand, Tail
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.counts import Rounded, listed_if_few
+from lossprior.beliefs.one_quantile import OneQuantile
 from lossprior.beliefs.records import Records
-from lossprior.beliefs.stated import MOST_STATED, Range, number, read_range, settled
+from lossprior.beliefs.stated import MOST_STATED, Range, flag, number, read_range, settled
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.monotone import RisingCurve
@@ -104,9 +105,12 @@ class Quantiles(Delegating):
     values: tuple[float, ...]
     limits: Support | None = None
     open_tails: bool = False
+    complete: bool = True
 
     def __post_init__(self) -> None:
         limits = self.limits
+        if len(self.levels) == 1 and not self.complete:
+            raise InputError("One quantile has no shape of its own. Leave complete=False out.")
         pairs = list(zip(self.levels, self.values, strict=True))
         ties_allowed = limits is None or limits.discrete  # It may yet go to a count family.
         for (level, value), (next_level, next_value) in pairwise(pairs):
@@ -132,7 +136,22 @@ class Quantiles(Delegating):
         limits = settled(self.limits, support)
         if (limits, open_tails) == (self.limits, self.open_tails):
             return self
-        return Quantiles(self.levels, self.values, limits, open_tails)
+        return replace(self, limits=limits, open_tails=open_tails)
+
+    def cells(self) -> Records:
+        limits = self.limits or Support()
+        values, levels = np.array(self.values), np.array(self.levels)
+        if limits.discrete:  # Each count keeps its last level; the greatest bounds the one below.
+            is_last = np.append(np.diff(values) > 0, True) & (values < limits.high)
+            if not is_last.any():
+                values, is_last = values - 1, np.arange(len(values)) == 0
+            values, levels = values[is_last], levels[is_last]
+        edges = np.concatenate([[limits.low - limits.discrete], values, [limits.high]])
+        return Records(edges[:-1], edges[1:], np.diff(levels, prepend=0, append=1))
+
+    def check_within(self, support: Support) -> None:
+        if self.limits != support:
+            super().check_within(support)
 
     def _curve(self, kind: type[ScoreCurve], values: Floats, low: float, high: float) -> ScoreCurve:
         try:
@@ -149,6 +168,8 @@ class Quantiles(Delegating):
         if self.limits is None:
             return self.on(Support())
         low, high = self.limits.low, self.limits.high
+        if len(self.levels) == 1:
+            return OneQuantile(self.levels[0], self.values[0], self.limits)
         if not self.limits.discrete:
             return self._curve(ScoreCurve, np.array(self.values), low, high)
         # Quantiles that share a count are spread over the unit that rounds to it.
@@ -156,6 +177,11 @@ class Quantiles(Delegating):
         spread = [value - 0.5 + (i + 0.5) / size for value, size in runs for i in range(size)]
         latent = self._curve(ScoreCurve, np.array(spread), low - 0.5, high + 0.5)
         return listed_if_few(Rounded(latent))
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        """Whether all the mass is on separate values."""
+        return self.limits is not None and self.limits.discrete
 
     @cached_property
     def _seen(self) -> Belief:
@@ -194,22 +220,29 @@ class Quantiles(Delegating):
 
 
 def from_quantiles(
-    q: Mapping[float, float], support: Range = None, *, discrete: bool = False
+    q: Mapping[float, float],
+    support: Range = None,
+    *,
+    discrete: bool = False,
+    complete: bool = True,
 ) -> Belief:
-    """Return a smooth belief that has exactly the given quantiles.
+    """Return a belief that has exactly the given quantiles.
 
-    The normal score is joined to x by a rising curve, straight beyond the outermost quantiles.
+    The family that it is used with fills in the rest. With no family it has a shape of its own:
+    the normal score is joined to x by a rising curve, straight beyond the outermost quantiles.
     x is first taken to its log if it has one bound, and to its logit if it has two. So two
     quantiles give a normal, a lognormal or a logit-normal.
 
     Parameters
     ----------
     q : mapping
-        Two or more probabilities, each with the value that has that much mass below it.
+        Probabilities, each with the value that has that much mass below it.
     support : (low, high), optional
         Left out, it is that of the family that the belief is used with; until then, the line.
     discrete : bool
         Whether the belief is on the integers, by default from 0 up. A count family implies it.
+    complete : bool
+        False declares that shape to be the whole belief, whatever the family.
 
     Examples
     --------
@@ -217,16 +250,16 @@ def from_quantiles(
     >>> life.ppf(0.95), round(life.sf(100), 3)
     (160.0, 0.253)
     """
-    return stated_quantiles(q, read_range(support, discrete))
+    return stated_quantiles(q, read_range(support, discrete), complete=flag(complete, "complete"))
 
 
 def stated_quantiles(
-    q: Mapping[float, float], limits: Support | None, open_tails: bool = False
+    q: Mapping[float, float], limits: Support | None, complete: bool = True
 ) -> Quantiles:
     """Return the belief for a user's mapping, after checking its probabilities."""
-    if not hasattr(q, "items") or not 2 <= len(q) <= MOST_STATED:
+    if not hasattr(q, "items") or not 1 <= len(q) <= MOST_STATED:
         raise InputError(
-            f"Give from 2 to {MOST_STATED:,} quantiles, as in {{0.05: 20, 0.5: 70, 0.95: 160}}, "
+            f"Give from 1 to {MOST_STATED:,} quantiles, as in {{0.05: 20, 0.5: 70, 0.95: 160}}, "
             f"but got {q!r:.200}."
         )
     pairs = sorted(
@@ -246,4 +279,4 @@ def stated_quantiles(
             f"{levels[-1] if levels[-1] >= 1 else levels[0]:g}. State a least or greatest value "
             "with lp.from_quantiles(..., support=(low, high))."
         )
-    return Quantiles(levels, values, limits, open_tails)
+    return Quantiles(levels, values, limits, complete=complete)

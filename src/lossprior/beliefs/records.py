@@ -75,6 +75,11 @@ class Records:
         """The sum of the weights."""
         return float(self.weights.sum())
 
+    @property
+    def censored_weight(self) -> float:
+        """The sum of the censored rows' weights."""
+        return float(self.weights @ ~self.is_exact)
+
     def scaled(self, factor: ArrayLike) -> Self:
         """Return the same rows with their weights multiplied by `factor`."""
         return type(self)(self.low, self.high, self.weights * floats(factor), self.window)

@@ -26,6 +26,13 @@ def number(value: Any, role: str) -> float:
     return result
 
 
+def flag(value: Any, role: str) -> bool:
+    """Return True or False, and refuse anything else."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{role} is True or False, but got {value!r:.60}.")
+    return bool(value)
+
+
 def numbers(values: Any, role: str) -> Floats:
     """Return a flat list of finite numbers as a new array."""
     try:

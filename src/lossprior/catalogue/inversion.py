@@ -47,13 +47,17 @@ class Inversion:
         return np.where(lower, tail, rest), np.where(lower, rest, tail)
 
     def _excess(self, y: Floats, rows: Any) -> tuple[Floats, Floats]:
-        x, beside = value_between(y + np.array([[0], [1e-6]]), self._low[rows], self._high[rows])
-        slope, discrete = (beside - x) * 1e6, self._family.discrete
+        low, high, discrete = self._low[rows], self._high[rows], self._family.discrete
+        x = value_between(y, low, high)
+        slope = np.where(np.isinf(low) & np.isinf(high), 1.0, 1 / (1 / (x - low) + 1 / (high - x)))
+        least_step = 2 + np.abs(x) / COUNTABLE if discrete else np.spacing(np.abs(x))
         x = np.floor(x) if discrete else x
         log_density = self._kernels.log_density(x, [each[rows] for each in self._u]) + np.log(slope)
         targets = self._log_p[rows], self._log_q[rows]
         value, rate = tail_excess(*self._tails(x, rows), *targets, log_density)
-        is_close = discrete & (np.abs(value / rate) * slope < 2 + np.abs(x) / COUNTABLE)
+        # The root may lie between an end and the float beside it.
+        is_stuck = np.where(value > 0, x - low, high - x) <= np.spacing(np.abs(x))
+        is_close = (np.abs(value / rate) * slope < least_step) | is_stuck
         return np.where(is_close, 0.0, value), rate
 
     def _exact_counts(self, guesses: Floats) -> Floats:

@@ -75,6 +75,11 @@ class Member(Univariate):
     def _isf(self, q: Floats) -> Floats:
         return kernels(self.family).quantile(np.log1p(-q), np.log(q), self.u)
 
+    @_quietly
+    def support(self) -> tuple[Any, Any]:
+        *ends, _ = np.broadcast_arrays(*self.family.bounds(self.u), sum(self.u))
+        return plain(floats(ends[0])), plain(floats(ends[1]))
+
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         entries = np.broadcast_shapes(*map(np.shape, self.u))
         shape = draws_shape(shape, entries)

@@ -10,18 +10,18 @@ import numpy as np
 import sympy as sp
 
 from lossprior.beliefs.base import Belief
-from lossprior.beliefs.convert import as_belief
+from lossprior.beliefs.convert import as_belief, as_stated
 from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError, warn
+from lossprior.models.completion.rules import completed, moments_needed
 from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
 from lossprior.numerics.bisection import least_where
 from lossprior.numerics.divergence import Tail, diverges, speeds_up
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.functions import in_plain_functions
-from lossprior.symbolic.statistics import Statistic, split
+from lossprior.symbolic.statistics import Statistic
 
 IS_OPENING = ContextVar("is_opening", default=False)
 """Whether a saved file is being read. One whose loss is never finite opens as an improper prior."""
@@ -45,10 +45,11 @@ def outcome_of(family: Family) -> Outcome:
 
 
 def belief_for(family: Family, stated: Any) -> tuple[Belief, dict[str, Range]]:
-    """Return a user's belief for the family, and the ranges outside which its loss is infinite."""
-    belief = as_belief(stated, family.support, open_tails=bool(family.conditions))
+    """Return a belief as the family completes it, and the ranges outside which its loss is infinite."""
+    belief = as_belief(as_stated(stated), family.support, open_tails=bool(family.conditions))
     if belief.is_only_a_mean:
         _check_mean_suffices(family)
+    belief = completed(family, belief)
     if any(outcome_of(family).open_ends):
         _check_open_ends(family, belief)
     if family.conditions:
@@ -68,9 +69,7 @@ def belief_for(family: Family, stated: Any) -> tuple[Belief, dict[str, Range]]:
 
 
 def _check_mean_suffices(family: Family) -> None:
-    terms = split(kernels(family).log_density_expression, family.x, expand_data=True)
-    used = {term for term, weight in terms.items() if (term * weight).has(*family.u)}
-    if not used <= {sp.S.One, family.x}:
+    if moments_needed(family) != 1:
         raise InputError(
             f"A mean alone does not settle a prior for the {family.name} family, which also needs "
             "to know the spread. Give quantiles, such as {0.05: 20, 0.5: 70, 0.95: 160}, or a mean "

@@ -109,7 +109,7 @@ def _write_other(stated: Any, role: str) -> Json:
         if hasattr(family, "_hbins"):  # scipy.stats.rv_histogram, perhaps shifted and scaled.
             bins, (low, high) = family._hbins, stated.support()  # noqa: SLF001
             edges = np.interp(bins, bins[[0, -1]], [low, high])
-            return write_distribution(from_histogram(edges, np.diff(family.cdf(bins))), role)
+            return write_distribution(from_histogram(edges, np.diff(family.cdf(bins)), complete=False), role)
     raise InputError(
         f"{role} is a {type(family).__name__}, which only its own code could rebuild, and a saved "
         "file holds no code. State it with lp.from_quantiles or lp.from_histogram, or as one of "

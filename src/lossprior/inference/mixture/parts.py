@@ -205,4 +205,4 @@ class WorthRule:
             CubicSpline(self.scores, masses - masses.max())((fine[1:] + fine[:-1]) / 2)
         )
         edges, kept = np.unique(self._worths(fine), return_index=True)
-        return from_histogram(edges, np.add.reduceat(middles, kept[:-1]))
+        return from_histogram(edges, np.add.reduceat(middles, kept[:-1]), complete=False)

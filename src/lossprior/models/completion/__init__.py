@@ -1,0 +1,1 @@
+"""How a family fills in a belief that a user states only in part."""
