@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from numbers import Real
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lossprior.beliefs.base import Belief
-from lossprior.beliefs.convert import as_belief, read_belief
+from lossprior.beliefs.convert import as_belief, as_stated, read_belief
 from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
@@ -112,15 +112,13 @@ def suitable_families(
 
 
 def shared_belief(models: Iterable[Model], belief: Any, data: Any, options: DataOptions) -> Any:
-    """Return the belief on the narrowest support among the models that can hold it and the data.
+    """Return the belief with each shape of its own on one support: the narrowest that suits.
 
-    Quantiles and moments otherwise take each family's support, and so would differ between them.
+    Such a shape would otherwise take each family's support, and so differ between them.
     """
-    is_open = isinstance(belief, Belief | Real) or (
-        isinstance(belief, Mapping) and not any(isinstance(key, str) for key in belief)
-    )
-    if not is_open:
+    if not isinstance(belief, Belief):
         return belief
+    belief = as_stated(belief)
     families = [family_of(each) for each in models]
     if all(isinstance(each, Family) for each in models):
         records = _records(data, options)
@@ -128,10 +126,14 @@ def shared_belief(models: Iterable[Model], belief: Any, data: Any, options: Data
     supports = {each.support for each in families if not each.unset}
     for support in sorted(supports, key=lambda s: (s.high - s.low, -s.low, s.discrete)):
         try:
-            return as_belief(belief, support)
+            return belief.mapped(partial(_own_shape_on, support))
         except InputError:
             continue
     return belief
+
+
+def _own_shape_on(support: Support, part: Belief) -> Belief:
+    return part if part.complete else as_belief(part, support)
 
 
 def check_same_belief(model: Model, belief: Any, models: Iterable[Model]) -> None:
@@ -139,7 +141,8 @@ def check_same_belief(model: Model, belief: Any, models: Iterable[Model]) -> Non
     family = family_of(model)
     if not (family.conditions and isinstance(belief, Belief)):
         return
-    is_opened = belief.on(family.support, True) is not belief.on(family.support)
+    shapes = (part for part, _ in belief.leaves() if not part.complete)
+    is_opened = any(e.on(family.support, True) is not e.on(family.support) for e in shapes)
     if is_opened and not all(family_of(each).conditions for each in models):
         raise InputError(
             f"The {family.name} family's support moves with its parameters, so it must take the "

@@ -8,11 +8,20 @@ import numpy as np
 from lossprior.analysis.conflict import disagreement
 from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import best_fit
+from lossprior.analysis.fitting.one_sample import SampleFit
 from lossprior.analysis.sandwich import clear_mismatch
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.completed import Completed
+from lossprior.beliefs.quantiles import Quantiles
+from lossprior.catalogue.member import Member
 from lossprior.priors.construction import Construction
+from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
 _STRONG = 0.003
+_HELD = 0.05  # The most by which a family may miss a stated probability.
+_AMPLE = 100.0  # A weight at which a statement's cells have an ordinary best fit.
+_MOST_PARTS = 20
 _ENOUGH_ROWS = 20_000
 
 
@@ -52,10 +61,68 @@ def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) ->
     ]
 
 
+def _nearest(part: Completed) -> Member:
+    """Return the member that completes a statement, or else any of those that fit it best."""
+    if part.nearest is not None:
+        return part.nearest
+    rows = SamplePrior(
+        part.family, InformationFactor(part.family), records=part.stated.cells().scaled(_AMPLE)
+    )
+    fit = SampleFit(rows)
+    return Member(part.family, fit.space.coordinates(fit.point))
+
+
+def _misfit_line(part: Belief) -> list[str]:
+    cells = part.statement.cells()
+    if not isinstance(part, Completed) or len(cells) < 2:
+        return []
+    levels, values = cells.weights.cumsum()[:-1], cells.high[:-1]
+    if isinstance(part.stated, Quantiles):
+        levels, values = np.array(part.stated.levels), np.array(part.stated.values)
+        if len(levels) == 1 and not part.family.ranges:
+            return []
+        member = _nearest(part)
+        misses = np.maximum(
+            member.cdf(values - member.discrete) - levels, levels - member.cdf(values)
+        )
+    else:
+        member = _nearest(part)
+        chances = member.cdf(cells.high) - member.cdf(cells.low)
+        misses = np.append(np.abs(chances - cells.weights), member.cdf(cells.low[0]))
+        misses = np.append(misses, member.sf(cells.high[-1]))
+    if not misses.max() > _HELD:
+        return []
+    levels = levels[np.linspace(0, len(levels) - 1, min(len(levels), 7)).round().astype(int)]
+    own = ", ".join(
+        f"{100 * p:.4g}%={x:.4g}" for p, x in zip(levels, member.ppf(levels), strict=True)
+    )
+    return [
+        f"The {part.family.name} family cannot hold the belief {part.stated.describe()}: its "
+        f"nearest member, on which the prior centres, has {own}. Restate the belief, or choose "
+        "another family."
+    ]
+
+
+def _beliefs(construction: Construction) -> list[Belief]:
+    """Return the parts of the stated beliefs, at every level."""
+    core = construction.informative.core
+    stated = core.prior_belief and core.prior_belief.stated if core.is_regression else None
+    belief = stated.belief if stated else getattr(core, "stated_belief", None)
+    parts = [leaf for leaf, _ in belief.leaves()] if isinstance(belief, Belief) else []
+    second = getattr(construction.informative, "second", {}).values()
+    return parts + [each for level in second for each in _beliefs(level)]
+
+
 @np.errstate(all="ignore")
 def cautions(posterior: Construction) -> list[str]:
-    """Return a line for a wrong model and one for a conflict. A check that fails says nothing."""
+    """Return lines for a belief that the family cannot hold, a wrong model, and a conflict.
+
+    A check that fails says nothing.
+    """
     lines: list[str] = []
+    for stated in _beliefs(posterior)[:_MOST_PARTS]:
+        with suppress(ValueError, ArithmeticError):
+            lines += _misfit_line(stated)
     part = _sampled(posterior.informative)
     if not (posterior.n and (isinstance(part, SamplePrior) or part.is_regression)):
         return lines

@@ -12,6 +12,7 @@ import numpy as np
 
 from lossprior.analysis.fitting.choose import best_fit, without_chains
 from lossprior.analysis.parallel import tracked
+from lossprior.analysis.restated import restated
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
 from lossprior.inference.solve import solve
@@ -83,11 +84,12 @@ def _entry(
     try:
         prior = build(model)
         posterior = prior.updated(data, DataOptions(**{**vars(options), "column": column}))
-        fit = best_fit(posterior)
+        counted, greatest = restated(posterior)
+        fit = best_fit(counted)
         total = posterior.worth + posterior.n
         return Entry(
             remark=fit.escape or "",
-            loss=-fit.log_likelihood / total,
+            loss=(greatest - fit.log_likelihood) / total,
             total=total,
             parameters=fit.parameters,
             discrete=getattr(model, "family", model).discrete,

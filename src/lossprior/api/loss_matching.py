@@ -1,14 +1,17 @@
 """The loss-matching prior, and Jeffreys's as its special case."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from lossprior.api.prior import Prior, checked_prior
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
+from lossprior.models.observed import DataOptions
 from lossprior.priors.construction import Construction
+from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.one_sample import match_loss
 from lossprior.priors.stated import information_option, positive_number, stated_worth
 
@@ -22,6 +25,13 @@ def loss_matching(
     gamma: float = 0.5,
     where: Any = None,
     effects: Any = None,
+    priors: Mapping[str, Any] | None = None,
+    spread: str | None = None,
+    column: Any = None,
+    censored: Any = None,
+    event: Any = None,
+    truncated: Any = None,
+    weights: Any = None,
 ) -> Prior:
     """Return the prior J(θ)^gamma exp(c E log f(X | θ)), with X drawn from the belief.
 
@@ -45,6 +55,13 @@ def loss_matching(
     effects
         For a hierarchy, a one-sample `Prior` for each grouping's second level, such as
         ``{"site": loss_matching("normal", belief, c=2)}``. A slope's key is "site_days".
+    priors
+        A distribution for some parameters, as for `lossprior.prior`. J then covers the others.
+    spread
+        "information" gives a hierarchy's spreads that default under any link.
+    column, censored, event, truncated, weights
+        As for `Prior.update`, if the belief is earlier rows. A column that `update` names is read
+        from their table too, if it is there.
 
     References
     ----------
@@ -56,28 +73,65 @@ def loss_matching(
     >>> prior.update([45, 81, 120], censored=[False, False, True]).c
     8.0
     """
+    rule = InformationRule(
+        information_option(information), positive_number(gamma, "gamma", or_zero=True)
+    )
+    if priors is not None and not isinstance(priors, Mapping):
+        raise InputError("priors maps parameters' names to distributions, as in {'shape': ...}.")
+    options = DataOptions(column, censored, event, truncated, weights)
+    parts = Parts(rule, priors or {}, None, where, effects, spread, options)
     # Each kind of model is imported where it is met, so that a plain fit starts quickly.
     if c is not None and not isinstance(c, Real):
         from lossprior.inference.mixture.building import read_worths, typical_worth
         from lossprior.inference.mixture.construction import MixturePrior
 
         if (worths := read_worths(c)) is not None:
-            options: dict[str, Any] = {"information": information, "gamma": gamma}
-            options |= {"where": where, "effects": effects}
-            typical = loss_matching(model, belief, typical_worth(worths), **options)
-            return Prior(MixturePrior(typical.internals.construction, worths))
-    option = information_option(information)
-    power = positive_number(gamma, "gamma", or_zero=True)
-    worth = stated_worth(belief, c)
+            return Prior(MixturePrior(built(model, parts, belief, typical_worth(worths)), worths))
+    return Prior(built(model, parts, belief, c))
+
+
+class Parts(NamedTuple):
+    """What a user states beside the belief and c."""
+
+    rule: InformationRule
+    priors: Mapping[str, Any]
+    joint: Any = None
+    where: Any = None
+    effects: Any = None
+    spread: str | None = None
+    options: DataOptions = DataOptions()
+
+    @property
+    def is_stated(self) -> bool:
+        """Whether any parameter has a distribution of the user's own."""
+        return bool(self.priors) or self.joint is not None
+
+
+def built(model: Any, parts: Parts, belief: Any = None, c: Any = None) -> Construction:
+    """Return the construction for any kind of model."""
+    worth, rule = stated_worth(belief, c), parts.rule
     if is_regression(model):
-        return Prior(_regression(model, belief, worth, option, power, where, effects))
-    if where is not None or effects is not None:
-        raise InputError("where and effects are for a Regression, not for one sample.")
-    if vector := lookup.vector_family(model):
+        return _regression(model, parts, belief, worth)
+    if any(each is not None for each in (parts.where, parts.effects, parts.spread)):
+        raise InputError("where, effects and spread are for a Regression, not for one sample.")
+    if (vector := lookup.vector_family(model)) and not parts.is_stated:
         from lossprior.priors.vector import match_vector
 
-        return Prior(match_vector(vector, belief, worth, option, power))
-    return Prior(match_loss(model, belief, worth, option, power))
+        return match_vector(vector, belief, worth, rule.option, rule.power)
+    prior = match_loss(model, belief, worth, rule.option, rule.power)
+    if not parts.is_stated:
+        return prior
+    from lossprior.priors.stated_factor import stated_factor
+
+    family, given = prior.model, _on_scales(prior.model, parts.priors)
+    factor = stated_factor(family.names, family.domains, given, parts.joint, rule, family)
+    return replace(prior, factor=factor)
+
+
+def _on_scales(model: Any, priors: Mapping[str, Any]) -> dict[str, Any]:
+    from lossprior.export.saving.scales import on_scale_of
+
+    return {name: on_scale_of(model, name, each) for name, each in priors.items()}
 
 
 def is_regression(model: Any) -> bool:
@@ -89,26 +143,28 @@ def is_regression(model: Any) -> bool:
     return isinstance(model, Regression)
 
 
-def _regression(
-    model: Any,
-    belief: Any,
-    worth: float,
-    option: str | None,
-    power: float,
-    where: Any,
-    effects: Any,
-) -> Construction:
+def _regression(model: Any, parts: Parts, belief: Any, worth: float) -> Construction:
     from lossprior.priors.regression.construction import read_belief, regression_prior
-    from lossprior.priors.regression.factors import InformationRule
+    from lossprior.priors.stated_factor import StatedFactor
 
-    rule = InformationRule(option, power)
+    def factor(priors: Mapping[str, Any]) -> Factor | InformationRule:
+        if not priors and parts.joint is None:
+            return parts.rule
+        return StatedFactor((), (), _on_scales(model, priors), parts.joint, parts.rule)
+
     if model.group_terms:
-        from lossprior.priors.hierarchy.stated import hierarchy_prior
+        from lossprior.priors.hierarchy.stated import hierarchy_prior, with_spreads
 
-        return hierarchy_prior(model, rule, _second_levels(effects), belief, worth, where)
-    if effects is not None:
-        raise InputError("effects is for a formula with groups, such as 'y ~ x + (1 | site)'.")
-    return regression_prior(model, rule, read_belief(model, belief, worth, where))
+        second, rest = with_spreads(model, _second_levels(parts.effects), parts.priors)
+        return hierarchy_prior(
+            model, factor(rest), second, belief, worth, parts.where, parts.spread
+        )
+    if parts.effects is not None or parts.spread is not None:
+        role = "spread" if parts.effects is None else "effects"
+        raise InputError(f"{role} is for a formula with groups, such as 'y ~ x + (1 | site)'.")
+    return regression_prior(
+        model, factor(parts.priors), read_belief(model, belief, worth, parts.where)
+    )
 
 
 def _second_levels(effects: Any) -> dict[str, Construction]:

@@ -1,6 +1,7 @@
 """`Prior`: the one type that users hold, before and after data."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -96,6 +97,36 @@ class Prior(Exports):
     def diagnostics(self) -> dict[str, Any]:
         """The method used, and its estimate of its own error."""
         return dict(self.internals.solution.diagnostics)
+
+    @property
+    def prior_share(self) -> dict[str, float]:
+        """The share of what is known of each parameter that the belief or a stated prior gave.
+
+        It is 1 - V / V0, where V is the variance from the curvature at the posterior's peak, and V0
+        the same without the belief and the stated distributions.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> posterior = lp.loss_matching("exponential", 200, c=2).update([150, 90, 310, 400, 50])
+        >>> round(posterior.prior_share["rate"], 2)
+        0.29
+        """
+        return dict(self.internals.prior_share)
+
+    def ess(self) -> float:
+        """Return the number of observations that a prior of one parameter is worth, in `.unit`.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> from scipy import stats
+        >>> lp.prior("bernoulli", p=stats.beta(11, 32)).ess()
+        43 patients (single trials)
+        """
+        from lossprior.inference.effective_size import effective_size
+
+        return effective_size(self.internals.construction, self.internals.solution)
 
     @property
     def weights(self) -> Floats:
@@ -223,12 +254,13 @@ class Prior(Exports):
         request = Request(level, exp, derived or {}, settings)
         return update_by(self, frame, by, options, request, n_jobs)
 
-    def robust(self, weight: float) -> "Prior":
+    def robust(self, weight: float, vague: Any = None) -> "Prior":
         """Return the mixture that gives `weight` to a vague part, and so yields to a conflict.
 
-        The vague part has the same belief, and the least whole c that makes it proper. Updating
-        multiplies each part's weight by its evidence; see `weights`. Rows that this prior has seen
-        count as its belief, so an earlier study can be borrowed from.
+        `vague` is a `Prior`, or a distribution for the one parameter. By default it has the same
+        belief, and the least whole c that makes it proper. Updating multiplies each part's weight
+        by its evidence; see `weights`. Rows that this prior has seen count as its belief, so an
+        earlier study can be borrowed from.
 
         Examples
         --------
@@ -239,7 +271,15 @@ class Prior(Exports):
         """
         from lossprior.inference.mixture.building import robust
 
-        return Prior(robust(self.internals.construction, weight), self.internals.settings)
+        if vague is not None and not isinstance(vague, Prior):
+            if len(self.names) != 1:
+                raise InputError(
+                    f"vague is a Prior, such as lp.prior(model, ...), since there is more than one "
+                    f"parameter: {', '.join(self.names):.200}."
+                )
+            vague = lossprior.prior(self.model, {self.names[0]: vague})
+        given = vague and vague.internals.construction
+        return Prior(robust(self.internals.construction, weight, given), self.internals.settings)
 
     def log_kernel(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
         """Return the unnormalised log-density at parameter values, which may be arrays."""
@@ -361,11 +401,21 @@ class Prior(Exports):
 
         return effects_table(self._grouped("effects").effects, level)
 
-    def new_group(self, grouping: str | None = None) -> Any:
-        """Return the distribution of a new group's own rate, chance or mean, where all else is 0.
+    def new_group(
+        self, grouping: str | None = None, at: Any = None, scale: str = "response"
+    ) -> Any:
+        """Return the distribution of a new group's own rate, chance or mean.
 
-        Its `c` is the number of observations that it is worth, and `lossprior.prior` accepts it as
-        the prior of the next study.
+        Its `c` is the number of observations that it is worth, in `c.unit`, and `lossprior.prior`
+        accepts it as the prior of the next study.
+
+        Parameters
+        ----------
+        at
+            The group's covariates, such as ``{"age": 40}``. By default they are the average of
+            the rows'; 0 puts every predictor at 0.
+        scale
+            "link" gives the linear predictor instead.
 
         Examples
         --------
@@ -376,10 +426,9 @@ class Prior(Exports):
         >>> round(control.median(), 2)
         0.27
         """
-        level = (
-            self._grouped("new_group").new_group(grouping).drawn_from(self.internals.construction)
-        )
-        return self._origin("new_group", grouping).marking(level)
+        level = self._grouped("new_group").new_group(grouping, at, scale)
+        origin = self._origin("new_group", grouping)._replace(at=copy(at), scale=scale)
+        return origin.marking(level.drawn_from(self.internals.construction))
 
     def _grouped(self, method: str) -> Grouped:
         if isinstance(self.internals.engine, Grouped):

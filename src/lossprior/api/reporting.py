@@ -106,7 +106,7 @@ def _checks(subject: Subject) -> Checks:
         return Checks((None, ""), (None, ""), "")
     found, reason = attempt(lambda: _ranking(subject))
     p, why = attempt(lambda: conflict(subject.prior))
-    if p is None and not subject.core.worth:
+    if p is None and not subject.prior.internals.construction.holds_belief:
         why = "There is no belief for the data to conflict with."
     return Checks((p, why), (found and found[0], reason), found[1] if found else "")
 

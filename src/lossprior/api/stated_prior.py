@@ -3,14 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lossprior.api.loss_matching import Parts, built
 from lossprior.api.prior import Prior
-from lossprior.catalogue import lookup
 from lossprior.errors import InputError
-from lossprior.models.regression.model import Regression
-from lossprior.priors.hierarchy.stated import stated_hierarchy
-from lossprior.priors.one_sample import SamplePrior
-from lossprior.priors.regression.construction import regression_prior
-from lossprior.priors.stated_factor import StatedFactor, stated_factor
+from lossprior.priors.factor import InformationRule
 
 
 def prior(
@@ -21,7 +17,7 @@ def prior(
     joint: Any = None,
     **named: Any,
 ) -> Prior:
-    """Return the prior with the given distribution for each parameter.
+    """Return the prior with the given distributions, and the default on any other parameter.
 
     Parameters
     ----------
@@ -30,7 +26,8 @@ def prior(
     distributions, **named
         By parameter: a distribution of SciPy's, PreliZ's or lossprior's, such as a `score_prior`
         or another posterior's marginal, or a mapping of quantiles. Each is cut to its
-        parameter's domain.
+        parameter's domain. A chance or a rate from `new_group` is carried through the link when
+        it is given for Intercept. ``spread="information"`` is as for `loss_matching`.
     joint
         One distribution for all the other parameters, in order.
 
@@ -44,10 +41,7 @@ def prior(
         raise InputError(
             "Give each distribution by its parameter's name, such as rate=..., or as joint=."
         )
+    # A parameter may be called spread too, and its value is never text.
+    spread = named.pop("spread") if isinstance(named.get("spread"), str) else None
     given = {**(distributions or {}), **named}
-    if isinstance(model, Regression) and model.group_terms:
-        return Prior(stated_hierarchy(model, given, joint))
-    if isinstance(model, Regression):
-        return Prior(regression_prior(model, StatedFactor((), (), given, joint)))
-    family = lookup.family(model)
-    return Prior(SamplePrior(family, stated_factor(family.names, family.domains, given, joint)))
+    return Prior(built(model, Parts(InformationRule(), given, joint, spread=spread)))

@@ -60,6 +60,18 @@ class Belief(Univariate):
         """What the user stated, before any family completed it."""
         return self
 
+    @property
+    def has_shape(self) -> bool:
+        """Whether it is a whole distribution, which a lone quantile is not."""
+        return all(leaf is self or leaf.has_shape for leaf, _ in self.leaves())
+
+    def landmarks(self, q: Any) -> Any:
+        """Return quantiles to start a search from; with no shape, a value that was stated."""
+        if self.has_shape:
+            return self.ppf(q)
+        lone = next(leaf for leaf, _ in self.leaves() if not leaf.has_shape)
+        return lone.statement.cells().high[0] + 0 * floats(q)
+
     def cells(self) -> Records:
         """Return the intervals whose masses the belief states, in order, if it is of that kind."""
         return Records.exactly()

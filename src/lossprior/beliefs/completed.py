@@ -34,6 +34,10 @@ class Completed(Delegating):
         return self.stated
 
     @property
+    def has_shape(self) -> bool:
+        return self.shape.has_shape
+
+    @property
     def is_only_a_mean(self) -> bool:
         return self.stated.is_only_a_mean
 

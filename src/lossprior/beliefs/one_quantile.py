@@ -41,7 +41,7 @@ class OneQuantile(Belief):
     def _cdf(self, x: Floats) -> Floats:
         low, high = self.support()
         known = [self.value, low - self.discrete, high]
-        return self._among(x.clip(*known[1:]), known, [self.level, 0.0, 1.0])
+        return self._among(x.clip(known[1], high), known, [self.level, 0.0, 1.0])
 
     def _ppf(self, q: Floats) -> Floats:
         return self._among(q, [self.level, 0.0, 1.0], [self.value, *self.support()])

@@ -138,6 +138,10 @@ class Quantiles(Delegating):
             return self
         return replace(self, limits=limits, open_tails=open_tails)
 
+    @property
+    def has_shape(self) -> bool:
+        return len(self.levels) > 1
+
     def cells(self) -> Records:
         limits = self.limits or Support()
         values, levels = np.array(self.values), np.array(self.levels)

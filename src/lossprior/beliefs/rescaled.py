@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -22,10 +23,10 @@ _quietly = np.errstate(all="ignore")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rescaled(Continuous):
-    """The density p f(x) / P in each of the rising `cells`, where p is its weight and P f's own."""
+    """The density p f(x) / P in each of the `intervals`: p is its weight, and P f's own mass."""
 
     member: Member
-    cells: Records
+    intervals: Records
 
     @classmethod
     def whole(cls, member: Member) -> "Rescaled":
@@ -39,14 +40,14 @@ class Rescaled(Continuous):
         """The log of the member's mass below each cell, inside it and above it."""
         if self._is_whole:
             return np.full(1, -inf), np.zeros(1), np.full(1, -inf)
-        ends = np.array([self.cells.low, self.cells.high])
+        ends = np.array([self.intervals.low, self.intervals.high])
         below, above = self.member.logcdf(ends), self.member.logsf(ends)
         return below[0], log_masses(*below, *above), above[1]
 
     @cached_property
     def _stated(self) -> tuple[Floats, Floats]:
         """The stated mass below each cell, and above it."""
-        weights = self.cells.weights
+        weights = self.intervals.weights
         return np.append(0, weights[:-1].cumsum()), np.append(weights[:0:-1].cumsum()[::-1], 0)
 
     @property
@@ -56,7 +57,7 @@ class Rescaled(Continuous):
 
     @property
     def _is_whole(self) -> bool:
-        return len(self.cells) == 1 and self._spans_the_support
+        return len(self.intervals) == 1 and self._spans_the_support
 
     @property
     def knots(self) -> tuple[float, ...]:
@@ -65,7 +66,7 @@ class Rescaled(Continuous):
 
     @property
     def _is_smooth(self) -> bool:
-        log_ratios = np.log(self.cells.weights) - self._own[1]
+        log_ratios = np.log(self.intervals.weights) - self._own[1]
         return self._spans_the_support and np.abs(log_ratios).max() < _GENTLE
 
     @property
@@ -76,13 +77,13 @@ class Rescaled(Continuous):
         return np.abs(scores) <= self._reach
 
     def support(self) -> tuple[float, float]:
-        return float(self.cells.low[0]), float(self.cells.high[-1])
+        return float(self.intervals.low[0]), float(self.intervals.high[-1])
 
-    def _cell_of(self, x: Floats) -> Floats:
-        return self.cells.low[1:].searchsorted(x)
+    def _cell_of(self, x: Floats) -> Any:
+        return self.intervals.low[1:].searchsorted(x)
 
     def _log_density(self, x: Floats) -> Floats:
-        cells, k = self.cells, self._cell_of(x)
+        cells, k = self.intervals, self._cell_of(x)
         value = self.member._log_density(x) + (np.log(cells.weights) - self._own[1])[k]
         return np.where((x < cells.low[k]) | (x > cells.high[k]), -inf, value)
 
@@ -91,7 +92,7 @@ class Rescaled(Continuous):
 
     @_quietly
     def _mass(self, x: Floats, is_above: bool) -> Floats:
-        cells, k = self.cells, self._cell_of(x)
+        cells, k = self.intervals, self._cell_of(x)
         x = np.clip(x, cells.low[k], cells.high[k])
         ends = np.array([x, cells.high[k]] if is_above else [cells.low[k], x])
         inside = log_masses(*self.member.logcdf(ends), *self.member.logsf(ends))
@@ -108,7 +109,7 @@ class Rescaled(Continuous):
     def _quantile(self, below: Floats, above: Floats) -> Floats:
         if self._is_whole:
             return self._own_quantile(np.log(below), np.log(above))
-        cells, (before, after), is_low = self.cells, self._stated, below <= above
+        cells, (before, after), is_low = self.intervals, self._stated, below <= above
         k = np.where(is_low, before[1:].searchsorted(below), (-after[:-1]).searchsorted(-above))
         near = np.where(is_low, below - before[k], above - after[k]) / cells.weights[k]
         near = near.clip(0, 1)

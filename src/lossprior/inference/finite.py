@@ -12,6 +12,7 @@ from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.derived import applied
+from lossprior.inference.one_sample import SampleSolution
 from lossprior.inference.predictive import Averaged
 from lossprior.inference.solution import ExactSolution, Propriety, Weighted, refuse_rows
 from lossprior.numerics.arrays import Floats, frozen
@@ -103,6 +104,11 @@ class FiniteSolution(ExactSolution, Weighted):
         """Each candidate's probability."""
         weights = np.exp(self.prior.log_masses - self.log_normaliser)
         return frozen(weights / weights.sum())
+
+    def prior_share(self) -> Floats:
+        """Return that of the same belief and rows over all the family, if that has a peak."""
+        whole = SampleSolution(self.prior.sample)
+        return whole.prior_share() if whole.propriety.is_proper else super().prior_share()
 
     def mode(self) -> dict[str, float]:
         best = self.prior.candidates[self.prior.log_masses.argmax()]

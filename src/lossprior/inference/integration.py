@@ -62,7 +62,7 @@ class Integration:
         loss = self.space.loss
         if self.prior.needs_probes:
             spots = shell(len(self.space.order))
-            if self._corner_parameters:  # Each probe resolves only its own corner.
+            if self.corner_parameters:  # Each probe resolves only its own corner.
                 along = self.peak.basis[0] / np.hypot.reduce(self.peak.basis[0])
                 spots = np.outer(along, 1.5 * special.ndtri((np.arange(60) + 0.5) / 60))
             members = self.space.outward(self._probes(spots, 12)[0])
@@ -87,7 +87,8 @@ class Integration:
         return Space(self.prior, self._thinned(space.loss, True), extended=space.extended)
 
     @cached_property
-    def _corner_parameters(self) -> dict[int, Any]:
+    def corner_parameters(self) -> dict[int, Any]:
+        """The parameters in which the loss has a corner at each observation."""
         parts = separation(self.prior.model, "density")
         assert parts is not None
         return {
@@ -103,7 +104,7 @@ class Integration:
         for j in space.order:
             stated = prior.factor.corners.get(prior.names[j], ())
             found = [space.axis_values(j, np.array(stated))] if stated else []
-            if j in self._corner_parameters:
+            if j in self.corner_parameters:
                 found.append(space.unbend(j, space.loss.frame.x(prior.atoms.low)))
             values = np.unique(np.concatenate(found)) if found else _NONE
             corners.append(values[np.isfinite(values)])
@@ -191,7 +192,7 @@ class Integration:
         space, near = self.space, self.peak
         if not near.converged:
             near = maximise(space.log_kernel, space.origin(), space.width)
-        has_corners = any(map(len, self.corners)) or bool(self._corner_parameters)
+        has_corners = any(map(len, self.corners)) or bool(self.corner_parameters)
         point = polish(space.log_kernel, near, has_corners) if near.converged else None
         return None if point is None else [float(each) for each in space.coordinates(point)]
 

@@ -22,6 +22,16 @@ class Internals:
         return self.engine.checked()
 
     @cached_property
+    def prior_share(self) -> dict[str, float]:
+        """The share of each parameter's information that a belief or a stated prior gave."""
+        construction, solution = self.construction, self.solution
+        if not (construction.holds_belief and construction.n):
+            return dict.fromkeys(construction.names, float(construction.holds_belief))
+        return dict(
+            zip(construction.names, solution.prior_share().clip(0, 1).tolist(), strict=True)
+        )
+
+    @cached_property
     def before_data(self) -> "Internals":
         """The prior that the rows so far have updated."""
         if not self.construction.n:

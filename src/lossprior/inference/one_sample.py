@@ -14,6 +14,7 @@ from lossprior.inference.existence import Existence, existence
 from lossprior.inference.integration import Integration
 from lossprior.inference.marginals import Known, Parameter
 from lossprior.inference.predictive import Predictive
+from lossprior.inference.share import of_sample
 from lossprior.inference.solution import Propriety, Solution, refuse_rows
 from lossprior.inference.space import Space
 from lossprior.numerics.arrays import Floats
@@ -174,6 +175,10 @@ class SampleSolution(Solution):
         u = self.integration.mode()
         values = [nan] * len(self.prior.names) if u is None else self.prior.model.values(u)
         return dict(zip(self.prior.names, map(float, values), strict=True))
+
+    def prior_share(self) -> Floats:
+        found = self.integration
+        return of_sample(found.space, found.peak, bool(found.corner_parameters))
 
     def marginal(self, name: str) -> Univariate:
         return Parameter(self, self.prior.names.index(name), self._known[name])

@@ -1,14 +1,18 @@
 """Plain sentences that say why a one-sample prior is improper, or lacks a moment."""
 
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
 
+from lossprior.beliefs.completed import Unfilled
 from lossprior.inference.existence import Existence, on_typical_sample
 from lossprior.inference.solution import Propriety
 from lossprior.numerics.tails import Escape
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
+
+_LARGEST_C = 1025
 
 
 def _direction(prior: SamplePrior, escape: Escape) -> str:
@@ -32,7 +36,8 @@ def improper(prior: SamplePrior, escape: Escape) -> Propriety:
             None,
             f"It cannot be decided whether the {subject} is proper: its tail {direction} is too "
             "near the borderline, or cannot be computed far enough out. Give that parameter a "
-            "range, as in lp.family(family, name=(low, high)).",
+            "range, as in lp.family(family, name=(low, high))."
+            + (f" {cause}" if not prior.n and (cause := _unfilled(prior)) else ""),
         )
     return Propriety(
         False,
@@ -52,6 +57,8 @@ def lost_in_rounding(prior: SamplePrior) -> str:
 def _cause(prior: SamplePrior, escape: Escape) -> str:
     atoms, family, factor = prior.atoms, prior.model, prior.factor
     exact = atoms[atoms.is_exact]
+    if not prior.n and (cause := _unfilled(prior)):
+        return cause
     if isinstance(factor, InformationFactor):
         default = InformationFactor(family)
         if (
@@ -71,7 +78,12 @@ def _cause(prior: SamplePrior, escape: Escape) -> str:
                 f"{name}, as in lp.family(family, {name}=(low, high))."
             )
     if not prior.c and not prior.n:
-        return "It needs data, or a belief with c > 0."
+        rest = ", ".join(prior.names[j] for j in getattr(factor, "unstated", ()))
+        return (
+            "It needs data, or a belief with c > 0"
+            + f", or a distribution for {rest}" * bool(rest)
+            + "."
+        )
     if len(atoms) and not len(exact) and (atoms.high == np.inf).all():
         more = "a larger c" if prior.c else "a belief about one observation"
         return f"Every row is censored. It needs an observed event, or {more}."
@@ -103,6 +115,27 @@ def _cause(prior: SamplePrior, escape: Escape) -> str:
             "scipy.stats.CensoredData; or give a larger c, or a narrower range for a parameter."
         )
     return "It needs more varied data, a belief with a larger c, or a range for that parameter."
+
+
+def _unfilled(prior: SamplePrior) -> str:
+    """Return what a belief that counts only as intervals needs for a proper prior, if it is one."""
+    leaves = prior.stated_belief.leaves() if prior.stated_belief else []
+    stated = next((leaf.stated for leaf, _ in leaves if isinstance(leaf, Unfilled)), None)
+    if stated is None:
+        return ""
+    fact = (
+        f"The belief {stated.describe()} does not pick one {prior.model.name}, so it counts only "
+        "as intervals"
+    )
+    worths = range(int(prior.c) + 1, _LARGEST_C)
+    if not worths or not _proper(replace(prior, c=float(worths[-1]))):
+        more = "more quantiles or bins" if stated.has_shape else "a second quantile"
+        return (
+            f"{fact}, and no c is enough before there are data. Give {more}, or a distribution for "
+            "a parameter with priors=."
+        )
+    least = worths[bisect_left(worths, True, key=lambda c: _proper(replace(prior, c=float(c))))]
+    return f"{fact}. Before there are data, that needs c = {least} or more."
 
 
 def _proper(prior: SamplePrior) -> bool:

@@ -78,6 +78,10 @@ class Solution(ABC):
             )
         return self
 
+    @abstractmethod
+    def prior_share(self) -> Floats:
+        """Return the prior's share of each parameter's information, given a belief and data."""
+
     def exponentiated(self, name: str) -> Univariate | None:
         """Return the distribution of exp(coefficient), or None if this is not a coefficient."""
         return None
@@ -104,16 +108,23 @@ class Grouped(Solution):
         """Return columns: each effect's "group", "grouping", "term" and "numbers"."""
 
     @abstractmethod
-    def new_group(self, name: str | None) -> Univariate:
+    def new_group(self, name: str | None, at: Any = None, scale: str = "response") -> Univariate:
         """Return the distribution of a new group's level in the named grouping."""
 
 
 class ExactSolution(Solution):
     """A distribution in closed form, or on a finite set."""
 
+    prior: Any
+
     @property
     def diagnostics(self) -> dict[str, Any]:
         return {"method": "exact", "error": 0.0}
+
+    def prior_share(self) -> Floats:
+        """Return the share for complete rows, each of which has the same expected information."""
+        prior = self.prior
+        return np.full(len(prior.names), prior.worth / (prior.worth + prior.n))
 
     @staticmethod
     def check(settings: Settings) -> None:

@@ -45,7 +45,7 @@ def outcome_of(family: Family) -> Outcome:
 
 
 def belief_for(family: Family, stated: Any) -> tuple[Belief, dict[str, Range]]:
-    """Return a belief as the family completes it, and the ranges outside which its loss is infinite."""
+    """Return the completed belief, and the ranges outside which its loss is infinite."""
     belief = as_belief(as_stated(stated), family.support, open_tails=bool(family.conditions))
     if belief.is_only_a_mean:
         _check_mean_suffices(family)

@@ -52,6 +52,12 @@ class Construction(ABC):
         return False
 
     @property
+    def holds_belief(self) -> bool:
+        """Whether a belief or a stated distribution is part of it."""
+        factor = getattr(self.core, "factor", None)
+        return bool(self.informative.worth or getattr(factor, "holds_belief", False))
+
+    @property
     def informative(self) -> "Construction":
         """This, or a mixture's informative part at a typical c."""
         return self

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import sympy as sp
@@ -11,10 +12,23 @@ from lossprior.numerics.lumps import Lumps
 from lossprior.symbolic.domains import Coordinates, Domain
 
 
+@dataclass(frozen=True)
+class InformationRule:
+    """J to a power, where `option` names the way in which the information gives J."""
+
+    option: str | None = "independent"
+    power: float = 0.5
+
+    def describe(self) -> str:
+        """Return the rule in a few words."""
+        return f"loss matching, information={self.option!r}"
+
+
 class Factor(ABC):
     """A density over a model's parameters, perhaps improper. It is immutable and picklable."""
 
     is_stated = False  # Whether it is made of the user's own distributions.
+    holds_belief = False  # Whether it says anything that the user, and not the model, put there.
 
     @abstractmethod
     def log_density(self, u: Coordinates) -> Any:

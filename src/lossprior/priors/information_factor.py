@@ -10,6 +10,7 @@ import sympy as sp
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
+from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import InputError
 from lossprior.priors.factor import Factor
 from lossprior.priors.integrated_information import log_determinant, log_sum
@@ -25,11 +26,15 @@ class InformationFactor(Factor):
 
     "det" is its determinant; "independent" divides that by the information on the location, so
     that the prior is flat in it; "sum" adds up its entries; None is 1.
+
+    `held` has the position of each parameter that is left out of I, and the coordinate at which it
+    is held there; with None it keeps its own.
     """
 
     family: Family
     option: str | None = "independent"
     power: float = 0.5
+    held: tuple[tuple[int, float | None], ...] = ()
 
     def __post_init__(self) -> None:
         family = self.family
@@ -42,12 +47,16 @@ class InformationFactor(Factor):
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return InformationFactor, (self.family, self.option, self.power)
+        return InformationFactor, (self.family, self.option, self.power, self.held)
 
     @property
     def is_flat(self) -> bool:
         """Whether the factor is 1."""
         return self.option is None or self.power == 0
+
+    @cached_property
+    def _free(self) -> tuple[int, ...]:
+        return tuple(j for j in range(len(self.family.names)) if j not in dict(self.held))
 
     def describe(self) -> str:
         if self.is_flat:
@@ -58,11 +67,13 @@ class InformationFactor(Factor):
 
     @property
     def expression(self) -> sp.Expr | None:
-        j = sp.S.One if self.is_flat else _closed_form(self.family, self.option)
+        j = sp.S.One if self.is_flat else _closed_form(self.family, self.option, self._free)
         if j is None:
             return None
         # Each base keeps one sign, so it can be raised on its own once that sign is plus.
         family, power = self.family, number(self.power)
+        fixed = {k: family.domains[k].value(u) for k, u in self.held if u is not None}
+        j = j.xreplace({family.symbols[k]: sp.Float(value) for k, value in fixed.items()})
         trial = family.values([row[0] for row in family.trial_points])
         with np.errstate(all="ignore"):
             return sp.Mul(
@@ -74,40 +85,55 @@ class InformationFactor(Factor):
 
     @cached_property
     def _log_j(self) -> Callable[..., Any]:
-        return _log_j(self.family, self.option)
+        log_j = _log_j(self.family, self.option, self._free)
+        if not self.held:
+            return log_j
+        fixed = {j: np.float64(u) for j, u in self.held if u is not None}
+        return lambda *u: log_j(*(fixed.get(j, each) for j, each in enumerate(u)))
+
+    def _log_slopes(self, u: Coordinates) -> Any:
+        return sum(self.family.domains[j].log_slope(u[j]) for j in self._free)
 
     def log_density(self, u: Coordinates) -> Any:
-        if self.is_flat:
-            return 0.0
-        return self.power * (
-            self._log_j(*u) - 2 * sum(map(Domain.log_slope, self.family.domains, u))
-        )
+        return 0.0 if self.is_flat else self.power * (self._log_j(*u) - 2 * self._log_slopes(u))
 
     def log_density_of_coordinates(self, u: Coordinates, domains: Sequence[Domain]) -> Any:
+        """Return the log-density of the coordinates that are not held."""
         if self.power == 0.5 and self.option:
             return 0.5 * self._log_j(*u)
-        return super().log_density_of_coordinates(u, domains)
+        return self.log_density(u) + self._log_slopes(u)
+
+
+def _location(family: Family, option: str, free: tuple[int, ...]) -> int | None:
+    """Return the parameter in which the prior is flat, if it shifts x without the held ones."""
+    location, shifts = information(family).location, symmetry(family).shifts or ()
+    is_alone = all(j in free for j, moves in enumerate(shifts) if moves)
+    return location if option == "independent" and location in free and is_alone else None
 
 
 @lru_cache(maxsize=256)
-def _closed_form(family: Family, option: str) -> sp.Expr | None:
+def _closed_form(family: Family, option: str, free: tuple[int, ...]) -> sp.Expr | None:
     derived = information(family)
     if derived.matrix is None:
         return None
+    block = derived.matrix[list(free), list(free)]
     if option == "sum":
-        return tidy(sp.Add(*derived.matrix))
-    j = derived.location if option == "independent" else None
-    if j is None:
-        return derived.determinant
+        return tidy(sp.Add(*block))
+    is_whole = len(free) == len(family.names)
+    determinant = derived.determinant if is_whole else tidy(block.det(method="berkowitz"))
+    if (j := _location(family, option, free)) is None:
+        return determinant
     unit = 1 if family.domains[j].is_line else family.symbols[j] - family.domains[j].ends()[0]
-    return tidy(derived.determinant / (derived.matrix[j, j] * unit**2))
+    return tidy(determinant / (derived.matrix[j, j] * unit**2))
 
 
 @lru_cache(maxsize=256)
-def _log_j(family: Family, option: str) -> Callable[..., Any]:
-    """Return the log of J times each parameter's squared slope, with which it mostly cancels."""
-    closed = _closed_form(family, option)
+def _log_j(family: Family, option: str, free: tuple[int, ...]) -> Callable[..., Any]:
+    """Return the log of J times each free parameter's squared slope, which mostly cancel."""
+    closed = _closed_form(family, option, free)
     if closed is not None:
-        slopes = sp.Mul(*information(family).slopes)
+        slopes = sp.Mul(*(information(family).slopes[j] for j in free))
         return compiled(family.u, log_of(family.stable(closed)) + 2 * log_of(slopes))
-    return partial(log_sum, family) if option == "sum" else log_determinant(family, option)
+    if option == "sum":
+        return partial(log_sum, family, list(free))
+    return log_determinant(family, list(free), _location(family, option, free))

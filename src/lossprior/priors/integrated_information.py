@@ -13,35 +13,31 @@ from lossprior.catalogue.symmetry import symmetry
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.extension import extended
 from lossprior.numerics.tiles import Tiled
-from lossprior.symbolic.domains import Domain
 
 _N_TRIALS = 10
 
 
-def log_sum(family: Family, *u: Any) -> Any:
-    """Return the log of the sum of the information's entries."""
-    slopes = list(map(Domain.log_slope, family.domains, u))
-    others = [sum(slopes[:j] + slopes[j + 1 :]) for j in range(len(u))]
-    logs = np.stack(np.broadcast_arrays(*others, *u)[: len(u)], axis=-1)
-    top = logs.max(-1)
-    units, matrices = np.exp(logs - top[..., None]), information(family).integrated(u)
+def log_sum(family: Family, free: list[int], *u: Any) -> Any:
+    """Return the log of the sum of the information's entries for the `free` parameters."""
+    slopes = [family.domains[j].log_slope(u[j]) for j in free]
+    others = [sum(slopes[:j] + slopes[j + 1 :]) for j in range(len(free))]
+    logs = np.stack(np.broadcast_arrays(*others, *u)[: len(free)], axis=-1)
+    top, matrices = logs.max(-1), information(family).integrated(u)[..., free, :][..., free]
+    units = np.exp(logs - top[..., None])
     return 2 * top + np.log(np.einsum("...j,...jk,...k", units, matrices, units))
 
 
-def log_determinant(family: Family, option: str) -> Callable[..., Any]:
+def log_determinant(family: Family, free: list[int], location: int | None) -> Callable[..., Any]:
     """Return log J from integrals, which only the parameters that set the shape can change."""
-    derived = information(family)
-    kept = np.ones(len(family.names))
-    if option == "independent" and derived.location is not None:
-        kept[derived.location] = 0
+    derived, kept = information(family), np.array([float(j != location) for j in free])
     trial = symmetry(family).standardised(family.trial_points)[0]
     shapes = [j for j, each in enumerate(trial) if np.abs(each).max() > 1e-9]
     on_line = np.array([family.domains[j].is_line for j in shapes], dtype=bool)
 
     def at_standard(points: Floats) -> Floats:
-        u = np.zeros((len(kept), len(points)))
+        u = np.zeros((len(trial), len(points)))
         u[shapes] = np.where(on_line, np.sinh(points), points).T
-        matrices = derived.integrated(list(u))
+        matrices = derived.integrated(list(u))[..., free, :][..., free]
         roots = np.sqrt(np.einsum("...jj->...j", matrices))
         correlations = matrices / roots[..., :, None] / roots[..., None, :]
         eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(correlations), correlations, 0))
@@ -57,7 +53,8 @@ def log_determinant(family: Family, option: str) -> Callable[..., Any]:
         columns = np.broadcast_arrays(*(standard[j] for j in shapes), 0.0)
         points = np.stack(columns, axis=-1).reshape(-1, len(columns))[:, :-1]
         values = table(np.where(on_line, np.arcsinh(points), points) if on_line.any() else points)
-        return values.reshape(columns[0].shape) + 2 * np.log(derived.stretches(log_unit)) @ kept
+        stretches = derived.stretches(log_unit)[..., free]
+        return values.reshape(columns[0].shape) + 2 * np.log(stretches) @ kept
 
     return log_j
 

@@ -21,6 +21,9 @@ from lossprior.priors.known_densities import log_density_of
 from lossprior.symbolic.domains import Domain, in_coordinates
 from lossprior.symbolic.numpy_code import compiled
 
+CENTRAL_80 = 2.5631  # In sds of a normal.
+_FAR = np.array([12.0, 24.0, 48.0])
+
 
 class Margin:
     """One parameter's own distribution."""
@@ -34,6 +37,8 @@ class Margin:
                 f"The prior for {name} must have a density, but is discrete. For a finite set of "
                 "values use lp.min_kl, and for one value lp.family(..., name=value)."
             )
+        if isinstance(self.read, Belief) and not self.read.has_shape:
+            raise InputError(f"The prior for {name} needs two or more quantiles, but has one.")
         self.ends = tuple(map(float, self.read.support()))
         self.log_expression = log_density_of(stated, self.read, self.symbol)
 
@@ -109,6 +114,30 @@ class Margin:
             return np.where(rounded & np.isinf(logs), np.nan, logs)
 
         return by_value
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def bulk(self) -> tuple[float, float]:
+        """The coordinate's median, and the sd of a normal with the same central 80%."""
+        domain, read = self.domain, self.read
+        if not self.is_proper:
+            return domain.ordinary, inf
+        levels = np.array([0.1, 0.5, 0.9])
+        if self.ends[0] < domain.low or self.ends[1] > domain.high:
+            below, above = read.cdf(domain.low), read.sf(domain.high)
+            levels = below + levels * (1 - below - above)
+        low, middle, high = domain.coordinate(read.ppf(levels))
+        return float(middle), float(high - low) / CENTRAL_80
+
+    @np.errstate(all="ignore")
+    def fall(self, sign: int) -> float:
+        """Return the rate at which `log_density` falls far toward an end; inf if it speeds up."""
+        domain, (middle, width) = self.domain, self.bulk
+        if sign * self.ends[sign > 0] < sign * (domain.low, domain.high)[sign > 0]:
+            return inf
+        steps = _FAR * (width if domain.is_line and width < inf else 1.0)
+        near, far = -np.diff(self.log_density(middle + sign * steps) + 0 * steps) / np.diff(steps)
+        return inf if not far < inf or far > 1.3 * near > 1e-6 else float(far)
 
     def has_light_tail(self) -> bool:
         """Say whether the exponential of the parameter has a variance."""

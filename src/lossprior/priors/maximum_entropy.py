@@ -29,6 +29,7 @@ class EntropyFactor(DerivedFactor):
     """base x exp(sum of multiplier x g), with each E g as stated in `constraints`."""
 
     kind = "maximum_entropy"
+    holds_belief = True
     constraints: tuple[tuple[str, float], ...]
     base: str = "1"
 

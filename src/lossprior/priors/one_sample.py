@@ -181,13 +181,15 @@ class SamplePrior(OneSample):
 
 def describe_rows(records: Records, n_dropped: int = 0) -> str:
     """Return the count of the rows, and of those that are censored, truncated or dropped."""
-    truncated = 0 if records.window is None else np.isfinite(records.window).any(0).sum()
+    truncated = (
+        0 if records.window is None else records.weights @ np.isfinite(records.window).any(0)
+    )
     counts = {
-        "censored": len(records) - records.is_exact.sum(),
+        "censored": records.censored_weight,
         "truncated": truncated,
         "more dropped for a missing value": n_dropped,
     }
-    details = [f"{count:,} {label}" for label, count in counts.items() if count]
+    details = [f"{count:,.10g} {label}" for label, count in counts.items() if count]
     if records.total != len(records):
         details.insert(0, f"the total weight of {len(records):,} rows")
     return f"n = {records.total:,.10g}" + (f" ({', '.join(details)})" if details else "")

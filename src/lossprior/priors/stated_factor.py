@@ -1,7 +1,7 @@
-"""A prior that the user states: a distribution for each parameter, or a joint one."""
+"""A prior that the user states: distributions for some parameters, or a joint one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import product
 from math import inf, isfinite
@@ -11,11 +11,13 @@ import numpy as np
 import sympy as sp
 
 from lossprior.beliefs.wrapped import is_distribution
+from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lumps import Lumps
-from lossprior.priors.factor import Factor
-from lossprior.priors.margin import Margin
+from lossprior.priors.factor import Factor, InformationRule
+from lossprior.priors.information_factor import InformationFactor
+from lossprior.priors.margin import CENTRAL_80, Margin
 from lossprior.priors.score import JointScorePrior, ScorePrior
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.parse import number
@@ -29,6 +31,8 @@ _MOST_SIGNS = 4
 class StatedFactor(Factor):
     """The product of the `distributions` and of `joint`, which covers the other parameters.
 
+    With no `joint`, the others have the default factor that `rule` gives them. That is part of
+    this density for one sample of a `family`; a regression adds its own, which needs the design.
     `names` is empty until a regression has rows.
     """
 
@@ -36,11 +40,13 @@ class StatedFactor(Factor):
     domains: tuple[Domain, ...]
     distributions: Mapping[str, Any] = field(default_factory=dict)
     joint: Any = None
+    rule: InformationRule = field(default_factory=InformationRule)
+    family: Family | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StatedFactor, (self.names, self.domains, dict(self.distributions), self.joint)
+        return StatedFactor, tuple(getattr(self, each.name) for each in fields(self))
 
-    is_stated = True
+    is_stated = holds_belief = True
 
     @cached_property
     def margins(self) -> dict[int, Margin]:
@@ -51,8 +57,33 @@ class StatedFactor(Factor):
         }
 
     @cached_property
-    def joined(self) -> list[int]:
+    def _others(self) -> list[int]:
         return [j for j in range(len(self.names)) if j not in self.margins]
+
+    @property
+    def joined(self) -> list[int]:
+        """The positions that `joint` covers."""
+        return [] if self.joint is None else self._others
+
+    @property
+    def unstated(self) -> list[int]:
+        """The positions that are left to the default."""
+        return self._others if self.joint is None else []
+
+    @cached_property
+    def rest(self) -> Factor | None:
+        """One sample's default factor, with the stated parameters held at their medians.
+
+        So each keeps the marginal that was stated. One that is an end of the support stays free.
+        """
+        family = self.family
+        if family is None or not self.unstated:
+            return None
+        held = tuple(
+            (j, None if sp.Tuple(*family.ends).has(family.symbols[j]) else margin.bulk[0])
+            for j, margin in self.margins.items()
+        )
+        return InformationFactor(family, self.rule.option, self.rule.power, held)
 
     @cached_property
     def _symbols(self) -> list[sp.Symbol]:
@@ -61,11 +92,16 @@ class StatedFactor(Factor):
     def over(self, names: tuple[str, ...], domains: tuple[Domain, ...]) -> Factor:
         if (names, domains) == (self.names, self.domains):
             return self
-        return stated_factor(names, domains, self.distributions, self.joint)
+        return stated_factor(names, domains, self.distributions, self.joint, self.rule)
 
     @property
     def is_proper(self) -> bool:
-        """Whether every distribution is."""
+        """Whether every parameter has a proper distribution."""
+        return self.has_proper_parts and not self.unstated
+
+    @property
+    def has_proper_parts(self) -> bool:
+        """Whether every distribution that was stated is proper."""
         stated = (*self.distributions.values(), self.joint)
         return all(getattr(each, "is_proper", True) for each in stated)
 
@@ -73,7 +109,7 @@ class StatedFactor(Factor):
     def n_moments(self) -> Floats:
         """How many of its first two moments each parameter has before any data."""
         counts = np.zeros(len(self.names))
-        if self.is_proper:
+        if self.has_proper_parts:
             for j, margin in self.margins.items():
                 counts[j] = np.isfinite([margin.read.mean(), margin.read.var()]).sum()
             if isinstance(self.joint, JointScorePrior):
@@ -86,7 +122,7 @@ class StatedFactor(Factor):
 
     def has_light_tail(self, j: int) -> bool:
         """Say whether exp(parameter j) has a variance before any data."""
-        if not self.is_proper:
+        if not self.has_proper_parts or j in self.unstated:
             return False
         if j not in self.margins:
             return (
@@ -102,9 +138,23 @@ class StatedFactor(Factor):
             kind = type(self.joint).__name__.removesuffix("_frozen")
             text = self.joint.describe() if isinstance(self.joint, JointScorePrior) else kind
             parts.append(f"({', '.join(self.names[j] for j in self.joined)}) ~ {text}")
+        if self.unstated:
+            rule = "the default" if self.rule == InformationRule() else self.rule.describe()
+            names = [self.names[j] for j in self.unstated]
+            parts.append(f"{rule} for {', '.join(names) if len(names) < 5 else 'the rest'}")
         return "; ".join(parts)
 
     def log_density(self, u: Coordinates) -> Any:
+        return self.log_stated(u) + (0.0 if self.rest is None else self.rest.log_density(u))
+
+    def log_density_of_coordinates(self, u: Coordinates, domains: Sequence[Domain]) -> Any:
+        if self.rest is None:
+            return super().log_density_of_coordinates(u, domains)
+        slopes = sum(domains[j].log_slope(u[j]) for j in self.margins)
+        return self.log_stated(u) + slopes + self.rest.log_density_of_coordinates(u, domains)
+
+    def log_stated(self, u: Coordinates) -> Any:
+        """Return the part of `log_density` that the user's distributions give."""
         total = sum(margin.log_density(u[j]) for j, margin in self.margins.items())
         if self.joint is None:
             return total
@@ -115,13 +165,47 @@ class StatedFactor(Factor):
         rows = np.where(finite[..., None], points, 0.0).reshape(-1, len(self.joined))
         return total + np.where(finite, np.reshape(self.joint.logpdf(rows), finite.shape), np.nan)
 
+    @np.errstate(all="ignore")
+    def curvature(self, u: Floats, sds: Floats) -> Floats:
+        """Return minus the Hessian of the stated coordinates' log-density, at a posterior's peak.
+
+        A density with corners or edges bends only there, so a normal of its width stands in. One
+        with no formula is differenced over a good part of the posterior's `sds`.
+        """
+        from lossprior.numerics.ascent import by_differences  # It loads LAPACK.
+
+        stated = [*self.margins, *self.joined]
+
+        def log_density(points: Floats) -> Floats:
+            slopes = sum(self.domains[j].log_slope(points[:, j]) for j in stated)
+            return self.log_stated(list(points.T)) + slopes + np.zeros(len(points))
+
+        is_formula = [
+            j not in self.margins or self.margins[j].log_expression is not None
+            for j in range(len(u))
+        ]
+        steps = sds * np.where(is_formula, 0.02, 0.2)
+        found = np.array(by_differences(log_density, u, steps, True).curvature)
+        for j in stated:
+            name = self.names[j]
+            if name in self.corners or name in self.limits:
+                marks = self.landmarks.get(name, ())[1:-1]
+                found[j], found[:, j] = 0, 0
+                found[j, j] = (
+                    (CENTRAL_80 / np.ptp(self.domains[j].coordinate(np.array(marks)))) ** 2
+                    if len(marks) > 1
+                    else 0
+                )
+        return found
+
     @cached_property
     def expression(self) -> sp.Expr | None:
         logs = [margin.log_expression for margin in self.margins.values()]
         logs += [] if self.joint is None else [self.joint_log_expression()]
-        if any(each is None for each in logs):
+        rest = sp.S.One if self.rest is None else self.rest.expression
+        if rest is None or any(each is None for each in logs):
             return None
-        return sp.Mul(*(sp.exp(term) for each in logs for term in sp.Add.make_args(each)))
+        return rest * sp.Mul(*(sp.exp(term) for each in logs for term in sp.Add.make_args(each)))
 
     def joint_log_expression(self) -> sp.Expr | None:
         joint, symbols = self.joint, [self._symbols[j] for j in self.joined]
@@ -214,20 +298,20 @@ class StatedFactor(Factor):
 
 
 def stated_factor(
-    names: tuple[str, ...], domains: tuple[Domain, ...], given: Mapping[str, Any], joint: Any
+    names: tuple[str, ...],
+    domains: tuple[Domain, ...],
+    given: Mapping[str, Any],
+    joint: Any = None,
+    rule: InformationRule | None = None,
+    family: Family | None = None,
 ) -> StatedFactor:
-    """Return the factor, after checking that every parameter has one usable distribution."""
+    """Return the factor, after checking that each distribution suits its parameter."""
     for name in given:
         if name not in names:
             raise unknown("parameter", name, names)
     rest = [name for name in names if name not in given]
     if len(rest) == 1 and is_distribution(joint):
         given, joint, rest = {**given, rest[0]: joint}, None, []
-    if joint is None and rest:
-        raise InputError(
-            f"Give a distribution for {', '.join(rest)} too. For a flat one use "
-            "lp.score_prior(domain, shape='flat')."
-        )
     if joint is not None and not (
         hasattr(joint, "logpdf") and getattr(joint, "dim", 0) == len(rest) > 0
     ):
@@ -236,7 +320,7 @@ def stated_factor(
             f"so it needs logpdf and a dim of {len(rest)}, as scipy.stats.multivariate_normal and "
             f"lp.score_prior([...]) have. Got {joint!r:.80}."
         )
-    factor = StatedFactor(names, domains, dict(given), joint)
+    factor = StatedFactor(names, domains, dict(given), joint, rule or InformationRule(), family)
     for margin in factor.margins.values():
         margin.check_overlap()
     for name, (low, high) in factor.limits.items():

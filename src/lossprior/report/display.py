@@ -1,5 +1,6 @@
 """A prior's summary and description, as plain values, text and HTML."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 from math import exp, inf, isnan
@@ -12,6 +13,7 @@ from lossprior.inference.solution import Solution
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction
 
+_MOST_SHARES = 6
 TOO_WIDE = "The prior is proper. With no belief about one observation, it is not summarised."
 
 
@@ -49,7 +51,7 @@ def summarise(prior: Internals, level: float = 0.95, ratios: bool = False) -> Su
     if prior not in _SUMMARIES or _SUMMARIES[prior][0] != (level, ratios):
         construction = prior.construction
         found = described(construction, prior.solution, level, ratios)
-        notes = (*found.notes, *_basis(construction), *cautions(construction))
+        notes = (*found.notes, *_basis(prior), *cautions(construction))
         _SUMMARIES[prior] = (level, ratios), Summary(found.rows, notes)
     return _SUMMARIES[prior][1]
 
@@ -82,15 +84,29 @@ def is_too_wide(prior: Internals) -> bool:
     return bool(is_objective and not whole.worth + whole.n and prior.engine.propriety.is_proper)
 
 
-def _basis(construction: Construction) -> list[str]:
-    worth, n = construction.worth, construction.n
-    if not n:
+def _basis(prior: Internals) -> list[str]:
+    construction = prior.construction
+    if not construction.n:
         return []
-    share = f"is worth {worth:g}: {100 * worth / (worth + n):.3g}% of the weight"
-    belief = f"The belief {share}." if worth else "There is no belief in this answer."
-    if getattr(construction, "second", None):  # A hierarchy's second level has priors of its own.
-        belief = f"At the first level: {belief}" if worth else "The first level has no belief."
-    return [f"Data: {construction.facts()['data']}. {belief}"]
+    data = f"Data: {construction.facts()['data']}."
+    if not construction.holds_belief:
+        return [f"{data} There is no belief in this answer."]
+    return [data, f"The prior gives {share_in_words(prior.prior_share)}."]
+
+
+def share_in_words(shares: Mapping[str, float]) -> str:
+    """Return each parameter's `prior_share` as a phrase; of many, the greatest few."""
+    greatest = sorted(shares, key=lambda name: -shares[name])[:_MOST_SHARES]
+    first, *rest = names = [name for name in shares if name in greatest]
+    parts = [f"{_percent(shares[first])} of the information on {first}"]
+    parts += [f"{_percent(shares[name])} on {name}" for name in rest]
+    if len(names) < len(shares):
+        parts.append("no more on any other")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"{100 * share:.{0 if share > 0.095 else 1}f}%"
 
 
 def _heading(construction: Construction, solution: Solution) -> str:

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from jinja2 import Environment, StrictUndefined
 
+from lossprior.beliefs.convert import as_stated
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.finite import FinitePrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.digits import figure
-from lossprior.report.display import describe_distribution, summarise
+from lossprior.report.display import describe_distribution, share_in_words, summarise
 from lossprior.report.figures import data_panel, parameter_panels
 from lossprior.report.markup import mathml, svg
 from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design
@@ -99,7 +100,7 @@ def _quantiles(subject: Subject, stages: Sequence[Stage]) -> Table:
     """Return quantiles of the next observation, at the probabilities that the belief states."""
     if not isinstance(subject.core, SamplePrior):
         return Table((), ())
-    belief, stated = subject.belief, getattr(subject.belief, "levels", ())
+    belief, stated = subject.belief, getattr(as_stated(subject.belief), "levels", ())
     levels = stated if 0 < len(stated) <= 7 else _USUAL_LEVELS
     sources = {"belief": belief} if belief is not None and not belief.is_only_a_mean else {}
     sources |= {f"{s.label} predictive": s.prior.predictive() for s in stages if not s.reason}
@@ -180,13 +181,17 @@ def _slider(subject: Subject) -> Mapping[str, Any] | None:
         ]
         return Table(["parameter", "median", "2.5%", "97.5%"], rows)
 
+    def share(stage: Stage) -> str:
+        is_known = n and not stage.reason and stage.prior.internals.construction.holds_belief
+        return share_in_words(stage.prior.prior_share) if is_known else ""
+
     return {
         "picture": svg(panels, "slider", "Each parameter's distribution at the chosen c"),
         "start": next(i for i, stop in enumerate(positions) if stop.is_stated),
         "stops": [
             {
                 "c": f"{stop.c:.3g}" if stop.c < 1000 else f"{stop.c:,.0f}",
-                "share": f"{100 * stop.c / (stop.c + n):.3g}%" if n else "",
+                "share": share(stop.stage),
                 "table": table(stop.stage),
             }
             for stop in positions
@@ -227,6 +232,7 @@ def page(
         facts=construction.facts(),
         has_data=bool(prior.n),
         has_belief=bool(construction.informative.worth),
+        is_stated=construction.holds_belief,
         is_proper=before.prior.is_proper,
         formulas=list(map(mathml, formulas)),
         legend=_legend(" ".join(formulas)),

@@ -9,6 +9,8 @@ from lossprior.export.saving.writing import write_prior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.subject import Subject, attempt
 
+_USUAL = {"information": "independent", "gamma": 0.5}
+
 
 def _value(value: Any) -> str:
     if isinstance(value, dict):
@@ -47,7 +49,8 @@ def _family(saved: Json) -> Any:
 
 
 def _distribution(saved: Json, role: str) -> Any:
-    limits = _only(saved, "support", "discrete")
+    shape = {"complete": False} if "complete" in saved else {}
+    limits = _only(saved, "support", "discrete") | shape
     match saved["kind"]:
         case "quantiles":
             pairs = dict(zip(saved["probabilities"], saved["values"], strict=True))
@@ -55,7 +58,7 @@ def _distribution(saved: Json, role: str) -> Any:
         case "moments":
             return _call("lp.from_moments", **_only(saved, "mean", "sd"), **limits)
         case "histogram":
-            return _call("lp.from_histogram", saved["edges"], saved["counts"])
+            return _call("lp.from_histogram", saved["edges"], saved["counts"], **shape)
         case "pool":
             parts = [_distribution(each, f"{role}_{i}") for i, each in enumerate(saved["beliefs"])]
             return _call("lp.pool", parts, saved["weights"])
@@ -95,15 +98,23 @@ def _prior(saved: Json, model: Any, is_named: bool = False) -> _Code | None:
     if effects := saved.get("effects"):
         each = {label: _prior(one, _model(one)) for label, one in effects.items()}
         keywords["effects"] = {k: one or _Code("second_level") for k, one in each.items()}
-    if kind == "information":
-        factor["information"] = None if factor["information"] == "none" else factor["information"]
-        usual = {"information": "independent", "gamma": 0.5}
-        changed = {key: each for key, each in factor.items() if each != usual[key]}
-        return _call("lp.loss_matching", model, **keywords, **changed)
+    keywords |= _only(saved, "spread")
+    stated = {k: _distribution(v, "stated") for k, v in factor.get("distributions", {}).items()}
+    is_partial = kind == "stated" and "joint" not in factor and (keywords or "default" in factor)
+    if kind == "information" or is_partial:
+        rule = factor.get("default", {}) if is_partial else factor
+        changed = {key: rule[key] for key in _USUAL if rule.get(key, _USUAL[key]) != _USUAL[key]}
+        changed |= {"information": None} if rule.get("information") == "none" else {}
+        return _call(
+            "lp.loss_matching",
+            model,
+            **keywords,
+            **changed,
+            **_only({"priors": stated or False}, "priors"),
+        )
     if keywords or kind == "finite":
         return None
     if kind == "stated":
-        stated = {k: _distribution(v, "stated") for k, v in factor["distributions"].items()}
         joint = {"joint": _distribution(factor["joint"], "joint")} if "joint" in factor else {}
         return _call("lp.prior", model, stated, **joint)
     if kind == "maximum_entropy":
@@ -136,7 +147,10 @@ def recipe(subject: Subject, file_name: str) -> str:
     stated = before.internals
     saved, _ = attempt(lambda: write_prior(stated.construction, stated.settings))
     if saved and (call := _prior(saved, _Code("model"), is_named=True)):
-        wary = _call(".robust", saved["robust"]) if "robust" in saved else ""
+        vague = (
+            [_prior(saved["vague"], _Code("model")) or _Code("vague")] if "vague" in saved else []
+        )
+        wary = _call(".robust", saved["robust"], *vague) if "robust" in saved else ""
         lines = [f"model = {_value(_model(saved))}", f"prior = {call}{wary}"]
         if "belief" in saved and (belief := _value(_distribution(saved["belief"], ""))):
             lines.insert(1, f"belief = {belief}")

@@ -13,7 +13,7 @@ from lossprior.inference.regression.predictive import Predictive
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import BINARY
 from lossprior.report.canvas import INK, STYLES, Scale, colour, styled
-from lossprior.report.sample_plots import draw_observations
+from lossprior.report.sample_plots import draw_observations, is_unfilled, stated_points
 from lossprior.report.subject import Stage, Subject, attempt
 
 _MOST_ROWS = 60
@@ -108,7 +108,11 @@ def outcomes(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: A
     else:
         seen = np.append(seen, np.median(bands, axis=1))
     if subject.belief is not None and model.trials is None:
-        others.append(_believed(axes, subject.belief, is_binary))
+        where = subject.core.prior_belief.stated.where
+        if where is None or name:  # Otherwise the axis has no place for the belief's own rows.
+            at = None if where is None else np.unique(where.frame[name].to_numpy(float))
+            others.append(_believed(axes, subject.belief, is_binary, at))
+            x = x if at is None else np.append(x, at)
     may_log = model.family.support.low == 0 and not model.family.discrete
     scale = Scale.around([seen.min(), np.median(seen), seen.max()], others, may_log)
     outcome = (model.formula or "y").partition("~")[0].strip().replace("`", "")
@@ -117,14 +121,23 @@ def outcomes(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: A
     across = Scale.around([x.min(), 0, x.max()], may_log=False) if name else Scale(0, len(x) + 1)
     across.apply(axes, name or "rows, in order of prediction")
     axes.locator_params(axis="x", integer=not name)
-    axes.set_title("Outcomes" + f": {len(x)} of {n_rows:,} rows" * (len(x) < n_rows))
+    axes.set_title("Outcomes" + f": {len(frame)} of {n_rows:,} rows" * (len(frame) < n_rows))
     return None
 
 
-def _believed(axes: Axes, belief: Any, is_binary: bool) -> Floats:
-    is_mean = is_binary or belief.is_only_a_mean
-    values = [belief.mean()] if is_mean else attempt(lambda: belief.ppf([0.05, 0.95]))[0]
-    label = "belief: the mean" if is_mean else "belief: central 90%"
-    for value in () if values is None else values:
-        axes.axhline(value, label=label, **styled("belief", linewidth=1.5))
-    return np.array([] if values is None else values)
+def _believed(axes: Axes, belief: Any, is_binary: bool, at: Floats | None) -> Floats:
+    """Draw the belief as lines across the axes, or as marks `at` the only places where it holds."""
+    if is_unfilled(belief):
+        values, label = stated_points(belief)[0], "belief: stated quantiles"
+    elif is_binary or belief.is_only_a_mean:
+        values, label = np.array([belief.mean()]), "belief: the mean"
+    else:
+        found = attempt(lambda: belief.ppf([0.05, 0.95]))[0]
+        values, label = np.array([] if found is None else found), "belief: central 90%"
+    for value in values:
+        if at is None:
+            axes.axhline(value, label=label, **styled("belief", linewidth=1.5))
+        else:
+            style = styled("belief", marker="_", markersize=14, markeredgewidth=2, linestyle="none")
+            axes.plot(at, value + 0 * at, label=label, clip_on=False, **style)
+    return values

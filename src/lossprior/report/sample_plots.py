@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from lossprior.beliefs.completed import Unfilled
 from lossprior.beliefs.mixture import updated
 from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
@@ -31,7 +32,7 @@ def _scale(curves: dict[str, Any], records: Records, support: Support) -> Scale:
     """Return the scale that shows the data and the belief whole, and the predictives' bulk."""
     solid, values = [], np.concatenate([records.low, records.high])
     if "belief" in curves:
-        solid.append(attempt(lambda: curves["belief"].ppf([0.01, 0.5, 0.99]))[0])
+        solid.append(attempt(lambda: curves["belief"].landmarks([0.01, 0.5, 0.99]))[0])
     if len(values := values[np.isfinite(values)]):
         tail = 0.01 * (len(records) > 200)
         solid.append(np.quantile(values, [tail, 0.5, 1 - tail]))
@@ -67,6 +68,7 @@ def draw_observations(
     scale, belief = _scale(curves, records, support), curves.get("belief")
     if belief is not None and belief.is_only_a_mean and support != BINARY:
         axes.axvline(curves.pop("belief").mean(), label="belief: the mean", **STYLES["belief"])
+    stated = stated_points(curves.pop("belief")) if is_unfilled(belief) else None
     low, high = -inf, inf
     if (window := records.window) is not None:
         low, high = window[0].min(), window[1].max()
@@ -78,10 +80,41 @@ def draw_observations(
         _survival(axes, cut, records, scale, support.discrete)
     else:
         (_counts if support.discrete else _densities)(axes, cut, records, scale)
+    for i, (value, level) in enumerate(zip(*stated, strict=True) if stated else ()):
+        label = "belief: stated quantiles" if not i else None
+        if is_plain or (low, high) != (-inf, inf):
+            axes.axvline(value, label=label, **styled("belief", linewidth=1.2))
+            axes.annotate(
+                f" {level:.1%}".replace(".0", ""),
+                (value, 0.97 - 0.07 * (i % 2)),
+                xycoords=("data", "axes fraction"),
+                va="top",
+                fontsize="small",
+            )
+        else:
+            axes.plot(
+                value, 1 - level, label=label, **styled("belief", marker="o", linestyle="none")
+            )
     bounds = [f"over {low:g}"] * bool(low > -inf) + [f"up to {high:g}"] * bool(high < inf)
     title = ("One observation" if is_plain else "Survival") + ", if " * bool(bounds)
     beyond = (records.is_exact & ((records.low < scale.low) | (records.low > scale.high))).sum()
     axes.set_title(title + " and ".join(bounds) + f" ({beyond:,} off the axis)" * bool(beyond))
+
+
+def is_unfilled(belief: Any) -> bool:
+    """Say whether a belief is only some stated points, with no curve between them."""
+    return belief is not None and (
+        isinstance(belief, Unfilled) or not getattr(belief, "has_shape", True)
+    )
+
+
+def stated_points(belief: Any) -> tuple[Floats, Floats]:
+    """Return the values that bound a belief's cells, and the mass stated to lie below each."""
+    every = [leaf.statement.cells() for leaf, _ in belief.leaves()]
+    values = np.concatenate([cells.high[:-1] for cells in every])
+    return values[:_MOST_BARS], np.concatenate([c.weights.cumsum()[:-1] for c in every])[
+        :_MOST_BARS
+    ]
 
 
 def _bins(scale: Scale, values: Floats) -> Floats:

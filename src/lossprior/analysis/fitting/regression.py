@@ -15,8 +15,8 @@ from lossprior.models.regression.forms import forms
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.priors.construction import Settings
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import InformationRule
 
 FLAT = InformationRule(None)
 

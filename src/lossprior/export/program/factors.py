@@ -52,11 +52,14 @@ def log_factor(
         used = {each: coordinates[each] for each in log_density.free_symbols}
         return portable(code, in_coordinates(log_density, used), among)
 
-    if not isinstance(factor, StatedFactor):
-        closed = None if factor.expression is None else sp.log(factor.expression, evaluate=False)
-        return written(closed, factor.log_density, axes)
+    def whole(part: Factor) -> sp.Expr:
+        closed = None if part.expression is None else sp.log(part.expression, evaluate=False)
+        return written(closed, part.log_density, axes)
 
-    total = sp.S.Zero
+    if not isinstance(factor, StatedFactor):
+        return whole(factor)
+
+    total = sp.S.Zero if factor.rest is None else whole(factor.rest)
     for j, margin in factor.margins.items():
         total += written(margin.log_expression, lambda u, f=margin.log_density: f(*u), [axes[j]])
     if factor.joint is None:

@@ -21,6 +21,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Settings
 from lossprior.priors.factor import Factor
 from lossprior.priors.hierarchy.construction import HierarchyPrior
+from lossprior.priors.hierarchy.spread import ExponentialSpread, InformationSpread
 from lossprior.priors.regression.factors import Determinant, Shifting, Summed
 from lossprior.symbolic.logs import log_of
 
@@ -151,14 +152,16 @@ class _Writer:
         if isinstance(prior.factor, Factor):
             domains = dict(zip(prior.names, prior.domains, strict=True))
             total += log_factor(code, prior.factor, domains, axes)
-        elif isinstance(term, Shifting) and self.v:
+        if isinstance(term, Shifting) and term.own:
             total += interpolant(code, regression.of_own(first.log_factor, size), axes[size:])
         elif isinstance(term, Determinant | Summed):
             eta, rows = self._predictor(pooled.layout, first.anchor), np.flatnonzero(pooled.design)
             log_j = regression.log_information(code, pooled, term, eta, self.v)
             if first.is_relative:
                 shares = code.datum(pooled.design[rows], "design")
-                log_j -= size * sp.log(code.total(shares * self._information(eta, rows)))
+                v = regression.anchored(term, self.v)
+                information = regression.row_entries(code, pooled, eta, v, rows)[0, 0]
+                log_j -= term.size * sp.log(code.total(shares * information))
             total += term.rule.power * log_j
         if first.belief is not None:
             eta = self._predictor(pooled.layout)
@@ -174,9 +177,14 @@ class _Writer:
         for label, prior in self.prior.second.items():
             found = density_of(prior, typical_draws(prior, solve(prior, Settings())))
             total += embedded(code, found, code.join(self.spreads[label].values))
+        for label, spread in self.kernel.spreads.items():
+            if isinstance(spread, ExponentialSpread):
+                total -= spread.rate * sp.exp(self.spreads[label].u[0])
         for level, members in zip(self.space.levels, self.prior.members, strict=False):
-            for label in sorted(set(level.grouping.labels) & set(self.kernel.spreads)):
-                default, (log_sd,) = self.kernel.spreads[label], self.spreads[label].u
+            for label in level.grouping.labels:
+                if not isinstance(default := self.kernel.spreads.get(label), InformationSpread):
+                    continue
+                (log_sd,) = self.spreads[label].u
                 eta, rows = self._predictor(self.space.layout), np.arange(len(members.codes))
                 if not entries(self.kernel.response).is_flat:
                     loads = code.datum(default.loads, "loads") * self._information(eta, rows)

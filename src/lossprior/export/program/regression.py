@@ -80,7 +80,8 @@ def log_information(
     code: Code, kernel: Kernel, term: Determinant | Summed, eta: sp.Expr, v: list[sp.Expr]
 ) -> sp.Expr:
     """Return log J, where it depends on the coefficients."""
-    response, layout, rows = kernel.response, kernel.layout, np.flatnonzero(kernel.design)
+    response, rows = kernel.response, np.flatnonzero(kernel.design)
+    v = anchored(term, v)
     shares, by_row = (
         code.datum(kernel.design[rows], "design"),
         row_entries(code, kernel, eta, v, rows),
@@ -88,26 +89,35 @@ def log_information(
     entry = {pair: shares * each for pair, each in by_row.items()}
     slopes = [slope(each, *domain.ends()) for each, domain in zip(v, response.domains, strict=True)]
     if isinstance(term, Summed):
-        by = [code.datum(term.row_sums[rows]), *(1 / each for each in slopes)]
+        by = [code.datum(term.row_sums[rows])]
+        by += [int(k in term.own) / each for k, each in enumerate(slopes)]
         terms = ((1 + (i != j)) * by[i] * by[j] * each for (i, j), each in entry.items())
         return sp.log(code.total(sp.Add(*terms)))
 
-    columns = layout.columns[:, rows]
-    scales = sp.sqrt(shares) * sp.exp(log_of(by_row[0, 0]) / 2)
-    root = code.cholesky(code.gram(code.datum(columns.T, "matrix"), scales))
-    crossed = {
-        j: code.solve(root, code.product(columns, each))
-        for (i, j), each in entry.items()
-        if i == 0 < j and each != 0
-    }
+    columns, crossed, of_coefficients = term.free_columns[:, rows], {}, sp.S.Zero
+    if term.size:
+        scales = sp.sqrt(shares) * sp.exp(log_of(by_row[0, 0]) / 2)
+        root = code.cholesky(code.gram(code.datum(columns.T, "matrix"), scales))
+        of_coefficients = 2 * code.total(sp.log(code.diagonal(root)))
+        crossed = {
+            j: code.solve(root, code.product(columns, each))
+            for (i, j), each in entry.items()
+            if i == 0 < j and each != 0
+        }
     # What is left of the own parameters' information once the coefficients are known.
     rest = sp.zeros(len(v))
     for (i, j), each in entry.items():
         if i:
             shared = code.total(crossed.get(i, sp.S.Zero) * crossed.get(j, sp.S.Zero))
             rest[i - 1, j - 1] = rest[j - 1, i - 1] = code.formula(code.total(each) - shared)
-    own = sp.log(rest.det()) - 2 * sum(map(log_of, slopes))
-    return 2 * code.total(sp.log(code.diagonal(root))) + own
+    own = sp.log(rest.extract(term.own, term.own).det())
+    return of_coefficients + own - 2 * sum(log_of(slopes[k]) for k in term.own)
+
+
+def anchored(term: Determinant | Summed, v: list[sp.Expr]) -> list[sp.Expr]:
+    """Return the own coordinates, with each that the default factor holds put in its place."""
+    places = enumerate(v, term.layout.size)
+    return [sp.Float(term.held[j]) if j in term.held else each for j, each in places]
 
 
 @np.errstate(all="ignore")
@@ -172,8 +182,8 @@ def density(prior: RegressionPrior, draws: Floats | None) -> Density:
     total = log_likelihood(code, kernel.likelihood, eta, u[size:])
     if isinstance(factor, Factor):
         total += log_factor(code, factor, domains, axes)
-    elif isinstance(kernel.factor, Determinant | Summed):
-        total += factor.power * log_information(code, kernel, kernel.factor, eta, u[size:])
-    elif isinstance(kernel.factor, Shifting) and axes[size:]:
-        total += interpolant(code, of_own(kernel.factor.log_values, size), axes[size:])
+    if isinstance(term := kernel.factor.default, Determinant | Summed):
+        total += term.rule.power * log_information(code, kernel, term, eta, u[size:])
+    elif isinstance(term, Shifting) and term.own:
+        total += interpolant(code, of_own(term.log_values, size), axes[size:])
     return Density(chart, total, centre, root)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from lossprior.beliefs.atoms import Atoms
-from lossprior.beliefs.convert import pool, read_belief
+from lossprior.beliefs.base import Belief
+from lossprior.beliefs.completed import Completed
+from lossprior.beliefs.convert import as_stated, pool, read_belief
 from lossprior.beliefs.histogram import Histogram, from_histogram
 from lossprior.beliefs.mixture import Pool, Updated, updated
 from lossprior.beliefs.moments import Moments, from_moments
@@ -21,8 +23,18 @@ from lossprior.export.saving import foreign
 from lossprior.export.saving.entry import Entry, Json, present, written
 from lossprior.export.saving.families import read_family, write_family
 from lossprior.export.saving.origin import origin_of
-from lossprior.export.saving.rows import read_outcomes, read_weights, write_outcomes, write_weights
+from lossprior.export.saving.rows import (
+    read_frame,
+    read_outcomes,
+    read_weights,
+    write_frame,
+    write_outcomes,
+    write_weights,
+)
+from lossprior.export.saving.scales import Carried
 from lossprior.inference.multivariate_normal import StudentVector
+from lossprior.models.belief_loss import belief_for
+from lossprior.models.regression.frames import as_frame
 from lossprior.numerics.support import Support
 from lossprior.priors.score import JointScorePrior, ScorePrior
 from lossprior.priors.stated import positive_number
@@ -37,8 +49,13 @@ def _limits(limits: Support | None) -> Json:
     return {"support": written([limits.low, limits.high]), "discrete": limits.discrete}
 
 
+def _completion(stated: Belief) -> Json:
+    return {} if stated.complete else {"complete": False}
+
+
 def _read_limits(entry: Entry) -> Json:
     return {
+        "complete": entry.get("complete", Entry.flag, True),
         "support": entry.get("support", Entry.pair),
         "discrete": entry.get("discrete", Entry.flag, False),
     }
@@ -51,12 +68,18 @@ def write_distribution(stated: Any, role: str) -> Json:
             return write_distribution(read_belief(stated), role)
         case Quantiles():
             pairs = {"probabilities": list(stated.levels), "values": list(stated.values)}
-            return {"kind": "quantiles"} | pairs | _limits(stated.limits)
+            return {"kind": "quantiles"} | pairs | _limits(stated.limits) | _completion(stated)
         case Moments():
             moments = present(kind="moments", mean=stated.stated_mean, sd=stated.stated_sd)
-            return moments | _limits(stated.limits)
+            return moments | _limits(stated.limits) | _completion(stated)
         case Histogram():
-            return {"kind": "histogram", "edges": list(stated.edges), "counts": list(stated.counts)}
+            chips = {"edges": list(stated.edges), "counts": list(stated.counts)}
+            return {"kind": "histogram"} | chips | _completion(stated)
+        case Completed():
+            given = write_distribution(stated.statement, role)
+            return {"kind": "completed", "belief": given, "family": write_family(stated.family)}
+        case Carried():
+            return write_distribution(stated.source, role)
         case Atoms():
             return present(
                 kind="listed", values=written(stated.values), chances=written(stated.weights)
@@ -91,7 +114,7 @@ def write_distribution(stated: Any, role: str) -> Json:
 
 def write_belief(belief: Any, c: float, role: str = "The belief") -> Json:
     """Return a belief with its worth, or nothing if there is none."""
-    return {} if belief is None else {"belief": write_distribution(belief, role), "c": c}
+    return {} if belief is None else {"belief": write_distribution(as_stated(belief), role), "c": c}
 
 
 def _write_other(stated: Any, role: str) -> Json:
@@ -99,7 +122,11 @@ def _write_other(stated: Any, role: str) -> Json:
         from lossprior.export.saving.writing import write_prior  # A prior holds distributions.
 
         prior = write_prior(origin.construction, origin.settings)
-        return present(kind=origin.method, name=origin.name, of=prior)
+        at = origin.at
+        if at is not None and not isinstance(at, int | float):
+            at = write_frame(as_frame(at, "at"), None)
+        scale = None if origin.scale == "response" else origin.scale
+        return present(kind=origin.method, name=origin.name, at=at, scale=scale, of=prior)
     if saved := foreign.write_foreign(stated):
         return saved
     family = getattr(stated, "dist", stated)
@@ -109,7 +136,9 @@ def _write_other(stated: Any, role: str) -> Json:
         if hasattr(family, "_hbins"):  # scipy.stats.rv_histogram, perhaps shifted and scaled.
             bins, (low, high) = family._hbins, stated.support()  # noqa: SLF001
             edges = np.interp(bins, bins[[0, -1]], [low, high])
-            return write_distribution(from_histogram(edges, np.diff(family.cdf(bins)), complete=False), role)
+            return write_distribution(
+                from_histogram(edges, np.diff(family.cdf(bins)), complete=False), role
+            )
     raise InputError(
         f"{role} is a {type(family).__name__}, which only its own code could rebuild, and a saved "
         "file holds no code. State it with lp.from_quantiles or lp.from_histogram, or as one of "
@@ -129,6 +158,15 @@ def _moments(entry: Entry) -> Any:
     return from_moments(
         entry["mean"].number(), entry.get("sd", Entry.number), **_read_limits(entry)
     )
+
+
+def _histogram(entry: Entry) -> Any:
+    complete = entry.get("complete", Entry.flag, True)
+    return from_histogram(entry["edges"].numbers(), entry["counts"].numbers(), complete=complete)
+
+
+def _completed(entry: Entry) -> Any:
+    return belief_for(read_family(entry["family"]), read_distribution(entry["belief"]))[0]
 
 
 def _listed(entry: Entry) -> Any:
@@ -177,7 +215,11 @@ def _asked(method: str) -> Callable[[Entry], Any]:
         from lossprior.export.saving.reading import read_prior  # A prior holds distributions.
 
         arguments = entry.get("name", lambda each: [each.text()], [])
-        return getattr(read_prior(entry["of"]), method)(*arguments)
+        keywords = {}
+        if method == "new_group":
+            at = entry.get("at", lambda each: each.count() if each.value == 0 else read_frame(each))
+            keywords = {"at": at, "scale": entry.get("scale", Entry.text, "response")}
+        return getattr(read_prior(entry["of"]), method)(*arguments, **keywords)
 
     return read
 
@@ -185,7 +227,8 @@ def _asked(method: str) -> Callable[[Entry], Any]:
 READERS: dict[str, Callable[[Entry], Any]] = {
     "quantiles": _quantiles,
     "moments": _moments,
-    "histogram": lambda entry: from_histogram(entry["edges"].numbers(), entry["counts"].numbers()),
+    "histogram": _histogram,
+    "completed": _completed,
     "listed": _listed,
     "pool": _pool,
     "observations": _observations,

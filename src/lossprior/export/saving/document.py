@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 from lossprior.errors import InputError
 from lossprior.export.saving.entry import Entry, Json
 from lossprior.export.saving.files import as_path, write_whole
-from lossprior.export.saving.migrations import formulas
 from lossprior.export.saving.reading import read_prior
 from lossprior.export.saving.writing import write_prior
 from lossprior.priors.construction import Construction, Settings
@@ -110,7 +109,10 @@ def load(path: Any, package: Any) -> Any:
         )
     try:
         if version == 1:
+            from lossprior.export.saving.migrations import formulas, priors
+
             formulas.from_version_1(document["prior"])
+            priors.from_version_1(document["prior"], package)
         return _rebuilt(document, package)
     except InputError as error:
         raise InputError(f"{path} does not hold a usable prior. {error}") from None

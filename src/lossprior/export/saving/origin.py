@@ -9,12 +9,17 @@ Distribution = TypeVar("Distribution")
 
 
 class Origin(NamedTuple):
-    """The distribution is ``Prior(construction, settings).method(name)``, or without `name`."""
+    """The distribution is ``Prior(construction, settings).method(name)``, or without `name`.
+
+    `at` and `scale` are the further arguments of `new_group`.
+    """
 
     construction: Construction
     settings: Settings
     method: str
     name: str | None = None
+    at: Any = None
+    scale: str = "response"
 
     def marking(self, distribution: Distribution) -> Distribution:
         """Return the distribution, marked with this origin."""
@@ -24,7 +29,7 @@ class Origin(NamedTuple):
     def __call__(self) -> Any:
         """Return the distribution afresh, as unpickling does."""
         ask = getattr(solve(self.construction, self.settings), self.method)
-        answer = ask(self.name)
+        answer = ask(self.name, *(self.at, self.scale) * (self.method == "new_group"))
         is_view = self.method != "predictive"
         return self.marking(answer.drawn_from(self.construction) if is_view else answer)
 

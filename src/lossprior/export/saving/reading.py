@@ -17,6 +17,7 @@ from lossprior.export.saving.distributions import READERS, read_distribution
 from lossprior.export.saving.entry import Entry, Json
 from lossprior.export.saving.families import read_family
 from lossprior.export.saving.rows import read_outcomes, read_weights, update_keywords
+from lossprior.export.saving.scales import as_it_stands
 from lossprior.models.belief_loss import IS_OPENING
 from lossprior.models.regression.model import Regression
 from lossprior.priors.construction import Settings
@@ -39,7 +40,7 @@ def read_prior(entry: Entry) -> Any:
         opening.run(IS_OPENING.set, True)
         prior = opening.run(_stated, entry, model)
         if "robust" in entry:
-            prior = prior.robust(entry["robust"].number())
+            prior = prior.robust(entry["robust"].number(), entry.get("vague", read_prior))
         for batch in entry.get("data", Entry.items, []):
             with batch.checking():
                 data, keywords = _read_data(batch, model)
@@ -74,10 +75,11 @@ def _stated(entry: Entry, model: Any) -> Any:
     match_loss = entry.package.loss_matching
     kind = factor["kind"].text()
     if kind == "information":
-        option = factor["information"].choice(
-            {each or "none": each for each in INFORMATION_OPTIONS}
-        )
-        return match_loss(model, information=option, gamma=factor["gamma"].number(), **keywords)
+        return match_loss(model, **_information(factor), **keywords)
+    if kind == "stated" and "joint" not in factor:
+        with factor.checking():
+            keywords |= factor.get("default", _default, {})
+            return match_loss(model, priors=_distributions(factor, model), **keywords)
     if kind == "finite":
         flat = match_loss(model, information=None, gamma=0.0, **keywords)
         with factor.checking():
@@ -90,6 +92,26 @@ def _stated(entry: Entry, model: Any) -> Any:
     own = alone.internals.construction.core.factor
     flat = match_loss(model, information=None, **keywords)
     return type(flat)(flat.internals.construction.with_core(lambda core: replace(core, factor=own)))
+
+
+def _information(factor: Entry) -> Json:
+    option = factor["information"].choice({each or "none": each for each in INFORMATION_OPTIONS})
+    return {"information": option, "gamma": factor["gamma"].number()}
+
+
+def _default(factor: Entry) -> Json:
+    return factor["kind"].choice({"information": _information})(factor)
+
+
+def _distributions(factor: Entry, model: Any) -> Json:
+    """Return a stated factor's distributions. One marked as_is is not carried through a link."""
+    given = factor["distributions"].members(
+        lambda each: (read_distribution(each), each.get("as_is", Entry.flag, False))
+    )
+    return {
+        name: as_it_stands(model, name, stated) if is_plain else stated
+        for name, (stated, is_plain) in given.items()
+    }
 
 
 def _belief_keywords(entry: Entry, model: Any) -> Json:
@@ -105,6 +127,8 @@ def _belief_keywords(entry: Entry, model: Any) -> Json:
             keywords["belief"] = read_distribution(entry["belief"], readers)
     if "effects" in entry:
         keywords["effects"] = entry["effects"].members(read_prior)
+    if "spread" in entry:
+        keywords["spread"] = entry["spread"].text()
     return keywords
 
 
@@ -161,9 +185,8 @@ def _objective(factor: Entry, kind: str, model: Any) -> Any:
         if function is None:
             raise InputError(f"There is no kind of factor {kind!r:.60}.")
         return function(model, **_KEYWORDS.get(kind, partial(_by_name, function))(factor))
-    distributions = factor["distributions"].members(read_distribution)
-    joint = factor.get("joint", read_distribution)
-    return factor.package.prior(model, distributions, joint=joint)
+    joint = read_distribution(factor["joint"])
+    return factor.package.prior(model, _distributions(factor, model), joint=joint)
 
 
 _KEYWORDS: dict[str, Callable[[Entry], Json]] = {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.beliefs.base import Belief
+from lossprior.beliefs.convert import as_stated
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError
 from lossprior.export.saving.distributions import (
@@ -110,7 +111,7 @@ class Writer:
 
     def _stated(self, stated: Stated) -> Json:
         if isinstance(stated.belief, Belief):
-            belief = write_distribution(stated.belief, "The belief")
+            belief = write_distribution(as_stated(stated.belief), "The belief")
         else:
             belief = self._values_of(stated.belief, stated.where or self.model.design)
         return present(belief=belief, where=self._design(stated.where))

@@ -13,25 +13,27 @@ from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.models.regression.model import Regression
 from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.finite import FinitePrior
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.multivariate_normal import NormalVectorPrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import InformationRule
 from lossprior.priors.stated_factor import StatedFactor
+
+_ROWS = ("dropped", "data")
 
 
 def write_prior(construction: Construction, settings: Settings) -> Json:
     """Return a prior. The device is left out, since it belongs to a machine."""
     saved, rate = _stated(construction), construction.core.learning_rate
-    rows = {key: saved.pop(key) for key in ("dropped", "data") if saved.get(key)}
+    rows = {key: saved.pop(key) for key in _ROWS if saved.get(key)}
     options = present(
         learning_rate=None if rate == 1 else rate,
         sandwich=settings.sandwich or None,
         method=settings.method,
     )
-    return {k: v for k, v in saved.items() if k not in ("dropped", "data")} | options | rows
+    return {k: v for k, v in saved.items() if k not in _ROWS} | options | rows
 
 
 def _stated(construction: Construction) -> Json:
@@ -52,7 +54,8 @@ def _factor(factor: Any) -> Json:
                 for name, stated in factor.distributions.items()
             }
             joint = factor.joint and write_distribution(factor.joint, "The joint prior")
-            return present(kind="stated", distributions=each, joint=joint)
+            rest = None if factor.rule == InformationRule() else _factor(factor.rule)
+            return present(kind="stated", distributions=each, joint=joint, default=rest)
     if statement := factor.statement():
         return statement
     raise InputError(f"The format has no place for the factor {factor.describe()}.")
@@ -117,13 +120,18 @@ def _hierarchy(prior: Any) -> Json:
             "effect), and a saved file holds no code. State it for a group whose effect is zero."
         )
     effects = {label: write_prior(each, Settings()) for label, each in prior.second.items()}
-    return _regression(prior.first, prior.model) | present(effects=effects or None)
+    return _regression(prior.first, prior.model) | present(
+        effects=effects or None, spread=prior.spread
+    )
 
 
 def _mixture(prior: MixturePrior) -> Json:
     saved = _stated(prior.base)
     if prior.worths is not None:
         saved["c"] = write_distribution(prior.worths, "The distribution of c")
+    if prior.vague is not None and prior.is_vague_given:
+        vague = _stated(prior.vague)
+        saved["vague"] = {key: each for key, each in vague.items() if key not in (*_ROWS, "terms")}
     return saved | present(robust=None if prior.vague is None else prior.vague_weight)
 
 

@@ -1,29 +1,21 @@
-"""What a hierarchy's posterior says of its groups: those that were seen, and new ones."""
+"""What a hierarchy's posterior says of the groups that were seen, and of rows in any group."""
 
 from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
-from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
-from lossprior.inference.hierarchy import new_group as levels
-from lossprior.inference.hierarchy.reach import n_moments_of
+from lossprior.inference.hierarchy.level_moments import rate_moments, tail_index
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.ends import moments_below
 from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
 from lossprior.inference.regression.tails import Probes
 from lossprior.models.hierarchy.integral import Batch
-from lossprior.models.hierarchy.second_level import FamilyEffects, Margin
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.regression.frames import missing_rows
-from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.drawn import curve_moments, weighted_moments
-from lossprior.numerics.importance import quasi_normals
-from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.progress import progress
 
 _NEAR, _FAR = 12.0, 16.0  # How far the probes go, in the log of a spread.
@@ -34,14 +26,6 @@ class EffectDraws(NamedTuple):
 
     points: Floats
     batches: Callable[[], Iterator[Batch]]
-
-
-def tail_index(margin: Margin) -> float:
-    """Return the order below which an effect's family has moments, whatever its parameters."""
-    family = margin.family
-    if margin.kind == "student_t":
-        return family.fixed.get("df") or margin.confined.supports[0].low
-    return 1.0 if margin.kind == "cauchy" else inf
 
 
 def effect_table(
@@ -86,7 +70,7 @@ def _n_moments(tails: HierarchyTails, slot: Slot) -> Any:
     down, up = reach.sides
     if margin.replaces:
         is_open = up & (margin.scale.high == inf)
-        return np.where(is_open, _level_moments(tails, slot) if is_open.any() else 2, 2)
+        return np.where(is_open, rate_moments(tails, slot) if is_open.any() else 2, 2)
     # An effect must cancel whatever a coefficient, or another grouping's effect, does.
     others = [
         each.order
@@ -97,84 +81,6 @@ def _n_moments(tails: HierarchyTails, slot: Slot) -> Any:
     return np.where(
         down | up, moments_below(min(order, reach.order, tail_index(margin))), moments_below(order)
     )
-
-
-def _level_moments(tails: HierarchyTails, slot: Slot) -> int:
-    """Return how many of two moments a new group's level has, on the response's scale."""
-    reach, margin, domain = (
-        tails.reaches[slot.margin.label],
-        slot.margin,
-        tails.kernel.response.domain,
-    )
-    if domain.high - domain.low < inf:
-        return 2
-    if domain.is_line:
-        order = min(
-            reach.order, tail_index(margin), tails.widest if reach.stand_in is None else inf
-        )
-        return moments_below(
-            order
-            if slot.coefficient is None
-            else min(order, tails.coefficient_orders[slot.coefficient])
-        )
-    if margin.replaces and reach.stand_in is not None:
-        first = n_moments_of(reach.stand_in, lambda u: Member(margin.family, u).mean())
-        second = (
-            first == 2
-            and n_moments_of(reach.stand_in, lambda u: Member(margin.family, u).var()) > 0
-        )
-        return min(first, 1 + second)
-    # The mean of exp(effect) grows as exp(sd² / 2), so it takes a bound on the sd.
-    is_bounded = margin.is_normal and all(each.high < inf for each in margin.confined.supports)
-    return 2 * (is_bounded and margin.kind == "normal" and tails.widest == inf)
-
-
-def new_group(tails: HierarchyTails, j: int, points: Floats, weights: Floats) -> levels.NewGroup:
-    """Return the distribution of the intercept plus a fresh effect of grouping j."""
-    space, response, level = tails.space, tails.kernel.response, tails.space.levels[j]
-    if "Intercept" not in level.grouping.effects:
-        raise InputError(
-            f"The groups of {level.grouping.name} have no level of their own. "
-            f"Add (1 | {level.grouping.name})."
-        )
-    k = level.grouping.effects.index("Intercept")
-    slot, parts = level.slots[k], space.split(points)
-    second, centres = parts.effects[j], np.zeros(len(points))
-    if slot.coefficient is not None:
-        centres = parts.gamma @ space.layout.to_stated[slot.coefficient]
-    normals = np.random.default_rng(0).permutation(quasi_normals(1, 0, len(points))[:, 0])
-    if isinstance(second, FamilyEffects):
-        family = Member(second.family, second.u)
-        drawn = centres + second.from_normals(normals)
-
-        def sides(eta: float) -> list[Floats]:
-            x = slot.margin.scale.value(eta - centres + second.centre)
-            return [family.cdf(x), family.sf(x)]
-
-    else:
-        sd = np.sqrt((second.root[k] ** 2).sum(0)).ravel()  # type: ignore[attr-defined]
-        drawn = centres + sd * normals
-
-        def sides(eta: float) -> list[Floats]:
-            return [ndtr((eta - centres) / sd), ndtr((centres - eta) / sd)]
-
-    scores, knots = levels.level_curve(
-        drawn, weights, lambda at: np.transpose([np.nan_to_num(sides(eta)) @ weights for eta in at])
-    )
-    v = [np.average(each, weights=weights) for each in parts.v]
-    constants = [1.0] * len(response.constants)
-    if tails.prior.model.se is not None:  # An observation is then a row of typical precision.
-        constants = [np.mean(space.layout.constants()[0] ** -2.0) ** -0.5]
-    trials = response.family.fixed.get("trials", 1)
-    c = levels.worth(scores, knots, lambda eta: entries(response)(eta, *v, *constants)[0] / trials)
-    coordinates, domain = levels.on_response_scale(response, knots), response.domain
-    if domain.is_line and not isinstance(second, FamilyEffects):
-        mean, variance = weighted_moments(centres, weights, 2)
-        moments = mean, variance + weights @ sd**2
-    else:
-        rising = np.diff(coordinates, prepend=-inf) > 0
-        moments = curve_moments(RisingCurve(scores[rising], coordinates[rising]), domain, 2)
-    return levels.new_level(scores, coordinates, domain, moments, _level_moments(tails, slot), c)
 
 
 def at_rows(
@@ -241,7 +147,7 @@ def _paths(tails: HierarchyTails, slot: Slot, codes: Any, z: Floats) -> list[tup
     reach, margin = tails.reaches[slot.margin.label], slot.margin
     order, found = min(reach.order, tail_index(margin)), []
     if margin.replaces and margin.scale.high == inf:  # A rate itself has the power tail.
-        order = _level_moments(tails, slot) + 0.5
+        order = rate_moments(tails, slot) + 0.5
     for side, is_open in zip((-1, 1), reach.sides, strict=True):
         moving = np.append(is_open, True)[codes] * z * side
         if moving.any() and order < inf:

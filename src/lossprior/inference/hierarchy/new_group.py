@@ -3,44 +3,179 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import inf, nan
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from lossprior.models.regression.response import Response
+from lossprior.catalogue.member import Member
+from lossprior.errors import InputError, unknown
+from lossprior.inference.effective_size import Bends, Worth, local_information_ratio, unit_of
+from lossprior.inference.hierarchy.level_moments import is_light, link_order, response_moments
+from lossprior.inference.hierarchy.tails import HierarchyTails
+from lossprior.inference.regression.ends import moments_below
+from lossprior.models.hierarchy.second_level import FamilyEffects, NormalEffects
+from lossprior.models.regression import response as responses
+from lossprior.models.regression.design import read_design
+from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.drawn import Scored, existing
+from lossprior.numerics.drawn import Scored, curve_moments, existing, weighted_moments
+from lossprior.numerics.importance import quasi_normals
+from lossprior.numerics.links import from_link
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.symbolic.domains import Domain
 
+SCALES = ("response", "link")
 _SCORES = np.linspace(-5.6, 5.6, 57)
 _BULK = 3.3  # The normal score within which the density's curvature is measured.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NewGroup(Scored):
-    """A new group's own rate, chance or mean. It is worth `c` observations."""
+    """A new group's own rate, chance or mean, or its link.
 
-    c: float = 0.0
+    Attributes
+    ----------
+    c
+        The number of observations that it is worth, with their `unit`.
+    where
+        The covariates and the scale at which it holds, in words; "" if there is no choice.
+    """
+
+    c: Worth
+    where: str
+    bends: Bends
+    n_link_moments: int
 
     def describe(self) -> str:
         """Return the distribution in one line."""
-        return f"a new group's level, with median {self.median():.4g}, worth c = {self.c:.3g}"
+        worth = f", worth c = {self.c:.3g} {self.c.unit}" * bool(np.isfinite(self.c))
+        return f"a new group's level{self.where}, with median {self.median():.4g}{worth}"
 
     def __repr__(self) -> str:
         return f"<{self.describe()}>"
 
 
-def on_response_scale(response: Response, eta: Floats) -> Floats:
-    """Return the coordinate of the tied parameter on its own domain."""
-    if response.link == "probit":
-        from scipy.special import log_ndtr
+class _Place(NamedTuple):
+    """A row of the coefficients' predictors, one of the effects' predictors, and their words."""
 
-        return log_ndtr(eta) - log_ndtr(-eta)
-    return np.log(np.expm1(np.exp(eta.clip(-700, 6.5)))) if response.link == "cloglog" else eta
+    x: Floats
+    z: Floats
+    words: str = ""
 
 
-def level_curve(
+def _place(tails: HierarchyTails, j: int, at: Any) -> _Place:
+    prior, grouping = tails.prior, tails.space.levels[j].grouping
+    encoding = prior.first.encoding
+    assert encoding is not None
+    x, z = (
+        np.array([float(name == "Intercept") for name in names])
+        for names in (encoding.names, grouping.effects)
+    )
+    has_covariates = not (x.all() and z.all())
+    if isinstance(at, int | float) and at == 0:
+        return _Place(x, z, " where the predictors are 0" * has_covariates)
+    if at is None and not has_covariates:
+        return _Place(x, z)
+    if at is None:
+        if not prior.tables:
+            raise InputError("There are no rows whose covariates could be averaged. Give at=.")
+        frames = [table.frame for table in prior.tables]
+        weights = np.concatenate([table.records.weights for table in prior.tables])
+        x = np.average(np.vstack(list(map(encoding.matrix, frames))), 0, weights)
+        return _Place(
+            x, np.average(prior.members[j].z, 1, weights), " at the rows' average covariates"
+        )
+    if not has_covariates:
+        raise InputError(
+            "at gives a new group's covariates, and this model has none. Leave it out."
+        )
+    design = read_design(at, False, "at")
+    assert design is not None
+    if len(frame := design.frame) != 1:
+        raise InputError(f"at gives one row of covariates, as in {{'age': 40}}, not {len(frame)}.")
+    effects = grouping if grouping.encodings else grouping.learnt(frame)
+    words = ", ".join(f"{name} = {frame[name].iloc[0]}" for name in frame.columns)
+    return _Place(encoding.matrix(frame)[0], effects.predictors(frame)[:, 0], f" at {words}")
+
+
+def new_group(
+    tails: HierarchyTails, j: int, points: Floats, weights: Floats, at: Any, scale: str
+) -> NewGroup:
+    """Return the distribution of the linear predictor with a fresh effect of grouping j."""
+    space, response, level = tails.space, tails.kernel.response, tails.space.levels[j]
+    if scale not in SCALES:
+        raise unknown("scale", scale, SCALES)
+    if "Intercept" not in level.grouping.effects and at is None:
+        raise InputError(
+            f"The groups of {level.grouping.name} have no level of their own. "
+            f"Add (1 | {level.grouping.name}), or give at=."
+        )
+    x, z, words = _place(tails, j, at)
+    if not z.any():
+        raise InputError(f"The groups of {level.grouping.name} do not differ{words}.")
+    parts = space.split(points)
+    second, centres = parts.effects[j], parts.gamma @ space.layout.rebased(x[None])[0]
+    normals = np.random.default_rng(0).permutation(quasi_normals(1, 0, len(points))[:, 0])
+    if isinstance(second, FamilyEffects):
+        family, (size,), own = Member(second.family, second.u), z, level.slots[0].margin.scale
+        drawn = centres + size * second.from_normals(normals)
+
+        def sides(eta: float) -> list[Floats]:
+            value = own.value((eta - centres) / size + second.centre)
+            return [family.cdf(value), family.sf(value)][:: int(np.sign(size))]
+
+    else:
+        assert isinstance(second, NormalEffects)
+        sd = np.hypot.reduce(np.abs(np.tensordot(z, second.root, 1)), axis=0).ravel()
+        drawn = centres + sd * normals
+
+        def sides(eta: float) -> list[Floats]:
+            return [ndtr((eta - centres) / sd), ndtr((centres - eta) / sd)]
+
+    scores, knots = _level_curve(
+        drawn, weights, lambda at: np.transpose([np.nan_to_num(sides(eta)) @ weights for eta in at])
+    )
+    coordinates = from_link(response.link, knots)
+    bends = _bends(scores, coordinates, is_light(tails, level, z))
+    c = _worth(tails, bends, [np.average(each, weights=weights) for each in parts.v])
+    n_moments = n_link_moments = moments_below(link_order(tails, level, x, z))
+    if scale == "link" or response.domain.is_line:
+        domain, coordinates = Domain(), knots
+        words += f", on the {response.link} scale" * (not response.domain.is_line)
+    else:
+        domain, n_moments = response.domain, response_moments(tails, level, x, z)
+    rising = np.diff(coordinates, prepend=-inf) > 0
+    curve = RisingCurve(scores[rising], coordinates[rising])
+    if domain.is_line and not isinstance(second, FamilyEffects):
+        mean, variance = weighted_moments(centres, weights, 2)
+        moments = mean, variance + weights @ sd**2
+    else:
+        moments = curve_moments(curve, domain, 2)
+    return NewGroup(
+        curve, domain, partial(existing, *moments, n_moments), c, words, bends, n_link_moments
+    )
+
+
+def _worth(tails: HierarchyTails, bends: Bends, v: list[Any]) -> Worth:
+    """Return the worth on the scale of the family's usual link, at typical own parameters."""
+    model, tied = tails.prior.model, tails.kernel.response
+    usual = responses.response(tied.family, None, model.parameter, model.se is not None)
+    constants, unit = [1.0] * len(tied.constants), unit_of(tied.family)
+    if model.se is not None:
+        if not tails.prior.tables:
+            return Worth(nan, "rows of typical precision, of which there are none yet")
+        constants = [np.mean(tails.space.layout.constants()[0] ** -2.0) ** -0.5]
+        unit = f"rows of typical precision (se {constants[0]:.3g})"
+    trials = np.prod([tied.family.fixed.get(k, 1) for k in tied.family.declaration.constants])
+    of_one = entries(usual)
+    return Worth(
+        local_information_ratio(bends, lambda u: of_one(u, *v, *constants)[0] / trials), unit
+    )
+
+
+def _level_curve(
     drawn: Floats, weights: Floats, tails: Callable[[Floats], Floats]
 ) -> tuple[Floats, Floats]:
     """Return normal scores and quantiles of a mixture, given one draw from each of its members.
@@ -65,13 +200,8 @@ def level_curve(
     return scores[kept], knots[kept]
 
 
-def worth(scores: Floats, knots: Floats, information: Callable[[Floats], Floats]) -> float:
-    """Return the log-density's mean curvature over one observation's mean information.
-
-    Both are on the link's scale, and over the central 99.7%. The result is a + b for a beta, the
-    rate for a gamma, and σ²/s² for a normal. Unlike a match of moments it exists however heavy the
-    tails are, and unlike the mean of the ratio it cannot turn negative in them.
-    """
+def _bends(scores: Floats, knots: Floats, is_light: bool) -> Bends:
+    """Return the curvature over the central 99.7%, from a smooth curve through the quantiles."""
     bulk = np.abs(scores) < _BULK
     low, middle, high = np.interp([-1, 0, 1], scores, knots)
     width = 1.5 * (high - low)
@@ -79,22 +209,8 @@ def worth(scores: Floats, knots: Floats, information: Callable[[Floats], Floats]
         scores[bulk], np.arcsinh((knots[bulk] - middle) / width), 11
     )
     z = np.linspace(scores[bulk][0], scores[bulk][-1], 801)
-    eta = middle + width * np.sinh(smooth(z))
-    log_density = -(z**2) / 2 - np.log(np.abs(np.gradient(eta, z, edge_order=2)))
-    curvature = -np.gradient(np.gradient(log_density, eta, edge_order=2), eta, edge_order=2)
-    weights = np.exp(-(z**2) / 2) * (np.abs(z) < 3)
-    return float(weights @ curvature / (weights * information(eta)).sum())
-
-
-def new_level(
-    scores: Floats,
-    coordinates: Floats,
-    domain: Domain,
-    moments: tuple[float, float],
-    n_moments: int,
-    c: float,
-) -> NewGroup:
-    """Return the distribution whose coordinate on `domain` has these quantiles."""
-    rising = np.diff(coordinates, prepend=-np.inf) > 0
-    curve = RisingCurve(scores[rising], coordinates[rising])
-    return NewGroup(curve, domain, partial(existing, *moments, n_moments), c)
+    u = middle + width * np.sinh(smooth(z))
+    log_density = -(z**2) / 2 - np.log(np.abs(np.gradient(u, z, edge_order=2)))
+    curvature = -np.gradient(np.gradient(log_density, u, edge_order=2), u, edge_order=2)
+    kept = np.abs(z) < 3
+    return Bends(u[kept], np.exp(-(z[kept] ** 2) / 2), curvature[kept], is_light)

@@ -13,7 +13,8 @@ from lossprior.inference.hierarchy import groups, joint
 from lossprior.inference.hierarchy.gibbs import by_gibbs
 from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
-from lossprior.inference.hierarchy.new_group import NewGroup
+from lossprior.inference.hierarchy.new_group import NewGroup, new_group
+from lossprior.inference.hierarchy.share import of_hierarchy
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.ends import moments_below
 from lossprior.inference.regression.predictive import Predictive
@@ -223,6 +224,9 @@ class HierarchySolution(Grouped):
             self._marginals[name, False] = self._scored(place, support, moments_below(order))
         return self._marginals[name, False]
 
+    def prior_share(self) -> Floats:
+        return of_hierarchy(self.prior, self._marginal)
+
     @_quietly
     def exponentiated(self, name: str) -> Univariate | None:
         place, space = self.prior.names.index(name), self._marginal.space
@@ -286,17 +290,15 @@ class HierarchySolution(Grouped):
         return groups.effect_table(self.tails, self.effect_draws, np.array(probabilities))
 
     @_quietly
-    def new_group(self, name: str | None) -> NewGroup:
+    def new_group(self, name: str | None, at: Any = None, scale: str = "response") -> NewGroup:
         """Return the distribution of a new group's level."""
         names = [each.name for each in self.prior.groupings]
         if name is None and len(names) > 1:
             raise InputError(f"Say which grouping is meant, as in new_group({names[0]!r}).")
         if name is not None and name not in names:
             raise unknown("grouping", name, names)
-        found = self._sampled
-        return groups.new_group(
-            self.tails, names.index(name) if name else 0, found.points, found.weights
-        )
+        found, j = self._sampled, names.index(name) if name else 0
+        return new_group(self.tails, j, found.points, found.weights, at, scale)
 
     @_quietly
     def _at(self, new: Any) -> tuple[Any, ...]:
@@ -321,10 +323,7 @@ class HierarchySolution(Grouped):
     @_quietly
     def notes(self) -> list[str]:
         prior, integral = self.prior, self._marginal.integral
-        notes = missing_moments(prior.names, self.tails.orders)
-        for grouping, members in zip(prior.groupings, prior.members, strict=False):
-            if len(members) == 1 and prior.n:
-                notes.append(prior.lone_group(grouping))
+        notes = missing_moments(prior.names, self.tails.orders) + prior.few_groups()
         if integral is not None and integral.is_approximate:
             notes.append("The mode is that of Laplace's approximation to the effects' integral.")
         return notes

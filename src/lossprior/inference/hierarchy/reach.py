@@ -108,7 +108,7 @@ def _after_groups(prior: Construction, slot: Slot, count: int) -> Construction:
     centre, w = typical(slot, prior)
     width = 1.0
     if margin.scale.is_line and belief is not None and not belief.is_only_a_mean:
-        width = float(np.diff(belief.ppf([0.1, 0.9]))[0]) or 1.0
+        width = float(np.diff(belief.landmarks([0.1, 0.9]))[0]) or 1.0
     elif margin.is_normal and np.isfinite(w).all():
         width = float(margin.sd(w))
     low, high = (np.full(1, margin.scale.value(centre + side * width)) for side in (-1, 1))

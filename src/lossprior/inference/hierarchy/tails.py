@@ -5,6 +5,7 @@ each coefficient that those effects can stand in for gives one back. As τ falls
 likelihood stays positive.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from math import inf
 from typing import Any
@@ -15,15 +16,22 @@ from lossprior.inference.hierarchy import saturation
 from lossprior.inference.hierarchy.reach import Reach, is_proper, stated_reach
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
-from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule
+from lossprior.inference.regression.ends import End
+from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.space import Slot
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.priors.hierarchy.construction import HierarchyPrior
-from lossprior.priors.regression.factors import Determinant, InformationRule
+from lossprior.priors.hierarchy.spread import ExponentialSpread
+from lossprior.priors.regression.factors import Determinant
+from lossprior.priors.stated_factor import StatedFactor
 
 _LONG = 4  # A spread with fewer moments than this can be vast.
+
+
+def _doubted(fault: Propriety | None) -> Propriety | None:
+    return fault and fault._replace(is_proper=None)
 
 
 class HierarchyTails:
@@ -32,11 +40,9 @@ class HierarchyTails:
     def __init__(self, prior: HierarchyPrior) -> None:
         self.prior, self.kernel = prior, prior.kernel
         self.space, self.rows, self.first = self.kernel.space, self.kernel.rows, self.kernel.first
-        factor = prior.first.factor
-        self._rule = factor if isinstance(factor, InformationRule) else InformationRule(None)
-        self._is_stated = not isinstance(factor, InformationRule)
-        self._is_bounded = bool(getattr(factor, "is_proper", False))
+        self._is_bounded = bool(getattr(prior.first.factor, "is_proper", False))
         self._counted = prior.first.kernel  # It holds no data, in the prior that they updated.
+        self._unstated = Unstated(prior.first)
 
     @cached_property
     def bounds(self) -> tuple[Mask, Mask]:
@@ -58,12 +64,19 @@ class HierarchyTails:
         first, layout = self.first, self.space.layout
         if self._is_bounded:
             return np.zeros((layout.size, 0))
-        basis = np.eye(layout.size)
-        if isinstance(first.kernel.factor, Determinant):
-            is_flat = (first.is_relative or first.held is not None) and layout.level is not None
-            basis = layout.level[:, None] if is_flat else basis[:, :0]  # type: ignore[index]
+        basis, free = np.eye(layout.size), self._unstated.free
+        level = basis[:, :0] if layout.level is None else layout.level[:, None]
+        if len(free) < layout.size:
+            basis = np.linalg.qr(layout.from_stated(basis[free]).T)[0]
+            level = (
+                level
+                if level.size and set(layout.involved(level[:, 0])) <= set(free)
+                else level[:, :0]
+            )
+        if isinstance(first.factor, Determinant):
+            basis = level if first.is_relative or first.held is not None else basis[:, :0]
         if first.joint is not None and layout.level is not None:
-            basis = layout.level[:, None]
+            basis = level
         if first.belief is not None and basis.size:
             gram = layout.gram(first.belief.row_weights)
             sizes, axes = np.linalg.eigh(basis.T @ gram @ basis)
@@ -99,6 +112,8 @@ class HierarchyTails:
         moved = sorted({place for each in absorbed.T for place in layout.involved(each)})
         count -= absorbed.shape[1] * bool(len(self.rows))
         prior = self.prior.second.get(margin.label)
+        if isinstance(self.kernel.spreads.get(margin.label), ExponentialSpread):
+            return Reach(inf, [inf], moved, sides)
         if prior is None:
             fault = None if count > 0 else self._too_few(slot, members, count)
             return Reach(count, [count], moved, sides, fault)
@@ -152,9 +167,7 @@ class HierarchyTails:
     def ends(self) -> list[End]:
         """The ends of the first level's own parameters, where every spread can grow together."""
         kernel = self._counted
-        ends = ends_by_rule(kernel, self._rule)
-        if ends is None:
-            ends = ends_by_profile(kernel, kernel.climb(kernel.start).point)
+        ends = self._unstated.ends(lambda: kernel.climb(kernel.start).point)
         gain = (
             self.prior.effect_belief.c * self.prior.first.learning_rate
             if self.prior.effect_belief
@@ -167,13 +180,13 @@ class HierarchyTails:
                 if second.belief is not None
                 else is_proper(second)
             )
-            gain -= self._rule.option == "det"
+            gain -= self._unstated.rule.option == "det"
         return [end._replace(order=end.order + gain * end.widening) for end in ends]
 
     def _coefficient_fault(self) -> Propriety | None:
         if not self._free.size:
             return None
-        kernel, held, (floor, ceiling) = self._counted, self.first.held, self.bounds
+        held, (floor, ceiling) = self.first.held, self.bounds
         if len(self.rows) and (floor & ceiling).all():
             return None
         if self._free.shape[1] == 1 and (held is not None or self.first.is_relative):
@@ -192,23 +205,23 @@ class HierarchyTails:
                     "No row bounds the intercept: there are no data, or every outcome is at the "
                     "same end of its range or censored. Add data, or give a belief with c above 0.",
                 )
-        fault = checks.separation(
-            Directions(kernel), False, lambda: kernel.climb(kernel.start).point
-        )
-        return fault and fault._replace(is_proper=None) if held or self._is_stated else fault
+        fault = self._unstated.separation()
+        return fault if self._unstated.is_decided and not held else _doubted(fault)
 
     @cached_property
     def propriety(self) -> Propriety:
         """Whether the integral is finite."""
-        fault = None if self._is_bounded else checks.collinearity(self.kernel.pooled)
+        first, unstated = self.prior.first, self._unstated
+        pooled = Unstated(replace(first, is_held=False)) if first.is_held else unstated
+        fault = None if self._is_bounded else pooled.collinearity()
         fault = fault or next((each.fault for each in self.reaches.values() if each.fault), None)
         fault = fault or self._coefficient_fault()
         if not (fault or self._is_bounded):
-            fault = checks.heavy_end(self._counted, self.ends)
-            if not self.first.has_belief:
+            fault = checks.heavy_end(self._counted, self.ends, len(unstated.free))
+            if unstated.may_shrink and not self.first.has_belief:
                 fault = fault or saturation.exact_fit(self.rows, self.prior.first.names)
-            fault = fault and fault._replace(is_proper=None) if self._is_stated else fault
-        if not fault and len(self.kernel.spreads) > 1:
+            fault = fault if unstated.is_decided else _doubted(fault)
+        if not fault and len(self.kernel.information_spreads) > 1:
             fault = saturation.separation(self.rows, self.bounds)
         return fault or Propriety(True)
 
@@ -234,21 +247,30 @@ class HierarchyTails:
                 is_apart = slot is self.first.held and self.first.belief is None
                 orders[slot.coefficient] = own if is_apart else min(orders[slot.coefficient], own)
         least = getattr(self.prior.first.factor, "n_moments", np.zeros(len(orders)))[: len(orders)]
-        return (
-            np.maximum(orders, np.where(least == 2, 2.5, 0))
-            if not self._is_bounded
-            else np.where(
-                len(self.rows) > 0,
-                np.maximum(least + 0.5, min((r.order for r in self.reaches.values()), default=0)),
-                least + 0.5,
-            )
-        )
+        if self._is_bounded:
+            return np.maximum(least + 0.5, self._order_from_rows)
+        if (inherited := self._unstated.inherited_order(lambda: False)) < inf:
+            orders = np.minimum(orders, max(inherited, self._order_from_rows))
+        return np.maximum(orders, np.where(least == 2, 2.5, 0))
+
+    @cached_property
+    def _order_from_rows(self) -> float:
+        """The order that the rows give a stated coefficient, however heavy its own tails are."""
+        kernel = self._counted
+        if not len(self.rows) or checks.collinearity(kernel):
+            return 0.0
+        if checks.separation(Directions(kernel), False, lambda: kernel.climb(kernel.start).point):
+            return 0.0
+        return min(each.order for each in self.reaches.values())
 
     def exponential_moments(self, place: int) -> int:
         """Return how many of two moments exp(coefficient) has.
 
         One that widens with a spread has none. For the rest, the rows' own tails decide.
         """
+        factor = self.prior.first.factor
+        if isinstance(factor, StatedFactor) and factor.has_light_tail(place):
+            return 2
         if self.coefficient_orders[place] < inf:
             return 0
         stated, kernel = self.space.layout.to_stated[place], self._counted
@@ -277,7 +299,7 @@ class HierarchyTails:
         for level in space.levels:
             for margin, *_ in level.slots:
                 reach = self.reaches[margin.label]
-                cap = inf if reach.stand_in else self.widest
+                cap = self.widest if margin.label in self.kernel.information_spreads else inf
                 orders += [min(reach.orders[j], cap) for j in margin.shown]
             orders += [inf] * len(level.grouping.pairs)
         return np.array(orders)

@@ -12,20 +12,21 @@ from lossprior.beliefs.atoms import Atoms
 from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import read_belief
 from lossprior.beliefs.mixture import updated
+from lossprior.beliefs.quantiles import from_quantiles
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.stated import numbers, shares
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import ImproperError, InputError, warn
 from lossprior.inference.mixture.construction import MixturePrior
-from lossprior.inference.mixture.parts import MOST_LISTED
+from lossprior.inference.mixture.parts import MOST_LISTED, believed_part
 from lossprior.inference.solve import solve
 from lossprior.numerics.support import Support
 from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.finite import FinitePrior
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior, match_loss
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import InformationRule
 
 _LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -58,7 +59,9 @@ def typical_worth(worths: Belief) -> float:
     return float(worths.isf(worths.sf(0.0) / 2) or worths.isf(worths.sf(0.0) / 4))
 
 
-def robust(construction: Construction, weight: Any) -> Construction:
+def robust(
+    construction: Construction, weight: Any, vague: Construction | None = None
+) -> Construction:
     """Return the mixture that gives `weight` to a vague part. Rows so far count as belief."""
     if not isinstance(weight, Real) or isinstance(weight, bool) or not 0 <= float(weight) < 1:
         raise InputError(
@@ -68,43 +71,75 @@ def robust(construction: Construction, weight: Any) -> Construction:
     if not weight:
         return construction
     if not isinstance(construction, MixturePrior):
-        if isinstance(construction, FinitePrior):
-            raise InputError("robust is for a prior with a density. Use a smaller c instead.")
-        construction = MixturePrior(construction.as_prior() if construction.n else construction)
+        construction = MixturePrior(_before_more_rows(construction))
     if construction.n:
         raise InputError("This is a mixture already, with data. Call robust before update.")
+    if construction.vague is not None and (vague is not None or construction.is_vague_given):
+        raise InputError("This prior has a vague part already. Call robust once.")
     base = construction.base
-    is_known = getattr(base, "encoding", True) is not None and construction.worths is None
+    is_known = _has_density(base) and construction.worths is None
     if is_known:
-        is_proper, reason = solve(base, Settings()).propriety
-        if not is_proper:
-            raise ImproperError(f"robust needs a proper prior. {reason}")
+        _check_proper(base, "a proper prior")
     total = 1 - (1 - construction.vague_weight) * (1 - float(weight))
-    mixture = replace(construction, vague=_vague(base), vague_weight=total)
+    part = _vague(base) if vague is None else _given_vague(base, vague)
+    mixture = replace(construction, vague=part, vague_weight=total, is_vague_given=bool(vague))
     if is_known and mixture.why_not_robust:
         warn(mixture.why_not_robust)
     return mixture
 
 
+def _before_more_rows(construction: Construction) -> Construction:
+    if isinstance(construction, FinitePrior):
+        raise InputError("robust is for a prior with a density. Use a smaller c instead.")
+    return construction.as_prior() if construction.n else construction
+
+
+def _has_density(construction: Construction) -> bool:
+    return getattr(construction, "encoding", True) is not None
+
+
+def _check_proper(construction: Construction, wanted: str) -> None:
+    is_proper, reason = solve(believed_part(construction), Settings()).propriety
+    if not is_proper:
+        raise ImproperError(f"robust needs {wanted}. {reason}")
+
+
+def _given_vague(base: Construction, vague: Construction) -> Construction:
+    if isinstance(vague, MixturePrior):
+        raise InputError("vague is one prior, not a mixture. Give it a plain c, and no robust.")
+    if repr(vague.model) != repr(base.model):
+        raise InputError(f"vague is for {vague.model!r}, but this prior is for {base.model!r}.")
+    vague = _before_more_rows(vague).with_rate(base.core.learning_rate)
+    if _has_density(vague):
+        _check_proper(vague, "vague to be proper")
+    return vague
+
+
 def _vague(base: Construction) -> Construction:
     """Return a loss-matching construction with the same belief, or one that the prior implies."""
-    if isinstance(base, SamplePrior) and not isinstance(base.factor, InformationFactor):
-        belief = base.stated_belief or _typical_member(base)
+    is_partial = bool(getattr(getattr(base, "factor", None), "unstated", None)) and base.worth > 0
+    if isinstance(base, SamplePrior) and not (
+        isinstance(base.factor, InformationFactor) or is_partial
+    ):
+        belief = base.stated_belief or typical_quantiles(base)
         return match_loss(base.model, belief, 1.0, "independent", 0.5).with_rate(base.learning_rate)
     if not base.worth:
         raise InputError(
-            "robust needs a prior with a belief, as from lp.loss_matching(model, belief, c)."
+            "robust needs a prior with a belief, as from lp.loss_matching(model, belief, c); or "
+            "give the vague part as vague=."
         )
-    if isinstance(base, RegressionPrior) and not isinstance(base.factor, InformationRule):
+    # Before it has rows, a regression's stated distributions may yet leave some parameters out.
+    if isinstance(base, RegressionPrior) and base.encoding and base.is_stated and not is_partial:
         return replace(base, factor=InformationRule())
     return base
 
 
-def _typical_member(prior: SamplePrior) -> Any:
+def typical_quantiles(prior: SamplePrior, complete: bool = True) -> Any:
     """Return the family at the prior's medians, as a belief."""
     solution = solve(prior, Settings())
     member = prior.model.at(**{name: solution.marginal(name).median() for name in prior.names})
     if not member.discrete:
-        return dict(zip(_LEVELS, member.ppf(_LEVELS).tolist(), strict=True))
-    values, chances = member.listing()
-    return Atoms.of(values, np.asarray(chances))
+        values = member.ppf(_LEVELS).tolist()
+        return from_quantiles(dict(zip(_LEVELS, values, strict=True)), complete=complete)
+    counts, chances = member.listing()
+    return Atoms.of(counts, np.asarray(chances))

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from lossprior.beliefs.base import Belief
-from lossprior.errors import ImproperError, collected
+from lossprior.errors import ImproperError, InputError, collected
 from lossprior.inference.mixture.parts import Part, Priors, WorthRule
+from lossprior.inference.solve import solve
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.construction import Construction
+from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.one_sample import SamplePrior
 
 
@@ -31,12 +32,15 @@ class MixturePrior(Construction):
     vague, vague_weight
         A part with the same data, and its weight before them. Its c is replaced by the least
         whole number that makes it proper, which for a regression is not known until the data are.
+    is_vague_given
+        Whether the user gave that part, which then stays as it is.
     """
 
     base: Construction
     worths: Belief | None = None
     vague: Construction | None = None
     vague_weight: float = 0.0
+    is_vague_given: bool = False
 
     @property
     def model(self) -> Any:
@@ -67,7 +71,9 @@ class MixturePrior(Construction):
     def why_not_robust(self) -> str:
         """Why the vague part is the prior itself, or "" if it is not."""
         vague, base = self.vague, self.base
-        if vague is None or self.worths is not None or self.priors[1].least_whole < base.worth:
+        if vague is None or self.is_vague_given or self.worths is not None:
+            return ""
+        if self.priors[1].least_whole < base.worth:
             return ""
         if getattr(vague.core, "factor", None) is not getattr(base.core, "factor", None):
             return ""
@@ -76,9 +82,23 @@ class MixturePrior(Construction):
             "is clearly proper. It already yields to the data as readily as it can."
         )
 
+    def check_whole(self) -> None:
+        """Refuse a mixture whose parts leave coefficients flat, unless data can weigh them."""
+        own, vague = (getattr(each.base, "columns", None) for each in self.priors)
+        if not self.base.is_regression or own == vague is None:
+            return
+        if not self.n:
+            raise ImproperError(solve(self.base, Settings()).propriety.reason)
+        if own != vague:
+            raise ImproperError(
+                "One part of the mixture is flat in a coefficient that the other is not, so the "
+                "data cannot weigh them. State both beliefs at the same rows, with where=."
+            )
+
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         """The informative parts, by rising c, then any vague one."""
+        self.check_whole()
         (priors, vague_priors), rest = self.priors, 1 - self.vague_weight
         if self.rule:
             parts = list(self.rule.parts)
@@ -86,7 +106,10 @@ class MixturePrior(Construction):
             listed = [(self.base.worth, 1.0)] if self.worths is None else priors.listing()
             parts = [priors.part(self.base, c, rest * chance) for c, chance in listed]
         if self.vague is not None:
-            c = self.base.worth if self.why_not_robust else vague_priors.least_whole
+            if self.is_vague_given or self.why_not_robust:
+                c = (self.vague if self.is_vague_given else self.base).worth
+            else:  # With no belief of its own, a stated prior's centre is lost at c = 0.
+                c = max(vague_priors.least_whole, not self.base.worth)
             parts.append(vague_priors.part(self.vague, c, self.vague_weight))
         return tuple(parts)
 
@@ -112,6 +135,10 @@ class MixturePrior(Construction):
     @property
     def informative(self) -> Construction:
         return self.base
+
+    @property
+    def holds_belief(self) -> bool:
+        return self.base.holds_belief
 
     @property
     def core(self) -> Any:
@@ -141,6 +168,12 @@ class MixturePrior(Construction):
         if self.vague is not None and self.vague is not self.base:
             with collected():  # `base` has just given the same warnings.
                 vague = self.vague.updated(data, options, learning_rate)
+            if _coding(vague) != _coding(base):
+                raise InputError(
+                    "The vague part's coefficients mean something else than this prior's: their "
+                    "levels, knots or centres were learnt from other rows. Give both models the "
+                    "same design=."
+                )
         posterior = replace(self, base=base, vague=vague)
         if isinstance(base, SamplePrior) and learning_rate is None:  # The rows leave these alone.
             vars(posterior)["priors"] = self.priors
@@ -178,4 +211,12 @@ class MixturePrior(Construction):
             facts["c"] = self.worths.describe()
         if self.vague is not None:
             facts["robust"] = f"weight {self.vague_weight:g} on a vague part, before the data"
+        if self.vague is not None and self.is_vague_given:
+            own = self.vague.facts()
+            facts["vague part"] = "; ".join(own[k] for k in own if k not in ("model", "data"))
         return facts
+
+
+def _coding(part: Construction) -> Any:
+    """Return what fixes the meaning of the parameters."""
+    return part.names, getattr(getattr(part.core, "encoding", None), "transforms", None)

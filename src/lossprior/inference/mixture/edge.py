@@ -147,6 +147,9 @@ class _NearEdge(Solution):
     def mode(self) -> dict[str, float]:
         return self.ladder.anchors[0].mode()
 
+    def prior_share(self) -> Floats:
+        return self.ladder.anchors[0].prior_share()
+
     def notes(self) -> list[str]:
         return self.ladder.anchors[0].notes()
 

@@ -59,6 +59,30 @@ def _at_worth(construction: Construction, c: float) -> Construction:
     return construction if c == construction.worth else construction.with_worth(c)
 
 
+def believed_part(prior: Construction) -> Construction:
+    """Return the regression on the coefficients that a belief bears on, if it leaves others flat.
+
+    A belief about the control arm is such. The flat directions are the same at every c, so they
+    cancel between a mixture's parts, and the rest has a normaliser. Any other prior stays whole.
+    """
+    if not (isinstance(prior, RegressionPrior) and prior.encoding is not None and prior.worth):
+        return prior
+    matrix = np.vstack([rows.predictors.matrix for rows in prior.belief_rows])
+    stated, size = getattr(prior.factor, "margins", {}), matrix.shape[1]
+    kept, left = [], matrix.copy()
+    for j in range(size):
+        length = np.linalg.norm(left[:, j])
+        if j not in stated and length > 1e-10 * np.linalg.norm(matrix[:, j]):
+            left -= np.outer(left[:, j], left[:, j] @ left) / length**2
+        elif j not in stated:
+            continue
+        kept.append(j)
+    if len(kept) in (0, size) or getattr(prior.factor, "joint", None) is not None:
+        return prior
+    is_proper = solve(prior, Settings()).propriety.is_proper
+    return prior if is_proper else prior.on_columns(kept, prior.factor)
+
+
 class Priors:
     """A construction before its data, solved once at each c, so that its updates can share them.
 
@@ -66,7 +90,7 @@ class Priors:
     """
 
     def __init__(self, construction: Construction, stated: Any = None) -> None:
-        self.base, self.stated = construction.before_data(), stated
+        self.base, self.stated = believed_part(construction.before_data()), stated
         self._solved: dict[float, Solution] = {}
 
     def _at(self, c: float) -> Solution:

@@ -45,6 +45,7 @@ class MixtureSolution(Weighted):
     @cached_property
     def propriety(self) -> Propriety:
         try:
+            self.prior.check_whole()
             if self._is_normalised and self.prior.priors[0].ladder:
                 return Propriety(True)
             verdicts = [part.solution.propriety for part in self.prior.parts]
@@ -95,6 +96,15 @@ class MixtureSolution(Weighted):
         if name not in self._marginals:
             self._marginals[name] = self._mixed(lambda each: each.marginal(name))
         return self._marginals[name]
+
+    def prior_share(self) -> Floats:
+        total = np.zeros(len(self.prior.names))
+        for part, solution, weight in zip(
+            self.prior.parts, self._solutions, self.weights, strict=True
+        ):
+            if weight > 1e-6 and part.construction.holds_belief:
+                total += weight * solution.prior_share()
+        return total
 
     def exponentiated(self, name: str) -> Univariate | None:
         if self._solutions[0].exponentiated(name) is None:
@@ -181,9 +191,10 @@ class MixtureSolution(Weighted):
         if prior.why_not_robust:
             lines.append(prior.why_not_robust)
         elif prior.vague is not None and prior.n:
+            worth = f" (c = {prior.parts[-1].construction.worth:g})" * (not prior.is_vague_given)
             lines.append(
-                f"The vague part (c = {prior.parts[-1].construction.worth:g}) had the weight "
-                f"{prior.vague_weight:g}, and the data make that {self.weights[-1]:.3g}."
+                f"The vague part{worth} had the weight {prior.vague_weight:g}, and the data make "
+                f"that {self.weights[-1]:.3g}."
             )
         return list(dict.fromkeys(lines))
 

@@ -15,8 +15,8 @@ from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.drawn import existing
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import InformationRule
 
 _quietly = np.errstate(all="ignore")
 

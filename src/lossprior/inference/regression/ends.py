@@ -12,7 +12,7 @@ import numpy as np
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, ascend, positive_inverse
-from lossprior.priors.regression.factors import InformationRule
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.kernel import Kernel
 
 
@@ -93,20 +93,24 @@ def untruncated(kernel: Kernel) -> np.ndarray:
     )
 
 
-def spread_order(kernel: Kernel, spread: Spread, rule: InformationRule) -> float:
-    """Return ν."""
-    of_own, of_rows = -2 * spread.power, -spread.decay
-    whole = of_own + of_rows * kernel.size
+def spread_order(
+    kernel: Kernel, spread: Spread, rule: InformationRule, size: int | None = None
+) -> float:
+    """Return ν, if `size` of the coefficients can wander; by default all."""
+    size, of_own, of_rows = kernel.size if size is None else size, -2 * spread.power, -spread.decay
+    whole = of_own + of_rows * size
     growth = {
         None: 0,
         "sum": max(of_own, of_rows),
         "det": whole,
         "independent": whole if kernel.response.family.discrete else of_own,
     }[rule.option]
-    return counted_weight(kernel) - kernel.size - spread.power - rule.power * growth
+    return counted_weight(kernel) - size - spread.power - rule.power * growth
 
 
-def ends_by_rule(kernel: Kernel, rule: InformationRule) -> list[End] | None:
+def ends_by_rule(
+    kernel: Kernel, rule: InformationRule, n_free: int | None = None
+) -> list[End] | None:
     """Return the ends toward which mass falls only as a power, or None for an unknown family."""
     response = kernel.response
     kind, spread = response.kind or "", SPREADS.get(response.kind or "")
@@ -118,7 +122,7 @@ def ends_by_rule(kernel: Kernel, rule: InformationRule) -> list[End] | None:
         ends += [End(place, sign, 1.0) for sign in (-1, 1) if stated[sign]]
         if spread and name == spread.name and not stated[sign := 1 if spread.power > 0 else -1]:
             size = abs(spread.power)
-            order = spread_order(kernel, spread, rule) / size
+            order = spread_order(kernel, spread, rule, n_free) / size
             ends.append(End(place, sign, order, 1 / size, spread.side))
         if _LIMITS.get(kind) == name and not stated[1]:
             ends.append(End(place, 1, 4 * rule.power * (rule.option in ("independent", "det")) - 1))

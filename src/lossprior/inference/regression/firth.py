@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lossprior.numerics.arrays import Floats
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import InformationRule
 
 _MOST_CELLS = 2**17
 _MOST_STEPS = 12

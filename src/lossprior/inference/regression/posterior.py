@@ -18,6 +18,7 @@ from lossprior.inference.regression.integrated import MOST_RECORDS, Integrated
 from lossprior.inference.regression.peaks import all_peaks, laplace_covariance
 from lossprior.inference.regression.predictive import Predictive, settled_rows
 from lossprior.inference.regression.quantities import AtRows, Members, derived
+from lossprior.inference.regression.share import of_regression
 from lossprior.inference.regression.tails import Prober, Tails, missing_moments
 from lossprior.inference.solution import Propriety, Solution
 from lossprior.models.regression.rows import Predictors
@@ -246,6 +247,9 @@ class RegressionSolution(Solution):
             make = self._exponentiated if raised else self._marginal
             self._marginals[name, raised] = make(self.prior.names.index(name))
         return self._marginals[name, raised]
+
+    def prior_share(self) -> Floats:
+        return of_regression(self.prior, self.peak.point, self.root, self._functions)
 
     def marginal(self, name: str) -> Univariate:
         return self._kept(name, False)

@@ -8,7 +8,8 @@ from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, counted_weight, shrinking, untruncated
 from lossprior.inference.solution import Propriety
 from lossprior.numerics.arrays import Floats
-from lossprior.priors.regression.factors import Flat, InformationRule, Summed
+from lossprior.priors.factor import InformationRule
+from lossprior.priors.regression.factors import Flat, Summed
 from lossprior.priors.regression.kernel import Kernel
 
 _ADD_BELIEF = "give a belief about y, with c above 0"
@@ -24,7 +25,7 @@ def collinearity(kernel: Kernel) -> Propriety | None:
     """Refuse columns that no row tells apart."""
     layout = kernel.layout
     places = list(layout.collinear)
-    if not places and not isinstance(kernel.factor, Flat):
+    if not places and not isinstance(kernel.factor.default, Flat):
         unseen = layout.unseen_direction(kernel.design)
         places = [] if unseen is None else layout.involved(unseen)
     if not places:
@@ -101,8 +102,8 @@ def separation(
     )
 
 
-def heavy_end(kernel: Kernel, ends: list[End]) -> Propriety | None:
-    """Refuse an own parameter whose mass does not fall toward one of its ends."""
+def heavy_end(kernel: Kernel, ends: list[End], size: int) -> Propriety | None:
+    """Refuse an own parameter whose mass does not fall toward an end, given `size` coefficients."""
     for end in ends:
         if end.order > 1e-9:
             continue
@@ -116,7 +117,7 @@ def heavy_end(kernel: Kernel, ends: list[End]) -> Propriety | None:
         kind = "above 0" if kernel.response.family.discrete else "uncensored"
         return Propriety(
             None if is_cut else False,
-            f"{fact}: with {kernel.size} coefficient{'s' * (kernel.size > 1)}, c and the rows that "
+            f"{fact}: with {size} coefficient{'s' * (size != 1)}, c and the rows that "
             f"are {kind}{' and not truncated' * is_cut} need a total weight above "
             f"{weight - end.order / end.widening:g}, but have {weight:g}. Add data, or give a "
             "belief with a larger c.",

@@ -12,16 +12,14 @@ from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import (
     SPREADS,
     End,
-    ends_by_profile,
-    ends_by_rule,
     moments_below,
     untruncated,
 )
+from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import InformationRule
 
 _MOST_PAIRED, _MOST_SCOUTED = 6, 20
 _STEEPEST = 6.0  # The second moment of a cube of exp(eta).
@@ -59,51 +57,55 @@ def missing_moments(names: Sequence[str], orders: Floats) -> list[str]:
 class Tails:
     """The rules for one construction. `peak` is called only where a rule needs a central point.
 
-    A `Factor` of the user's is taken to be bounded, so the flat prior's tails bound its own. If
-    it has a true `is_proper`, the posterior is proper too, with at least its `n_moments`.
+    A `Factor` with a true `is_proper` makes the posterior proper, with at least its `n_moments`.
     """
 
     def __init__(self, prior: RegressionPrior, peak: Callable[[], Floats]) -> None:
         self.kernel, self._peak, self._factor = prior.kernel, peak, prior.factor
-        is_rule = isinstance(prior.factor, InformationRule)
-        self.rule: InformationRule = prior.factor if is_rule else InformationRule(None)  # type: ignore[assignment]
-        self._least_moments = 0 if is_rule else getattr(prior.factor, "n_moments", 0)
-        self._directions = Directions(self.kernel)
+        self._unstated = unstated = Unstated(prior)
+        self.rule = unstated.rule
+        self._least_moments = getattr(prior.factor, "n_moments", 0)
+        own = None if unstated.held else unstated.directions
+        self._directions = own or Directions(self.kernel)
         self._is_continuous = bool(prior.model.design and prior.model.design.is_continuous)
 
     @cached_property
     def ends(self) -> list[End]:
         """The own parameters' ends toward which mass falls only as a power."""
-        known = ends_by_rule(self.kernel, self.rule)
-        return ends_by_profile(self.kernel, self._peak()) if known is None else known
+        return self._unstated.ends(self._peak)
 
     @cached_property
     def _fault(self) -> Propriety | None:
-        kernel = self.kernel
+        kernel, unstated = self.kernel, self._unstated
         return (
-            checks.collinearity(kernel)
-            or checks.separation(self._directions, self._is_continuous, self._peak)
-            or checks.heavy_end(kernel, self.ends)
-            or checks.perfect_fit(kernel, self.rule)
+            unstated.collinearity()
+            or unstated.separation(self._peak)
+            or checks.heavy_end(kernel, self.ends, len(unstated.free))
+            or (checks.perfect_fit(kernel, self.rule) if unstated.may_shrink else self._too_steep())
             or self._truncation()
         )
+
+    def _too_steep(self) -> Propriety | None:
+        """Doubt more rows than coefficients on one plane, whatever prior the spread has."""
+        is_ample = self.kernel.likelihood.records.total > self.kernel.size
+        fault = checks.perfect_fit(self.kernel, self.rule) if is_ample else None
+        return fault and fault._replace(is_proper=None)
 
     @property
     def propriety(self) -> Propriety:
         """Whether the integral is finite."""
         if getattr(self._factor, "is_proper", False):
-            # More rows than coefficients on one plane make the likelihood too steep to integrate.
-            is_ample = self.kernel.likelihood.records.total > self.kernel.size
-            fault = checks.perfect_fit(self.kernel, self.rule) if is_ample else None
-            return Propriety(True) if fault is None else fault._replace(is_proper=None)
+            return self._too_steep() or Propriety(True)
         if self._fault is None:
             return Propriety(True)
-        is_rule = isinstance(self._factor, InformationRule)
-        return self._fault if is_rule else self._fault._replace(is_proper=None)
+        return self._fault if self._unstated.is_decided else self._fault._replace(is_proper=None)
 
     def _truncation(self) -> Propriety | None:
-        likelihood, layout = self.kernel.likelihood, self.kernel.layout
-        if likelihood.records.window is None or not any(end.widening for end in self.ends):
+        kernel = self._unstated.kernel
+        if kernel is None or kernel.likelihood.records.window is None:
+            return None
+        likelihood, layout = kernel.likelihood, kernel.layout
+        if not any(end.widening for end in self.ends):
             return None
         if layout.unseen_direction(likelihood.by_row(untruncated(self.kernel) * 1.0)) is None:
             return None
@@ -134,6 +136,12 @@ class Tails:
             rays.append((ray, power * weights[moves > 1e-8 * moves.max()].sum() - 1))
         return rays
 
+    def _is_bounded_by_rows(self) -> bool:
+        kernel = self.kernel
+        return not (
+            checks.collinearity(kernel) or checks.separation(self._directions, False, self._peak)
+        )
+
     @cached_property
     def orders(self) -> Floats:
         """For each parameter, the order below which its moments exist."""
@@ -141,6 +149,7 @@ class Tails:
         orders = np.full(len(kernel.names), inf)
         if self._fault is not None:
             return np.full(len(orders), self._least_moments + 0.5)
+        orders[: kernel.size] = self._unstated.inherited_order(self._is_bounded_by_rows)
         for ray, order in self._sparse:
             moved = kernel.layout.involved(ray)
             orders[moved] = np.minimum(orders[moved], order)
@@ -160,6 +169,9 @@ class Tails:
             return 0
         if self._safe_tilts[place] > 2:
             return 2
+        unstated = self._unstated
+        if unstated.held and unstated.has_thin_tails and (rest := unstated.directions):
+            return rest.exponential_moments(rest.layout.to_stated[unstated.free.index(place)])
         return self._directions.exponential_moments(self.kernel.layout.to_stated[place])
 
     @cached_property

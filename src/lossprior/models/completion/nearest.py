@@ -104,7 +104,7 @@ def to_cells(family: Family, cells: Records) -> tuple[Member | None, bool]:
 
     low, high = edges.searchsorted([cells.low, cells.high])
     is_inner = (edges > support.low) & (edges < support.high)
-    ends = np.where(edges <= support.low, [[-inf], [0]], [[0], [-inf]])
+    ends = np.where(edges <= support.low, [[-inf], [0.0]], [[0.0], [-inf]])
     # Divided so that the sum bends about as much when all the cells but one lie in a far tail.
     weights = cells.weights / (1 - cells.weights.max() or 1)
 

@@ -46,7 +46,9 @@ def _completed(family: Family, stated: Belief) -> Belief:
         return _by_counts(family, stated)
     cells = stated.cells()
     member, is_met = nearest.to_cells(family, cells)
-    shape = member and _usable(Rescaled.whole(member) if is_met else Rescaled(member, cells), family)
+    shape = member and _usable(
+        Rescaled.whole(member) if is_met else Rescaled(member, cells), family
+    )
     return Completed(stated, family, shape, member) if shape else Unfilled(stated, family, stated)
 
 

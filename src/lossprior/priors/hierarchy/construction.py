@@ -22,6 +22,7 @@ from lossprior.priors.regression.construction import RegressionPrior
 NO_GROUPS = (
     "A hierarchy's prior depends on its groups, and there are none yet. Update it with data."
 )
+_FEW_GROUPS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,8 @@ class HierarchyPrior(Construction):
         Correlations are always uniform.
     effect_belief
         A first-level belief that is a function of (frame, effect); `first` then has none.
+    spread
+        "information" asks for that default under a link that has no unit, too.
     """
 
     model: Regression
@@ -52,6 +55,12 @@ class HierarchyPrior(Construction):
     groupings: tuple[Grouping, ...]
     second: Mapping[str, Construction] = field(default_factory=dict)
     effect_belief: EffectBelief | None = None
+    spread: str | None = None
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether the default prior of a spread is Exponential(1)."""
+        return self.spread is None and self.model.link != "identity"
 
     @cached_property
     def margins(self) -> dict[Grouping, list[Margin]]:
@@ -77,6 +86,10 @@ class HierarchyPrior(Construction):
             twice = next(name for name in names if names.count(name) > 1)
             raise InputError(f"Two parameters would be named {twice!r}. Rename that column.")
         return tuple(names)
+
+    @property
+    def holds_belief(self) -> bool:
+        return super().holds_belief or any(e.holds_belief or e.n for e in self.second.values())
 
     @property
     def core(self) -> Any:
@@ -124,7 +137,9 @@ class HierarchyPrior(Construction):
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
         updated = replace(self, first=self.first.updated(data, options, learning_rate)).checked()
         for grouping, members in zip(updated.groupings, updated.members, strict=False):
-            if len(members) == 1 and set(grouping.labels) <= set(self.second):
+            if len(members) == 1 and (
+                self.is_exponential or set(grouping.labels) <= {*self.second}
+            ):
                 warn(updated.lone_group(grouping))
         return updated
 
@@ -132,7 +147,22 @@ class HierarchyPrior(Construction):
         """Return the line that says what one group leaves to the second level's prior."""
         (level,) = self.members[self.groupings.index(grouping)].groups
         names = ", ".join(name for margin in self.margins[grouping] for name in margin.names)
-        return f"{grouping.name} has one level, {level!r}, so {names} rests on its prior."
+        return f"{grouping.name} has one level, {level!r}, so {names} is all prior."
+
+    def few_groups(self) -> list[str]:
+        """Return a line for each grouping whose groups leave its spread to the prior."""
+        lines = []
+        for grouping, members in zip(self.groupings, self.members if self.n else (), strict=False):
+            names = [f"{label}_sd" for label in grouping.labels if label not in self.second]
+            if len(members) == 1:
+                lines.append(self.lone_group(grouping))
+            elif len(members) < _FEW_GROUPS and names:
+                lines.append(
+                    f"{grouping.name} has only {len(members)} groups, so the spread between them "
+                    f"rests on the prior of {' and '.join(names)}. To state one, give "
+                    f"priors={{{names[0]!r}: distribution}}."
+                )
+        return lines
 
     def checked(self) -> Self:
         """Return the construction with its effects encoded, or refuse what cannot be fitted."""
@@ -197,8 +227,12 @@ class HierarchyPrior(Construction):
     @property
     def has_kernel(self) -> bool:
         """Whether enough is known to write the density down."""
-        is_stated = all(label in self.second for each in self.groupings for label in each.labels)
-        return self.first.encoding is not None and (bool(self.tables) or is_stated)
+        is_known = all(
+            label in self.second or (self.is_exponential and effect == "Intercept")
+            for each in self.groupings
+            for label, effect in zip(each.labels, each.effects, strict=True)
+        )
+        return self.first.encoding is not None and (bool(self.tables) or is_known)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -206,9 +240,8 @@ class HierarchyPrior(Construction):
         """The density, in a form for computing with."""
         if not self.has_kernel:
             raise ImproperError(NO_GROUPS)
-        return HierarchyKernel(
-            self.first, self.margins, self.members, self.second, self.effect_belief
-        )
+        parts = self.first, self.margins, self.members, self.second, self.effect_belief
+        return HierarchyKernel(*parts, self.is_exponential)
 
     @np.errstate(all="ignore")
     def log_kernel(self, values: Sequence[Floats]) -> Floats:
@@ -266,8 +299,13 @@ class HierarchyPrior(Construction):
         counts = dict(zip(self.groupings, map(len, self.members), strict=False))
         for grouping in self.groupings:
             size = f"{counts[grouping]:,} group{'s' * (counts[grouping] > 1)}; " if counts else ""
-            for label in grouping.labels:
+            for label, effect in zip(grouping.labels, grouping.effects, strict=True):
+                default = "sd from the information"
+                if self.is_exponential:
+                    default = "sd ~ Exponential(1)" + f" for one sd of {effect}" * (
+                        label != grouping.name
+                    )
                 prior = self.second.get(label)
-                stated = "; ".join(prior.facts().values()) if prior else "normal; the default prior"
+                stated = "; ".join(prior.facts().values()) if prior else f"normal; {default}"
                 facts[f"{label} effects"] = size + stated
         return facts

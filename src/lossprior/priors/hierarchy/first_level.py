@@ -17,8 +17,9 @@ from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.thinning import gauss_rule
 from lossprior.priors.construction import Construction
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.priors.regression.factors import Determinant, InformationRule, Shifting, Summed
+from lossprior.priors.regression.factors import Determinant, Shifting, Summed
 from lossprior.priors.regression.kernel import Kernel
 
 _N_NODES = 16
@@ -73,7 +74,8 @@ class FirstLevel:
             index = np.arange(len(every.records)) if every.index is None else every.index
             records = every.records[n_grouped:]
             self.belief = Likelihood(kernel.response, layout, records, index[n_grouped:])
-        self.is_relative = isinstance(kernel.factor, Determinant) and kernel.response.link == "log"
+        self.factor = factor = kernel.factor.default
+        self.is_relative = isinstance(factor, Determinant) and kernel.response.link == "log"
         intercepts = [
             level.slots[level.grouping.effects.index("Intercept")]
             for level in space.levels
@@ -83,19 +85,18 @@ class FirstLevel:
         self.anchor = (
             0.0 if self.held is None else typical(self.held, second[self.held.margin.label])[0]
         )
-        self.factor = kernel.factor
         self._examples = self.kinds = np.arange(layout.n_rows)
         if layout.n_rows > _FEW_ROWS and not self._entries.is_flat:
             offsets = [] if layout.offset is None else [layout.offset]
             hashes = row_hashes([*layout.columns, *offsets, *layout.constants()])
             _, self._examples, self.kinds = np.unique(hashes, True, True)
         self._shares = np.bincount(self.kinds, kernel.design)
-        if isinstance(kernel.factor, Determinant) and self.n_kinds < layout.n_rows / 2:
+        if isinstance(factor, Determinant) and self.n_kinds < layout.n_rows / 2:
             design = floats(np.bincount(self._examples, self._shares, layout.n_rows))
-            self.factor = Determinant(kernel.response, layout, design, kernel.factor.rule)
-        if self.held is not None and isinstance(kernel.factor, Summed):
-            self.factor = Summed(kernel.response, layout, kernel.design, kernel.factor.rule)
-            self.factor.row_sums = kernel.factor.row_sums - 1  # θ lacks the intercept.
+            self.factor = Determinant(kernel.response, layout, design, factor.rule, factor.held)
+        if self.held is not None and isinstance(factor, Summed):
+            self.factor = Summed(kernel.response, layout, kernel.design, factor.rule, factor.held)
+            self.factor.row_sums = factor.row_sums - 1  # θ lacks the intercept.
         self.joint = None
         if effect_belief is not None:
             slot = next(each for each in intercepts if each.margin.label == effect_belief.label)
@@ -142,9 +143,8 @@ class FirstLevel:
             return np.zeros(len(points))
         values = factor.rough_log_values(points)
         if self.is_relative and isinstance(factor, Determinant):
-            return values - factor.rule.power * size * np.log(
-                self._shares @ self.information(points)
-            )
+            total = self._shares @ self.information(factor.anchored(points))
+            return values - factor.rule.power * factor.size * np.log(total)
         has_intercept = isinstance(factor, Shifting) and factor.rule.option == "det"
         if self.held is not None and has_intercept and points.shape[1] > size:
             information = self._entries(0.0, *points[:, size:].T)[0]
@@ -153,7 +153,12 @@ class FirstLevel:
 
     def log_values(self, points: Floats) -> Floats:
         """Return the log-density of the stated parameters, at points (γ, v)."""
-        total = self.log_factor(points)
+        stated = self.kernel.factor.stated_values(points)
+        return self.log_factor(points) + stated + self.log_belief(points)
+
+    def log_belief(self, points: Floats) -> Any:
+        """Return the part of `log_values` that a belief with no groups gives."""
+        total: Any = 0.0
         if self.belief is not None:
             total = total + self.belief.log_values(points) + self.belief.constant
         if self.joint is not None:
@@ -171,7 +176,7 @@ def typical(slot: Slot, prior: Construction) -> tuple[float, list[float]]:
     centre, w = margin.from_coordinates(margin.family.coordinates(values))
     if not np.isfinite(centre) and prior.belief is not None:
         centre = margin.scale.coordinate(
-            prior.belief.mean() if prior.belief.is_only_a_mean else prior.belief.median()
+            prior.belief.mean() if prior.belief.is_only_a_mean else prior.belief.landmarks(0.5)
         )
     return float(centre) if np.isfinite(centre) else 0.0, list(map(float, w))
 

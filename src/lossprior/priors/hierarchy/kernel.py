@@ -19,7 +19,7 @@ from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.hierarchy.first_level import EffectBelief, FirstLevel, typical
-from lossprior.priors.hierarchy.spread import DefaultSpread
+from lossprior.priors.hierarchy.spread import ExponentialSpread, InformationSpread
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 
@@ -46,6 +46,7 @@ class HierarchyKernel:
         members: Sequence[Members],
         second: Mapping[str, Construction],
         effect_belief: EffectBelief | None,
+        is_exponential: bool,
     ) -> None:
         self.pooled = pooled = (replace(first, is_held=False) if first.is_held else first).kernel
         self.response, self.second = pooled.response, dict(second)
@@ -61,12 +62,20 @@ class HierarchyKernel:
             constants = pooled.layout.constants(index)
             fixed = self._entries(0.0, *constants)[0] if constants else np.ones(count)
         weights = records.weights / first.learning_rate
+        units = weights * (1 if first.model.trials is None else pooled.layout.constants(index)[0])
+
+        def spread(j: int, k: int) -> ExponentialSpread | InformationSpread:
+            if not is_exponential:
+                return InformationSpread(members[j], k, weights, fixed, self.first.kinds)
+            return ExponentialSpread.of(members[j].z[k], units) if members else ExponentialSpread()
+
         self.spreads = {
-            slot.margin.label: DefaultSpread(its_members, k, weights, fixed, self.first.kinds)
-            for level, its_members in zip(space.levels, members, strict=False)
+            slot.margin.label: spread(j, k)
+            for j, level in enumerate(space.levels)
             for k, slot in enumerate(level.slots)
             if slot.margin.label not in second
         }
+        self.information_spreads = () if is_exponential else tuple(self.spreads)
         kept = slice(sum(len(each.records) for each in first.data) if first.is_held else 0, None)
         members = [Members(each.codes[kept], each.z[:, kept], each.groups) for each in members]
         self.rows = GroupedRows(
@@ -94,12 +103,10 @@ class HierarchyKernel:
     def _log_priors(self, points: Floats) -> Floats:
         first = self.first_points(points)
         total = self.first.log_values(first) + self.log_second(points)
-        if not self.spreads:
-            return total
         information: Any = 1.0
-        if not self._entries.is_flat:
+        if self.information_spreads and not self._entries.is_flat:
             information = self.first.information(first)
-        elif self.space.layout.constant is None:
+        elif self.information_spreads and self.space.layout.constant is None:
             information = self._entries(0.0, *first[:, self.space.size :].T)[0]
         for slot in self.space.slots:
             if (spread := self.spreads.get(slot.margin.label)) is not None:

@@ -1,10 +1,6 @@
-"""The default prior of an effect's sd τ: τ √(Σ (τ² + v)⁻²), with a term for each group.
+"""The default priors of an effect's sd τ: one for links that have no unit, and one for any."""
 
-It is the root of the information on τ once the effects are integrated out. v is the sampling
-variance of a group's own estimate of the effect, where the effects are zero.
-"""
-
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +23,28 @@ def _inflations(members: Members, weights: Floats) -> Floats:
     return np.where(is_full[:-1], found[:-1], np.where(is_full[-1], found[-1], 1.0)).T
 
 
-class DefaultSpread:
-    """The prior of one effect. Group g's 1 / v is the sum over its rows of `loads` × information.
+class ExponentialSpread(NamedTuple):
+    """τ times `rate` is Exponential(1). With few groups, the information's tail is far too long."""
+
+    rate: float = 1.0
+
+    @classmethod
+    def of(cls, z: Floats, weights: Floats) -> "ExponentialSpread":
+        """Return the prior of an effect that multiplies z: on the scale of one sd of z, if any."""
+        centre = np.average(z, weights=weights)
+        sd = np.sqrt(np.average((z - centre) ** 2, weights=weights))
+        return cls(float(sd if np.ptp(z) and sd else abs(centre) or 1.0))
+
+    def log_values(self, sd: Floats, information: Floats) -> Floats:
+        """Return log π(τ)."""
+        return np.log(self.rate) - self.rate * sd
+
+
+class InformationSpread:
+    """τ √(Σ (τ² + v)⁻²), the root of the information on τ once the effects are integrated out.
+
+    v is the sampling variance of a group's own estimate of the effect, where the effects are zero,
+    and its 1 / v is the sum over its rows of `loads` × information.
 
     `fixed` is each row's information, up to a common factor, if the coefficients do not move it.
     Otherwise the information comes by kind of row, and row i is of `kinds[i]`.

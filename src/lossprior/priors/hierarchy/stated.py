@@ -15,14 +15,13 @@ from lossprior.models.regression.design import read_design
 from lossprior.models.regression.encoding import right_side
 from lossprior.models.regression.model import Regression
 from lossprior.priors.construction import Construction
-from lossprior.priors.factor import Factor
+from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.finite import FinitePrior
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.hierarchy.first_level import EffectBelief
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import read_belief, regression_prior
-from lossprior.priors.regression.factors import InformationRule
-from lossprior.priors.stated_factor import StatedFactor, stated_factor
+from lossprior.priors.stated_factor import stated_factor
 
 
 def hierarchy_prior(
@@ -32,8 +31,13 @@ def hierarchy_prior(
     belief: Any = None,
     c: float = 0.0,
     where: Any = None,
+    spread: str | None = None,
 ) -> HierarchyPrior:
     """Return the prior before any data."""
+    if spread not in (None, "information"):
+        raise InputError(
+            f"spread is 'information', or left out for the default, not {spread!r:.60}."
+        )
     for label, prior in second.items():
         if isinstance(prior, FinitePrior) or not isinstance(prior.model, Family):
             raise InputError(
@@ -47,11 +51,15 @@ def hierarchy_prior(
         for each in groupings
         if each.name in second and Margin(each.name, second[each.name].model, {}).is_centred
     ]
+    if centred and "Intercept" in getattr(factor, "distributions", ()):
+        raise InputError(
+            f"Intercept is covered by effects[{centred[0]!r}] already. Keep one of them."
+        )
     if centred and "1" not in right_side(model.formula, ("",)):
         first = replace(model, formula=f"{model.formula} + 1")  # It is that prior's centre.
     if not (c and _takes_effect(belief)):
         regression = regression_prior(first, factor, read_belief(first, belief, c, where))
-        return HierarchyPrior(model, regression, groupings, dict(second)).checked()
+        return HierarchyPrior(model, regression, groupings, dict(second), None, spread).checked()
     believed = [name for name in centred if second[name].belief is not None]
     if len(believed) != 1:
         raise InputError(
@@ -60,7 +68,7 @@ def hierarchy_prior(
         )
     joint = EffectBelief(belief, c, believed[0], read_design(where, False, "where"))
     return HierarchyPrior(
-        model, regression_prior(first, factor), groupings, dict(second), joint
+        model, regression_prior(first, factor), groupings, dict(second), joint, spread
     ).checked()
 
 
@@ -71,21 +79,23 @@ def _takes_effect(belief: Any) -> bool:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) == 2
 
 
-def stated_hierarchy(model: Regression, given: Mapping[str, Any], joint: Any) -> HierarchyPrior:
-    """Return the prior with distributions for spreads such as site_sd, or for the first level."""
+def with_spreads(
+    model: Regression, second: Mapping[str, Construction], given: Mapping[str, Any]
+) -> tuple[dict[str, Construction], dict[str, Any]]:
+    """Return the second levels with those that spreads such as site_sd state, and what is left."""
     starts = tuple(f"{term.grouping}_" for term in model.group_terms)
-    family, second, rest = lookup.family("normal", mean=0), {}, {}
+    family, second, rest = lookup.family("normal", mean=0), dict(second), {}
     for name, distribution in given.items():
-        if name.startswith(tuple(f"{each}corr[" for each in starts)):
+        label = str(name).removesuffix("_sd")
+        if str(name).startswith(tuple(f"{each}corr[" for each in starts)):
             raise InputError(
                 f"Correlations such as {name} always have a uniform prior. Leave it out."
             )
-        if name.startswith(starts) and name.endswith("_sd"):
-            factor = stated_factor(family.names, family.domains, {"sd": distribution}, None)
-            second[name.removesuffix("_sd")] = SamplePrior(family, factor)
-        else:
+        if label == name or not name.startswith(starts):
             rest[name] = distribution
-    is_stated = bool(rest) or joint is not None
-    return hierarchy_prior(
-        model, StatedFactor((), (), rest, joint) if is_stated else InformationRule(), second
-    )
+        elif label in second:
+            raise InputError(f"{name} is covered by effects[{label!r}] already. Keep one of them.")
+        else:
+            factor = stated_factor(family.names, family.domains, {"sd": distribution})
+            second[label] = SamplePrior(family, factor)
+    return second, rest

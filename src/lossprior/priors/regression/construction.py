@@ -1,5 +1,6 @@
 """A regression's prior: a model, a factor, a belief and the data so far."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -20,8 +21,7 @@ from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.rows import Predictors, Rows, Table
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
-from lossprior.priors.factor import Factor
-from lossprior.priors.regression.factors import InformationRule
+from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.kernel import Kernel
 from lossprior.symbolic.domains import Domain
 
@@ -47,6 +47,8 @@ class RegressionPrior(Construction):
         None until some rows have fixed the levels and bases.
     is_held
         Whether the data serve only as the design, as they do in the prior that they updated.
+    columns
+        The only coefficients that the kernel has, if it is to leave some out.
     """
 
     model: Regression
@@ -57,6 +59,7 @@ class RegressionPrior(Construction):
     encoding: Encoding | None = None
     learning_rate: float = 1.0
     is_held: bool = False
+    columns: tuple[int, ...] | None = None
     is_regression = True
 
     @cached_property
@@ -82,6 +85,8 @@ class RegressionPrior(Construction):
         """The coefficients, then the family's own parameters; before any rows, the terms."""
         if self.encoding is not None:
             coefficients = tuple(self.encoding.names)
+            if self.columns is not None:
+                coefficients = tuple(coefficients[j] for j in self.columns)
         else:
             terms = right_side(self.model.formula, ("",)) if self.model.formula else ["x0"]
             labels = ("Intercept" if term == "1" else str(term).replace("`", "") for term in terms)
@@ -148,6 +153,13 @@ class RegressionPrior(Construction):
         if isinstance(self.factor, Factor):
             return replace(self, factor=self.factor.over(self.names, self.domains))
         return self
+
+    def on_columns(self, columns: Sequence[int], factor: Factor | InformationRule) -> Self:
+        """Return the regression on only these coefficients, and with this factor."""
+        fewer = replace(self, columns=tuple(columns), factor=factor)
+        if isinstance(factor, Factor):
+            return replace(fewer, factor=factor.over(fewer.names, fewer.domains))
+        return fewer
 
     def as_prior(self) -> Construction:
         return replace(self, prior_belief=self.belief, data=(), encoded=())
@@ -233,7 +245,17 @@ class RegressionPrior(Construction):
         loss, rate = self.loss_rows, self.learning_rate
         if rate != 1:
             loss = [rows._replace(records=rows.records.scaled(rate)) for rows in loss]
-        return Kernel(self.response, self.names, loss, self.design_rows, self.factor)
+        response, names, design = self.response, self.names, self.design_rows
+        kernel = Kernel(response, names, loss, design, self.factor, self.columns)
+        where = self._stated and self._stated.where
+        if where and kernel.layout.unseen_direction(kernel.design) is not None:
+            # The design alone gives no information on some coefficient, so the belief's rows join
+            # it. They weigh about one row whatever c is, so a mixture's parts share the factor.
+            share = 1 / (2 + sum(table.records.total for table in self.data))
+            joined = [(part, weights * (1 - share)) for part, weights in design]
+            joined.append((self._encoded(where, "where"), where.weights * share))
+            return Kernel(response, names, loss, joined, self.factor, self.columns)
+        return kernel
 
     @np.errstate(all="ignore")
     def log_kernel(self, values: Any) -> Floats:
@@ -261,11 +283,11 @@ class RegressionPrior(Construction):
         if self.prior_belief:
             facts["belief"] = f"{self.prior_belief.describe()}, worth c = {self.worth:g}"
         if self.n:
-            censored = sum(int((~table.records.is_exact).sum()) for table in self.data)
+            censored = sum(table.records.censored_weight for table in self.data)
             dropped = sum(table.n_dropped for table in self.data)
             facts["data"] = (
                 f"n = {self.n:,.10g}"
-                + f", {censored} censored" * bool(censored)
+                + f", {censored:,.10g} censored" * bool(censored)
                 + f", {dropped} dropped for missing values" * bool(dropped)
             )
         return facts

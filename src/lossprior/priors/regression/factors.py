@@ -1,12 +1,12 @@
 """The part of a regression's kernel that comes from neither the belief nor the data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
@@ -19,23 +19,10 @@ from lossprior.numerics.determinants import (
     graded_log_determinant,
     log_determinants,
 )
-from lossprior.priors.factor import Factor
-from lossprior.symbolic.domains import Domain
+from lossprior.priors.factor import InformationRule
 
 _MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.
 _MOST_MATRIX_CELLS = 2**22
-
-
-@dataclass(frozen=True)
-class InformationRule:
-    """J to a power, with J the information averaged over the design in the way `option` names."""
-
-    option: str | None = "independent"
-    power: float = 0.5
-
-    def describe(self) -> str:
-        """Return the rule in a few words."""
-        return f"loss matching, information={self.option!r}"
 
 
 class Term(ABC):
@@ -48,17 +35,29 @@ class Term(ABC):
     def log_values(self, points: Floats) -> Floats:
         """Return the log-density at each point."""
 
+    @property
+    def default(self) -> "Term":
+        """The part that the user did not state."""
+        return self
+
+    def stated_values(self, points: Floats) -> Any:
+        """Return the log-density of the part that the user did state."""
+        return 0.0
+
     def rough_log_values(self, points: Floats) -> Floats:
         """Return the same for a sampler: good to about 1e-3, and NaN where there is no mass."""
         return self.log_values(points)
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
         """Add to `slopes` what can be written by row, and return the rest."""
+        return self._differenced(self.log_values, point, slopes.second is not None)
+
+    def _differenced(self, values: Callable[[Floats], Any], point: Floats, curved: bool) -> Local:
         steps: Any = np.full(len(point), 1e-3)
         steps[: self.layout.size] *= np.mean(
             entries(self.response).unit(point[self.layout.size :], self.layout.constants())
         )
-        return by_differences(self.log_values, point, steps, slopes.second is not None)
+        return by_differences(values, point, steps, curved)
 
     def _add_own_slopes(self, slopes: RowSlopes, point: Floats) -> None:
         gamma, v = point[: self.layout.size], point[self.layout.size :]
@@ -73,10 +72,6 @@ class Term(ABC):
             bends = local.curvature[np.triu_indices(len(v))]
             slopes.second[len(v) + 1 :] = slopes.second[len(v) + 1 :] + bends
 
-    def _log_own_slopes(self, points: Floats) -> list[Any]:
-        own = points[:, self.layout.size :].T
-        return list(map(Domain.log_slope, self.response.domains, own))
-
 
 class Flat(Term):
     """No factor."""
@@ -88,35 +83,82 @@ class Flat(Term):
         return None
 
 
-class Given(Term):
-    """Any `Factor` over the coefficients and the own parameters, which have these names."""
-
-    def __init__(
-        self, response: Response, layout: Layout, factor: Factor, names: tuple[str, ...]
-    ) -> None:
-        super().__init__(response, layout)
-        self._factor, self._names = factor, names
-
-    def log_values(self, points: Floats) -> Floats:
-        size = self.layout.size
-        u = [*self.layout.to_stated @ points[:, :size].T, *points[:, size:].T]
-        values = self._factor.log_density(u) + np.zeros(len(points))
-        domains = [Domain()] * size + list(self.response.domains)
-        for name, (low, high) in self._factor.limits.items():
-            place = self._names.index(name)
-            stated = domains[place].value(u[place])
-            values[(stated < low) | (stated > high)] = -np.inf
-        return values
-
-
 class _Information(Term):
+    """J from the information on the parameters that are not `held`.
+
+    A held coefficient keeps its value, since to fix one would depend on its predictor's origin. A
+    held own parameter is put at the coordinate given for it.
+
+    Attributes
+    ----------
+    size, own
+        The number of free coefficients, and the places of the free own parameters.
+    basis, log_volume
+        Orthonormal columns that span the free directions of (γ, v), or None if all are free; and
+        the log determinant of the free coefficients by the coordinates along those columns.
+    """
+
     def __init__(
-        self, response: Response, layout: Layout, design: Floats, rule: InformationRule
+        self,
+        response: Response,
+        layout: Layout,
+        design: Floats,
+        rule: InformationRule,
+        held: Mapping[int, float] | None = None,
     ) -> None:
         super().__init__(response, layout)
-        self.design, self.rule = design, rule
+        self.design, self.rule, self.held = design, rule, held or {}
         self._entries = entries(response)
         self._index = None if design.all() else np.flatnonzero(design)
+        self.is_free = np.array([j not in self.held for j in range(layout.size)])
+        self.own = [k for k in range(len(response.v)) if layout.size + k not in self.held]
+        self.size, self.log_volume = int(self.is_free.sum()), layout.log_volume
+        self.basis: Floats | None = None
+        if self.held:
+            axes, triangle = np.linalg.qr(layout.from_stated(np.eye(layout.size)[self.is_free]).T)
+            self.basis = block_diag(axes, np.eye(len(response.v))[:, self.own])
+            self.log_volume = -float(np.log(np.abs(triangle.diagonal())).sum())
+
+    @property
+    def free_columns(self) -> Floats:
+        """The layout's columns along the free coefficients' axes."""
+        columns = self.layout.columns
+        return (
+            columns if self.basis is None else self.basis[: len(columns), : self.size].T @ columns
+        )
+
+    def anchored(self, points: Floats) -> Floats:
+        """Return points with each held own parameter put in its place."""
+        places = [j for j in self.held if j >= self.layout.size]
+        if places:
+            points = points.copy()
+            points[..., places] = [self.held[j] for j in places]
+        return points
+
+    def _on_free(self, matrix: Floats) -> Floats:
+        """Return the free parameters' block of a lower triangle on (γ, v), or on γ alone."""
+        if self.basis is None:
+            return matrix
+        basis = self._basis_for(matrix)
+        return basis.T @ (np.tril(matrix) + np.tril(matrix, -1).swapaxes(-1, -2)) @ basis
+
+    def _basis_for(self, matrix: Floats) -> Floats:
+        assert self.basis is not None
+        is_whole = matrix.shape[-1] > self.layout.size
+        return self.basis if is_whole else self.basis[: self.layout.size, : self.size]
+
+    def _inverse(self, matrix: Floats) -> Floats:
+        """Return the inverse of a symmetric matrix's free block, on the matrix's own axes."""
+        if self.basis is None:
+            return positive_inverse(matrix)
+        basis = self._basis_for(matrix)
+        return (
+            basis @ positive_inverse(self._on_free(matrix)) @ basis.T if basis.size else 0 * matrix
+        )
+
+    def _log_own_slopes(self, points: Floats) -> list[Any]:
+        domains = self.response.domains
+        return [domains[k].log_slope(points[:, self.layout.size + k]) for k in self.own]
 
 
 class Summed(_Information):
@@ -125,12 +167,14 @@ class Summed(_Information):
     @cached_property
     def row_sums(self) -> Floats:
         """Each row's sum of predictors."""
-        return self.layout.from_stated(np.ones(self.layout.size)) @ self.layout.columns
+        return self.layout.from_stated(1.0 * self.is_free) @ self.layout.columns
 
     def log_values(self, points: Floats) -> Floats:
-        layout = self.layout
+        layout, points = self.layout, self.anchored(points)
         gamma, v = points[:, : layout.size], points[:, layout.size :].T[:, :, None]
-        scales = [np.exp(-each) + np.zeros(len(points)) for each in self._log_own_slopes(points)]
+        scales = np.zeros((len(v), len(points)))
+        for k, log_slope in zip(self.own, self._log_own_slopes(points), strict=True):
+            scales[k] = np.exp(-log_slope)
         total, function = np.zeros(len(points)), layout.native(self._entries.exact)
         for _, rows, blocks in layout.tiles(len(points), self._index):
             for draws in blocks:
@@ -159,8 +203,9 @@ class Shifting(_Information):
         if layout.constant is not None:
             weights = weights * self._entries(0.0, layout.constant)[0]
         gram, mean = layout.gram(weights), layout.columns @ weights
-        explained = 1.0 if layout.level is not None else mean @ positive_inverse(gram) @ mean
-        return np.linalg.slogdet(gram)[1] - 2 * layout.log_volume, explained
+        is_all = layout.level is not None and self.is_free.all()
+        explained = 1.0 if is_all else mean @ self._inverse(gram) @ mean
+        return np.linalg.slogdet(self._on_free(gram))[1] - 2 * self.log_volume, explained
 
     def log_values(self, points: Floats) -> Floats:
         size, n_own = self.layout.size, len(self.response.v)
@@ -168,13 +213,17 @@ class Shifting(_Information):
         is_whole = self.rule.option == "det"
         if not n_own:
             return np.full(len(points), self.rule.power * log_det * is_whole)
-        found = self._at_own(points[:, size:].tobytes())
+        found = self._at_own(self.anchored(points)[:, size:].tobytes())
         rest = np.empty((len(points), n_own, n_own))
         for (i, j), entry in zip(self._entries.pairs[n_own + 1 :], found[n_own + 1 :], strict=True):
             shared = 0 if not np.any(found[i]) else found[i] / found[0] * found[j] * explained
             rest[:, i - 1, j - 1] = rest[:, j - 1, i - 1] = entry - shared
-        values = log_determinants(rest) - 2 * sum(self._log_own_slopes(points))
-        return self.rule.power * (values + (log_det + size * np.log(found[0]) if is_whole else 0))
+        values = np.zeros(len(points))
+        if self.own:
+            rest = rest[:, self.own][:, :, self.own] if self.held else rest
+            values = log_determinants(rest) - 2 * sum(self._log_own_slopes(points))
+        of_coefficients = log_det + self.size * np.log(found[0]) if is_whole else 0
+        return self.rule.power * (values + of_coefficients)
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
         if self.response.v:
@@ -186,9 +235,9 @@ class Determinant(_Information):
 
     def log_values(self, points: Floats) -> Floats:
         values = self._of_blocks(points, self._entries.exact)
-        if not self.response.v:
+        if not self.own:
             for place in np.flatnonzero(np.isnan(values)):
-                values[place] = self._graded(points[place])
+                values[place] = self._graded(self.anchored(points[place]))
         return values
 
     def rough_log_values(self, points: Floats) -> Floats:
@@ -198,17 +247,17 @@ class Determinant(_Information):
         """Return the log-density, with NaN where the rows' weights differ by too much for it."""
         height = max(_MOST_MATRIX_CELLS // points.shape[1] ** 2, 1)
         blocks = (points[start : start + height] for start in range(0, len(points), height))
-        matrices = (self._matrices(each, function) for each in blocks)
-        size, apart = self.layout.size, self.layout.apart
+        matrices = (self._on_free(self._matrices(self.anchored(each), function)) for each in blocks)
+        size, apart = max(self.size, 1), () if self.held else self.layout.apart
         values = np.concatenate([checked_log_determinants(m, size, apart) for m in matrices])
-        slopes = self.layout.log_volume + sum(self._log_own_slopes(points))
+        slopes = self.log_volume + sum(self._log_own_slopes(points))
         return self.rule.power * (values - 2 * slopes)
 
     def _graded(self, point: Floats) -> float:
-        layout = self.layout
-        log_weights = self._entries.log_of_weight(layout.predictor(point), *layout.constants())
-        value = graded_log_determinant(layout.columns, log_weights + np.log(self.design))
-        return self.rule.power * (value - 2 * layout.log_volume)
+        layout, (gamma, v) = self.layout, np.split(point, [self.layout.size])
+        log_weights = self._entries.log_of_weight(layout.predictor(gamma), *v, *layout.constants())
+        value = graded_log_determinant(self.free_columns, log_weights + np.log(self.design))
+        return self.rule.power * (value - 2 * self.log_volume)
 
     def _matrices(self, points: Floats, function: Callable[..., list[Any]]) -> Floats:
         """Return the lower triangle of the information on (γ, v) at each point."""
@@ -247,8 +296,8 @@ class Determinant(_Information):
         """Return the log-density and each row's leverage, for a family with no own parameter."""
         shares = self.design * weights
         gram = self.layout.gram(shares)
-        log_det = log_determinants(gram) - 2 * self.layout.log_volume
-        return self.rule.power * log_det, shares * self.layout.quadratic(positive_inverse(gram))
+        log_det = log_determinants(self._on_free(gram)) - 2 * self.log_volume
+        return self.rule.power * log_det, shares * self.layout.quadratic(self._inverse(gram))
 
     def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
         layout, power, size = self.layout, self.rule.power, self.layout.size
@@ -262,10 +311,11 @@ class Determinant(_Information):
             if slopes.second is not None:
                 slopes.second[0] = slopes.second[0] - leverages * second
             return
-        lower = self._matrices(point[None], self._entries.exact)[0]
-        inverse = positive_inverse(lower + np.tril(lower, -1).T - np.triu(lower, 1))
+        anchored = self.anchored(point)
+        lower = self._matrices(anchored[None], self._entries.exact)[0]
+        inverse = self._inverse(lower + np.tril(lower, -1).T - np.triu(lower, 1))
         crossed = inverse[size:, :size] @ layout.columns
-        arguments = (*point[size:], *layout.constants())
+        arguments = (*anchored[size:], *layout.constants())
         ahead, behind = (self._entries(eta + step, *arguments) for step in (1e-5, -1e-5))
         for (i, j), high, low in zip(self._entries.pairs, ahead, behind, strict=True):
             if i:
@@ -277,21 +327,3 @@ class Determinant(_Information):
             self._add_own_slopes(slopes, point)
         else:
             slopes.value += self.log_values(point[None])[0]
-
-
-def factor_term(
-    factor: Factor | InformationRule,
-    response: Response,
-    layout: Layout,
-    design: Floats,
-    names: tuple[str, ...],
-) -> Term:
-    """Return the factor as a term of the kernel; `design` is its weight on each row."""
-    if isinstance(factor, Factor):
-        return Given(response, layout, factor, names)
-    if factor.option is None or not factor.power:
-        return Flat(response, layout)
-    if factor.option == "sum":
-        return Summed(response, layout, design, factor)
-    kind = Shifting if entries(response).is_flat else Determinant
-    return kind(response, layout, design, factor)

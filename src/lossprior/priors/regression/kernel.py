@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from math import isfinite
 from typing import Any, Self
@@ -15,8 +16,9 @@ from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.models.regression.sparse import layout_of
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, Peak, ascend, by_differences, positive_inverse
-from lossprior.priors.factor import Factor
-from lossprior.priors.regression.factors import Determinant, InformationRule, factor_term
+from lossprior.priors.factor import Factor, InformationRule
+from lossprior.priors.regression.factors import Determinant
+from lossprior.priors.regression.given import factor_term
 from lossprior.symbolic.domains import Domain
 
 
@@ -38,6 +40,7 @@ class Kernel:
         loss: Sequence[Rows],
         design: Sequence[tuple[Predictors, Floats]],
         factor: Factor | InformationRule,
+        columns: tuple[int, ...] | None = None,
     ) -> None:
         self.response, self.names = response, names
         every = [*(rows.predictors for rows in loss), *(part for part, _ in design)]
@@ -58,6 +61,8 @@ class Kernel:
         shares: Any = (
             records.weights if index is None else np.bincount(index, records.weights, n_rows)
         )
+        if columns is not None:
+            parts = [replace(part, matrix=part.matrix[:, columns]) for part in parts]
         self.layout = layout_of(parts, self.design + shares / (records.total or 1))
         self.size = self.layout.size
         self.likelihood = Likelihood(response, self.layout, records, index)
@@ -133,7 +138,7 @@ class Kernel:
         longest = np.full(len(start), 2.0)
         longest[: self.size] = np.inf if self.response.link == "identity" else 10.0
         count = self.layout.n_rows
-        if isinstance(self.factor, Determinant) and count > 50 * self.size:
+        if isinstance(self.factor.default, Determinant) and count > 50 * self.size:
             # The factor costs most and matters least, so the likelihood alone goes most of the way.
             nearer = ascend(self.likelihood_alone, start, longest, 0.5).point
             start = nearer if (np.abs(nearer - start) < 2 * longest).all() else start

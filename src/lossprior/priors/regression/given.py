@@ -1,0 +1,69 @@
+"""A regression's factor as a term of its kernel: the user's own, the default, or some of each."""
+
+from typing import Any
+
+import numpy as np
+
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.likelihood import RowSlopes
+from lossprior.models.regression.response import Response
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Local
+from lossprior.priors.factor import Factor, InformationRule
+from lossprior.priors.regression.factors import Determinant, Flat, Shifting, Summed, Term
+from lossprior.priors.stated_factor import StatedFactor
+from lossprior.symbolic.domains import Domain
+
+
+class Given(Term):
+    """A `Factor` over the parameters with these names, times the default on any that it leaves."""
+
+    def __init__(self, factor: Factor, names: tuple[str, ...], default: Term) -> None:
+        super().__init__(default.response, default.layout)
+        self._factor, self._names, self._default = factor, names, default
+
+    @property
+    def default(self) -> Term:
+        return self._default
+
+    def stated_values(self, points: Floats) -> Any:
+        size = self.layout.size
+        u = [*self.layout.to_stated @ points[:, :size].T, *points[:, size:].T]
+        values = self._factor.log_density(u) + np.zeros(len(points))
+        domains = [Domain()] * size + list(self.response.domains)
+        for name, (low, high) in self._factor.limits.items():
+            place = self._names.index(name)
+            stated = domains[place].value(u[place])
+            values[(stated < low) | (stated > high)] = -np.inf
+        return values
+
+    def log_values(self, points: Floats) -> Floats:
+        return self.stated_values(points) + self.default.log_values(points)
+
+    def rough_log_values(self, points: Floats) -> Floats:
+        return self.stated_values(points) + self.default.rough_log_values(points)
+
+    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
+        if isinstance(self.default, Summed):  # It writes nothing by row.
+            return super().add_slopes(slopes, point, eta)
+        self.default.add_slopes(slopes, point, eta)
+        return self._differenced(self.stated_values, point, slopes.second is not None)
+
+
+def factor_term(
+    factor: Factor | InformationRule,
+    response: Response,
+    layout: Layout,
+    design: Floats,
+    names: tuple[str, ...],
+) -> Term:
+    """Return the factor as a term of the kernel; `design` is its weight on each row."""
+    rule, held = factor if isinstance(factor, InformationRule) else InformationRule(None), {}
+    if isinstance(factor, StatedFactor) and factor.unstated:
+        rule, held = factor.rule, {j: each.bulk[0] for j, each in factor.margins.items()}
+    term: Term = Flat(response, layout)
+    if rule.option is not None and rule.power:
+        kind = Shifting if entries(response).is_flat else Determinant
+        term = (Summed if rule.option == "sum" else kind)(response, layout, design, rule, held)
+    return Given(factor, names, term) if isinstance(factor, Factor) else term
