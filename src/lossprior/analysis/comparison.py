@@ -12,7 +12,6 @@ import numpy as np
 
 from lossprior.analysis.fitting.choose import best_fit, without_chains
 from lossprior.analysis.parallel import tracked
-from lossprior.analysis.restated import restated
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
 from lossprior.inference.solve import solve
@@ -80,6 +79,8 @@ def _log_evidence(posterior: Construction) -> float:
 def _entry(
     build: Callable[[Any], Construction], data: Any, options: DataOptions, job: Any
 ) -> Entry:
+    from lossprior.analysis.restated import restated  # The command's help needs none of it.
+
     model, column = job
     try:
         prior = build(model)

@@ -23,7 +23,8 @@ from lossprior.priors.construction import Construction
 
 _SCORES = np.linspace(-6, 6, 49)
 _BETWEEN = 40  # Nodes from one score to the next.
-_RESOLVED = 1e-11  # A second difference this small beside the log-density is mostly rounding.
+_LONGEST = 0.02  # A step in a log or a logit, whose error is then under 1e-4.
+_RESOLVED = 1e-13  # A second difference this small beside the log-density is mostly rounding.
 _SETTLED = 0.01  # The share of the result that the mass beyond the last nodes may seem to hold.
 
 
@@ -109,23 +110,22 @@ def _bends(prior: Any, solution: Solution, of_one: Callable[[Floats], Floats]) -
     if known is not None and not prior.worth + prior.n:
         return known
     knots = domain.coordinate(at_scores(solution.marginal(name), _SCORES))
+    low, middle, high = np.interp([-1, 0, 1], _SCORES, knots)
+    sd = (high - low) / 2
     if getattr(prior, "limits", None) or getattr(factor, "corners", None):
         # An edge or a corner has no curvature, so a normal with the same central 68% stands in.
-        low, middle, high = np.interp([-1, 0, 1], _SCORES, knots)
-        return Bends(np.array([middle]), np.ones(1), np.array([4 / (high - low) ** 2]), False)
+        return Bends(np.array([middle]), np.ones(1), np.array([sd**-2]), False)
     knots = np.unique(knots[np.isfinite(knots)])
     u = np.interp(np.arange((len(knots) - 1) * _BETWEEN + 1) / _BETWEEN, range(len(knots)), knots)
     widths = np.gradient(u)
-    # The usual nodes are spaced so that each kink's jump in slope is counted about once.
-    spots = u + np.outer(
-        [-1, 0, 1], np.maximum(widths, np.minimum(10 * widths, 0.01 * of_one(u) ** -0.5))
-    )
-    values = domain.value(spots)
-    spots = domain.coordinate(values)
+    # A difference spans several nodes, so that a kink's jump in slope is counted in full.
+    steps = np.minimum(10 * widths, np.inf if domain.is_line else _LONGEST)
+    values = domain.value(u + np.outer([-1, 0, 1], steps))
+    spots = domain.coordinate(values)  # Beside an end, rounding has moved them.
     logs = prior.log_kernel([values]) + domain.log_slope(spots)
     slopes = np.diff(logs, axis=0) / np.diff(spots, axis=0)
-    steps = (spots[2] - spots[0]) / 2
-    curvatures = (slopes[0] - slopes[1]) / steps
-    kept = np.isfinite(curvatures) & (of_one(u) * steps**2 > _RESOLVED * (1 + np.abs(logs[1])))
+    curvatures = (slopes[0] - slopes[1]) / ((spots[2] - spots[0]) / 2)
+    usual = of_one(u) / np.mean(of_one(np.array([middle]))) / sd**2
+    kept = np.isfinite(curvatures) & (usual * steps**2 > _RESOLVED * (1 + np.abs(logs[1])))
     masses = np.exp(logs[1] - logs[1, kept].max()) * widths
     return Bends(u[kept], masses[kept], curvatures[kept])

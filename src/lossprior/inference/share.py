@@ -65,8 +65,12 @@ def of_sample(space: Space, peak: Peak, has_corners: bool) -> Floats:
         # An exact row bends only at a corner or an end, so its expected information stands in.
         rows = loss.records
         rest = Loss(family, rows[~rows.is_exact], frame)
-        expected = information(family).in_coordinates(list(u)) * (rows.total - rest.records.total)
-        return expected + np.nan_to_num(curvature(rest.in_frame, u, _STEP * basis))
+        root = np.linalg.cholesky(information(family).in_coordinates(list(u)))
+        inverse, weight = np.linalg.inv(root), rest.records.total
+        observed = np.nan_to_num(curvature(rest.in_frame, u, _STEP * basis))
+        sizes, axes = np.linalg.eigh(inverse @ observed @ inverse.T)
+        axes = root @ axes  # No censored row counts for more than an exact one.
+        return axes * (sizes.clip(0, weight) + rows.total - weight) @ axes.T
 
     def of_factor(factor: "Factor | None") -> Any:
         def log_density(at: Points) -> Any:

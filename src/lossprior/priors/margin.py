@@ -129,6 +129,20 @@ class Margin:
         low, middle, high = domain.coordinate(read.ppf(levels))
         return float(middle), float(high - low) / CENTRAL_80
 
+    def curvature(self, u: float, sd: float) -> float:
+        """Return minus the second derivative of the coordinate's log-density, for a peak's `sd`.
+
+        A density with no formula may be a spline's, whose ripples only a wide difference evens out.
+        """
+        step = sd * (0.5 if self.log_expression is None else 0.02)
+        spots = u + step * np.array([-1.0, 0.0, 1.0])
+        return (
+            -float(
+                np.diff(self.log_density(spots) + self.domain.log_slope(spots) + 0 * spots, 2)[0]
+            )
+            / step**2
+        )
+
     @np.errstate(all="ignore")
     def fall(self, sign: int) -> float:
         """Return the rate at which `log_density` falls far toward an end; inf if it speeds up."""

@@ -169,33 +169,27 @@ class StatedFactor(Factor):
     def curvature(self, u: Floats, sds: Floats) -> Floats:
         """Return minus the Hessian of the stated coordinates' log-density, at a posterior's peak.
 
-        A density with corners or edges bends only there, so a normal of its width stands in. One
-        with no formula is differenced over a good part of the posterior's `sds`.
+        A density with corners or edges bends only there, so a normal of its width stands in.
         """
         from lossprior.numerics.ascent import by_differences  # It loads LAPACK.
 
-        stated = [*self.margins, *self.joined]
+        found, joined = np.zeros((len(u), len(u))), self.joined
+        for j, margin in self.margins.items():
+            found[j, j] = margin.curvature(u[j], sds[j])
 
-        def log_density(points: Floats) -> Floats:
-            slopes = sum(self.domains[j].log_slope(points[:, j]) for j in stated)
-            return self.log_stated(list(points.T)) + slopes + np.zeros(len(points))
+        def log_joint(points: Floats) -> Floats:
+            slopes = sum(map(Domain.log_slope, [self.domains[j] for j in joined], points.T))
+            given = dict(enumerate(u)) | dict(zip(joined, points.T, strict=True))
+            return self.log_stated(list(given.values())) + slopes
 
-        is_formula = [
-            j not in self.margins or self.margins[j].log_expression is not None
-            for j in range(len(u))
-        ]
-        steps = sds * np.where(is_formula, 0.02, 0.2)
-        found = np.array(by_differences(log_density, u, steps, True).curvature)
-        for j in stated:
-            name = self.names[j]
+        if joined:
+            near = by_differences(log_joint, u[joined], 0.02 * sds[joined], True)
+            found[np.ix_(joined, joined)] = near.curvature
+        for j, name in enumerate(self.names):
             if name in self.corners or name in self.limits:
-                marks = self.landmarks.get(name, ())[1:-1]
+                marks = self.domains[j].coordinate(np.array(self.landmarks.get(name, ())[1:-1]))
                 found[j], found[:, j] = 0, 0
-                found[j, j] = (
-                    (CENTRAL_80 / np.ptp(self.domains[j].coordinate(np.array(marks)))) ** 2
-                    if len(marks) > 1
-                    else 0
-                )
+                found[j, j] = (CENTRAL_80 / np.ptp(marks)) ** 2 if len(marks) > 1 else 0
         return found
 
     @cached_property

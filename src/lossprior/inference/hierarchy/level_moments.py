@@ -60,8 +60,9 @@ def _spread_tilt(tails: HierarchyTails, level: Level, z: Floats) -> float:
 
 
 def is_light(tails: HierarchyTails, level: Level, z: Floats) -> bool:
-    """Say whether the effect's tails are light enough for exp(|effect|) to have a mean."""
-    return _spread_tilt(tails, level, z) > 1
+    """Say whether the effect's tails are light enough for the mean of a ratio of informations."""
+    is_known = all(not (each.margin.size or each.margin.is_centred) for each in _used(level, z))
+    return is_known or _spread_tilt(tails, level, z) > 1
 
 
 def rate_moments(tails: HierarchyTails, slot: Slot) -> int:

@@ -113,7 +113,8 @@ class HierarchyTails:
         count -= absorbed.shape[1] * bool(len(self.rows))
         prior = self.prior.second.get(margin.label)
         if isinstance(self.kernel.spreads.get(margin.label), ExponentialSpread):
-            return Reach(inf, [inf], moved, sides)
+            order = max(count, 2.5)  # It has every moment, though no exponential of an effect has.
+            return Reach(order, [order], moved, sides)
         if prior is None:
             fault = None if count > 0 else self._too_few(slot, members, count)
             return Reach(count, [count], moved, sides, fault)

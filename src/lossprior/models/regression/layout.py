@@ -102,6 +102,8 @@ class Layout:
         """Return the same without squaring the condition number, and any collinear columns."""
         shares = weights / weights.sum()
         centre, triangle = self._centre_of(matrix, shares), np.zeros((self.size, self.size))
+        # A constant column must vanish exactly, or its rounding would be scaled up.
+        centre = np.where((np.ptp(matrix, axis=0) == 0) & (centre != 0), matrix[0], centre)
         for start in range(0, len(matrix), _CHUNK):
             rows = slice(start, start + _CHUNK)
             chunk = (matrix[rows] - centre) * np.sqrt(shares[rows, None])

@@ -147,7 +147,10 @@ class HierarchyPrior(Construction):
         """Return the line that says what one group leaves to the second level's prior."""
         (level,) = self.members[self.groupings.index(grouping)].groups
         names = ", ".join(name for margin in self.margins[grouping] for name in margin.names)
-        return f"{grouping.name} has one level, {level!r}, so {names} is all prior."
+        return (
+            f"{grouping.name} has one level, {level!r}, so {names} rests on its prior: the spread "
+            "between groups is all prior."
+        )
 
     def few_groups(self) -> list[str]:
         """Return a line for each grouping whose groups leave its spread to the prior."""
