@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lossprior.api.loss_matching import loss_matching
 from lossprior.catalogue import lookup
@@ -29,7 +29,18 @@ class _Estimator(BaseEstimator):
 
     def _choose_columns(self, X: Floats, sample_weight: Any) -> Floats:
         """Return the weights. A pipeline cannot drop redundant columns by name, so do it here."""
-        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        given = 1.0 if sample_weight is None else sample_weight
+        weights = check_array(
+            np.full(len(X), given) if np.isscalar(given) else given,
+            ensure_2d=False,
+            dtype=np.float64,
+            ensure_non_negative=True,
+            input_name="sample_weight",
+        )
+        if weights.shape != (len(X),):
+            raise InputError(
+                f"X has {len(X)} rows, but sample_weight has the shape {weights.shape}."
+            )
         if not weights.any():
             raise InputError("Every sample weight is zero. At least one must be above zero.")
         rows = X[weights > 0]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.beliefs import scipy_private
 from lossprior.errors import InputError
 from lossprior.export.saving.entry import Entry, Json, written
 from lossprior.priors.known_densities import shape_names
@@ -63,22 +64,19 @@ def read_classic(entry: Entry) -> Any:
 
 
 def _write_new_style(source: Any) -> Json | None:
-    """SciPy has no public way to read what one of these was made from."""
     kind = type(source).__name__
     if kind == "Mixture":
         parts = list(map(_write_new_style, source.components))
         arguments = {"weights": written(source.weights)}
         return _made("Mixture", arguments, parts)
-    given = _written(getattr(source, "_original_parameters", {}))
+    given = _written(scipy_private.stated_parameters(source))
     if kind in (*_NEW_STYLE, "StandardNormal"):
         return _made(kind.removeprefix("Standard"), given, [])
     if kind == "CustomDistribution":
-        for formula in ("_pdf_formula", "_pmf_formula"):
-            family = getattr(getattr(source, formula), "__self__", None)
-            if _classic().get(getattr(family, "name", "")) is family is not None:
-                return _made(family.name, given, [])
-        return None
-    pattern = getattr(source, "_str_pattern", None)
+        family = scipy_private.classic_source(source)
+        is_named = family is not None and _classic().get(family.name) is family
+        return _made(family.name, given, []) if is_named else None
+    inner, pattern = scipy_private.transformed_from(source)
     name, keys = {
         ("TruncatedDistribution", None): ("truncate", ("lb", "ub")),
         ("ShiftedScaledDistribution", None): ("affine", ("loc", "scale")),
@@ -89,7 +87,7 @@ def _write_new_style(source: Any) -> Json | None:
     if not name:
         return None
     own = {key: written(getattr(source, key)) for key in keys}
-    return _made(name, own, [_write_new_style(source._dist)])  # noqa: SLF001
+    return _made(name, own, [_write_new_style(inner)])
 
 
 def _made(name: str, arguments: Json, parts: list[Any], kind: str = "scipy_variable") -> Any:
