@@ -1,12 +1,11 @@
 """The errors and the warning that users can catch."""
 
 import difflib
-import sys
+import inspect
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import FrameType
 
 _BETWEEN = ("lossprior", "numpy", "functools")  # The last two wrap our functions.
 _collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
@@ -34,7 +33,7 @@ def warn(message: str) -> None:
         messages.append(message)
         return
     level = 1
-    frame: FrameType | None = sys._getframe()  # noqa: SLF001
+    frame = inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _BETWEEN:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LosspriorWarning, stacklevel=level)

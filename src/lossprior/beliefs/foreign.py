@@ -15,6 +15,7 @@ from lossprior.beliefs.continuous import BULK, Continuous
 from lossprior.beliefs.counts import Count
 from lossprior.beliefs.density_tail import DensityTail, Ray, density_tail
 from lossprior.beliefs.diffuse import Diffuse
+from lossprior.beliefs.scipy_private import searches_for_quantiles
 from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.roots import least_integer
 from lossprior.numerics.univariate import Inverted, Univariate
@@ -173,9 +174,7 @@ class ForeignContinuous(Foreign, Continuous):
     @cached_property
     def _handover(self) -> float:
         """The normal score beyond which the density is used: 0 if each quantile is a search."""
-        source = self.distribution
-        finder = getattr(type(getattr(source, "dist", None)), "_ppf", None)
-        is_searched = getattr(finder, "__qualname__", "") == "rv_generic._ppf"
+        is_searched = searches_for_quantiles(getattr(self.distribution, "dist", None))
         return 0.0 if is_searched or self._is_integrated else _HANDOVER
 
     def _tail_from_density(self, direction: int, end: float) -> DensityTail | None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lossprior.beliefs.scipy_private import censored_parts
 from lossprior.numerics.arrays import Floats, Mask, floats
 
 
@@ -33,9 +34,8 @@ class Records:
 
     @classmethod
     def from_censored_data(cls, data: Any) -> Self:
-        """Return the rows of a `scipy.stats.CensoredData`, which has no public way to read them."""
-        exact, interval = data._uncensored, data._interval  # noqa: SLF001
-        left, right = data._left, data._right  # noqa: SLF001
+        """Return the rows of a `scipy.stats.CensoredData`."""
+        exact, left, right, interval = censored_parts(data)
         low = np.concatenate([exact, np.full(len(left), -np.inf), right, interval[:, 0]])
         high = np.concatenate([exact, left, np.full(len(right), np.inf), interval[:, 1]])
         return cls(floats(low), floats(high), np.ones(len(low)))

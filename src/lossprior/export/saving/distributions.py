@@ -11,6 +11,7 @@ from lossprior.beliefs.histogram import Histogram, from_histogram
 from lossprior.beliefs.mixture import Pool, Updated, updated
 from lossprior.beliefs.moments import Moments, from_moments
 from lossprior.beliefs.quantiles import Quantiles, from_quantiles
+from lossprior.beliefs.scipy_private import histogram_edges
 from lossprior.beliefs.stated import numbers, shares
 from lossprior.beliefs.vector import VectorBelief, moments_of
 from lossprior.beliefs.wrapped import Wrapped
@@ -106,9 +107,8 @@ def _write_other(stated: Any, role: str) -> Json:
     if type(family).__module__.startswith("scipy."):
         if hasattr(family, "xk"):  # scipy.stats.rv_discrete(values=...)
             return write_distribution(Wrapped(stated).inner, role)
-        if hasattr(family, "_hbins"):  # scipy.stats.rv_histogram, perhaps shifted and scaled.
-            bins, (low, high) = family._hbins, stated.support()  # noqa: SLF001
-            edges = np.interp(bins, bins[[0, -1]], [low, high])
+        if (bins := histogram_edges(family)) is not None:  # It may be shifted and scaled.
+            edges = np.interp(bins, bins[[0, -1]], stated.support())
             return write_distribution(from_histogram(edges, np.diff(family.cdf(bins))), role)
     raise InputError(
         f"{role} is a {type(family).__name__}, which only its own code could rebuild, and a saved "
