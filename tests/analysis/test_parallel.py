@@ -152,3 +152,15 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_every_process(jobs, tmp_path
                 os.killpg(process.pid, signal.SIGKILL)
     assert b"Traceback" not in rest and b"Warning" not in rest, rest.decode()
     assert b"\x1b[?25h" in rest  # The cursor is shown again.
+
+
+@pytest.mark.parametrize("backend", ["multiprocessing", "threading"])
+def test_joblibs_other_back_ends_give_the_same_table(backend):
+    import joblib
+
+    rows = {"g": np.arange(12) // 3, "y": np.arange(1.0, 13)}
+    prior, derived = lp.jeffreys("exponential"), {"half": lambda f: f.ppf(0.5)}
+    with joblib.parallel_config(backend=backend, n_jobs=2):
+        found = prior.update_by(rows, "g", derived=derived)
+    assert found.equals(prior.update_by(rows, "g", derived=derived))
+    assert found["mean"][0] == pytest.approx(3 / 6)

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from numbers import Integral
 from typing import NamedTuple, TypeVar
@@ -42,8 +42,15 @@ def mapped(
 
     if joblib.effective_n_jobs(n_jobs) == 1:
         return _in_turn(job, items)
-    with _interrupts_held():
-        run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
+    if joblib.parallel.get_active_backend()[0].supports_return_generator:
+        with _interrupts_held():
+            run = joblib.Parallel(n_jobs=n_jobs, return_as="generator")
+            return run(joblib.delayed(_in_worker)(job, item) for item in items)
+    # Such a back end gives all its results at once, and its own pickle refuses a lambda.
+    job = joblib.wrap_non_picklable_objects(job, keep_wrapper=False)
+    with ExitStack() as stack:
+        with _interrupts_held():
+            run = stack.enter_context(joblib.Parallel(n_jobs=n_jobs))
         return run(joblib.delayed(_in_worker)(job, item) for item in items)
 
 
