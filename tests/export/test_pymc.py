@@ -73,3 +73,20 @@ def test_priors_share_a_model_under_prefixes(uncompiled):
 def test_it_needs_an_open_model():
     with pytest.raises(lp.InputError, match="inside a model"):
         built("life").to_pymc()
+
+
+def test_any_name_of_a_column_or_a_level(uncompiled):
+    import pymc as pm
+
+    names = ["mg/kg", "mg_kg", "a::b", ":", "x__", "chain", "draw", "lossprior"]
+    rng = np.random.default_rng(0)
+    rows = {name: rng.normal(size=30) for name in [*names, "y"]} | {"g": ["/", "1/2", "1_2"] * 10}
+    posterior = lp.loss_matching(lp.Regression("y ~ .", "normal")).update(rows)
+    with pm.Model():
+        variables = posterior.to_pymc()
+        draws = pm.sample_prior_predictive(400, random_seed=0)["prior"]
+    assert tuple(variables) == posterior.names
+    assert variables["mg_kg"].name == "mg_kg"
+    for name, variable in variables.items():
+        error = 4 * posterior.marginal(name).std() / 20
+        assert draws[variable.name].mean() == pytest.approx(posterior.mean()[name], abs=error)

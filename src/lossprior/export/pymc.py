@@ -1,5 +1,6 @@
 """A prior as variables in the open PyMC model."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -94,7 +95,7 @@ def variables(program: Program | Finite, prefix: str) -> dict[str, Any]:
     if isinstance(program, Finite):
         chosen = pm.Categorical(f"{prefix}candidate", program.weights)
         columns = zip(program.names, program.candidates.T, strict=True)
-        return {n: pm.Deterministic(prefix + n, pt.constant(each)[chosen]) for n, each in columns}
+        return _named({name: pt.constant(each)[chosen] for name, each in columns}, prefix, chosen)
 
     def random(_: Any, rng: Any = None, size: Any = None) -> Any:
         shape = () if size is None else tuple(size)
@@ -110,6 +111,21 @@ def variables(program: Program | Finite, prefix: str) -> dict[str, Any]:
         dtype="float64",
         default_transform=_Chart(program),
     )
-    return {
-        name: pm.Deterministic(prefix + name, vector[at]) for name, at in program.outputs.items()
-    }
+    return _named({name: vector[at] for name, at in program.outputs.items()}, prefix, vector)
+
+
+def _named(values: dict[str, Any], prefix: str, source: Any) -> dict[str, Any]:
+    """Add deterministics, under the nearest names that PyMC and its traces can hold."""
+    taken, variables = {"chain", "draw", source.name.rpartition("::")[2]}, {}
+    for name in sorted(values, key=lambda each: _usable(each) != each):
+        usable = prefix + _usable(name)
+        while usable in taken:
+            usable += "_b"
+        taken.add(usable)
+        variables[name] = pm.Deterministic(usable, values[name])
+    return {name: variables[name] for name in values}
+
+
+def _usable(name: str) -> str:
+    """PyMC refuses a slash, reads colons as nested models, and hides what ends in two _."""
+    return re.sub(r"_{2,}$", "_", re.sub(r"/|:{2,}|^:|:$", "_", name))
