@@ -1,5 +1,6 @@
 """Users' lists, arrays, series and frames as plain float columns, with NaN for what is missing."""
 
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from lossprior.numerics.arrays import Floats, Mask
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 _LARGEST_EXACT_INTEGER = 2**53
+_PLAIN = re.compile(r"(u?int|float)\d*|double", re.IGNORECASE)  # These need no pandas.
 
 
 def column_names(data: Any) -> list[Any] | None:
@@ -20,11 +22,18 @@ def column_names(data: Any) -> list[Any] | None:
     if hasattr(data, "collect_schema") and not hasattr(data, "__len__"):
         raise InputError("The data are a lazy frame. Call .collect() on it first.")
     names = getattr(data, "column_names", None) if hasattr(type(data), "column_names") else None
-    return names or (list(data.columns) if hasattr(type(data), "columns") else None)
+    if names:  # Arrow keeps a pandas index as a column, under a name of this form.
+        return [name for name in names if not name.startswith("__index_level_")]
+    if not hasattr(type(data), "columns"):
+        return None
+    return data.columns.tolist() if hasattr(data.columns, "tolist") else list(data.columns)
 
 
 def column_of(frame: Any, name: Any, role: str = "column") -> Any:
     """Return one named column of a table."""
+    index = getattr(frame, "columns", None) if hasattr(frame, "iloc") else None
+    if index is not None and isinstance(name, str) and index.is_unique and name in index:
+        return frame[name]  # Far quicker than listing the names.
     names = column_names(frame)
     if names is None:
         raise InputError(f"{role}={name!r} names a column, but the data are not a table.")
@@ -35,8 +44,38 @@ def column_of(frame: Any, name: Any, role: str = "column") -> Any:
     return frame[name]
 
 
+def converted(column: Any) -> Any:
+    """Return a Polars or Arrow column as pandas would hold it, and any other as it is.
+
+    NumPy's route would lose a dictionary's nulls and its order, and the unit of a duration.
+    """
+    package, kind = type(column).__module__.partition(".")[0], getattr(column, "dtype", None)
+    if package not in ("polars", "pyarrow") and type(kind).__name__ != "ArrowDtype":
+        return column
+    import pandas as pd
+    import pyarrow as pa
+
+    if package == "polars":
+        if str(kind) == "Object":
+            return pd.Series(column.to_list(), dtype=object).array
+        # Only an Enum has an order. Polars itself sorts a Categorical as text.
+        column = (column.cast(str) if str(kind).startswith("Categorical") else column).to_arrow()
+    values = column if package != "pandas" else pa.array(column)
+    if not pa.types.is_dictionary(values.type):
+        is_gapped = pa.types.is_integer(values.type) and values.null_count
+        whole = {values.type: pd.Int64Dtype()} if is_gapped else {}
+        return values.to_pandas(date_as_object=False, types_mapper=whole.get).array
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    labels = values.dictionary.to_pandas()  # These too may be null, or repeat.
+    codes = values.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+    return pd.Categorical(labels, labels.dropna().unique()).take(codes, allow_fill=True)
+
+
 def _as_array(values: Any, role: str) -> np.ndarray[Any, Any]:
-    if isinstance(values, np.ma.MaskedArray):
+    if not _PLAIN.fullmatch(str(getattr(values, "dtype", getattr(values, "type", "double")))):
+        values = converted(values)
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind not in "mM":
         return np.array(values.ravel().tolist(), dtype=object)
     if isinstance(values, set | frozenset | Mapping):
         raise InputError(f"{role} must be in order, as a list or an array, not {values!r:.60}.")
@@ -78,7 +117,7 @@ def as_numbers(values: Any, role: str) -> Floats:
     numbers = np.empty(len(array))
     for position, cell in enumerate(array):
         try:
-            if isinstance(cell, str | bytes):
+            if isinstance(cell, str | bytes | np.timedelta64 | np.datetime64):
                 raise TypeError
             numbers[position] = np.nan if _is_missing(cell) else float(cell)
         except (TypeError, ValueError, OverflowError):
@@ -87,6 +126,23 @@ def as_numbers(values: Any, role: str) -> Floats:
                 "Convert the column, or correct that value."
             ) from None
     return numbers
+
+
+def whole_if_near(values: Floats) -> Floats:
+    """Return numbers with those that are only a rounding error from whole made whole.
+
+    Examples
+    --------
+    >>> whole_if_near(np.array([0.07 * 100, 7.001])).tolist()
+    [7.0, 7.001]
+    """
+    whole = np.round(values)
+    if (whole == values).all():
+        return values
+    with np.errstate(all="ignore"):
+        error = np.where(values == values.astype(np.float32), 2.4e-7, 1e-9)
+        is_near = np.abs(values - whole) <= np.minimum(error * np.maximum(np.abs(whole), 1), 1e-3)
+    return np.where(is_near, whole + 0.0, values)
 
 
 def as_labels(values: Any, role: str) -> tuple[np.ndarray[Any, Any], Mask]:
@@ -104,7 +160,7 @@ def as_flags(values: Any, role: str, advice: str = "Recode the column.") -> Floa
         meanings = {cell: _flag(cell) for cell in set(array.tolist()) if not _is_missing(cell)}
         flags = np.array([meanings.get(cell, np.nan) for cell in array.tolist()], dtype=np.float64)
     else:
-        flags = array.astype(np.float64)
+        flags = whole_if_near(array.astype(np.float64))
     wrong = (flags != 0) & (flags != 1) & ~np.isnan(flags)
     if wrong.any():
         position = int(wrong.argmax())

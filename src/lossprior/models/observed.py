@@ -1,27 +1,46 @@
 """Observed rows from a user's data and keywords, checked against a support."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossprior.beliefs.records import Records
-from lossprior.errors import InputError, warn
-from lossprior.models.columns import as_flags, as_numbers, check_aligned, column_names, column_of
+from lossprior.errors import InputError, unknown, warn
+from lossprior.models.columns import (
+    as_flags,
+    as_numbers,
+    check_aligned,
+    column_names,
+    column_of,
+    whole_if_near,
+)
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.support import BINARY, Support
 
 
 @dataclass(frozen=True)
 class DataOptions:
-    """The keywords that say how to read data; each is a column name, or the values themselves."""
+    """The keywords that say how to read data; each is a column, an expression or the values."""
 
     column: Any = None
     censored: Any = None
     event: Any = None
     truncated: Any = None
     weights: Any = None
+
+    def variables(self, data: Any) -> list[str]:
+        """Return the columns that the keywords other than `column` read."""
+        ends = self.truncated if isinstance(self.truncated, tuple | list) else ()
+        names = column_names(data) or ()
+        texts = [e for e in (self.censored, self.event, self.weights, *ends) if isinstance(e, str)]
+        if all(each in names for each in texts):
+            return texts
+        from lossprior.models.evaluation import setting_variables
+
+        return [name for each in texts for name in setting_variables(each, data)]
 
 
 @dataclass(frozen=True)
@@ -32,13 +51,20 @@ class Outcome:
     owner: str = "The model"
     open_ends: tuple[bool, bool] = (False, False)
     success_advice: str = "To name the success, pass data == 'label'."
+    advice: str = (
+        "Choose a family whose support includes this value, or drop the row if it marks missing "
+        "data."
+    )
 
 
 class Observed(NamedTuple):
-    """The usable rows, which of the given rows they are, and which had a missing value."""
+    """The usable rows, which of the given rows they are, and which had a missing value.
+
+    `kept` is a mask; or positions, where proportions have each become successes and failures.
+    """
 
     records: Records
-    kept: Mask
+    kept: Any
     missing: Mask
 
     @property
@@ -61,10 +87,17 @@ def observe(
             raise InputError(f"{role} has {len(column)} values, but the data have {len(low)} rows.")
         return np.broadcast_to(column, low.shape)
 
+    def as_events(values: Any, role: str) -> Floats:
+        name = getattr(options, role) if isinstance(getattr(options, role), str) else "status"
+        advice = f'Say which value counts, as in {role}="{name} == 2" or "{name} == \'Failed\'".'
+        return as_flags(values, role, advice)
+
     columns = {
-        role: read(role, as_flags if role in ("censored", "event") else as_numbers)
+        role: read(role, as_events if role in ("censored", "event") else as_numbers)
         for role in given
     }
+    if outcome.support.discrete:
+        low, high = whole_if_near(low), whole_if_near(high)
     missing = np.isnan(low) if also_missing is None else np.isnan(low) | also_missing
     for column in columns.values():
         missing |= np.isnan(column)
@@ -81,16 +114,28 @@ def observe(
         is_bounded = (low < high) & (high < np.inf)
         rows.refuse(censored & is_bounded, "A censored row has no upper bound", high, "the bounds")
         high = np.where(censored, np.inf, high)
+    shares = (
+        low if outcome.support == BINARY and ((low > 0) & (low < 1) & (low == high)).any() else None
+    )
+    if shares is not None:
+        successes = _successes(rows, shares, weights)
+        low = high = np.floor(shares)
     _check_support(rows, low, high, outcome)
 
     window = None
     if options.truncated is not None:
         window = np.array([columns["truncated[0]"], columns["truncated[1]"]])
+        window = whole_if_near(window) if outcome.support.discrete else window
         low, high, window = _truncate(rows, low, high, window, outcome.support)
 
     report_missing(missing, data)
     kept = ~missing & (weights > 0)
     records = Records(low, high, np.ascontiguousarray(weights), window)
+    if shares is not None:
+        counts = np.column_stack([successes, weights - successes]) * kept[:, None]
+        places, is_failure = np.nonzero(counts > 0)
+        records = Records.exactly(1 - is_failure, counts[places, is_failure])
+        return Observed(records, places, missing)
     return Observed(records if kept.all() else records[kept], kept, missing)
 
 
@@ -112,7 +157,7 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
     if isinstance(name, list | tuple) and len(name) == 2 and name not in (names or ()):
         return _intervals(data, *name)
     if name is None and names is not None:
-        used = [each for each in _companions(None, options).values() if isinstance(each, str)]
+        used = options.variables(data)
         spare = [each for each in names if each not in used]
         if len(spare) != 1:
             listed = ", ".join(map(repr, names[:40]))
@@ -121,14 +166,56 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
             )
         name = spare[0]
     label = "The data" if name is None else f"Column {name!r}"
-    values = data if name is None else column_of(data, name)
+    find = looked_up if isinstance(name, str) else column_of
+    values = data if name is None else find(data, name, "column")
     if data is None:
         raise InputError("The data are None. Give the observations, as a list or an array.")
-    if outcome.support == BINARY:
-        numbers = as_flags(values, label, outcome.success_advice)
-    else:
+    if outcome.support != BINARY:
         numbers = as_numbers(values, label)
+    else:
+        numbers = _binary(values, label, outcome, options)
     return numbers, numbers, label
+
+
+def _binary(values: Any, label: str, outcome: Outcome, options: DataOptions) -> Floats:
+    """Return flags; or with weights, which are then their totals, perhaps proportions."""
+    is_plain = all(e is None for e in (options.censored, options.event, options.truncated))
+    if options.weights is not None and is_plain:
+        with suppress(InputError):  # Such as yes and no.
+            return as_numbers(values, label)
+    advice = f"{outcome.success_advice} For proportions, give their totals as weights=."
+    return as_flags(values, label, advice)
+
+
+def _successes(rows: "_Checker", shares: Floats, totals: Floats) -> Floats:
+    """Return the counts that proportions stand for. R's glm allows them the same error."""
+    counts = shares * totals
+    is_share = (shares > 0) & (shares < 1)
+    rows.refuse(
+        is_share & (np.abs(counts - np.round(counts)) > 1e-3),
+        "A proportion times its weight is a whole number of successes",
+        counts,
+        "their products",
+        "If the proportions were rounded, write 'round(p * n) | trials(n) ~ x'.",
+    )
+    return np.where(is_share, np.round(counts), counts)
+
+
+def looked_up(data: Any, value: Any, role: str) -> Any:
+    """Return a keyword's values: those given, or those of the column or expression it names."""
+    if not isinstance(value, str):
+        return value
+    if value in (column_names(data) or [value]):
+        return column_of(data, value, role)
+    from lossprior.models.evaluation import on_rows, setting_of
+
+    term = setting_of(value, data)
+    if term.column is not None:
+        if role in ("event", "censored") and term.column not in (names := column_names(data) or ()):
+            error = unknown("column", value, names)
+            raise InputError(f'{error} For a label, write {role}="status == {value!r}".')
+        return column_of(data, term.column, role)
+    return on_rows(term, data, f"{role}={value!r}")
 
 
 def _intervals(data: Any, lower: Any, upper: Any) -> tuple[Floats, Floats, str]:
@@ -144,7 +231,7 @@ def _intervals(data: Any, lower: Any, upper: Any) -> tuple[Floats, Floats, str]:
 
 
 def _companions(data: Any, options: DataOptions) -> dict[str, Any]:
-    """Return the keywords' values, with names looked up in `data` if it is given."""
+    """Return the keywords' values, with names looked up in `data`."""
     if options.censored is not None and options.event is not None:
         raise InputError("Give censored or event, not both: one is the opposite of the other.")
     given = {"censored": options.censored, "event": options.event, "weights": options.weights}
@@ -157,11 +244,7 @@ def _companions(data: Any, options: DataOptions) -> dict[str, Any]:
         low, high = options.truncated
         given["truncated[0]"] = -np.inf if low is None else low
         given["truncated[1]"] = np.inf if high is None else high
-    return {
-        role: column_of(data, each, role) if isinstance(each, str) and data is not None else each
-        for role, each in given.items()
-        if each is not None
-    }
+    return {role: looked_up(data, each, role) for role, each in given.items() if each is not None}
 
 
 class _Checker(NamedTuple):
@@ -194,8 +277,7 @@ def _check_support(rows: _Checker, low: Floats, high: Floats, outcome: Outcome) 
         outside,
         f"{outcome.owner} has the support {support}",
         np.where(low > -np.inf, low, high),
-        advice="Choose a family whose support includes this value, or drop the row if it marks "
-        "missing data.",
+        advice=outcome.advice,
     )
 
 

@@ -8,8 +8,15 @@ import numpy as np
 
 from lossprior.catalogue.vector import as_label
 from lossprior.errors import InputError
-from lossprior.models.columns import as_labels, as_numbers, check_aligned, column_names, column_of
-from lossprior.models.observed import DataOptions, Outcome, observe
+from lossprior.models.columns import (
+    as_labels,
+    as_numbers,
+    check_aligned,
+    column_names,
+    column_of,
+    converted,
+)
+from lossprior.models.observed import DataOptions, Outcome, looked_up, observe
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.support import Support
 
@@ -46,8 +53,7 @@ def _value_columns(data: Any, options: DataOptions, family: str) -> list[Any] | 
 
 def _weighed(data: Any, missing: Mask, options: DataOptions) -> tuple[Mask, Floats, int]:
     """Return which rows count, their weights, and how many were dropped for a missing value."""
-    weights = options.weights
-    weights = column_of(data, weights, "weights") if isinstance(weights, str) else weights
+    weights = looked_up(data, options.weights, "weights")
     check_aligned({"The data": data, "weights": weights})
     stand_in = np.where(missing, np.nan, 0.0)
     if hasattr(data, "iloc"):  # So that a warning names the rows by their index.
@@ -64,14 +70,14 @@ def tally(data: Any, options: DataOptions) -> Tally:
             f"Say which one column holds the labels with column=. There are: {names!r:.200}. For "
             "counts, give the labels as the data and the counts as weights=."
         )
-    column = data if names is None else column_of(data, names[0])
+    column = converted(data if names is None else column_of(data, names[0]))
     labels, missing = as_labels(column, "The data")
     kept, weights, n_dropped = _weighed(data, missing, options)
     codes: dict[Any, int] = dict.fromkeys(labels[~missing].tolist(), 0)
     codes = {label: code for code, label in enumerate(codes)}
     totals = np.bincount([codes[each] for each in labels[kept].tolist()], weights, len(codes))
-    is_declared = hasattr(column, "iloc") and column.dtype == "category"
-    declared = tuple(map(as_label, column.cat.categories)) if is_declared else None
+    listed = getattr(getattr(column, "dtype", None), "categories", None)
+    declared = None if listed is None else tuple(map(as_label, listed))
     return Tally(dict(zip(map(as_label, codes), totals.tolist(), strict=True)), declared, n_dropped)
 
 

@@ -28,30 +28,19 @@ from lossprior.export.saving.rows import (
     write_weights,
     write_window,
 )
+from lossprior.models.observed import DataOptions
 from lossprior.models.regression.belief import JointBelief, Stated
 from lossprior.models.regression.design import Design
-from lossprior.models.regression.encoding import right_side, used_columns
-from lossprior.models.regression.frames import setting_variables
-from lossprior.models.regression.model import Regression
-from lossprior.models.regression.rows import Table, encode_table
-from lossprior.models.regression.syntax import parsed
+from lossprior.models.regression.model import SETTINGS, Regression
+from lossprior.models.regression.rows import (
+    Table,
+    dot_columns,
+    encode_table,
+    predictor_columns,
+    read_table,
+)
+from lossprior.models.regression.syntax import has_dot
 from lossprior.priors.regression.construction import RegressionPrior
-
-_SETTINGS = ("offset", "trials", "se", "success")
-
-
-def predictor_columns(prior: RegressionPrior, model: Regression, frame: Any) -> set[str] | None:
-    """Return the columns that the model reads, but for its outcome; None if that may be any."""
-    if model.formula is None:
-        return None
-    if prior.encoding is not None:
-        used = set(prior.encoding.variables)
-    elif "" in (used := set(used_columns(right_side(model.formula, ("",))))):
-        return None
-    for term in model.group_terms:
-        used |= {*term.columns, *used_columns(right_side(term.effects))}
-    settings = (model.offset, model.trials, model.se)
-    return used.union(*(setting_variables(each, frame) for each in settings))
 
 
 @dataclass(frozen=True)
@@ -62,15 +51,12 @@ class Writer:
     model: Regression
 
     def _frame(self, frame: Any, also: Collection[str] = ()) -> Json:
-        used = predictor_columns(self.prior, self.model, frame)
-        if used is not None and self.prior.encoding is not None:
-            from pandas import CategoricalDtype
-
-            # A belief's tables may be learnt from together, which must give the same levels.
-            levels = self.prior.encoding.levels.items()
-            kinds = {name: CategoricalDtype(each) for name, each in levels if name in frame}
-            frame = frame.astype(kinds)
-        return write_frame(frame, None if used is None else {*used, *also})
+        model, encoding = self.model, self.prior.encoding
+        if model.formula is None or (encoding is None and has_dot(model.formula)):
+            return write_frame(frame, None)
+        used = {*predictor_columns(model, encoding.dot if encoding else (), frame), *also}
+        # A belief's tables may be learnt from together, which must give the same levels.
+        return write_frame(frame, used, encoding.levels if encoding else {})
 
     def _design(self, design: Design | None) -> Json | None:
         if design is None:
@@ -84,7 +70,7 @@ class Writer:
     def model_entry(self) -> Json:
         """Return the arguments of `Regression`."""
         model = self.model
-        settings = {key: getattr(model, key) for key in _SETTINGS}
+        settings = model.keywords | {"success": model.success}
         return present(
             formula=model.formula,
             family=write_family(model.family),
@@ -102,10 +88,7 @@ class Writer:
         stated = {} if joint.stated is None else self._stated(joint.stated) | {"c": joint.c}
         if not joint.tables:
             return stated
-        tables = [
-            {"rows": self._frame(table.frame), "outcomes": write_outcomes(table.records)}
-            for table in joint.tables
-        ]
+        tables = list(map(self._table, joint.tables))
         return {"belief": {"kind": "tables", "tables": tables} | stated, "c": joint.total}
 
     def _stated(self, stated: Stated) -> Json:
@@ -129,18 +112,17 @@ class Writer:
             return {"kind": "by_row", "distribution": write_distribution(values, role)}
         return {"kind": "by_row", "means": written(values)}
 
+    def _table(self, table: Table) -> Json:
+        return {"rows": self._frame(table.frame), "outcomes": write_outcomes(table.records)}
+
     def data(self) -> list[Json]:
-        """Return each update's rows, with the outcome's own columns among the others."""
-        formula = self.model.formula
-        if self.model.ends:
-            return [
-                {"rows": self._frame(table.frame), "outcomes": write_outcomes(table.records)}
-                for table in self.prior.data
-            ]
-        outcome = () if formula is None else used_columns(parsed(formula, ("",)).lhs)
+        """Return each update's rows; a plain outcome's own columns are among the others."""
+        has_outcome = self.model.formula is not None
+        outcome = self.model.left.variables if has_outcome else ()
         return [
-            {"rows": self._frame(table.frame, outcome)}
-            | _write_observed(table, has_outcome=formula is not None)
+            {"rows": self._frame(table.frame, outcome)} | _write_observed(table, has_outcome)
+            if table.is_plain
+            else self._table(table)
             for table in self.prior.data
         ]
 
@@ -171,12 +153,8 @@ def _write_observed(table: Table, has_outcome: bool) -> Json:
 
 def read_observed(entry: Entry, model: Regression) -> tuple[Any, Json]:
     """Return the data and the keywords of one `update`."""
-    if model.ends:
-        table = _read_table(entry)
-        records = table.records
-        ends = dict(zip(model.ends, (records.low, records.high), strict=True))
-        keywords = update_keywords(records.weights, records.window, model.family.discrete)
-        return table.frame.assign(**ends), keywords
+    if model.ends or "outcomes" in entry:
+        return _read_table(entry), {}
     data = read_frame(entry["rows"])
     size = len(data)
     weights, window = read_weights(entry, size), read_window(entry, size)
@@ -188,8 +166,9 @@ def read_observed(entry: Entry, model: Regression) -> tuple[Any, Json]:
             y = np.array(
                 [{1: model.success, 0: f"not {model.success}"}[each] for each in y], object
             )
-        data = data, y
-    return data, keywords
+        return (data, y), keywords
+    # Read here, since the file lacks any column that the formula takes away from a dot.
+    return read_table(model, data, DataOptions(**keywords), dot_columns(model, data)), {}
 
 
 def _constants(state: Any) -> Any:
@@ -225,13 +204,14 @@ def _with_constants(state: Any, saved: Entry) -> Any:
 
 def read_terms(entry: Entry) -> Callable[[RegressionPrior], RegressionPrior]:
     """Return the function that gives a prior the saved constants, should its rows give others."""
-    names = tuple(entry["coefficients"].texts())
+    names = entry.get("coefficients", lambda each: tuple(each.texts()))
     levels = entry.get("levels", lambda each: each.members(Entry.labels), {})
     restored: list[Any] = []  # An entry is read once, and a mixture has several parts.
 
     def restore(prior: RegressionPrior) -> RegressionPrior:
         learnt = prior.encoding
-        if learnt is None or (names, levels) != (tuple(learnt.names), learnt.levels):
+        is_named = learnt and (names in (None, learnt.names) or names == learnt.whole.names)
+        if learnt is None or not is_named or levels != learnt.levels:
             raise InputError("The formula and the rows do not give these coefficients and levels.")
         if "constants" in entry:
             restored.append(_with_constants(learnt.transforms, entry["constants"]))
@@ -265,7 +245,7 @@ def read_regression(entry: Entry) -> Regression:
             link=entry.get("link", Entry.text),
             parameter=entry.get("parameter", Entry.text),
             design=entry.get("design", read_design),
-            **{key: entry.get(key, Entry.label) for key in _SETTINGS},
+            **{key: entry.get(key, Entry.label) for key in (*SETTINGS, "success")},
         )
 
 

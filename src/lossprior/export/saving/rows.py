@@ -1,6 +1,6 @@
 """Observed outcomes, and the columns of predictors that go with them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from math import inf
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
-from lossprior.export.saving.entry import Entry, Json, written
+from lossprior.export.saving.entry import Entry, Json, present, written
+from lossprior.models.columns import converted
 from lossprior.models.regression import frames
+from lossprior.models.regression.matrices import labelled, labels_of
 from lossprior.numerics.arrays import Floats
 
 MAX_ROWS = 20_000_000
@@ -74,29 +76,36 @@ def update_keywords(weights: Floats, window: Floats | None, discrete: bool) -> J
     return {"weights": weights, "truncated": None if window is None else (*window + discrete / 2,)}
 
 
-def write_frame(frame: Any, used: Collection[str] | None) -> Json:
+def write_frame(
+    frame: Any, used: Collection[str] | None, levels: Mapping[str, list[Any]] = {}
+) -> Json:
     """Return a matrix, or a frame's `used` columns. Its other columns and its index stay out."""
     if isinstance(frame, np.ndarray):
-        return {"matrix": written(frame)}
+        labels = labels_of(frame)
+        return present(matrix=written(frame), names=list(labels) if any(labels) else None)
     names = [name for name in frame.columns if isinstance(name, str)]
     names = names if used is None else [name for name in names if name in used]
-    return {"size": len(frame), "columns": {name: _column(frame, name) for name in names}}
+    return {"size": len(frame), "columns": {n: _column(frame, n, levels.get(n)) for n in names}}
 
 
-def _column(frame: Any, name: str) -> Json:
-    column = frame[name].infer_objects()
-    if column.isna().any():
+def _column(frame: Any, name: str, levels: list[Any] | None) -> Json:
+    if frames.missing_rows(frame, [name]).any():
         raise InputError(f"Column {name!r} has a missing value. Fill it in, or drop the row.")
-    if column.dtype == "category":
-        return {"values": column.tolist(), "levels": column.cat.categories.tolist()}
-    is_labels = column.dtype.kind in "biu" or all(isinstance(each, str) for each in column)
-    return {"values": (column if is_labels else frames.typed(frame, [name])[name]).tolist()}
+    column = converted(frame[name].infer_objects())
+    if levels is None and column.dtype.kind in "biuf":
+        return {"values": column.tolist()}
+    labels = frames.as_levels(column, name)
+    is_listed = column.dtype == "category" or "interval" in str(column.dtype)
+    own = labels.categories.tolist() if is_listed else None
+    return present(values=labels.tolist(), levels=levels or own)
 
 
 def read_frame(entry: Entry) -> Any:
     """Return a matrix or a pandas frame."""
     if "matrix" in entry:
-        return entry["matrix"].matrix()
+        matrix = entry["matrix"].matrix()
+        with entry.checking():
+            return entry.get("names", lambda each: labelled(matrix, each.texts()), matrix)
     import pandas as pd
 
     size = entry["size"].count()

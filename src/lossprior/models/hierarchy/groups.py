@@ -11,7 +11,9 @@ import numpy as np
 from lossprior.errors import InputError
 from lossprior.models.columns import column_of
 from lossprior.models.hierarchy.terms import GroupTerm
-from lossprior.models.regression.encoding import Encoding, right_side
+from lossprior.models.regression.encoding import Encoding
+from lossprior.models.regression.frames import as_levels
+from lossprior.models.regression.syntax import right_side
 from lossprior.numerics.arrays import Floats
 
 MAX_EFFECTS = 12  # For each group.
@@ -50,6 +52,11 @@ class Grouping:
         """Return the grouping with the levels and bases of its effects fixed by these rows."""
         encodings = tuple(Encoding.learn(term.effects, frame) for term in self.terms)
         return type(self)(self.terms, encodings)
+
+    def over(self, frames: Sequence[Any]) -> Self:
+        """Return the grouping without the effects on which none of these rows bears."""
+        assert self.encodings is not None
+        return type(self)(self.terms, tuple(each.over(frames) for each in self.encodings))
 
     @cached_property
     def _by_term(self) -> list[tuple[str, ...]]:
@@ -115,10 +122,13 @@ def _joined(columns: list[Any], name: str) -> Any:
     """Return one column of labels; 7 and 7.0 are the same group, and 7 beside "7" is refused."""
     import pandas as pd
 
-    parts = [
-        each.astype(each.cat.categories.dtype) if each.dtype == "category" else each
-        for each in columns
-    ]
+    def plain(column: Any) -> Any:
+        if column.dtype.kind in "biuf" and "pyarrow" not in str(column.dtype):
+            return column
+        levels = as_levels(column, name)  # Dates and intervals are text, as a saved file has them.
+        return pd.Series(levels).astype(levels.categories.dtype)
+
+    parts = list(map(plain, columns))
     joined = pd.concat(parts) if len(parts) > 1 else parts[0]
     if joined.dtype == object:
         joined = joined.infer_objects()

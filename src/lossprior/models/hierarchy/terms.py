@@ -5,10 +5,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lossprior.errors import InputError
+from lossprior.models.expressions import QUOTED
 
 MAX_TERMS = 20
-_QUOTED = re.compile(r"`[^`]*`|'[^']*'|\"[^\"]*\"")
 _COLUMN = re.compile(r"`[^`]+`|[^\W\d][\w.]*")
+_FACTOR = re.compile(r"^(?:C|factor|as\.factor)\(\s*(.*?)\s*\)$")  # Groups are levels anyway.
 _EXAMPLE = "as in 'y ~ x + (1 | site)' or 'y ~ x + (1 + x | site)'"
 
 
@@ -25,10 +26,10 @@ class GroupTerm(NamedTuple):
         return ":".join(self.columns)
 
 
-def _split(text: str, signs: str) -> list[str]:
+def pieces_of(text: str, signs: str) -> list[str]:
     """Return the pieces between signs that are outside all quotes and brackets, and those signs."""
     pieces, start, depth = [], 0, 0
-    for place, sign in enumerate(_QUOTED.sub(lambda found: "_" * len(found[0]), text)):
+    for place, sign in enumerate(re.sub(QUOTED, lambda found: "_" * len(found[0]), text)):
         depth += (sign in "([{") - (sign in ")]}")
         if not depth and sign in signs:
             pieces += [text[start:place], sign]
@@ -48,15 +49,15 @@ def split_formula(formula: str) -> tuple[str, tuple[GroupTerm, ...]]:
     """
     if "|" not in formula:
         return formula, ()
-    *left, right = _split(formula, "~")
-    pieces = ["+", *_split(right, "+-")]
+    *left, right = pieces_of(formula, "~")
+    pieces = ["+", *pieces_of(right, "+-")]
     kept, terms = [], []
     for sign, piece in zip(pieces[::2], map(str.strip, pieces[1::2]), strict=True):
         is_bracketed = piece.startswith("(") and piece.endswith(")")
-        parts = _split(piece[1:-1], "|") if is_bracketed else []
+        parts = pieces_of(piece[1:-1], "|") if is_bracketed else []
         if len(parts) > 1 and sign == "+":
             terms += _terms(parts, piece)
-        elif len(parts) > 1 or len(_split(piece, "|")) > 1:
+        elif len(parts) > 1 or len(pieces_of(piece, "|")) > 1:
             raise InputError(f"A group term stands in brackets after a +, {_EXAMPLE}: {formula!r}.")
         elif piece:
             kept.append(f"{sign} {piece}")
@@ -68,8 +69,8 @@ def split_formula(formula: str) -> tuple[str, tuple[GroupTerm, ...]]:
 
 def _terms(parts: list[str], text: str) -> list[GroupTerm]:
     effects, *bars, groups = map(str.strip, parts)
-    nests = [_split(each, ":")[::2] for each in _split(groups, "/")[::2]]
-    names = [name.strip() for nest in nests for name in nest]
+    nests = [pieces_of(each, ":")[::2] for each in pieces_of(groups, "/")[::2]]
+    names = [_FACTOR.sub(r"\1", name.strip()) for nest in nests for name in nest]
     is_named = all(map(_COLUMN.fullmatch, names)) and len(set(names)) == len(names)
     if not effects or "~" in effects or bars not in (["|"], ["|", "", "|"]) or not is_named:
         raise InputError(

@@ -13,6 +13,7 @@ from lossprior.beliefs.stated import shares
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError
 from lossprior.models.regression.frames import as_frame
+from lossprior.models.regression.matrices import as_matrix
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.importance import quasi_normals
@@ -39,22 +40,6 @@ class Design:
     weights: Floats
     typical: Any
     is_continuous: bool = False
-
-
-def as_matrix(values: Any, role: str = "X") -> Floats:
-    """Return a new float matrix with a row for each observation."""
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("it is complex")
-        filled = (
-            np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
-        )
-        matrix = np.array(filled, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{role} must be a matrix of real numbers: {error}") from None
-    if matrix.ndim not in (1, 2) or (matrix.ndim == 2 and not matrix.shape[1]):
-        raise InputError(f"{role} has a row for each observation, not the shape {matrix.shape}.")
-    return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
 def read_design(value: Any, as_arrays: bool, role: str = "design") -> Design | None:

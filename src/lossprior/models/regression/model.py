@@ -6,11 +6,15 @@ from typing import Any
 
 from lossprior.catalogue import lookup
 from lossprior.errors import InputError
+from lossprior.models.expressions import expression
 from lossprior.models.hierarchy.terms import GroupTerm, split_formula
 from lossprior.models.regression.design import Design, read_design
+from lossprior.models.regression.outcome import INTERVAL, LeftSide, read_outcome
 from lossprior.models.regression.response import Response, response
-from lossprior.models.regression.syntax import INTERVAL, parsed, variables_of
+from lossprior.models.regression.syntax import ANY_COLUMNS, parsed, sides
 from lossprior.numerics.support import BINARY
+
+SETTINGS = ("offset", "trials", "se")
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,7 +25,9 @@ class Regression:
     ----------
     formula : str or None
         Such as ``"y ~ dose * arm + bs(age, df=4)"``. Terms such as ``(1 + dose | site)`` make a
-        hierarchy. In ``"interval(low, high) ~ dose"`` each outcome lies between two columns. With
+        hierarchy. In ``"interval(low, high) ~ dose"`` each outcome lies between two columns.
+        R's ``cbind(a, b)``, ``Surv(time, event)``, ``y | trials(n)``, ``y | se(s)`` and
+        ``offset(z)`` stand for the keywords that they mean. With
         None, `update` takes arrays ``(X, y)`` as they are, and the coefficients are x0, x1, ...
     family : str or Family
     link : {"identity", "log", "logit", "probit", "cloglog"}, optional
@@ -59,12 +65,13 @@ class Regression:
 
     def __post_init__(self) -> None:
         family = lookup.family(self.family)
+        self._read_formula()
         if self.trials is not None and family == lookup.family("bernoulli"):
             raise InputError("trials is for the binomial family. Use 'binomial', not 'bernoulli'.")
         if family.name == "binomial" and family.unset and self.trials is None:
             family = lookup.family("bernoulli")  # As glm reads a binomial outcome of 0 and 1.
         object.__setattr__(self, "family", family)
-        for role in ("offset", "trials", "se"):
+        for role in SETTINGS:
             setting = getattr(self, role)
             is_column = isinstance(setting, str) and self.formula is not None
             if not (setting is None or is_column or isinstance(setting, Real)):
@@ -79,13 +86,37 @@ class Regression:
             if not isinstance(getattr(self, role), str | None):
                 raise InputError(f"{role} is a name, but got {getattr(self, role)!r:.60}.")
         object.__setattr__(self, "link", self.response.link)
-        if self.formula is not None:
-            _check_formula(self.formula)
-        if self.ends and (len(self.ends) == 1 or family.support == BINARY):
-            raise InputError(
-                f"An outcome as in {INTERVAL} has two different columns, and is not binary."
-            )
+        if self.ends and family.support == BINARY:
+            raise InputError(f"An outcome as in {INTERVAL} is not binary. Name one column.")
         object.__setattr__(self, "design", read_design(self.design, self.formula is None))
+
+    def _read_formula(self) -> None:
+        """Check the formula, and fill in the settings that it spells."""
+        formula, spelt = self.formula, {}
+        if not isinstance(formula, str | None):
+            raise InputError(f"A formula is text, such as 'y ~ x', or None, not {formula!r:.60}.")
+        if formula is not None:
+            spelt = {role: each.text for role, each in self.left.roles.items()}
+            if offsets := parsed(formula, ANY_COLUMNS).offsets:
+                whole = " + ".join(f"({each.text})" for each in offsets)
+                spelt["offset"] = expression(whole).text
+            if any(parsed(term.effects).offsets for term in self.group_terms):
+                raise InputError("An offset has no effect by group. Move it out of the brackets.")
+        for role in SETTINGS:
+            if isinstance(getattr(self, role), Spelt | None):
+                object.__setattr__(self, role, Spelt(spelt[role]) if role in spelt else None)
+            elif role in spelt:
+                raise InputError(f"The formula already gives the {role}, so leave {role}= out.")
+
+    @property
+    def left(self) -> LeftSide:
+        """What the formula says before its ~."""
+        if (text := sides(self.formula or "")[0]) is None:
+            raise InputError(
+                "A formula has one outcome before its ~, as in 'y ~ x', but got "
+                f"{self.formula!r:.200}."
+            )
+        return read_outcome(text)
 
     @property
     def response(self) -> Response:
@@ -95,11 +126,14 @@ class Regression:
     @property
     def ends(self) -> tuple[str, ...]:
         """The two columns between which the outcome lies, if it is given as interval(low, high)."""
-        if "interval" not in (self.formula or ""):
-            return ()
-        left = parsed(self.formula or "", ("",)).lhs[0].factors[0]
-        is_interval = left.eval_method.value == "python" and left.expr.startswith("interval(")
-        return variables_of(left.expr) if is_interval else ()
+        values = () if self.formula is None else self.left.values
+        return tuple(each.variables[0] for each in values) if len(values) == 2 else ()
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The offset, trials and se that were given beside the formula."""
+        given = {role: getattr(self, role) for role in SETTINGS}
+        return {role: each for role, each in given.items() if not isinstance(each, Spelt | None)}
 
     @property
     def group_terms(self) -> tuple[GroupTerm, ...]:
@@ -109,8 +143,7 @@ class Regression:
     @property
     def name(self) -> str:
         """The model in one line."""
-        extras = {"offset": self.offset, "trials": self.trials, "se": self.se}
-        settings = "".join(f", {role} {each}" for role, each in extras.items() if each is not None)
+        settings = "".join(f", {role} {each}" for role, each in self.keywords.items())
         tie = f"{self.link} link on {self.response.tied}"
         return f"{self.formula or 'y ~ X'}, {self.family.name}, {tie}{settings}"
 
@@ -118,14 +151,5 @@ class Regression:
         return f"Regression({self.name})"
 
 
-def _check_formula(formula: Any) -> None:
-    if not isinstance(formula, str):
-        raise InputError(f"A formula is text, such as 'y ~ x', or None, but got {formula!r:.60}.")
-    left: Any = getattr(parsed(formula, ("",)), "lhs", ())
-    if len(left) != 1 or len(left[0].factors) != 1:
-        raise InputError(
-            f"A formula has one outcome before its ~, as in 'y ~ x', but got {formula!r:.200}. "
-            "For counts of successes, give trials=."
-        )
-    for term in split_formula(formula)[1]:
-        parsed(term.effects)
+class Spelt(str):
+    """A setting that the formula gives, as offset(log(t)) does, rather than its keyword."""

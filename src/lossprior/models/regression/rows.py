@@ -7,16 +7,34 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.beliefs.records import Records
-from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
-from lossprior.models.belief_loss import outcome_of
-from lossprior.models.columns import check_aligned
-from lossprior.models.observed import DataOptions, Outcome, observe
-from lossprior.models.regression import frames
-from lossprior.models.regression.design import as_matrix
-from lossprior.models.regression.encoding import Encoding, used_columns
-from lossprior.models.regression.model import Regression
-from lossprior.models.regression.syntax import INTERVAL, MAX_COEFFICIENTS, parsed
+from lossprior.models.columns import (
+    check_aligned,
+    column_of,
+    converted,
+    whole_if_near,
+)
+from lossprior.models.evaluation import (
+    check_finite,
+    on_rows,
+    row_label,
+    setting_of,
+    setting_variables,
+)
+from lossprior.models.observed import DataOptions, observe
+from lossprior.models.regression.as_sample import allowed_outcome, as_successes, with_outcome
+from lossprior.models.regression.encoding import ArrayEncoding, Encoding
+from lossprior.models.regression.frames import as_frame, joined, missing_rows, table_names
+from lossprior.models.regression.matrices import as_matrix, in_order, labels_of
+from lossprior.models.regression.model import SETTINGS, Regression
+from lossprior.models.regression.outcome import INTERVAL
+from lossprior.models.regression.syntax import (
+    MAX_COEFFICIENTS,
+    has_dot,
+    parsed,
+    right_side,
+    used_columns,
+)
 from lossprior.numerics.arrays import Floats
 
 
@@ -24,12 +42,14 @@ from lossprior.numerics.arrays import Floats
 class Table:
     """Rows as the user gave them, less those with a missing value, and their outcomes.
 
-    `frame` is a pandas frame, or the matrix itself for a model with no formula.
+    `frame` is a pandas frame, or the matrix itself for a model with no formula. `is_plain` says
+    that the outcome's own columns, read again, would give these records' values.
     """
 
     frame: Any
     records: Records
     n_dropped: int = 0
+    is_plain: bool = False
 
     def scaled(self, factor: float) -> "Table":
         """Return the same rows with their weights multiplied."""
@@ -73,93 +93,81 @@ class Rows(NamedTuple):
 
 
 def dot_columns(
-    model: Regression, frame: Any, options: DataOptions | None = None
+    model: Regression, data: Any, options: DataOptions | None = None
 ) -> tuple[str, ...]:
-    """Return the columns that a dot in the formula stands for: those with no other use."""
-    if "." not in (model.formula or ""):
+    """Return the columns that a dot in the formula stands for: those with no other use.
+
+    With no formula, they are what X calls its columns.
+    """
+    if model.formula is None:
+        return labels_of(data)
+    if not has_dot(model.formula):
         return ()
-    keywords = list(vars(options).values()) if options else []
-    keywords += options.truncated if options and isinstance(options.truncated, tuple | list) else ()
-    settings = (model.offset, model.trials, model.se, *keywords)
-    taken = {name for each in settings for name in frames.setting_variables(each, frame)}
-    taken |= {name for term in model.group_terms for name in term.columns}
-    return tuple(name for name in frame.columns if isinstance(name, str) and name not in taken)
+    taken = {*_beside_terms(model, data), *(options.variables(data) if options else ())}
+    return tuple(n for n in table_names(data) if isinstance(n, str) and n not in taken)
 
 
-def _outcome(family: Family) -> Outcome:
-    plain = Outcome(family.support, f"The {family.name} family")
-    advice = "To name the success, give Regression(..., success='label')."
-    return replace(plain if family.discrete else outcome_of(family), success_advice=advice)
+def _beside_terms(model: Regression, data: Any) -> list[str]:
+    settings = [name for role in SETTINGS for name in setting_variables(getattr(model, role), data)]
+    return settings + [name for term in model.group_terms for name in term.columns]
+
+
+def predictor_columns(model: Regression, dot: tuple[str, ...], data: Any) -> list[str]:
+    """Return the columns that a formula and its settings read, other than for the outcome."""
+    terms = [*right_side(model.formula or "", tuple(dot))]
+    terms += [each for term in model.group_terms for each in right_side(term.effects)]
+    return [*used_columns(terms), *_beside_terms(model, data)]
+
+
+def needed_columns(model: Regression, dot: tuple[str, ...], data: Any) -> list[str]:
+    """Return the columns in which a row must have a value. A missing end is only an open one."""
+    own = [name for name in model.left.variables if name not in model.ends]
+    return [*own, *predictor_columns(model, dot, data)]
 
 
 def read_table(
     model: Regression, data: Any, options: DataOptions, dot: tuple[str, ...] | None = None
 ) -> Table:
-    """Return the usable rows of a table, or of a pair (X, y), after checking them."""
+    """Return the usable rows of a table, of a pair (X, y) or of a `Table`, after checking them."""
     if options.column is not None:
         raise InputError("A regression's formula names its outcome, so leave column out.")
+    if isinstance(data, Table):
+        observe(data.records, allowed_outcome(model), DataOptions())
+        return data
     if model.formula is None:
-        return _read_arrays(model, data, options)
-    frame = frames.as_frame(data)
-    dot = dot_columns(model, frame, options) if dot is None else dot
-    formula = parsed(model.formula, dot)
-    settings = (model.offset, model.trials, model.se)
-    needed = [*used_columns(formula.lhs), *used_columns(formula.rhs)]
-    needed += [name for each in settings for name in frames.setting_variables(each, frame)]
-    for term in model.group_terms:
-        needed += [*term.columns, *used_columns(parsed(term.effects))]
-    missing = frames.missing_rows(frame, needed[len(model.ends) :])  # A missing end is an open one.
-
-    label, outcomes = formula.lhs[0].factors[0].expr, frame
-    if not model.ends and (label not in frame.columns or model.success is not None):
-        values = (
-            frame[label] if label in frame.columns else _computed(label, frame, needed, missing)
-        )
-        outcomes = frame.assign(**{label: _as_successes(values, model.success, missing)})
-    options = replace(options, column=model.ends or label)
-    observed = observe(outcomes, _outcome(model.family), options, missing)
-    unused = [] if not dot else [name for name in frame.columns if name not in {*dot, *needed}]
-    frame = frame.drop(columns=unused) if unused else frame
-    kept = frame.copy() if observed.kept.all() else frame[observed.kept]
-    return Table(kept, observed.records, observed.n_dropped)
+        return _read_arrays(model, data, options, dot or ())
+    table_names(data)
+    if dot is None:
+        dot = dot_columns(model, data, options)
+        for name in parsed(model.formula, dot).removed:
+            column_of(data, name)  # Misspelt, it would leave in what was to be taken out.
+    needed = needed_columns(model, dot, data)
+    frame = as_frame(data, names=[*needed, *model.ends, *options.variables(data)])
+    missing = missing_rows(frame, needed)
+    outcomes, options = with_outcome(model, frame, options, missing)
+    observed = observe(outcomes, allowed_outcome(model), options, missing)
+    used = {*dot, *needed, *model.ends}
+    frame = frame[[name for name in frame.columns if name in used]] if dot else frame
+    is_masked = observed.kept.dtype == bool
+    kept = frame.copy() if is_masked and observed.kept.all() else frame.iloc[observed.kept]
+    is_plain = is_masked and not model.ends and set(model.left.roles) <= set(SETTINGS)
+    return Table(kept, observed.records, observed.n_dropped, is_plain)
 
 
 def check_outcomes(model: Regression, table: Table) -> None:
     """Refuse rows, perhaps read for another model, that this one could not have produced."""
     if (model.formula is None) != isinstance(table.frame, np.ndarray):
         raise InputError("The belief's rows and the model must both use a formula, or both arrays.")
-    observe(table.records.low[table.records.is_exact], _outcome(model.family), DataOptions())
+    observe(table.records.low[table.records.is_exact], allowed_outcome(model), DataOptions())
 
 
-def _computed(code: str, frame: Any, needed: list[str], missing: Any) -> Any:
-    present = frame[~missing]
-    values = np.full(len(frame), np.nan)
-    with frames.evaluating(code):
-        values[~missing] = frames.evaluate(code, frames.typed(present, needed))
-    frames.check_finite(values[~missing, None], [code], present)
-    return values
-
-
-def _as_successes(values: Any, success: Any, missing: Any) -> Any:
-    if success is None:
-        return values
-    cells = np.asarray(values, dtype=object)[~missing]
-    others = sorted(set(cells.tolist()) - {success}, key=str)
-    if len(others) > 1:
-        raise InputError(
-            f"A Bernoulli outcome has two labels, but beside success={success!r} there are "
-            f"{', '.join(map(repr, others[:10]))}. Check the spelling, or recode the column."
-        )
-    flags = np.full(len(missing), np.nan)
-    flags[~missing] = cells == success
-    return flags
-
-
-def _read_arrays(model: Regression, data: Any, options: DataOptions) -> Table:
+def _read_arrays(
+    model: Regression, data: Any, options: DataOptions, labels: tuple[str, ...]
+) -> Table:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError("A regression with no formula takes its data as a pair: update((X, y)).")
     check_aligned({"X": data[0], "y": data[1]})
-    matrix, y = as_matrix(data[0]), data[1]
+    matrix, y = as_matrix(data[0], "X", labels), converted(data[1])
     if hasattr(type(y), "num_censored"):
         raise InputError(
             "CensoredData regroups its rows, so they cannot be matched to X's. Give censored=, or "
@@ -171,58 +179,80 @@ def _read_arrays(model: Regression, data: Any, options: DataOptions) -> Table:
         raise InputError(f"X may have {MAX_COEFFICIENTS:,} columns, not {matrix.shape[1]:,}.")
     missing: Any = None if np.isfinite(matrix).all() else np.isnan(matrix).any(1)
     if model.success is not None:
-        y = _as_successes(y, model.success, np.array([v is None or v != v for v in y], dtype=bool))
-    observed = observe(y, _outcome(model.family), options, missing)
-    kept = matrix if observed.kept.all() else matrix[observed.kept]
-    return Table(kept, observed.records, observed.n_dropped)
+        y = as_successes(y, model.success, np.array([v is None or v != v for v in y], dtype=bool))
+    observed = observe(y, allowed_outcome(model), options, missing)
+    is_all = observed.kept.dtype == bool and observed.kept.all()
+    return Table(
+        matrix if is_all else matrix[observed.kept], observed.records, observed.n_dropped, True
+    )
 
 
-def array_encoding(n_columns: int) -> Encoding:
-    """Return the encoding of a model with no formula, which only names the columns."""
-    return Encoding("", (), tuple(f"x{index}" for index in range(n_columns)), {}, None)
+def learnt(model: Regression, frames: list[Any], dot: tuple[str, ...]) -> Encoding:
+    """Return the encoding that the first rows fix, with a column for every level and cell."""
+    if model.formula is None:
+        return ArrayEncoding("", labels_of(frames[0]))
+    return Encoding.learn(model.formula, joined(frames), dot)
 
 
 def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The data") -> Predictors:
     """Return the numbers that a frame's rows, or a matrix's, put into the model."""
     if model.formula is None:
-        if frame.shape[1] != len(encoding.names):
+        matrix = np.asarray(in_order(frame, encoding.dot, role))
+        if matrix.shape[1] != len(encoding.names):
             raise InputError(
                 f"{role}: X has {frame.shape[1]} columns, but the model has {len(encoding.names)}."
             )
-        frames.check_finite(frame, encoding.names, frame)
-        matrix = frame
+        check_finite(matrix, encoding.names, matrix)
     else:
-        missing = frames.missing_rows(frame, encoding.variables)
+        missing = missing_rows(frame, encoding.variables)
         if missing.any():
             raise InputError(
                 f"{role}: row {frame.index[missing.argmax()]} has a missing predictor. Fill it in "
                 "or drop the row."
             )
         matrix = encoding.matrix(frame)
-    offset = None if model.offset is None else frames.setting_values(model.offset, frame, "offset")
+    offset = None if model.offset is None else _values(model.offset, frame, "offset", role)
     name, setting = ("se", model.se) if model.trials is None else ("trials", model.trials)
     if setting is None:
         return Predictors(matrix, offset)
-    if isinstance(setting, str) and setting.isidentifier() and setting not in frame.columns:
-        raise InputError(f"{role} needs the column {setting!r}, which gives each row's {name}.")
-    constant = frames.setting_values(setting, frame, name)
+    pair = model.left.variables if model.formula and model.left.is_pair else ()
+    if pair and frame.columns.intersection(pair).empty:
+        setting = 1  # R too predicts the chance of one success.
+    constant = _values(setting, frame, name, role)
+    constant = whole_if_near(constant) if name == "trials" else constant
     wrong = constant <= 0 if name == "se" else (constant < 0) | (constant != np.floor(constant))
     if wrong.any():
         rule = "above 0" if name == "se" else "a whole number, 0 or more"
         raise InputError(
             f"{name} must be {rule}, but is {constant[wrong.argmax()]:g} in row "
-            f"{frames.row_label(frame, wrong.argmax())}."
+            f"{row_label(frame, wrong.argmax())}."
         )
     return Predictors(matrix, offset, constant)
+
+
+def _values(setting: Any, frame: Any, name: str, role: str) -> Floats:
+    """Return a finite number for each row, from a number, a column's name or an expression."""
+    if not isinstance(setting, str):
+        return np.full(len(frame), float(setting))
+    term = setting_of(setting, frame)
+    for column in (each for each in term.variables if each not in frame.columns):
+        raise InputError(f"{role} needs the column {column!r}, which gives each row's {name}.")
+    numbers = on_rows(term, frame, f"{name}={setting!r}")
+    check_finite(numbers[:, None], [f"{name}={setting!r}"], frame)
+    return numbers
 
 
 def read_new(model: Regression, encoding: Encoding, new: Any) -> Predictors:
     """Return the numbers of the rows at which a user asks for predictions."""
     if model.formula is None:
-        is_one_row = np.ndim(new) == 1 and len(encoding.names) > 1
-        frame = as_matrix([new] if is_one_row else new, "new")
+        if not hasattr(new, "columns") and np.ndim(new) == 1 and len(encoding.names) > 1:
+            is_named = hasattr(new, "iloc") and set(map(str, new.index)) == set(encoding.dot)
+            new = new.to_frame().T.infer_objects() if is_named else [new]
+        frame = as_matrix(new, "new", encoding.dot)
     else:
-        frame = frames.as_frame(new, "new")
+        wanted = {*predictor_columns(model, encoding.dot, new), *model.left.variables}
+        names = wanted.intersection(table_names(new, "new")).union(encoding.variables)
+        frame = as_frame(new, "new", names)
     if not len(frame):
         raise InputError("new has no rows. Give at least one.")
     return encode(model, encoding, frame, "new")
@@ -236,7 +266,7 @@ def encode_table(model: Regression, encoding: Encoding, table: Table) -> Rows:
         if over.any():
             row = over.argmax()
             raise InputError(
-                f"Row {frames.row_label(table.frame, row)} has {records.low[row]:g} successes in "
+                f"Row {row_label(table.frame, row)} has {records.low[row]:g} successes in "
                 f"{predictors.constant[row]:g} trials. trials counts the failures too."
             )
     return Rows(predictors, records)

@@ -1,220 +1,248 @@
-"""Check a formula's text. formulaic evaluates terms as Python, so each is read first."""
+"""Read a formula's right side into terms. Every token takes effect, or is refused."""
 
 import ast
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache
-from math import inf, prod
-from typing import Any
+from math import prod
+from typing import Self
 
-from lossprior.errors import InputError, unknown, warn
-from lossprior.models.hierarchy.terms import split_formula
+from lossprior.errors import InputError
+from lossprior.models import formulaic_calls
+from lossprior.models.expressions import (
+    LETTER,
+    QUOTED,
+    Expression,
+    checked,
+    expression,
+    function_in,
+    of_column,
+    tree_of,
+)
+from lossprior.models.formulaic_calls import Product
+from lossprior.models.hierarchy.terms import pieces_of, split_formula
+from lossprior.models.regression.outcome import read_outcome
 
 MAX_LENGTH = 20_000
-MAX_TERM_LENGTH = 1000
 MAX_COEFFICIENTS = 2000
-_MAX_BASIS = 100
-INTERVAL = "interval(low, high) ~ x"
+MAX_BRACKETS = 50
+ANY_COLUMNS = ("",)  # What a dot stands for until there are rows.
 
-ELEMENTWISE = (
-    *("log", "log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt", "cbrt", "square", "abs"),
-    *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh"),
-    *("sign", "floor", "ceil", "round", "minimum", "maximum", "power", "clip", "where"),
-)
-_BASES = ("bs", "cr", "cs", "cc", "poly")
-_CODINGS = ("treatment", "SAS", "sum", "helmert", "diff", "poly")
-FUNCTIONS = frozenset(
-    {*ELEMENTWISE, *_BASES, "I", "C", "center", "scale", "standardize"}
-    | {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
-    | {f"np.{name}" for name in ELEMENTWISE}
-    | {f"contr.{name}" for name in _CODINGS}
-)
-_R_FUNCTIONS = {
-    "offset": "Give an offset as Regression(..., offset='log(exposure)').",
-    "Surv": "In place of Surv(time, status) ~ x, write time ~ x and give event='status'.",
-    "cbind": "In place of cbind(k, n - k) ~ x, write k ~ x and give trials='n'.",
-    "factor": "In place of factor(x), write C(x).",
-    "as.factor": "In place of as.factor(x), write C(x).",
-}
-_KEYWORDS = frozenset(
-    {"df", "degree", "knots", "include_intercept", "lower_bound", "upper_bound", "extrapolation"}
-    | {"constraints", "raw", "center", "scale", "rescale", "ddof", "levels", "contrasts", "base"}
-    | {"reference", "reverse", "backward", "scores"}
-)
-_OPERATORS = (
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
-    *(ast.USub, ast.UAdd, ast.Invert, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq),
-)
+_TOKEN = re.compile(rf"\s*({QUOTED}|{LETTER}+(?:\s*\()?|\*\*|%in%|\S)")
+_SHAPE = re.compile(r"(\(*w(\)|\^n)*([-+*/:%](?=.)|$))+")
 
 
-@lru_cache(maxsize=4096)
-def variables_of(code: str) -> tuple[str, ...]:
-    """Return the columns that a term uses, after checking all else in it against the allowed list.
+class Term(str):
+    """A product of factors, such as "arm:log(dose)", or "1" for the intercept."""
 
-    Examples
-    --------
-    >>> variables_of("log(`body mass` / height**2)")
-    ('body mass', 'height')
-    """
-    if len(code) > MAX_TERM_LENGTH:
-        raise InputError(f"A term may have {MAX_TERM_LENGTH} characters, not {len(code)}.")
-    # Otherwise this reader and formulaic's could disagree on where a quoted part ends.
-    if "\\" in code or "'''" in code or '"""' in code or "#" in re.sub(_QUOTED, "", code):
-        raise InputError(f"The term {code!r} has a backslash, a # or triple quotes. Remove them.")
-    quoted: dict[str, str] = {}
+    factors: tuple[Expression, ...]
 
-    def stand_in(match: re.Match[str]) -> str:
-        if re.search("[`'\"]", match[0][1:-1]):
-            raise InputError(f"The term {code!r} has quotes inside quotes. Rename that column.")
-        if match[0][0] != "`":
-            return match[0]
-        quoted[key := f"_quoted_{len(quoted)}"] = match[0][1:-1]
-        return f" {key} "
-
-    try:
-        names = _names(ast.parse(re.sub(_QUOTED, stand_in, code).strip(), mode="eval").body, code)
-    except (SyntaxError, RecursionError, MemoryError):
-        raise InputError(
-            f"Cannot read the term {code!r}. Put a name with spaces or symbols in `back-quotes`."
-        ) from None
-    return tuple(dict.fromkeys(quoted.get(name, name) for name in names))
+    @classmethod
+    def of(cls, factors: Iterable[Expression]) -> Self:
+        factors = tuple(factors)
+        term = cls(":".join(each.text for each in factors) or "1")
+        term.factors = factors
+        return term
 
 
-_QUOTED = r"`[^`]*`|'[^']*'|\"[^\"]*\""
+@dataclass(frozen=True)
+class RightSide:
+    """The terms, from the lowest order up; the offsets; and the columns taken from a dot."""
+
+    terms: tuple[Term, ...]
+    offsets: tuple[Expression, ...]
+    removed: tuple[str, ...]
 
 
-def _names(node: ast.expr, code: str) -> list[str]:
-    def within(*children: ast.expr) -> list[str]:
-        return [name for child in children for name in _names(child, code)]
-
-    match node:
-        case ast.Constant(value=int() | float() | str() | None):
-            return []
-        case ast.Name(id=name) if not name.startswith("__"):
-            return [name]
-        case ast.Attribute() if ast.unparse(node) in ("np.pi", "np.e") or (
-            ast.unparse(node).startswith("contr.") and ast.unparse(node) in FUNCTIONS
-        ):
-            return []
-        case ast.List(elts=items) | ast.Tuple(elts=items) if not within(*items):
-            return []
-        case ast.UnaryOp(op=op, operand=operand) if isinstance(op, _OPERATORS):
-            return within(operand)
-        case ast.Compare(left=left, ops=[op], comparators=[right]) if isinstance(op, _OPERATORS):
-            return within(left, right)
-        case ast.BinOp(left=left, op=op, right=right) if isinstance(op, _OPERATORS):
-            names = within(left, right)
-            is_huge = isinstance(op, ast.Pow) and not names and not _is_small_power(left, right)
-            if _is_numeric(left) and _is_numeric(right) and not is_huge:
-                return names
-        case ast.BinOp(op=ast.BitXor()):
-            raise InputError(f"In the term {code!r}, write a power with **, as in I(x**2).")
-        case ast.Call(func=function, args=arguments, keywords=keywords):
-            name = ast.unparse(function)
-            if name == "interval":
-                if keywords or [type(each) for each in arguments] != [ast.Name] * 2:
-                    raise InputError(f"interval takes two columns, as in {INTERVAL}, not {code!r}.")
-                return within(*arguments)
-            if name in _R_FUNCTIONS:
-                raise InputError(_R_FUNCTIONS[name])
-            if name not in FUNCTIONS:
-                listed = sorted(each for each in FUNCTIONS if not each.startswith("np."))
-                raise unknown("allowed function", name, listed)
-            if all(each.arg in _KEYWORDS for each in keywords):
-                sizes = [each.value for each in keywords if each.arg in ("df", "degree")]
-                for size in [*arguments[1:2], *arguments[3:4], *sizes] if name in _BASES else ():
-                    if not _is_small(size):
-                        raise InputError(
-                            f"In {code!r}, df and degree are numbers up to {_MAX_BASIS}."
-                        )
-                if name == "C":  # A coding may be named without being called, as in C(g, Sum).
-                    arguments = [*arguments[:1], *(a for a in arguments[1:] if not _is_coding(a))]
-                return within(*arguments, *(k.value for k in keywords if not _is_coding(k.value)))
-    raise InputError(
-        f"{ast.unparse(node)!r} is not allowed in the term {code!r}. Use columns, numbers, "
-        "arithmetic, comparisons and functions such as log, C and bs. Put a column name with a dot "
-        "or a space in `back-quotes`."
-    )
-
-
-def _is_coding(node: ast.expr) -> bool:
-    return isinstance(node, ast.Name) and node.id in ("Treatment", "Sum", "Helmert", "Diff", "Poly")
-
-
-def _is_small(node: ast.expr) -> bool:
-    value = node.value if isinstance(node, ast.Constant) else ""
-    return value is None or (isinstance(value, int | float) and value <= _MAX_BASIS)
-
-
-def _is_small_power(base: ast.expr, exponent: ast.expr) -> bool:
-    exponent = exponent.operand if isinstance(exponent, ast.UnaryOp) else exponent
-    return isinstance(base, ast.Constant | ast.Attribute) and _is_small(exponent)
-
-
-def _is_numeric(node: ast.expr) -> bool:
-    """Say whether no text or list could come out, since multiplying those fills memory."""
-    if isinstance(node, ast.Compare):
-        return True
-    if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp | ast.keyword):
-        return all(_is_numeric(each) for each in ast.iter_child_nodes(node))  # type: ignore[arg-type]
-    is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
-    return not is_text and not isinstance(node, ast.List | ast.Tuple)
+def sides(formula: str) -> tuple[str | None, str]:
+    """Return the text before the ~, if there is one, and the text after it."""
+    if len(formula) > MAX_LENGTH:
+        raise InputError(f"A formula may have {MAX_LENGTH:,} characters, not {len(formula):,}.")
+    *left, right = pieces_of(formula, "~")[::2]
+    if len(left) > 1:
+        raise InputError(f"A formula has one ~, but got {formula!r:.200}.")
+    return (left[0].strip() or None) if left else None, right
 
 
 @lru_cache(maxsize=256)
-def parsed(text: str, columns: tuple[str, ...] = ()) -> Any:
-    """Return formulaic's checked formula, less group terms; a dot stands for `columns`."""
-    from formulaic import Formula
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
+def right_side(formula: str, dot: tuple[str, ...] = ()) -> tuple[Term, ...]:
+    """Return the terms that make the matrix, from the lowest order up.
 
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"A formula may have {MAX_LENGTH:,} characters, not {len(text):,}.")
-    text = split_formula(text)[0]
-    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
-    context = {"__formulaic_variables_available__": list(columns)}
-    try:
-        if _most_terms(parser.get_ast(text, context=context), len(columns)) > 50 * MAX_COEFFICIENTS:
+    Examples
+    --------
+    >>> right_side("y ~ a * log(b) + . + (1 | site)", ("y", "z"))
+    ('1', 'a', 'log(b)', 'z', 'a:log(b)')
+    """
+    return parsed(formula, dot).terms
+
+
+def has_dot(formula: str) -> bool:
+    """Say whether the terms depend on which columns the data have."""
+    return "" in used_columns(right_side(formula, ANY_COLUMNS))
+
+
+def factors_of(terms: Iterable[Term]) -> tuple[Expression, ...]:
+    """Return each factor of some terms once."""
+    return tuple(dict.fromkeys(factor for term in terms for factor in term.factors))
+
+
+def used_columns(terms: Iterable[Term]) -> tuple[str, ...]:
+    """Return the columns that some terms use."""
+    return tuple(dict.fromkeys(name for each in factors_of(terms) for name in each.variables))
+
+
+@lru_cache(maxsize=256)
+def parsed(formula: str, dot: tuple[str, ...] = ()) -> RightSide:
+    """Return the right side without its group terms; a dot stands for any of `dot` but y's."""
+    left = sides(formula)[0]
+    taken = read_outcome(left).variables if left else ()
+    reader = _Reader(tuple(name for name in dot if name not in taken))
+    terms: dict[frozenset[str], Product] = {frozenset(): ()}
+    offsets = []
+    for sign, text in summands(sides(split_formula(formula)[0])[1]):
+        if text in ("0", "1"):
+            terms.pop(frozenset(), None)
+            terms |= {frozenset(): ()} if (text == "1") == (sign == "+") else {}
+        elif sign == "+" and (offset := _offset(text)):
+            offsets.append(offset)
+        else:
+            products = reader.products(text)
+            if sign == "-":
+                reader.check("-", [list(terms.values()), products])
+            for each in products:
+                if sign == "-":
+                    terms.pop(frozenset(each), None)
+                else:
+                    terms.setdefault(frozenset(each), each)
+        _check_size(len(terms))
+    if reader.has_dot and left is None:
+        raise InputError(f"A dot has no meaning in the effects {formula!r:.200}. Name the columns.")
+    found = tuple(
+        Term.of(reader.factors[name] for name in each) for each in sorted(terms.values(), key=len)
+    )
+    return RightSide(found, tuple(offsets), tuple(reader.removed))
+
+
+def summands(right: str) -> list[tuple[str, str]]:
+    """Return the pieces of a right side that are added or taken away, each with its sign."""
+    pieces = [each.strip() for each in ("+", *pieces_of(right, "+-"))]
+    pairs = list(zip(pieces[::2], pieces[1::2], strict=True))
+    for count, (sign, text) in enumerate(pairs, 1):
+        if not text and (sign == "-" or count == len(pairs) > 1):
+            raise InputError(f"Cannot read {right.strip()!r:.200}: no term follows a {sign}.")
+    return [(sign, text) for sign, text in pairs if text]
+
+
+def _offset(text: str) -> Expression | None:
+    if not re.match(r"offset\s*\(", text) or len(pieces_of(text, ":*/^%")) > 1:
+        return None
+    call = tree_of(text)
+    if not isinstance(call, ast.Call) or function_in(call) != "offset":
+        return None
+    if len(call.args) != 1 or call.keywords:
+        raise InputError(f"offset takes one argument, as in offset(log(t)), not {text!r}.")
+    return checked(call.args[0])
+
+
+def _check_size(n_terms: float) -> None:
+    if n_terms > 50 * MAX_COEFFICIENTS:
+        raise InputError(
+            f"The formula expands to over {MAX_COEFFICIENTS:,} terms. Use fewer interactions."
+        )
+
+
+def tokens_of(text: str) -> list[str]:
+    """Return the operators, brackets and factors in part of a right side. A call is one token."""
+    tokens, start, depth = [], 0, 0
+    for found in _TOKEN.finditer(text):
+        token = found[1]
+        if depth or token == "{" or (token[-1] == "(" and len(token) > 1):
+            start = start if depth else found.start(1)
+            depth += (token[-1] in "({") - (token in ")}")
+            tokens += [] if depth else [text[start : found.end()]]
+        else:
+            tokens.append(token)
+    if depth:
+        raise InputError(f"Cannot read {text!r:.200}: a bracket is left open.")
+    return tokens
+
+
+def factor_of(token: str) -> Expression | None:
+    """Return the column or the call that a token is, if it is either."""
+    if token[0] == "{" and len(token) > 1:
+        return expression(token[1:-1])
+    if token[0] == "`" and len(token) > 2:
+        return of_column(token[1:-1])
+    if not re.match(LETTER, token) or re.fullmatch(r"[\d.]+", token):
+        return None
+    return expression(token) if token[-1] == ")" else of_column(token)
+
+
+class _Reader:
+    """Expands the pieces of one formula, whose factors it keeps under their text."""
+
+    def __init__(self, dot: tuple[str, ...]) -> None:
+        self.factors = {each.text: each for each in map(of_column, dot)}
+        self.removed: list[str] = []
+        self._dot: list[Product] = [(name,) for name in self.factors]
+        self.has_dot = False
+
+    def products(self, text: str) -> list[Product]:
+        """Return the terms that some factors and operators make."""
+        words, leaves, shape = list[str](), dict[str, list[Product]](), ""
+        for token in tokens_of(text):
+            if (factor := factor_of(token)) or token == ".":
+                self.factors |= {factor.text: factor} if factor else {}
+                self.has_dot |= not factor
+                leaves[word := f"v{len(words)}"] = [(factor.text,)] if factor else self._dot
+                token, shape = word, shape + "w"
+            elif token.isdecimal() and shape.endswith("^") and 0 < int(token[:9]) < 10**8:
+                token, shape = str(int(token)), shape + "n"
+            else:
+                shape += {"**": "^", "%in%": "%"}.get(token, token if token in "()+-*/:^" else "?")
+            words.append(token)
+        if shape == "w":
+            return leaves["v0"]
+        if shape.count("(") - len(re.findall(r"\)[^()]*\(", shape)) > MAX_BRACKETS:
+            raise InputError(f"A formula's brackets may be {MAX_BRACKETS} deep.")
+        if not _SHAPE.fullmatch(shape) or shape.count("(") != shape.count(")"):
             raise InputError(
-                f"The formula expands to over {MAX_COEFFICIENTS:,} terms. Use fewer interactions."
+                f"Cannot read {text!r:.200}. Terms are columns and calls, joined by + - * : / and "
+                "**. Put arithmetic inside I(), as in I(x / 2), and a name with spaces or symbols "
+                "in `back-quotes`. 0 and 1 stand alone, outside brackets."
             )
-        formula = Formula(text, _parser=parser, _context=context)
-    except InputError:
-        raise
-    except (FormulaicError, SyntaxError, RecursionError, ValueError, KeyError) as error:
-        reason = str(error).split("\n")[0]
-        raise InputError(f"Cannot read the formula {text!r:.200}: {reason}") from None
-    for side in (formula.lhs, formula.rhs) if hasattr(formula, "lhs") else (formula,):
-        factor_variables(side)
-    return formula
+        return formulaic_calls.expanded(" ".join(words), leaves, self.check)
 
-
-def _most_terms(node: Any, n_columns: int) -> float:
-    """Return a bound on the work of expanding a formula's tree."""
-    if not hasattr(node, "operator"):
-        return 1
-    sizes = [_most_terms(argument, n_columns) for argument in node.args]
-    symbol = node.operator.symbol
-    if symbol in ("**", "^"):
-        power = getattr(node.args[1], "token", "")
-        base = getattr(node.args[0], "token", ".")
-        if base != "." and power != "1":  # It would be crossed with itself, which changes nothing.
-            warn(
-                f"In a formula, {base}{symbol}{power} means interactions, and is just {base}. "
-                f"For a power, write I({base}**{power or 2})."
-            )
-        return max(sizes[0], 2.0) ** min(int(power), 20) if power.isdigit() else inf
-    if symbol in ("*", ":", "/", "in"):
-        return prod(sizes) + (sum(sizes) if symbol != ":" else 0)
-    return n_columns if symbol == "." else sum(sizes)
-
-
-def factor_variables(terms: Any) -> dict[str, tuple[str, ...]]:
-    """Return the columns that each factor of one side of a formula uses."""
-    return {
-        factor.expr: (factor.expr,)
-        if factor.eval_method.value == "lookup"
-        else variables_of(factor.expr)
-        for term in terms
-        for factor in term.factors
-        if factor.eval_method.value != "literal"
-    }
+    def check(self, symbol: str, operands: list[list[Product]]) -> None:
+        """Refuse an operation that would change nothing, or take too long."""
+        left, right = operands
+        is_open = any("``" in each for each in (*left, *right))  # It has a dot, and no rows yet.
+        if symbol == "-":
+            absent = set(map(frozenset, right)) - set(map(frozenset, left))
+            names = [self.factors[min(each)].column if len(each) == 1 else None for each in absent]
+            if self.has_dot and None not in names:
+                self.removed += map(str, names)
+            elif len(absent) == len(right) and not is_open:
+                taken = " + ".join(map(":".join, right))
+                raise InputError(
+                    f"The formula takes away {taken}, which is not among its terms. Leave that "
+                    "out, or for a difference write I(a - b)."
+                )
+        elif symbol in ("**", "^"):
+            power = int(right[0][0])
+            if len(left) == 1 and not is_open:
+                base = ":".join(left[0])
+                raise InputError(
+                    f"In a formula, {base}{symbol}{power} means interactions, and is just {base}. "
+                    f"For a power, write I({base}**{power})."
+                )
+            _check_size(max(len(left), 2.0) ** min(power, 20))
+        elif symbol != "+":
+            _check_size(prod(map(len, operands)))
+            if len(left) == len(right) == 1 and not is_open and set(right[0]) <= set(left[0]):
+                name = ":".join(right[0])
+                raise InputError(
+                    f"In a formula, {name} crossed with itself is just {name}. For a square, write "
+                    f"I({name}**2)."
+                )

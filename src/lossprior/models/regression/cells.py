@@ -1,0 +1,82 @@
+"""Which columns of factors the rows' cells can tell apart. R's lm gives the others as NA."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import InputError
+from lossprior.models.regression.syntax import MAX_COEFFICIENTS
+from lossprior.numerics.arrays import Floats
+
+MAX_CELLS = 500_000_000
+Block = Sequence[tuple[int, Floats]]
+"""The factors of a product: each one's column of the cells, and its coding by level."""
+
+
+def distinct(cells: Any) -> Any:
+    """Return each row of level numbers once, in the order in which they come."""
+    import pandas as pd
+
+    return cells[~pd.DataFrame(cells).duplicated().to_numpy()] if cells.size else cells[:1]
+
+
+def check_size(n_columns: int, n_rows: int) -> None:
+    """Refuse a matrix that would fill the memory."""
+    if n_columns > 2 * MAX_COEFFICIENTS or n_columns * n_rows > MAX_CELLS:
+        raise InputError(
+            f"The formula gives about {n_columns:,} columns for {n_rows:,} rows; the limits are "
+            f"{MAX_COEFFICIENTS:,} columns and {MAX_CELLS:,} cells."
+        )
+
+
+def told_apart(blocks: Sequence[Block], cells: Any) -> list[list[tuple[int, ...]]]:
+    """Return each block's columns that are no combination of earlier ones over the cells.
+
+    A column is given by its place in each factor's coding.
+
+    Examples
+    --------
+    >>> farm, field = (0, np.eye(2)[:, 1:]), (1, np.eye(3)[:, 1:])
+    >>> told_apart([[], [farm], [field]], np.array([[0, 0], [0, 1], [1, 2]]))
+    [[()], [(0,)], [(0,)]]
+    """
+    columns = [(j, places) for j, block in enumerate(blocks) for places in _filled(block, cells)]
+    check_size(len(columns), len(cells))
+    # Where some of the cells tell every column apart, all of them do.
+    some = cells[:: max(len(cells) // (20 * len(columns) + 1), 1)]
+    for rows in (some, cells)[len(some) == len(cells) :]:
+        matrix = np.ones((len(columns), len(rows)))
+        for values, (j, places) in zip(matrix, columns, strict=True):
+            for (factor, coding), place in zip(blocks[j], places, strict=True):
+                values *= coding[rows[:, factor], place]
+        if len(kept := _independent(matrix @ matrix.T)) == len(columns):
+            break
+    found: list[list[tuple[int, ...]]] = [[] for _ in blocks]
+    for j, places in (columns[each] for each in kept):
+        found[j].append(places)
+    return found
+
+
+def _filled(block: Block, cells: Any) -> list[tuple[int, ...]]:
+    """Return the columns that are not 0 in every cell, with the first factor changing fastest."""
+    own = distinct(cells[:, [factor for factor, _ in block]]) if len(block) > 1 else None
+    if own is None:  # A lone factor has only levels that occur; a flag's 0 is found later.
+        return [(place,) for place in range(block[0][1].shape[1])] if block else [()]
+    rows, places = np.arange(len(own)), np.empty((len(own), 0), dtype=int)
+    for j, (_, coding) in enumerate(block):
+        check_size(coding.shape[1], len(rows))
+        kept, place = np.nonzero((coding != 0)[own[rows, j]])
+        rows, places = rows[kept], np.column_stack([places[kept], place])
+    return sorted(map(tuple, distinct(places).tolist()), key=lambda each: each[::-1])
+
+
+def _independent(gram: Floats) -> list[int]:
+    """Return the columns that Cholesky's method keeps, if it passes over each with no pivot."""
+    root, kept = np.zeros_like(gram), list[int]()
+    for j in range(len(gram)):
+        rest = gram[j, j:] - root[: len(kept), j] @ root[: len(kept), j:]
+        if rest[0] > 1e-9 * gram[j, j]:
+            root[len(kept), j:] = rest / np.sqrt(rest[0])
+            kept.append(j)
+    return kept

@@ -1,0 +1,122 @@
+"""The columns that a formula's terms make, once each factor's levels or labels are known."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossprior.errors import InputError
+from lossprior.models import formulaic_calls
+from lossprior.models.expressions import Expression
+from lossprior.models.regression.cells import distinct, told_apart
+from lossprior.models.regression.syntax import MAX_COEFFICIENTS, Term, factors_of
+from lossprior.numerics.arrays import Floats
+
+FLAG = np.array([[0.0], [1.0]])
+
+
+class Part(NamedTuple):
+    """A factor within a product. `coding` has a row for each level, and numbers have none."""
+
+    factor: Expression
+    labels: list[str]
+    coding: Floats | None
+    is_reduced: bool
+
+
+Column = tuple[tuple[Part, int], ...]
+"""The factors of one column of the matrix, each with the place of its label."""
+
+
+def check_count(count: int, hint: str = "") -> None:
+    """Refuse too many coefficients."""
+    if count > MAX_COEFFICIENTS:
+        raise InputError(
+            f"A model may have {MAX_COEFFICIENTS:,} coefficients, not {count:,} or more. "
+            + (hint or "Use fewer interactions, or merge levels.")
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    """Products of factors that span the terms just once.
+
+    A cell is a row of numbers: for each of `discrete`, the place of a level or the value of a flag.
+    """
+
+    blocks: list[list[Part]]
+    discrete: list[Expression]
+
+    @classmethod
+    def of(
+        cls,
+        terms: tuple[Term, ...],
+        spanning: list[Expression],
+        discrete: list[Expression],
+        part: Callable[[Expression, bool], Part],
+    ) -> "Products":
+        """Return the products. The `spanning` factors have columns that add up to a constant."""
+        factors = factors_of(terms)
+        places = {factor: j for j, factor in enumerate(factors)}
+        blocks = formulaic_calls.full_rank(
+            tuple(tuple(places[each] for each in term.factors) for term in terms),
+            frozenset(places[each] for each in spanning),
+        )
+        parts = {key: part(factors[key[0]], key[1]) for key in set().union(*blocks)}
+        return cls([[parts[key] for key in block] for block in blocks], discrete)
+
+    @cached_property
+    def _groups(self) -> list[dict[int, Any]]:
+        """Blocks with the same numeric factors. Only those can repeat each other, whatever x is."""
+        places = {factor: j for j, factor in enumerate(self.discrete)}
+        groups: dict[frozenset[Any], dict[int, Any]] = {}
+        for j, block in enumerate(self.blocks):
+            numeric = frozenset((p.factor, p.is_reduced) for p in block if p.coding is None)
+            coded = [(places[p.factor], p.coding) for p in block if p.coding is not None]
+            groups.setdefault(numeric, {})[j] = coded
+        return list(groups.values())
+
+    def _kept(self, cells: Any) -> dict[int, list[tuple[int, ...]]]:
+        """Return, by block, the products of discrete factors that the cells tell apart."""
+        kept: dict[int, list[tuple[int, ...]]] = {}
+        for group in self._groups:
+            kept |= dict(zip(group, told_apart(list(group.values()), cells), strict=True))
+        return kept
+
+    def n_lost(self, cells: Any) -> int:
+        """Return how many products of discrete factors the cells cannot tell from the others."""
+        sizes = (prod(len(p.labels) for p in b if p.coding is not None) for b in self.blocks)
+        return sum(sizes) - sum(map(len, self._kept(cells).values()))
+
+    def columns(self, cells: Any = None) -> list[Column]:
+        """Return every column, or those that some cells tell apart; first factors run fastest."""
+        kept = None if cells is None else self._kept(cells)
+        columns: list[Column] = []
+        for j, block in enumerate(self.blocks):
+            coded = [k for k, part in enumerate(block) if kept and part.coding is not None]
+            free = {k: range(len(part.labels)) for k, part in enumerate(block) if k not in coded}
+            chosen = kept[j] if kept else [()]
+            check_count(len(columns) + len(chosen) * prod(map(len, free.values())))
+            places = [
+                dict(zip((*coded, *free), own + rest, strict=True))
+                for rest in product(*free.values())
+                for own in chosen
+            ]
+            ordered = sorted([each[k] for k in reversed(range(len(block)))] for each in places)
+            columns += [tuple(zip(block, each[::-1], strict=True)) for each in ordered]
+        return columns
+
+    def beyond(self, seen: Any, cells: Any) -> Any:
+        """Return the first of the cells that needs a column which those `seen` leave out."""
+        every = distinct(np.vstack([seen, cells]))
+        if len(every) == len(seen) or self.n_lost(every) == (n_lost := self.n_lost(seen)):
+            return None
+        ends = range(len(seen), len(every))
+        return every[
+            ends[bisect_left(ends, True, key=lambda j: self.n_lost(every[: j + 1]) < n_lost)]
+        ]
