@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from lossprior.errors import ImproperError, InputError, unknown, warn
+from lossprior.models.columns import column_names
 from lossprior.models.hierarchy.groups import Grouping, Members
 from lossprior.models.hierarchy.second_level import Margin
 from lossprior.models.observed import DataOptions
+from lossprior.models.regression.frames import as_frame
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import Table
 from lossprior.numerics.arrays import Floats, floats, named_values, plain
@@ -122,10 +124,14 @@ class HierarchyPrior(Construction):
         return tuple(each.members(frames) for each in self.groupings) if frames else ()
 
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
+        if self.effect_belief is not None and column_names(data):
+            data = as_frame(data)  # The function may read any column.
         updated = replace(self, first=self.first.updated(data, options, learning_rate)).checked()
         for grouping, members in zip(updated.groupings, updated.members, strict=False):
             if len(members) == 1 and set(grouping.labels) <= set(self.second):
                 warn(updated.lone_group(grouping))
+            for encoding in grouping.encodings or ():
+                encoding.warn_of_lone_levels()
         return updated
 
     def lone_group(self, grouping: Grouping) -> str:
@@ -139,6 +145,9 @@ class HierarchyPrior(Construction):
         if self.tables and self.groupings[0].encodings is None:
             frame = self.tables[0].frame
             return replace(self, groupings=tuple(g.learnt(frame) for g in self.groupings)).checked()
+        if self.tables and not any("[" in label for label in self.second):  # None names a level.
+            groupings = tuple(each.over([t.frame for t in self.tables]) for each in self.groupings)
+            self = replace(self, groupings=groupings)
         labels = [label for each in self.groupings for label in each.labels]
         for label in self.second:
             is_level = not self.tables and "[" in label  # Only rows can name a factor's levels.

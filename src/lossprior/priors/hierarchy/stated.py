@@ -12,8 +12,8 @@ from lossprior.errors import InputError
 from lossprior.models.hierarchy.groups import Grouping
 from lossprior.models.hierarchy.second_level import Margin
 from lossprior.models.regression.design import read_design
-from lossprior.models.regression.encoding import right_side
 from lossprior.models.regression.model import Regression
+from lossprior.models.regression.syntax import right_side
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import Factor
 from lossprior.priors.finite import FinitePrior

@@ -13,11 +13,12 @@ from lossprior.models.observed import DataOptions
 from lossprior.models.regression import rows as reading
 from lossprior.models.regression.belief import JointBelief, Stated
 from lossprior.models.regression.design import Design, read_design
-from lossprior.models.regression.encoding import Encoding, right_side, used_columns
-from lossprior.models.regression.frames import missing_rows
+from lossprior.models.regression.encoding import Encoding
+from lossprior.models.regression.frames import as_frame, missing_rows
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.rows import Predictors, Rows, Table
+from lossprior.models.regression.syntax import right_side, used_columns
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import Factor
@@ -117,6 +118,8 @@ class RegressionPrior(Construction):
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
         model, encoding = self.model, self.encoding
         is_fixed = encoding is not None and (bool(self.data) or model.design is not None)
+        if self._stated and callable(self._stated.belief) and model.formula and column_names(data):
+            data = as_frame(data)  # The function may read any column.
         table = reading.read_table(model, data, options, encoding.dot if encoding else None)
         rate = self.learning_rate if learning_rate is None else learning_rate
         if not len(table.records):
@@ -124,17 +127,32 @@ class RegressionPrior(Construction):
         if encoding is None or not is_fixed:
             frames = [*(each.frame for each in self._earlier), table.frame]
             dot = encoding.dot if encoding else reading.dot_columns(model, table.frame, options)
-            encoding = _learnt(model, frames, dot)
+            encoding = self.trimmed(reading.learnt(model, frames, dot), table)
+            encoding.warn_of_lone_levels()
+        elif not encoding.is_whole:  # These rows may bring a listed level, or fill a cell.
+            encoding = self.trimmed(encoding, table)
+        encoded, before = self.encoded, self.encoding or encoding
+        if (encoding.names, encoding.used) != (before.names, before.used):
+            encoded = tuple(reading.encode_table(model, encoding, each) for each in self.data)
         rows = reading.encode_table(model, encoding, table)
         if model.family.name == "logistic" and np.array_equal(np.unique(table.records.low), [0, 1]):
             warn("The logistic family is continuous. For a logistic regression, use bernoulli.")
         return replace(
             self,
             data=(*self.data, table),
-            encoded=(*self.encoded, rows),
+            encoded=(*encoded, rows),
             encoding=encoding,
             learning_rate=rate,
         ).checked(table, rows)
+
+    def trimmed(self, encoding: Encoding, *tables: Table) -> Encoding:
+        """Leave out the columns on which no row bears, unless a stated prior is about one."""
+        places = (self.model.design, self._stated.where if self._stated else None)
+        every: tuple[Any, ...] = (*filter(None, places), *self._earlier, *self.data, *tables)
+        fewer = encoding.over([each.frame for each in every])
+        is_joint = getattr(self.factor, "joint", None) is not None
+        is_kept = not is_joint and fewer.keeps(getattr(self.factor, "distributions", ()))
+        return fewer if is_kept else encoding.whole
 
     def checked(self, table: Table | None = None, rows: Rows | None = None) -> Self:
         """Return the construction, after refusing a belief or a design that its rows do not fit."""
@@ -258,6 +276,8 @@ class RegressionPrior(Construction):
         facts = {"model": self.model.name, "prior": self.factor.describe()}
         for name, ends in self.response.family.ranges.items():
             facts["model"] += f", {name} in {Domain(*ends)}"
+        if self.encoding is not None and not self.encoding.is_whole:
+            facts["left out"] = self.encoding.left_out()
         if self.prior_belief:
             facts["belief"] = f"{self.prior_belief.describe()}, worth c = {self.worth:g}"
         if self.n:
@@ -276,16 +296,6 @@ def _blank_row() -> Design:
     import pandas as pd
 
     return Design(row := pd.DataFrame(index=[0]), np.ones(1), row)
-
-
-def _learnt(model: Regression, frames: list[Any], dot: tuple[str, ...]) -> Encoding:
-    if model.formula is None:
-        return reading.array_encoding(frames[0].shape[1])
-    if len(frames) == 1:
-        return Encoding.learn(model.formula, frames[0], dot)
-    import pandas as pd
-
-    return Encoding.learn(model.formula, pd.concat(frames, ignore_index=True), dot)
 
 
 def _is_rows(model: Regression, belief: Any) -> bool:
@@ -334,7 +344,8 @@ def regression_prior(
     if model.formula is not None:
         missing = missing_rows(frames[0], used_columns(right_side(model.formula, dot)))
         frames[0] = frames[0][~missing]  # Encoding the design then refuses these rows by name.
-    return RegressionPrior(model, factor, belief, encoding=_learnt(model, frames, dot)).checked()
+    prior = RegressionPrior(model, factor, belief)
+    return replace(prior, encoding=prior.trimmed(reading.learnt(model, frames, dot))).checked()
 
 
 def _needs_rows(model: Regression, belief: JointBelief | None) -> bool:
