@@ -18,10 +18,9 @@ from lossprior.models.belief_loss import outcome_of
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions, Outcome, observe
 from lossprior.models.regression import frames
-from lossprior.models.regression.encoding import used_columns
+from lossprior.models.regression.as_sample import outcome_column
 from lossprior.models.regression.model import Regression
-from lossprior.models.regression.rows import dot_columns
-from lossprior.models.regression.syntax import parsed
+from lossprior.models.regression.rows import dot_columns, needed_columns
 from lossprior.numerics.support import BINARY, Support
 
 MOST_MODELS = 10_000
@@ -155,13 +154,12 @@ def shared_rows(
     formulas = [each for each in models.values() if isinstance(each, Regression) and each.formula]
     column = options.column
     if formulas and column_names(data) is not None:
-        frame, needed = frames.as_frame(data), set()
-        for model in formulas:
-            formula = parsed(model.formula or "", dot_columns(model, frame, options))
-            needed |= {*used_columns(formula.lhs), *used_columns(formula.rhs)} - {*model.ends}
-            for setting in (model.offset, model.trials, model.se):
-                needed |= set(frames.setting_variables(setting, frame))
-            column = column or model.ends or formula.lhs[0].factors[0].expr
+        needed = {
+            name
+            for each in formulas
+            for name in needed_columns(each, dot_columns(each, data, options), data)
+        }
+        frame = frames.as_frame(data)
         missing = frames.missing_rows(frame, needed & set(frame.columns))
         if missing.all() and len(missing):
             raise InputError("No row has a value in every column that the models use.")
@@ -171,6 +169,8 @@ def shared_rows(
                 "column that one of them uses has a missing value there."
             )
             data, options = frame[~missing], _kept(options, ~missing)
+        if column is None and not all(isinstance(each, Regression) for each in models.values()):
+            column = outcome_column(formulas[0])
     jobs = {
         name: (each, None if isinstance(each, Regression) else column)
         for name, each in models.items()

@@ -122,7 +122,8 @@ def _check_comparable(fitted: Mapping[str, Entry]) -> None:
                 f"{counts} gives the chance of a count, and {density} a density, whose size "
                 "depends on the unit. They cannot be ranked together: keep to one kind."
             )
-        if not np.array_equal(entry.records.low, lead.records.low):
+        read = ("low", "high", "weights", "window")  # A formula may say how to read each.
+        if not all(np.array_equal(*(getattr(e.records, k) for e in (entry, lead))) for k in read):
             raise InputError(
                 f"{first} and {name} describe different outcomes, so their losses cannot be "
                 "compared. Give every model the same one: for log(y), use the lognormal family."

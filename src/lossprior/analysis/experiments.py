@@ -13,9 +13,8 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import InputError, collected
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression.design import Design
-from lossprior.models.regression.model import Regression
+from lossprior.models.regression.model import SETTINGS, Regression
 from lossprior.models.regression.rows import encode
-from lossprior.models.regression.syntax import parsed
 from lossprior.numerics.arrays import Floats, named_values
 from lossprior.priors.construction import Construction
 from lossprior.priors.hierarchy.construction import HierarchyPrior
@@ -91,10 +90,10 @@ def _design_rows(model: Regression, n: Any) -> tuple[Design, Any, str | None]:
         rows = rows[order] if model.formula is None else rows.iloc[order].reset_index(drop=True)
     outcome = None
     if model.formula is not None:
-        left = parsed(model.formula, ("",)).lhs[0].factors[0]
-        if left.eval_method.value != "lookup" or model.success is not None:
+        outcome, roles = model.left.values[0].column, model.left.roles
+        is_read = any(k not in SETTINGS or outcome in v.variables for k, v in roles.items())
+        if outcome is None or is_read or model.ends or model.success is not None:
             raise InputError("To simulate, name the outcome as a plain column, with no success=.")
-        outcome = left.expr
     return design, rows, outcome
 
 

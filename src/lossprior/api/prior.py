@@ -144,12 +144,12 @@ class Prior(Exports):
             Equal ends are an exact value, and one missing end is open.
         censored, event
             `censored` is true where the value is known only to exceed the one given; `event` is
-            its opposite.
+            its opposite. With a table, either may be a comparison, such as "status == 'Failed'".
         truncated
             A pair (low, high), of numbers or one bound a row, outside which a row would never
             have been seen. Both ends are included.
         weights
-            How many times each row counts.
+            How many times each row counts; for proportions under a binary family, their totals.
         method, device
             How to compute the result; by default the library chooses. With `device="gpu"`, JAX
             makes a regression's passes over its rows.

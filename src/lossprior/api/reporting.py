@@ -19,7 +19,9 @@ from lossprior.errors import InputError, collected
 from lossprior.export.saving.files import as_path, writable, write_whole
 from lossprior.export.saving.rows import update_keywords
 from lossprior.models.observed import DataOptions
+from lossprior.models.regression.frames import joined
 from lossprior.models.regression.model import Regression
+from lossprior.models.regression.rows import Table
 from lossprior.numerics.univariate import Univariate
 from lossprior.report.page import Checks, page
 from lossprior.report.recipe import recipe
@@ -68,15 +70,10 @@ def _rank_families(subject: Subject) -> tuple[Ranking, str]:
 
 
 def _rank_regressions(subject: Subject) -> tuple[Ranking, str]:
-    import pandas as pd
-
     core, model = subject.core, subject.core.model
     records = Records.joined([table.records for table in core.data])
     frames = [table.frame for table in core.data]
-    if model.formula is None:
-        data, model = (np.vstack(frames), records.low), replace(model, success=None)
-    else:
-        data = pd.concat(frames, ignore_index=True)
+    data = Table(np.vstack(frames) if model.formula is None else joined(frames), records)
     if model.link in _LINKS:
         own = f"{model.link} link"
         models = {f"{link} link": replace(model, link=link) for link in _LINKS}
@@ -87,8 +84,7 @@ def _rank_regressions(subject: Subject) -> tuple[Ranking, str]:
             with suppress(InputError):  # Such as a known standard error, with a gamma.
                 rival = replace(model, family=family, link=None, parameter=None)
                 models.setdefault(family.name, rival)
-    options = replace(_options(records, model.family), censored=~records.is_exact)
-    return _ranked(models, data, options, subject, core.prior_belief), own
+    return _ranked(models, data, DataOptions(), subject, core.prior_belief), own
 
 
 def _ranking(subject: Subject) -> tuple[Ranking, str]:

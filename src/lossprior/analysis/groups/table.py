@@ -9,7 +9,7 @@ import numpy as np
 from lossprior.analysis.groups.samples import Samples
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError, collected, warn
-from lossprior.models.columns import check_aligned, column_of
+from lossprior.models.columns import check_aligned, column_of, converted
 from lossprior.models.observed import DataOptions, Outcome, observe, report_missing
 from lossprior.models.regression.frames import as_frame, missing_rows
 
@@ -58,6 +58,8 @@ class GroupedTable:
     """`labels` has a row for each group, in order. The grouping columns are no part of the data."""
 
     def __init__(self, data: Any, by: Any, options: DataOptions) -> None:
+        import pandas as pd
+
         frame, names = as_frame(data), by if isinstance(by, list) else [by]
         if not names or not all(map(np.isscalar, names)) or len(set(names)) < len(names):
             raise InputError(f"by is a column's name, or a list of different ones, not {by!r:.60}.")
@@ -83,8 +85,13 @@ class GroupedTable:
                 raise InputError(
                     f"{role} has {len(values)} values, but the data have {len(frame)} rows."
                 )
-            return np.asanyarray(values, object if isinstance(values, list | tuple) else None)
+            return np.asanyarray(
+                converted(values), object if isinstance(values, list | tuple) else None
+            )
 
+        for name in options.variables(frame):  # One group may lack a label that an event names.
+            if pd.api.types.infer_dtype(column_of(frame, name)) == "string":
+                frame = frame.astype({name: "category"})
         options = _mapped(options, as_rows)
         self.whole = Part(frame.drop(columns=names), options, np.arange(len(frame)))
 

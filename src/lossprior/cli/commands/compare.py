@@ -56,8 +56,7 @@ def _regressions(args: Namespace, families: list[Any]) -> tuple[list[Any], data_
         for formula in args.formula
         for family in families
     ]
-    every = Namespace(**vars(args) | {"formula": " + ".join(args.formula)})
-    return models, regression_rows.read_rows(every, models[0])
+    return models, regression_rows.read_rows(args, *models)
 
 
 def run(args: Namespace) -> Answer:

@@ -57,7 +57,7 @@ def run(args: Namespace) -> Answer:
     prior = saved or prior_options.build_prior(args, model)
     read = data_options.read_sample if args.formula is None else regression_rows.read_rows
     data = read(args, model)
-    rows = regression_rows.rows_at(args, data)
+    rows = regression_rows.rows_at(args, data, model)
     if args.by is not None:
         return groups.answer(args, prior, data, questions)
     posterior = data.posterior(prior)
