@@ -97,9 +97,6 @@ def test_a_row_alone_gives_the_mean_outcome_and_the_report_shows_it(cli, write, 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("--formula 'Surv(y, old) ~ dose' --family weibull", "--event"),
-        ("--formula 'cbind(y, dose) ~ arm' --family binomial", "--trials"),
-        ("--formula 'y ~ factor(dose)' --family normal", "C(x)"),
         ("--formula 'y ~ I(dose^2)' --family normal", "I(x**2)"),
         ("--formula 'y ~ dose' --family gaussian", "called 'normal'"),
     ],

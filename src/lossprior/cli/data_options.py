@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -10,12 +12,16 @@ from typing import Any
 import numpy as np
 
 import lossprior as lp
+from lossprior.cli.column_kinds import binary_outcome, categories, column_within, event_flags
 from lossprior.cli.files.cells import is_value
 from lossprior.cli.files.layout import read_table
 from lossprior.cli.files.table import Table
 from lossprior.cli.notation import as_float
 from lossprior.cli.wording import naming_rows
 from lossprior.errors import InputError
+from lossprior.models.columns import as_flags
+from lossprior.models.expressions import Expression, of_column, setting
+from lossprior.models.observed import looked_up
 from lossprior.numerics.support import BINARY
 
 
@@ -27,7 +33,12 @@ def add_options(parser: ArgumentParser) -> None:
     add("--column", help="the observations; needed if several columns could be")
     either = group.add_mutually_exclusive_group().add_argument
     either("--censored", metavar="COLUMN", help="true where the value is only a lower bound")
-    either("--event", metavar="COLUMN", help="its opposite: true where the failure was seen")
+    either(
+        "--event",
+        metavar="COLUMN",
+        help="its opposite: true where the failure was seen. Either may be a comparison, such as "
+        '"status == 2" or status=Failed',
+    )
     either = group.add_mutually_exclusive_group().add_argument
     either("--left-censored", metavar="COLUMN", help="true where the value is only an upper bound")
     either(
@@ -74,20 +85,36 @@ def _bounds(text: str | None) -> list[float | str]:
     return bounds
 
 
-def companions(args: Namespace) -> list[str]:
-    """Return the columns named for censoring, weights and truncation."""
-    named = [args.censored, args.event, args.left_censored, args.upper, args.weights]
-    named += _bounds(args.truncated)
-    return [name for name in named if isinstance(name, str)]
+def terms_in(table: Table | None, texts: Iterable[Any]) -> list[Expression]:
+    """Return what some options say. With no table yet, any part of one may be a column."""
+    texts = [each for each in texts if isinstance(each, str)]
+    if table is None:
+        words = (word for text in texts for word in (text, *re.split(r"[`=!<>()+*/&|~-]", text)))
+        return [of_column(word.strip()) for word in words if word.strip()]
+    return [setting(each, lambda name: bool(table.matches(name))) for each in texts]
 
 
-def open_table(args: Namespace, wanted: list[str]) -> Table:
+def _companion_texts(args: Namespace) -> list[Any]:
+    flags = [args.censored, args.event, args.left_censored]
+    return [*flags, args.upper, args.weights, *_bounds(args.truncated)]
+
+
+def companions(args: Namespace, table: Table | None) -> list[str]:
+    """Return the columns read for censoring, weights and truncation."""
+    return [name for each in terms_in(table, _companion_texts(args)) for name in each.variables]
+
+
+def open_table(args: Namespace, wanted: list[str], settings: Iterable[Any] = ()) -> Table:
     """Return the file's table, whose header is expected to hold `wanted` and the companions."""
-    settings = {"encoding": args.encoding, "sheet": args.sheet, "decimal": args.decimal}
-    used = [*wanted, *companions(args)]
-    table = read_table(args.file, [*used, *grouping(args)], **settings)
+
+    def used(table: Table | None) -> list[str]:
+        read = [name for each in terms_in(table, settings) for name in each.variables]
+        return [*wanted, *read, *companions(args, table)]
+
+    options = {"encoding": args.encoding, "sheet": args.sheet, "decimal": args.decimal}
+    table = read_table(args.file, [*used(None), *grouping(args)], **options)
     for name in grouping(args):
-        if table.cells(name) and any(table.matches(name) == table.matches(each) for each in used):
+        if any([table.place(name)] == table.matches(each) for each in used(table)):
             raise InputError(f"Column {name!r} names the groups, so it can have no other role.")
     return table
 
@@ -102,11 +129,22 @@ def with_companions(
     args: Namespace, table: Table, columns: dict[str, Any], **keywords: Any
 ) -> Data:
     """Return the model's own columns together with those for censoring, weights and truncation."""
-    flags = (args.censored, args.event, args.left_censored)
-    for name in companions(args):
-        columns[name] = table.flags(name) if name in flags else table.numbers(name)
-    roles = {role: getattr(args, role) for role in ("censored", "event", "weights")}
-    return Data(table, columns, keywords | roles | {"truncated": _bounds(args.truncated) or None})
+    flags = {"censored": args.censored, "event": args.event, "left-censored": args.left_censored}
+    spelt = {}
+    for text in filter(lambda each: isinstance(each, str), _companion_texts(args)):
+        (term,) = terms_in(table, [text])
+        spelt[text] = text if term.column == text else term.text
+        option = next((option for option, each in flags.items() if each == text), None)
+        for name in term.variables:
+            if term.column is None:
+                columns.setdefault(name, column_within(table, name, [term]))
+            elif option:
+                columns[name] = event_flags(table, name, f'--{option} "{{}}"')
+            else:
+                columns[name] = table.numbers(name)
+    roles = {role: spelt.get(getattr(args, role)) for role in ("censored", "event", "weights")}
+    bounds = [spelt.get(each, each) for each in _bounds(args.truncated)]
+    return Data(table, columns, keywords | roles | {"truncated": bounds or None})
 
 
 def is_binary(family: lp.Family) -> bool:
@@ -122,21 +160,26 @@ def read_sample(args: Namespace, family: Any) -> Data:
     if not is_scalar and not family.discrete:
         return _read_vectors(args)
     table = open_table(args, [] if args.column is None else [args.column])
-    taken = [*companions(args), *grouping(args)]
+    taken = [*companions(args, table), *grouping(args)]
     name = _only_column(table, taken) if args.column is None else args.column
-    if any(table.cells(name) is table.cells(other) for other in companions(args)):
+    whole = [each.column for each in terms_in(table, _companion_texts(args)) if each.column]
+    if any([table.place(name)] == table.matches(other) for other in whole):
         raise InputError(f"Column {name!r} holds the observations, so it can have no other role.")
     advice = "" if args.column else "If it is the header, name it with --column."
     values: Any
     if not is_scalar:
-        values = table.categories(name)
+        values = categories(table, name)
     elif is_binary(family):
-        values = table.flags(name, 'For other labels, use --formula "y ~ 1" with --success.')
+        advice = 'For other labels, use --formula "y ~ 1" with --success.'
+        values = binary_outcome(table, name, args.weights is not None, advice)
     else:
         values = table.numbers(name, advice)
     data = with_companions(args, table, {name: values}, column=name)
     if args.left_censored is not None:  # Such a row has its value as the upper end, and no lower.
-        flags, upper = data.columns[args.left_censored], f"{name}, at most"
+        (term,), upper = terms_in(table, [args.left_censored]), f"{name}, at most"
+        flags = as_flags(
+            looked_up(data.columns, term.column or term.text, "event"), "--left-censored"
+        )
         data.columns[name] = np.where(flags == 0, values, np.nan)
         data.columns[upper] = np.where(np.isnan(flags), np.nan, values)
         data.keywords["column"] = (name, upper)

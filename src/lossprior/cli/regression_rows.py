@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from argparse import Namespace
 from math import isfinite
 from typing import Any
@@ -10,61 +9,75 @@ from typing import Any
 import numpy as np
 
 import lossprior as lp
+from lossprior.cli.column_kinds import binary_outcome, categories, column_within, event_flags
 from lossprior.cli.data_options import (
     Data,
     companions,
     grouping,
     is_binary,
     open_table,
+    terms_in,
     with_companions,
 )
-from lossprior.cli.files.cells import as_flag, is_number
-from lossprior.cli.files.table import Table
+from lossprior.cli.files.cells import as_flag
 from lossprior.cli.notation import as_float, read_settings
 from lossprior.cli.regression_options import SETTINGS
 from lossprior.errors import InputError
-
-_TOKEN = re.compile(
-    r"""`(?P<quoted>[^`]*)`|'(?P<single>[^']*)'|"(?P<double>[^"]*)"|(?P<word>[\w.]+\(?)"""
-)
-
-
-def _words(text: str) -> list[str]:
-    """Return all that could name a column; the model itself says which of these must."""
-    found = (token["quoted"] or token["word"] for token in _TOKEN.finditer(text))
-    return [word for word in found if word and not word.endswith("(") and not is_number(word)]
+from lossprior.models.columns import converted
+from lossprior.models.expressions import of_column
+from lossprior.models.observed import DataOptions
 
 
-def read_rows(args: Namespace, model: lp.Regression) -> Data:
-    """Return the columns under the names that the formula gives them, each of its proper kind."""
-    terms = [each for name in SETTINGS if isinstance(each := getattr(model, name), str)]
-    measured = [word for term in terms for word in (term, *_words(term))]
-    words = _words(args.formula)
-    table = open_table(args, [*words, *measured])
-    outcome = args.formula.partition("~")[0].strip().strip("`")
+def read_rows(args: Namespace, *models: lp.Regression) -> Data:
+    """Return the columns under the names that the formulas give them, each of its proper kind."""
+    from lossprior.models.regression.syntax import ANY_COLUMNS, factors_of, parsed
+
+    sides = [parsed(model.formula or "", ANY_COLUMNS) for model in models]
+    group_terms = [term for model in models for term in model.group_terms]
+    effects = [parsed(term.effects) for term in group_terms]
+    factors = [each for side in (*sides, *effects) for each in factors_of(side.terms)]
+    groups = [name for term in group_terms for name in term.columns]
+    outcomes = {each: model for model in models for each in model.left.values}
+    roles = [pair for model in models for pair in model.left.roles.items()]
+    terms = [*outcomes, *(each for _, each in roles), *factors, *map(of_column, groups)]
+    settings = [getattr(model, name) for model in models for name in SETTINGS]
+    table = open_table(args, [name for each in terms for name in each.variables if name], settings)
+    measures = terms_in(table, settings)
+    terms += measures
+    has_totals = args.weights is not None or "weights" in dict(roles)
 
     def column(name: str) -> Any:
-        if name == outcome and args.success is not None:
+        own = of_column(name)
+        if own in outcomes and args.success is not None:
             return table.labels(name)
-        if name in measured or (name == outcome and not is_binary(model.family)):
+        if own in outcomes and is_binary(outcomes[own].family):
+            return binary_outcome(table, name, has_totals, "Or name the success with --success.")
+        if any(each == own and role in ("event", "censored", "seen") for role, each in roles):
+            return event_flags(table, name, "Surv(time, {})")
+        if own in (*outcomes, *measures, *(each for _, each in roles)):
             return table.numbers(name)
-        if any(name in term.columns for term in model.group_terms):
-            return _groups(table, name)
-        return _predictor(table, name, args.formula, is_outcome=name == outcome)
+        if name in groups:
+            return categories(table, name)
+        return column_within(table, name, terms, f"For categories, write C({own.text}).")
 
-    named = [name for name in dict.fromkeys([*words, *measured]) if table.matches(name)]
-    columns = {name: column(name) for name in named}
-    taken = {
-        j for name in (*named, *companions(args), *grouping(args)) for j in table.matches(name)
-    }
+    read = dict.fromkeys(name for each in terms for name in each.variables)
+    columns = {name: column(name) for name in read if name and table.matches(name)}
+    unread = [name for side in sides for name in side.removed]
+    unread = [name for name in unread if name not in (*read, *companions(args, table))]
+    blank = np.zeros(len(table.lines), bool)
+    columns |= {name: blank for name in unread if table.matches(name)}
+    others = (*columns, *companions(args, table), *grouping(args))
+    taken = {j for name in others for j in table.matches(name)}
     for j, name in enumerate(table.names):
         if name and j not in taken:
             # Without a dot the rest are only there to be listed, if a name is misspelt.
-            columns[name] = column(name) if "." in words else np.zeros(len(table.lines), bool)
+            columns[name] = column(name) if "" in read else blank
+    if "" in read:  # A dot keeps the file's order.
+        columns = {name: columns[name] for name in sorted(columns, key=table.place)}
     return with_companions(args, table, columns)
 
 
-def rows_at(args: Namespace, data: Data) -> dict[str, Any]:
+def rows_at(args: Namespace, data: Data, model: Any) -> dict[str, Any]:
     """Return the row that each --at states, with values of the same kinds as the file's."""
     if args.formula is None or not (args.quantile or args.survival_at or args.at):
         return {}
@@ -72,19 +85,20 @@ def rows_at(args: Namespace, data: Data) -> dict[str, Any]:
         raise InputError("A regression's predictions are for one fit. Drop --by.")
     import pandas as pd
 
-    terms = [args.formula.partition("~")[2], *(vars(args)[name] for name in SETTINGS)]
-    words = dict.fromkeys(word for term in terms if isinstance(term, str) for word in _words(term))
-    needed = [word for word in words if word in data.columns]
+    from lossprior.models.regression.rows import dot_columns, predictor_columns
+
+    dot = dot_columns(model, data.columns, DataOptions(**data.keywords))
+    needed = list(dict.fromkeys(predictor_columns(model, dot, data.columns)))
+    trials = model.left.roles["trials"].variables if model.left.is_pair else ()
 
     def row(text: str) -> Any:
         values = {}
         for name, value in read_settings(text, "--at", fold=str).items():
-            data.table.cells(name)  # Refuses a name that the file lacks.
-            places = data.table.matches(name)
+            places = [data.table.place(name)]
             for each in data.columns:
                 if data.table.matches(each) == places:
                     values[each] = [_like(data.columns[each], name, value.strip("'\""))]
-        if lacking := [name for name in needed if name not in values]:
+        if lacking := [name for name in needed if name not in (*values, *trials)]:
             listed = ",".join(f"{name}=…" for name in needed)
             raise InputError(f'A prediction needs a value of {lacking[0]}. Give --at "{listed}".')
         return pd.DataFrame(values, index=[0])
@@ -94,7 +108,10 @@ def rows_at(args: Namespace, data: Data) -> dict[str, Any]:
 
 def _like(column: Any, name: str, text: str) -> Any:
     """Return a typed value as a column of labels, flags or numbers would hold it."""
-    if isinstance(column, list):
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(np.asarray(converted(column), dtype=object), skipna=True)
+    if kind not in ("integer", "floating", "boolean", "decimal", "mixed-integer-float"):
         return text
     number = as_flag(text) if as_float(text) is None else as_float(text)
     if number is None or not isfinite(number):
@@ -102,30 +119,4 @@ def _like(column: Any, name: str, text: str) -> Any:
             f"--at needs a number for {name}, as the file has, but got {text!r:.60}. "
             "For a new group, give one that the file lacks."
         )
-    return int(number) if number.is_integer() and not isinstance(column, np.ndarray) else number
-
-
-def _groups(table: Table, name: str) -> Any:
-    """Return the groups as numbers, unless that would merge two of them, such as 1.1 and 1.10."""
-    labels, values = table.labels(name), table.categories(name)
-    seen = {(label, value) for label, value in zip(labels, values, strict=True) if label}
-    return values if len({value for _, value in seen}) == len(seen) else labels
-
-
-def _as_written(levels: Any) -> Any:
-    """Return whole numbers as integers, so that a coefficient is named for 2 and not for 2.0."""
-    import pandas as pd
-
-    return pd.Series(levels).convert_dtypes().array if isinstance(levels, np.ndarray) else levels
-
-
-def _predictor(table: Table, name: str, formula: str, is_outcome: bool) -> Any:
-    quoted = {token["single"] or token["double"] for token in _TOKEN.finditer(formula)} - {None}
-    if quoted and not quoted.isdisjoint(table.distinct(name)):
-        return table.labels(name)  # The formula speaks of one, as in C(smoker, Treatment("no")).
-    if re.search(rf"\bC\(\s*`?{re.escape(name)}`?\s*[,)]", formula):
-        return _as_written(table.categories(name))
-    advice = (
-        "Or name the success with --success." if is_outcome else f"For categories, write C({name})."
-    )
-    return table.inferred(name, advice)
+    return int(number) if number.is_integer() and kind == "integer" else number

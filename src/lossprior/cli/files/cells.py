@@ -9,7 +9,7 @@ from typing import Any
 
 COMMENT_STARTS = ("# ", "```", "sep=")
 TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+_MISSING = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _FLAGS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _INITIALS = {word[0]: value for word, value in _FLAGS.items()}
 _GROUPING = " \u00a0\u202f\u2009'’"
@@ -27,8 +27,8 @@ _TO_PYTHON = {
 
 
 def tidy(cell: Any) -> Any:
-    """Return a typed cell without the spaces around any text, and a null as missing."""
-    return cell.strip() if isinstance(cell, str) else "NA" if cell is None else cell
+    """Return a typed cell without the spaces around any text, and a null as empty."""
+    return cell.strip() if isinstance(cell, str) else "" if cell is None else cell
 
 
 def as_label(cell: Any) -> str:

@@ -1,18 +1,19 @@
 """A file's cells, by a library's reader. The first bytes say which, so a pipe can carry any."""
 
+import codecs
 import csv
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import webencodings
 
 from lossprior.cli.files.cells import is_number, tidy
+from lossprior.cli.files.table import Table
 from lossprior.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -37,12 +38,11 @@ class Grid:
     rows: Callable[[], Iterator[Row]]
     delimiter: str | None = None
     sheet: str | None = None
-    starts_with_header: bool = False
     columns: Callable[[int, int], "Columns | None"] = lambda line, width: None
 
 
-def read_grids(path: str, encoding: str, sheet: str | None) -> list[Grid]:
-    """Return the ways to see a file, or standard input if `path` is "-"."""
+def read_grids(path: str, encoding: str, sheet: str | None) -> list[Grid] | Table:
+    """Return the ways to see a file, or standard input if `path` is "-". Parquet has but one."""
     if path == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("Nothing is piped to standard input. Pipe a table in, or name a file.")
@@ -55,7 +55,9 @@ def read_grids(path: str, encoding: str, sheet: str | None) -> list[Grid]:
     if sheet is not None:
         raise InputError(f"--sheet is for a workbook, and {path} is not one.")
     if content.startswith(b"PAR1\x15"):
-        return [_parquet(content)]
+        from lossprior.cli.files.columnar import parquet_table
+
+        return parquet_table(content, MAX_ROWS, MAX_CELLS)
     return _text(content, encoding)
 
 
@@ -72,10 +74,14 @@ def _limited(stream: BinaryIO) -> bytes:
 
 
 def _text(content: bytes, encoding: str) -> list[Grid]:
-    if webencodings.lookup(encoding) is None:
-        raise InputError(f"There is no --encoding {encoding!r}. Try windows-1252 or utf-16.")
-    # Bytes that are spelt out keep different labels apart, and can never pass for a number.
-    text, _ = webencodings.decode(content, encoding, errors="backslashreplace")
+    try:
+        if (known := webencodings.lookup(encoding)) is None:
+            "".encode(encoding)  # Python also has codecs that are not for text.
+            known = webencodings.Encoding(encoding, codecs.lookup(encoding))
+        # Bytes that are spelt out keep different labels apart, and can never pass for a number.
+        text, _ = webencodings.decode(content, known, errors="backslashreplace")
+    except (LookupError, ValueError):
+        raise InputError(f"There is no --encoding {encoding!r}. Try cp1252 or utf-16.") from None
     if "\0" in text:
         raise InputError(
             "The file is not CSV, TSV, Excel or Parquet. If it is compressed, unpack it first; "
@@ -133,7 +139,7 @@ def _sheets(content: bytes, chosen: str | None) -> list[Grid]:
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
             sheets[name] = [
-                [c.value if isinstance(c, CellError) else c for c in row]
+                [c.value if isinstance(c, CellError) else tidy(c) for c in row]
                 if row.count("") < len(row)  # One stray cell can make a million empty rows.
                 else []
                 for row in rows
@@ -142,35 +148,4 @@ def _sheets(content: bytes, chosen: str | None) -> list[Grid]:
         raise InputError(
             f"The file cannot be read as a workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
-    return [Grid(partial(_numbered, rows, 1), sheet=name) for name, rows in sheets.items()]
-
-
-def _parquet(content: bytes) -> Grid:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from lossprior.cli.files.columnar import Columns
-
-    try:
-        file = pq.ParquetFile(pa.BufferReader(content))
-        height, width = file.metadata.num_rows, file.metadata.num_columns
-        if height > MAX_ROWS or height * width > MAX_CELLS:
-            raise InputError(
-                f"The file has {height:,} rows and {height * width:,} cells, and the most is "
-                f"{MAX_ROWS:,} and {MAX_CELLS:,}. Keep only what you need, or load it in Python."
-            )
-        table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"The file cannot be read as Parquet: {error}") from None
-
-    def rows() -> Iterator[Row]:
-        batches = table.to_batches(max_chunksize=1000)
-        cells = (zip(*(each.to_pylist() for each in b.columns), strict=True) for b in batches)
-        return _numbered(chain([table.column_names], chain.from_iterable(cells)), 0)
-
-    return Grid(rows, starts_with_header=True, columns=lambda line, width: Columns(table))
-
-
-def _numbered(rows: Iterable[Any], first: int) -> Iterator[Row]:
-    for number, cells in enumerate(rows, first):
-        yield number, [tidy(cell) for cell in cells]
+    return [Grid(partial(enumerate, rows, 1), sheet=name) for name, rows in sheets.items()]

@@ -1,7 +1,9 @@
 """Find the table in a file: its delimiter or sheet, its header, and the rows that are data."""
 
+import re
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -19,6 +21,8 @@ from lossprior.errors import InputError, warn
 
 MAX_TITLE_ROWS = 100
 _ROWS_COMPARED = 20
+_NUMBERED = re.compile(r"[-+]?\d+ +([-+\".\d]|NA|TRUE|FALSE)")
+_ROW_NAMES = " If the first cells are R's row names, write the file with row.names = FALSE."
 
 
 class _Header(NamedTuple):
@@ -56,6 +60,8 @@ def read_table(
     source = "standard input" if path == "-" else path
     keys = set(map(name_key, wanted))
     grids = read_grids(path, encoding, sheet)
+    if isinstance(grids, Table):
+        return replace(grids, decimal=decimal)
     headers = [header for grid in grids if (header := _header(grid, keys))]
     if not headers:
         list(_filled(grids[0]) if grids else ())  # Text that is unreadable is not called empty.
@@ -69,6 +75,11 @@ def read_table(
     lines, columns = _body(header, unit)
     if not lines:
         raise InputError(f"There are no data in {source}: it has no rows under its header.")
+    if len(columns) == 1 and header.grid.delimiter and all(map(_NUMBERED.match, columns[0])):
+        raise InputError(
+            f"Line {lines[0]} holds {columns[0][0]!r:.60}, where a space could mark thousands or "
+            f"a new column. Remove the spaces, or give each column a name.{_ROW_NAMES}"
+        )
     if len(columns) == 1 and lines[-1] - header.line > len(lines):
         _report_gaps([header.line, *lines], unit)
     return Table(header.names, columns, lines, unit, header.grid.delimiter, decimal)
@@ -89,22 +100,18 @@ def _is_comment(cells: list[Any]) -> bool:
     return is_marked and not any(map(is_value, cells[1:]))
 
 
-def _is_used(cell: Any) -> bool:
-    return cell != ""
-
-
 def _header(grid: Grid, keys: set[str]) -> _Header | None:
     top: list[Row] = []
     with suppress(InputError):  # Under the right delimiter, reading the body says what is wrong.
         top.extend(islice(_filled(grid, keys), MAX_TITLE_ROWS + _ROWS_COMPARED))
     if not top:
         return None
-    candidates = range(1 if grid.starts_with_header else min(len(top), MAX_TITLE_ROWS + 1))
+    candidates = range(min(len(top), MAX_TITLE_ROWS + 1))
     looks = [_Look.at(*row) for row in top]
     merits = [_merit(grid, looks, i, keys) for i in candidates]
     best = merits.index(max(merits))
     line, cells = top[best]
-    if grid.starts_with_header or looks[best].n_names:
+    if looks[best].n_names:
         return _Header(grid, line, list(map(as_label, cells)), merits[best])
     first = next(each.line for each in looks if not each.n_names)
     return _Header(grid, first - 1, [str(j + 1) for j in range(len(cells))], merits[best])
@@ -128,17 +135,20 @@ def _body(header: _Header, unit: str) -> tuple[Sequence[int], Sequence[list[Any]
     below = next((line for line, _ in header.grid.rows() if line > header.line), None)
     whole = header.grid.columns(header.line, width) if below == header.line + 1 else None
     if whole is not None and whole.are_all_data(header.names):
-        return range(header.line + 1, header.line + 1 + whole.n_rows), whole
+        return range(header.line + 1, header.line + 1 + len(whole.arrays[0])), whole
     lines: list[int] = []
     flat: list[Any] = []
     for line, cells in _filled(header.grid):
         if line <= header.line or cells == header.names:
             continue
         if len(cells) != width:
-            if any(map(_is_used, cells[width:])):
+            # Between spaces, nothing shows which cell of a short row is the missing one.
+            is_shifted = header.grid.delimiter == " " and any(header.names[len(cells) :])
+            if is_shifted or any(cell != "" for cell in cells[width:]):
                 raise InputError(
                     f"{unit.title()} {line} has {len(cells)} cells, but the header has {width}. "
-                    f"Put quotation marks around any value that holds {header.grid.delimiter!r}."
+                    f"Put quotation marks around any value that holds {header.grid.delimiter!r}, "
+                    f"and NA for a missing one.{_ROW_NAMES * (len(cells) == width + 1)}"
                 )
             cells = (cells + [""] * width)[:width]
         lines.append(line)
@@ -159,6 +169,6 @@ def _report_gaps(lines: list[int], unit: str) -> None:
 
 def _total_label(flat: list[Any], width: int) -> str | None:
     """Return the word that marks the last row as a total, unless other rows have it too."""
-    j, label = next((j, cell) for j, cell in enumerate(flat[-width:]) if _is_used(cell))
+    j, label = next((j, cell) for j, cell in enumerate(flat[-width:]) if cell != "")
     is_total = isinstance(label, str) and TOTAL.fullmatch(label)
     return label if is_total and flat[j::width].count(label) == 1 else None

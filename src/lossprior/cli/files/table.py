@@ -1,10 +1,10 @@
 """A table as read from a file, whose columns become numbers, flags or labels on request."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -30,21 +30,10 @@ def _label(cell: Any) -> str | None:
     return None if is_missing(cell) else as_label(cell)
 
 
-def _is_uniform(cells: list[Any]) -> bool:
-    """Whether equal cells are the same in every way, as True and 1 are not."""
-    return set(map(type, cells)) - {str} in (set(), {int}, {float}, {bool})
-
-
-def _unlike(cells: list[Any]) -> Iterable[Any]:
-    """Yield the first cells, which mostly settle a question, then each kind of the rest."""
-    yield from cells[:_FEW]
-    yield from set(cells) if _is_uniform(cells) else cells[_FEW:]
-
-
 def _each(convert: Callable[[Any], Any], cells: list[Any]) -> list[Any]:
     """Return the cells converted, with the work done once for those that repeat."""
-    repeats = _is_uniform(cells) and len(set(cells[: _FEW**2])) < 0.9 * _FEW**2
-    return list(map(cache(convert) if repeats else convert, cells))
+    repeats = len(set(cells[: _FEW**2])) < 0.9 * _FEW**2
+    return list(map(lru_cache(None, typed=True)(convert) if repeats else convert, cells))
 
 
 @dataclass(frozen=True)
@@ -57,6 +46,7 @@ class Table:
     unit: str
     delimiter: str | None = None
     decimal: str | None = None
+    arrays: Sequence[Any] | None = None  # The same columns, if the file has given each a type.
 
     def matches(self, name: str) -> list[int]:
         """Return the columns with exactly this name, or else with it in another case or spacing."""
@@ -65,6 +55,10 @@ class Table:
 
     def cells(self, name: str) -> list[Any]:
         """Return the one column that a name means."""
+        return self.columns[self.place(name)]
+
+    def place(self, name: str) -> int:
+        """Return which column that is."""
         found = self.matches(name)
         if not found:
             error = unknown("column", name, filter(None, self.names))
@@ -73,7 +67,7 @@ class Table:
             raise error
         if len(found) > 1:
             raise InputError(f"Several columns are named {name!r}. Rename all but one.")
-        return self.columns[found[0]]
+        return found[0]
 
     def numbers(self, name: str, advice: str = "") -> Floats:
         """Return a column as numbers, with NaN where a value is missing."""
@@ -100,11 +94,8 @@ class Table:
 
     def distinct(self, name: str) -> Iterator[str]:
         """Yield each of a column's labels, mostly once."""
-        return filter(None, map(_label, _unlike(self.cells(name))))
-
-    def categories(self, name: str) -> Any:
-        """Return numbers if all cells are such, so that they keep their order, and else labels."""
-        return self.numbers(name) if all(map(is_number, self.distinct(name))) else self.labels(name)
+        cells = self.cells(name)  # The first few mostly settle a question.
+        return filter(None, map(_label, chain.from_iterable(map(set, (cells[:_FEW], cells)))))
 
     def inferred(self, name: str, advice: str = "") -> Any:
         """Return flags or labels if all cells are such. One number makes a column of numbers."""
@@ -122,12 +113,13 @@ class Table:
             others = values.count(None) - 1
             more = f" (nor {'is' if others == 1 else 'are'} {others:,} more)" if others else ""
             raise InputError(
-                f"{self._cell(name, values.index(None))}, which is not {kind}{more}. "
+                f"{self.described(name, values.index(None))}, which is not {kind}{more}. "
                 f"Correct it, or leave it empty if it is missing. {advice}".strip()
             )
         return np.array(values, dtype=np.float64)
 
-    def _cell(self, name: str, position: int) -> str:
+    def described(self, name: str, position: int) -> str:
+        """Return where a cell is, and what it holds."""
         held = as_label(self.cells(name)[position])
         return f"{self.unit.title()} {self.lines[position]}, column {name!r}, holds {held!r:.60}"
 
@@ -148,6 +140,6 @@ class Table:
         if seen != usual and elsewhere:
             return elsewhere
         raise InputError(
-            f"{self._cell(name, position)}, where {seen!r} could mark decimals or thousands. "
+            f"{self.described(name, position)}, where {seen!r} could mark decimals or thousands. "
             "Say which is the decimal mark with --decimal . or --decimal ,"
         )
