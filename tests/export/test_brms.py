@@ -1,12 +1,13 @@
 """The nearest standard priors, and whether brms accepts them."""
 
+import json
 import re
-import shutil
-import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from export_cases import GROUPED, built
+from r_script import run_r
 from scipy import special, stats
 
 import lossprior as lp
@@ -76,9 +77,6 @@ _FORMULAS = {
 
 @pytest.mark.peers
 def test_brms_accepts_them(tmp_path):
-    rscript = shutil.which("Rscript")
-    if not rscript or subprocess.run([rscript, "-e", "find.package('brms')"]).returncode:
-        pytest.skip("R with brms is not installed.")
     GROUPED.astype({"running": int}).to_csv(tmp_path / "d.csv")
     script = "d <- read.csv('d.csv')\n"
     for name, formula in _FORMULAS.items():
@@ -87,6 +85,129 @@ def test_brms_accepts_them(tmp_path):
         script += (
             "for (p in priors$prior) stopifnot(grepl(sub('.*[(]', '', p), code, fixed = TRUE))\n"
         )
-    (tmp_path / "check.R").write_text(script)
-    done = subprocess.run([rscript, "check.R"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    assert run_r(script + "result <- length(priors$prior)", tmp_path, "brms") == 2
+
+
+def _rows():
+    rng = np.random.default_rng(4)
+    x, n = rng.uniform(1, 6, 72), rng.integers(5, 9, 72)
+    rows = {"x": x, "body mass": rng.uniform(1, 3, 72), "y": rng.gamma(5, 1, 72), "n": n}
+    rows |= {"k": rng.binomial(n, 0.4), "b": rng.random(72) < 0.6, "site": np.arange(72) // 9}
+    rows |= {"g": pd.Categorical(["z/1", "a b", "é"] * 24, ["z/1", "none", "a b", "é"])}
+    rows |= {"h": ["p", "p", "q", "q"] * 18, "dose": [5, 10, 100000] * 12 + [10, 5] * 18}
+    rows |= {"odd": ['"); stop("', "a b", "ab", "x\\y"] * 18, "if": x**2, "durée": np.sin(x)}
+    return pd.DataFrame(rows).assign(top=lambda d: (d["y"] + 1).where(d["b"]))
+
+
+ROWS = _rows()
+
+
+def _fit(formula, family="normal", **settings):
+    return lp.loss_matching(lp.Regression(formula, family, **settings)).update(ROWS)
+
+
+def _coefficients(text):
+    return [json.loads(each) for each in re.findall(r'class = "b", coef = (".*")\)', text)]
+
+
+# What brms 2.23 calls the columns of the same terms, as an R user would write them.
+_NAMES = {
+    "durée + log(`if`)": ["durée", "logif."],
+    "b + C(dose)": ["bTRUE", "dose10", "dose100000"],
+    "h:x + x + factor(b)": ["x", "factorbTRUE", "x:hq"],
+    "I(x**2) + np.log(x / 1e5) + I(x > 2.0)": ["IxE2", "logxD1eP05", "Ix>2TRUE"],
+    "poly(x, 2) + scale(n) + bs(k, df=3)": [
+        *("polyx21", "polyx22", "scalen"),
+        *(f"bskdfEQ3{j}" for j in (1, 2, 3)),
+    ],
+    "C(g, Sum) + C(dose, Poly)": ["g1", "g2", "dose.L", "dose.Q"],
+    "C(g, Treatment('a b')) + `body mass`": ["gzD1", "gé", "body.mass"],
+}
+
+
+@pytest.mark.parametrize("terms", _NAMES)
+def test_coefficients_have_rs_names(terms):
+    assert _coefficients(_fit(f"y ~ {terms}").to_brms()) == ["Intercept", *_NAMES[terms]]
+
+
+def test_the_formula_has_the_offset_trials_and_se():
+    counts = _fit("k ~ x", "binomial", trials="n", offset="log(x)").to_brms()
+    assert "bf(k | trials(n) ~ x + offset(log(x)), center = FALSE)" in counts
+    assert "bf(y | se(x) ~ 1, center" in _fit("y ~ 1", se="x").to_brms()
+    many = lp.loss_matching(lp.family("binomial", trials=7654321), 3e6, c=1)
+    assert "trials(7654321)" in many.to_brms()
+
+
+def test_a_range_is_kept_and_the_distance_allows_for_it():
+    sd = stats.truncnorm(-1, 0.5, 3, 1)
+    text = lp.prior("normal", mean=stats.uniform(-2, 5), sd=sd).to_brms()
+    assert '"Intercept", lb = -2, ub = 3)' in text
+    found = re.search(r'"(\w+)\((.*), (.*)\)", class = "sigma", lb = 2, ub = 3.5', text)
+    a, b, grid = float(found[2]), float(found[3]), np.linspace(2, 3.5, 200)
+    kinds = {"gamma": stats.gamma(a, scale=1 / b), "lognormal": stats.lognorm(b, scale=np.exp(a))}
+    cdf = kinds[found[1]].cdf(grid)
+    assert (cdf - cdf[0]) / (cdf[-1] - cdf[0]) == pytest.approx(sd.cdf(grid), abs=0.015)
+    rate = lp.loss_matching(lp.family("exponential", rate=(1, np.e)), 0.5, c=2)
+    assert "lb = -1, ub = 0)" in rate.to_brms()
+
+
+_MODELS = [
+    *((f"y ~ {terms}", "normal") for terms in _NAMES),
+    (
+        "y ~ g:h + cr(x, df=3, constraints='center') + cc(`if`, df=3, constraints='center')",
+        "normal",
+    ),
+    ("y ~ g * C(dose)", "normal"),
+    ("y ~ 0 + b + h + x:b", "normal"),
+    ("y ~ odd + log(`if`) + I(x * center(`body mass`)) + I(odd == 'x')", "normal"),
+    (
+        "y ~ C(site) + C(site > 3) + clip(x, 2, None) + {x**2} + where(x > 3, 'up', 'down')",
+        "normal",
+    ),
+    ("y - x | se(`body mass`) ~ bs(x, df=5, include_intercept=True)", "normal"),
+    ("cbind(k, n - k) ~ h + offset(log(x) - 1)", "binomial"),
+    ("k | trials(n) ~ C(n) + offset(0.5) + I(g == 'é')", "binomial"),
+    ("Surv(y, h == 'p') ~ x", "lognormal"),
+    ("interval(y, top) ~ x", "lognormal"),
+    ("y ~ x + (b + scale(x) || site)", "normal"),
+]
+_CHECK = """
+made <- prepare(d)
+code <- stancode(formula, made, family = family, prior = priors)
+s <- standata(formula, made, family = family, prior = priors)
+result[[length(result) + 1]] <- list(
+  X = as.list(as.data.frame(s$X, optional = TRUE)), Y = s$Y,
+  offset = s$offsets, constant = c(s$trials, s$se), cens = s$cens,
+  flat = with(validate_prior(priors, formula, made, family), sum(coef != "" & source != "user")))
+"""
+
+
+@pytest.mark.peers
+@pytest.mark.filterwarnings("ignore::lossprior.LosspriorWarning")
+def test_brms_builds_the_same_model_from_the_formula(tmp_path):
+    """On later rows, so that R cannot come by our knots and centres by learning its own."""
+    later = ROWS.assign(x=ROWS["x"] * 0.8 + 0.5, k=ROWS["k"] // 2, n=ROWS["n"].sort_values().array)
+    later.to_csv(tmp_path / "d.csv")
+    fits = [_fit(*each) for each in _MODELS]
+    texts = [each.to_brms() for each in fits]
+    script = "d <- read.csv('d.csv', check.names = FALSE); d$b <- d$b == 'True'; result <- list()\n"
+    results = run_r(script + "".join(each + _CHECK for each in texts), tmp_path, "brms")
+    for fit, text, found in zip(fits, texts, results, strict=True):
+        first = fit.update(later).internals.construction.core
+        rows, records = first.encoded[1].predictors, first.encoded[1].records
+        names = _coefficients(text)[: rows.matrix.shape[1]]
+        theirs = np.transpose([found["X"][name] for name in names])
+        np.testing.assert_allclose(theirs, rows.matrix, atol=1e-9, err_msg=text)
+        np.testing.assert_allclose(found["Y"], records.low)
+        assert found["flat"] == 0, text
+        for key, ours in (("offset", rows.offset), ("constant", rows.constant)):
+            assert (found[key] or None) == (None if ours is None else pytest.approx(ours))
+        kinds = np.where(records.is_exact, 0, np.where(np.isinf(records.high), 1, 2))
+        assert (found["cens"] or [0] * len(later)) == kinds.tolist()
+
+
+@pytest.mark.peers
+def test_brms_takes_the_ranges(tmp_path):
+    prior = lp.loss_matching(lp.family("gamma", shape=(1.5, 4)), {0.1: 2, 0.9: 9}, c=4)
+    script = prior.to_brms() + "result <- c(stancode(y ~ 1, list(y = 1:3), family, priors))"
+    assert "real<lower=1.5,upper=4> shape;" in run_r(script, tmp_path, "brms")

@@ -1,8 +1,9 @@
 """The nearest independent standard priors as R text for brms, with how far off they are."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,13 @@ from scipy import special, stats
 from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.errors import InputError
 from lossprior.export.comments import commented
+from lossprior.export.r_formula import Script
+from lossprior.export.r_terms import literal
 from lossprior.export.standard import nearest
 from lossprior.inference.solution import Solution
+from lossprior.models.hierarchy.groups import Grouping
+from lossprior.models.regression.encoding import Encoding
+from lossprior.models.regression.rows import predictor_columns
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.hierarchy.construction import HierarchyPrior
@@ -23,7 +29,7 @@ from lossprior.symbolic.domains import Domain
 _FEWEST_DRAWS, _MOST_DRAWS = 4_000, 40_000
 _MOST_WORK = 10**8  # A regression's draws each take a pass over its rows.
 _LINE, _POSITIVE = Domain(), Domain(0, np.inf)
-_SPELLED = str.maketrans({"+": "P", "-": "M", "*": "MU", "/": "D", "^": "E", "=": "EQ", "$": "USD"})
+_LEAST = {"nu": 1}  # Where brms's own lower bound is not 0.
 
 
 class _Counterpart(NamedTuple):
@@ -85,12 +91,7 @@ class _Model(NamedTuple):
     family: str
     slots: list[_Slot]
     advice: str
-
-
-def _coefficient(name: str) -> str:
-    """Return the name that brms gives to the same column of the design."""
-    name = re.sub(r"C\((\w+)[^\[]*\)(?=\[)", r"\1", name).replace("[T.", "[").replace("**", "^")
-    return re.sub(r"[\s()\[\],\"'?]", "", name.replace("np.", "")).translate(_SPELLED)
+    lines: tuple[str, ...] = ()
 
 
 def _counterpart(family: Any) -> _Counterpart | None:
@@ -111,12 +112,14 @@ def _one_sample(family: Any, draws: dict[str, Floats]) -> _Model | None:
         return None
     values = _in_order(family, draws)
     slots = [_Slot({"class": "Intercept"}, found.intercept(*values)), *_classes(found, values)]
-    outcome = f"y | trials({family.fixed['trials']:g})" if "trials" in family.fixed else "y"
+    outcome = f"y | trials({family.fixed['trials']:.0f})" if "trials" in family.fixed else "y"
     advice = f"Use: brm({outcome} ~ 1, data, family = family, prior = priors). {found.note}"
     return _Model(f'{found.family}(link = "{found.link}")', slots, advice)
 
 
-def _regression(prior: RegressionPrior, draws: dict[str, Floats]) -> _Model | None:
+def _regression(
+    prior: RegressionPrior, draws: dict[str, Floats], groupings: tuple[Grouping, ...] = ()
+) -> _Model | None:
     response, family, size = (
         prior.response,
         prior.response.family,
@@ -132,35 +135,70 @@ def _regression(prior: RegressionPrior, draws: dict[str, Floats]) -> _Model | No
         if "Intercept" not in coefficients:
             return None
         coefficients["Intercept"] = coefficients["Intercept"] + found.intercept(*values)
-    slots = [_Slot({"class": "b", "coef": _coefficient(n)}, x) for n, x in coefficients.items()]
+    script, encoding = _script(prior, groupings)
+    side = script.side(encoding)
+    zeros = [np.zeros_like(draws[prior.names[0]])] * len(side.spare)
+    pairs = zip([*side.names, *side.spare], [*coefficients.values(), *zeros], strict=True)
+    slots = [_Slot({"class": "b", "coef": name}, x) for name, x in pairs]
     slots += _classes(found, values) if prior.model.se is None else []
+    right = side.text + script.offset()
+    for grouping in groupings:
+        group, names = ":".join(map(script.column, grouping.columns)), []
+        for term, learnt in zip(grouping.terms, grouping.encodings or (), strict=False):
+            effects = script.side(learnt, may_have_spare=False)
+            right += f" + ({effects.text} {'|' if term.is_correlated else '||'} {group})"
+            names += effects.names
+        for name, label in zip(names, grouping.labels, strict=True):
+            arguments = {"class": "sd", "group": group, "coef": name}
+            slots.append(_Slot(arguments, draws[f"{label}_sd"], _POSITIVE))
+    formula = f"formula <- bf({script.outcome()} ~ {right}, center = FALSE)"
     advice = (
-        "Use: brm(bf(formula, center = FALSE), data, family = family, prior = priors), with the "
-        "same reference levels. Without center = FALSE the intercept would mean something else. "
-        f"Centred predictors lose less correlation. {found.note}"
+        "Use: brm(formula, prepare(data), family = family, prior = priors). prepare gives the "
+        "columns the levels, centres and knots that these priors assume. Without center = FALSE "
+        "the intercept would mean something else. Centred predictors lose less correlation. "
+        f"{found.note}"
     )
-    return _Model(f'{found.family}(link = "{response.link}")', slots, advice)
+    lines = (formula, *script.prepare())
+    return _Model(f'{found.family}(link = "{response.link}")', slots, advice, lines)
+
+
+def _script(prior: RegressionPrior, groupings: tuple[Grouping, ...]) -> tuple[Script, Encoding]:
+    model, encoding = prior.model, prior.encoding
+    assert encoding is not None
+    if model.formula is None:  # The user's data then have the columns y, x0, x1, ...
+        model = replace(model, formula=f"y ~ 0 + {' + '.join(encoding.names)}", design=None)
+        encoding = Encoding(model.formula or "", ())
+    earlier = prior.prior_belief.tables if prior.prior_belief else ()
+    tables = (*prior.data, *earlier, *filter(None, [model.design]))
+    known = {name: None for each in tables for name in getattr(each.frame, "columns", ())}
+    columns = [*model.left.variables, *predictor_columns(model, encoding.dot, known)]
+    own = [each for grouping in groupings for each in grouping.encodings or ()]
+    return Script(model, [encoding, *own], columns), encoding
 
 
 def _hierarchy(prior: HierarchyPrior, draws: dict[str, Floats]) -> _Model:
     margins = [margin for own in prior.margins.values() for margin in own]
     is_usual = all(each.kind == "normal" and each.is_normal for each in margins)
-    model = _regression(prior.first, draws) if is_usual and prior.first.encoding else None
+    shape = np.shape(next(iter(draws.values())))
+    fixed = {f"{m.label}_sd": np.full(shape, m.family.fixed.get("sd", np.nan)) for m in margins}
+    # Before any rows, an effect can only be taken for a number.
+    groupings = tuple(
+        each
+        if each.encodings
+        else replace(each, encodings=tuple(Encoding(t.effects, ()) for t in each.terms))
+        for each in prior.groupings
+    )
+    is_usual = is_usual and prior.first.encoding is not None
+    model = _regression(prior.first, fixed | draws, groupings) if is_usual else None
     if model is None:
         raise InputError(
             "brms has no model like this hierarchy: it needs normal effects, and a response "
             f"family of its own, but this is {prior.facts()['model']} with "
             f"{', '.join(each.family.name for each in margins)} effects. Use to_stan."
         )
-    slots = list(model.slots)
-    for grouping, own in prior.margins.items():
-        for effect, margin in zip(grouping.effects, own, strict=True):
-            fixed = np.full(len(slots[0].draws), margin.family.fixed.get("sd", np.nan))
-            arguments = {"class": "sd", "group": grouping.name, "coef": _coefficient(effect)}
-            slots.append(_Slot(arguments, draws.get(f"{margin.label}_sd", fixed), _POSITIVE))
     note = " Correlations of effects keep the uniform lkj(1), whatever the data have said of them."
     has_pairs = any(each.pairs for each in prior.groupings)
-    return _Model(model.family, slots, model.advice + note * has_pairs)
+    return model._replace(advice=model.advice + note * has_pairs)
 
 
 def _non_linear(prior: Construction, draws: dict[str, Floats]) -> _Model:
@@ -179,6 +217,38 @@ def _non_linear(prior: Construction, draws: dict[str, Floats]) -> _Model:
         "bf(..., nl = TRUE) with a custom_family."
     )
     return _Model("", slots, advice)
+
+
+def _model(prior: Any, draws: dict[str, Floats]) -> _Model:
+    if isinstance(prior, HierarchyPrior):
+        return _hierarchy(prior, draws)
+    is_regression = isinstance(prior, RegressionPrior)
+    found = _regression(prior, draws) if is_regression else _one_sample(prior.model, draws)
+    return found or _non_linear(prior, draws)
+
+
+def _bounds(prior: Any, draws: dict[str, Floats], slots: list[_Slot]) -> list[tuple[float, float]]:
+    """Return the range of what each prior is about, from the corners of the parameters' own."""
+    core = prior.core
+    if isinstance(core, RegressionPrior):
+        domains, limits = core.domains, getattr(core.factor, "limits", {})
+    else:
+        domains, limits = core.model.domains, core.limits
+    ranges = {n: limits.get(n, (d.low, d.high)) for n, d in zip(core.names, domains, strict=True)}
+    own = list(ranges)[-4:]  # A family has no more parameters, and a coefficient takes no bounds.
+    corners = dict(zip(own, np.array(list(product(*map(ranges.get, own)))).T, strict=True))  # type: ignore[arg-type]
+    rest = {name: np.resize(ranges.get(name, (0, np.inf)), 2 ** len(own)) for name in draws}
+    found = []
+    for slot, ends in zip(slots, _model(prior, rest | corners).slots, strict=True):
+        low, high = np.fmin.reduce(ends.draws), np.fmax.reduce(ends.draws)
+        is_free = "coef" in slot.arguments  # brms bounds a whole class, or nothing.
+        found.append(
+            (
+                low if low <= slot.draws.min() and not is_free else slot.domain.low,
+                high if high >= slot.draws.max() and not is_free else slot.domain.high,
+            )
+        )
+    return found
 
 
 def _dependence(slots: list[_Slot], labels: list[str]) -> str:
@@ -201,7 +271,7 @@ def _dependence(slots: list[_Slot], labels: list[str]) -> str:
 
 @np.errstate(all="ignore")
 def text(prior: Construction, solution: Solution) -> str:
-    """Return R code that defines `priors` and, if brms has one, `family`."""
+    """Return R code that defines `priors` and, if brms has them, `family` and `formula`."""
     facts, prior = prior.facts(), prior.informative
     if not isinstance(prior, SamplePrior | RegressionPrior | HierarchyPrior):
         raise InputError(
@@ -211,28 +281,21 @@ def text(prior: Construction, solution: Solution) -> str:
     n_rows = 1 if isinstance(prior, SamplePrior) else prior.n + 1
     count = int(np.clip(round(_MOST_WORK / n_rows, -3), _FEWEST_DRAWS, _MOST_DRAWS))
     draws = solution.sample(count, np.random.default_rng(0))
-    model: _Model | None
-    if isinstance(prior, HierarchyPrior):
-        model = _hierarchy(prior, draws)
-    elif isinstance(prior, RegressionPrior):
-        model = _regression(prior, draws)
-    else:
-        model = _one_sample(prior.model, draws)
-    family, slots, advice = model or _non_linear(prior, draws)
+    family, slots, advice, definitions = _model(prior, draws)
+    bounds = _bounds(prior, draws, slots)
 
     labels = [" ".join(slot.arguments.values()).removeprefix("b ") for slot in slots]
-    fits = [
-        nearest(slot.draws, slot.domain, each) for slot, each in zip(slots, labels, strict=True)
-    ]
-    calls = []
-    for slot, fit in zip(slots, fits, strict=True):
-        arguments = [
-            json.dumps(fit.text),
-            *(f"{k} = {json.dumps(v)}" for k, v in slot.arguments.items()),
-        ]
-        if "nlpar" in slot.arguments:
-            ends = zip(("lb", "ub"), (slot.domain.low, slot.domain.high), strict=True)
-            arguments += [f"{side} = {end:g}" for side, end in ends if abs(end) < np.inf]
+    fits, calls = [], []
+    for slot, label, ends in zip(slots, labels, bounds, strict=True):
+        fits.append(fit := nearest(slot.draws, slot.domain, label, ends))
+        arguments = [literal(fit.text), *(f"{k} = {literal(v)}" for k, v in slot.arguments.items())]
+        usual = (
+            -np.inf if "nlpar" in slot.arguments else _LEAST.get(label, slot.domain.low),
+            np.inf,
+        )
+        for side, end, default in zip(("lb", "ub"), ends, usual, strict=True):
+            if end != default and not fit.text.startswith("constant"):
+                arguments.append(f"{side} = {literal(float(f'{end:.12g}') + 0)}")
         calls.append(f"  set_prior({', '.join(arguments)})")
     gaps = ", ".join(f"{label} {fit.gap:.3f}" for label, fit in zip(labels, fits, strict=True))
     heading = [
@@ -244,4 +307,4 @@ def text(prior: Construction, solution: Solution) -> str:
         advice,
     ]
     lines = [*commented("#", heading), "library(brms)", *[f"family <- {family}"] * bool(family)]
-    return "\n".join([*lines, "priors <- c(", ",\n".join(calls), ")", ""])
+    return "\n".join([*lines, *definitions, "priors <- c(", ",\n".join(calls), ")", ""])

@@ -55,13 +55,17 @@ def _candidates(points: Floats, domain: Domain) -> Iterator[tuple[str, Any, Any,
     )
 
 
-def nearest(draws: Floats, domain: Domain, name: str) -> Standard:
-    """Return the standard distribution whose cdf is closest, with its numbers as they print."""
+def nearest(draws: Floats, domain: Domain, name: str, bounds: tuple[float, float]) -> Standard:
+    """Return the distribution that is closest, once cut to `bounds`, with numbers as they print."""
     points = np.quantile(draws, _LEVELS, method="inverted_cdf")
     if np.isclose(points[0], points[-1], rtol=1e-13, atol=0):
         return Standard(f"constant({points[0]:.12g})", 0.0)
     best = Standard("", np.inf)
-    for family, cdf, arguments, start in _candidates(points, domain):
+    for family, whole, arguments, start in _candidates(points, domain):
+
+        def cdf(x: Floats, *numbers: float, whole: Any = whole) -> Floats:
+            values = whole(np.append(x, bounds), *numbers)
+            return (values[:-2] - values[-2]) / (values[-1] - values[-2])
 
         def gaps(free: Any, cdf: Any = cdf, arguments: Any = arguments) -> Floats:
             return np.nan_to_num(cdf(points, *arguments(*free)) - _LEVELS, nan=1.0)
