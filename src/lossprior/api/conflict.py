@@ -44,7 +44,9 @@ def conflict(
     if data is None:
         before = after.before_data()
     else:
-        after = before.updated(data, DataOptions(column, censored, event, truncated, weights))
+        options = DataOptions(column, censored, event, truncated, weights)
+        before = before.with_earlier_read(data, options)
+        after = before.updated(data, options)
     if not after.n > before.n:
         raise InputError("conflict needs data: give some, or a posterior that has seen some.")
     belief, rows = before.split_from(after)

@@ -9,6 +9,7 @@ from lossprior.api.prior import Prior, checked_prior
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
+from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import Factor, InformationRule
@@ -110,6 +111,13 @@ class Parts(NamedTuple):
 def built(model: Any, parts: Parts, belief: Any = None, c: Any = None) -> Construction:
     """Return the construction for any kind of model."""
     worth, rule = stated_worth(belief, c), parts.rule
+    has_keywords = any(each is not None for each in vars(parts.options).values())
+    is_table = _is_table(belief)
+    if has_keywords and not (is_table or _is_listed(belief)):
+        raise InputError(
+            "column, censored, event, truncated and weights say how to read a belief that is "
+            "earlier rows. For the data, give them to update."
+        )
     if is_regression(model):
         return _regression(model, parts, belief, worth)
     if any(each is not None for each in (parts.where, parts.effects, parts.spread)):
@@ -117,8 +125,13 @@ def built(model: Any, parts: Parts, belief: Any = None, c: Any = None) -> Constr
     if (vector := lookup.vector_family(model)) and not parts.is_stated:
         from lossprior.priors.vector import match_vector
 
+        if has_keywords:
+            belief = (
+                match_vector(vector, None, 0.0, "det", 0.5).updated(belief, parts.options).belief
+            )
         return match_vector(vector, belief, worth, rule.option, rule.power)
-    prior = match_loss(model, belief, worth, rule.option, rule.power)
+    options = parts.options if has_keywords or is_table else None
+    prior = match_loss(model, belief, worth, rule.option, rule.power, options)
     if not parts.is_stated:
         return prior
     from lossprior.priors.stated_factor import stated_factor
@@ -126,6 +139,18 @@ def built(model: Any, parts: Parts, belief: Any = None, c: Any = None) -> Constr
     family, given = prior.model, _on_scales(prior.model, parts.priors)
     factor = stated_factor(family.names, family.domains, given, parts.joint, rule, family)
     return replace(prior, factor=factor)
+
+
+def _is_table(belief: Any) -> bool:
+    if isinstance(belief, Mapping):  # Quantiles and shares have a number under each key.
+        return bool(belief) and all(
+            hasattr(each, "__len__") and not isinstance(each, str) for each in belief.values()
+        )
+    return column_names(belief) is not None
+
+
+def _is_listed(belief: Any) -> bool:
+    return hasattr(belief, "__len__") and not isinstance(belief, Mapping | str)
 
 
 def _on_scales(model: Any, priors: Mapping[str, Any]) -> dict[str, Any]:
@@ -156,15 +181,13 @@ def _regression(model: Any, parts: Parts, belief: Any, worth: float) -> Construc
         from lossprior.priors.hierarchy.stated import hierarchy_prior, with_spreads
 
         second, rest = with_spreads(model, _second_levels(parts.effects), parts.priors)
-        return hierarchy_prior(
-            model, factor(rest), second, belief, worth, parts.where, parts.spread
-        )
+        stated = belief, worth, parts.where, parts.options
+        return hierarchy_prior(model, factor(rest), second, *stated, parts.spread)
     if parts.effects is not None or parts.spread is not None:
         role = "spread" if parts.effects is None else "effects"
         raise InputError(f"{role} is for a formula with groups, such as 'y ~ x + (1 | site)'.")
-    return regression_prior(
-        model, factor(parts.priors), read_belief(model, belief, worth, parts.where)
-    )
+    joint = read_belief(model, belief, worth, parts.where, parts.options)
+    return regression_prior(model, factor(parts.priors), joint)
 
 
 def _second_levels(effects: Any) -> dict[str, Construction]:

@@ -252,7 +252,10 @@ class Prior(Exports):
         options = DataOptions(column, censored, event, truncated, weights)
         settings = {"method": method, "learning_rate": learning_rate, "device": device}
         request = Request(level, exp, derived or {}, settings)
-        return update_by(self, frame, by, options, request, n_jobs)
+        construction = self.internals.construction.with_earlier_read(frame, options)
+        return update_by(
+            Prior(construction, self.internals.settings), frame, by, options, request, n_jobs
+        )
 
     def robust(self, weight: float, vague: Any = None) -> "Prior":
         """Return the mixture that gives `weight` to a vague part, and so yields to a conflict.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import isfinite
 from operator import methodcaller
@@ -93,7 +94,26 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
         elif prior.is_proper is False and "improper" not in reason:
             reason = f"The prior is improper. {reason}"
         found = {"parameters": None, "proper": prior.is_proper, "notes": [reason]}
-    return found | {"formula": prior.internals.construction.formula()}
+    return found | {"formula": prior.internals.construction.formula()} | _worth(prior, found)
+
+
+def _worth(prior: lp.Prior, found: dict[str, Any]) -> dict[str, Any]:
+    """Return the effective sample size of a prior for one parameter, if no plain c gives it."""
+    construction = prior.internals.construction
+    is_plain = construction.informative is construction and not construction.is_stated
+    if (
+        is_plain
+        or not (found["parameters"] and len(prior.names) == 1)
+        or not isinstance(prior.model, lp.Family)
+    ):
+        return {}
+    size: Any = prior.ess()
+    return {"ess": size, "ess_unit": size.unit}
+
+
+def worth_lines(found: dict[str, Any]) -> list[str]:
+    """Return the sentence for a summary's effective sample size, if it has one."""
+    return [f"The prior is worth {found['ess']:.3g} {found['ess_unit']}."] if "ess" in found else []
 
 
 def before_data(stated: lp.Prior, posterior: lp.Prior, questions: Questions) -> dict[str, Any]:
@@ -147,8 +167,10 @@ def predictions(prior: lp.Prior, questions: Questions, stated: lp.Prior) -> dict
     predictive, belief = prior.predictive(), stated.belief
 
     compared = questions.compared
-    believed = [None] * len(compared) if belief is None else list(belief.ppf(compared))
-    if not prior.model.discrete and believed[0] == believed[-1]:
+    believed = [None] * len(compared)
+    with suppress(InputError):  # A lone quantile has no others, nor have some censored rows.
+        believed = believed if belief is None else list(belief.ppf(compared))
+    if not prior.model.discrete and len(compared) > 1 and believed[0] == believed[-1]:
         believed = [None] * len(compared)  # A mean on the whole line says nothing of quantiles.
     return _asked(prior, questions) | {
         "predictive": [

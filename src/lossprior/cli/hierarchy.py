@@ -8,10 +8,13 @@ from typing import Any
 import lossprior as lp
 from lossprior.cli import tables
 from lossprior.cli.notation import as_float, read_belief, read_family
+from lossprior.cli.printing import printable
 from lossprior.errors import InputError
 from lossprior.report.display import describe_distribution
 
-OPTIONS = ("group_belief", "group_c", "group_family")
+_SECOND_LEVEL = ("group_belief", "group_c", "group_family")
+OPTIONS = (*_SECOND_LEVEL, "spread")
+_WORDS = ("unit", "where")
 _MOST_LINES = 60
 
 
@@ -36,6 +39,17 @@ def add_options(parser: ArgumentParser) -> None:
         help="normal (default) or student_t; or gamma or beta, for a belief about a group's own "
         "rate or chance",
     )
+    add(
+        "--spread",
+        choices=["information"],
+        help="the default prior of a spread from its information, under any link",
+    )
+    add(
+        "--group-at",
+        metavar="NAME=VALUE,...",
+        help="the covariates of the new group that is reported (default: the rows' average)",
+    )
+    add("--group-scale", choices=["response", "link"], help="the new group's scale")
 
 
 def _by_grouping(values: list[str], option: str, names: list[str]) -> dict[str, str]:
@@ -56,7 +70,9 @@ def _by_grouping(values: list[str], option: str, names: list[str]) -> dict[str, 
 
 def second_levels(args: Namespace, model: Any) -> dict[str, lp.Prior] | None:
     """Return the prior of each grouping for which the options state one."""
-    given = {"--" + name.replace("_", "-"): getattr(args, name, None) or [] for name in OPTIONS}
+    given = {
+        "--" + name.replace("_", "-"): getattr(args, name, None) or [] for name in _SECOND_LEVEL
+    }
     if not any(given.values()):
         return None
     names = list(dict.fromkeys(term.grouping for term in getattr(model, "group_terms", ())))
@@ -76,7 +92,9 @@ def second_levels(args: Namespace, model: Any) -> dict[str, lp.Prior] | None:
             raise InputError(f"--group-c is a number of groups, such as 2, not {worths[name]!r}.")
         try:
             family = read_family(families.get(name, "normal"))
-            priors[name] = lp.loss_matching(family, read_belief(beliefs[name]), c)
+            priors[name] = lp.loss_matching(
+                family, read_belief(beliefs[name], complete=not args.no_complete), c
+            )
         except InputError as error:
             message = str(error).replace("--belief", "--group-belief")
             raise InputError(
@@ -85,28 +103,41 @@ def second_levels(args: Namespace, model: Any) -> dict[str, lp.Prior] | None:
     return priors
 
 
-def findings(posterior: lp.Prior, level: float) -> dict[str, Any]:
+def findings(posterior: lp.Prior, args: Namespace, level: float, at: Any) -> dict[str, Any]:
     """Return each group's effects and each grouping's new group, if the model has groups."""
-    if not posterior.internals.construction.has_groups:
+    construction: Any = posterior.internals.construction
+    if not construction.has_groups:
+        if args.group_at or args.group_scale:
+            raise InputError('--group-at and --group-scale need a --formula with "(1 | site)".')
         return {}
-    table, new = posterior.effects(level), {}
-    for name in table.loc[table["term"] == "Intercept", "grouping"].unique():
-        group = posterior.new_group(name)
-        new[name] = describe_distribution(group, level) | {"c": group.c}
-    return {"effects": table.reset_index().to_dict("records"), "new_group": new}
+    if construction.informative is not construction:  # A mixture of hierarchies has neither.
+        return {}
+    found: dict[str, Any] = {"new_group": {}}
+    if posterior.n:
+        found["effects"] = posterior.effects(level).reset_index().to_dict("records")
+    for grouping in construction.groupings:
+        can_place = at is not None or posterior.n or not construction.first.encoding.variables
+        if can_place and (at is not None or "Intercept" in grouping.effects):
+            group = posterior.new_group(grouping.name, at, args.group_scale or "response")
+            about = {"c": group.c, "unit": group.c.unit, "where": group.where.strip(", ")}
+            found["new_group"][grouping.name] = describe_distribution(group, level) | about
+    return found
 
 
 def blocks(found: dict[str, Any]) -> list[str]:
     """Return the text for `findings`."""
-    if "effects" not in found:
-        return []
-    lines = []
-    for row in found["effects"][:_MOST_LINES]:
+    effects, new, lines = found.get("effects", []), found.get("new_group", {}), []
+    for row in effects[:_MOST_LINES]:
         slope = f" {row['term']}" * (row["term"] != "Intercept")
         numbers = {k: v for k, v in row.items() if k not in ("group", "grouping", "term")}
         lines.append((f"{row['grouping']}[{row['group']}]{slope}", numbers))
-    left = len(found["effects"]) - len(lines)
+    left = len(effects) - len(lines)
+    levels = [(k, {h: v for h, v in row.items() if h not in _WORDS}) for k, row in new.items()]
+    said = dict.fromkeys(
+        f"The level is {row['where']}. " * bool(row["where"]) + f"c counts {row['unit']}."
+        for row in new.values()
+    )
     return [
         tables.labelled("group effect", lines) + f"\nand {left:,} more, in --json" * bool(left),
-        tables.labelled("new group's level", list(found["new_group"].items())),
+        "\n".join([tables.labelled("new group's level", levels), *map(printable, said)]),
     ]

@@ -11,7 +11,8 @@ from lossprior.errors import InputError
 
 MAX_LENGTH = 10_000
 BELIEF_FORMS = (
-    '"5%=20,50%=70,95%=160", "mean=90", "mean=90,sd=30" or "lognormal(meanlog=4.2,sdlog=0.6)"'
+    '"5%=20,50%=70,95%=160", "mean=90", "mean=90,sd=30", "lognormal(meanlog=4.2,sdlog=0.6)" or '
+    '"histogram(edges=[0,50,100,200],counts=[3,5,2])"'
 )
 _CALL = re.compile(r"([A-Za-z][\w -]*)(?:\((.*)\))?", re.DOTALL)
 _SEPARATOR = re.compile(r"[,;](?![^()[\]]*[)\]])")
@@ -40,10 +41,15 @@ def _trimmed(text: str, option: str) -> str:
     return text.strip()
 
 
+def split_items(text: str) -> list[str]:
+    """Return what stands between the commas that are outside any brackets."""
+    return list(filter(str.strip, _SEPARATOR.split(text)))
+
+
 def read_settings(text: str, option: str, fold: Callable[[str], str] = str.lower) -> dict[str, str]:
     """Return the entries of ``a=1,b=(2,3)``, by default with the names in lower case."""
     settings: dict[str, str] = {}
-    for item in filter(str.strip, _SEPARATOR.split(text)):
+    for item in split_items(text):
         name, equals, value = map(str.strip, item.partition("="))
         if not (name and equals):
             raise InputError(
@@ -92,7 +98,7 @@ def _value_or_range(text: str) -> Any:
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-def read_belief(text: str) -> Any:
+def read_belief(text: str, option: str = "--belief", complete: bool = True) -> Any:
     """Return quantiles, a mean, moments or a distribution, in a form that the library takes.
 
     Examples
@@ -100,29 +106,28 @@ def read_belief(text: str) -> Any:
     >>> read_belief("0.5%=8, median=70, 0.95=160")
     {0.005: 8.0, 0.5: 70.0, 0.95: 160.0}
     """
-    text = _trimmed(text, "--belief")
+    text = _trimmed(text, option)
     if (mean := as_float(text)) is not None:
         return mean
     if (call := _CALL.fullmatch(text)) and call[2] is not None:
-        return _distribution(lp.family(call[1]), call[2])
+        if call[1].strip().lower() == "histogram":
+            return _histogram(call[2], option, complete)
+        return _distribution(lp.family(call[1]), call[2], option)
     if "=" not in text:
-        raise InputError(f"--belief is written as {BELIEF_FORMS}, but got {text!r:.80}.")
-    given = {
-        key: read_number(value, "--belief")
-        for key, value in read_settings(text, "--belief").items()
-    }
+        raise InputError(f"{option} is written as {BELIEF_FORMS}, but got {text!r:.80}.")
+    given = {key: read_number(value, option) for key, value in read_settings(text, option).items()}
     if given.keys() == {"mean"}:
         return given["mean"]
     if given.keys() == {"mean", "sd"}:
-        return lp.from_moments(given["mean"], given["sd"])
+        return lp.from_moments(given["mean"], given["sd"], complete=complete)
     if given.keys() & {"mean", "sd"}:
         raise InputError(
-            f"--belief takes quantiles, or a mean, or a mean and an sd, but got {', '.join(given)}."
+            f"{option} takes quantiles, or a mean, or a mean and an sd, but got {', '.join(given)}."
         )
-    quantiles = {read_probability(key, "--belief"): value for key, value in given.items()}
+    quantiles = {read_probability(key, option): value for key, value in given.items()}
     if len(quantiles) < len(given):
-        raise InputError(f"--belief gives one probability twice among {', '.join(given)}.")
-    return quantiles
+        raise InputError(f"{option} gives one probability twice among {', '.join(given)}.")
+    return quantiles if complete else lp.from_quantiles(quantiles, complete=False)
 
 
 def read_shares(text: str) -> dict[float | str, float]:
@@ -133,16 +138,31 @@ def read_shares(text: str) -> dict[float | str, float]:
     }
 
 
-def _distribution(family: Any, arguments: str) -> Any:
+def _histogram(arguments: str, option: str, complete: bool) -> Any:
+    given = read_settings(arguments, option)
+    if given.keys() != {"edges", "counts"}:
+        raise InputError(f'{option} has a histogram as in "histogram(edges=[0,5,9],counts=[3,1])".')
+    edges, counts = (
+        [read_number(each, option) for each in given[key].strip("[]()").split(",")]
+        for key in ("edges", "counts")
+    )
+    return lp.from_histogram(edges, counts, complete=complete)
+
+
+def _distribution(family: Any, arguments: str, option: str) -> Any:
     if not isinstance(family, lp.Family):
-        raise InputError(f"--belief is about one number, so it cannot be {family.name}.")
+        raise InputError(f"{option} is about one number, so it cannot be {family.name}.")
     constants = family.declaration.constants
-    given = {k: read_number(v, "--belief") for k, v in read_settings(arguments, "--belief").items()}
-    if given.keys() != {*family.names, *constants}:
-        wanted = ",".join(f"{name}=…" for name in (*family.names, *constants))
+    names, items = (*family.names, *constants), split_items(arguments)
+    is_in_order = "=" not in arguments and len(items) == len(names)
+    texts = dict(zip(names, items, strict=True)) if is_in_order else {}
+    texts = texts or (read_settings(arguments, option) if "=" in arguments else {})
+    given = {name: read_number(text, option) for name, text in texts.items()}
+    if given.keys() != set(names):
+        wanted = ",".join(f"{name}=…" for name in names)
         raise InputError(
-            f'A {family.name} belief is written "{family.name}({wanted})", but --belief has '
-            f"{', '.join(given) or 'no values'}."
+            f'A {family.name} distribution is written "{family.name}({wanted})", but {option} has '
+            f"{', '.join(given or items) or 'no values'}."
         )
     return lp.family(family, **{name: given.pop(name) for name in constants}).at(**given)
 

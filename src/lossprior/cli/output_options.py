@@ -34,6 +34,7 @@ def _is_same_file(output: Path, other: str) -> bool:
 def check_options(args: Namespace) -> None:
     """Refuse, before anything slow, an output that cannot be written or is also an input."""
     taken = {"the data": getattr(args, "file", None), "--prior": args.prior}
+    taken |= {"--earlier": getattr(args, "earlier", None), "--vague": args.vague}
     for option, name in (("--save", args.save), ("--report", args.report)):
         if name is None:
             continue

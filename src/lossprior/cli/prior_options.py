@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import lossprior as lp
 from lossprior.cli import hierarchy
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, read_shares
 from lossprior.cli.objectives import OBJECTIVES, objective_prior
+from lossprior.cli.parameters import FORMS, read_distribution, read_parameters
 from lossprior.errors import InputError, warn
+
+_STATING = ("no_complete", "where", "parameter", "earlier")
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -22,6 +27,30 @@ def add_options(parser: ArgumentParser) -> None:
     )
     add("--belief", help=f"what one observation will look like: {BELIEF_FORMS}".replace("%", "%%"))
     add("--c", type=float, metavar="N", help="the number of observations that the belief is worth")
+    add(
+        "--no-complete",
+        action="store_true",
+        default=None,
+        help="give quantiles, moments or a histogram a fixed shape, not the family's",
+    )
+    add(
+        "--where",
+        action="append",
+        metavar="NAME=VALUE,...",
+        help='a row at which a regression\'s belief holds, as in "arm=control"; may repeat',
+    )
+    add(
+        "--parameter",
+        action="append",
+        metavar="NAME=DISTRIBUTION",
+        help=f"a prior for one parameter, as in {FORMS}; may repeat".replace("%", "%%"),
+    )
+    add("--robust", type=float, metavar="WEIGHT", help="the chance that the prior is wrong")
+    add(
+        "--vague",
+        metavar="DISTRIBUTION",
+        help='what then holds, such as "beta(1,1)", or a saved prior',
+    )
     add(
         "--information",
         choices=["independent", "det", "sum", "none"],
@@ -38,7 +67,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def _refuse_parts(args: Namespace, whole: str, *others: str) -> None:
-    for name in ("belief", "c", "information", "gamma", *others, *hierarchy.OPTIONS):
+    for name in ("belief", "c", "information", "gamma", *_STATING, *others, *hierarchy.OPTIONS):
         if getattr(args, name, None) is not None:
             option = name.replace("_", "-")
             raise InputError(f"{whole} is a whole prior. Give it or --{option}, not both.")
@@ -60,19 +89,41 @@ def saved_prior(args: Namespace) -> lp.Prior | None:
     return prior
 
 
-def build_prior(args: Namespace, model: Any) -> lp.Prior:
-    """Return the prior that the options state for a model."""
+def build_prior(
+    args: Namespace, model: Any, where: Any = None, earlier: Mapping[str, Any] | None = None
+) -> lp.Prior:
+    """Return the prior that the options state for a model; `earlier` has rows as its keywords."""
     effects = hierarchy.second_levels(args, model)
     if args.objective is not None:
         _refuse_parts(args, "--objective")
         return objective_prior(model, args.objective)
-    is_categorical = not isinstance(model, lp.Family) and model.name == "categorical"
-    read = read_shares if is_categorical else read_belief
-    belief = None if args.belief is None else read(args.belief)
-    settings = {"information": args.information, "gamma": args.gamma}
+    if args.no_complete and args.belief is None and not effects:
+        raise InputError("--no-complete is for a --belief.")
+    belief: Any = None
+    if args.belief is not None:
+        is_categorical = not isinstance(model, lp.Family) and model.name == "categorical"
+        read = (
+            read_shares if is_categorical else partial(read_belief, complete=not args.no_complete)
+        )
+        belief = read(args.belief)
+    settings = {"information": args.information, "gamma": args.gamma, "spread": args.spread}
     given = {name: value for name, value in settings.items() if value is not None}
     if args.information == "none":
         given["information"] = None
-    if belief is not None and args.c == 0:
+    if (belief is not None or earlier) and args.c == 0:
         warn("With --c 0 the belief counts for nothing.")
-    return lp.loss_matching(model, belief, args.c, effects=effects, **given)
+    given |= {"belief": belief, "where": where, "priors": read_parameters(args.parameter)}
+    return lp.loss_matching(model, c=args.c, effects=effects, **given | dict(earlier or {}))
+
+
+def made_robust(args: Namespace, prior: lp.Prior) -> lp.Prior:
+    """Return the prior with any vague part that the options ask for."""
+    if args.robust is None:
+        if args.vague is not None:
+            raise InputError("--vague needs --robust, the weight that it gets, such as 0.2.")
+        return prior
+    vague = args.vague
+    if vague is not None:
+        is_file = not vague.rstrip().endswith(")") and "=" not in vague
+        vague = lp.load(vague) if is_file else read_distribution(vague, "--vague")
+    return prior.robust(args.robust, vague)

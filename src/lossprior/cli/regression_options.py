@@ -12,10 +12,16 @@ from lossprior.errors import InputError
 SETTINGS = ("offset", "trials", "se")
 
 
-def add_options(parser: ArgumentParser, several: bool = False) -> None:
+def add_options(parser: ArgumentParser, several: bool = False, has_data: bool = True) -> None:
     """Add the formula, or `several` to be ranked, and what goes with it."""
     add = parser.add_argument_group("regression").add_argument
-    usage = "give it once for each model" if several else "it replaces --column"
+    usage = (
+        "give it once for each model"
+        if several
+        else "it replaces --column"
+        if has_data
+        else "with --parameter for each coefficient"
+    )
     example = f'such as "y ~ dose * arm + log(age)"; {usage}'
     add("--formula", action="append" if several else "store", help=example)
     add("--link", help="identity, log, logit, probit or cloglog (default: the family's usual one)")
@@ -23,7 +29,7 @@ def add_options(parser: ArgumentParser, several: bool = False) -> None:
     add("--offset", metavar="TERM", help='added to the linear predictor, such as "log(exposure)"')
     add("--se", metavar="COLUMN", help="each row's known standard error, for the normal family")
     add("--success", metavar="LABEL", help="the outcome's label that counts as 1")
-    if not several:
+    if has_data and not several:
         add("--exp", action="store_true", help="report coefficients as odds, rate or time ratios")
         add(
             "--at",
@@ -52,7 +58,7 @@ def _squeezed(setting: Any) -> Any:
 def check_options(args: Namespace) -> None:
     """Refuse options that belong to the other kind of model, which would be silently unused."""
     has_formula = args.formula is not None
-    own = ("link", *SETTINGS, "success", "exp", "at")
+    own = ("link", *SETTINGS, "success", "exp", "at", "where", "spread")
     for name in ("column", "left_censored", "upper") if has_formula else own:
         if getattr(args, name, None) not in (None, False, []):
             option = "--" + name.replace("_", "-")

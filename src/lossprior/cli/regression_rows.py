@@ -20,7 +20,7 @@ from lossprior.cli.data_options import (
     with_companions,
 )
 from lossprior.cli.files.cells import as_flag
-from lossprior.cli.notation import as_float, read_settings
+from lossprior.cli.notation import as_float, read_label, read_settings
 from lossprior.cli.regression_options import SETTINGS
 from lossprior.errors import InputError
 from lossprior.models.columns import converted
@@ -92,12 +92,7 @@ def rows_at(args: Namespace, data: Data, model: Any) -> dict[str, Any]:
     trials = model.left.roles["trials"].variables if model.left.is_pair else ()
 
     def row(text: str) -> Any:
-        values = {}
-        for name, value in read_settings(text, "--at", fold=str).items():
-            places = [data.table.place(name)]
-            for each in data.columns:
-                if data.table.matches(each) == places:
-                    values[each] = [_like(data.columns[each], name, value.strip("'\""))]
+        values = typed_rows([text], "--at", data)
         if lacking := [name for name in needed if name not in (*values, *trials)]:
             listed = ",".join(f"{name}=…" for name in needed)
             raise InputError(f'A prediction needs a value of {lacking[0]}. Give --at "{listed}".')
@@ -106,7 +101,25 @@ def rows_at(args: Namespace, data: Data, model: Any) -> dict[str, Any]:
     return {text: row(text) for text in args.at or [""]}
 
 
-def _like(column: Any, name: str, text: str) -> Any:
+def typed_rows(texts: list[str] | None, option: str, data: Data | None) -> Any:
+    """Return the rows that an option states, by column, as any file's own columns hold them."""
+    if texts is None:
+        return None
+    rows, columns = [read_settings(each, option, fold=str) for each in texts], {}
+    if any(row.keys() != rows[0].keys() for row in rows):
+        raise InputError(f"Each {option} must name the same columns.")
+    for name in rows[0]:
+        cells = [row[name].strip("'\"") for row in rows]
+        if data is None:
+            columns[name] = list(map(read_label, cells))
+            continue
+        places = [data.table.place(name)]
+        for each in (each for each in data.columns if data.table.matches(each) == places):
+            columns[each] = [_like(data.columns[each], option, name, cell) for cell in cells]
+    return columns
+
+
+def _like(column: Any, option: str, name: str, text: str) -> Any:
     """Return a typed value as a column of labels, flags or numbers would hold it."""
     import pandas as pd
 
@@ -116,7 +129,7 @@ def _like(column: Any, name: str, text: str) -> Any:
     number = as_flag(text) if as_float(text) is None else as_float(text)
     if number is None or not isfinite(number):
         raise InputError(
-            f"--at needs a number for {name}, as the file has, but got {text!r:.60}. "
+            f"{option} needs a number for {name}, as the file has, but got {text!r:.60}. "
             "For a new group, give one that the file lacks."
         )
     return int(number) if number.is_integer() and kind == "integer" else number

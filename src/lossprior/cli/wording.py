@@ -21,6 +21,10 @@ def _quantiles_option(mapping: re.Match[str]) -> str:
 
 
 _REWORDINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"priors=\{'([^']*)': distribution\}", r'--parameter "\1=halfnormal(SCALE)"'),
+    (r"\bpriors=", "--parameter"),
+    (r"\b(where|vague)=(?=[\s.,;]|$)", r"--\1"),
+    (r"\bGive at=", "Give --group-at"),
     (r"effects=\{[^{}]*\}", "--group-belief and --group-c"),
     (r"give effects= a prior for each", "give --group-belief and --group-c for each"),
     (r" To allow for a later level, make the column a pandas.*", ""),

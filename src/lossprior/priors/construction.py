@@ -120,6 +120,12 @@ class Construction(ABC):
     def before_data(self) -> Self:
         """Return the prior that the rows so far have updated."""
 
+    def with_earlier_read(self, data: Any, options: DataOptions) -> Self:
+        """Return the construction once a belief's table is read as an update reads its own."""
+        if self.core is self:
+            return self
+        return self.with_core(lambda core: core.with_earlier_read(data, options))
+
     def as_prior(self) -> "Construction":
         """Return the same distribution with its rows counted as belief: Mn, worth c + n."""
         before: Any = self.before_data()

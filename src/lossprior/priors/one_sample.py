@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError, warn
 from lossprior.models.belief_loss import belief_for, outcome_of
+from lossprior.models.columns import column_names
+from lossprior.models.earlier import Earlier, Unread
 from lossprior.models.loss import Loss
 from lossprior.models.observed import DataOptions, observe
 from lossprior.models.sums import separation
@@ -35,7 +37,8 @@ _MOST_PROBES = 64
 class SamplePrior(OneSample):
     """factor(θ) x exp(learning_rate x (c E log f(X | θ) + the rows' log-likelihood)).
 
-    `cuts` holds the ranges outside which the belief's loss is infinite.
+    `cuts` holds the ranges outside which the belief's loss is infinite. `earlier` is the table
+    that the belief was read from, if any.
     """
 
     model: Family
@@ -46,6 +49,7 @@ class SamplePrior(OneSample):
     records: Records = field(default_factory=Records.exactly)
     n_dropped: int = 0
     learning_rate: float = 1.0
+    earlier: Earlier | None = None
 
     def __post_init__(self) -> None:
         family = self.model
@@ -68,14 +72,29 @@ class SamplePrior(OneSample):
         return updated(self.stated_belief, self.c, self.records, self.model.discrete)
 
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
+        self = self.with_earlier_read(data, options)
+        if isinstance(self.stated_belief, Unread):
+            _ = self.stated_belief.inner
         observed = observe(data, outcome_of(self.model), options)
         records = Records.joined([self.records, observed.records])
         if self.c and len(records) and (records.high == inf).all():
             warn("Every row is censored, so the answer rests on the belief.")
         return self._with_rows(observed.n_dropped, learning_rate, records=records)
 
+    def with_earlier_read(self, data: Any, options: DataOptions) -> Self:
+        earlier = self.earlier and self.earlier.named_by(data, options)
+        if earlier is None:
+            return self
+        belief = earlier_belief(self.model, earlier.data, earlier.options)
+        return replace(self, stated_belief=belief, earlier=earlier)
+
+    def as_prior(self) -> Construction:
+        return replace(cast(SamplePrior, super().as_prior()), earlier=None)
+
     def _with_worth(self, c: float) -> Construction:
-        return replace(self, c=c) if c else replace(self, c=0.0, stated_belief=None, cuts={})
+        if c:
+            return replace(self, c=c)
+        return replace(self, c=0.0, stated_belief=None, cuts={}, earlier=None)
 
     def split_from(self, posterior: Self) -> tuple[Construction, Construction]:
         rows = posterior.records[len(self.records) :]
@@ -195,11 +214,36 @@ def describe_rows(records: Records, n_dropped: int = 0) -> str:
     return f"n = {records.total:,.10g}" + (f" ({', '.join(details)})" if details else "")
 
 
-def match_loss(model: Any, belief: Any, c: float, option: str | None, power: float) -> SamplePrior:
-    """Return the loss-matching prior for a family. With c = 0 the belief is never looked at."""
+def earlier_belief(family: Family, data: Any, options: DataOptions) -> Belief:
+    """Return rows, which are read as an update's are, as a belief."""
+    spare = [name for name in column_names(data) or () if name not in options.variables(data)]
+    if options.column is None and len(spare) > 1:
+        listed = ", ".join(map(repr, spare[:40]))
+        return Unread(f"Say which column holds its values, with column=. There are: {listed}.")
+    records = observe(data, outcome_of(family), options).records
+    if not len(records):
+        raise InputError("The belief has no rows. Give at least one, or leave the belief out.")
+    return belief_for(family, updated(None, 0, records, family.discrete))[0]
+
+
+def match_loss(
+    model: Any,
+    belief: Any,
+    c: float,
+    option: str | None,
+    power: float,
+    options: DataOptions | None = None,
+) -> SamplePrior:
+    """Return the loss-matching prior for a family. With c = 0 the belief is never looked at.
+
+    With `options`, the belief is earlier rows, and they say how to read them.
+    """
     family = lookup.family(model)
     prior = SamplePrior(family, InformationFactor(family, option, power))
     if c == 0:
         return prior
+    if options is not None:
+        stated, earlier = earlier_belief(family, belief, options), Earlier.of(belief, options)
+        return SamplePrior(family, prior.factor, stated, c, earlier=earlier)
     stated, cuts = belief_for(family, belief)
     return SamplePrior(family, prior.factor, stated, c, cuts)

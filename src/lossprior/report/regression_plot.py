@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from lossprior.beliefs.records import Records
-from lossprior.errors import ImproperError
+from lossprior.errors import ImproperError, InputError
 from lossprior.inference.regression.predictive import Predictive
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import BINARY
@@ -78,6 +78,8 @@ def outcomes(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: A
         if subject.belief is None:
             raise ImproperError(stages[-1].reason)
         return belief_alone(subject, axes)
+    if subject.core.has_no_rows:
+        raise InputError("There are no rows yet at which to show the outcomes.")
     stage, model = usable[-1], subject.prior.model
     frame, records, n_rows = _rows(subject.core)
     is_binary = model.family.support == BINARY

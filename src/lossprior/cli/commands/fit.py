@@ -19,6 +19,8 @@ from lossprior.cli import (
 )
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer, sentences
+from lossprior.cli.wording import naming_rows
+from lossprior.errors import InputError
 
 HELP = "Update a prior with the data in a file, and summarise the posterior."
 _EXAMPLES = """examples:
@@ -36,6 +38,11 @@ def configure(parser: ArgumentParser) -> None:
     )
     data_options.add_options(parser)
     prior_options.add_options(parser)
+    parser.add_argument(
+        "--earlier",
+        metavar="FILE",
+        help="earlier rows as the belief, worth --c; the data's options apply to them too",
+    )
     regression_options.add_options(parser)
     hierarchy.add_options(parser)
     findings.add_options(parser)
@@ -54,10 +61,14 @@ def run(args: Namespace) -> Answer:
     questions = findings.read_questions(args, model, has_rows=args.formula is not None)
     if args.formula is not None and not saved:
         model = regression_options.build_model(args, model)
-    prior = saved or prior_options.build_prior(args, model)
     read = data_options.read_sample if args.formula is None else regression_rows.read_rows
-    data = read(args, model)
+    needs_file = args.where is not None or args.earlier is not None
+    # A prior that needs no file is built first, so that a mistake in it is found at once.
+    data = read(args, model) if needs_file else None
+    prior = prior_options.made_robust(args, saved or _stated(args, model, data, read))
+    data = data or read(args, model)
     rows = regression_rows.rows_at(args, data, model)
+    group_at = regression_rows.typed_rows(args.group_at and [args.group_at], "--group-at", data)
     if args.by is not None:
         return groups.answer(args, prior, data, questions)
     posterior = data.posterior(prior)
@@ -65,7 +76,8 @@ def run(args: Namespace) -> Answer:
     found = findings.summary(posterior, questions) | findings.identity(posterior, questions)
     found |= findings.predictions(posterior, questions, prior)
     found |= findings.at_rows(posterior, questions, rows)
-    found |= hierarchy.findings(posterior, questions.level)
+    found |= hierarchy.findings(posterior, args, questions.level, group_at)
+    found["prior_share"] = posterior.prior_share
     found |= {"prior": findings.before_data(prior, posterior, questions)}
     found["diagnostics"] = posterior.diagnostics
     if args.formula is None:
@@ -73,6 +85,22 @@ def run(args: Namespace) -> Answer:
         found["description"] |= {"column": column if isinstance(column, str) else column[0]}
     output_options.write(args, posterior, questions.answers)
     return Answer(found, _blocks(found, posterior))
+
+
+def _stated(args: Namespace, model: Any, data: data_options.Data | None, read: Any) -> lp.Prior:
+    """Return the prior that the options state, with any earlier rows read as the data are."""
+    where = regression_rows.typed_rows(args.where, "--where", data)
+    if args.earlier is None:
+        return prior_options.build_prior(args, model, where)
+    if args.belief is not None:
+        raise InputError("--earlier is the belief. Give it or --belief, not both.")
+    try:
+        rows = read(Namespace(**vars(args) | {"file": args.earlier, "by": None}), model)
+        with naming_rows(rows.table.unit, rows.table.lines.__getitem__):
+            keywords = {"belief": rows.columns, **rows.keywords}
+            return prior_options.build_prior(args, model, where, keywords)
+    except InputError as error:
+        raise InputError(f"For --earlier: {error}") from None
 
 
 def _blocks(found: dict[str, Any], posterior: lp.Prior) -> list[str]:
@@ -85,5 +113,5 @@ def _blocks(found: dict[str, Any], posterior: lp.Prior) -> list[str]:
         tables.parameters(stages, found["exp"]),
         *tables.predictions(found, posterior.model),
         *hierarchy.blocks(found),
-        sentences([*found["notes"], *own_notes]),
+        sentences([*found["notes"], *own_notes, *findings.worth_lines(before)]),
     ]

@@ -2,7 +2,16 @@
 
 from argparse import ArgumentParser, Namespace
 
-from lossprior.cli import exports, findings, output_options, prior_options, tables
+from lossprior.cli import (
+    exports,
+    findings,
+    hierarchy,
+    output_options,
+    prior_options,
+    regression_options,
+    regression_rows,
+    tables,
+)
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer, sentences
 
@@ -15,6 +24,8 @@ def configure(parser: ArgumentParser) -> None:
     """Add the options."""
     parser.epilog = _EXAMPLE
     prior_options.add_options(parser)
+    regression_options.add_options(parser, has_data=False)
+    hierarchy.add_options(parser)
     findings.add_options(parser)
     output_options.add_options(parser)
     exports.add_option(parser)
@@ -24,9 +35,15 @@ def run(args: Namespace) -> Answer:
     """Return the prior's formula and, if it is proper, its summary and what it predicts."""
     output_options.check_options(args)
     saved = prior_options.saved_prior(args)
+    if saved and args.formula is not None:
+        regression_options.adopt_model(args, saved.model)
+    regression_options.check_options(args)
     family = saved.model if saved else read_family(args.family)
+    if args.formula is not None and not saved:
+        family = regression_options.build_model(args, family)
     questions = findings.read_questions(args, family)
-    prior = saved or prior_options.build_prior(args, family)
+    where = regression_rows.typed_rows(args.where, "--where", None)
+    prior = prior_options.made_robust(args, saved or prior_options.build_prior(args, family, where))
     if args.export:
         program = exports.answer(args, prior)
         output_options.write(args, prior, questions.answers)
@@ -39,6 +56,8 @@ def run(args: Namespace) -> Answer:
     if found["parameters"] or questions.quantiles or questions.survival_at:
         found |= findings.predictions(prior, questions, prior)
         found["diagnostics"] = prior.diagnostics
-        blocks += tables.predictions(found, family)
+        at = regression_rows.typed_rows(args.group_at and [args.group_at], "--group-at", None)
+        found |= hierarchy.findings(prior, args, questions.level, at)
+        blocks += [*tables.predictions(found, family), *hierarchy.blocks(found)]
     output_options.write(args, prior, questions.answers)
-    return Answer(found, [*blocks, sentences(found["notes"])])
+    return Answer(found, [*blocks, sentences([*found["notes"], *findings.worth_lines(found)])])

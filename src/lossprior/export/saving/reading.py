@@ -19,6 +19,8 @@ from lossprior.export.saving.families import read_family
 from lossprior.export.saving.rows import read_outcomes, read_weights, update_keywords
 from lossprior.export.saving.scales import as_it_stands
 from lossprior.models.belief_loss import IS_OPENING
+from lossprior.models.earlier import Earlier
+from lossprior.models.observed import DataOptions
 from lossprior.models.regression.model import Regression
 from lossprior.priors.construction import Settings
 from lossprior.priors.derived import objective_named
@@ -49,6 +51,11 @@ def read_prior(entry: Entry) -> Any:
         construction = prior.internals.construction
         if n_dropped := entry.get("dropped", Entry.count):
             construction = construction.with_core(lambda core: _with_dropped(core, n_dropped))
+        if "unread" in entry:
+            earlier = Earlier(
+                None, DataOptions(), tuple(e.count() for e in entry["unread"].items())
+            )
+            construction = construction.with_core(lambda core: _with_earlier(core, earlier))
         if is_regression and "terms" in entry:
             terms = entry["terms"]
             with terms.checking():
@@ -61,6 +68,12 @@ def read_prior(entry: Entry) -> Any:
             sandwich=entry.get("sandwich", Entry.flag, False),
         )
         return type(prior)(construction, settings)
+
+
+def _with_earlier(core: Any, earlier: Earlier) -> Any:
+    if not core.is_regression:
+        return replace(core, earlier=earlier)
+    return replace(core, prior_belief=replace(core.prior_belief, earlier=earlier))
 
 
 def _with_dropped(core: Any, n_dropped: int) -> Any:

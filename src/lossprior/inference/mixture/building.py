@@ -20,6 +20,7 @@ from lossprior.errors import ImproperError, InputError, warn
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.inference.mixture.parts import MOST_LISTED, believed_part
 from lossprior.inference.solve import solve
+from lossprior.models.earlier import Unread
 from lossprior.numerics.support import Support
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.factor import InformationRule
@@ -95,7 +96,9 @@ def _before_more_rows(construction: Construction) -> Construction:
 
 
 def _has_density(construction: Construction) -> bool:
-    return getattr(construction, "encoding", True) is not None
+    """Say whether enough is known of the rows, before any update, to write the prior down."""
+    is_unread = isinstance(getattr(construction, "stated_belief", None), Unread)
+    return getattr(construction, "encoding", True) is not None and not is_unread
 
 
 def _check_proper(construction: Construction, wanted: str) -> None:
@@ -121,8 +124,10 @@ def _vague(base: Construction) -> Construction:
     if isinstance(base, SamplePrior) and not (
         isinstance(base.factor, InformationFactor) or is_partial
     ):
-        belief = base.stated_belief or typical_quantiles(base)
-        return match_loss(base.model, belief, 1.0, "independent", 0.5).with_rate(base.learning_rate)
+        if base.stated_belief is not None:
+            return replace(base, factor=InformationFactor(base.model), c=1.0)
+        vague = match_loss(base.model, typical_quantiles(base), 1.0, "independent", 0.5)
+        return vague.with_rate(base.learning_rate)
     if not base.worth:
         raise InputError(
             "robust needs a prior with a belief, as from lp.loss_matching(model, belief, c); or "

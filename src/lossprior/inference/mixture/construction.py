@@ -175,7 +175,8 @@ class MixturePrior(Construction):
                     "same design=."
                 )
         posterior = replace(self, base=base, vague=vague)
-        if isinstance(base, SamplePrior) and learning_rate is None:  # The rows leave these alone.
+        is_same = isinstance(base, SamplePrior) and base.stated_belief is self.core.stated_belief
+        if is_same and learning_rate is None:  # The rows leave these alone.
             vars(posterior)["priors"] = self.priors
         return posterior
 

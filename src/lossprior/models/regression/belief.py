@@ -1,6 +1,6 @@
 """A belief about y, as weighted outcomes at each of some rows of predictors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from lossprior.beliefs.base import Belief
+from lossprior.beliefs.convert import as_belief, as_stated
 from lossprior.beliefs.foreign import method_of
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.wrapped import is_distribution
@@ -16,6 +17,7 @@ from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
 from lossprior.models.belief_loss import belief_for
+from lossprior.models.earlier import Earlier
 from lossprior.models.regression.design import Design
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import Predictors, Rows, Table
@@ -58,7 +60,12 @@ class Stated:
         """Check a user's belief against the model."""
         if callable(belief) and not is_distribution(belief):
             return cls(model, belief, where, {})
-        checked, ranges = belief_for(_family_of_belief(model), belief)
+        family = _family_of_belief(model)
+        # No one sd holds at every row, so a statement that has a spread is completed with its own.
+        is_spread = (
+            model.se is not None and not as_belief(as_stated(belief), family.support).is_only_a_mean
+        )
+        checked, ranges = belief_for(model.family if is_spread else family, belief)
         return cls(model, checked, where, ranges)
 
     def describe(self) -> str:
@@ -195,12 +202,14 @@ def _shortened(points: Floats, weights: Floats, model: Regression) -> tuple[Floa
 class JointBelief:
     """Mn of a regression: a stated belief worth `c`, if any, and weighted rows of (x, y).
 
-    It can be given as the belief of another regression on the same columns.
+    It can be given as the belief of another regression on the same columns. `earlier` is the table
+    that the rows were read from, if they all came from one.
     """
 
     stated: Stated | None
     c: float
     tables: tuple[Table, ...]
+    earlier: Earlier | None = None
 
     @property
     def total(self) -> float:
@@ -210,15 +219,17 @@ class JointBelief:
     def worth(self, c: float) -> "JointBelief":
         """Return the same belief, discounted or raised to `c` observations."""
         factor = c / self.total
-        return JointBelief(
-            self.stated, self.c * factor, tuple(t.scaled(factor) for t in self.tables)
-        )
+        return replace(self, c=self.c * factor, tables=tuple(t.scaled(factor) for t in self.tables))
 
     def describe(self) -> str:
         """Return the belief in one line."""
         count = sum(len(table.records) for table in self.tables)
+        censored = sum(table.records.censored_weight for table in self.tables)
+        rows = f"{count} rows" + f" ({censored / (self.total - self.c or 1):.0%} censored)" * bool(
+            censored
+        )
         parts = [self.stated.describe()] if self.stated else []
-        return ", and ".join(parts + [f"{count} rows"] * bool(count))
+        return ", and ".join(parts + [rows] * bool(count))
 
     def __repr__(self) -> str:
         return f"<belief: {self.describe()}>"

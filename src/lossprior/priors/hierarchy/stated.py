@@ -11,6 +11,7 @@ from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
 from lossprior.models.hierarchy.groups import Grouping
 from lossprior.models.hierarchy.second_level import Margin
+from lossprior.models.observed import DataOptions
 from lossprior.models.regression.design import read_design
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.syntax import right_side
@@ -28,10 +29,11 @@ def hierarchy_prior(
     model: Regression,
     factor: Factor | InformationRule,
     second: Mapping[str, Construction],
-    belief: Any = None,
-    c: float = 0.0,
-    where: Any = None,
-    spread: str | None = None,
+    belief: Any,
+    c: float,
+    where: Any,
+    options: DataOptions,
+    spread: str | None,
 ) -> HierarchyPrior:
     """Return the prior before any data."""
     if spread not in (None, "information"):
@@ -58,7 +60,7 @@ def hierarchy_prior(
     if centred and "1" not in right_side(model.formula, ("",)):
         first = replace(model, formula=f"{model.formula} + 1")  # It is that prior's centre.
     if not (c and _takes_effect(belief)):
-        regression = regression_prior(first, factor, read_belief(first, belief, c, where))
+        regression = regression_prior(first, factor, read_belief(first, belief, c, where, options))
         return HierarchyPrior(model, regression, groupings, dict(second), None, spread).checked()
     believed = [name for name in centred if second[name].belief is not None]
     if len(believed) != 1:

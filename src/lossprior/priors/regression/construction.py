@@ -8,8 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from lossprior.beliefs.base import Belief
-from lossprior.errors import ImproperError, InputError, warn
+from lossprior.errors import ImproperError, InputError, collected, warn
 from lossprior.models.columns import column_names
+from lossprior.models.earlier import Earlier
+from lossprior.models.evaluation import setting_variables
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression import rows as reading
 from lossprior.models.regression.belief import JointBelief, Stated
@@ -19,11 +21,12 @@ from lossprior.models.regression.frames import as_frame, missing_rows
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.rows import Predictors, Rows, Table
-from lossprior.models.regression.syntax import right_side, used_columns
+from lossprior.models.regression.syntax import has_dot, right_side, used_columns
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.kernel import Kernel
+from lossprior.priors.stated_factor import StatedFactor
 from lossprior.symbolic.domains import Domain
 
 NO_ROWS = (
@@ -117,10 +120,13 @@ class RegressionPrior(Construction):
     @property
     def belief(self) -> JointBelief | None:
         before = self.prior_belief or JointBelief(None, 0.0, ())
-        now = replace(before, tables=before.tables + (() if self.is_held else self.data))
+        now = before
+        if self.data and not self.is_held:
+            now = replace(before, tables=before.tables + self.data, earlier=None)
         return now if now.total else None
 
     def updated(self, data: Any, options: DataOptions, learning_rate: float | None = None) -> Self:
+        self = self.with_earlier_read(data, options)
         model, encoding = self.model, self.encoding
         is_fixed = encoding is not None and (bool(self.data) or model.design is not None)
         if self._stated and callable(self._stated.belief) and model.formula and column_names(data):
@@ -149,6 +155,20 @@ class RegressionPrior(Construction):
             encoding=encoding,
             learning_rate=rate,
         ).checked(table, rows)
+
+    def with_earlier_read(self, data: Any, options: DataOptions) -> Self:
+        joint = self.prior_belief
+        earlier = joint and joint.earlier and joint.earlier.named_by(data, options)
+        if not (joint and earlier):
+            return self
+        belief = read_belief(self.model, earlier.data, joint.total, None, earlier.options)
+        # A dot in the formula must now leave out the columns that were named.
+        encoding = (
+            self.encoding
+            if self.data
+            else regression_prior(self.model, InformationRule(), belief).encoding
+        )
+        return replace(self, prior_belief=belief, encoding=encoding)
 
     def trimmed(self, encoding: Encoding, *tables: Table) -> Encoding:
         """Leave out the columns on which no row bears, unless a stated prior is about one."""
@@ -202,13 +222,19 @@ class RegressionPrior(Construction):
 
     def _encoded(self, design: Design, role: str) -> Predictors:
         assert self.encoding is not None
-        return reading.encode(self.model, self.encoding, design.frame, role)
+        frame, trials = design.frame, self.model.trials
+        if role == "where" and isinstance(trials, str):  # The belief is about one trial anyway.
+            lacking = set(setting_variables(trials, frame)).difference(frame.columns)
+            frame = frame.assign(**dict.fromkeys(lacking, 1))
+        return reading.encode(self.model, self.encoding, frame, role)
 
     @cached_property
     def _design(self) -> list[tuple[Any, Predictors, Floats]]:
         """The design's frames, their numbers, and weights that sum to 1 over them all."""
         is_constant = not self.data and not self._earlier
-        if (design := self.model.design or (_blank_row() if is_constant else None)) is not None:
+        if (
+            design := self.model.design or (_stand_in(self.model) if is_constant else None)
+        ) is not None:
             return [(design.frame, self._encoded(design, "design"), design.weights)]
         tables, encoded = (*self._earlier, *self.data), (*self._earlier_rows, *self.encoded)
         total = sum(table.records.total for table in tables)
@@ -246,10 +272,18 @@ class RegressionPrior(Construction):
         """The belief and the data as weighted rows, before any learning rate."""
         return [*(() if self.is_held else self.encoded), *self.belief_rows]
 
+    @property
+    def has_no_rows(self) -> bool:
+        """Whether the model reads columns, and neither data nor a design has given any."""
+        is_given = self.data or self._earlier or self.model.design
+        return not is_given and _needs_rows(self.model, None)
+
     def new_rows(self, new: Any) -> Predictors:
         """Return a user's new rows as numbers; by default, the rows observed or the design."""
         assert self.encoding is not None
         if new is None:
+            if self.has_no_rows:
+                raise InputError("There are no rows yet. Give those to predict at, as new.")
             parts = [rows.predictors for rows in self.encoded] or [p for p, _ in self.design_rows]
             return Predictors.joined(parts).collapsed()
         return reading.read_new(self.model, self.encoding, new)
@@ -313,11 +347,30 @@ class RegressionPrior(Construction):
         return facts
 
 
-def _blank_row() -> Design:
-    """Return the design of a model that reads no column."""
+def _stand_in(model: Regression) -> Design:
+    """Return rows for a prior that does not depend on its rows: one, if it reads no column."""
     import pandas as pd
 
-    return Design(row := pd.DataFrame(index=[0]), np.ones(1), row)
+    names = list(dict.fromkeys(reading.predictor_columns(model, (), {})))
+    size = 1 + 4 * len(names) * _needs_rows(model, None)
+    values = np.random.default_rng(0).integers(1, 10, (size, len(names)))
+    frame = pd.DataFrame(values, columns=names)
+    return Design(frame, np.full(size, 1 / size), frame)
+
+
+def _wholly_stated(prior: RegressionPrior) -> RegressionPrior | None:
+    """Return the prior with its coefficients fixed, if each is stated and needs no rows."""
+    model = prior.model
+    if not prior.is_stated or prior.prior_belief or has_dot(model.formula or "."):
+        return None
+    try:
+        with collected():
+            encoding = reading.learnt(model, [_stand_in(model).frame], ())
+            whole = replace(prior, encoding=encoding).checked()
+    except InputError:  # The names are a factor's levels, say, which only rows can give.
+        return None
+    is_whole = isinstance(whole.factor, StatedFactor) and whole.factor.is_proper
+    return whole if is_whole and not (encoding.levels or any(encoding.state.values())) else None
 
 
 def _is_rows(model: Regression, belief: Any) -> bool:
@@ -326,7 +379,9 @@ def _is_rows(model: Regression, belief: Any) -> bool:
     return any(isinstance(name, str) for name in column_names(belief) or ())
 
 
-def read_belief(model: Regression, belief: Any, c: float, where: Any) -> JointBelief | None:
+def read_belief(
+    model: Regression, belief: Any, c: float, where: Any, options: DataOptions
+) -> JointBelief | None:
     """Return a user's belief about a regression's outcome, scaled to its worth."""
     is_rows = isinstance(belief, JointBelief) or _is_rows(model, belief)
     if where is not None and (belief is None or is_rows):
@@ -334,13 +389,16 @@ def read_belief(model: Regression, belief: Any, c: float, where: Any) -> JointBe
             "where says at which rows a belief about y holds, so it needs such a belief. Earlier "
             "rows have their own predictors."
         )
+    if not is_rows and any(each is not None for each in vars(options).values()):
+        raise InputError("A regression's earlier rows are a table, with the formula's columns.")
     if not c:
         return None
     if not is_rows:
         place = read_design(where, model.formula is None, "where")
         return JointBelief(Stated.read(model, belief, place), c, ())
     if not isinstance(belief, JointBelief):
-        belief = JointBelief(None, 0.0, (reading.read_table(model, belief, DataOptions()),))
+        table = reading.read_table(model, belief, options)
+        belief = JointBelief(None, 0.0, (table,), Earlier.of(belief, options))
     elif belief.stated is not None:
         stated = Stated.read(model, belief.stated.belief, belief.stated.where)
         belief = replace(belief, stated=stated)
@@ -359,9 +417,10 @@ def regression_prior(
     if model.design is not None:
         frames = [model.design.typical]
     elif not frames and model.formula is not None and not _needs_rows(model, belief):
-        frames = [_blank_row().frame]
+        frames = [_stand_in(model).frame]
     if not frames:
-        return RegressionPrior(model, factor, belief)
+        prior = RegressionPrior(model, factor, belief)
+        return _wholly_stated(prior) or prior
     dot = reading.dot_columns(model, frames[0])
     if model.formula is not None:
         missing = missing_rows(frames[0], used_columns(right_side(model.formula, dot)))
