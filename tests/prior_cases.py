@@ -193,6 +193,56 @@ CASES = {
     ),
 }
 
+ARMS = {"r": [21, 14, 30, 8], "n": [90, 45, 88, 41], "age": [38, 41, 45, 39], "study": range(4)}
+
+
+def _arms(formula: str = "r ~ (1 | study)", **settings: Any) -> lp.Prior:
+    model = lp.Regression(formula, "binomial", trials="n")
+    return lp.loss_matching(model, **settings).update(ARMS)
+
+
+def _lives() -> lp.Regression:
+    return lp.Regression("days ~ dose", "weibull")
+
+
+_SHAPE = {"shape": stats.lognorm(0.3, scale=2)}
+_CURES = [1, 0, 0, 1, 0]
+
+CASES |= {
+    "one-quantile": _life(lambda: {0.1: 30}, "weibull"),
+    "fixed-shape": _life(lambda: lp.from_quantiles(LIFE, complete=False)),
+    "completed": _life(
+        lambda: lp.loss_matching("weibull", {0.01: 9, 0.1: 30}, 3).belief, "weibull"
+    ),
+    "some-parameters": Case(
+        lambda: lp.loss_matching("weibull", {0.1: 30}, 4, priors=_SHAPE), HOURS
+    ),
+    "some-coefficients": _rows(lambda: lp.prior(_lives(), dose=stats.norm(0, 0.3))),
+    "censored-earlier-rows": _rows(
+        lambda: lp.loss_matching(_lives(), trial(12, 0.3), 5, censored="left"), censored="left"
+    ),
+    "exponential-spread": Case(_arms, ARMS),
+    "information-spread": Case(lambda: _arms(spread="information"), ARMS),
+    "new-group": Case(
+        lambda: lp.prior(
+            "bernoulli", p=_arms("r ~ age + (1 | study)").new_group(at={"age": 40}, scale="link")
+        ),
+        _CURES,
+    ),
+    "carried": _rows(
+        lambda: lp.prior(
+            lp.Regression("cured ~ dose", "bernoulli", success="cured"),
+            Intercept=_arms().new_group(),
+        )
+    ),
+    "vague": Case(
+        lambda: lp.prior("bernoulli", p=stats.beta(11, 32)).robust(0.2, stats.beta(1, 1)), _CURES
+    ),
+    "r-spelling": _rows(
+        lambda: lp.loss_matching(lp.Regression("Surv(days, left == 0) ~ factor(site)", "weibull"))
+    ),
+}
+
 
 def numbers(prior: lp.Prior) -> dict[str, Any]:
     """Return what a user would see of a prior."""

@@ -59,10 +59,12 @@ def test_penalties_count_the_belief(penalty, expected):
     assert table.loc["gamma", "penalty"] == pytest.approx(expected)
 
 
-def test_every_family_sees_the_same_belief():
+def test_every_family_sees_the_same_fixed_shape():
     positive = lp.from_quantiles(BELIEF, support=(0, np.inf))
     variance = lp.pool([positive, HOURS], [5, 40]).var()
-    table = lp.compare(["normal", "weibull", "gev"], HOURS, BELIEF, 5)
+    table = lp.compare(
+        ["normal", "weibull", "gev"], HOURS, lp.from_quantiles(BELIEF, complete=False), 5
+    )
     assert table.loc["normal", "loss"] == pytest.approx(np.log(2 * np.pi * np.e * variance) / 2)
     assert "not comparable" in table.loc["gev", "reason"]
 

@@ -175,7 +175,7 @@ def test_a_summary_leads_with_the_median_and_explains_itself():
     summary = lp.loss_matching("weibull", QUANTILES, 5).update([45, 81, 120]).summary(0.9)
     assert list(summary.columns) == ["q50", "q5", "q95", "mean", "sd", "mode"]
     assert "scale has no mean or sd" in repr(summary)
-    assert "62.5% of the weight" in summary._repr_html_()
+    assert "of the information on shape" in summary._repr_html_()
     no_mode = lp.loss_matching("gamma").update([0.8, 1.7, 3.9]).summary()
     assert no_mode["mode"].isna().all()
     assert "no mode" in repr(no_mode)

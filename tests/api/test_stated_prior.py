@@ -131,7 +131,6 @@ def test_mass_outside_the_domain_is_cut_with_a_warning():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"mean": stats.norm()}, "for sd too"),
         ({"mean": stats.norm(), "sigma": stats.expon()}, "no parameter 'sigma'"),
         ({"mean": stats.norm(), "sd": 2}, "To fix"),
         ({"mean": stats.norm(), "sd": stats.poisson(2)}, "min_kl"),

@@ -177,7 +177,7 @@ def test_a_histogram_with_empty_bins():
         (lambda: lp.from_quantiles({0.1: 30, 0.5: 20, 0.9: 80}), "0.1 quantile is 30.*0.5 q.* 20"),
         (lambda: lp.from_quantiles({5: 20, 50: 70, 95: 160}), r"0\.05, 0\.5, 0\.95"),
         (lambda: lp.from_quantiles({0: 1, 0.5: 2}), "support="),
-        (lambda: lp.from_quantiles({0.5: 2}), "from 2 to"),
+        (lambda: lp.from_quantiles({}), "from 1 to"),
         (lambda: lp.from_quantiles({0.1: np.nan, 0.5: 2}), "0.1 quantile"),
         (lambda: lp.from_quantiles(LIFE, support=(5, 1)), "rising pair"),
         (lambda: as_belief({0.1: 2, 0.5: 2}, POSITIVE), "must rise"),

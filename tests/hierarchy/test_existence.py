@@ -105,7 +105,7 @@ def test_effects_that_fit_every_row_leave_sd_improper(terms):
 
 
 def test_groups_with_one_kind_of_outcome_do_not_bound_the_spread():
-    prior = lp.loss_matching(lp.Regression("y ~ (1 | site)", "bernoulli"))
+    prior = lp.loss_matching(lp.Regression("y ~ (1 | site)", "bernoulli"), spread="information")
     assert_refused(prior.update({**ALIKE, "y": [0, 0, 1, 1, 0, 0, 1, 1]}), "cannot bound site_sd")
     posterior = prior.update({**ALIKE, "y": [0, 0, 1, 0, 0, 0, 1, 1]})
     assert np.isnan(posterior.mean()["site_sd"])
@@ -116,8 +116,8 @@ def test_groups_with_one_kind_of_outcome_do_not_bound_the_spread():
 
 def test_intercepts_and_slopes_that_separate_together():
     rows = {"y": [0, 1, 1, 0, 0, 1, 1, 0], "x": [1, 2] * 4, "site": ALIKE["site"]}
-    posterior = lp.loss_matching(lp.Regression("y ~ x + (1 + x | site)", "bernoulli")).update(rows)
-    assert_refused(posterior, "separate")
+    model = lp.Regression("y ~ x + (1 + x | site)", "bernoulli")
+    assert_refused(lp.loss_matching(model, spread="information").update(rows), "separate")
 
 
 def test_a_new_groups_rate_has_no_mean_but_a_known_groups_has():

@@ -19,16 +19,18 @@ def beta_mixture(shapes, weights, successes, failures):
 
 
 @pytest.mark.parametrize(
-    "prior",
+    ("prior", "vague"),
     [
-        lp.loss_matching("bernoulli", 0.2, 50),
-        lp.prior("bernoulli", p=stats.beta(10.5, 40.5)),
-        lp.jeffreys("bernoulli").update([1, 0], weights=[10, 40]),
+        (lp.loss_matching("bernoulli", 0.2, 50), None),
+        (lp.prior("bernoulli", p=stats.beta(10.5, 40.5)), lp.jeffreys("bernoulli")),
+        (lp.jeffreys("bernoulli").update([1, 0], weights=[10, 40]), None),
     ],
 )
-def test_a_robust_beta(prior):
+def test_a_robust_beta(prior, vague):
     weights, parts, evidence = beta_mixture([(10.5, 40.5), (0.5, 0.5)], np.array([0.8, 0.2]), 9, 11)
-    posterior = pickle.loads(pickle.dumps(prior.robust(0.2).update(TRIALS[:7]))).update(TRIALS[7:])
+    posterior = pickle.loads(pickle.dumps(prior.robust(0.2, vague).update(TRIALS[:7]))).update(
+        TRIALS[7:]
+    )
     marginal, close = posterior.marginal("p"), {"rel": 1e-5}
     assert posterior.weights == pytest.approx(weights, **close)
     assert posterior.log_evidence == pytest.approx(np.log(evidence), **close)

@@ -211,7 +211,7 @@ def test_an_exponential_loss_is_cut_only_where_it_truly_ends():
     gompertz = lp.Family("gompertz", density, {"a": half, "b": half}, half)
     with pytest.warns(lp.LosspriorWarning, match=r"unless b lies in \(0, 0.5\)"):
         lp.loss_matching(gompertz, stats.expon(scale=2), 5)
-    for belief in (stats.lognorm(0.3), {0.05: 0.6, 0.5: 4.8, 0.95: 9.6}):
+    for belief in (stats.lognorm(0.3), lp.from_quantiles({0.05: 0.6, 0.95: 9.6}, complete=False)):
         with pytest.raises(lp.InputError, match="infinite for every parameter value"):
             lp.loss_matching(gompertz, belief, 5)
 

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,11 @@ from lossprior.export.saving.writing import _WRITERS
 from lossprior.inference.solve import _ENGINES
 
 VERSION_1 = Path(__file__).parent / "version-1"
-EXPECTED = json.loads((VERSION_1 / "expected" / "numbers.json").read_text())
-
-
-@pytest.fixture
-def again(tmp_path):
-    def loaded(prior):
-        prior.save(tmp_path / "prior.json")
-        return lp.load(tmp_path / "prior.json")
-
-    return loaded
+EXPECTED = {
+    folder: json.loads((folder / "expected" / "numbers.json").read_text())
+    for folder in sorted(VERSION_1.parent.glob("version-*"))
+}
+COMPLETED_DIFFERENTLY = {VERSION_1 / "moments.json", VERSION_1 / "histogram.json"}
 
 
 def assert_same(found, expected, tolerance=1e-9):
@@ -38,7 +34,9 @@ def assert_same(found, expected, tolerance=1e-9):
 
 def test_every_kind_of_construction_has_a_writer_and_a_file():
     assert set(_WRITERS) == set(_ENGINES)
-    assert set(EXPECTED) == set(CASES) == {path.stem for path in VERSION_1.glob("*.json")}
+    assert set(EXPECTED[max(EXPECTED)]) == set(CASES)
+    for folder, names in EXPECTED.items():
+        assert set(names) == {path.stem for path in folder.glob("*.json")}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -50,13 +48,19 @@ def test_a_loaded_prior_gives_the_same_numbers_and_updates_alike(name, again):
     assert pickle.loads(pickle.dumps(loaded)).names == prior.names
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_a_version_1_file_keeps_its_numbers(name):
-    prior = lp.load(VERSION_1 / f"{name}.json")
+@pytest.mark.parametrize(
+    "path",
+    [folder / f"{name}.json" for folder, names in EXPECTED.items() for name in names],
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_a_released_file_keeps_its_numbers(path):
+    warned = pytest.warns(lp.LosspriorWarning, match="would complete it differently")
+    with warned if path in COMPLETED_DIFFERENTLY else nullcontext():
+        prior, name = lp.load(path), path.stem
     for stage, each in (("saved", prior), ("updated", prior.update(CASES[name].more))):
         # Draws may differ between releases, within their Monte Carlo error.
         is_drawn = each.is_proper and "ess" in each.diagnostics
-        assert_same(numbers(each), EXPECTED[name][stage], 0.08 if is_drawn else 1e-4)
+        assert_same(numbers(each), EXPECTED[path.parent][name][stage], 0.08 if is_drawn else 1e-4)
 
 
 def test_a_version_1_file_has_its_closed_form():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lossprior.analysis.conflict import disagreement
+from lossprior.analysis.conflict import belief_fit, disagreement
 from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.fitting.one_sample import SampleFit
@@ -49,7 +49,7 @@ def _variance_lines(posterior: Construction, data: Fit) -> list[str]:
 
 def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) -> list[str]:
     pooled = best_fit(posterior, rough=True)
-    found = disagreement(best_fit(belief, rough=True), data, pooled)
+    found = disagreement(belief_fit(belief, rough=True), data, pooled)
     # A spread that is estimated from few observations lengthens the statistic's tail about so much.
     least = min(belief.worth, posterior.n)
     inflation = least / max(least - pooled.rank + 1, least / 4) if data.has_spread else 1.0
@@ -88,8 +88,7 @@ def _misfit_line(part: Belief) -> list[str]:
     else:
         member = _nearest(part)
         chances = member.cdf(cells.high) - member.cdf(cells.low)
-        misses = np.append(np.abs(chances - cells.weights), member.cdf(cells.low[0]))
-        misses = np.append(misses, member.sf(cells.high[-1]))
+        misses = np.abs(chances - cells.weights)
     if not misses.max() > _HELD:
         return []
     levels = levels[np.linspace(0, len(levels) - 1, min(len(levels), 7)).round().astype(int)]
@@ -97,7 +96,7 @@ def _misfit_line(part: Belief) -> list[str]:
         f"{100 * p:.4g}%={x:.4g}" for p, x in zip(levels, member.ppf(levels), strict=True)
     )
     return [
-        f"The {part.family.name} family cannot hold the belief {part.stated.describe()}: its "
+        f"The {part.family.name} family cannot hold this belief ({part.stated.describe()}): its "
         f"nearest member, on which the prior centres, has {own}. Restate the belief, or choose "
         "another family."
     ]

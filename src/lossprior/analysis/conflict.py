@@ -9,6 +9,8 @@ from scipy.special import chdtrc, chdtri
 from lossprior.analysis.fitting.base import Fit
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.fitting.one_sample import SampleFit
+from lossprior.beliefs.completed import Unfilled
+from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.inference.one_sample import SampleSolution
 from lossprior.numerics.arrays import Floats
@@ -30,7 +32,30 @@ class Disagreement(NamedTuple):
         return float(chdtrc(self.df, max(self.statistic, 0) / inflation)) if self.df > 0 else 1.0
 
 
-def disagreement(belief: Fit, data: Fit, pooled: Fit) -> Disagreement:
+class Saturated(NamedTuple):
+    """The fit to fewer statements than parameters, which a whole ridge of members meets."""
+
+    log_likelihood: float
+    rank: int
+    records: Records = Records.exactly()
+
+
+def belief_fit(prior: Any, rough: bool = False) -> Fit | Saturated:
+    """Return the best fit to what a prior knows."""
+    joint = prior.prior_belief if prior.is_regression else None
+    stated = (
+        joint.stated and joint.stated.belief if joint else getattr(prior, "stated_belief", None)
+    )
+    if isinstance(stated, Unfilled) and not prior.n and not (joint and joint.tables):
+        masses = stated.stated.cells().weights
+        spare = len(masses) - 2  # One statement places the family; the rest are left to shape it.
+        if spare < len(stated.family.names) - 1:
+            places = prior.kernel.rank if joint else 1
+            return Saturated(prior.worth * float(masses @ np.log(masses)), places + spare)
+    return best_fit(prior, rough)
+
+
+def disagreement(belief: Fit | Saturated, data: Fit, pooled: Fit) -> Disagreement:
     """Return D, from the separate fits and the shared one."""
     lost = belief.log_likelihood + data.log_likelihood - pooled.log_likelihood
     return Disagreement(2 * lost, belief.rank + data.rank - pooled.rank)
@@ -65,7 +90,8 @@ def conflict_probability(prior: Construction, posterior: Construction, data: Con
         rows = float(pooled.row_values()[seen] @ pooled.records.weights[seen])
         lost = belief.log_likelihood - (pooled.log_likelihood - rows)
         found, is_pull = Disagreement(2 * lost * (worth + data.n) / data.n, belief.rank), True
-    if not found.df or (min(worth, data.n) >= _AMPLE * pooled.rank and not is_pull):
+    is_ample = min(worth, data.n) >= _AMPLE * pooled.rank and not is_pull
+    if not found.df or is_ample or isinstance(belief, Saturated):
         return found.tail()
     from lossprior.analysis.simulated_conflict import simulate  # A summary needs none of it.
 
@@ -73,7 +99,7 @@ def conflict_probability(prior: Construction, posterior: Construction, data: Con
     return found.tail() if simulated is None else _calibrated(found, simulated)
 
 
-def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit, Fit]:
+def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit | Saturated, Fit]:
     """Return the fit to what the prior knows, and to that with the data."""
     if isinstance(prior, SamplePrior) and prior.factor.is_stated:
         assert isinstance(posterior, SamplePrior)
@@ -86,4 +112,4 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit, F
         )
     if prior.is_regression:  # Its earlier rows are belief, in both fits alike.
         posterior = replace(cast(Any, prior), is_held=False)
-    return best_fit(prior), best_fit(posterior)
+    return belief_fit(prior), best_fit(posterior)

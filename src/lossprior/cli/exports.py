@@ -7,7 +7,7 @@ from typing import Any
 
 import lossprior as lp
 from lossprior.api.exports import Exports
-from lossprior.cli import prior_options
+from lossprior.cli import hierarchy, prior_options, regression_options, regression_rows
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer
 from lossprior.errors import InputError
@@ -45,9 +45,16 @@ def add_option(parser: ArgumentParser) -> None:
     )
 
 
+def add_stating_options(parser: ArgumentParser) -> None:
+    """Add the options that state a prior before any data."""
+    prior_options.add_options(parser)
+    regression_options.add_options(parser, has_data=False)
+    hierarchy.add_options(parser)
+
+
 def _defaults() -> dict[str, Any]:
     parser = ArgumentParser()
-    prior_options.add_options(parser)
+    add_stating_options(parser)
     return vars(parser.parse_args([]))
 
 
@@ -61,7 +68,16 @@ def prior_from_options(**options: Any) -> lp.Prior:
     """
     args = Namespace(**_defaults() | options)
     saved = prior_options.saved_prior(args)
-    return saved or prior_options.build_prior(args, read_family(args.family))
+    if saved and args.formula is not None:
+        regression_options.adopt_model(args, saved.model)
+    regression_options.check_options(args)
+    if saved:
+        return prior_options.made_robust(args, saved)
+    model = read_family(args.family)
+    if args.formula is not None:
+        model = regression_options.build_model(args, model)
+    where = regression_rows.typed_rows(args.where, "--where", None)
+    return prior_options.made_robust(args, prior_options.build_prior(args, model, where))
 
 
 def answer(args: Namespace, prior: lp.Prior) -> Answer:

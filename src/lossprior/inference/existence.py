@@ -37,7 +37,7 @@ class Existence:
     @cached_property
     @np.errstate(all="ignore")
     def _space(self) -> Space:
-        family, rows = self.prior.model, _sketch(self.prior.loss.records)
+        family, rows = self.prior.model, _sketch(_capped(self.prior.loss.records))
         frame = Frame.around(family, rows, _anchor(self.prior))
         return Space(self.prior, Loss(family, rows, frame), walled=True)
 
@@ -119,6 +119,17 @@ def _anchor(prior: SamplePrior) -> float | None:
         return float(values[0])
     heaviest = np.flatnonzero(weights == weights.max())
     return float(values[heaviest[len(heaviest) // 2]])
+
+
+def _capped(records: Records) -> Records:
+    """Return the rows with no interval so heavy that rounding would hide the slopes.
+
+    An interval's chance is at most 1, so less weight on it can only thicken the tails.
+    """
+    if records.window is not None:
+        return records
+    most = _HEAVY * (_AMPLE + records.weights @ records.is_exact)
+    return replace(records, weights=np.minimum(records.weights, most))
 
 
 def _sketch(records: Records) -> Records:

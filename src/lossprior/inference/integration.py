@@ -193,7 +193,8 @@ class Integration:
         if not near.converged:
             near = maximise(space.log_kernel, space.origin(), space.width)
         has_corners = any(map(len, self.corners)) or bool(self.corner_parameters)
-        point = polish(space.log_kernel, near, has_corners) if near.converged else None
+        is_near = near.converged or has_corners  # Newton's steps cannot settle on a corner.
+        point = polish(space.log_kernel, near, has_corners) if is_near else None
         return None if point is None else [float(each) for each in space.coordinates(point)]
 
 

@@ -24,7 +24,7 @@ def column_names(data: Any) -> list[Any] | None:
     names = getattr(data, "column_names", None) if hasattr(type(data), "column_names") else None
     if names:  # Arrow keeps a pandas index as a column, under a name of this form.
         return [name for name in names if not name.startswith("__index_level_")]
-    if not hasattr(type(data), "columns"):
+    if getattr(type(data), "columns", None) is None:
         return None
     return data.columns.tolist() if hasattr(data.columns, "tolist") else list(data.columns)
 

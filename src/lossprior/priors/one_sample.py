@@ -208,10 +208,9 @@ def describe_rows(records: Records, n_dropped: int = 0) -> str:
         "truncated": truncated,
         "more dropped for a missing value": n_dropped,
     }
-    details = [f"{count:,.10g} {label}" for label, count in counts.items() if count]
-    if records.total != len(records):
-        details.insert(0, f"the total weight of {len(records):,} rows")
-    return f"n = {records.total:,.10g}" + (f" ({', '.join(details)})" if details else "")
+    details = ", ".join(f"{count:,.10g} {label}" for label, count in counts.items() if count)
+    rows = f", by the weights of {len(records):,} rows" * (records.total != len(records))
+    return f"n = {records.total:,.10g}" + f" ({details})" * bool(details) + rows
 
 
 def earlier_belief(family: Family, data: Any, options: DataOptions) -> Belief:

@@ -14,7 +14,7 @@ from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction
 
 _MOST_SHARES = 6
-TOO_WIDE = "The prior is proper. With no belief about one observation, it is not summarised."
+TOO_WIDE = "The prior is proper. With no belief about the coefficients, it is not summarised."
 
 
 @dataclass(frozen=True)

@@ -54,9 +54,7 @@ class RegressionFit(Fit):
 
     @property
     def rank(self) -> int:
-        kernel = self.kernel
-        sizes = np.linalg.eigvalsh(kernel.layout.gram(kernel.likelihood.row_weights))
-        return int((sizes > 1e-11 * sizes[-1]).sum()) + len(kernel.response.v)
+        return self.kernel.rank + len(self.kernel.response.v)
 
     @property
     def parameters(self) -> dict[str, float]:

@@ -7,12 +7,9 @@ from lossprior.cli import (
     findings,
     hierarchy,
     output_options,
-    prior_options,
-    regression_options,
     regression_rows,
     tables,
 )
-from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer, sentences
 
 HELP = "Show the prior that a belief gives, before any data."
@@ -23,9 +20,7 @@ _EXAMPLE = """example:
 def configure(parser: ArgumentParser) -> None:
     """Add the options."""
     parser.epilog = _EXAMPLE
-    prior_options.add_options(parser)
-    regression_options.add_options(parser, has_data=False)
-    hierarchy.add_options(parser)
+    exports.add_stating_options(parser)
     findings.add_options(parser)
     output_options.add_options(parser)
     exports.add_option(parser)
@@ -34,16 +29,8 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Answer:
     """Return the prior's formula and, if it is proper, its summary and what it predicts."""
     output_options.check_options(args)
-    saved = prior_options.saved_prior(args)
-    if saved and args.formula is not None:
-        regression_options.adopt_model(args, saved.model)
-    regression_options.check_options(args)
-    family = saved.model if saved else read_family(args.family)
-    if args.formula is not None and not saved:
-        family = regression_options.build_model(args, family)
-    questions = findings.read_questions(args, family)
-    where = regression_rows.typed_rows(args.where, "--where", None)
-    prior = prior_options.made_robust(args, saved or prior_options.build_prior(args, family, where))
+    prior = exports.prior_from_options(**vars(args))
+    questions = findings.read_questions(args, prior.model)
     if args.export:
         program = exports.answer(args, prior)
         output_options.write(args, prior, questions.answers)
@@ -58,6 +45,6 @@ def run(args: Namespace) -> Answer:
         found["diagnostics"] = prior.diagnostics
         at = regression_rows.typed_rows(args.group_at and [args.group_at], "--group-at", None)
         found |= hierarchy.findings(prior, args, questions.level, at)
-        blocks += [*tables.predictions(found, family), *hierarchy.blocks(found)]
+        blocks += [*tables.predictions(found, prior.model), *hierarchy.blocks(found)]
     output_options.write(args, prior, questions.answers)
     return Answer(found, [*blocks, sentences([*found["notes"], *findings.worth_lines(found)])])

@@ -52,12 +52,18 @@ class Writer:
     model: Regression
 
     def _frame(self, frame: Any, also: Collection[str] = ()) -> Json:
+        used, encoding = self._predictors(frame), self.prior.encoding
+        if used is None:
+            return write_frame(frame, None)
+        # A belief's tables may be learnt from together, which must give the same levels.
+        return write_frame(frame, {*used, *also}, encoding.levels if encoding else {})
+
+    def _predictors(self, frame: Any) -> Collection[str] | None:
+        """Return the columns that the model reads, or None if that may be any of them."""
         model, encoding = self.model, self.prior.encoding
         if model.formula is None or (encoding is None and has_dot(model.formula)):
-            return write_frame(frame, None)
-        used = {*predictor_columns(model, encoding.dot if encoding else (), frame), *also}
-        # A belief's tables may be learnt from together, which must give the same levels.
-        return write_frame(frame, used, encoding.levels if encoding else {})
+            return None
+        return predictor_columns(model, encoding.dot if encoding else (), frame)
 
     def _design(self, design: Design | None) -> Json | None:
         if design is None:
@@ -90,7 +96,10 @@ class Writer:
         if not joint.tables:
             return stated
         tables = list(map(self._table, joint.tables))
-        return {"belief": {"kind": "tables", "tables": tables} | stated, "c": joint.total}
+        read = [*(self._predictors(joint.tables[0].frame) or ())]
+        read += self.model.left.variables if self.model.formula else ()
+        unread = present(unread=(joint.earlier and joint.earlier.digests(read)) or None)
+        return {"belief": {"kind": "tables", "tables": tables} | stated, "c": joint.total} | unread
 
     def _stated(self, stated: Stated) -> Json:
         if isinstance(stated.belief, Belief):

@@ -1,6 +1,6 @@
 """From each kind of construction to what the user stated, and the rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from lossprior.errors import InputError
@@ -10,7 +10,6 @@ from lossprior.export.saving.families import write_family
 from lossprior.export.saving.regression import Writer, function_name
 from lossprior.export.saving.rows import write_outcomes, write_weights
 from lossprior.inference.mixture.construction import MixturePrior
-from lossprior.models.earlier import Earlier
 from lossprior.models.regression.model import Regression
 from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.construction import Construction, Settings
@@ -62,16 +61,12 @@ def _factor(factor: Any) -> Json:
     raise InputError(f"The format has no place for the factor {factor.describe()}.")
 
 
-def _unread(earlier: Earlier | None, read: Iterable[str] = ()) -> Json:
-    return present(unread=(earlier and earlier.digests(read)) or None)
-
-
 def _sample(prior: SamplePrior) -> Json:
     return {
         "family": write_family(prior.model),
         "factor": _factor(prior.factor),
         **write_belief(prior.stated_belief, prior.c),
-        **_unread(prior.earlier),
+        **present(unread=(prior.earlier and prior.earlier.digests(())) or None),
         "dropped": prior.n_dropped,
         "data": [write_outcomes(prior.records)] if len(prior.records) else [],
     }
@@ -108,15 +103,11 @@ def _normal_vector(prior: NormalVectorPrior) -> Json:
 
 
 def _regression(prior: RegressionPrior, model: Regression | None = None) -> Json:
-    writer, joint = Writer(prior, model or prior.model), prior.prior_belief
+    writer = Writer(prior, model or prior.model)
     return present(
         regression=writer.model_entry(),
         factor=_factor(prior.factor),
         **writer.belief(),
-        **_unread(
-            joint and joint.earlier,
-            joint.tables[0].frame.columns if joint and joint.earlier else (),
-        ),
         terms=writer.terms(),
         dropped=sum(table.n_dropped for table in prior.data),
         data=writer.data(),

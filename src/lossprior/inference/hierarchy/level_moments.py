@@ -61,8 +61,10 @@ def _spread_tilt(tails: HierarchyTails, level: Level, z: Floats) -> float:
 
 def is_light(tails: HierarchyTails, level: Level, z: Floats) -> bool:
     """Say whether the effect's tails are light enough for the mean of a ratio of informations."""
-    is_known = all(not (each.margin.size or each.margin.is_centred) for each in _used(level, z))
-    return is_known or _spread_tilt(tails, level, z) > 1
+    margins = [each.margin for each in _used(level, z)]
+    is_known = all(not (each.size or each.is_centred) for each in margins)
+    # A family on the chance or the rate itself has no spread whose exponential could run away.
+    return is_known or margins[0].replaces or _spread_tilt(tails, level, z) > 1
 
 
 def rate_moments(tails: HierarchyTails, slot: Slot) -> int:

@@ -153,15 +153,20 @@ class ConjugateSolution(RegressionSolution):
 
     @cached_property
     @_quietly
-    def _fit(self) -> tuple[Floats, Any, float]:
-        """The least-squares γ, a square root of G⁻¹, and RSS; a known sd is folded into G."""
+    def _fit(self) -> tuple[Floats, Floats, float]:
+        """The least-squares γ, each row's precision, and RSS; a known sd is folded into G."""
         kernel, layout = self.kernel, self.kernel.layout
         records = kernel.likelihood.records
         by_row = self._known_variance(layout.constant) ** -1 + np.zeros(layout.n_rows)
         weights = records.weights * kernel.likelihood.by_record(by_row)
         gamma, residuals = kernel.least_squares(kernel.response.linked(records.low), weights)
-        inverse = positive_inverse(layout.gram(kernel.likelihood.row_weights * by_row))
-        return gamma, np.linalg.cholesky((inverse + inverse.T) / 2), float(weights @ residuals**2)
+        return gamma, kernel.likelihood.row_weights * by_row, float(weights @ residuals**2)
+
+    @cached_property
+    def _root(self) -> Any:
+        """A square root of G⁻¹, which only a proper posterior has."""
+        inverse = positive_inverse(self.kernel.layout.gram(self._fit[1]))
+        return np.linalg.cholesky((inverse + inverse.T) / 2)
 
     @property
     def _power(self) -> int:
@@ -207,7 +212,7 @@ class ConjugateSolution(RegressionSolution):
     @cached_property
     @_quietly
     def log_normaliser(self) -> float:
-        kernel, (_, root, squares), df = self.kernel, self._fit, self._df
+        kernel, root, squares, df = self.kernel, self._root, self._fit[2], self._df
         at_unit = self._point(self._variance)
         total = kernel.log_density(at_unit[None])[0] + kernel.log_constant
         total += kernel.size / 2 * log(2 * pi * self._variance) + np.log(root.diagonal()).sum()
@@ -216,7 +221,7 @@ class ConjugateSolution(RegressionSolution):
         return float(total)
 
     def _student(self, rows: Floats, shift: Any, noise: Any, raised: bool) -> StudentT:
-        gamma, root, _ = self._fit
+        gamma, root = self._fit[0], self._root
         spread = ((rows @ root) ** 2).sum(-1) + noise
         return StudentT(self._df, rows @ gamma + shift, np.sqrt(self._variance * spread), raised)
 
@@ -244,7 +249,7 @@ class ConjugateSolution(RegressionSolution):
         return self._exact_draws()
 
     def _from_normals(self, normals: Floats) -> Floats:
-        gamma, root, squares = self._fit
+        (gamma, _, squares), root = self._fit, self._root
         moves = normals[:, : len(gamma)] @ root.T
         if self._df == inf:
             return gamma + moves

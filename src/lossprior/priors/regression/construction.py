@@ -361,7 +361,7 @@ def _stand_in(model: Regression) -> Design:
 def _wholly_stated(prior: RegressionPrior) -> RegressionPrior | None:
     """Return the prior with its coefficients fixed, if each is stated and needs no rows."""
     model = prior.model
-    if not prior.is_stated or prior.prior_belief or has_dot(model.formula or "."):
+    if not prior.is_stated or prior.prior_belief or not model.formula or has_dot(model.formula):
         return None
     try:
         with collected():

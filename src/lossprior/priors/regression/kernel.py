@@ -108,6 +108,12 @@ class Kernel:
         return self.likelihood.log_values(points) + factor(points) + jacobian
 
     @property
+    def rank(self) -> int:
+        """The number of combinations of coefficients that the likelihood's rows bear on."""
+        sizes = np.linalg.eigvalsh(self.layout.gram(self.likelihood.row_weights))
+        return int((sizes > 1e-11 * sizes[-1]).sum())
+
+    @property
     def log_constant(self) -> float:
         """What `log_density` leaves out."""
         return self.likelihood.constant + self.layout.log_volume
