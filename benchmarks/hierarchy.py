@@ -62,6 +62,7 @@ def peer_density(family, n_coefficients, is_centred):
             total += 0 if is_count else n_coefficients / 2 * jnp.log(weights.sum())
             if n_coefficients > 1:
                 total += 0.5 * jnp.log(jnp.sum(shares * x**2) - jnp.sum(shares * x) ** 2)
+            return total + log_tau - tau
         variances = 1 / (GROUP_SIZE * weights.mean(1))
         return total + 2 * log_tau + 0.5 * jnp.log(jnp.sum((tau**2 + variances) ** -2))
 

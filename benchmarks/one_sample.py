@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,22 +23,23 @@ def weibull_data(seed):
     return {"x": np.minimum(lives, ends), "censored": lives > ends}
 
 
-def ours(family, data):
+def ours(family, data, complete=True):
     import lossprior as lp
 
-    posterior = lp.loss_matching(family, BELIEF, WORTH).update(data["x"], censored=data["censored"])
+    belief = lp.from_quantiles(BELIEF, complete=complete)
+    posterior = lp.loss_matching(family, belief, WORTH).update(data["x"], censored=data["censored"])
     mean, sd, quantiles = posterior.mean(), posterior.std(), posterior.quantile([0.025, 0.5, 0.975])
     return np.array([[mean[name], sd[name], *quantiles[name]] for name in posterior.names]).T
 
 
-def belief_nodes():
+def belief_nodes(family):
     """Return 32 Gauss-Hermite nodes of the belief, which are all that the peer needs."""
     from scipy import special
 
     import lossprior as lp
 
     z, weights = special.roots_hermitenorm(32)
-    belief = lp.from_quantiles(BELIEF, support=(0, np.inf))
+    belief = lp.loss_matching(family, BELIEF, WORTH).belief
     x = np.where(z < 0, belief.ppf(special.ndtr(z)), belief.isf(special.ndtr(-z)))
     return x, WORTH * weights / weights.sum()
 
@@ -77,7 +79,7 @@ JOBS = {
 
 def side_by_side(family, label, target):
     make, log_density, start = JOBS[family]
-    data_sets, nodes = [make(seed) for seed in range(N_DATA_SETS)], belief_nodes()
+    data_sets, nodes = [make(seed) for seed in range(N_DATA_SETS)], belief_nodes(family)
     peer_sets = [for_peer(each, nodes) for each in data_sets]
     theirs, draws = nuts_seconds(log_density, start, peer_sets)
     seconds = best_time(lambda data: ours(family, data), data_sets)
@@ -93,7 +95,7 @@ def whole_process():
         data, path = weibull_data(0), Path(folder, "lives.csv")
         table = np.column_stack([data["x"], data["censored"]])
         np.savetxt(path, table, fmt="%.8g", delimiter=",", header="hours,running", comments="")
-        peer_data = for_peer(data, belief_nodes())
+        peer_data = for_peer(data, belief_nodes("weibull"))
         np.savez(Path(folder, "peer.npz"), *peer_data)
         n_draws = draws_needed(weibull_log_density, JOBS["weibull"][2], peer_data)
         command = [sys.executable, "-m", "lossprior", "fit", path, "--column", "hours"]
@@ -107,10 +109,20 @@ def whole_process():
     return "the same, as a whole new process", seconds, "NumPyro", theirs, 2, "as above"
 
 
+def completion():
+    """Time the Weibull's fit beside one whose belief has a fixed shape."""
+    data_sets = [weibull_data(seed) for seed in range(N_DATA_SETS)]
+    completed, fixed = (
+        best_time(partial(ours, "weibull", complete=each), data_sets) for each in (True, False)
+    )
+    return "the same, for the cost of completion", completed, "`complete=False`", fixed, None, ""
+
+
 def rows():
     yield side_by_side("gamma", "gamma with a belief, n = 50", 20)
     yield side_by_side("weibull", "Weibull with a belief, n = 200, 30% censored", 10)
     yield whole_process()
+    yield completion()
 
 
 if __name__ == "__main__":

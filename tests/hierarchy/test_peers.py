@@ -76,7 +76,7 @@ def peer_density(name, frame, posterior):
                 jnp.sum(y * eta - size * softplus(eta)),
             )
         total += jnp.linalg.slogdet(x.T * weights @ x)[1] / 2 - jnp.sum(free**2) / 2
-        return total + log_spread(theta[p], 1 / (member @ weights)), effects
+        return total - theta[p], effects
 
     return pumps if name == "pumps" else normal if family == "normal" else counts
 

@@ -15,6 +15,7 @@ WARNINGS = dict.fromkeys(
 ) | {"wrong-scale": "read on the wrong scale"}
 
 
+@pytest.mark.filterwarnings("ignore:The prior for Intercept lies between 0 and 1")
 @pytest.mark.parametrize("name", QUARTILES)
 def test_a_file_keeps_its_numbers_also_when_saved_again(name, again):
     warning = WARNINGS.get(name)

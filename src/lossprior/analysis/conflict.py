@@ -107,8 +107,8 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit | 
             return SampleFit(prior, with_factor=True), SampleFit(posterior, with_factor=True)
     if not prior.worth + prior.n:
         raise InputError(
-            "This prior has no belief for the data to conflict with. Build it with "
-            "lp.loss_matching(model, belief, c), with c above 0."
+            f"This prior has no belief{' about one observation' * prior.holds_belief} for the data "
+            "to conflict with. Build it with lp.loss_matching(model, belief, c), with c above 0."
         )
     if prior.is_regression:  # Its earlier rows are belief, in both fits alike.
         posterior = replace(cast(Any, prior), is_held=False)

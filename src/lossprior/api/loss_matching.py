@@ -169,7 +169,8 @@ def is_regression(model: Any) -> bool:
 
 
 def _regression(model: Any, parts: Parts, belief: Any, worth: float) -> Construction:
-    from lossprior.priors.regression.construction import read_belief, regression_prior
+    from lossprior.models.regression.stated import read_belief
+    from lossprior.priors.regression.construction import regression_prior
     from lossprior.priors.stated_factor import StatedFactor
 
     def factor(priors: Mapping[str, Any]) -> Factor | InformationRule:

@@ -14,6 +14,7 @@ from lossprior.models.hierarchy.second_level import Margin
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression.design import read_design
 from lossprior.models.regression.model import Regression
+from lossprior.models.regression.stated import read_belief
 from lossprior.models.regression.syntax import right_side
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import Factor, InformationRule
@@ -21,7 +22,7 @@ from lossprior.priors.finite import FinitePrior
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.hierarchy.first_level import EffectBelief
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.priors.regression.construction import read_belief, regression_prior
+from lossprior.priors.regression.construction import regression_prior
 from lossprior.priors.stated_factor import stated_factor
 
 

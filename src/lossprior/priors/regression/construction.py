@@ -7,20 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from lossprior.beliefs.base import Belief
 from lossprior.errors import ImproperError, InputError, collected, warn
 from lossprior.models.columns import column_names
-from lossprior.models.earlier import Earlier
 from lossprior.models.evaluation import setting_variables
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression import rows as reading
 from lossprior.models.regression.belief import JointBelief, Stated
-from lossprior.models.regression.design import Design, read_design
+from lossprior.models.regression.design import Design
 from lossprior.models.regression.encoding import Encoding
 from lossprior.models.regression.frames import as_frame, missing_rows
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.rows import Predictors, Rows, Table
+from lossprior.models.regression.stated import needs_rows, read_belief, stand_in
 from lossprior.models.regression.syntax import has_dot, right_side, used_columns
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -233,7 +232,7 @@ class RegressionPrior(Construction):
         """The design's frames, their numbers, and weights that sum to 1 over them all."""
         is_constant = not self.data and not self._earlier
         if (
-            design := self.model.design or (_stand_in(self.model) if is_constant else None)
+            design := self.model.design or (stand_in(self.model) if is_constant else None)
         ) is not None:
             return [(design.frame, self._encoded(design, "design"), design.weights)]
         tables, encoded = (*self._earlier, *self.data), (*self._earlier_rows, *self.encoded)
@@ -276,7 +275,7 @@ class RegressionPrior(Construction):
     def has_no_rows(self) -> bool:
         """Whether the model reads columns, and neither data nor a design has given any."""
         is_given = self.data or self._earlier or self.model.design
-        return not is_given and _needs_rows(self.model, None)
+        return not is_given and needs_rows(self.model, None)
 
     def new_rows(self, new: Any) -> Predictors:
         """Return a user's new rows as numbers; by default, the rows observed or the design."""
@@ -347,17 +346,6 @@ class RegressionPrior(Construction):
         return facts
 
 
-def _stand_in(model: Regression) -> Design:
-    """Return rows for a prior that does not depend on its rows: one, if it reads no column."""
-    import pandas as pd
-
-    names = list(dict.fromkeys(reading.predictor_columns(model, (), {})))
-    size = 1 + 4 * len(names) * _needs_rows(model, None)
-    values = np.random.default_rng(0).integers(1, 10, (size, len(names)))
-    frame = pd.DataFrame(values, columns=names)
-    return Design(frame, np.full(size, 1 / size), frame)
-
-
 def _wholly_stated(prior: RegressionPrior) -> RegressionPrior | None:
     """Return the prior with its coefficients fixed, if each is stated and needs no rows."""
     model = prior.model
@@ -365,48 +353,12 @@ def _wholly_stated(prior: RegressionPrior) -> RegressionPrior | None:
         return None
     try:
         with collected():
-            encoding = reading.learnt(model, [_stand_in(model).frame], ())
+            encoding = reading.learnt(model, [stand_in(model).frame], ())
             whole = replace(prior, encoding=encoding).checked()
     except InputError:  # The names are a factor's levels, say, which only rows can give.
         return None
     is_whole = isinstance(whole.factor, StatedFactor) and whole.factor.is_proper
     return whole if is_whole and not (encoding.levels or any(encoding.state.values())) else None
-
-
-def _is_rows(model: Regression, belief: Any) -> bool:
-    if model.formula is None:
-        return isinstance(belief, tuple) and len(belief) == 2 and np.ndim(belief[0]) > 0
-    return any(isinstance(name, str) for name in column_names(belief) or ())
-
-
-def read_belief(
-    model: Regression, belief: Any, c: float, where: Any, options: DataOptions
-) -> JointBelief | None:
-    """Return a user's belief about a regression's outcome, scaled to its worth."""
-    is_rows = isinstance(belief, JointBelief) or _is_rows(model, belief)
-    if where is not None and (belief is None or is_rows):
-        raise InputError(
-            "where says at which rows a belief about y holds, so it needs such a belief. Earlier "
-            "rows have their own predictors."
-        )
-    if not is_rows and any(each is not None for each in vars(options).values()):
-        raise InputError("A regression's earlier rows are a table, with the formula's columns.")
-    if not c:
-        return None
-    if not is_rows:
-        place = read_design(where, model.formula is None, "where")
-        return JointBelief(Stated.read(model, belief, place), c, ())
-    if not isinstance(belief, JointBelief):
-        table = reading.read_table(model, belief, options)
-        belief = JointBelief(None, 0.0, (table,), Earlier.of(belief, options))
-    elif belief.stated is not None:
-        stated = Stated.read(model, belief.stated.belief, belief.stated.where)
-        belief = replace(belief, stated=stated)
-    if not belief.total:
-        raise InputError("The belief has no rows. Give at least one, or leave the belief out.")
-    for table in belief.tables:
-        reading.check_outcomes(model, table)
-    return belief.worth(c)
 
 
 def regression_prior(
@@ -416,8 +368,8 @@ def regression_prior(
     frames = [table.frame for table in belief.tables] if belief else []
     if model.design is not None:
         frames = [model.design.typical]
-    elif not frames and model.formula is not None and not _needs_rows(model, belief):
-        frames = [_stand_in(model).frame]
+    elif not frames and model.formula is not None and not needs_rows(model, belief):
+        frames = [stand_in(model).frame]
     if not frames:
         prior = RegressionPrior(model, factor, belief)
         return _wholly_stated(prior) or prior
@@ -427,12 +379,3 @@ def regression_prior(
         frames[0] = frames[0][~missing]  # Encoding the design then refuses these rows by name.
     prior = RegressionPrior(model, factor, belief)
     return replace(prior, encoding=prior.trimmed(reading.learnt(model, frames, dot))).checked()
-
-
-def _needs_rows(model: Regression, belief: JointBelief | None) -> bool:
-    """Say whether the model or the belief reads any column but the outcome."""
-    if belief and belief.stated and not isinstance(belief.stated.belief, Belief):
-        return True
-    settings = (model.offset, model.trials, model.se)
-    terms = right_side(model.formula or "", ("",))
-    return bool(used_columns(terms)) or any(isinstance(each, str) for each in settings)
