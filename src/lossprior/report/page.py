@@ -30,7 +30,6 @@ _MEASURES = {
     "ess": "effective number of draws",
     "n_draws": "draws",
     "nodes": "quadrature nodes",
-    "n_nodes": "quadrature nodes",
     "pareto_k": "Pareto k of the weights (under 0.7 is reliable)",
     "largest_weight": "Largest weight over the mean (under 8 is reliable, whatever k is)",
     "r_hat": "R-hat (near 1 when the chains agree)",

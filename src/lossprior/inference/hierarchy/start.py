@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lossprior.inference.regression.ends import SPREADS
 from lossprior.models.hierarchy.linearised import Linearised
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
@@ -30,7 +29,7 @@ def by_moments(kernel: HierarchyKernel, guides: Sequence[Linearised]) -> Floats:
     kind, n_left = kernel.response.kind, kernel.rows.records.total - n_groups
     if kind in ("normal", "lognormal") and kernel.response.v and n_left > space.size:
         noise = guide.within[-1, -1] / n_left
-        point[space.size] += SPREADS[kind].power * np.log(noise) / 2
+        point[space.size] += np.log(noise) / 2
     excess = max(scores @ scores - n_groups * noise, n_groups**0.5 * noise)
     point[-1] = np.log(excess / guide.information.sum()) / 2
     return point if np.isfinite(point).all() else kernel.start

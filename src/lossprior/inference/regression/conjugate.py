@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lossprior.inference.regression.ends import SPREADS, moments_below, spread_order
+from lossprior.catalogue import lookup
+from lossprior.inference.regression.ends import moments_below, spread_of, spread_order
 from lossprior.inference.regression.posterior import RegressionSolution
+from lossprior.models.regression import response as responses
+from lossprior.models.regression.location_scale import Spread
 from lossprior.numerics.arrays import Floats, draws_shape
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.drawn import existing
@@ -171,7 +174,14 @@ class ConjugateSolution(RegressionSolution):
     @property
     def _power(self) -> int:
         """The power of σ that is the family's own parameter."""
-        return SPREADS[self.kernel.response.kind or ""].power
+        return self._spread.power
+
+    @property
+    def _spread(self) -> Spread:
+        response = self.kernel.response
+        spread = spread_of(responses.response(lookup.family(response.family.name)))  # Not fixed.
+        assert spread is not None
+        return spread
 
     def _known_variance(self, se: Floats | None) -> Any:
         if se is not None:
@@ -182,7 +192,7 @@ class ConjugateSolution(RegressionSolution):
     def _df(self) -> float:
         if not self.kernel.response.v:
             return inf
-        return spread_order(self.kernel, SPREADS[self.kernel.response.kind or ""], self.tails.rule)
+        return spread_order(self.kernel, self._spread, self.tails.rule)
 
     @property
     def _variance(self) -> float:

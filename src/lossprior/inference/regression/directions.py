@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.regression.ends import SPREADS, moments_below
+from lossprior.inference.regression.ends import moments_below, spread_of
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
@@ -17,7 +17,7 @@ from lossprior.priors.regression.kernel import Kernel
 
 _FAR = (40.0, 80.0, 160.0)
 # Families in which any outcome inside the support loses as eta goes either way.
-_FALLS_BOTH_WAYS = {*SPREADS, "beta", "poisson", "exponential"}
+_FALLS_BOTH_WAYS = {"beta", "poisson", "exponential"}
 
 
 class Rates(NamedTuple):
@@ -125,7 +125,7 @@ class Directions:
         """Whether the rows that lose in both directions leave no ray free."""
         likelihood, response = self.kernel.likelihood, self.kernel.response
         records, support = likelihood.records, response.family.support
-        if response.kind in _FALLS_BOTH_WAYS and records.window is None:
+        if (spread_of(response) or response.kind in _FALLS_BOTH_WAYS) and records.window is None:
             inside = (records.low > support.low) & (records.high < support.high)
             if self.layout.unseen_direction(likelihood.by_row(inside.astype(float))) is None:
                 return True

@@ -9,35 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lossprior.models.regression.location_scale import Spread, scale_of
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, ascend, positive_inverse
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.kernel import Kernel
 
-
-class Spread(NamedTuple):
-    """An own parameter that is σ to the `power`. A row's information on eta falls as σ^-`decay`.
-
-    `side` is 1 or -1 if the predictor can wander only up, or only down.
-    """
-
-    name: str
-    power: int
-    decay: int = 2
-    side: int = 0
-
-
-SPREADS = {
-    "normal": Spread("sd", 1),
-    "normal_precision": Spread("precision", -2),
-    "lognormal": Spread("sdlog", 1),
-    "weibull": Spread("shape", -1),
-    "loglogistic": Spread("shape", -1),
+# Spreads of the families that are not of location and scale.
+_SPREADS = {
     "gamma": Spread("shape", -1, 1, 1),
     "inverse_gamma": Spread("shape", -1, 1, -1),
     "negative_binomial": Spread("size", -1, 1, 1),
-    **dict.fromkeys(("logistic", "laplace", "gumbel", "cauchy", "student_t"), Spread("scale", 1)),
 }
 # Parameters in whose limit the family becomes a simpler one; their information falls as θ^-4.
 _LIMITS = {"student_t": "df", "negative_binomial": "size"}
@@ -61,9 +44,14 @@ def moments_below(order: float) -> int:
     return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
 
 
+def spread_of(response: Response) -> Spread | None:
+    """Return the parameter that widens y about the predictor, if one is known to."""
+    return scale_of(response) or _SPREADS.get(response.kind or "")
+
+
 def shrinking(response: Response) -> int | None:
     """Return the place of an own parameter that can put all the mass on the predictor, if any."""
-    spread = SPREADS.get(response.kind or "")
+    spread = spread_of(response)
     name = spread.name if spread else "precision" if response.kind == "beta" else None
     if response.family.discrete or name not in response.names:
         return None
@@ -113,8 +101,8 @@ def ends_by_rule(
 ) -> list[End] | None:
     """Return the ends toward which mass falls only as a power, or None for an unknown family."""
     response = kernel.response
-    kind, spread = response.kind or "", SPREADS.get(response.kind or "")
-    if response.names and spread is None and kind != "beta":
+    kind, spread = response.kind or "", spread_of(response)
+    if set(response.names) - {spread and spread.name, _LIMITS.get(kind)} and kind != "beta":
         return None
     ends = []
     for place, (name, domain) in enumerate(zip(response.names, response.domains, strict=True)):
@@ -137,16 +125,19 @@ def ends_by_profile(kernel: Kernel, peak: Floats) -> list[End]:
     ends = []
     for place in range(len(kernel.response.v)):
         for sign in (-1, 1):
-            point, found = peak, []
+            point = peak
+            found: list[tuple[float, float]] = []
             for _ in range(6):
                 point = point + 2.0 * sign * (np.arange(len(peak)) == kernel.size + place)
                 point, log_mass, log_spread = _profiled(kernel, point, kernel.size + place)
+                if np.isnan(log_mass) and len(found) > 2:  # Lost in rounding; the slope stands.
+                    break
                 found.append((log_mass, log_spread))
                 if not log_mass > found[0][0] - 2000:
                     break
             (first, _), (near, narrow), (far, wide) = ([found[0]] * 2 + found)[-3:]
             order, widening = round((near - far) / 2, 2), max(round((wide - narrow) / 2, 1), 0.0)
-            if len(found) == 6 and np.isfinite(order) and not near - far > 2 * (first - near) > 4:
+            if far > found[0][0] - 2000 and not near - far > 2 * (first - near) > 4:
                 ends.append(End(place, sign, order, widening))
     return ends
 

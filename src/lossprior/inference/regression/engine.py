@@ -1,5 +1,6 @@
 """Pick a regression's solution."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 
 from lossprior.errors import InputError, unknown, warn
@@ -29,9 +30,11 @@ def _check_gpu(device: str) -> None:
 
 def solve(prior: RegressionPrior, settings: Settings) -> RegressionSolution:
     """Return the closed form if there is one, and no method is asked for; else a sampled one."""
-    methods = ("quadrature", *METHODS)
+    methods = ("auto", "quadrature", *METHODS)
     if settings.method is not None and settings.method not in methods:
         raise unknown("method for a regression", settings.method, methods)
+    if settings.method == "auto":
+        settings = replace(settings, method=None)
     if settings.method == "quadrature" and len(prior.names) > 3:
         raise InputError(
             f"Quadrature takes up to three parameters, not {len(prior.names)}. Leave method out."

@@ -62,7 +62,7 @@ class Integrated:
     @property
     def diagnostics(self) -> dict[str, Any]:
         """The method, and its measure of its own error."""
-        return {"method": "quadrature", "error": self.error, "n_nodes": self.grid().values.size}
+        return {"method": "quadrature", "error": self.error, "nodes": self.grid().values.size}
 
     @property
     def log_normaliser(self) -> float:

@@ -1,7 +1,10 @@
 """Further peaks: heavy tails can either follow a cluster of outlying rows or ignore it."""
 
+from math import inf
+
 import numpy as np
 
+from lossprior.models.regression.location_scale import scale_of, tail_index
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.priors.regression.kernel import Kernel
@@ -25,7 +28,7 @@ def laplace_covariance(kernel: Kernel, point: Floats) -> Floats | None:
 def all_peaks(kernel: Kernel) -> list[Peak]:
     """Return the peaks that have mass and lie apart, highest first."""
     size, response, first = kernel.size, kernel.response, kernel.climb(kernel.start)
-    is_heavy = response.kind in ("student_t", "cauchy") and size <= _MOST_SIZE
+    is_heavy = size <= _MOST_SIZE and tail_index(response) < inf
     if not is_heavy or kernel.likelihood.records.is_exact.sum() <= 2 * size:
         return [first]
     if (covariance := laplace_covariance(kernel, first.point)) is None:
@@ -41,8 +44,10 @@ def all_peaks(kernel: Kernel) -> list[Peak]:
         if n_climbed == _N_CLIMBED or not is_new(gamma):
             continue
         start = np.append(gamma, np.zeros(len(response.v)))
-        if "scale" in response.names:
-            start[-1] = np.nan_to_num(response.domains[-1].coordinate(scale), posinf=0, neginf=0)
+        if (own := scale_of(response)) and own.name in response.names:
+            place = response.names.index(own.name)
+            coordinate = response.domains[place].coordinate(scale**own.power)
+            start[size + place] = np.nan_to_num(coordinate, posinf=0, neginf=0)
         peak, n_climbed = kernel.climb(start), n_climbed + 1
         if peak.decrement < 1e-4 and is_new(peak.point):
             covariance = laplace_covariance(kernel, peak.point)
@@ -65,7 +70,8 @@ def _resistant_fits(kernel: Kernel) -> tuple[Floats, Floats]:
         chosen = rng.choice(chosen, _MOST_ROWS, p=shares / shares.sum())
     rows = chosen if likelihood.index is None else likelihood.index[chosen]
     matrix = layout.columns[:, rows].T
-    y = records.low[chosen] - (0 if layout.offset is None else layout.offset[rows])
+    y = kernel.response.linked(records.low[chosen])
+    y = y - (0 if layout.offset is None else layout.offset[rows])
     ridge = 1e-9 * np.eye(kernel.size)
 
     def steps(rows: Floats, weights: Floats, residuals: Floats) -> Floats:

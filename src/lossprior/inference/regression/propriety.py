@@ -1,12 +1,14 @@
 """Whether a regression's density has a finite integral, and if not, why, by name."""
 
 from collections.abc import Callable, Iterable
+from math import inf
 
 import numpy as np
 
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, counted_weight, shrinking, untruncated
 from lossprior.inference.solution import Propriety
+from lossprior.models.regression.location_scale import tail_index
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.factors import Flat, Summed
@@ -141,8 +143,8 @@ def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
             f"The predictors fit the outcomes exactly, so the data have no spread from which to "
             f"learn {response.names[place]}. Add data, or give a belief that has some spread.",
         )
-    if response.kind in ("student_t", "cauchy"):
-        return _heavy_ties(kernel, rule)
+    if tail_index(response) < inf:
+        return _heavy_ties(kernel, rule, targets, response.names[place])
     return None
 
 
@@ -165,15 +167,9 @@ def _fits_all(kernel: Kernel, gamma: Floats) -> bool:
     return bool(linprog(0 * gamma, system[finite], limits, bounds=(None, None)).success)
 
 
-def least_df(kernel: Kernel) -> float:
-    """Return the least degrees of freedom of a t or Cauchy response."""
-    response = kernel.response
-    if "df" in response.names:
-        return response.domains[response.names.index("df")].low
-    return response.family.fixed.get("df", 1.0)
-
-
-def _heavy_ties(kernel: Kernel, rule: InformationRule) -> Propriety | None:
+def _heavy_ties(
+    kernel: Kernel, rule: InformationRule, targets: Floats, scale: str
+) -> Propriety | None:
     """Refuse heavy tails that let the scale shrink onto a plane through many of the rows."""
     records, size = kernel.likelihood.records, kernel.size
     weights = records.weights * records.is_exact
@@ -186,16 +182,16 @@ def _heavy_ties(kernel: Kernel, rule: InformationRule) -> Propriety | None:
     for _ in range(
         30 if len(records) < 5000 else 8
     ):  # Reweighting finds a plane that holds half the rows.
-        sizes = np.abs(kernel.least_squares(np.where(weights > 0, records.low, 0), reweighted)[1])
-        floor = 1e-9 * np.ptp(records.low[weights > 0])
+        sizes = np.abs(kernel.least_squares(targets, reweighted)[1])
+        floor = 1e-9 * np.ptp(targets[weights > 0])
         reweighted = weights / (sizes**2 + np.median(sizes) ** 2 / 4 + floor**2)
     on_plane = max(on_plane, weights @ (sizes <= floor))
     growth = {None: 0, "det": 2 * size + 2}.get(rule.option, 2) * rule.power
-    if least_df(kernel) * (weights.sum() - on_plane) > on_plane - size - 1 + growth:
+    if tail_index(kernel.response) * (weights.sum() - on_plane) > on_plane - size - 1 + growth:
         return None
     return Propriety(
         False,
         f"Rows of weight {on_plane:g}, out of {weights.sum():g}, are fitted exactly, and the tails "
-        "are heavy enough to ignore the rest, so scale collapses to 0. Raise the least df, as in "
+        f"are heavy enough to ignore the rest, so {scale} collapses. Use lighter tails, as in "
         "lp.family('student_t', df=(4, inf)), or add data.",
     )

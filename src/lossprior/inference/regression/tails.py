@@ -10,13 +10,14 @@ import numpy as np
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import (
-    SPREADS,
     End,
     moments_below,
+    spread_of,
     untruncated,
 )
 from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
+from lossprior.models.regression.location_scale import tail_index
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.priors.regression.construction import RegressionPrior
@@ -120,7 +121,7 @@ class Tails:
         """Rays of γ along which mass falls as a power at a fixed spread, each with that power."""
         kernel, layout = self.kernel, self.kernel.layout
         weights = kernel.likelihood.row_weights
-        if kernel.response.kind not in ("student_t", "cauchy"):
+        if (index := tail_index(kernel.response)) == inf:
             # Over a continuum the information falls only as a power, here as r^-3.
             ray = (
                 self._directions.separating(None)
@@ -128,7 +129,7 @@ class Tails:
                 else None
             )
             return [] if ray is None else [(ray, 3 * self.rule.power - 1)]
-        inverse, power = positive_inverse(layout.gram(weights)), checks.least_df(kernel) + 1
+        inverse, power = positive_inverse(layout.gram(weights)), index + 1
         rays = [(axis, power * weights.sum() - layout.size) for axis in np.eye(layout.size)]
         for row in np.flatnonzero(weights * layout.quadratic(inverse) > 0.3):
             ray = inverse @ layout.columns[:, row]
@@ -221,7 +222,7 @@ class Tails:
                     eta, gap = row @ peak[:size] + offset, np.linalg.norm(row @ root[:size])
                     step = row / (row @ row)
                     add((gap * 1e-4 - eta) * step, (gap * 1e-6 - eta) * step, np.log(100))
-        is_ruled = self.kernel.response.kind in SPREADS and any(e.widening for e in self.ends)
+        is_ruled = spread_of(self.kernel.response) and any(e.widening for e in self.ends)
         if not self._sparse and not is_ruled and self._is_explosive(function, rows, spokes):
             for ray, rate in self._slow_rays(rows):
                 speed = np.abs(rows @ ray).max()
