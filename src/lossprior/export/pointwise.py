@@ -10,7 +10,7 @@ from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError
 from lossprior.export.draws import split
-from lossprior.export.program.rows import groups
+from lossprior.models.censoring import sorted_terms
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.categorical import CategoricalPrior
@@ -43,12 +43,9 @@ def of_records(
     def log_likelihood(draws: Floats) -> Floats:
         total = np.zeros((len(draws), len(records)))
         u = [np.asarray(each) for each in at(draws)]
-        for kind, places, ends, weights in groups(records, family.support):
+        for sign, kind, ends, places in sorted_terms(records, family.support):
             own = [each[..., places] if each.shape[-1:] == (len(records),) else each for each in u]
-            terms = getattr(kernels(family), f"log_{kind}")(*ends, own)
-            total[:, slice(None) if len(places) == len(records) else places] += (
-                np.sign(weights) * terms
-            )
+            total[:, places] += sign * getattr(kernels(family), f"log_{kind}")(*ends, own)
         return total
 
     columns = {"y": np.where(records.low > -np.inf, records.low, records.high)}

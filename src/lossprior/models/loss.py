@@ -1,6 +1,5 @@
 """The weighted log-likelihood of rows under a family: minus N times the expected loss."""
 
-from collections.abc import Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -9,9 +8,9 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.symmetry import Symmetry, symmetry
-from lossprior.models.sums import Kind, RowSum, merged, row_sum
+from lossprior.models.censoring import Terms, sorted_terms
+from lossprior.models.sums import RowSum, merged, row_sum
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
 from lossprior.numerics.thinning import thin
 from lossprior.symbolic.domains import Coordinates, Domain
 
@@ -137,34 +136,7 @@ class Loss:
         return row_sum(family, term.kind, [domain.value(y)], weights)
 
 
-def term_groups(family: Family, records: Records, frame: Frame) -> list[tuple[int, Kind, Any, Any]]:
-    """Return each kind of term's sign, its rows in the frame, and the records that they are."""
-    exact = records.is_exact
-    places: Any = np.arange(len(records))
-    if exact.all() and records.window is None:
-        return [(1, "density", [frame.x(records.low)], slice(None))] if len(records) else []
-    found: list[Any] = [(1, "density", [records.low[exact]], places[exact])] * bool(exact.any())
-    low, high = records.low[~exact], records.high[~exact]
-    found += [(1, *each) for each in _spans(low, high, places[~exact], family.support)]
-    if records.window is not None:
-        low, high = records.window
-        found += [(-1, *each) for each in _spans(low, high, places, family.support)]
-    return [(sign, kind, list(map(frame.x, rows)), at) for sign, kind, rows, at in found]
-
-
-def _spans(
-    low: Floats, high: Floats, weights: Floats, support: Support
-) -> Iterator[tuple[Kind, list[Floats], Floats]]:
-    """Sort intervals into upper tails, lower tails and the rest; the whole support says nothing."""
-    if support.discrete:
-        low, high = np.floor(low), np.floor(high)
-    from_start = low < support.low if support.discrete else low <= support.low
-    to_end = high >= support.high
-    groups: list[tuple[Kind, list[Floats], Any]] = [
-        ("sf", [low], to_end & ~from_start),
-        ("cdf", [high], from_start & ~to_end),
-        ("between", [low, high], ~(from_start | to_end)),
-    ]
-    for kind, ends, chosen in groups:
-        if chosen.any():
-            yield kind, [each[chosen] for each in ends], weights[chosen]
+def term_groups(family: Family, records: Records, frame: Frame) -> list[Terms]:
+    """Return the records' terms, with their ends in the frame."""
+    found = sorted_terms(records, family.support)
+    return [each._replace(ends=list(map(frame.x, each.ends))) for each in found]

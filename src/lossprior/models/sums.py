@@ -4,20 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
+from lossprior.models.censoring import Kind
 from lossprior.numerics.arrays import Floats, distinct_rows, floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.statistics import separate
 
-Kind = Literal["density", "cdf", "sf", "between"]
 """Of what a row's term is the log: its density, a tail beyond it, or the mass between two ends."""
 
 _BLOCK = 1 << 15  # Values computed at a time, so that the temporaries stay in cache.

@@ -9,8 +9,9 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
+from lossprior.models.censoring import Kind
 from lossprior.models.loss import Frame, term_groups
-from lossprior.models.sums import Distances, Kind, separation
+from lossprior.models.sums import Distances, separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates

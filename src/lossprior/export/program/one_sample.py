@@ -13,8 +13,9 @@ from lossprior.export.program.code import Code
 from lossprior.export.program.factors import coordinate_range, log_factor, portable
 from lossprior.export.program.interpolant import Axis, interpolant
 from lossprior.export.program.limits import Condition, Parameter, Placed, place
-from lossprior.export.program.rows import Group, groups, row_term
+from lossprior.export.program.rows import row_term
 from lossprior.inference.space import Space
+from lossprior.models.censoring import Terms, sorted_terms
 from lossprior.models.sums import merged
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.one_sample import SamplePrior
@@ -87,15 +88,18 @@ class SampleChart:
         probes = None
         if prior.needs_probes and self.draws is not None:
             probes = self.family.coordinates(list(self.draws[:_N_PROBES].T))
-        parts = [self._sum(prior, each) for each in groups(prior.atoms, self.family.support)]
+        atoms, support = prior.atoms, self.family.support
+        parts = [self._sum(prior, atoms, each) for each in sorted_terms(atoms, support)]
         nodes = prior.measure(probes)
-        nodes = nodes[: len(nodes) - len(prior.atoms)]
-        parts += [self._sum(prior, each, True) for each in groups(nodes, self.family.support)]
+        nodes = nodes[: len(nodes) - len(atoms)]
+        parts += [self._sum(prior, nodes, each, True) for each in sorted_terms(nodes, support)]
         return portable(self.chart.code, sp.Add(*parts), self._framed_axes)
 
-    def _sum(self, prior: SamplePrior, group: Group, is_belief: bool = False) -> sp.Expr:
+    def _sum(
+        self, prior: SamplePrior, records: Records, group: Terms, is_belief: bool = False
+    ) -> sp.Expr:
         family, code, u = self.family, self.chart.code, self.placed.framed
-        ends, weights = merged([self.frame.x(each) for each in group.ends], group.weights)
+        ends, weights = merged([self.frame.x(each) for each in group.ends], group.weights(records))
         term = row_term(family, group._replace(ends=ends))
         if group.kind != "density":
             rows = [code.datum(each, "x") for each in ends]

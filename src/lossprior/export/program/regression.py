@@ -13,7 +13,8 @@ from lossprior.export.program.code import Code
 from lossprior.export.program.factors import coordinate_range, log_factor
 from lossprior.export.program.interpolant import Axis, interpolant
 from lossprior.export.program.limits import Condition, Parameter, place
-from lossprior.export.program.rows import groups, row_term
+from lossprior.export.program.rows import row_term
+from lossprior.models.censoring import sorted_terms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.likelihood import Likelihood
@@ -32,11 +33,12 @@ def log_likelihood(
 ) -> sp.Expr:
     """Return the weighted log-likelihood, given eta by row or by record, and the own v."""
     response, layout, total = likelihood.response, likelihood.layout, sp.S.Zero
-    family = response.family
-    for group in groups(likelihood.records, family.support):
-        rows = group.places if likelihood.index is None else likelihood.index[group.places]
+    family, records = response.family, likelihood.records
+    for group in sorted_terms(records, family.support):
+        places = np.arange(len(records))[group.places]
+        rows = places if likelihood.index is None else likelihood.index[places]
         constants = [code.datum(each, "constant") for each in layout.constants(rows)]
-        arguments = (code.take(eta, group.places if by_record else rows, "eta"), *v, *constants)
+        arguments = (code.take(eta, places if by_record else rows, "eta"), *v, *constants)
         given = dict(zip(response.arguments, arguments, strict=True))
         ends = [code.datum(each, "y") for each in group.ends]
         if group.kind == "density":
@@ -44,7 +46,7 @@ def log_likelihood(
         else:
             u = [code.formula(each.xreplace(given)) for each in response.coordinate_expressions]
             term = row_term(family, group)(*ends, *u)
-        total += code.total(code.datum(group.weights, "weights") * term)
+        total += code.total(code.datum(group.weights(records), "weights") * term)
     return total
 
 

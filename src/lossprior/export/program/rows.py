@@ -1,54 +1,18 @@
 """One row's log-likelihood as an expression, whether it is exact, censored or truncated."""
 
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import sympy as sp
 
-from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.numerical import MAX_LISTED
 from lossprior.errors import InputError
 from lossprior.export.program.functions import COUNTER, LOG_ZERO, define, log_tail, where
-from lossprior.models.sums import Kind
-from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
+from lossprior.models.censoring import Terms
 from lossprior.symbolic import functions as fn
 from lossprior.symbolic.domains import slope, substitute
-
-
-class Group(NamedTuple):
-    """The records at `places`, whose terms are of one kind. Truncation has negative weights."""
-
-    kind: Kind
-    places: Any
-    ends: list[Floats]
-    weights: Floats
-
-
-def groups(records: Records, support: Support) -> Iterator[Group]:
-    """Sort records into kinds of term. An interval that covers the support says nothing."""
-    exact = records.is_exact
-    if exact.any():
-        yield Group("density", np.flatnonzero(exact), [records.low[exact]], records.weights[exact])
-    spans: list[Any] = [(1, ~exact, records.low, records.high)]
-    spans += [] if records.window is None else [(-1, exact | ~exact, *records.window)]
-    for sign, among, low, high in spans:
-        low, high = (np.floor(low), np.floor(high)) if support.discrete else (low, high)
-        from_start = low < support.low if support.discrete else low <= support.low
-        to_end = high >= support.high
-        kinds: list[tuple[Kind, list[Floats], Any]] = [
-            ("sf", [low], to_end & ~from_start),
-            ("cdf", [high], from_start & ~to_end),
-            ("between", [low, high], ~(from_start | to_end)),
-        ]
-        for kind, ends, chosen in kinds:
-            if len(places := np.flatnonzero(chosen & among)):
-                weights = sign * records.weights[places]
-                yield Group(kind, places, [each[places] for each in ends], weights)
 
 
 def _summed_tails(family: Family, last: float) -> tuple[sp.Expr, sp.Expr]:
@@ -95,7 +59,7 @@ def _tails(family: Family, last: float) -> list[sp.Expr]:
     return tails
 
 
-def row_term(family: Family, group: Group) -> Any:
+def row_term(family: Family, group: Terms) -> Any:
     """Return a group's term, as a function of its ends, the coordinates and any constants."""
     rest = (*family.u, *family.unset)
     if group.kind == "density":

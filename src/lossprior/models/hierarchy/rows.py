@@ -35,7 +35,7 @@ class RowTerms(Likelihood):
         return eta[rows], tuple(c[:, None, None] for c in self.layout.constants(self.index[rows]))
 
     def _gathered(self, found: list[list[Any]], shape: tuple[int, ...]) -> list[Floats]:
-        if len(found) == 1:
+        if len(found) == 1 and isinstance(self._groups[0].records, slice):
             return [
                 each if np.shape(each) == shape else each + np.zeros(shape) for each in found[0]
             ]

@@ -9,6 +9,7 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.kernels import kernels
+from lossprior.models.censoring import Terms, sorted_terms
 from lossprior.models.regression.forms import Derivatives, forms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
@@ -80,41 +81,29 @@ class Likelihood:
         self.response, self.layout, self.records, self.index = response, layout, records, index
         self._forms = forms(response)
         self.has_kink = self._forms.has_kink
-        exact, low, high = records.is_exact, records.low, records.high
-        self._exact = self._group(exact, (low,), self._forms.exact)
-        self._inexact: list[_Group] = []
-        if not exact.all():
-            self._add_intervals(~exact, low, high, 1.0)
-        if records.window is not None:
-            support = response.family.support
-            start, end = records.window
-            cuts = start >= support.low if support.discrete else start > support.low
-            self._add_intervals(cuts | (end < support.high), start, end, -1.0)
-        self._groups = [each for each in (self._exact, *self._inexact) if len(each.weights)]
+        found = sorted_terms(records, response.family.support)
+        self._groups = list(map(self._group, found))
+        has_exact = bool(found) and found[0].kind == "density"
+        nothing = Terms(1, "density", [np.empty(0)], np.empty(0, dtype=int))
+        self._exact = self._groups[0] if has_exact else self._group(nothing)
+        self._inexact = self._groups[has_exact:]
 
-    def _group(self, chosen: Any, data: tuple[Floats, ...], form: Any, sign: float = 1.0) -> _Group:
-        places = slice(None) if chosen.all() else np.flatnonzero(chosen)
-        rows = (None if chosen.all() else places) if self.index is None else self.index[places]
-        derivatives = form if isinstance(form, Derivatives) else None
-        function = (lambda *arguments: form.value(*arguments)) if derivatives else form
-        weights = sign * self.records.weights[places]
-        return _Group(places, rows, tuple(d[places] for d in data), weights, function, derivatives)
+    def _group(self, terms: Terms) -> _Group:
+        places, kind = terms.places, terms.kind
+        own_rows = None if isinstance(places, slice) else places
+        rows = own_rows if self.index is None else self.index[places]
+        derivatives = self._forms.exact if kind == "density" else None
+        derivatives = self._forms.survival if kind == "sf" else derivatives
+        response, n_ends = self.response, len(terms.ends)
 
-    def _add_intervals(self, chosen: Any, low: Floats, high: Floats, sign: float) -> None:
-        family = kernels(self.response.family)
+        def function(*arguments: Any) -> Any:
+            if derivatives:
+                return derivatives.value(*arguments)
+            kernel = getattr(kernels(response.family), f"log_{kind}")
+            return kernel(*arguments[:n_ends], response.coordinates(*arguments[n_ends:]))
 
-        def by_kernel(kernel: Callable[..., Any], n_data: int, *arguments: Any) -> Any:
-            return kernel(*arguments[:n_data], self.response.coordinates(*arguments[n_data:]))
-
-        above = chosen & (high == np.inf) & (low > self.response.family.support.low)
-        survival = self._forms.survival or partial(by_kernel, family.log_sf, 1)
-        groups = [
-            self._group(above, (low,), survival, sign),
-            self._group(
-                chosen & ~above, (low, high), partial(by_kernel, family.log_between, 2), sign
-            ),
-        ]
-        self._inexact += [each for each in groups if len(each.weights)]
+        weights = terms.weights(self.records)
+        return _Group(places, rows, tuple(terms.ends), weights, function, derivatives)
 
     def _by_row(self, rows: Any, values: Floats) -> Floats:
         return values if rows is None else floats(np.bincount(rows, values, self.layout.n_rows))
