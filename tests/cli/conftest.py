@@ -1,9 +1,17 @@
 import json
+import re
 import shlex
 
 import pytest
 
 from lossprior.cli.main import main
+
+PYTHON_ONLY = re.compile(
+    r"\b(lp|scipy\.stats)\.\w+\b(?!(\(.*?\))?\s+\(in\s+Python\))"
+    r"|\bn_jobs\b|\b(larger|with) c\b(?! =)"
+    r"|\s(column|censored|event|truncated|weights|offset|link|success|priors|effects|where|vague"
+    r"|discrete|at)="
+)
 
 
 def _refuse_constant(name):
@@ -18,7 +26,10 @@ class Command:
 
     def __call__(self, line):
         status = main(shlex.split(line))
-        return status, *self.capsys.readouterr()
+        out, err = self.capsys.readouterr()
+        # Every message that any test provokes is held to the command line's own words.
+        assert not (found := PYTHON_ONLY.search(err + out * (" --export" not in line))), found
+        return status, out, err
 
     def text(self, line):
         status, out, err = self(line)

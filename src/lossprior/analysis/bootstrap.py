@@ -10,6 +10,7 @@ from lossprior.analysis.fitting.base import Fit, Resampler
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.parallel import Seeds, mapped
 from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.messages import C
 from lossprior.numerics.arrays import Floats, Seed
 from lossprior.numerics.progress import progress
 from lossprior.priors.construction import Construction
@@ -26,7 +27,7 @@ def finite_fit(construction: Construction, purpose: str) -> Fit:
     if fit.escape:
         raise ImproperError(
             f"{purpose} needs a finite best fit, and there is none: {fit.escape}. Give a belief "
-            "with c above 0 that rules this out, or use a simpler model."
+            "with " + C + " above 0 that rules this out, or use a simpler model."
         )
     return fit
 

@@ -14,6 +14,7 @@ from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, collected, warn
+from lossprior.messages import Argument, InPython
 from lossprior.models.belief_loss import outcome_of
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions, Outcome, observe
@@ -91,7 +92,8 @@ def suitable_families(
     data: Any, options: DataOptions, belief: Any, discrete: bool | None
 ) -> tuple[dict[str, Model], list[str]]:
     """Return every built-in family of one kind whose support holds the data, and any note."""
-    records, notes = _records(data, options), []
+    records = _records(data, options)
+    notes: list[str] = []
     values = np.unique(records.low[records.is_exact])
     if discrete is None:
         discrete = bool(len(values) and values[0] >= 0 and (values == np.floor(values)).all())
@@ -103,7 +105,9 @@ def suitable_families(
             kinds = ("measurements", "counts")
             notes.append(
                 f"These whole numbers were taken as {kinds[discrete]}. If they are "
-                f"{kinds[not discrete]}, name the families, or pass discrete={not discrete}."
+                f"{kinds[not discrete]}, name the families, or "
+                + InPython(f"pass discrete={not discrete}", "use " + Argument(kinds[not discrete]))
+                + "."
             )
     every = (lookup.family(name) for name in lookup.families() if name not in _RESTATED)
     alike = [each for each in every if each.discrete == discrete and not each.unset]

@@ -14,6 +14,7 @@ from lossprior.beliefs.base import Belief
 from lossprior.beliefs.completed import Completed
 from lossprior.beliefs.quantiles import Quantiles
 from lossprior.catalogue.member import Member
+from lossprior.messages import C, InPython
 from lossprior.priors.construction import Construction
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
@@ -42,8 +43,12 @@ def _variance_lines(posterior: Construction, data: Fit) -> list[str]:
     subject = "the estimates" if place is None else posterior.names[place]
     return [
         f"The model looks wrong: the sandwich variance of {subject} is {ratio:.3g} times the "
-        f"model's own, so the intervals are too {'narrow' if ratio > 1 else 'wide'}. Use "
-        "bootstrap, or update with learning_rate='sandwich', or choose a model that fits."
+        f"model's own, so the intervals are too {'narrow' if ratio > 1 else 'wide'}. "
+        + InPython(
+            "Use bootstrap, or update with learning_rate='sandwich', or choose",
+            "In Python, use bootstrap or learning_rate='sandwich'; or choose",
+        )
+        + " a model that fits."
     ]
 
 
@@ -57,7 +62,11 @@ def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) ->
         return []
     return [
         "The belief and the data are in strong conflict, and this answer is a compromise between "
-        "them. See lp.conflict and lp.sensitivity, or let the belief yield with robust."
+        "them. "
+        + InPython(
+            "See lp.conflict and lp.sensitivity, or let the belief yield with robust.",
+            "Try a smaller " + C + ", or rethink the belief.",
+        )
     ]
 
 

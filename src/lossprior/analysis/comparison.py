@@ -15,6 +15,7 @@ from lossprior.analysis.parallel import tracked
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
 from lossprior.inference.solve import solve
+from lossprior.messages import C, joined
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction, Settings
@@ -157,8 +158,8 @@ def ranking(
     fitted = {name: entry for name, entry in entries.items() if not entry.reason}
     if not fitted:
         reasons = {entry.reason: name for name, entry in reversed(list(entries.items()))}
-        listed = " ".join(f"{name}: {reason}" for reason, name in list(reasons.items())[::-1][:5])
-        raise InputError(next(iter(reasons)) if len(reasons) == 1 else f"No model fits. {listed}")
+        listed = joined(f"{name}: " + reason for reason, name in list(reasons.items())[::-1][:5])
+        raise InputError(next(iter(reasons)) if len(reasons) == 1 else "No model fits. " + listed)
     _check_comparable(fitted)
     added = {name: _penalty_of(penalty, name, entry) for name, entry in fitted.items()}
     scores = {name: entry.loss + added[name] for name, entry in fitted.items()}
@@ -181,12 +182,12 @@ def ranking(
             row["bayes_factor"] = float(np.exp(entry.log_evidence - best.log_evidence))
         rows[name] = row | {"reason": entry.reason}
         if entry.reason:
-            notes.append(f"{name} is not ranked. {entry.reason}")
+            notes.append(f"{name} is not ranked. " + entry.reason)
         elif entry.remark:
             notes.append(f"{name} is ranked by a limit: {entry.remark}.")
     if has_belief and lacking:
         notes.append(
             f"There are no Bayes factors, because the prior for {', '.join(lacking)} is improper "
-            "or too wide to integrate. A larger c would give them."
+            "or too wide to integrate. A larger " + C + " would give them."
         )
     return rows, notes

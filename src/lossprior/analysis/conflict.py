@@ -13,6 +13,7 @@ from lossprior.beliefs.completed import Unfilled
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.inference.one_sample import SampleSolution
+from lossprior.messages import C, Call
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
@@ -107,8 +108,12 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit | 
             return SampleFit(prior, with_factor=True), SampleFit(posterior, with_factor=True)
     if not prior.worth + prior.n:
         raise InputError(
-            f"This prior has no belief{' about one observation' * prior.holds_belief} for the data "
-            "to conflict with. Build it with lp.loss_matching(model, belief, c), with c above 0."
+            f"This prior has no belief{' about one observation' * prior.holds_belief} for the "
+            "data to conflict with. Build it with "
+            + Call("lp.loss_matching", "model, belief, c")
+            + ", with "
+            + C
+            + " above 0."
         )
     if prior.is_regression:  # Its earlier rows are belief, in both fits alike.
         posterior = replace(cast(Any, prior), is_held=False)

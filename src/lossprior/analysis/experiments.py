@@ -11,6 +11,7 @@ import numpy as np
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError, collected
+from lossprior.messages import Keyword
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression.design import Design
 from lossprior.models.regression.model import SETTINGS, Regression
@@ -93,7 +94,11 @@ def _design_rows(model: Regression, n: Any) -> tuple[Design, Any, str | None]:
         outcome, roles = model.left.values[0].column, model.left.roles
         is_read = any(k not in SETTINGS or outcome in v.variables for k, v in roles.items())
         if outcome is None or is_read or model.ends or model.success is not None:
-            raise InputError("To simulate, name the outcome as a plain column, with no success=.")
+            raise InputError(
+                "To simulate, name the outcome as a plain column, with no "
+                + Keyword("success")
+                + "."
+            )
     return design, rows, outcome
 
 

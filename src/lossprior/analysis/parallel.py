@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from lossprior.errors import InputError, collected, warn
+from lossprior.messages import Argument
 from lossprior.numerics.arrays import Seed
 from lossprior.numerics.progress import hidden, progress
 
@@ -34,7 +35,9 @@ def mapped(
     [2, 1]
     """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs is a number of processes, or -1 for all cores, not {n_jobs!r}.")
+        raise InputError(
+            Argument("n_jobs") + f" is a number of processes, or -1 for all cores, not {n_jobs!r}."
+        )
     # Until joblib, which is slow to import, has been imported, nothing can have configured it.
     if n_jobs == 1 or (n_jobs is None and "joblib" not in sys.modules):
         return _in_turn(job, items)

@@ -13,6 +13,7 @@ from lossprior.analysis.groups.batch import batches, can_batch, fit_batch
 from lossprior.analysis.groups.table import GroupedTable, Part
 from lossprior.analysis.parallel import tracked
 from lossprior.errors import ConvergenceError, ImproperError, InputError, collected, warn
+from lossprior.messages import joined, relocated
 from lossprior.models.belief_loss import outcome_of
 from lossprior.models.observed import DataOptions
 from lossprior.report.display import describe_distribution, described, quantile_headings
@@ -133,7 +134,7 @@ def _fit(prior: "Prior", request: Request, part: Part) -> _Fitted:
     except (InputError, ImproperError, ConvergenceError) as error:
         names = [*(posterior or prior).names, *request.derived]
         blank = [nan] * (len(request.headings) - 1) + [posterior.n if posterior else nan]
-        return _Fitted(dict.fromkeys(names, (blank, part.located(error))), type(error))
+        return _Fitted(dict.fromkeys(names, (blank, relocated(error, part.in_whole))), type(error))
     lines = list(dict.fromkeys([*summary.notes, *warnings]))
     noted = {
         key: ([*row, posterior.n], _about(key, list(rows), lines)) for key, row in rows.items()
@@ -158,7 +159,7 @@ def _about(name: str, names: Sequence[str], lines: Sequence[str]) -> str:
         if each != name
         for start in (f"{each} ", f"{each}:", f"exp({each})")
     )
-    return " ".join(line for line in lines if not line.startswith(others))
+    return joined(line for line in lines if not line.startswith(others))
 
 
 def _assembled(labels: pd.DataFrame, headings: list[str], pieces: list[Any]) -> pd.DataFrame:
@@ -168,4 +169,5 @@ def _assembled(labels: pd.DataFrame, headings: list[str], pieces: list[Any]) -> 
     )
     order = owners.argsort(kind="stable")
     columns = {"parameter": names[order], **dict(zip(headings, numbers[order].T, strict=True))}
-    return labels.iloc[owners[order]].reset_index(drop=True).assign(**columns, note=notes[order])
+    note = pd.Series(notes[order], dtype=object)  # A column of strings would lose the remedies.
+    return labels.iloc[owners[order]].reset_index(drop=True).assign(**columns, note=note)

@@ -9,6 +9,7 @@ from lossprior.api.prior import Prior, checked_prior
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
+from lossprior.messages import Argument
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 from lossprior.priors.construction import Construction
@@ -75,7 +76,7 @@ def loss_matching(
     8.0
     """
     rule = InformationRule(
-        information_option(information), positive_number(gamma, "gamma", or_zero=True)
+        information_option(information), positive_number(gamma, Argument("gamma"), or_zero=True)
     )
     if priors is not None and not isinstance(priors, Mapping):
         raise InputError("priors maps parameters' names to distributions, as in {'shape': ...}.")

@@ -10,6 +10,7 @@ from lossprior.api.prior import Prior
 from lossprior.catalogue.custom import as_text
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, unknown
+from lossprior.messages import Argument, Call
 from lossprior.priors.candidate_weights import divergence_weights, entropy_weights
 from lossprior.priors.derived import in_parameters, objective
 from lossprior.priors.finite import FinitePrior, read_candidates
@@ -30,8 +31,15 @@ def free_family(model: Any, function: str) -> Family:
     """Return the family, once it is known to have free parameters and all its constants."""
     if hasattr(model, "formula"):
         raise InputError(
-            f"lp.{function} is for one sample. For a regression use lp.loss_matching(model), "
-            "lp.jeffreys, lp.uniform or lp.prior."
+            f"lp.{function} is for one sample. For a regression use "
+            + Call("lp.loss_matching", "model")
+            + ", "
+            + Call("lp.jeffreys")
+            + ", "
+            + Call("lp.uniform")
+            + " or "
+            + Call("lp.prior")
+            + "."
         )
     return match_loss(model, None, 0.0, None, 0.0).model
 
@@ -241,7 +249,7 @@ def min_kl(
     family = free_family(model, "min_kl")
     if rule not in ("power", "expm1"):
         raise unknown("rule", rule, ["power", "expm1"])
-    power = positive_number(gamma, "gamma", or_zero=True)
+    power = positive_number(gamma, Argument("gamma"), or_zero=True)
     if rule == "expm1" and power != 0.5:
         raise InputError("gamma is for rule='power'. Leave it out.")
     sample = match_loss(family, belief, stated_worth(belief, c), None, 0.0)

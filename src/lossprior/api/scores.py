@@ -16,6 +16,7 @@ from lossprior.beliefs.convert import read_belief
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.catalogue.custom import as_text
 from lossprior.errors import InputError
+from lossprior.messages import Argument
 from lossprior.numerics.arrays import Floats, floats, plain
 from lossprior.numerics.derivatives import derivatives
 from lossprior.numerics.univariate import Inverted, Univariate
@@ -114,8 +115,11 @@ def tsallis(distribution: Any, theta: ArrayLike, gamma: float = 2.0) -> Any:
     >>> round(tsallis(lp.from_moments(0, 1), 1), 8)
     -0.20184666
     """
-    if positive_number(gamma, "gamma") <= 1:
-        raise InputError(f"gamma must be above 1, but got {gamma:g}. Its limit at 1 is scores.log.")
+    if positive_number(gamma, Argument("gamma")) <= 1:
+        raise InputError(
+            Argument("gamma")
+            + f" must be above 1, but got {gamma:g}. Its limit at 1 is scores.log."
+        )
     return bregman(distribution, theta, f"p**{float(gamma)!r}")
 
 

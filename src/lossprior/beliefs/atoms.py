@@ -51,4 +51,4 @@ def check_records(records: Records, support: Support) -> None:
         row = int(outside.argmax())
         value = high[row] if np.isfinite(high[row]) else low[row]
         error = outside_error(np.log(records.weights[outside].sum()), support)
-        raise InputError(f"The belief includes the value {value:.15g}. {error}")
+        raise InputError(f"The belief includes the value {value:.15g}. " + str(error))

@@ -15,6 +15,7 @@ from lossprior.beliefs.records import Records
 from lossprior.beliefs.stated import MOST_STATED, numbers, shares
 from lossprior.beliefs.wrapped import Wrapped, is_distribution
 from lossprior.errors import InputError, warn
+from lossprior.messages import Call, StatedQuantiles
 from lossprior.numerics.support import Support
 
 
@@ -51,8 +52,9 @@ def read_belief(value: Any) -> Belief:
         return updated(None, 0, Records.exactly(_observations(value)))
     raise InputError(
         "A belief is the distribution of one observation: a SciPy or PreliZ distribution, "
-        "quantiles such as {0.05: 20, 0.5: 70, 0.95: 160}, a mean, or a list of earlier "
-        f"observations. Got {value!r:.100}."
+        "quantiles such as "
+        + StatedQuantiles()
+        + f", a mean, or a list of earlier observations. Got {value!r:.100}."
     )
 
 
@@ -81,7 +83,9 @@ def _observations(value: Any) -> np.ndarray:
         array = np.ma.filled(np.ma.asarray(value, dtype=np.float64), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"{role} must be a list of numbers ({error}). To combine beliefs, use lp.pool."
+            f"{role} must be a list of numbers ({error}). To combine beliefs, use "
+            + Call("lp.pool")
+            + "."
         ) from None
     missing = np.isnan(array)
     values = numbers(np.where(missing, 0, array), role)[~missing]

@@ -8,6 +8,7 @@ import numpy as np
 
 from lossprior.beliefs.base import Belief, Integrand
 from lossprior.errors import InputError
+from lossprior.messages import Call
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.divergence import diverges, growth
 from lossprior.numerics.support import Support
@@ -70,7 +71,7 @@ class Diffuse(Belief):
             raise InputError(
                 f"The belief is continuous, so all of its mass lies outside {support}, which is "
                 "what this family takes. Give quantiles, a mean, or a distribution of counts "
-                "such as scipy.stats.nbinom."
+                "such as " + Call("scipy.stats.nbinom") + "."
             )
         low, high = self.support()
         if low < support.low or high > support.high:
@@ -89,6 +90,9 @@ def outside_error(log_mass: float, support: Support) -> InputError:
     return InputError(
         f"The belief puts {amount} of its mass outside the family's support, {support}. However "
         "little that is, it makes the loss infinite for every parameter value. Give a belief "
-        "truncated to the support (scipy.stats.truncate or truncnorm), or give quantiles or "
-        "lp.from_moments(mean, sd), which take the family's support."
+        "truncated to the support ("
+        + Call("scipy.stats.truncate")
+        + " or truncnorm), or give quantiles or "
+        + Call("lp.from_moments", "mean, sd")
+        + ", which take the family's support."
     )

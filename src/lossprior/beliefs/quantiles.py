@@ -16,6 +16,7 @@ from lossprior.beliefs.one_quantile import OneQuantile
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.stated import MOST_STATED, Range, flag, number, read_range, settled
 from lossprior.errors import InputError
+from lossprior.messages import Call, StatedQuantiles
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.support import Support
@@ -263,8 +264,9 @@ def stated_quantiles(
     """Return the belief for a user's mapping, after checking its probabilities."""
     if not hasattr(q, "items") or not 1 <= len(q) <= MOST_STATED:
         raise InputError(
-            f"Give from 1 to {MOST_STATED:,} quantiles, as in {{0.05: 20, 0.5: 70, 0.95: 160}}, "
-            f"but got {q!r:.200}."
+            f"Give from 1 to {MOST_STATED:,} quantiles, as in "
+            + StatedQuantiles()
+            + f", but got {q!r:.200}."
         )
     pairs = sorted(
         (number(level, "A quantile's probability"), number(value, f"The {level} quantile"))
@@ -281,6 +283,6 @@ def stated_quantiles(
         raise InputError(
             "Quantiles are keyed by probabilities strictly between 0 and 1, but got "
             f"{levels[-1] if levels[-1] >= 1 else levels[0]:g}. State a least or greatest value "
-            "with lp.from_quantiles(..., support=(low, high))."
+            "with " + Call("lp.from_quantiles", "..., support=(low, high)") + "."
         )
     return Quantiles(levels, values, limits, complete=complete)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from lossprior.beliefs.base import Belief, Delegating, Integrand
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, InputError
+from lossprior.messages import C
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.listed import SLACK
 from lossprior.numerics.univariate import Inverted
@@ -214,7 +215,7 @@ def _self_consistent(exact: Floats, censored: _Ranges, windows: _Ranges) -> Floa
                 current, longest = twice, max(longest / 4, 1)
     raise ConvergenceError(
         "The distribution that these censored or truncated rows imply did not settle. Add a "
-        "belief with a larger c, or use a fitted model's predictive()."
+        "belief with a larger " + C + ", or use a fitted model's predictive()."
     )
 
 

@@ -6,6 +6,7 @@ from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.family import Family, declared
 from lossprior.catalogue.vector import VECTOR_FAMILIES, VectorFamily
 from lossprior.errors import InputError, unknown
+from lossprior.messages import Call
 
 _OTHER_NAMES = {
     "gaussian": "normal",
@@ -41,11 +42,18 @@ def family(name: Any, /, **fixed: Any) -> Family:
     if vector := vector_family(name):
         raise InputError(
             f"This needs a family of one number. The {vector.name} family works with "
-            "lp.loss_matching, lp.jeffreys and lp.uniform."
+            + Call("lp.loss_matching")
+            + ", "
+            + Call("lp.jeffreys")
+            + " and "
+            + Call("lp.uniform")
+            + "."
         )
     if not isinstance(name, str):
         raise InputError(
-            f"A family is a name, such as 'weibull', or an lp.Family, but got {name!r:.80}."
+            "A family is a name, such as 'weibull', or an "
+            + Call("lp.Family")
+            + f", but got {name!r:.80}."
         )
     if ours := _OTHER_NAMES.get(_key(name)):
         raise InputError(f"There is no family {name!r}. Here it is called {ours!r}.")

@@ -68,7 +68,7 @@ class Data:
 
     def posterior(self, prior: lp.Prior) -> lp.Prior:
         """Return the prior updated with these rows; messages give the file's own lines."""
-        with naming_rows(self.table.unit, self.table.lines.__getitem__):
+        with naming_rows(self.table.unit, self.table.lines):
             return prior.update(self.columns, **self.keywords)
 
 

@@ -90,9 +90,9 @@ def summary_or_reason(prior: lp.Prior, questions: Questions) -> dict[str, Any]:
     except (ImproperError, ConvergenceError) as error:
         reason = in_options(str(error))
         if isinstance(error, ConvergenceError):
-            reason = f"The prior itself is not summarised. {reason}"
+            reason = "The prior itself is not summarised. " + reason
         elif prior.is_proper is False and "improper" not in reason:
-            reason = f"The prior is improper. {reason}"
+            reason = "The prior is improper. " + reason
         found = {"parameters": None, "proper": prior.is_proper, "notes": [reason]}
     return found | {"formula": prior.internals.construction.formula()} | _worth(prior, found)
 

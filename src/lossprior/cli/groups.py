@@ -17,8 +17,9 @@ from lossprior.cli.files.cells import as_label
 from lossprior.cli.findings import Questions
 from lossprior.cli.notation import as_float
 from lossprior.cli.printing import Answer, sentences
-from lossprior.cli.wording import in_options, located, naming_rows
+from lossprior.cli.wording import in_file, in_options, naming_rows
 from lossprior.errors import InputError
+from lossprior.messages import relocated
 
 _LABEL = "\0label"  # No column of a file has this name.
 _FORMULA_MARKS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
@@ -55,7 +56,7 @@ def answer(args: Namespace, prior: lp.Prior, data: Data, questions: Questions) -
     columns[_LABEL] = pd.Categorical(labels, [each for each in dict.fromkeys(labels) if each])
     asked = [(tables.quantile_label(p), "ppf", p) for p in questions.quantiles]
     asked += [(tables.survival_label(x), "sf", x) for x in questions.survival_at]
-    with naming_rows(table.unit, table.lines.__getitem__):
+    with naming_rows(table.unit, table.lines):
         fitted = prior.update_by(
             columns,
             _LABEL,
@@ -65,10 +66,8 @@ def answer(args: Namespace, prior: lp.Prior, data: Data, questions: Questions) -
             n_jobs=args.jobs,
             **data.keywords,
         )
-    notes = {
-        note: in_options(located(note, table.unit, table.lines.__getitem__))
-        for note in set(fitted["note"])
-    }
+    lines = in_file(table.unit, table.lines)
+    notes = {note: in_options(relocated(note, lines)) for note in set(fitted["note"])}
     groups: dict[str, Any] = {}
     for label, name, *numbers, n, note in fitted.to_numpy().tolist():
         group = groups.setdefault(label, {"n": n, "parameters": {}, "notes": {}})

@@ -9,6 +9,7 @@ import lossprior as lp
 from lossprior.cli import tables
 from lossprior.cli.notation import as_float, read_belief, read_family
 from lossprior.cli.printing import printable
+from lossprior.cli.wording import in_options
 from lossprior.errors import InputError
 from lossprior.report.display import describe_distribution
 
@@ -96,7 +97,7 @@ def second_levels(args: Namespace, model: Any) -> dict[str, lp.Prior] | None:
                 family, read_belief(beliefs[name], complete=not args.no_complete), c
             )
         except InputError as error:
-            message = str(error).replace("--belief", "--group-belief")
+            message = in_options(error).replace("--belief", "--group-belief")
             raise InputError(
                 f"For {name}: {message.replace('--family', '--group-family')}"
             ) from None

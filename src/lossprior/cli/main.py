@@ -65,7 +65,7 @@ def _run(argv: Sequence[str] | None) -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LosspriorWarning)
         answer = args.run(args)
-    cautions = list(dict.fromkeys(in_options(str(each.message)) for each in caught))
+    cautions = list(dict.fromkeys(in_options(each.message) for each in caught))
     for caution in cautions:
         _say("warning", caution)
     print(answer.as_json(cautions) if args.json else answer.as_text(), flush=True)
@@ -82,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _run(argv)
     except (InputError, ImproperError, ConvergenceError) as error:
-        _say("error", in_options(str(error)))
+        _say("error", in_options(error))
         return REFUSED
     except KeyboardInterrupt:
         return INTERRUPTED

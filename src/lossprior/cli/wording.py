@@ -1,94 +1,97 @@
-"""The library's messages, reworded for someone who typed options and gave a file."""
+"""The remedies in the library's messages, worded for someone who typed options and gave a file."""
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 
+from lossprior import messages
 from lossprior.errors import InputError, warn
+from lossprior.messages import Place, Remedy, pieces, relocated
 
-_KEYWORDS = "column|censored|event|truncated|weights|trials|offset|link|success|se"
-
-
-def _family_option(call: re.Match[str]) -> str:
-    name = call[1].strip("'") if call[1].startswith("'") else "FAMILY"
-    return f'--family "{name}({call[2].replace("=...", "=(low, high)")})"'
-
-
-def _quantiles_option(mapping: re.Match[str]) -> str:
-    pairs = re.findall(r"([\d.]+): ([\d.]+)", mapping[0])
-    return '--belief "' + ",".join(f"{100 * float(p):g}%={value}" for p, value in pairs) + '"'
-
-
-_REWORDINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"priors=\{'([^']*)': distribution\}", r'--parameter "\1=halfnormal(SCALE)"'),
-    (r"\bpriors=", "--parameter"),
-    (r"\b(where|vague)=(?=[\s.,;]|$)", r"--\1"),
+_OPTIONS = {"n_jobs": "--jobs", "priors": "--parameter", "effects": "--group-belief"}
+_NOT_YET_DATA = [
     (r"\bGive at=", "Give --group-at"),
     (r"effects=\{[^{}]*\}", "--group-belief and --group-c"),
     (r"give effects= a prior for each", "give --group-belief and --group-c for each"),
-    (r" To allow for a later level, make the column a pandas.*", ""),
     (r"leave effects out", "leave --group-belief out"),
-    (r"See lp\.conflict and lp\.sensitivity, .*", "Try a smaller --c, or rethink the belief."),
-    (
-        r"Use bootstrap, or update with (\S+), or choose",
-        r"In Python, use bootstrap or \1; or choose",
-    ),
-    (r"lp\.family\(([^,()]+), ((?:[^()]|\([^()]*\))*)\)", _family_option),
-    (r"\{0\.\d+: [\d.]+(?:, 0\.\d+: [\d.]+)+\}", _quantiles_option),
-    (r"lp\.from_moments(\(mean, sd\))?", '--belief "mean=M,sd=S"'),
-    (r"lp\.(jeffreys|reference|uniform|hartigan)\b", r"--objective \1"),
-    (r"lp\.probability_matching\b", "--objective matching"),
-    (r"lp\.(?:kullback_(risk)|maximum_(entropy))\b", r"--objective \1\2"),
-    (r"lp\.loss_matching with its default, ", ""),
-    (r"lp\.loss_matching\b(\(model\))?", "the default prior"),
-    (r"\binformation='(\w+)'", r"--information \1"),
-    (r"pass discrete=True", "use --counts"),
-    (r"pass discrete=False", "use --measurements"),
-    (r"^n_jobs\b", "--jobs"),
-    (r"\bsuch as c=", "such as --c "),
-    (r"\b(needs|larger|with) c\b", r"\1 --c"),
-    (r"^c = (\S+) needs a belief\. Give one, or leave c", r"--c \1 needs --belief. Or leave --c"),
-    (r"^(c(?=,)|gamma(?= must)|exp(?= is)|truncated(?= (must|includes)))", r"--\1"),
-    (r"Regression\(\.\.\., (\w+)=('[^']*')\)", r"--\1 \2"),
-    (rf"(?<=\s)({_KEYWORDS})=(?=[\s.,;]|$)", r"--\1"),
-    (rf"(?<=\s)({_KEYWORDS})=(?=['\"])", r"--\1 "),
-    (r"scipy\.stats\.nbinom\b", '"negative_binomial(mean=3,size=2)"'),
-    (r"\b(lp|scipy\.stats)\.\w+", r"\g<0> (in Python)"),
+    (r"lp\.family\('(\w+)', (\w+)=\.\.\.\)", r'--family "\1(\2=(low, high))"'),
+    (r"lp\.family\('(\w+)', (\w+=\([^()]*\))\)", r'--family "\1(\2)"'),
+    (r"\b(larger|with) c\b", r"\1 --c"),
 ]
+_CALLS = {
+    "lp.loss_matching": "the default prior",
+    "lp.jeffreys": "--objective jeffreys",
+    "lp.reference": "--objective reference",
+    "lp.uniform": "--objective uniform",
+    "lp.hartigan": "--objective hartigan",
+    "lp.probability_matching": "--objective matching",
+    "lp.kullback_risk": "--objective risk",
+    "lp.maximum_entropy": "--objective entropy",
+    "lp.from_moments": '--belief "mean=M,sd=S"',
+    "scipy.stats.nbinom": '"negative_binomial(mean=3,size=2)"',
+}
 
 
-def in_options(message: str) -> str:
-    """Return a message with options in place of Python's calls and keywords.
+def _option(name: str) -> str:
+    return _OPTIONS.get(name, f"--{name.replace('_', '-')}")
+
+
+def _worded(piece: str | Remedy) -> str:
+    match piece:
+        case messages.Argument(name) | messages.Keyword(name, ""):
+            return _option(name)
+        case messages.Keyword(name, value):
+            return f"{_option(name)} {value.lower() if value == 'None' else value}"
+        case messages.Call(name):
+            return _CALLS.get(name, f"{piece} (in Python)")
+        case messages.FamilyWith(name, setting, value):
+            return f'--family "{name or "FAMILY"}({setting}={value})"'
+        case messages.StatedQuantiles(pairs):
+            return '--belief "' + ",".join(f"{100 * p:g}%={value:g}" for p, value in pairs) + '"'
+        case messages.PriorFor(name, is_effect=False):
+            return f'--parameter "{name}=halfnormal(SCALE)"'
+        case messages.PriorFor():
+            return "--group-belief and --group-c"
+        case messages.InPython(_, otherwise):
+            return "".join(map(_worded, pieces(otherwise)))
+    return str(piece)
+
+
+def in_options(message: object) -> str:
+    """Return a message, or an error's, with options in place of Python's calls and keywords.
 
     Examples
     --------
-    >>> in_options("It needs its trials, as in lp.family('binomial', trials=10).")
-    'It needs its trials, as in --family "binomial(trials=10)".'
+    >>> in_options("It needs its trials, as in " + messages.FamilyWith("binomial", "trials", "10"))
+    'It needs its trials, as in --family "binomial(trials=10)"'
     """
-    for pattern, replacement in _REWORDINGS:
-        message = re.sub(pattern, replacement, message)
-    return message
+    worded = "".join(map(_worded, pieces(str(message)))).rstrip()
+    for pattern, replacement in _NOT_YET_DATA:
+        worded = re.sub(pattern, replacement, worded)
+    return worded
 
 
-def located(message: object, unit: str, number_of: Callable[[int], int]) -> str:
-    """Return a message about data with the file's own lines or rows in place of positions."""
+def in_file(unit: str, numbers: Sequence[int]) -> Callable[[Place], Place]:
+    """Return the function that turns places among the data into the file's own lines or rows."""
 
-    def place(found: re.Match[str]) -> str:
-        numbers = [str(number_of(int(each))) for each in found[1].split(", ")]
-        word = unit.title() if found[0][0].isupper() else unit
-        return f"{word}{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+    def moved(place: Place) -> Place:
+        if not all(isinstance(each, Integral) for each in place.at):
+            return place
+        word = unit.title() if place.word.istitle() else unit
+        return Place(word, [numbers[each] for each in place.at])
 
-    return re.sub(r"\b(?:position|[Rr]ows?) (\d+(?:, \d+)*)\b", place, str(message))
+    return moved
 
 
 @contextmanager
-def naming_rows(unit: str, number_of: Callable[[int], int]) -> Iterator[None]:
-    """Apply `located` to the errors and warnings that arise inside the block."""
+def naming_rows(unit: str, numbers: Sequence[int]) -> Iterator[None]:
+    """Give the file's own lines in the errors and warnings that arise inside the block."""
     try:
         with warnings.catch_warnings(record=True) as caught:
             yield
     except InputError as error:
-        raise InputError(located(error, unit, number_of)) from None
+        raise InputError(relocated(error, in_file(unit, numbers))) from None
     for each in caught:
-        warn(located(each.message, unit, number_of))
+        warn(relocated(each.message, in_file(unit, numbers)))

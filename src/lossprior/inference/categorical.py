@@ -10,6 +10,7 @@ from scipy.special import gammaln
 from lossprior.catalogue.vector import CategoricalMember
 from lossprior.inference.conjugate import DEPTHS, N_PROBES, Marginal, derived, draw_count
 from lossprior.inference.solution import ExactSolution, Propriety, refuse_rows
+from lossprior.messages import FamilyWith
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.listed import Listed
 from lossprior.numerics.univariate import Univariate
@@ -85,8 +86,11 @@ class DirichletSolution(ExactSolution):
         if self.prior.family.categories:
             return []
         return [
-            "The categories are those in the data. If there are others, list them with "
-            "lp.family('categorical', categories=[...])."
+            (
+                "The categories are those in the data. If there are others, list them with "
+                + FamilyWith("categorical", "categories", "[...]")
+                + "."
+            )
         ]
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError, InputError
+from lossprior.messages import C
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels, Shares
@@ -104,8 +105,9 @@ class GridVariable(Inverted):
             if least < 1e4 * lost_mass(self.solution.grid()):
                 raise ConvergenceError(
                     f"The quantile {least:g} into a tail cannot be computed: the distribution is "
-                    "only just proper, and runs past floating point. More data or a larger c "
-                    "would tame it."
+                    "only just proper, and runs past floating point. More data or a larger "
+                    + C
+                    + " would tame it."
                 )
             y[inside] = self._reaching(least).quantiles(below[inside], above[inside])
         return self._unscaled(y)[0]

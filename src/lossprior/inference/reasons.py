@@ -8,6 +8,7 @@ import numpy as np
 from lossprior.beliefs.completed import Unfilled
 from lossprior.inference.existence import Existence, on_typical_sample
 from lossprior.inference.solution import Propriety
+from lossprior.messages import C, Call, FamilyWith, Keyword
 from lossprior.numerics.tails import Escape
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
@@ -36,7 +37,9 @@ def improper(prior: SamplePrior, escape: Escape) -> Propriety:
             None,
             f"It cannot be decided whether the {subject} is proper: its tail {direction} is too "
             "near the borderline, or cannot be computed far enough out. Give that parameter a "
-            "range, as in lp.family(family, name=(low, high))."
+            "range, as in "
+            + FamilyWith(None, "name")
+            + "."
             + (f" {cause}" if not prior.n and (cause := _unfilled(prior)) else ""),
         )
     return Propriety(
@@ -68,24 +71,27 @@ def _cause(prior: SamplePrior, escape: Escape) -> str:
         ):
             return (
                 f"The cause is the {factor.describe()} factor; the default, "
-                "information='independent', is proper here."
+                + Keyword("information", "'independent'")
+                + ", is proper here."
             )
         usual = on_typical_sample(family, factor, weight=10.0).escape
         if usual and usual.certain and usual.axis == escape.axis:
             name = prior.names[escape.axis]
             return (
-                f"No ordinary data or belief would cure that in this family. Give a range for "
-                f"{name}, as in lp.family(family, {name}=(low, high))."
+                "No ordinary data or belief would cure that in this family. Give a range for "
+                f"{name}, as in " + FamilyWith(None, name) + "."
             )
     if not prior.c and not prior.n:
         rest = ", ".join(prior.names[j] for j in getattr(factor, "unstated", ()))
         return (
-            "It needs data, or a belief with c > 0"
+            "It needs data, or a belief with "
+            + C
+            + " > 0"
             + f", or a distribution for {rest}" * bool(rest)
             + "."
         )
     if len(atoms) and not len(exact) and (atoms.high == np.inf).all():
-        more = "a larger c" if prior.c else "a belief about one observation"
+        more = ("a larger " + C) if prior.c else "a belief about one observation"
         return f"Every row is censored. It needs an observed event, or {more}."
     first, last = prior.extremes
     if last <= first and (len(atoms) > 1 or atoms.total > 1) and not family.discrete:
@@ -106,15 +112,22 @@ def _cause(prior: SamplePrior, escape: Escape) -> str:
         replace(prior, learning_rate=prior.learning_rate * 50 / max(counted, 1e-3))
     ):
         return (
-            f"The total weight of the belief and the uncensored rows is only {counted:g}. "
-            "It needs more data, or a belief with a larger c."
+            f"The total weight of the belief and the uncensored rows is only {counted:g}. It "
+            "needs more data, or a belief with a larger " + C + "."
         )
     if len(exact) > len(np.unique(exact.low)) and not family.discrete:
         return (
             "Too many values are tied. If they are rounded, give them as intervals with "
-            "scipy.stats.CensoredData; or give a larger c, or a narrower range for a parameter."
+            + Call("scipy.stats.CensoredData")
+            + "; or give a larger "
+            + C
+            + ", or a narrower range for a parameter."
         )
-    return "It needs more varied data, a belief with a larger c, or a range for that parameter."
+    return (
+        "It needs more varied data, a belief with a larger "
+        + C
+        + ", or a range for that parameter."
+    )
 
 
 def _unfilled(prior: SamplePrior) -> str:
@@ -131,11 +144,11 @@ def _unfilled(prior: SamplePrior) -> str:
     if not worths or not _proper(replace(prior, c=float(worths[-1]))):
         more = "more quantiles or bins" if stated.has_shape else "a second quantile"
         return (
-            f"{fact}, and no c is enough before there are data. Give {more}, or a distribution for "
-            "a parameter with priors=."
+            f"{fact}, and no c is enough before there are data. Give {more}, or a distribution "
+            "for a parameter with " + Keyword("priors") + "."
         )
     least = worths[bisect_left(worths, True, key=lambda c: _proper(replace(prior, c=float(c))))]
-    return f"{fact}. Before there are data, that needs c = {least} or more."
+    return f"{fact}. Before there are data, that needs " + C + f" = {least} or more."
 
 
 def _proper(prior: SamplePrior) -> bool:

@@ -14,6 +14,7 @@ from lossprior.beliefs.convert import as_belief, as_stated
 from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, warn
+from lossprior.messages import Call, FamilyWith, StatedQuantiles
 from lossprior.models.completion.rules import completed, moments_needed
 from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
@@ -71,9 +72,12 @@ def belief_for(family: Family, stated: Any) -> tuple[Belief, dict[str, Range]]:
 def _check_mean_suffices(family: Family) -> None:
     if moments_needed(family) != 1:
         raise InputError(
-            f"A mean alone does not settle a prior for the {family.name} family, which also needs "
-            "to know the spread. Give quantiles, such as {0.05: 20, 0.5: 70, 0.95: 160}, or a mean "
-            "and an sd with lp.from_moments."
+            f"A mean alone does not settle a prior for the {family.name} family, which also "
+            "needs to know the spread. Give quantiles, such as "
+            + StatedQuantiles()
+            + ", or a mean and an sd with "
+            + Call("lp.from_moments")
+            + "."
         )
 
 
@@ -106,9 +110,11 @@ def _check_bounded(family: Family, belief: Belief) -> None:
         raise InputError(
             f"The {family.name} family's support ends at a point that depends on its parameters, "
             f"and must hold all of the belief, which has no {'lower' if open_below else 'upper'} "
-            "bound. Give the belief as quantiles, which say nothing of its tails, or as a bounded "
-            "distribution; or use c = 0; or use gumbel or exponential; or set a shape range that "
-            "leaves that side unbounded, such as lp.family('gev', shape=(0, 1))."
+            "bound. Give the belief as quantiles, which say nothing of its tails, or as a "
+            "bounded distribution; or use c = 0; or use gumbel or exponential; or set a shape "
+            "range that leaves that side unbounded, such as "
+            + FamilyWith("gev", "shape", "(0, 1)")
+            + "."
         )
     binds = (low > support.low and np.any(lows > support.low)) or (
         high < support.high and np.any(highs < support.high)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import InputError, unknown
+from lossprior.messages import Place
 from lossprior.numerics.arrays import Floats, Mask
 
 _FLAGS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
@@ -122,8 +123,9 @@ def as_numbers(values: Any, role: str) -> Floats:
             numbers[position] = np.nan if _is_missing(cell) else float(cell)
         except (TypeError, ValueError, OverflowError):
             raise InputError(
-                f"{role} must be numbers, but position {position} holds {cell!r:.60}. "
-                "Convert the column, or correct that value."
+                f"{role} must be numbers, but "
+                + Place("position", [position])
+                + f" holds {cell!r:.60}. Convert the column, or correct that value."
             ) from None
     return numbers
 
@@ -165,8 +167,10 @@ def as_flags(values: Any, role: str, advice: str = "Recode the column.") -> Floa
     if wrong.any():
         position = int(wrong.argmax())
         raise InputError(
-            f"{role} must be true/false, yes/no or 1/0, but position {position} holds "
-            f"{array.tolist()[position]!r:.60}. {advice}"
+            f"{role} must be true/false, yes/no or 1/0, but "
+            + Place("position", [position])
+            + f" holds {array.tolist()[position]!r:.60}. "
+            + advice
         )
     return flags
 

@@ -7,6 +7,7 @@ from zlib import crc32
 
 from lossprior.beliefs.base import Belief, Delegating
 from lossprior.errors import InputError
+from lossprior.messages import Call
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 
@@ -59,7 +60,9 @@ class Earlier:
                 if lost := [name for name in names if _digest(name) in self.unread]:
                     raise InputError(
                         f"The belief's rows had the column {lost[0]!r} too, but it was not saved "
-                        f"with them. State the prior again, with {role}= in lp.loss_matching."
+                        f"with them. State the prior again, with {role}= in "
+                        + Call("lp.loss_matching")
+                        + "."
                     )
                 if names and all(name in own for name in names):
                     added[role] = getattr(options, role)
@@ -74,7 +77,7 @@ class Unread(Delegating):
 
     @property
     def inner(self) -> Belief:
-        raise InputError(f"The belief is a table of earlier rows. {self.reason}")
+        raise InputError("The belief is a table of earlier rows. " + self.reason)
 
     def describe(self) -> str:
         return "a table of earlier rows"

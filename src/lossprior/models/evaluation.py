@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
+from lossprior.messages import Place
 from lossprior.models import expressions, formulaic_calls
 from lossprior.models.columns import as_numbers, column_names, column_of
 from lossprior.models.expressions import Expression, column_in, function_in
@@ -120,8 +121,10 @@ def check_finite(matrix: Floats, names: Any, frame: Any) -> None:
     if not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         raise InputError(
-            f"{names[column]} is {matrix[row, column]} in row {row_label(frame, row)}, and must be "
-            "a finite number. Correct the value or the transform, or drop the row."
+            f"{names[column]} is {matrix[row, column]} in "
+            + Place("row", [row_label(frame, row)])
+            + ", and must be a finite number. Correct the value or the transform, or drop the "
+            "row."
         )
 
 

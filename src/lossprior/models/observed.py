@@ -9,6 +9,7 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError, unknown, warn
+from lossprior.messages import Argument, Keyword, Place, joined
 from lossprior.models.columns import (
     as_flags,
     as_numbers,
@@ -147,8 +148,12 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
             raise InputError("CensoredData says what is censored: drop column, censored and event.")
         if data.num_censored() and any(map(np.ndim, [options.weights, *(options.truncated or ())])):
             raise InputError(
-                "CensoredData regroups its rows, so a list of weights or bounds cannot be matched "
-                "to them. Update once for each weight or bound, or use censored= or event=."
+                "CensoredData regroups its rows, so a list of weights or bounds cannot be "
+                "matched to them. Update once for each weight or bound, or use "
+                + Keyword("censored")
+                + " or "
+                + Keyword("event")
+                + "."
             )
         records = Records.from_censored_data(data)
         return records.low, records.high, "The data"
@@ -162,7 +167,9 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
         if len(spare) != 1:
             listed = ", ".join(map(repr, names[:40]))
             raise InputError(
-                f"Say which column holds the values with column=. There are: {listed}."
+                "Say which column holds the values with "
+                + Keyword("column")
+                + f". There are: {listed}."
             )
         name = spare[0]
     label = "The data" if name is None else f"Column {name!r}"
@@ -183,7 +190,12 @@ def _binary(values: Any, label: str, outcome: Outcome, options: DataOptions) -> 
     if options.weights is not None and is_plain:
         with suppress(InputError):  # Such as yes and no.
             return as_numbers(values, label)
-    advice = f"{outcome.success_advice} For proportions, give their totals as weights=."
+    advice = (
+        outcome.success_advice
+        + " For proportions, give their totals as "
+        + Keyword("weights")
+        + "."
+    )
     return as_flags(values, label, advice)
 
 
@@ -259,9 +271,12 @@ class _Checker(NamedTuple):
         if wrong.any():
             position, count = int(wrong.argmax()), int(wrong.sum())
             value = (self.values if values is None else values)[position]
-            where = f"position {position} of {of or self.label[0].lower() + self.label[1:]}"
+            where = (
+                Place("position", [position])
+                + f" of {of or self.label[0].lower() + self.label[1:]}"
+            )
             more = f" (and {count - 1} more)" if count > 1 else ""
-            raise InputError(f"{rule}, but {where} is {value:.12g}{more}. {advice}".strip())
+            raise InputError(joined([rule + ", but " + where + f" is {value:.12g}{more}.", advice]))
 
 
 def _check_support(rows: _Checker, low: Floats, high: Floats, outcome: Outcome) -> None:
@@ -286,7 +301,9 @@ def _truncate(
 ) -> tuple[Floats, Floats, Floats]:
     """Return the rows cut to their windows, whose stated ends are both included."""
     exact = low == high
-    rows.refuse(window[0] >= window[1], "truncated must rise", window[0], "its lower end")
+    rows.refuse(
+        window[0] >= window[1], Argument("truncated") + " must rise", window[0], "its lower end"
+    )
     outside = (high < window[0]) | (low > window[1]) | (~exact & (low == window[1]))
     rows.refuse(
         outside | (~exact & (high == window[0]) & (not support.discrete)),
@@ -296,7 +313,8 @@ def _truncate(
     if support.discrete:
         if (window[0] == support.low).all() and (window[1] >= support.high).all():
             warn(
-                f"truncated includes its ends, so it excludes no count here. To exclude "
+                Argument("truncated")
+                + " includes its ends, so it excludes no count here. To exclude "
                 f"{support.low:g}, start it at {support.low + 1:g}."
             )
         window = np.array([np.ceil(window[0]) - 1, np.floor(window[1])])
@@ -313,6 +331,6 @@ def report_missing(missing: Mask, data: Any) -> None:
     shown = data.index[positions[:10]] if hasattr(data, "iloc") else positions[:10]
     warn(
         f"Dropped {len(positions)} of {len(missing)} rows that have a missing value: "
-        f"row{'s' * (len(positions) > 1)} {', '.join(map(str, shown))}"
-        f"{', ...' * (len(positions) > 10)}."
+        + Place("row", list(shown))
+        + f"{', ...' * (len(positions) > 10)}."
     )

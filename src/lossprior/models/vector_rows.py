@@ -8,6 +8,7 @@ import numpy as np
 
 from lossprior.catalogue.vector import as_label
 from lossprior.errors import InputError
+from lossprior.messages import Keyword, Place
 from lossprior.models.columns import (
     as_labels,
     as_numbers,
@@ -67,8 +68,10 @@ def tally(data: Any, options: DataOptions) -> Tally:
     names = _value_columns(data, options, "categorical")
     if names is not None and len(names) != 1:
         raise InputError(
-            f"Say which one column holds the labels with column=. There are: {names!r:.200}. For "
-            "counts, give the labels as the data and the counts as weights=."
+            "Say which one column holds the labels with "
+            + Keyword("column")
+            + f". There are: {names!r:.200}. For counts, give the labels as the data and the "
+            "counts as " + Keyword("weights") + "."
         )
     column = converted(data if names is None else column_of(data, names[0]))
     labels, missing = as_labels(column, "The data")
@@ -108,7 +111,8 @@ def read_rows(data: Any, options: DataOptions, dimension: int | None, known: Any
     if (wrong := np.argwhere(np.abs(values) > 1e150)).size:
         row, j = wrong[0]
         raise InputError(
-            f"Row {row} of column {j} is {values[row, j]:g}. Correct it, or drop the row."
+            Place("Row", [row])
+            + f" of column {j} is {values[row, j]:g}. Correct it, or drop the row."
         )
     kept, weights, n_dropped = _weighed(data, np.asarray(np.isnan(values).any(axis=1)), options)
     return Rows(values[kept], weights, None if names is None else tuple(names), n_dropped)

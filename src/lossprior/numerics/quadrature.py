@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import ConvergenceError
+from lossprior.messages import C
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import ORDER, Axis, Grid, Warp, crossed, log_stretch_slope, roughness
 from lossprior.numerics.lines import locate
@@ -142,7 +143,7 @@ class Quadrature:
             raise ConvergenceError(
                 f"The integral's estimated error is still {error:.1g} on {grid.values.size:,} "
                 "nodes: the distribution is too spread out or too rough to compute. More data or "
-                "a larger c would tame it, as would a range for a shape parameter."
+                "a larger " + C + " would tame it, as would a range for a shape parameter."
             )
         return Tabulation(grid, error)
 

@@ -14,6 +14,7 @@ from lossprior.beliefs.stated import shares
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.catalogue.vector import MOST_CATEGORIES, Categorical, CategoricalMember, as_label
 from lossprior.errors import InputError, unknown
+from lossprior.messages import FamilyWith
 from lossprior.models.observed import DataOptions
 from lossprior.models.vector_rows import tally
 from lossprior.numerics.arrays import Floats
@@ -115,8 +116,9 @@ class CategoricalPrior(OneSample):
 
 
 UNKNOWN_CATEGORIES = (
-    "Fewer than two categories are known. List them with lp.family('categorical', "
-    "categories=[...]), or give a belief or more data."
+    "Fewer than two categories are known. List them with "
+    + FamilyWith("categorical", "categories", "[...]")
+    + ", or give a belief or more data."
 )
 
 
@@ -132,8 +134,12 @@ def _check_known(labels: Mapping[Hashable, float], family: Categorical) -> None:
     known = set(family.categories)
     for label in labels:
         if label not in known:
-            advice = "To allow it, list it in lp.family('categorical', categories=[...])."
-            raise InputError(f"{unknown('category', label, map(repr, family.categories))} {advice}")
+            advice = (
+                "To allow it, list it in " + FamilyWith("categorical", "categories", "[...]") + "."
+            )
+            raise InputError(
+                f"{unknown('category', label, map(repr, family.categories))} " + advice
+            )
 
 
 def _read_belief(belief: Any, categories: tuple[Hashable, ...] | None) -> dict[Hashable, float]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self, cast
 
 from lossprior.errors import InputError
+from lossprior.messages import C, Call
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 
@@ -84,8 +85,11 @@ class Construction(ABC):
         """Return the construction with its stated belief worth `c`; the data stay as they are."""
         if not self.informative.worth:
             raise InputError(
-                "This prior has no belief to weigh. Build it with lp.loss_matching(model, belief, "
-                "c), with c above 0."
+                "This prior has no belief to weigh. Build it with "
+                + Call("lp.loss_matching", "model, belief, c")
+                + ", with "
+                + C
+                + " above 0."
             )
         return self._with_worth(c)
 

@@ -13,6 +13,7 @@ from lossprior.catalogue.custom import as_text
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.errors import InputError
+from lossprior.messages import Call
 from lossprior.priors.factor import Factor
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_of
@@ -139,5 +140,8 @@ def require_information(family: Family, prior: str) -> None:
         raise InputError(
             f"{prior} rests on Fisher information, which does not exist for the {family.name} "
             f"family: its density jumps at a point that moves with {family.names[jumps[0]]}. Use "
-            "lp.loss_matching, or lp.reference with all but one parameter fixed."
+            + Call("lp.loss_matching")
+            + ", or "
+            + Call("lp.reference")
+            + " with all but one parameter fixed."
         )

@@ -10,6 +10,7 @@ import numpy as np
 
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
+from lossprior.messages import Call
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, frozen, named_values
 from lossprior.priors.construction import Construction
@@ -105,7 +106,9 @@ def read_candidates(family: Family, candidates: Any) -> Floats:
             for name, (low, high) in family.ranges.items():
                 if not low <= values[name] <= high:
                     raise InputError(
-                        f"{name} is held to ({low:g}, {high:g}): widen it with lp.family."
+                        f"{name} is held to ({low:g}, {high:g}): widen it with "
+                        + Call("lp.family")
+                        + "."
                     )
         except InputError as error:
             raise InputError(f"Candidate {position}, {each!r:.80}: {error}") from None

@@ -10,6 +10,7 @@ import sympy as sp
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
 from lossprior.errors import ConvergenceError, InputError
+from lossprior.messages import Call
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.panels import interval_rule
 from lossprior.priors.derived import (
@@ -51,15 +52,19 @@ class HartiganFactor(DerivedFactor):
         if not np.isfinite(slopes).all():
             raise ConvergenceError(
                 f"The third moments of the {family.name} family's score could not be integrated, "
-                "and Hartigan's prior needs them. Use lp.jeffreys."
+                "and Hartigan's prior needs them. Use " + Call("lp.jeffreys") + "."
             )
         curl = np.abs(slopes - slopes.transpose(2, 1, 0)).max(axis=1)
         if curl.max() > TOLERANCE * (1 + np.abs(slopes).max()):
             first, second = (family.names[j] for j in np.unravel_index(curl.argmax(), curl.shape))
             raise InputError(
-                f"Hartigan's prior does not exist for the {family.name} family: its equations for "
-                f"{first} and {second} contradict each other (the field has a curl of "
-                f"{curl.max():.3g}). Use lp.reference or lp.jeffreys, or fix one of the two."
+                f"Hartigan's prior does not exist for the {family.name} family: its equations "
+                f"for {first} and {second} contradict each other (the field has a curl of "
+                f"{curl.max():.3g}). Use "
+                + Call("lp.reference")
+                + " or "
+                + Call("lp.jeffreys")
+                + ", or fix one of the two."
             )
         jeffreys, skewness = InformationFactor(family, "det"), derived.skewness(family.trial_points)
         skewness = np.round(skewness, 10)  # So that a symmetric density's is exactly 0.

@@ -12,6 +12,7 @@ from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import InputError
+from lossprior.messages import InPython, Keyword
 from lossprior.priors.factor import Factor
 from lossprior.priors.integrated_information import log_determinant, log_sum
 from lossprior.symbolic.domains import Coordinates, Domain
@@ -43,7 +44,9 @@ class InformationFactor(Factor):
             raise InputError(
                 f"The {family.name} family has no Fisher information, because its density jumps "
                 f"at a point that moves with {edge}. Jeffreys's prior does not exist; use "
-                "lp.loss_matching with its default, information='independent'."
+                + InPython("lp.loss_matching with its default, ")
+                + Keyword("information", "'independent'")
+                + "."
             )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from lossprior.beliefs.convert import read_belief
 from lossprior.beliefs.foreign import quick_log_density
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError, warn
+from lossprior.messages import Call, FamilyWith
 from lossprior.numerics.lumps import Lumps, find_lumps
 from lossprior.numerics.support import Support
 from lossprior.numerics.univariate import Univariate
@@ -35,7 +36,11 @@ class Margin:
         if self.read.discrete or self.read.is_mixed:
             raise InputError(
                 f"The prior for {name} must have a density, but is discrete. For a finite set of "
-                "values use lp.min_kl, and for one value lp.family(..., name=value)."
+                "values use "
+                + Call("lp.min_kl")
+                + ", and for one value "
+                + FamilyWith(None, "name", "value")
+                + "."
             )
         if isinstance(self.read, Belief) and not self.read.has_shape:
             raise InputError(f"The prior for {name} needs two or more quantiles, but has one.")
@@ -54,9 +59,13 @@ class Margin:
                     f"For {self.name}: {str(error).replace('belief', 'prior')}"
                 ) from None
         raise InputError(
-            f"The prior for {self.name} is a distribution, such as scipy.stats.gamma(2) or "
-            f"lp.score_prior(...), or quantiles, but got {stated!r:.60}. To fix a parameter, use "
-            f"lp.family(..., {self.name}=value)."
+            f"The prior for {self.name} is a distribution, such as "
+            + Call("scipy.stats.gamma", "2")
+            + " or "
+            + Call("lp.score_prior", "...")
+            + f", or quantiles, but got {stated!r:.60}. To fix a parameter, use "
+            + FamilyWith(None, self.name, "value")
+            + "."
         )
 
     @property

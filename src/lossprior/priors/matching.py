@@ -9,6 +9,7 @@ from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import InputError
+from lossprior.messages import Call
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.derived import DerivedFactor, Form, require_information
 from lossprior.priors.minors import TOLERANCE, Term, gradients, log_product, product_form, without
@@ -35,8 +36,11 @@ class MatchingFactor(DerivedFactor):
         raise InputError(
             f"No matching prior for {self.interest} can be singled out in the {family.name} "
             "family: the solutions of Peers's equation differ by an arbitrary function, and "
-            "neither a symmetry nor the reference prior picks one. Use lp.jeffreys, and check its "
-            "intervals with lp.coverage."
+            "neither a symmetry nor the reference prior picks one. Use "
+            + Call("lp.jeffreys")
+            + ", and check its intervals with "
+            + Call("lp.coverage")
+            + "."
         )
 
 

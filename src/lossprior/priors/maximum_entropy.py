@@ -11,6 +11,7 @@ import sympy as sp
 
 from lossprior.catalogue.family import Family
 from lossprior.errors import ConvergenceError, InputError
+from lossprior.messages import FamilyWith
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.panels import interval_rule
 from lossprior.numerics.roots import rising_root
@@ -85,7 +86,7 @@ def no_maximiser(names: str) -> InputError:
         f"No distribution of {names} has the greatest entropy under these constraints. Either "
         "they cannot all hold, or they leave it free to spread without end: a parameter on the "
         "line needs a mean and a second moment, and a positive one a mean, with an sd no larger. "
-        "Change the constraints, or bound the parameter with lp.family(..., name=(low, high))."
+        "Change the constraints, or bound the parameter with " + FamilyWith(None, "name") + "."
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from lossprior.beliefs.vector import VectorBelief, moments_of
 from lossprior.catalogue.vector import MultivariateNormal, NormalMember
 from lossprior.errors import InputError
+from lossprior.messages import FamilyWith
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 from lossprior.models.vector_rows import read_rows
@@ -18,8 +19,9 @@ from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction, OneSample
 
 UNKNOWN_DIMENSION = (
-    "The dimension is not known yet. Give a belief or data, or lp.family('multivariate_normal', "
-    "dimension=...)."
+    "The dimension is not known yet. Give a belief or data, or "
+    + FamilyWith("multivariate_normal", "dimension", "...")
+    + "."
 )
 
 

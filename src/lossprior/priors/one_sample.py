@@ -16,6 +16,7 @@ from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError, warn
+from lossprior.messages import FamilyWith, Keyword
 from lossprior.models.belief_loss import belief_for, outcome_of
 from lossprior.models.columns import column_names
 from lossprior.models.earlier import Earlier, Unread
@@ -56,7 +57,8 @@ class SamplePrior(OneSample):
         if family.unset:
             raise InputError(
                 f"The {family.name} family needs its {family.unset[0]}, as in "
-                f"lp.family({family.name!r}, {family.unset[0]}=10)."
+                + FamilyWith(family.name, str(family.unset[0]), "10")
+                + "."
             )
         if not family.names:
             raise InputError(f"Every parameter of {family} is fixed. Leave one free to learn.")
@@ -218,7 +220,11 @@ def earlier_belief(family: Family, data: Any, options: DataOptions) -> Belief:
     spare = [name for name in column_names(data) or () if name not in options.variables(data)]
     if options.column is None and len(spare) > 1:
         listed = ", ".join(map(repr, spare[:40]))
-        return Unread(f"Say which column holds its values, with column=. There are: {listed}.")
+        return Unread(
+            "Say which column holds its values, with "
+            + Keyword("column")
+            + f". There are: {listed}."
+        )
     records = observe(data, outcome_of(family), options).records
     if not len(records):
         raise InputError("The belief has no rows. Give at least one, or leave the belief out.")

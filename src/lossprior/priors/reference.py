@@ -7,6 +7,7 @@ import numpy as np
 
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
+from lossprior.messages import Call, FamilyWith
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.panels import interval_rule
 from lossprior.priors.derived import DerivedFactor, Form, log_slopes, require_information
@@ -84,12 +85,14 @@ def _on_compact_set(family: Family, groups: list[Positions], entangled: Position
     fits = len(groups) == 2 and len(groups[1]) == 1
     if not (fits and np.isfinite(ends).all()):
         names = " and ".join(family.names[each] for each in entangled)
-        bound = f"Bound {name}, as in lp.family(..., {name}=(low, high)) inside {domain}, or use "
+        bound = f"Bound {name}, as in " + FamilyWith(None, name) + f" inside {domain}, or use "
         raise InputError(
             f"The {family.name} family has no one reference prior in this order: the information "
             f"on {names} does not factorise, so the answer would depend on a choice of compact "
-            f"sets. {bound if fits else 'Use '}lp.jeffreys, which takes all the parameters as one "
-            "group."
+            "sets. "
+            + (bound if fits else "Use ")
+            + Call("lp.jeffreys")
+            + ", which takes all the parameters as one group."
         )
     edges = np.linspace(ends[0], ends[1], 2 + min(int((ends[1] - ends[0]) / 3), 15))
     nodes, weights = (each.ravel() for each in interval_rule(edges[:-1], edges[1:]))

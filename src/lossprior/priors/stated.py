@@ -5,17 +5,18 @@ from numbers import Real
 from typing import Any
 
 from lossprior.errors import InputError, unknown
+from lossprior.messages import Argument, C, InPython, Keyword, Remedy
 
 INFORMATION_OPTIONS = ("independent", "det", "sum", None)
 
 
-def positive_number(value: Any, role: str, *, or_zero: bool = False) -> float:
+def positive_number(value: Any, role: str | Remedy, *, or_zero: bool = False) -> float:
     """Return a finite number above 0, or from 0 up."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else -1.0
     if 0 < number < inf or (or_zero and number == 0):
         return number
     least = "0 or more" if or_zero else "above 0"
-    raise InputError(f"{role} must be a finite number, {least}, but got {value!r:.60}.")
+    raise InputError(role + f" must be a finite number, {least}, but got {value!r:.60}.")
 
 
 def stated_worth(belief: Any, c: Any) -> float:
@@ -23,12 +24,25 @@ def stated_worth(belief: Any, c: Any) -> float:
     if c is None:
         if belief is not None:
             raise InputError(
-                "A belief needs c, the number of observations that it is worth, such as c=3."
+                "A belief needs "
+                + C
+                + ", the number of observations that it is worth, such as "
+                + Keyword("c", "3")
+                + "."
             )
         return 0.0
-    worth = positive_number(c, "c, the number of observations the belief is worth,", or_zero=True)
+    worth = positive_number(
+        c, C + ", the number of observations the belief is worth,", or_zero=True
+    )
     if belief is None and worth > 0:
-        raise InputError(f"c = {worth:g} needs a belief. Give one, or leave c out.")
+        raise InputError(
+            C
+            + f" = {worth:g} needs "
+            + InPython("a belief. Give one, or", Argument("belief") + ". Or")
+            + " leave "
+            + C
+            + " out."
+        )
     return worth
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from lossprior.catalogue.vector import Categorical, VectorFamily
 from lossprior.errors import InputError
+from lossprior.messages import Keyword
 from lossprior.priors.categorical import match_categorical
 from lossprior.priors.construction import Construction
 from lossprior.priors.multivariate_normal import match_normal_vector
@@ -15,8 +16,9 @@ def match_vector(
     """Return the conjugate prior."""
     if option == "sum":
         raise InputError(
-            f"information='sum' depends on how the {family.name} family's constrained parameters "
-            "are listed. Use 'independent', 'det' or None."
+            Keyword("information", "'sum'")
+            + f" depends on how the {family.name} family's constrained parameters are listed. "
+            "Use 'independent', 'det' or None."
         )
     if isinstance(family, Categorical):
         return match_categorical(family, belief, c, power if option else 0.0)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import Solution
+from lossprior.messages import Argument
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Construction
 
@@ -63,7 +64,9 @@ def described(
     modes, notes, rows = solution.mode(), solution.notes(), {}
     raised = {name: solution.exponentiated(name) if ratios else None for name in construction.names}
     if ratios and not any(raised.values()):
-        raise InputError("exp is for a regression's coefficients, and this model has none.")
+        raise InputError(
+            Argument("exp") + " is for a regression's coefficients, and this model has none."
+        )
     for name, ratio in raised.items():
         rows[name] = describe_distribution(ratio or solution.marginal(name), level)
         rows[name]["mode"] = (

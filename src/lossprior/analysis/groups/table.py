@@ -1,6 +1,5 @@
 """A user's table cut into groups, with the keywords that say how to read it."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 from lossprior.analysis.groups.samples import Samples
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError, collected, warn
+from lossprior.messages import Place
 from lossprior.models.columns import check_aligned, column_of, converted
 from lossprior.models.observed import DataOptions, Outcome, observe, report_missing
 from lossprior.models.regression.frames import as_frame, missing_rows
@@ -35,14 +35,10 @@ class Part:
         options = _mapped(self.options, lambda _, values: taken(values))
         return type(self)(self.frame.iloc[rows], options, self.places[rows])
 
-    def located(self, error: Exception) -> str:
-        """Return a message about these rows, with positions in the whole table."""
-
-        def whole(found: re.Match[str]) -> str:
-            place = int(found[1])
-            return f"position {self.places[place]}" if place < len(self.places) else found[0]
-
-        return re.sub(r"\bposition (\d+)\b", whole, str(error))
+    def in_whole(self, place: Place) -> Place:
+        """Return a position among these rows as one in the whole table."""
+        is_position = place.word == "position" and max(place.at) < len(self.places)
+        return Place(place.word, self.places[place.at].tolist()) if is_position else place
 
 
 def _mapped(options: DataOptions, change: Any) -> DataOptions:

@@ -10,8 +10,9 @@ from lossprior.analysis.comparison import PENALTIES
 from lossprior.cli import data_options, regression_options, regression_rows
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family
 from lossprior.cli.printing import Answer, aligned, sentences
-from lossprior.cli.wording import in_options, located, naming_rows
+from lossprior.cli.wording import in_file, in_options, naming_rows
 from lossprior.errors import InputError
+from lossprior.messages import relocated
 from lossprior.models.observed import DataOptions
 from lossprior.report.digits import figure
 
@@ -74,7 +75,7 @@ def run(args: Namespace) -> Answer:
         is_binary = bool(models) and all(map(data_options.is_binary, models))
         data = data_options.read_sample(args, models[0] if is_binary else lp.family("normal"))
     belief = None if args.belief is None else read_belief(args.belief)
-    with naming_rows(data.table.unit, data.table.lines.__getitem__):
+    with naming_rows(data.table.unit, data.table.lines):
         found = ranked(
             models if args.family else None,
             data.columns,
@@ -87,7 +88,7 @@ def run(args: Namespace) -> Answer:
         )
 
     def worded(text: str) -> str:
-        return in_options(located(text, data.table.unit, data.table.lines.__getitem__))
+        return in_options(relocated(text, in_file(data.table.unit, data.table.lines)))
 
     notes = list(map(worded, found.notes))
     rows = [

@@ -96,11 +96,11 @@ def _stated(args: Namespace, model: Any, data: data_options.Data | None, read: A
         raise InputError("--earlier is the belief. Give it or --belief, not both.")
     try:
         rows = read(Namespace(**vars(args) | {"file": args.earlier, "by": None}), model)
-        with naming_rows(rows.table.unit, rows.table.lines.__getitem__):
+        with naming_rows(rows.table.unit, rows.table.lines):
             keywords = {"belief": rows.columns, **rows.keywords}
             return prior_options.build_prior(args, model, where, keywords)
     except InputError as error:
-        raise InputError(f"For --earlier: {error}") from None
+        raise InputError("For --earlier: " + str(error)) from None
 
 
 def _blocks(found: dict[str, Any], posterior: lp.Prior) -> list[str]:

@@ -128,7 +128,7 @@ def _build(construction: Construction, solution: Solution) -> Program | Finite:
             log_normaliser = solution.log_normaliser
     if not is_proper:
         facts["improper"] = reason
-        warn(f"The exported prior is improper, so the model's likelihood must mend that. {reason}")
+        warn("The exported prior is improper, so the model's likelihood must mend that. " + reason)
 
     def draw(n: int, rng: np.random.Generator) -> Floats:
         if not is_proper:

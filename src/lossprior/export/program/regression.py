@@ -14,6 +14,7 @@ from lossprior.export.program.factors import coordinate_range, log_factor
 from lossprior.export.program.interpolant import Axis, interpolant
 from lossprior.export.program.limits import Condition, Parameter, place
 from lossprior.export.program.rows import row_term
+from lossprior.messages import Call, Keyword
 from lossprior.models.censoring import sorted_terms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
@@ -68,8 +69,12 @@ def row_entries(
     response, found = kernel.response, entries(kernel.response)
     if found.expressions is None:
         raise InputError(
-            f"A regression's information for the {response.family.name} family has no closed form "
-            "and differs in every row, so it cannot be exported. Use information=None, or lp.prior."
+            f"A regression's information for the {response.family.name} family has no closed "
+            "form and differs in every row, so it cannot be exported. Use "
+            + Keyword("information", "None")
+            + ", or "
+            + Call("lp.prior")
+            + "."
         )
     at = [eta, *v]
     if rows is not None:

@@ -10,6 +10,7 @@ from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.numerical import MAX_LISTED
 from lossprior.errors import InputError
 from lossprior.export.program.functions import COUNTER, LOG_ZERO, define, log_tail, where
+from lossprior.messages import Call
 from lossprior.models.censoring import Terms
 from lossprior.symbolic import functions as fn
 from lossprior.symbolic.domains import slope, substitute
@@ -21,7 +22,7 @@ def _summed_tails(family: Family, last: float) -> tuple[sp.Expr, sp.Expr]:
     if not last - low < MAX_LISTED or family.conditions:
         raise InputError(
             f"Exporting censored or truncated {family.name} counts needs the family's cdf. Give "
-            "one with lp.Family(..., cdf=...)."
+            "one with " + Call("lp.Family", "..., cdf=...") + "."
         )
     mass = kernels(family).log_density_expression.xreplace({x: low + COUNTER})
     term = where(low + COUNTER <= x, mass, LOG_ZERO)

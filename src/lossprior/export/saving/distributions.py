@@ -34,6 +34,7 @@ from lossprior.export.saving.rows import (
 )
 from lossprior.export.saving.scales import Carried
 from lossprior.inference.multivariate_normal import StudentVector
+from lossprior.messages import Call
 from lossprior.models.belief_loss import belief_for
 from lossprior.models.regression.frames import as_frame
 from lossprior.numerics.support import Support
@@ -141,9 +142,12 @@ def _write_other(stated: Any, role: str) -> Json:
             )
             return write_distribution(from_histogram(edges, chances, complete=False), role)
     raise InputError(
-        f"{role} is a {type(family).__name__}, which only its own code could rebuild, and a saved "
-        "file holds no code. State it with lp.from_quantiles or lp.from_histogram, or as one of "
-        "SciPy's or PreliZ's named distributions."
+        f"{role} is a {type(family).__name__}, which only its own code could rebuild, and a "
+        "saved file holds no code. State it with "
+        + Call("lp.from_quantiles")
+        + " or "
+        + Call("lp.from_histogram")
+        + ", or as one of SciPy's or PreliZ's named distributions."
     )
 
 

@@ -28,7 +28,7 @@ def save(construction: Construction, settings: Settings, path: Any, package: Any
     except RecursionError:
         raise InputError("Cannot save this prior. Its beliefs are nested too deeply.") from None
     except InputError as error:
-        raise InputError(f"Cannot save this prior. {error}") from None
+        raise InputError("Cannot save this prior. " + str(error)) from None
     write_whole(path, text)
 
 

@@ -29,6 +29,7 @@ from lossprior.export.saving.rows import (
     write_weights,
     write_window,
 )
+from lossprior.messages import Keyword
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression.belief import JointBelief, Stated
 from lossprior.models.regression.design import Design
@@ -112,9 +113,10 @@ class Writer:
         name = function_name(function)
         if design is None:
             raise InputError(
-                f"The belief is the function {name}, which later rows would need, and a saved file "
-                "holds no code. Say at which rows it holds, with where= or Regression(..., "
-                "design=), and its values there are saved."
+                f"The belief is the function {name}, which later rows would need, and a saved "
+                "file holds no code. Say at which rows it holds, with "
+                + Keyword("where")
+                + " or Regression(..., design=), and its values there are saved."
             )
         values = function(design.frame.copy())
         if is_distribution(values):

@@ -13,6 +13,7 @@ from lossprior.beliefs.wrapped import Wrapped, is_distribution
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, warn
 from lossprior.export.saving.origin import origin_of
+from lossprior.messages import Call, Keyword
 from lossprior.numerics.drawn import Scored, curve_moments
 from lossprior.numerics.links import from_link, to_link
 from lossprior.numerics.monotone import RisingCurve
@@ -136,6 +137,6 @@ def _doubt_chances(name: str, target: _Scale | None, distribution: Any) -> None:
     if is_linked and is_distribution(distribution) and Wrapped(distribution).support() == (0, 1):
         warn(
             f"The prior for {name} lies between 0 and 1, as a chance does, but {name} is on the "
-            f"{target and target.link} scale and the prior is read on that. For a belief about the "
-            "chance, use lp.loss_matching with where=."
+            f"{target and target.link} scale and the prior is read on that. For a belief about "
+            "the chance, use " + Call("lp.loss_matching") + " with " + Keyword("where") + "."
         )

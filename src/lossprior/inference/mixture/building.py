@@ -20,6 +20,7 @@ from lossprior.errors import ImproperError, InputError, warn
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.inference.mixture.parts import MOST_LISTED, believed_part
 from lossprior.inference.solve import solve
+from lossprior.messages import Call, Keyword
 from lossprior.models.earlier import Unread
 from lossprior.numerics.support import Support
 from lossprior.priors.construction import Construction, Settings
@@ -49,8 +50,8 @@ def read_worths(c: Any) -> Belief | None:
         )
     if worths.is_mixed or (worths.discrete and (worths.listing()[1] > 1e-12).sum() > MOST_LISTED):
         raise InputError(
-            f"A distribution for c is continuous, or has at most {MOST_LISTED} likely values. Give "
-            "one such as scipy.stats.lognorm(1, scale=5)."
+            f"A distribution for c is continuous, or has at most {MOST_LISTED} likely values. "
+            "Give one such as " + Call("scipy.stats.lognorm", "1, scale=5") + "."
         )
     return worths
 
@@ -104,7 +105,7 @@ def _has_density(construction: Construction) -> bool:
 def _check_proper(construction: Construction, wanted: str) -> None:
     is_proper, reason = solve(believed_part(construction), Settings()).propriety
     if not is_proper:
-        raise ImproperError(f"robust needs {wanted}. {reason}")
+        raise ImproperError(f"robust needs {wanted}. " + reason)
 
 
 def _given_vague(base: Construction, vague: Construction) -> Construction:
@@ -130,8 +131,11 @@ def _vague(base: Construction) -> Construction:
         return vague.with_rate(base.learning_rate)
     if not base.worth:
         raise InputError(
-            "robust needs a prior with a belief, as from lp.loss_matching(model, belief, c); or "
-            "give the vague part as vague=."
+            "robust needs a prior with a belief, as from "
+            + Call("lp.loss_matching", "model, belief, c")
+            + "; or give the vague part as "
+            + Keyword("vague")
+            + "."
         )
     # Before it has rows, a regression's stated distributions may yet leave some parameters out.
     if isinstance(base, RegressionPrior) and base.encoding and base.is_stated and not is_partial:

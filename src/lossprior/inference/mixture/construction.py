@@ -13,6 +13,7 @@ from lossprior.beliefs.base import Belief
 from lossprior.errors import ImproperError, InputError, collected
 from lossprior.inference.mixture.parts import Part, Priors, WorthRule
 from lossprior.inference.solve import solve
+from lossprior.messages import Keyword
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction, Settings
@@ -92,7 +93,9 @@ class MixturePrior(Construction):
         if own != vague:
             raise ImproperError(
                 "One part of the mixture is flat in a coefficient that the other is not, so the "
-                "data cannot weigh them. State both beliefs at the same rows, with where=."
+                "data cannot weigh them. State both beliefs at the same rows, with "
+                + Keyword("where")
+                + "."
             )
 
     @cached_property

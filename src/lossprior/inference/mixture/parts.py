@@ -51,7 +51,7 @@ class Part:
 
 def _log_normaliser(prior: Solution) -> float:
     if not prior.propriety.is_proper:
-        raise ImproperError(f"Each part of a mixture must be proper. {prior.propriety.reason}")
+        raise ImproperError("Each part of a mixture must be proper. " + prior.propriety.reason)
     return prior.checked().log_normaliser
 
 

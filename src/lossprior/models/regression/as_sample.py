@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import InputError
+from lossprior.messages import InPython, Keyword
 from lossprior.models.belief_loss import outcome_of
 from lossprior.models.columns import as_flags, as_numbers, converted
 from lossprior.models.evaluation import on_rows
@@ -28,8 +29,17 @@ def allowed_outcome(model: Regression) -> Outcome:
     family = model.family
     plain = Outcome(family.support, f"The {family.name} family")
     if model.trials is not None:
-        plain = replace(plain, advice="For proportions, give their totals as weights=, not trials.")
-    advice = "To name the success, give Regression(..., success='label')."
+        plain = replace(
+            plain,
+            advice=(
+                "For proportions, give their totals as " + Keyword("weights") + ", not trials."
+            ),
+        )
+    advice = (
+        "To name the success, give "
+        + InPython("Regression(..., success='label')", Keyword("success", "'label'"))
+        + "."
+    )
     return replace(plain if family.discrete else outcome_of(family), success_advice=advice)
 
 
@@ -42,7 +52,9 @@ def with_outcome(
         keyword = {"entry": "truncated", "seen": "event"}.get(role, role)
         rivals = ("event", "censored") if keyword in ("event", "censored") else (keyword,)
         for rival in (name for name in rivals if getattr(options, name, None) is not None):
-            raise InputError(f"The formula already gives the {role}, so leave {rival}= out.")
+            raise InputError(
+                f"The formula already gives the {role}, so leave " + Keyword(rival) + " out."
+            )
         if role not in (*SETTINGS, "seen"):
             changed[keyword] = (each.text, None) if role == "entry" else each.text
     options = replace(options, column=model.ends or left.values[0].label, **changed)

@@ -16,6 +16,7 @@ from lossprior.catalogue import lookup
 from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
+from lossprior.messages import Place
 from lossprior.models.belief_loss import belief_for
 from lossprior.models.earlier import Earlier
 from lossprior.models.regression.design import Design
@@ -142,8 +143,10 @@ class Stated:
         if wrong.any():
             row = wrong.argmax()
             raise InputError(
-                f"At position {row} the belief runs from {low[row]:g} to {high[row]:g}, but the "
-                f"{family.name} family has the support {support}. Give a belief inside it."
+                "At "
+                + Place("position", [row])
+                + f" the belief runs from {low[row]:g} to {high[row]:g}, but the {family.name} "
+                f"family has the support {support}. Give a belief inside it."
             )
         if not np.isfinite(mean + (0 if spread is None else spread)).all():
             raise InputError(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from lossprior.errors import InputError, warn
+from lossprior.messages import InPython, Place
 from lossprior.models import formulaic_calls
 from lossprior.models.columns import column_of
 from lossprior.models.evaluation import Coded, check_finite, evaluate, evaluating, stated_coding
@@ -260,8 +261,10 @@ class Encoding:
                 + (
                     "Update it with rows at that level first."
                     if level in self.levels[key]
-                    else "To allow for a later level, make the column a pandas Categorical that "
-                    "lists it from the first rows on."
+                    else InPython(
+                        "To allow for a later level, make the column a pandas Categorical that "
+                        "lists it from the first rows on."
+                    )
                 )
             )
         return places
@@ -274,9 +277,9 @@ class Encoding:
                 for each, place in zip(self._discrete, cell, strict=True)
             )
             raise InputError(
-                f"Row {frame.index[(cells == cell).all(1).argmax()]} is in the cell {named}, which "
-                "the model has not seen, and of which its terms say nothing. Update it with rows "
-                "there, or use fewer terms."
+                Place("Row", [frame.index[(cells == cell).all(1).argmax()]])
+                + f" is in the cell {named}, which the model has not seen, and of which its "
+                "terms say nothing. Update it with rows there, or use fewer terms."
             )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from lossprior.catalogue import lookup
 from lossprior.errors import InputError
+from lossprior.messages import Keyword
 from lossprior.models.expressions import expression
 from lossprior.models.hierarchy.terms import GroupTerm, split_formula
 from lossprior.models.regression.design import Design, read_design
@@ -106,7 +107,9 @@ class Regression:
             if isinstance(getattr(self, role), Spelt | None):
                 object.__setattr__(self, role, Spelt(spelt[role]) if role in spelt else None)
             elif role in spelt:
-                raise InputError(f"The formula already gives the {role}, so leave {role}= out.")
+                raise InputError(
+                    f"The formula already gives the {role}, so leave " + Keyword(role) + " out."
+                )
 
     @property
     def left(self) -> LeftSide:

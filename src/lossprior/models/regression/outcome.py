@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from lossprior.errors import InputError, unknown
+from lossprior.messages import Keyword
 from lossprior.models.expressions import Expression, checked, column_in, function_in, tree_of
 from lossprior.models.hierarchy.terms import pieces_of
 
@@ -59,7 +60,7 @@ def read_outcome(text: str) -> LeftSide:
 
 def _arguments(call: ast.expr, count: int, example: str) -> list[ast.expr]:
     if not isinstance(call, ast.Call) or call.keywords or len(call.args) != count:
-        raise InputError(f"Write {example}, not {ast.unparse(call)!r}.")
+        raise InputError("Write " + example + f", not {ast.unparse(call)!r}.")
     return call.args
 
 
@@ -71,7 +72,9 @@ def _outcome(text: str) -> LeftSide:
         case "interval":
             return _interval(_arguments(tree, 2, f"two columns, as in {INTERVAL}"))
         case "factor" | "as.factor":  # As R's users mark a binary outcome.
-            (tree,) = _arguments(tree, 1, "factor(y), and name the success with success=")
+            (tree,) = _arguments(
+                tree, 1, "factor(y), and name the success with " + Keyword("success")
+            )
         case "Surv":
             assert isinstance(tree, ast.Call)
             return _survival(tree)

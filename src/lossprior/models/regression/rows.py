@@ -8,6 +8,7 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
+from lossprior.messages import Keyword, Place
 from lossprior.models.columns import (
     check_aligned,
     column_of,
@@ -170,8 +171,9 @@ def _read_arrays(
     matrix, y = as_matrix(data[0], "X", labels), converted(data[1])
     if hasattr(type(y), "num_censored"):
         raise InputError(
-            "CensoredData regroups its rows, so they cannot be matched to X's. Give censored=, or "
-            f"a formula such as {INTERVAL}."
+            "CensoredData regroups its rows, so they cannot be matched to X's. Give "
+            + Keyword("censored")
+            + f", or a formula such as {INTERVAL}."
         )
     if np.ndim(y) == 0 or len(y) != len(matrix):
         raise InputError(f"X has {len(matrix)} rows, but y has {np.size(y)} values.")
@@ -207,8 +209,9 @@ def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The d
         missing = missing_rows(frame, encoding.variables)
         if missing.any():
             raise InputError(
-                f"{role}: row {frame.index[missing.argmax()]} has a missing predictor. Fill it in "
-                "or drop the row."
+                f"{role}: "
+                + Place("row", [frame.index[missing.argmax()]])
+                + " has a missing predictor. Fill it in or drop the row."
             )
         matrix = encoding.matrix(frame)
     offset = None if model.offset is None else _values(model.offset, frame, "offset", role)
@@ -224,8 +227,9 @@ def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The d
     if wrong.any():
         rule = "above 0" if name == "se" else "a whole number, 0 or more"
         raise InputError(
-            f"{name} must be {rule}, but is {constant[wrong.argmax()]:g} in row "
-            f"{row_label(frame, wrong.argmax())}."
+            f"{name} must be {rule}, but is {constant[wrong.argmax()]:g} in "
+            + Place("row", [row_label(frame, wrong.argmax())])
+            + "."
         )
     return Predictors(matrix, offset, constant)
 
@@ -266,7 +270,8 @@ def encode_table(model: Regression, encoding: Encoding, table: Table) -> Rows:
         if over.any():
             row = over.argmax()
             raise InputError(
-                f"Row {row_label(table.frame, row)} has {records.low[row]:g} successes in "
-                f"{predictors.constant[row]:g} trials. trials counts the failures too."
+                Place("Row", [row_label(table.frame, row)])
+                + f" has {records.low[row]:g} successes in {predictors.constant[row]:g} trials. "
+                "trials counts the failures too."
             )
     return Rows(predictors, records)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lossprior.errors import ImproperError, InputError, unknown, warn
+from lossprior.messages import Call, FamilyWith, PriorFor
 from lossprior.models.columns import column_names
 from lossprior.models.hierarchy.groups import Grouping, Members
 from lossprior.models.hierarchy.second_level import Margin
@@ -169,7 +170,8 @@ class HierarchyPrior(Construction):
                 lines.append(
                     f"{grouping.name} has only {len(members)} groups, so the spread between them "
                     f"rests on the prior of {' and '.join(names)}. To state one, give "
-                    f"priors={{{names[0]!r}: distribution}}."
+                    + PriorFor(names[0])
+                    + "."
                 )
         return lines
 
@@ -194,8 +196,10 @@ class HierarchyPrior(Construction):
         ]
         if len(owners) > 1 and any(each.replaces for each in owners):
             raise InputError(
-                f"The priors of {owners[0].label} and {owners[1].label} both say what the overall "
-                "level is. Give one of them lp.family('normal', mean=0), or leave it out."
+                f"The priors of {owners[0].label} and {owners[1].label} both say what the "
+                "overall level is. Give one of them "
+                + FamilyWith("normal", "mean", "0")
+                + ", or leave it out."
             )
         _ = self.names, self.members
         if self.effect_belief is not None and self.first.encoding is not None and self.tables:
@@ -224,13 +228,17 @@ class HierarchyPrior(Construction):
         if margin.is_centred and self.first.encoding and effect not in self.first.encoding.names:
             raise InputError(
                 f"The prior of {margin.label} is centred on the coefficient {effect}, which the "
-                f"formula lacks. Add it, or use lp.family('normal', mean=0) as that prior's family."
+                "formula lacks. Add it, or use "
+                + FamilyWith("normal", "mean", "0")
+                + " as that prior's family."
             )
 
     def as_prior(self) -> Construction:
         raise InputError(
             "A hierarchy already discounts its earlier groups. To borrow from them, give "
-            "new_group() to lp.prior; or make the prior in effects= robust, before any data."
+            "new_group() to "
+            + Call("lp.prior")
+            + "; or make the prior in effects= robust, before any data."
         )
 
     def before_data(self) -> Self:

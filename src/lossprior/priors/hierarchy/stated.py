@@ -9,6 +9,7 @@ from lossprior.beliefs.wrapped import is_distribution
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
 from lossprior.errors import InputError
+from lossprior.messages import Call, PriorFor
 from lossprior.models.hierarchy.groups import Grouping
 from lossprior.models.hierarchy.second_level import Margin
 from lossprior.models.observed import DataOptions
@@ -44,8 +45,8 @@ def hierarchy_prior(
     for label, prior in second.items():
         if isinstance(prior, FinitePrior) or not isinstance(prior.model, Family):
             raise InputError(
-                f"The prior of {label} needs a density over the parameters of one family, such as "
-                "lp.loss_matching('normal', belief, c=2)."
+                f"The prior of {label} needs a density over the parameters of one family, such "
+                "as " + Call("lp.loss_matching", "'normal', belief, c=2") + "."
             )
     groupings, first = Grouping.all_of(model.group_terms), model
     assert model.formula is not None
@@ -66,8 +67,8 @@ def hierarchy_prior(
     believed = [name for name in centred if second[name].belief is not None]
     if len(believed) != 1:
         raise InputError(
-            "A belief that is a function of (frame, effect) needs one belief about the effect, as "
-            f"in effects={{{groupings[0].name!r}: lp.loss_matching('normal', belief, c=2)}}."
+            "A belief that is a function of (frame, effect) needs one belief about the effect, "
+            "as in " + PriorFor(groupings[0].name, is_effect=True) + "."
         )
     joint = EffectBelief(belief, c, believed[0], read_design(where, False, "where"))
     return HierarchyPrior(
