@@ -19,7 +19,7 @@ def assert_agree(first, second):
         assert (other["q97.5"] - other["q2.5"]).to_numpy() / 4 == pytest.approx(width, rel=0.1)
 
 
-@pytest.mark.parametrize("case", ["weibull", "slopes", "crossed"])
+@pytest.mark.parametrize("case", ["weibull", "normal, slopes", "crossed"])
 def test_gibbs_agrees_with_the_default(case):
     model, rows, _ = simulate(case.replace("crossed", "poisson"), np.random.default_rng(4))
     if case == "crossed":

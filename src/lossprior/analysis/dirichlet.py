@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.beliefs.atoms import Atoms
-from lossprior.beliefs.base import Belief, diverges
+from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import as_belief, read_belief
 from lossprior.beliefs.mixture import Updated, updated
 from lossprior.beliefs.records import Records
@@ -19,6 +19,7 @@ from lossprior.beliefs.stated import Range, number, read_range
 from lossprior.errors import ImproperError, InputError
 from lossprior.models.observed import DataOptions, Outcome, observe
 from lossprior.numerics.arrays import Floats, Seed
+from lossprior.numerics.divergence import diverges
 from lossprior.numerics.listed import Listed
 from lossprior.numerics.progress import progress
 from lossprior.numerics.support import Support

@@ -4,11 +4,12 @@ from math import inf
 
 import numpy as np
 
-from lossprior.beliefs.base import Belief, Integrand, Tail
+from lossprior.beliefs.base import Belief, Integrand
 from lossprior.beliefs.diffuse import outside_error
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.divergence import Tail
 from lossprior.numerics.listed import Listed
 from lossprior.numerics.support import Support
 

@@ -5,11 +5,12 @@ from math import inf
 
 import numpy as np
 
-from lossprior.beliefs.base import Belief, Delegating, Integrand, Tail
+from lossprior.beliefs.base import Belief, Delegating, Integrand
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Member
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.divergence import Tail
 
 
 @dataclass(frozen=True, eq=False, repr=False)

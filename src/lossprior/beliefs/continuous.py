@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from lossprior.beliefs.base import LARGEST, Integrand, Tail
+from lossprior.beliefs.base import LARGEST, Integrand
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.divergence import tail_among
+from lossprior.numerics.divergence import Tail, tail_among
 from lossprior.numerics.panels import halve_intervals, normal_rule, refine
 from lossprior.numerics.support import Support
 from lossprior.numerics.transformed import at_scores, scores_of

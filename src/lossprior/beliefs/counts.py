@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from lossprior.beliefs.atoms import Atoms
-from lossprior.beliefs.base import LARGEST, Belief, Integrand, Tail
+from lossprior.beliefs.base import LARGEST, Belief, Integrand
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.divergence import tail_among
+from lossprior.numerics.divergence import Tail, tail_among
 from lossprior.numerics.panels import ORDER, block_rule, blocks, halve_blocks, refine
 
 MOST_LISTED = 2048

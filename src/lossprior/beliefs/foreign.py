@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from lossprior.beliefs.base import LARGEST, Belief, Integrand, diverges
+from lossprior.beliefs.base import LARGEST, Belief, Integrand
 from lossprior.beliefs.continuous import BULK, Continuous
 from lossprior.beliefs.counts import Count
 from lossprior.beliefs.density_tail import DensityTail, Ray, density_tail
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.beliefs.scipy_private import searches_for_quantiles
 from lossprior.numerics.arrays import Floats, Mask, floats
+from lossprior.numerics.divergence import diverges
 from lossprior.numerics.roots import least_integer
 from lossprior.numerics.univariate import Inverted, Univariate
 

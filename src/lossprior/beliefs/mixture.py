@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lossprior.beliefs.atoms import Atoms, check_records
-from lossprior.beliefs.base import Belief, Delegating, Integrand, Tail
+from lossprior.beliefs.base import Belief, Delegating, Integrand
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.redistribution import redistributed
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.bisection import least_where
+from lossprior.numerics.divergence import Tail
 from lossprior.numerics.listed import SLACK
 from lossprior.numerics.support import Support
 

@@ -6,9 +6,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from lossprior.beliefs.base import Belief, Integrand, Tail
+from lossprior.beliefs.base import Belief, Integrand
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.divergence import Tail
 from lossprior.numerics.support import Support
 
 

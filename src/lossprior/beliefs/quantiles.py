@@ -9,7 +9,7 @@ from math import inf, isfinite, log, pi
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from lossprior.beliefs.base import Belief, Delegating, Integrand, Tail
+from lossprior.beliefs.base import Belief, Delegating, Integrand
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.counts import Rounded, listed_if_few
 from lossprior.beliefs.one_quantile import OneQuantile
@@ -18,6 +18,7 @@ from lossprior.beliefs.stated import MOST_STATED, Range, flag, number, read_rang
 from lossprior.errors import InputError
 from lossprior.messages import Call, StatedQuantiles
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.divergence import Tail
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.support import Support
 

@@ -51,6 +51,7 @@ _DECLARATIONS = (
         quantile="-log_q/rate",
         mean="1/rate",
         variance="1/rate**2",
+        by_mean={"rate": "1/mean"},
     ),
     Declaration(
         "gamma",
@@ -62,6 +63,7 @@ _DECLARATIONS = (
         quantile="exp(log_gamma_quantile(shape, log_p, log_q))/rate",
         mean="shape/rate",
         variance="shape/rate**2",
+        by_mean={"rate": "shape/mean"},
     ),
     Declaration(
         "inverse_gamma",
@@ -136,6 +138,7 @@ _DECLARATIONS = (
         mean="a/(a + b)",
         variance="a*b/((a + b)**2*(a + b + 1))",
         determinant="beta_determinant(a, b)",
+        by_mean={"a": "mean*precision", "b": "(1 - mean)*precision"},
     ),
     Declaration(
         "uniform",
@@ -159,6 +162,7 @@ _DECLARATIONS = (
         mean="loc",
         variance="pi**2*scale**2/3",
         information=("1/(3*scale**2)", "0", "(3 + pi**2)/(9*scale**2)"),
+        if_binary="The logistic family is continuous. For a logistic regression, use bernoulli.",
     ),
     Declaration(
         "laplace",

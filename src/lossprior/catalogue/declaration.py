@@ -40,6 +40,11 @@ class Declaration:
         The information's determinant, where working it out from the entries would cancel.
     tends_to
         A parameter, and the simpler family that this one becomes as that parameter grows.
+    by_mean
+        If a regression is on a mean that is not a parameter, the parameters in terms of `mean`.
+        Any other new name there is a positive parameter.
+    if_binary
+        A warning for a regression whose outcomes are all 0 or 1.
     """
 
     name: str
@@ -59,3 +64,5 @@ class Declaration:
     information: tuple[str, ...] | None = None
     determinant: str | None = None
     tends_to: tuple[str, str] | None = None
+    by_mean: Mapping[str, str] = field(default_factory=dict, hash=False)
+    if_binary: str | None = None

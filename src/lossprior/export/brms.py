@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special, stats
 
 from lossprior.catalogue.builtin import BUILT_IN
+from lossprior.catalogue.traits import has_density_of
 from lossprior.errors import InputError
 from lossprior.export.comments import commented
 from lossprior.export.r_formula import Script
@@ -18,6 +19,7 @@ from lossprior.export.standard import nearest
 from lossprior.inference.solution import Solution
 from lossprior.models.hierarchy.groups import Grouping
 from lossprior.models.regression.encoding import Encoding
+from lossprior.models.regression.limits import rises
 from lossprior.models.regression.rows import predictor_columns
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -40,6 +42,7 @@ class _Counterpart(NamedTuple):
     intercept: Callable[..., Floats]
     classes: Mapping[str, Callable[..., Floats]] = {}
     note: str = ""
+    is_shifted: bool = False  # Whether its predictor is ours plus a constant.
 
 
 _FAMILIES = {
@@ -62,6 +65,7 @@ _FAMILIES = {
         lambda shape, scale: np.log(scale) + special.gammaln(1 + 1 / shape),
         {"shape": lambda shape, _: shape},
         "brms models the Weibull's mean, not its scale, and the intercept here allows for that.",
+        is_shifted=True,
     ),
     "inverse_gaussian": _Counterpart(
         "inverse.gaussian", "log", lambda m, _: np.log(m), {"shape": lambda _, shape: shape}
@@ -126,12 +130,12 @@ def _regression(
         len(prior.names) - len(prior.response.names),
     )
     found, coefficients = _counterpart(family), {name: draws[name] for name in prior.names[:size]}
-    if found is None or response.kind in (None, "geometric"):
+    if found is None or not (response.is_usual and rises(response)):
         return None
     own = map(Domain.coordinate, response.domains, (draws[name] for name in prior.names[size:]))
     u = response.coordinates(0.0, *own, *[1.0] * len(response.constants))
     values = _in_order(family, dict(zip(family.names, family.values(u), strict=False)))
-    if family.name == "weibull":
+    if found.is_shifted:
         if "Intercept" not in coefficients:
             return None
         coefficients["Intercept"] = coefficients["Intercept"] + found.intercept(*values)
@@ -178,7 +182,7 @@ def _script(prior: RegressionPrior, groupings: tuple[Grouping, ...]) -> tuple[Sc
 
 def _hierarchy(prior: HierarchyPrior, draws: dict[str, Floats]) -> _Model:
     margins = [margin for own in prior.margins.values() for margin in own]
-    is_usual = all(each.kind == "normal" and each.is_normal for each in margins)
+    is_usual = all(each.is_normal and has_density_of(each.family, "normal") for each in margins)
     shape = np.shape(next(iter(draws.values())))
     fixed = {f"{m.label}_sd": np.full(shape, m.family.fixed.get("sd", np.nan)) for m in margins}
     # Before any rows, an effect can only be taken for a number.

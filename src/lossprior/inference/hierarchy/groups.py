@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.inference.hierarchy.level_moments import rate_moments, tail_index
+from lossprior.inference.hierarchy.level_moments import rate_moments
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.ends import moments_below
 from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
@@ -79,7 +79,7 @@ def _n_moments(tails: HierarchyTails, slot: Slot) -> Any:
     ]
     order = min([tails.widest, *tails.coefficient_orders[reach.absorbed], *others])
     return np.where(
-        down | up, moments_below(min(order, reach.order, tail_index(margin))), moments_below(order)
+        down | up, moments_below(min(order, reach.order, margin.tail_index)), moments_below(order)
     )
 
 
@@ -145,7 +145,7 @@ def at_rows(
 def _paths(tails: HierarchyTails, slot: Slot, codes: Any, z: Floats) -> list[tuple[Floats, float]]:
     """Return the ways in which the rows' predictors can follow one spread, each with its order."""
     reach, margin = tails.reaches[slot.margin.label], slot.margin
-    order, found = min(reach.order, tail_index(margin)), []
+    order, found = min(reach.order, margin.tail_index), []
     if margin.replaces and margin.scale.high == inf:  # A rate itself has the power tail.
         order = rate_moments(tails, slot) + 0.5
     for side, is_open in zip((-1, 1), reach.sides, strict=True):

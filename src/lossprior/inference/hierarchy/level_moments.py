@@ -8,21 +8,12 @@ from lossprior.catalogue.member import Member
 from lossprior.inference.hierarchy.reach import n_moments_of
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.ends import moments_below
-from lossprior.models.hierarchy.second_level import Margin
 from lossprior.models.hierarchy.space import Level, Slot
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.stated_factor import StatedFactor
 
 _FAR = np.array([1e2, 1e3])  # Spreads at which only a prior's leading term is left.
-
-
-def tail_index(margin: Margin) -> float:
-    """Return the order below which an effect's family has moments, whatever its parameters."""
-    family = margin.family
-    if margin.kind == "student_t":
-        return family.fixed.get("df") or margin.confined.supports[0].low
-    return 1.0 if margin.kind == "cauchy" else inf
 
 
 def _used(level: Level, z: Floats) -> list[Slot]:
@@ -34,7 +25,7 @@ def link_order(tails: HierarchyTails, level: Level, x: Floats, z: Floats) -> flo
     orders = list(tails.coefficient_orders[x != 0])
     for margin, *_ in _used(level, z):
         is_free = margin.label in tails.kernel.information_spreads
-        orders += [tails.reaches[margin.label].order, tail_index(margin)]
+        orders += [tails.reaches[margin.label].order, margin.tail_index]
         orders += [tails.widest] * is_free
     return min(orders)
 
@@ -44,7 +35,7 @@ def _widest_tilt(tails: HierarchyTails, slot: Slot) -> float:
     margin, prior = slot.margin, tails.prior.second.get(slot.margin.label)
     if not (margin.is_normal and margin.scale.is_line and isinstance(prior, SamplePrior)):
         return 0.0
-    if margin.kind == "normal" and all(each.high < inf for each in margin.confined.supports):
+    if all(abs(margin.sd([np.float64(w)] * margin.size)) < 1e100 for w in (-700, 700)):
         return inf
     stated = prior.factor.margins if isinstance(prior.factor, StatedFactor) else {}
     sd = next((each for each in stated.values() if each.name == "sd"), None)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.inference.regression.ends import shrinking
 from lossprior.inference.solution import Propriety
 from lossprior.models.hierarchy.rows import GroupedRows
+from lossprior.models.regression.limits import shrinking
 from lossprior.numerics.arrays import Floats, Mask
 
 _FIRST_ROWS = 2000

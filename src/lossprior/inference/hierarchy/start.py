@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lossprior.models.hierarchy.linearised import Linearised
+from lossprior.models.regression.location_scale import is_normal_about_predictor, scale_of
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
@@ -26,10 +27,15 @@ def by_moments(kernel: HierarchyKernel, guides: Sequence[Linearised]) -> Floats:
     if len(space.slots) > 1 or not kernel.spreads or space.own.supports != space.own.domains:
         return point
     scores, n_groups, noise = guide.between[0, :, -1], guide.between.shape[1], 1.0
-    kind, n_left = kernel.response.kind, kernel.rows.records.total - n_groups
-    if kind in ("normal", "lognormal") and kernel.response.v and n_left > space.size:
+    scale, n_left = scale_of(kernel.response), kernel.rows.records.total - n_groups
+    if (
+        is_normal_about_predictor(kernel.response)
+        and scale
+        and kernel.response.v
+        and n_left > space.size
+    ):
         noise = guide.within[-1, -1] / n_left
-        point[space.size] += np.log(noise) / 2
+        point[space.size] += scale.power * np.log(noise) / 2
     excess = max(scores @ scores - n_groups * noise, n_groups**0.5 * noise)
     point[-1] = np.log(excess / guide.information.sum()) / 2
     return point if np.isfinite(point).all() else kernel.start

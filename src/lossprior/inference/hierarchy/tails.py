@@ -21,6 +21,7 @@ from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.space import Slot
+from lossprior.models.regression.limits import rises
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.hierarchy.spread import ExponentialSpread
@@ -49,14 +50,12 @@ class HierarchyTails:
         """Which rows keep their predictor from falling for ever, and which from rising."""
         records, support = self.rows.records, self.kernel.response.family.support
         top: Any = support.high
-        if self.prior.model.trials is not None or self.kernel.response.kind == "binomial":
-            fixed = self.kernel.response.family.fixed
-            top = fixed.get("trials") or self.rows.layout.constants(self.rows.index)[0]
+        if self.prior.model.trials is not None:
+            top = self.rows.layout.constants(self.rows.index)[0]
         floor = records.low + ~records.is_exact * support.discrete > support.low
-        if not support.discrete:
-            return floor | records.is_exact, (records.high < top) | records.is_exact
-        ceiling = records.high < top  # A geometric count falls as its chance rises.
-        return (ceiling, floor) if self.kernel.response.kind == "geometric" else (floor, ceiling)
+        has_density = records.is_exact & (not support.discrete)
+        floor, ceiling = floor | has_density, (records.high < top) | has_density
+        return (floor, ceiling) if rises(self.kernel.response) else (ceiling, floor)
 
     @cached_property
     def _free(self) -> Floats:

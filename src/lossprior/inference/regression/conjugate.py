@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lossprior.catalogue import lookup
-from lossprior.inference.regression.ends import moments_below, spread_of, spread_order
+from lossprior.inference.regression.ends import moments_below, spread_order
 from lossprior.inference.regression.posterior import RegressionSolution
-from lossprior.models.regression import response as responses
-from lossprior.models.regression.location_scale import Spread
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.limits import spread_of
+from lossprior.models.regression.location_scale import Spread, is_normal_about_predictor
 from lossprior.numerics.arrays import Floats, draws_shape
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.drawn import existing
@@ -27,9 +27,10 @@ _quietly = np.errstate(all="ignore")
 def is_conjugate(prior: RegressionPrior) -> bool:
     """Say whether the density is a power of the sd times a normal likelihood."""
     response, factor = prior.response, prior.factor
-    if response.kind not in ("normal", "normal_precision", "lognormal") or response.family.ranges:
+    if not is_normal_about_predictor(response) or response.family.ranges:
         return False
-    if not isinstance(factor, InformationRule) or prior.encoding is None:
+    is_bounded = response.family.support.high < inf or -inf < response.family.support.low != 0
+    if not isinstance(factor, InformationRule) or prior.encoding is None or is_bounded:
         return False
     return (factor.option != "sum" or not response.v) and all(
         rows.records.is_exact.all() and rows.records.window is None for rows in prior.loss_rows
@@ -172,21 +173,20 @@ class ConjugateSolution(RegressionSolution):
         return np.linalg.cholesky((inverse + inverse.T) / 2)
 
     @property
-    def _power(self) -> int:
+    def _power(self) -> float:
         """The power of σ that is the family's own parameter."""
         return self._spread.power
 
     @property
     def _spread(self) -> Spread:
-        response = self.kernel.response
-        spread = spread_of(responses.response(lookup.family(response.family.name)))  # Not fixed.
+        spread = spread_of(self.kernel.response)
         assert spread is not None
         return spread
 
     def _known_variance(self, se: Floats | None) -> Any:
-        if se is not None:
-            return se**2
-        return next(iter(self.kernel.response.family.fixed.values()), 1.0) ** (2 / self._power)
+        """Return a row's variance, where any own parameter is 1."""
+        response = self.kernel.response
+        return 1 / entries(response)(0.0, *[0.0] * len(response.v), *[se] * (se is not None))[0]
 
     @cached_property
     def _df(self) -> float:
@@ -199,7 +199,7 @@ class ConjugateSolution(RegressionSolution):
         return 1.0 if self._df == inf else self._fit[2] / self._df
 
     def _point(self, variance: float) -> Floats:
-        own = [self._power * np.log(variance) / 2] * (self._df < inf)
+        own = [self._power * np.log(variance) / 2] if self._df < inf else []
         return np.append(self._fit[0], own)
 
     @cached_property
@@ -212,7 +212,7 @@ class ConjugateSolution(RegressionSolution):
     def mode_point(self) -> Floats | None:
         if not self.propriety.is_proper:
             return RegressionSolution(self.prior, self.settings).mode_point
-        exponent = self._df + self.kernel.size + self._power
+        exponent = self._df + self.kernel.size + (self._power if self._df < inf else 0)
         return self._point(self._fit[2] / exponent) if exponent > 0 else None
 
     @property
@@ -249,7 +249,7 @@ class ConjugateSolution(RegressionSolution):
         offset = 0.0 if rows.offset is None else rows.offset[which]
         noise = self._known_variance(None if rows.constant is None else rows.constant[which])
         matrix = self.kernel.layout.rebased(rows.matrix)[which]
-        return self._student(matrix, offset, noise, self.kernel.response.kind == "lognormal")
+        return self._student(matrix, offset, noise, self.kernel.response.family.support.low == 0)
 
     _is_normal = True
 

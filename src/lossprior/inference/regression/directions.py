@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.regression.ends import moments_below, spread_of
+from lossprior.inference.regression.ends import moments_below
 from lossprior.models.regression.information import entries
+from lossprior.models.regression.limits import falls_both_ways
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
@@ -16,8 +17,6 @@ from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
 
 _FAR = (40.0, 80.0, 160.0)
-# Families in which any outcome inside the support loses as eta goes either way.
-_FALLS_BOTH_WAYS = {"beta", "poisson", "exponential"}
 
 
 class Rates(NamedTuple):
@@ -125,7 +124,7 @@ class Directions:
         """Whether the rows that lose in both directions leave no ray free."""
         likelihood, response = self.kernel.likelihood, self.kernel.response
         records, support = likelihood.records, response.family.support
-        if (spread_of(response) or response.kind in _FALLS_BOTH_WAYS) and records.window is None:
+        if falls_both_ways(response) and records.window is None:
             inside = (records.low > support.low) & (records.high < support.high)
             if self.layout.unseen_direction(likelihood.by_row(inside.astype(float))) is None:
                 return True

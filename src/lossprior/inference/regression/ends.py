@@ -9,21 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lossprior.models.regression.location_scale import Spread, scale_of
-from lossprior.models.regression.response import Response
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.limits import limits, spread_of
+from lossprior.models.regression.location_scale import Spread
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, ascend, positive_inverse
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.kernel import Kernel
-
-# Spreads of the families that are not of location and scale.
-_SPREADS = {
-    "gamma": Spread("shape", -1, 1, 1),
-    "inverse_gamma": Spread("shape", -1, 1, -1),
-    "negative_binomial": Spread("size", -1, 1, 1),
-}
-# Parameters in whose limit the family becomes a simpler one; their information falls as θ^-4.
-_LIMITS = {"student_t": "df", "negative_binomial": "size"}
 
 
 class End(NamedTuple):
@@ -44,28 +36,11 @@ def moments_below(order: float) -> int:
     return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
 
 
-def spread_of(response: Response) -> Spread | None:
-    """Return the parameter that widens y about the predictor, if one is known to."""
-    return scale_of(response) or _SPREADS.get(response.kind or "")
-
-
-def shrinking(response: Response) -> int | None:
-    """Return the place of an own parameter that can put all the mass on the predictor, if any."""
-    spread = spread_of(response)
-    name = spread.name if spread else "precision" if response.kind == "beta" else None
-    if response.family.discrete or name not in response.names:
-        return None
-    place = response.names.index(name)
-    domain = response.domains[place]
-    is_stopped = domain.low > 0 if spread and spread.power > 0 else domain.high < inf
-    return None if is_stopped else place
-
-
 def counted_weight(kernel: Kernel) -> float:
     """Return the weight of the rows whose likelihood falls as the spread grows."""
     records, support = kernel.likelihood.records, kernel.response.family.support
     counts = (records.low > support.low) & (records.high < support.high)
-    counts |= (records.low > support.low) & (kernel.response.kind == "negative_binomial")
+    counts |= (records.low > support.low) & (support.discrete and support.high == inf)
     if records.window is not None:
         counts &= untruncated(kernel)
     return float(records.weights @ counts)
@@ -91,7 +66,7 @@ def spread_order(
         None: 0,
         "sum": max(of_own, of_rows),
         "det": whole,
-        "independent": whole if kernel.response.family.discrete else of_own,
+        "independent": of_own if entries(kernel.response).is_flat else whole,
     }[rule.option]
     return counted_weight(kernel) - size - spread.power - rule.power * growth
 
@@ -99,29 +74,32 @@ def spread_order(
 def ends_by_rule(
     kernel: Kernel, rule: InformationRule, n_free: int | None = None
 ) -> list[End] | None:
-    """Return the ends toward which mass falls only as a power, or None for an unknown family."""
-    response = kernel.response
-    kind, spread = response.kind or "", spread_of(response)
-    if set(response.names) - {spread and spread.name, _LIMITS.get(kind)} and kind != "beta":
+    """Return the ends toward which mass falls only as a power, or None if no rule holds."""
+    response, ends = kernel.response, []
+    spread, found = spread_of(response), limits(response)
+    is_clear = not any(
+        np.isnan(each.fall) or response.domains[each.place].is_line for each in found
+    )
+    if not is_clear or len({each.place for each in found if each.fall}) > 1:
         return None
-    ends = []
-    for place, (name, domain) in enumerate(zip(response.names, response.domains, strict=True)):
-        stated = {-1: domain.low > 0, 1: domain.high < inf}
-        ends += [End(place, sign, 1.0) for sign in (-1, 1) if stated[sign]]
-        if spread and name == spread.name and not stated[sign := 1 if spread.power > 0 else -1]:
-            size = abs(spread.power)
-            order = spread_order(kernel, spread, rule, n_free) / size
-            ends.append(End(place, sign, order, 1 / size, spread.side))
-        if _LIMITS.get(kind) == name and not stated[1]:
-            ends.append(End(place, 1, 4 * rule.power * (rule.option in ("independent", "det")) - 1))
-        if kind == "beta":  # Each row's density falls as the precision does.
-            growth = 0 if rule.option is None else -2 * rule.power
-            ends.append(End(place, -1, kernel.likelihood.records.total + 1 + growth))
+    for place, sign, fall, settling, sides in (each for each in found if each.fall < inf):
+        domain = response.domains[place]
+        # The slope of the log Jacobian, which makes a density of the coordinate.
+        jacobian = 1 if np.isinf(domain.high if sign > 0 else domain.low) else -1
+        if sides and spread:
+            order = spread_order(kernel, spread, rule, n_free) * fall
+            ends.append(End(place, sign, order, fall, spread.side))
+        elif fall:
+            power = 2 * rule.power * (rule.option is not None)
+            ends.append(End(place, sign, fall * counted_weight(kernel) + jacobian * (power - 1)))
+        else:  # The information falls as the square of the score does.
+            power = 2 * rule.power * (rule.option in ("independent", "det"))
+            ends.append(End(place, sign, power * (settling + jacobian) - jacobian))
     return ends
 
 
 def ends_by_profile(kernel: Kernel, peak: Floats) -> list[End]:
-    """Return each end of a user's family, from Laplace's integral over the rest far along it."""
+    """Return each end where no rule holds, from Laplace's integral over the rest far along it."""
     ends = []
     for place in range(len(kernel.response.v)):
         for sign in (-1, 1):

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.support import BINARY
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
 
@@ -20,9 +21,15 @@ _RULES = (InformationRule("independent"), InformationRule("det"))
 def firth_mode(prior: RegressionPrior) -> Floats | None:
     """Return the coefficients at the mode, or None if this shortcut does not apply."""
     model = prior.model
-    if prior.response.kind != "bernoulli" or model.link != "logit" or len(prior.encoded) != 1:
+    if model.family.support != BINARY or model.link != "logit" or len(prior.encoded) != 1:
         return None
-    if prior.prior_belief or model.design or prior.is_held or prior.learning_rate != 1:
+    if (
+        not prior.response.is_binary
+        or prior.prior_belief
+        or model.design
+        or prior.is_held
+        or prior.learning_rate != 1
+    ):
         return None
     predictors, records, _ = prior.encoded[0]
     rows, size = predictors.matrix, predictors.matrix.shape[1]

@@ -303,9 +303,9 @@ class RegressionSolution(Solution):
     @_quietly
     def notes(self) -> list[str]:
         notes = missing_moments(self.prior.names, self.tails.orders)
-        kind = self.kernel.response.kind
-        if kind == "negative_binomial" and "size" in self.kernel.response.names:
-            size = self.marginal(self.prior.names[-1])
+        name, simpler = self.kernel.response.family.declaration.tends_to or ("", "")
+        if simpler == "poisson" and name in self.prior.names:
+            size = self.marginal(name)
             if size.isf(0.025) > 10 * size.median():
                 notes.append("The counts show little overdispersion: consider poisson.")
         seen, support = self.prior.encoded, self.kernel.response.family.support

@@ -13,6 +13,7 @@ from lossprior.catalogue.member import Member
 from lossprior.inference.regression.quantities import AtRows, Members
 from lossprior.inference.regression.tails import Prober
 from lossprior.models.regression.information import entries
+from lossprior.models.regression.location_scale import tail_index
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats, Mask, draws_shape, floats
 from lossprior.numerics.drawn import Drawn, existing
@@ -167,10 +168,9 @@ class Predictive(Univariate):
         mean = self._by_row(lambda f, w, _: w @ f.mean(), floats(0))
         # The mean needs E|Y|, which the spread can make infinite by itself.
         exists = self._exists(lambda f: np.fmax(np.abs(f.mean()), f.ppf(0.75) - f.ppf(0.25)))
-        family = self._family
-        if family.name == "student_t" and family.ranges.get("df", (2,))[0] <= 1:
-            exists = 0 * exists  # E|Y| grows as 1 / (df - 1), whose integral diverges.
-        return existing(mean, mean, exists)[0]
+        # Under a tail index α, E|Y| grows as 1 / (α - 1), whose integral diverges.
+        response = getattr(self.members(self.points[:1], slice(1), False), "response", None)
+        return existing(mean, mean, exists * (response is None or tail_index(response) > 1))[0]
 
     def mean(self) -> Any:
         return self._mean

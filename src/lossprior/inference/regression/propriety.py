@@ -6,8 +6,9 @@ from math import inf
 import numpy as np
 
 from lossprior.inference.regression.directions import Directions
-from lossprior.inference.regression.ends import End, counted_weight, shrinking, untruncated
+from lossprior.inference.regression.ends import End, counted_weight, untruncated
 from lossprior.inference.solution import Propriety
+from lossprior.models.regression.limits import shrinking
 from lossprior.models.regression.location_scale import tail_index
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.factor import InformationRule

@@ -26,7 +26,7 @@ class AtRows(Member):
         self, response: Response, arguments: list[Floats], named: Callable[[], Mapping[str, Floats]]
     ) -> None:
         super().__init__(response.family, np.broadcast_arrays(*response.coordinates(*arguments)))
-        self._named = named
+        self.response, self._named = response, named
 
     @property
     def parameters(self) -> dict[str, Any]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
-from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule, shrinking
+from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule
 from lossprior.inference.solution import Propriety
+from lossprior.models.regression.limits import shrinking
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior

@@ -11,8 +11,10 @@ import numpy as np
 from lossprior.models.hierarchy.linearised import Linearised
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Space
+from lossprior.models.regression.location_scale import is_normal_about_predictor
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
+from lossprior.symbolic.domains import Domain
 
 CELLS = 2**15  # In a block of work: its temporaries then stay in the cache.
 _RUN = 256  # The groups whose effects are drawn together.
@@ -93,7 +95,7 @@ class Integral(ABC):
 
 def has_normal_rows(rows: GroupedRows) -> bool:
     """Say whether the log-likelihood is a quadratic in the linear predictor."""
-    is_normal = rows.response.kind in ("normal", "normal_precision", "lognormal")
+    is_normal = is_normal_about_predictor(rows.response)
     return is_normal and rows.records.window is None and bool(rows.records.is_exact.all())
 
 
@@ -108,7 +110,8 @@ class NormalIntegral(Integral):
     def constant(self) -> float:
         records = self.rows.records
         logs = np.log(self.squares.precisions) / 2 - log(2 * pi) / 2
-        logs -= np.log(records.low) if self.rows.response.kind == "lognormal" else 0
+        support = self.rows.response.family.support
+        logs -= Domain(support.low, support.high).log_slope(self.rows.response.linked(records.low))
         return float(records.weights @ logs)
 
     @property

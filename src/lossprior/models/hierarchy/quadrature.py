@@ -230,9 +230,9 @@ class Conjugate(Quadrature):
         margin, records = space.slots[0].margin, rows.records
         if not (margin.replaces and records.window is None and records.is_exact.all()):
             return False
-        if margin.kind == "beta" and rows.response.kind in ("bernoulli", "binomial"):
+        if margin.is_beta and rows.response.is_binary:
             return space.size == 1 and rows.layout.offset is None
-        return (margin.kind, rows.response.kind) == ("gamma", "poisson")
+        return margin.is_gamma and rows.response.is_poisson
 
     @property
     def cost(self) -> float:
@@ -249,17 +249,18 @@ class Conjugate(Quadrature):
         known = second.family.fixed | dict(
             zip(second.family.names, second.family.values(second.u), strict=True)
         )
-        if second.family.name == "gamma":
+        a, b = (known[name] for name in second.family.declaration.parameters)
+        if self.space.slots[0].margin.is_gamma:
             given = PoissonGiven(tile, 0, tile.predictor(parts.gamma), parts.v)
-            return known["shape"], known["rate"], given.counts, given.expected, given.linear
+            return a, b, given.counts, given.expected, given.linear
         y, (*trials,) = tile.records.low, tile.layout.constants(tile.index)
-        misses = (trials[0] if trials else tile.response.family.fixed.get("trials", 1)) - y
+        misses = (trials[0] if trials else tile.response.family.support.high) - y
         hits, misses = (tile.by_group(0, each[:, None, None]) for each in (y, misses))
-        return known["a"], known["b"], hits, misses, second.centre
+        return a, b, hits, misses, second.centre
 
     def _of_tile(self, groups: Any, tile: GroupedRows, counts: Floats, points: Floats) -> Floats:
         a, b, hits, others, rest = self._updated(tile, points)
-        if self.space.slots[0].margin.kind == "gamma":
+        if self.space.slots[0].margin.is_gamma:
             values = rest - a * np.log1p(others / b) - hits * np.log(b + others)
         else:
             values = log_rising(b, others) - log_rising(a + b, hits + others)
@@ -274,6 +275,6 @@ class Conjugate(Quadrature):
             shape = np.broadcast_to(shape, (len(hits), 1, len(points)))
             return np.log(rng.gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape
 
-        is_rate = self.space.slots[0].margin.kind == "gamma"
+        is_rate = self.space.slots[0].margin.is_gamma
         below = np.log(b + others) if is_rate else log_gamma_draw(b + others) + centre
         return (log_gamma_draw(a + hits) - below).swapaxes(0, 1)

@@ -110,7 +110,7 @@ class GroupedRows:
 
     def given(self, j: int, eta: Floats, v: Sequence[Any]) -> "Given":
         """Return the groups' likelihoods, where `eta` lacks only grouping j's effects."""
-        is_poisson = self.response.kind == "poisson" and self.members[j].is_intercept
+        is_poisson = self.response.is_poisson and self.members[j].is_intercept
         is_plain = self.records.window is None and self.records.is_exact.all()
         return (PoissonGiven if is_poisson and is_plain else Given)(self, j, eta, v)
 

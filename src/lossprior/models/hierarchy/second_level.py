@@ -7,7 +7,7 @@ centred. Arrays of effects have the axes (effect, group, node, draw).
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from math import log, pi
+from math import inf, log, pi
 from typing import Any
 
 import numpy as np
@@ -15,24 +15,22 @@ import sympy as sp
 from scipy.special import ndtr
 
 from lossprior.catalogue import lookup
-from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.declaration import Range
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.symmetry import symmetry
+from lossprior.catalogue.traits import (
+    coordinate_log_density,
+    has_density_of,
+    is_normal,
+    least_tail_index,
+)
 from lossprior.models.regression.response import economical
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import Coordinates, Domain, in_coordinates, slope
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.stable import softplus
-
-# The families whose effects are normal, each with its spread and the power of it that is the sd.
-_NORMAL = {
-    "normal": ("sd", 1.0),
-    "normal_precision": ("precision", -0.5),
-    "lognormal": ("sdlog", 1.0),
-}
 
 
 class Confined:
@@ -84,52 +82,70 @@ class Margin:
         self.label = label
         self.family = family = family or lookup.family("normal", mean=0)
         self.scale = Domain(family.support.low, family.support.high)
-        self.kind = family.name if BUILT_IN.get(family.name) == family.declaration else None
-        self._is_beta = self.kind == "beta" and len(family.names) == 2
+        self.is_beta = has_density_of(family, "beta") and len(family.names) == 2
+        self.is_gamma = has_density_of(family, "gamma")
         maps = symmetry(family)
         self.powers = maps.powers or (0.0,) * len(family.names)
         steps = maps.shifts if self.scale.is_line else maps.powers
         self._steps = [float(each or 0) for each in steps or [0] * len(family.names)]
         self.anchor = next((j for j, step in enumerate(self._steps) if step), None)
-        self.is_centred = self._is_beta or self.anchor is not None
+        self.is_centred = self.is_beta or self.anchor is not None
         self.replaces = self.is_centred and not self.scale.is_line
-        self._free = [j for j in range(len(family.names)) if j != self.anchor][self._is_beta :]
+        self._free = [j for j in range(len(family.names)) if j != self.anchor][self.is_beta :]
         self.shown = list(range(len(family.names))) if self.replaces else self._free
         self.names = tuple(f"{label}_{family.names[j]}" for j in self.shown)
         still = [name for name, step in zip(family.names, self._steps, strict=True) if not step]
         self.confined = Confined(
             [family.names[j] for j in self._free],
             [family.domains[j] for j in self._free],
-            {} if self._is_beta else {name: limits[name] for name in still if name in limits},
+            {} if self.is_beta else {name: limits[name] for name in still if name in limits},
         )
         self.size = len(self._free)
+
+    @cached_property
+    def _normal(self) -> tuple[float, float] | None:
+        """For an effect that is normal about zero: its log sd at coordinate 0, and its slope."""
+        if len(self._free) > 1 or not is_normal(self.family):
+            return None
+        u = [np.arange(3.0) * (j in self._free) for j in range(len(self.family.names))]
+        z = np.array([[-1.0], [0.0], [1.0]])
+        low, middle, high = coordinate_log_density(self.family, z, u) + np.zeros(3)
+        log_sd = (-np.log(2 * middle - low - high) / 2).round(12)
+        is_plain = np.allclose(low, high) and np.allclose(np.diff(log_sd, 2), 0)
+        return (log_sd[0], log_sd[1] - log_sd[0]) if is_plain else None
 
     @property
     def is_normal(self) -> bool:
         """Whether the effect is normal about zero."""
-        location = self.family.fixed.get("mean", self.family.fixed.get("meanlog", 0))
-        return self.kind in _NORMAL and location == 0
+        return self._normal is not None
+
+    @cached_property
+    def tail_index(self) -> float:
+        """The order below which the effect has moments, whatever its parameters."""
+        family, pairs = self.family, zip(self._free, self.confined.supports, strict=True)
+        shapes = {family.names[j]: support for j, support in pairs if self.powers[j] == 0}
+        return inf if self.is_normal else least_tail_index(family, shapes)
 
     def _standard(self, w: Coordinates) -> list[Any]:
         """Return the family's coordinates when its centre is zero."""
         u = self.confined.outward(w)
         if self.anchor is not None:
             u.insert(self.anchor, 0.0)
-            if self.kind in ("gamma", "inverse_gamma"):  # So that the centre is about the mean.
-                fixed = self.family.fixed
-                u[self.anchor] = log(fixed["shape"]) if "shape" in fixed else u[0]
+            if self.is_gamma or has_density_of(self.family, "inverse_gamma"):
+                # So that the centre is about the mean.
+                u[self.anchor] = u[0] if w else log(*self.family.fixed.values())
         return u
 
     def coordinates(self, centre: Any, w: Coordinates) -> list[Any]:
         """Return the family's coordinates."""
-        if self._is_beta:  # The centre is the mean's logit, and w is log(a + b).
+        if self.is_beta:  # The centre is the mean's logit, and w is log(a + b).
             return [w[0] - softplus(-centre), w[0] - softplus(centre)]
         pairs = zip(self._standard(w), self._steps, strict=True)
         return [u + step * centre if step else u for u, step in pairs]
 
     def from_coordinates(self, u: Coordinates) -> tuple[Any, list[Any]]:
         """Invert `coordinates`."""
-        if self._is_beta:
+        if self.is_beta:
             return u[0] - u[1], [np.logaddexp(u[0], u[1])]
         if self.anchor is None:
             return 0.0, self.confined.inward(u)
@@ -151,17 +167,18 @@ class Margin:
         if self.scale.is_line:
             u = [log_sd * power if (power := self.powers[j]) else 1.0 for j in self._free]
         else:
-            u = [log_sd if self.kind == "lognormal" else 1.0 for _ in self._free]
+            u = [log_sd / self._normal[1] if self._normal else 1.0 for _ in self._free]
         return list(np.nan_to_num(self.confined.inward(u), posinf=0, neginf=0))
 
     def sd(self, w: Coordinates) -> Any:
         """Return a normal effect's standard deviation."""
-        name, power = _NORMAL[self.kind or ""]
-        return np.exp(power * self._standard(w)[-1]) if w else self.family.fixed[name] ** power
+        assert self._normal is not None
+        log_unit, power = self._normal
+        return np.exp(log_unit + power * sum(self.confined.outward(w)))
 
     def effects(self, centre: Any, w: Coordinates) -> "FamilyEffects":
         """Return the distribution of the effect."""
-        if self._is_beta:
+        if self.is_beta:
             return FamilyEffects(self.family, self.coordinates(centre, w), centre)
         return FamilyEffects(self.family, self._standard(w), 0.0)
 

@@ -20,6 +20,7 @@ from lossprior.messages import Place
 from lossprior.models.belief_loss import belief_for
 from lossprior.models.earlier import Earlier
 from lossprior.models.regression.design import Design
+from lossprior.models.regression.location_scale import is_normal_about_predictor
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import Predictors, Rows, Table
 from lossprior.models.regression.rules import exact_nodes
@@ -132,9 +133,7 @@ class Stated:
             low, high = map(
                 by_row, stated.support() if callable(stated.support) else stated.support
             )
-            mean = (
-                by_row(stated.mean()) if degree or self.model.response.kind == "gamma" else 0 * low
-            )
+            mean = by_row(stated.mean()) if degree or self.model.response.needs_mean else 0 * low
             if support.discrete and (by_row(method_of(stated, "ppf")(0.37)) % 1 > 0).any():
                 raise InputError(f"The {family.name} family needs a belief about whole numbers.")
             mean = mean if degree else np.where(np.isinf(mean), mean, 0.0)
@@ -187,7 +186,7 @@ def _shortened(points: Floats, weights: Floats, model: Regression) -> tuple[Floa
     coordinates = domain.coordinate(points)
     inside = np.isfinite(coordinates) & (weights > 1e-40)
     coordinates, weights = coordinates[inside], weights[inside]
-    if model.response.kind == "lognormal":
+    if is_normal_about_predictor(model.response):
         nodes, weights = gauss_rule(coordinates, weights, 2)
         return domain.value(nodes), weights
     low, middle, high = np.interp([0.1, 0.5, 0.9], weights.cumsum() / weights.sum(), coordinates)

@@ -69,7 +69,7 @@ class Regression:
         self._read_formula()
         if self.trials is not None and family == lookup.family("bernoulli"):
             raise InputError("trials is for the binomial family. Use 'binomial', not 'bernoulli'.")
-        if family.name == "binomial" and family.unset and self.trials is None:
+        if family.unset and self.trials is None:
             family = lookup.family("bernoulli")  # As glm reads a binomial outcome of 0 and 1.
         object.__setattr__(self, "family", family)
         for role in SETTINGS:

@@ -1,5 +1,6 @@
 """A catalogue family with one parameter tied to a linear predictor, as symbolic forms."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from math import inf
@@ -9,9 +10,9 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
-from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
+from lossprior.catalogue.traits import has_density_of
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic import functions as fn
@@ -29,12 +30,6 @@ _CHANCES = {
     "probit": (fn.log_normal_cdf(ETA), -(ETA**2) / 2 - sp.log(2 * sp.pi) / 2),
     "cloglog": (fn.log1mexp_exp(ETA), ETA - sp.exp(ETA)),
 }
-# Families that are regressed on their mean, which is not among their parameters.
-_BY_MEAN = {
-    "exponential": ({"rate": "1/mean"}, ()),
-    "gamma": ({"rate": "shape/mean"}, ()),
-    "beta": ({"a": "mean*precision", "b": "(1 - mean)*precision"}, ("precision",)),
-}
 _digamma = fn.special_function("psi", special.psi, sp.digamma)
 
 
@@ -48,8 +43,8 @@ class Response:
     ----------
     names, domains, v
         The own parameters, their ranges, and the symbols of their coordinates.
-    kind
-        The family's name if it is a built-in one, tied in the usual way; otherwise None.
+    is_usual
+        Whether the predictor is on the parameter that it has by default.
     """
 
     def __init__(self, family: Family, link: str | None, tied: str | None, has_se: bool) -> None:
@@ -58,20 +53,22 @@ class Response:
                 f"The support of {family.name} moves with its parameters, so it cannot be used in "
                 "a regression. Try gumbel, weibull or gamma."
             )
-        is_built_in = BUILT_IN.get(family.name) == family.declaration
-        texts, added = _BY_MEAN.get(family.name, ({}, ())) if is_built_in else ({}, ())
+        texts = family.declaration.by_mean
         if tied not in (None, "mean") or not set(texts) <= set(family.names):
-            texts, added = {}, ()
+            texts = {}
+        used = re.findall(r"[a-z]+", " ".join(texts.values()))
+        added = sorted(set(used) - {"mean", *family.declaration.parameters})
         self.family = family
         self.tied = "mean" if texts else _tied_parameter(family, tied)
-        is_usual = bool(texts) or self.tied == _usual_parameter(family)
-        self.kind = family.name if is_built_in and is_usual else None
+        self.is_usual = bool(texts) or self.tied == _usual_parameter(family)
         domains = dict(zip(family.names, family.domains, strict=True))
         self.domain = (
             Domain(family.support.low, family.support.high) if texts else domains[self.tied]
         )
         self.link = self._checked_link(link)
-        if has_se and (self.kind != "normal" or "sd" not in family.names):
+        if has_se and not (
+            self.is_usual and "sd" in family.names and has_density_of(family, "normal")
+        ):
             raise InputError(
                 f"se gives each row's sd, so it needs the normal family, not {family}."
             )
@@ -95,7 +92,9 @@ class Response:
 
     def _checked_link(self, link: str | None) -> str:
         low, high = self.domain.low, self.domain.high
-        if self.kind == "lognormal" and link == "log":  # meanlog is the log of the median.
+        support = self.family.support
+        is_logged = self.domain.is_line and (support.low, support.high) == (0, inf)
+        if link == "log" and is_logged and self.is_usual:  # It is the log of a median already.
             return "identity"
         allowed = (
             ["identity"] if self.domain.is_line else ["log"] if high - low == inf else ["logit"]
@@ -110,10 +109,25 @@ class Response:
             )
         return link or allowed[0]
 
-    @property
+    @cached_property
     def is_binary(self) -> bool:
-        """Whether y counts successes."""
-        return self.kind in ("bernoulli", "binomial")
+        """Whether y counts successes, each with the tied parameter as its chance."""
+        family, p = self.family, self.symbols[0]
+        x, trials = family.x, family.ends[1]
+        if not family.discrete or self.names or self.domain != Domain(0, 1) or trials == sp.oo:
+            return False
+        gap = family.log_density.diff(p) - x / p + (trials - x) / (1 - p)
+        return all(gap.xreplace({p: sp.Rational(k, 7)}).expand() == 0 for k in (2, 3))
+
+    @cached_property
+    def is_poisson(self) -> bool:
+        """Whether y is a Poisson count with the mean exp(eta)."""
+        return bool(self.log_density.diff(ETA).expand() == self.family.x - sp.exp(ETA))
+
+    @cached_property
+    def needs_mean(self) -> bool:
+        """Whether the loss has a term in y itself, so that a belief must have a mean."""
+        return not self.log_density.diff(ETA, self.family.x).has(self.family.x)
 
     def stable(self, expression: sp.Expr) -> sp.Expr:
         """Return an expression in the family's parameters in terms of `arguments`."""
@@ -180,10 +194,10 @@ def _usual_parameter(family: Family) -> str | None:
     declared = list(family.declaration.parameters)
     if len(declared) == 1:
         return declared[0]
-    if BUILT_IN.get(family.name) == family.declaration:
-        return next((n for n in ("mean", "meanlog", "loc", "scale") if n in declared), None)
-    location = information(family).location
-    return None if location is None else family.names[location]
+    if (location := information(family).location) is not None and not family.fixed:
+        return family.names[location]
+    named = (name for name in ("mean", "meanlog", "loc", "scale") if name in declared)
+    return next(named, None if location is None else family.names[location])
 
 
 def _tied_parameter(family: Family, tied: str | None) -> str:

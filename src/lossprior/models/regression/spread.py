@@ -15,6 +15,7 @@ from lossprior.beliefs.wrapped import is_distribution
 from lossprior.catalogue.member import Member
 from lossprior.models.regression.belief import Stated, by_quantiles
 from lossprior.models.regression.forms import forms
+from lossprior.models.regression.location_scale import is_normal_about_predictor
 from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
@@ -38,19 +39,22 @@ class Spread(Stated):
     @cached_property
     def common(self) -> Records:
         response, belief = self.model.response, self.belief
-        is_logged = response.kind == "lognormal"
-        if not (response.degree or is_logged) or not belief.atoms().is_exact.all():
+        support = self.model.family.support
+        if (
+            not (response.degree or is_normal_about_predictor(response))
+            or not belief.atoms().is_exact.all()
+        ):
             common = Stated(self.model, belief, self.where, self.ranges).common
             if not (self.is_light and common.is_exact.all()):
                 return common
-            support = self.model.family.support
             domain = Domain(support.low - support.discrete, support.high + support.discrete)
             nodes, weights = gauss_rule(domain.coordinate(common.low), common.weights, _N_NODES)
             return Records.exactly(domain.value(nodes), weights)
         points, weights = exact_nodes(belief)
         points, weights = points[weights > 1e-40], weights[weights > 1e-40]
-        nodes, weights = gauss_rule(np.log(points) if is_logged else points, weights, _N_NODES)
-        return Records.exactly(np.exp(nodes) if is_logged else nodes, weights)
+        domain = Domain() if response.degree else Domain(support.low, support.high)
+        nodes, weights = gauss_rule(domain.coordinate(points), weights, _N_NODES)
+        return Records.exactly(domain.value(nodes), weights)
 
     def rows(self, frame: Any, predictors: Predictors, weights: Floats) -> Rows:
         model, belief = self.model, self.belief

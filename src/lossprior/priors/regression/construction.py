@@ -145,8 +145,9 @@ class RegressionPrior(Construction):
         if (encoding.names, encoding.used) != (before.names, before.used):
             encoded = tuple(reading.encode_table(model, encoding, each) for each in self.data)
         rows = reading.encode_table(model, encoding, table)
-        if model.family.name == "logistic" and np.array_equal(np.unique(table.records.low), [0, 1]):
-            warn("The logistic family is continuous. For a logistic regression, use bernoulli.")
+        caution = model.family.declaration.if_binary
+        if caution and np.array_equal(np.unique(table.records.low), [0, 1]):
+            warn(caution)
         return replace(
             self,
             data=(*self.data, table),

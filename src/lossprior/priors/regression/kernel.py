@@ -11,6 +11,7 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.models.regression.likelihood import Likelihood
+from lossprior.models.regression.limits import is_near_its_link
 from lossprior.models.regression.response import Response
 from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.models.regression.sparse import layout_of
@@ -203,7 +204,7 @@ class Kernel:
                 1.5 - 2 * spread,
             ]
             point = self._best(options)
-        if response.kind is None:
+        if not (is_chance or is_near_its_link(response)):
             options = np.tile(point, (5, 1))
             options[:, : self.size] *= np.array([[1], [-1], [0], [2], [-2]])
             point = self._best(options)
