@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import lossprior as lp
+from lossprior.catalogue import lookup
 
 FIXED = {"binomial": {"trials": 6}}
-FAMILIES = [lp.family(name, **FIXED.get(name, {})) for name in lp.families()]
+FAMILIES = [lp.family(name, **FIXED.get(name, {})) for name in lookup.families()]
 REGRESSED = [each for each in FAMILIES if not each.conditions]
 LEVELS = [0.025, 0.5, 0.975]
 
