@@ -23,6 +23,10 @@ class ConvergenceError(ValueError):
     """A result exists, but could not be computed to the stated accuracy."""
 
 
+class Declined(ConvergenceError):
+    """One method cannot answer, for this reason; another may."""
+
+
 class LosspriorWarning(UserWarning):
     """The result is right, but rests on something that the user may not expect."""
 

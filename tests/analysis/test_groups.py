@@ -106,7 +106,7 @@ def test_shared_verdicts_are_those_of_each_groups_own_tails(name):
     found = verdicts(prior.internals.construction, Samples.gathered(records, frame.g.to_numpy(), 8))
     for verdict, (_, rows) in zip(found, frame.groupby("g"), strict=True):
         single = prior.update(rows, column="seen", censored="running", weights="w")
-        own = single.internals.engine.exact_existence
+        own = single.internals.engine.target.exact_existence
         assert (verdict.escape is None) == (own.escape is None)
         for j in range(len(family.names)) if own.escape is None else ():
             assert verdict.moments(j)[0] == own.moments(j)[0]

@@ -7,8 +7,6 @@ from scipy import stats
 from shared_files import data_set, reference_cases
 
 import lossprior as lp
-from lossprior.inference.hierarchy.hamiltonian import Whole
-from lossprior.inference.hierarchy.marginal import Marginal
 
 
 def assert_agree(first, second):
@@ -38,28 +36,17 @@ def counts():
     return {"y": rng.poisson(np.exp(rng.normal(1, 0.7, 6))[group]), "g": group}
 
 
-def test_chains_take_over_when_importance_sampling_fails(monkeypatch):
+@pytest.mark.parametrize(
+    ("method", "name"),
+    [("hmc", "Hamiltonian Monte Carlo"), pytest.param("nuts", "NUTS", marks=pytest.mark.peers)],
+)
+def test_chains_agree_with_importance_sampling(method, name):
     prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "poisson"))
-    default = prior.update(counts())
+    default, chains = prior.update(counts()), prior.update(counts(), method=method)
     assert default.diagnostics["method"] == "importance sampling"
-    monkeypatch.setattr(Marginal, "draws", lambda *_: None)
-    chains = prior.update(counts())
-    assert chains.diagnostics["method"] == "Hamiltonian Monte Carlo"
+    assert list(default.diagnostics["declined"]) == ["polynomial", "Laplace"]
+    assert chains.diagnostics["method"] == name
     assert_agree(default, chains)
-
-
-@pytest.mark.peers
-def test_nuts_takes_over_when_the_other_chains_fail(monkeypatch):
-    prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "poisson"))
-    default = prior.update(counts())
-    assert default.diagnostics["method"] == "importance sampling"
-    monkeypatch.setattr(Marginal, "draws", lambda *_: None)
-    monkeypatch.setattr(Whole, "by_hmc", lambda _: None)
-    monkeypatch.setattr("lossprior.inference.hierarchy.gibbs._FIRST_LENGTH", 20)
-    monkeypatch.setattr("lossprior.inference.hierarchy.gibbs._MOST_SWEEPS", 20)
-    last = prior.update(counts())
-    assert last.diagnostics["method"] == "NUTS"
-    assert_agree(default, last)
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import lossprior as lp
+from lossprior.inference.methods.gibbs import by_gibbs
 
 NORMAL = lp.Regression("y ~ 1 + (1 | site)", "normal")
 ALIKE = {"y": [9, 11, 8, 12, 7, 13, 9.5, 10.5], "site": list("AABBCCDD")}
@@ -143,8 +144,7 @@ def test_the_papers_prior_before_any_data():
     )
 
 
-def test_a_chain_that_has_not_converged_gives_no_numbers(monkeypatch):
-    monkeypatch.setattr("lossprior.inference.hierarchy.gibbs._FIRST_LENGTH", 20)
-    monkeypatch.setattr("lossprior.inference.hierarchy.gibbs._MOST_SWEEPS", 20)
-    with pytest.raises(lp.ConvergenceError, match="R-hat"):
-        lp.loss_matching(NORMAL).update(ALIKE, method="gibbs").mean()
+def test_a_chain_that_has_not_converged_gives_no_numbers():
+    target = lp.loss_matching(NORMAL).update(ALIKE).internals.solution.target
+    with pytest.raises(lp.ConvergenceError, match="R-hat"), np.errstate(all="ignore"):
+        by_gibbs(target, "gibbs", most=20)

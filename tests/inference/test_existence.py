@@ -21,7 +21,7 @@ def worth(family, information, total):
 
 def orders(prior):
     """The number of moments, up to two, that the tails allow each parameter."""
-    existence = prior.internals.engine._existence
+    existence = prior.internals.engine.target.existence
     return {name: existence.moments(j)[0] for j, name in enumerate(prior.names)}
 
 

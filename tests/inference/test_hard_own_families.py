@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import lossprior as lp
-from lossprior.inference.many_parameters import DrawnSolution
 
 POSITIVE, REAL = (0, inf), (-inf, inf)
 
@@ -60,7 +59,7 @@ def test_draws_that_miss_a_ridge_are_refused():
     family = lp.Family("skew_normal", density, {"m": REAL, "w": POSITIVE, "a": REAL}, REAL)
     posterior = lp.loss_matching(family).update(stats.skewnorm(3).rvs(60, random_state=4))
     with pytest.raises(lp.ConvergenceError, match="ridge"):
-        DrawnSolution(posterior.internals.construction).marginal("a")
+        posterior.update([], method="importance").marginal("a")
 
 
 def test_a_family_that_no_data_make_proper_asks_for_a_range():

@@ -4,27 +4,26 @@ from scipy import special, stats
 
 from lossprior import ConvergenceError
 from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.importance import Weighted, pareto_k
+from lossprior.numerics.importance import Weighted, importance_sample, pareto_k
 from lossprior.numerics.near_normal import near_normal
+from lossprior.numerics.nuts import nuts
 from lossprior.numerics.progress import progress
-from lossprior.numerics.sampling import sample_density
+from lossprior.numerics.sampling import Draws
 
 
 def log_gammas(shapes):
     return lambda x: (shapes * x - np.exp(x)).sum(1), np.log(shapes), np.diag(1 / shapes)
 
 
-@pytest.mark.parametrize("method", [None, "nuts"])
+@pytest.mark.parametrize("method", ["importance", "nuts"])
 def test_skewed_draws_and_their_normaliser(method):
     shapes = np.array([0.7, 3.0])
     density, mode, covariance = log_gammas(shapes)
-    draws = sample_density(
-        density,
-        mode,
-        covariance,
-        gradient=lambda x: (shapes @ x - np.exp(x).sum(), shapes - np.exp(x)),
-        method=method,
-    )
+    if method == "nuts":
+        chains = nuts(lambda x: (density(x[None])[0], shapes - np.exp(x)), mode, covariance**0.5)
+        draws = Draws.of_chains(chains, density)
+    else:
+        draws = Draws.of_weighted(importance_sample(density, mode, covariance**0.5), density)
     exact = stats.loggamma(shapes)
     assert draws.diagnostics["ess"] >= 4000
     assert (
@@ -34,8 +33,9 @@ def test_skewed_draws_and_their_normaliser(method):
 
 
 def test_importance_sampling_owns_up_when_it_fails():
-    with pytest.raises(ConvergenceError, match="failed its checks"):
-        sample_density(*log_gammas(np.full(60, 0.3)), method="importance")
+    density, mode, covariance = log_gammas(np.full(60, 0.3))
+    with np.errstate(all="ignore"):
+        assert not importance_sample(density, mode, covariance**0.5).is_sound()
 
 
 def test_the_normal_is_corrected_only_when_it_is_close():
@@ -43,7 +43,8 @@ def test_the_normal_is_corrected_only_when_it_is_close():
         density, mode, covariance = log_gammas(shapes)
         return near_normal(density, mode, np.sqrt(covariance), np.eye(len(shapes)))
 
-    assert corrected(np.array([1.0, 50.0])) is None
+    with pytest.raises(ConvergenceError, match="too far from normal"):
+        corrected(np.array([1.0, 50.0]))
     shapes = np.array([200.0, 300.0, 4000.0])
     found, exact = corrected(shapes), stats.loggamma(shapes)
     assert (np.abs(found.means - exact.mean()) < 2 * exact.std() / 4000**0.5).all()

@@ -53,9 +53,9 @@ def test_the_density_is_the_same_in_several_tiles(case, monkeypatch):
     from lossprior.models.regression import gpu
 
     monkeypatch.setattr(gpu, "_CELLS", 100 * 256)
-    ours, theirs = (each.internals.engine for each in both(case))
+    ours, theirs = (each.internals.engine.target for each in both(case))
     assert isinstance(theirs.kernel.likelihood.layout.columns_at(slice(3)), jax.Array)
-    moves = np.random.default_rng(1).normal(size=(20, len(ours.peak.point))) @ ours.root.T
+    moves = np.random.default_rng(1).normal(size=(20, len(ours.peak.point))) @ ours.laplace.root.T
     for points in (ours.peak.point + 3 * moves, ours.peak.point + moves[:2]):
         with np.errstate(all="ignore"):
             found, expected = (each.kernel.log_density(points) for each in (theirs, ours))

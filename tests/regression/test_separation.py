@@ -5,7 +5,6 @@ import pytest
 from scipy import special, stats
 
 import lossprior as lp
-from lossprior.inference.regression.pivots import by_pivots
 
 LOGISTIC = lp.jeffreys(lp.Regression(None, "bernoulli"))
 LEVELS = np.array([0.025, 0.5, 0.975])
@@ -38,12 +37,11 @@ def over_all_sets(X, y, count=300_000):
     return points, special.softmax(np.where(whole[0] > 0, logs, -np.inf))
 
 
-@pytest.mark.parametrize("most_for_sets", [0, 8])
-def test_both_methods_reach_every_spike(most_for_sets, monkeypatch):
-    monkeypatch.setattr("lossprior.inference.regression.draws._MOST_FOR_SETS", most_for_sets)
+@pytest.mark.parametrize("method", [None, "pivots"])
+def test_both_methods_reach_every_spike(method):
     X, y = separated(11, 4, 3)
-    posterior, (points, weights) = LOGISTIC.update((X, y)), over_all_sets(X, y)
-    assert ("Pivoting" in posterior.diagnostics["method"]) == (not most_for_sets)
+    posterior, (points, weights) = LOGISTIC.update((X, y), method=method), over_all_sets(X, y)
+    assert ("Pivoting" in posterior.diagnostics["method"]) == bool(method)
     assert 1 / (weights @ weights) > 4000
     for values, quantiles in zip(points.T, posterior.quantile(LEVELS).values(), strict=True):
         assert (np.abs(weights @ (values[:, None] < quantiles) - LEVELS) < 4 * ERRORS).all()
@@ -53,13 +51,11 @@ def test_both_methods_reach_every_spike(most_for_sets, monkeypatch):
 def test_pivoting_chains_take_links_trials_offsets_and_a_belief(link):
     rows = {"x": [-2, -1, 0, 1, 2, 2], "n": [3, 1, 4, 2, 5, 5], "y": [0, 0, 1, 2, 5, 5]}
     model = lp.Regression("y ~ x", "binomial", link=link, trials="n", offset="x**2 / 9")
-    posterior = lp.loss_matching(model, 0.3, c=0.5).update(rows)
-    solution = posterior.internals.solution
-    with np.errstate(all="ignore"):
-        points = by_pivots(solution.kernel, solution.peak.point).points.reshape(-1, 2)
+    prior = lp.loss_matching(model, 0.3, c=0.5)
+    posterior, drawn = prior.update(rows), prior.update(rows, method="pivots").sample(4000, rng=0)
     assert posterior.diagnostics["method"] == "quadrature"
-    for name, values in zip(posterior.names, solution.kernel.stated(points), strict=True):
-        assert stats.kstest(posterior.marginal(name).cdf(values[::5]), "uniform").statistic < 0.035
+    for name, values in drawn.items():
+        assert stats.kstest(posterior.marginal(name).cdf(values), "uniform").statistic < 0.035
 
 
 def test_too_many_spikes_are_refused_and_the_mode_remains():

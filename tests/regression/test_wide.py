@@ -26,7 +26,7 @@ def test_a_factor_with_many_levels_is_that_many_beta_cells(c, each):
     means = special.digamma(a) - special.digamma(b)
     variances = special.polygamma(1, a) + special.polygamma(1, b)
     means[1:], sds = means[1:] - means[0], np.sqrt(variances + np.sign(range(size)) * variances[0])
-    assert posterior.internals.solution.kernel.layout.is_sparse == (each == 20)
+    assert posterior.internals.solution.target.kernel.layout.is_sparse == (each == 20)
     assert posterior.diagnostics["ess"] >= 4000 and (each == 20 or not successes.all())
     assert np.abs((list(posterior.mean().values()) - means) / sds).max() < 4 * ERROR
     assert list(posterior.std().values()) == pytest.approx(sds, rel=5 * ERROR)
@@ -40,18 +40,21 @@ def test_keeping_the_zeros_changes_no_number(family, terms, monkeypatch):
     rows["y"] = rng.beta(2, 3, 900).round(0 if family == "bernoulli" else 9)
     prior = lp.loss_matching(lp.Regression(f"y ~ {terms}", family))
     kept = prior.update(rows)
-    mode, solution = kept.mode(), kept.internals.solution
+    mode, solution = kept.mode(), kept.internals.solution.target
     monkeypatch.setattr("lossprior.models.regression.sparse._FEWEST_CELLS", np.inf)
     dense = prior.update(rows)
     assert dense.mode() == pytest.approx(mode, rel=1e-5, abs=1e-5)
-    assert solution.kernel.layout.is_sparse and not dense.internals.solution.kernel.layout.is_sparse
-    points = solution.peak.point + rng.normal(size=(40, len(mode))) @ solution.root.T
+    assert (
+        solution.kernel.layout.is_sparse
+        and not dense.internals.solution.target.kernel.layout.is_sparse
+    )
+    points = solution.peak.point + rng.normal(size=(40, len(mode))) @ solution.laplace.root.T
     values = dict(zip(mode, solution.kernel.stated(points), strict=True))
     assert kept.log_kernel(values) == pytest.approx(dense.log_kernel(values), abs=1e-7)
     if family == "bernoulli":
-        for each in (solution, dense.internals.solution):
-            kernel, point = each.kernel, each.peak.point + each.root.sum(1) / 2
-            (value,), (gradient,) = WideKernel(kernel, point, each.root, True)(point[None])
+        for each in (solution, dense.internals.solution.target):
+            kernel, point = each.kernel, each.peak.point + each.laplace.root.sum(1) / 2
+            (value,), (gradient,) = WideKernel(kernel, point, each.laplace.root, True)(point[None])
             assert np.isfinite(value) and gradient == pytest.approx(kernel.local(point, False)[1])
 
 
@@ -92,8 +95,10 @@ def test_the_stand_in_is_close_and_has_its_own_gradient(family):
     X = np.column_stack([np.ones(400), rng.normal(size=(400, 11))])
     y = rng.poisson(rng.gamma(2, np.exp(X[:, 1] / 2)))
     y = {"bernoulli": y > 1, "weibull": y + 0.5}.get(family, y)
-    solution = lp.loss_matching(lp.Regression(None, family)).update((X, y)).internals.solution
-    peak, root = solution.peak.point, solution.root
+    solution = (
+        lp.loss_matching(lp.Regression(None, family)).update((X, y)).internals.solution.target
+    )
+    peak, root = solution.laplace
     points = peak + rng.normal(size=(50, len(peak))) @ root.T
     wide, move = WideKernel(solution.kernel, peak, root), 0.02 * root.sum(1)
     values, gradients = wide(points)
@@ -135,18 +140,17 @@ def test_the_shortcut_to_firths_estimate_agrees_with_the_kernel_or_gives_up(seed
     y = rng.random(300) < special.expit(X[:, 1] * (1 + seed % 3) - seed % 4)
     weights = rng.uniform(0.5, 2, 300) if seed % 2 else None
     posterior = lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y), weights=weights)
-    solution = posterior.internals.solution
+    solution = posterior.internals.solution.target
     careful = solution.kernel.stated(solution.peak.point)
     assert list(posterior.mode().values()) == pytest.approx(careful, rel=1e-6, abs=1e-6)
     assert seed > 0 or firth_mode(posterior.internals.construction) is not None
 
 
-def test_a_determinant_that_would_take_hours_is_refused(monkeypatch):
-    monkeypatch.setattr("lossprior.inference.regression.draws._MOST_WORK", 100)
-    monkeypatch.setattr("lossprior.inference.regression.wide._MOST_CELLS", 10)
-    X, y = np.random.default_rng(6).normal(size=(20, 4)), np.arange(20) % 2
-    with pytest.raises(lp.InputError, match="4 coefficients on 20 rows"):
-        lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y)).mean()
+def test_a_determinant_that_would_take_hours_is_refused():
+    X, y = np.random.default_rng(6).normal(size=(56_000, 600)), np.arange(56_000) % 2
+    target = lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y)).internals.engine.target
+    with pytest.raises(lp.InputError, match="600 coefficients on 56,000 rows"):
+        _ = target.noncentred
 
 
 def test_a_predictive_outlives_its_posterior():

@@ -12,8 +12,8 @@ from lossprior.analysis.fitting.one_sample import SampleFit
 from lossprior.beliefs.completed import Unfilled
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.inference.one_sample import SampleSolution
 from lossprior.messages import C, Call
+from lossprior.inference.sample_target import SampleTarget
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
@@ -104,7 +104,7 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit | 
     """Return the fit to what the prior knows, and to that with the data."""
     if isinstance(prior, SamplePrior) and prior.factor.is_stated:
         assert isinstance(posterior, SamplePrior)
-        if SampleSolution(prior).propriety.is_proper:
+        if SampleTarget(prior).propriety.is_proper:
             return SampleFit(prior, with_factor=True), SampleFit(posterior, with_factor=True)
     if not prior.worth + prior.n:
         raise InputError(

@@ -16,13 +16,14 @@ from lossprior.analysis.fitting.vector import VectorFit
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
-from lossprior.inference.one_sample import SampleSolution
+from lossprior.inference.solve import solve
 from lossprior.inference.space import Space
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.many_peaks import Heights, Peaks, Slopes, ascend_all
+from lossprior.priors.construction import Settings
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
@@ -83,10 +84,12 @@ def _for_sample(
 
 def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) -> Floats | None:
     family, space, rng = prior.model, fit.space, np.random.default_rng(0)
-    solution = SampleSolution(prior.with_rate(1.0))
+    solution = solve(prior.with_rate(1.0), Settings())
     if family.conditions or not solution.propriety.is_proper:
         return None
-    u = space.loss.frame.inward(solution.draw(N_SIMULATIONS, rng))
+    u = space.loss.frame.inward(
+        family.coordinates(list(solution.sample(N_SIMULATIONS, rng).values()))
+    )
     x = Member(family, [each[:, None] for each in u]).rvs((N_SIMULATIONS, n), rng=rng)
     total, worth = batch_sum(family, "density", [x], np.ones(x.shape)), prior.c + prior.n
 

@@ -11,7 +11,7 @@ from lossprior.priors.construction import Construction
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 
 if TYPE_CHECKING:
-    from lossprior.inference.hierarchy.posterior import HierarchySolution
+    from lossprior.inference.hierarchy.posterior import GroupedPosterior
 
 
 def effect_groups(prior: Construction) -> dict[str, Any]:
@@ -39,9 +39,9 @@ class Sampler:
 
     @np.errstate(all="ignore")
     def _with_effects(self) -> Floats:
-        solution = cast("HierarchySolution", self._solution)
+        solution = cast("GroupedPosterior", self._solution)
         space, most = solution.prior.kernel.space, self._most
-        points, batches = solution.few_effect_draws(most) if most else solution.effect_draws
+        points, batches = solution.target.effect_draws(solution.draws, most)
         pieces: dict[str, list[Floats]] = {label: [] for label in effect_groups(self._prior)}
         for j, _, draw in batches():
             for slot, shifts in zip(space.levels[j].slots, draw(), strict=True):

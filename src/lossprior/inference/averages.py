@@ -17,7 +17,7 @@ from lossprior.numerics.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
 
 if TYPE_CHECKING:
-    from lossprior.inference.one_sample import SampleSolution
+    from lossprior.inference.methods.sample_grid import SampleGrid
 
 Kernel = Callable[[Floats, Coordinates], Floats]
 Maker = Callable[[Grid], Rule]
@@ -31,7 +31,7 @@ _PROBABILITY_GAP, _DENSITY_GAP = 2.5e-6, 1e-5  # Absolute, in three dimensions.
 class Averages:
     """One that a short rule cannot vouch for, such as a tiny one, is its own integral."""
 
-    def __init__(self, solution: "SampleSolution") -> None:
+    def __init__(self, solution: "SampleGrid") -> None:
         self.solution, self.space = solution, solution.integration.space
         family = self.space.family
         has_corner = family.log_density.has(*CORNERS) and not family.discrete

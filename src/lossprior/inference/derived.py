@@ -17,7 +17,7 @@ from lossprior.numerics.roots import least_integer
 from lossprior.symbolic.domains import Coordinates
 
 if TYPE_CHECKING:
-    from lossprior.inference.one_sample import SampleSolution
+    from lossprior.inference.methods.sample_grid import SampleGrid
 
 _MOST_STEPS = 400
 _LEAST_ATOM = 1e-7
@@ -53,9 +53,7 @@ class Derived(GridVariable):
     """The distribution of a function of the family's coordinates."""
 
     @_quietly
-    def __init__(
-        self, solution: "SampleSolution", function: Callable[[Coordinates], Floats]
-    ) -> None:
+    def __init__(self, solution: "SampleGrid", function: Callable[[Coordinates], Floats]) -> None:
         super().__init__(solution)
         self.function = function
         grid = solution.grid()

@@ -12,8 +12,8 @@ from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.derived import applied
-from lossprior.inference.one_sample import SampleSolution
 from lossprior.inference.predictive import Averaged
+from lossprior.inference.sample_target import SampleTarget
 from lossprior.inference.solution import ExactSolution, Propriety, Weighted, refuse_rows
 from lossprior.numerics.arrays import Floats, frozen
 from lossprior.numerics.drawn import existing, weighted_moments
@@ -107,7 +107,7 @@ class FiniteSolution(ExactSolution, Weighted):
 
     def prior_share(self) -> Floats:
         """Return that of the same belief and rows over all the family, if that has a peak."""
-        whole = SampleSolution(self.prior.sample)
+        whole = SampleTarget(self.prior.sample)
         return whole.prior_share() if whole.propriety.is_proper else super().prior_share()
 
     def mode(self) -> dict[str, float]:

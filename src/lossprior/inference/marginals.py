@@ -17,7 +17,7 @@ from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates
 
 if TYPE_CHECKING:
-    from lossprior.inference.one_sample import SampleSolution
+    from lossprior.inference.methods.sample_grid import SampleGrid
 
 _ORDINARY = 4e-3  # A smaller tail probability is worked out on a grid that reaches farther.
 _DEEPEST = 1e-24
@@ -28,7 +28,7 @@ _quietly = np.errstate(all="ignore")
 class GridVariable(Inverted):
     """A rising function of a well-scaled variable y, whose levels are found on the grid."""
 
-    def __init__(self, solution: "SampleSolution") -> None:
+    def __init__(self, solution: "SampleGrid") -> None:
         self.solution = solution
         self._levels: dict[int, Levels] = {}
         self._least = _DEEPEST
@@ -149,7 +149,7 @@ class Parameter(GridVariable):
     their last use.
     """
 
-    def __init__(self, solution: "SampleSolution", j: int, known: Known) -> None:
+    def __init__(self, solution: "SampleGrid", j: int, known: Known) -> None:
         super().__init__(solution)
         self._known, self._levels = known, known.levels
         self.j, self.space = j, solution.integration.space

@@ -21,7 +21,7 @@ from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates, Domain
 
 if TYPE_CHECKING:
-    from lossprior.inference.one_sample import SampleSolution
+    from lossprior.inference.methods.sample_grid import SampleGrid
 
 _MANY = 40
 _quietly = np.errstate(all="ignore")
@@ -51,7 +51,7 @@ class Averaged(Inverted):
 class Predictive(Averaged):
     """Many points at once are interpolated from a few."""
 
-    def __init__(self, solution: "SampleSolution") -> None:
+    def __init__(self, solution: "SampleGrid") -> None:
         self.solution, self.space = solution, solution.integration.space
         self.family = self.space.family
         self.discrete = self.family.discrete

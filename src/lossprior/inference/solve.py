@@ -14,7 +14,7 @@ _ENGINES = {
     "MixturePrior": "lossprior.inference.mixture.solution",
     "NormalVectorPrior": "lossprior.inference.multivariate_normal",
     "RegressionPrior": "lossprior.inference.regression.engine",
-    "SamplePrior": "lossprior.inference.one_sample",
+    "SamplePrior": "lossprior.inference.sample_target",
 }
 
 

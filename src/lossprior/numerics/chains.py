@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError
+from lossprior.errors import Declined
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.progress import progress
 
@@ -35,7 +35,7 @@ def mixing(points: Floats) -> tuple[float, float]:
 def until_mixed(
     move: Callable[[], Floats], method: str, least_ess: float, first: int, most: int
 ) -> Chains:
-    """Return the draws, or raise `ConvergenceError` once `most` moves are plainly too few.
+    """Return the draws, or decline once `most` moves are plainly too few.
 
     `move` advances every chain and returns their points. The first check follows `first` moves.
 
@@ -60,8 +60,8 @@ def until_mixed(
         growth = max(1.2 * least_ess / ess, 1.2 * (r_hat - 1) / (WORST_R_HAT - 1), 1.3)
         # A short run understates its own worth, so it is given the benefit of the doubt.
         if length == most or not length * growth <= 1.5 * most:
-            raise ConvergenceError(
+            raise Declined(
                 f"{method} did not converge: after {length:,} moves R-hat is {r_hat:.3f} and the "
-                f"effective sample size {ess:.0f}. Leave method out, or add a belief."
+                f"effective sample size {ess:.0f}. A belief would help."
             )
         length = min(int(length * min(growth, 4)), most)

@@ -27,6 +27,11 @@ def weighted_moments(values: Floats, weights: Floats, n_moments: Any) -> tuple[A
     return existing(mean, variance, n_moments)
 
 
+def moments_below(order: float) -> int:
+    """Return how many of the first two moments exist, if those below this order do."""
+    return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
+
+
 def existing(mean: Any, variance: Any, n_moments: Any) -> tuple[Any, Any]:
     """Return a mean and a variance, with NaN for one that does not exist or has overflowed."""
     return (

@@ -1,7 +1,8 @@
 """Hamiltonian chains that move in step, for a density that costs far less a point in blocks.
 
 The normal approximation's own motion is a rotation, which is followed exactly. Only the rest of
-the gradient needs small steps, so a few of them give a nearly independent draw.
+the gradient needs small steps, so a few of them give a nearly independent draw (Shahbaba, Lan,
+Johnson and Neal 2014, Statistics and Computing 24).
 """
 
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError
+from lossprior.errors import Declined
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.chains import MOST_DIVERGING, N_CHAINS, Chains, until_mixed
 from lossprior.numerics.progress import progress
@@ -86,8 +87,8 @@ class _Ensemble:
 @np.errstate(all="ignore")
 def hmc(
     density: WithGradients, centre: Floats, root: Floats, least_ess: float, reach: int = 1
-) -> Chains | None:
-    """Return draws that pass the same checks as NUTS's must, or None.
+) -> Chains:
+    """Return draws that pass the same checks as NUTS's must, or decline.
 
     A `reach` above 1 makes the paths that many times longer, which pays under long tails.
 
@@ -105,15 +106,12 @@ def hmc(
             advance(1)
             places, gradients = chains.tune(max(length, len(centre) * length // 200))
             if not np.isfinite(gradients).all() or chains.n_steps == _MOST_STEPS:
-                return None
+                raise Declined("Hamiltonian chains need too many steps here.")
             chains.whiten(places, gradients)
         chains.tune(8)
     chains.n_diverging = 0
     first = int(1.7 * least_ess / N_CHAINS)
-    try:
-        found = until_mixed(chains.draw, "Hamiltonian Monte Carlo", least_ess, first, _MOST_DRAWS)
-    except ConvergenceError:
-        return None
+    found = until_mixed(chains.draw, "Hamiltonian Monte Carlo", least_ess, first, _MOST_DRAWS)
     if chains.n_diverging > MOST_DIVERGING * found.diagnostics["n_draws"]:
-        return None
+        raise Declined(f"{chains.n_diverging} Hamiltonian paths diverged.")
     return found._replace(diagnostics=found.diagnostics | {"divergences": chains.n_diverging})

@@ -44,6 +44,12 @@ def quasi_normals(dimension: int, start: int, stop: int) -> Floats:
     return make(dimension, log_count)[start:stop]
 
 
+def mirrored_normals(dimension: int, count: int = 8192) -> Floats:
+    """Return evenly spread normal points, each followed by its mirror image."""
+    half = quasi_normals(dimension, 0, count // 2)
+    return np.hstack([half, -half]).reshape(-1, dimension)
+
+
 def normalised(log_weights: Floats) -> tuple[Floats, float]:
     """Return weights that sum to 1, and the log of their mean before that."""
     top = log_weights.max()

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import exprel, ndtr
 
+from lossprior.errors import Declined
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Scored, curve_moments
 from lossprior.numerics.importance import (
@@ -32,6 +33,7 @@ _MOST_SKEW, _MOST_KURTOSIS = 0.4, 0.4  # Within these, Cornish-Fisher errs by un
 _MOST_BEND = 0.2  # The stretch then leaves out only what lies beyond five sds on the short side.
 _WIDENING = 5.0  # The variance that is added to the draws, over all the coordinates together.
 _AIM = 1.25 * LEAST_ESS
+_TOO_FAR = "The posterior is too far from normal."
 
 
 def _quantile_error(z: float) -> Floats:
@@ -92,8 +94,8 @@ class NearNormal:
 
 def near_normal(
     log_density: LogDensity, mode: Floats, root: Floats, functions: Floats
-) -> NearNormal | None:
-    """Summarise `functions @ point`, or return None if the density is too far from normal."""
+) -> NearNormal:
+    """Summarise `functions @ point`, or decline if the density is too far from normal."""
     size = len(mode)
     loadings = functions @ root
     spreads = np.sqrt((loadings**2).sum(1))
@@ -118,14 +120,14 @@ def near_normal(
     half = drawn(0, max(64, 1 << (3 * size).bit_length()))
     centre, ratios, share = mode, log_ratios(mode, half), shares(half)
     if not np.isfinite(ratios).all():
-        return None
+        raise Declined(_TOO_FAR)
     odd, even = (ratios[0] - ratios[1]) / 2, ratios.mean(0)
     shift = np.linalg.solve(half.T * share @ half, half.T * share @ odd)
     unexplained = share @ (odd - half @ shift) ** 2 / (len(half) - size)
     unevenness = share @ (even - share @ even / len(half)) ** 2 / len(half)
     distance = float(unexplained * (1 + size / len(half)) + unevenness)
     if distance > _MOST_VARIANCE:
-        return None
+        raise Declined(_TOO_FAR)
     shifted = mode + root @ shift
 
     while True:
@@ -141,19 +143,19 @@ def near_normal(
             centre, half = shifted, drawn(0, min(count, _MOST_PAIRS))
             ratios = log_ratios(centre, half)
         elif len(half) >= _MOST_PAIRS or _usual_variance(errors) * _AIM > 1.3 * _MOST_PAIRS:
-            return None
+            raise Declined(_TOO_FAR)
         else:
             more = drawn(len(half), 2 * len(half))
             half, ratios = np.vstack([half, more]), np.hstack([ratios, log_ratios(centre, more)])
 
     mean, variance, skew, kurtosis = _cumulants(*terms.mean(1))
     if not (np.abs(skew).max() < _MOST_SKEW and np.abs(kurtosis).max() < _MOST_KURTOSIS):
-        return None
+        raise Declined(_TOO_FAR)
     z = SCORES[:, None]
     curve = z + skew * (z**2 - 1) / 6 + kurtosis * (z**3 - 3 * z) / 24
     curve -= skew**2 * (2 * z**3 - 5 * z) / 36
     if not (curve[1:] > curve[:-1]).all():
-        return None
+        raise Declined(_TOO_FAR)
     means, variances = functions @ centre + spreads * mean, spreads**2 * variance
     log_normaliser = log_mean + size / 2 * log(2 * pi) + np.log(root.diagonal()).sum()
     quantiles = (means + np.sqrt(variances) * curve).T

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError
+from lossprior.errors import ConvergenceError, Declined
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.chains import MOST_DIVERGING, WORST_R_HAT, Chains, mixing
 from lossprior.numerics.importance import LEAST_ESS
@@ -34,7 +34,7 @@ def nuts(density: WithGradient, centre: Floats, root: Floats | None) -> Chains:
             break
         else:
             n_draws = min(int(n_draws * max(1.3 * LEAST_ESS / ess, 1.5)), _MOST_DRAWS)
-    raise ConvergenceError(
+    raise Declined(
         f"NUTS did not converge: R-hat is {r_hat:.3f}, the effective sample size {ess:.0f}, and "
         f"{n_diverging} paths diverged. The data say little about some parameter: add a belief, "
         "raise c, or simplify the model."

@@ -1,5 +1,6 @@
 """Proposals for importance sampling: a multivariate t, and a mixture of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import lgamma, log, pi
@@ -9,9 +10,11 @@ import numpy as np
 from scipy import special
 
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Laplace
 from lossprior.symbolic.stable import softplus
 
 _GUARD, _GUARD_DF = 0.15, 2.0
+_KEPT_FOR_MODES = 0.4
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -135,3 +138,10 @@ def fitted_mixture(points: Floats, weights: Floats) -> Mixture:
         belongs = special.softmax(logs + np.log(loads.sum(1, keepdims=True)), axis=0)
     shares = loads.sum(1) + 0.1 / count
     return Mixture(tuple(parts), shares / shares.sum())
+
+
+def covering_mixture(modes: Sequence[Laplace], points: Floats, weights: Floats) -> Mixture:
+    """Return `fitted_mixture`, with a fixed share kept for each mode so that none can be lost."""
+    fitted, fixed = fitted_mixture(points, weights), tuple(Proposal(*each, 5.0) for each in modes)
+    shares = np.full(len(fixed), _KEPT_FOR_MODES / len(fixed))
+    return Mixture(fitted.parts + fixed, np.append((1 - _KEPT_FOR_MODES) * fitted.shares, shares))

@@ -1,4 +1,4 @@
-"""Weighted draws from any density on R^d: by importance sampling, or by Markov chains."""
+"""Weighted draws from a density on R^d, and chains' draws that are weighted to one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lossprior.errors import ConvergenceError
+from lossprior.errors import ConvergenceError, Declined
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import by_differences
 from lossprior.numerics.chains import Chains
 from lossprior.numerics.hmc import WithGradients, hmc
 from lossprior.numerics.importance import LogDensity, evaluated, normalised
-from lossprior.numerics.nuts import WithGradient, nuts
 from lossprior.numerics.progress import progress
 from lossprior.numerics.proposals import Proposal, Source
 
-METHODS = ("importance", "nuts")
 _MOST_FRESH_VALUES = 2**24
 _WORST_BRIDGE = 0.2  # The standard error of a log normaliser.
 
@@ -29,16 +26,19 @@ class Draws:
     """Points of shape (m, d), with weights that sum to 1, worth at least 4,000 independent draws.
 
     `proposal` is where importance draws came from, and is None for a Markov chain's. If the
-    density was sampled in other coordinates, `transform` maps the `sampled` points back.
+    density was sampled in other coordinates, `transform` maps the `sampled` points back. Where a
+    hierarchy's effects were sampled too, `effects` has equally likely points and the effects at
+    them, and there is no `log_density`.
     """
 
     sampled: Floats
     weights: Floats
     diagnostics: dict[str, Any]
-    log_density: LogDensity
+    log_density: LogDensity | None
     proposal: Source | None = None
     known_log_normaliser: float | None = None
     transform: Callable[[Floats], Floats] = np.asarray
+    effects: tuple[Floats, list[Floats]] | None = None
 
     @classmethod
     def of_weighted(cls, found: importance.Weighted, log_density: LogDensity) -> "Draws":
@@ -62,9 +62,9 @@ class Draws:
 
     @cached_property
     @np.errstate(all="ignore")
-    def log_normaliser(self) -> float:
-        """The log of the density's integral; for a chain, by bridge sampling."""
-        if self.known_log_normaliser is not None:
+    def log_normaliser(self) -> float | None:
+        """The log of the integral; for a chain, by Meng and Wong's (1996) bridge sampling."""
+        if self.known_log_normaliser is not None or self.log_density is None:
             return self.known_log_normaliser
         half = len(self.sampled) // 2
         fitted, held, weights = self.sampled[:half], self.sampled[half:], self.weights[half:]
@@ -93,7 +93,7 @@ class Draws:
         points, weights = self.sampled, self.weights
         wanted = int(2 * n * len(weights) / importance.effective_size(weights))
         wanted = min(wanted, _MOST_FRESH_VALUES // (points.shape[1] + 1))
-        if self.proposal is not None and wanted > 1.25 * len(weights):
+        if self.proposal and self.log_density and wanted > 1.25 * len(weights):
             normals = rng.standard_normal((wanted, points.shape[1] + 1))
             points, weights, *_ = importance.weigh(self.log_density, self.proposal, normals)
         order = rng.permutation(len(weights))
@@ -102,83 +102,24 @@ class Draws:
         return self.transform(points[chosen])
 
 
-@np.errstate(all="ignore")
-def sample_density(
-    log_density: LogDensity,
-    mode: Floats,
-    covariance: Floats,
-    *,
-    gradient: WithGradient | None = None,
-    rescue: Callable[[Floats, Floats], Draws | None] | None = None,
-    adapt: importance.Adapter | None = None,
-    method: str | None = None,
-) -> Draws:
-    """Return draws from a proper density, the same on every run, or raise `ConvergenceError`.
-
-    Parameters
-    ----------
-    log_density
-        Unnormalised; it maps an array of shape (m, d) to m values.
-    mode, covariance
-        A normal approximation, which may be rough.
-    gradient
-        The value and the gradient at one point, for NUTS. By default it is found by differences.
-    rescue
-        Tried before NUTS, and given the best centre and root of the covariance that are known.
-    adapt
-        Fits a proposal that suits this density; by default, a t or a mixture of them.
-    method
-        "importance" or "nuts"; by default the first, and the second if its checks fail.
-
-    Examples
-    --------
-    >>> draws = sample_density(lambda x: 3 * x[:, 0] - np.exp(x[:, 0]), np.ones(1), np.eye(1))
-    >>> round(float(draws.weights @ np.exp(draws.points[:, 0])), 1)
-    3.0
-    """
-    root: Any = np.linalg.cholesky(covariance)
-    if method != "nuts":
-        found = importance.importance_sample(log_density, mode, root, adapt=adapt)
-        if found.is_sound():
-            return Draws.of_weighted(found, log_density)
-        if method == "importance":
-            raise ConvergenceError(
-                "Importance sampling failed its checks on this posterior. Leave method out, so "
-                "that a Markov chain can take over."
-            )
-        if importance.effective_size(found.weights) > 10 * len(mode):  # It still shows the shape.
-            mode = found.weights @ found.points
-            root = np.linalg.cholesky(
-                (found.points - mode).T * found.weights @ (found.points - mode)
-            )
-        if rescue and (draws := rescue(mode, root)):
-            return draws
-    steps = 1e-3 * root.diagonal()
-    chains = nuts(
-        gradient or (lambda point: by_differences(log_density, point, steps, False)[:2]), mode, root
-    )
-    return Draws.of_chains(chains, log_density)
-
-
 def by_stand_in(
     log_density: LogDensity, stand_in: WithGradients, mode: Floats, root: Floats, reach: int
-) -> Draws | None:
-    """Return chains' draws from a density close to this one, weighted to it, or None."""
+) -> Draws:
+    """Return chains' draws from a density close to this one, weighted to it."""
     wanted = 1.02 * importance.LEAST_ESS
     for _ in range(2):
-        if (chains := hmc(stand_in, mode, root, wanted, reach)) is None:
-            return None
+        chains = hmc(stand_in, mode, root, wanted, reach)
         points = chains.points.reshape(-1, len(mode))
         weights, shape = _weights(log_density, stand_in, points)
         added = weights @ weights - 1 / len(points)  # To the variance of a mean.
         ess = float(1 / (1 / chains.diagnostics["ess"] + added))
         if not (shape < importance.WORST_K and ess > importance.LEAST_ESS / 4):
-            return None
+            break
         if ess >= importance.LEAST_ESS:
             measures = chains.diagnostics | {"ess": ess, "pareto_k": shape}
             return Draws(points, weights, measures, log_density)
         wanted = 1.2 * chains.diagnostics["ess"] * importance.LEAST_ESS / ess
-    return None
+    raise Declined("The quick surrogate is too far from the posterior.")
 
 
 def _weights(

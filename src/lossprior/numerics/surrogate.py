@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lossprior.errors import Declined
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.importance import (
     LEAST_ESS,
@@ -23,7 +24,6 @@ from lossprior.numerics.importance import (
 from lossprior.numerics.sampling import Draws
 
 TOLERANCE = 0.008  # Of the log-density's error; it bounds a mean's error, in sds.
-MOST_DIMENSIONS = 6
 _MOST_TERMS = 220
 _N_DRAWS = 8192
 _DESIGN_SD, _FIT_SD, _DRAW_SD = 1.55, 1.2, 1.25
@@ -57,8 +57,8 @@ def _plan(size: int, degree: int) -> _Plan:
     return _Plan(design, terms, solver, (terms * solver.T).sum(1), draws, _terms(draws, degree))
 
 
-def by_polynomial(log_density: LogDensity, centre: Floats, root: Floats) -> Draws | None:
-    """Return draws around a Laplace approximation, or None if no polynomial passes the checks.
+def by_polynomial(log_density: LogDensity, centre: Floats, root: Floats) -> Draws:
+    """Return draws around a Laplace approximation, or decline if no polynomial passes the checks.
 
     Examples
     --------
@@ -96,4 +96,4 @@ def by_polynomial(log_density: LogDensity, centre: Floats, root: Floats) -> Draw
             return Draws(points, weights, found, log_density, None, log_total)
         if error > 15 * TOLERANCE:
             break
-    return None
+    raise Declined("No polynomial of low degree fits the log-density.")

@@ -146,7 +146,9 @@ def _method(stage: Stage) -> Table:
     labels = _MEASURES | (
         {"error": "error of the integral within a draw"} if "ess" in found else {}
     )
+    declined = found.pop("declined", {})
     rows = [[labels.get(key, key.replace("_", " ")), shown(each)] for key, each in found.items()]
+    rows += [[f"not by {name}", reason] for name, reason in declined.items()]
     return Table((), rows)
 
 

@@ -14,7 +14,7 @@ from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, ImproperError
-from lossprior.inference.one_sample import SampleSolution
+from lossprior.inference.sample_target import SampleTarget
 from lossprior.inference.space import Space, axis_order
 from lossprior.models.loss import Loss
 from lossprior.models.sums import merged, separation
@@ -66,7 +66,7 @@ class SampleFit(Fit):
         self.records, self.space = prior.records, Space(prior, prior.loss)
         self.has_spread = len(family.names) > 1
         if self.space.is_empty:
-            raise ImproperError(SampleSolution(prior).propriety.reason)
+            raise ImproperError(SampleTarget(prior).propriety.reason)
         self._is_attained = self._find_directly(rough)
         if not self._is_attained:
             if rough:
@@ -168,7 +168,7 @@ class SampleFit(Fit):
     def _find_limit(self) -> None:
         """Start from the posterior's peak, which a factor holds away from the edges."""
         factor = self.prior.factor if self.with_factor else InformationFactor(self.family)
-        solution = SampleSolution(replace(self.prior, factor=factor))
+        solution = SampleTarget(replace(self.prior, factor=factor))
         (first, last), rows = self.prior.extremes, self.prior.loss.records
         # Intervals with no point in common bound the loss, and their tails are slow to examine.
         is_bounded = first < last and rows.window is None and not rows.is_exact.any()
@@ -323,4 +323,4 @@ class _SampleResampler(Resampler):
     def _off_the_limits(self) -> Floats:
         """A start from which a draw's minimiser can move away from a limit that the fit's is at."""
         prior = replace(self.fit.prior, factor=InformationFactor(self.fit.family))
-        return SampleSolution(prior).integration.peak.point
+        return SampleTarget(prior).integration.peak.point

@@ -10,11 +10,10 @@ from lossprior.analysis.fitting.regression_batch import climb_all
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.regression import propriety as checks
-from lossprior.inference.regression.posterior import RegressionSolution
+from lossprior.inference.regression.target import RegressionTarget
 from lossprior.models.regression.forms import forms
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import positive_inverse
-from lossprior.priors.construction import Settings
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
 
@@ -69,10 +68,8 @@ class RegressionFit(Fit):
             return "the rows and the belief do not bear on every coefficient"
         if not variances[first:].max(initial=0) > 1e3:
             return None
-        if not self._is_rough:
-            mode = RegressionSolution(self.prior, Settings()).mode()
-            if not np.isnan(list(mode.values())).any():
-                return None
+        if not self._is_rough and RegressionTarget(self.prior).best() is not None:
+            return None
         if (place := first + int(variances[first:].argmax())) >= kernel.size:
             return f"the loss keeps falling as {self.prior.names[place]} goes to its limit"
         return "the outcomes are separated, so the loss keeps falling as a coefficient grows"

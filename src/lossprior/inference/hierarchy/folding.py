@@ -8,23 +8,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lossprior.inference.hierarchy.marginal import Marginal
+from lossprior.inference.target import Parameterisation
 from lossprior.models.hierarchy.integral import in_blocks
-from lossprior.models.hierarchy.linearised import Linearised
 from lossprior.models.hierarchy.space import Parts, Slot
 from lossprior.models.regression.information import entries
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import by_differences
-from lossprior.priors.hierarchy.kernel import HierarchyKernel
+from lossprior.numerics.ascent import by_differences, lower_root
 
 
-class Folding:
+class Folding(Parameterisation):
     """The maps from folded points and effects to true ones. Any such map leaves results exact."""
 
-    def __init__(
-        self, kernel: HierarchyKernel, guides: Sequence[Linearised], peak: Floats, root: Floats
-    ) -> None:
-        self.kernel, self.space, self.guides, self.peak = kernel, kernel.space, guides, peak
+    def __init__(self, marginal: Marginal) -> None:
+        kernel, peak, root = marginal.kernel, marginal.peak, marginal.root
+        self.marginal, self.kernel, self.space, self.peak = marginal, kernel, kernel.space, peak
+        self.guides = marginal.integral.linearised(peak) if marginal.integral else []
         size, self._information = self.space.size, entries(kernel.response)
         self._precision = np.linalg.inv(root @ root.T)[:size, :size]
 
@@ -41,6 +41,10 @@ class Folding:
         self._at_peak = self._information(0.0, *own)[0] if is_scaled else None
         self._centre, self._root = self._coefficients(peak[None])
         self._inverse = np.linalg.inv(self._root[..., 0])
+        ahead, behind = (self.inverse(peak + side * root.T / 10) for side in (1, -1))
+        basis = (ahead - behind).T * 5
+        stretch = (self.unfolded(ahead)[1] - self.unfolded(behind)[1]) * 5
+        self.centre, self.root = peak + basis @ stretch, lower_root(basis)
 
     def _first_precision(self, parts: Parts) -> Floats:
         """Return the precision that the first level's prior gives γ."""
@@ -110,8 +114,14 @@ class Folding:
         found = in_blocks(self._unfolded, folded, width // 4)
         return found[:-1].T, found[-1]
 
-    def folded(self, points: Floats) -> Floats:
-        """Invert `unfolded`."""
+    def points(self, z: Floats) -> Floats:
+        return self.unfolded(z)[0] if len(z) else z
+
+    def log_density(self, z: Floats, roughly: bool = True) -> Floats:
+        points, log_stretch = self.unfolded(z)
+        return self.marginal.log_density(points) + log_stretch
+
+    def inverse(self, points: Floats) -> Floats:
         size, (mean, root) = self.space.size, self._coefficients(points)
         scores = stacks.solve_lower(
             root, (points[:, :size] - self.peak[:size]).T - mean + self._centre

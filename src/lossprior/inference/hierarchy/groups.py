@@ -9,13 +9,13 @@ import numpy as np
 from lossprior.errors import InputError
 from lossprior.inference.hierarchy.level_moments import rate_moments
 from lossprior.inference.hierarchy.tails import HierarchyTails
-from lossprior.inference.regression.ends import moments_below
 from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
 from lossprior.inference.regression.tails import Probes
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.regression.frames import missing_rows
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.drawn import moments_below
 from lossprior.numerics.progress import progress
 
 _NEAR, _FAR = 12.0, 16.0  # How far the probes go, in the log of a spread.

@@ -1,31 +1,57 @@
 """Hamiltonian chains on a hierarchy's parameters and effects together."""
 
+from typing import Any
+
 import numpy as np
 
-from lossprior.inference.hierarchy.joint import N_KEPT, JointDraws, check_size
-from lossprior.inference.hierarchy.marginal import Marginal
+from lossprior.errors import Declined, InputError
+from lossprior.inference.hierarchy.folding import Folding
+from lossprior.inference.target import Parameterisation
 from lossprior.models.hierarchy.integral import in_blocks
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
-from lossprior.numerics.chains import Chains
-from lossprior.numerics.hmc import hmc
-from lossprior.numerics.importance import LEAST_ESS
-from lossprior.numerics.nuts import nuts
+from lossprior.numerics.sampling import Draws
+from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
 _STEP = 1e-4
 _MOST_FOR_HMC = 1000  # Its metric is a full matrix.
+MAX_JOINT_EFFECTS = 20_000
+N_KEPT = 8192
 
 
-class Whole:
+def check_effects(kernel: HierarchyKernel, method: str) -> None:
+    """Refuse more effects than a sampler can keep draws of."""
+    count = sum(len(each) * len(each.z) for each in kernel.rows.members)
+    if count > MAX_JOINT_EFFECTS:
+        raise InputError(
+            f"{method} keeps draws of every effect, and takes up to {MAX_JOINT_EFFECTS:,}, not "
+            f"{count:,}. One grouping has no such limit with the default method."
+        )
+
+
+def joint_draws(
+    points: Floats,
+    weights: Floats,
+    diagnostics: dict[str, Any],
+    effects: tuple[Floats, list[Floats]],
+    log_normaliser: float | None = None,
+) -> Draws:
+    """Return draws whose `effects`, as (effect, group, draw), were sampled with the parameters."""
+    found = diagnostics | {"effects": "sampled"}
+    return Draws(points, weights, found, None, None, log_normaliser, effects=effects)
+
+
+class Whole(Parameterisation):
     """The density of states: the folded point in sds from its centre, then the effects' scores."""
 
-    def __init__(self, marginal: Marginal) -> None:
-        check_size(marginal, "A Hamiltonian chain")
-        self._kernel, self._folding = marginal.kernel, marginal.folding
-        (self._centre, self._root), self._size = marginal.folded_normal, marginal.space.dimension
+    def __init__(self, folding: Folding) -> None:
+        check_effects(folding.kernel, "A Hamiltonian chain")
+        self._kernel, self._folding = folding.kernel, folding
+        self._centre, self._root, self._size = folding.centre, folding.root, len(folding.centre)
         self._shapes = [(len(each.z), len(each)) for each in self._kernel.rows.members]
         self._ends = np.cumsum([self._size, *map(np.prod, self._shapes)]).astype(int)
+        self.centre, self.root = np.zeros(self._ends[-1]), None  # type: ignore[assignment]
 
     def _true(self, states: Floats) -> tuple[Floats, list[Floats], Floats]:
         """Return the points, the effects, and the log determinant of the map to them."""
@@ -53,41 +79,38 @@ class Whole:
             pieces.append(stacks.solve_lower(guide.conditional(parts)[1], pull).reshape(-1, count))
         return np.vstack(pieces)
 
-    def __call__(self, states: Floats) -> tuple[Floats, Floats]:
-        """Return the log-density and its gradient at each state."""
-        found = in_blocks(self._of_block, states, len(self._kernel.rows) * self._size // 2)
+    def with_gradients(self, z: Floats) -> tuple[Floats, Floats]:
+        found = in_blocks(self._of_block, z, len(self._kernel.rows) * self._size // 2)
         return found[0], found[1:].T
 
-    def _draws(self, chains: Chains) -> JointDraws:
-        states = chains.points.reshape(-1, self._ends[-1])
-        points = self._folding.unfolded(self._centre + states[:, : self._size] @ self._root.T)[0]
-        chosen = np.linspace(0, len(points) - 1, min(len(points), 2 * N_KEPT)).astype(int)
+    def log_density(self, z: Floats, roughly: bool = True) -> Floats:
+        return self.with_gradients(z)[0]
+
+    def points(self, z: Floats) -> Floats:
+        return self._folding.points(self._centre + z[:, : self._size] @ self._root.T)
+
+    def inverse(self, points: Floats) -> Floats:
+        scores = np.linalg.solve(self._root, (self._folding.inverse(points) - self._centre).T).T
+        return np.pad(scores, ((0, 0), (0, len(self.centre) - self._size)))
+
+    def draws(self, found: Draws) -> Draws:
+        states = found.sampled
+        chosen = np.linspace(0, len(states) - 1, min(len(states), 2 * N_KEPT)).astype(int)
         kept, effects, _ = self._true(states[chosen])
-        weights = np.full(len(points), 1 / len(points))
-        return JointDraws(points, weights, kept, [e[:, :, 0] for e in effects], chains.diagnostics)
+        stored = kept, [each[:, :, 0] for each in effects]
+        return joint_draws(self.points(states), found.weights, found.diagnostics, stored)
 
     @property
     def suits_hmc(self) -> bool:
-        """Whether there are few enough effects for `by_hmc`."""
-        return bool(self._ends[-1] <= _MOST_FOR_HMC)
+        """Whether there are few enough effects for `metric`."""
+        return len(self.centre) <= _MOST_FOR_HMC
 
-    def by_hmc(self) -> JointDraws | None:
-        """Return the draws of chains that move in step, or None if they fail their checks."""
+    def metric(self) -> tuple[Floats, Floats]:
         if not self.suits_hmc:
-            return None
+            raise Declined(f"There are over {_MOST_FOR_HMC:,} effects.")
         # Each grouping's scores are standard given the others, with which they may be tightly tied.
-        size, root = self._size, np.eye(count := self._ends[-1])
-        bends = (self(0 * root[:1])[1] - self(1e-3 * root[size:])[1])[:, size:] / 1e-3
+        size, root, gradients = self._size, np.eye(len(self.centre)), self.with_gradients
+        bends = (gradients(0 * root[:1])[1] - gradients(1e-3 * root[size:])[1])[:, size:] / 1e-3
         covariance = positive_inverse((bends + bends.T) / 2)
         root[size:, size:] = np.linalg.cholesky((covariance + covariance.T) / 2)
-        chains = hmc(self, np.zeros(count), root, LEAST_ESS)
-        return chains and self._draws(chains)
-
-    def by_nuts(self) -> JointDraws:
-        """Return NUTS's draws, or raise `ConvergenceError`."""
-
-        def at_one(state: Floats) -> tuple[float, Floats]:
-            (value,), (gradient,) = self(state[None])
-            return value, gradient
-
-        return self._draws(nuts(at_one, np.zeros(self._ends[-1]), None))
+        return self.centre, root

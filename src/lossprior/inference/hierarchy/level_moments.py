@@ -7,9 +7,9 @@ import numpy as np
 from lossprior.catalogue.member import Member
 from lossprior.inference.hierarchy.reach import n_moments_of
 from lossprior.inference.hierarchy.tails import HierarchyTails
-from lossprior.inference.regression.ends import moments_below
 from lossprior.models.hierarchy.space import Level, Slot
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.drawn import moments_below
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.stated_factor import StatedFactor
 

@@ -1,28 +1,21 @@
-"""The density of the parameters with the effects integrated out: its peak, and draws from it."""
+"""The density of a hierarchy's parameters with the effects integrated out, and its peak."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.hierarchy.folding import Folding
 from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
-from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
-from lossprior.numerics.importance import scattered
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import ascend, by_differences, lower_root, positive_inverse
 from lossprior.numerics.peak import Peak, Points, maximise, polish
-from lossprior.numerics.proposals import Proposal
-from lossprior.numerics.sampling import Draws
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
 TOLERANCE = 0.01  # Of the sd of the log-density's error, which bounds a mean's error in sds.
 _MOST_ON_STENCIL = 24
 _FARTHEST = 25.0  # In a log spread, from the peak; beyond it there is only rounding error.
-_CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
 
 
 class Marginal:
@@ -118,8 +111,7 @@ class Marginal:
                 "The posterior's peak could not be found. Look for extreme values in the data, "
                 "or add a belief."
             )
-        triangle: Any = np.transpose(np.linalg.qr(basis.T, mode="r"))
-        self.peak, self.root = peak, triangle * np.sign(triangle.diagonal())
+        self.peak, self.root = peak, lower_root(basis)
 
     def check(self, probes: Callable[[], Floats]) -> bool:
         """Add nodes until the next rule agrees at the probes; say whether none were needed."""
@@ -150,61 +142,3 @@ class Marginal:
         ):
             steps = polish(self._in_steps(self.peak, self.root, False), found)
         return None if steps is None else self.peak + self.root @ steps
-
-    @cached_property
-    def folding(self) -> Folding:
-        """Coordinates without funnels."""
-        guides = self.integral.linearised(self.peak) if self.integral else []
-        return Folding(self.kernel, guides, self.peak, self.root)
-
-    def folded_density(self, folded: Floats) -> Floats:
-        """Return the log-density of folded points."""
-        points, log_stretch = self.folding.unfolded(folded)
-        return self.log_density(points) + log_stretch
-
-    @cached_property
-    def folded_normal(self) -> tuple[Floats, Floats]:
-        """The centre and the root of Laplace's approximation in folded coordinates."""
-        moves = self.root.T / 10
-        ahead, behind = (self.folding.folded(self.peak + side * moves) for side in (1, -1))
-        basis = (ahead - behind).T * 5
-        stretch = np.subtract(*(self.folding.unfolded(each)[1] for each in (ahead, behind))) * 5
-        return self.peak + basis @ stretch, floats(np.linalg.cholesky(basis @ basis.T))
-
-    def _weighted(self, is_thorough: bool) -> importance.Weighted:
-        """Try a t with long tails, on which moments rest; then any proposal that can be adapted."""
-        density, size = self.folded_density, len(self.peak)
-        if size <= _MOST_ON_STENCIL:
-            proposal = Proposal(*self.folded_normal, 3.0 + size / 2)
-            pilot = importance.weigh(density, proposal, importance.quasi_normals(size + 1, 0, 512))
-            if importance.effective_size(pilot.weights) > 200:
-                # Where the density is cheap, many more evenly spread points cost little.
-                count = _CHEAP / (8 + (self.integral.cost if self.integral else 0)) * is_thorough
-                count = 1 << int(np.log2(np.clip(count, 2**13, 2**16)))
-                better = importance.matched(pilot.points, pilot.weights, proposal)
-                proposal = Proposal(better.centre, 0.93 * better.root, proposal.df)
-                normals = importance.quasi_normals(size + 1, 0, count)
-                found = importance.weigh(density, proposal, normals)
-                return found if found.is_sound() else importance.by_mixture(density, found)
-        return importance.importance_sample(density, *self.folded_normal)
-
-    def draws(self, is_thorough: bool) -> Draws | None:
-        """Return importance draws, or None if they or the quadrature fail their checks."""
-        while True:
-            if not (found := self._weighted(is_thorough)).is_sound():
-                return None
-            draws = as_draws(found, self.folded_density, self.folding)
-            if self.check(lambda draws=draws: draws.points[scattered(draws.weights, 64)]):  # type: ignore[misc]
-                return draws if self.error < TOLERANCE else None
-
-
-def as_draws(
-    found: importance.Weighted, log_density: importance.LogDensity, folding: Folding
-) -> Draws:
-    """Return importance draws of folded points as draws of true ones."""
-
-    def transform(folded: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return folding.unfolded(folded)[0]
-
-    return replace(Draws.of_weighted(found, log_density), transform=transform)

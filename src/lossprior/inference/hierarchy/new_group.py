@@ -14,13 +14,18 @@ from lossprior.errors import InputError, unknown
 from lossprior.inference.effective_size import Bends, Worth, local_information_ratio, unit_of
 from lossprior.inference.hierarchy.level_moments import is_light, link_order, response_moments
 from lossprior.inference.hierarchy.tails import HierarchyTails
-from lossprior.inference.regression.ends import moments_below
 from lossprior.models.hierarchy.second_level import FamilyEffects, NormalEffects
 from lossprior.models.regression import response as responses
 from lossprior.models.regression.design import read_design
 from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.drawn import Scored, curve_moments, existing, weighted_moments
+from lossprior.numerics.drawn import (
+    Scored,
+    curve_moments,
+    existing,
+    moments_below,
+    weighted_moments,
+)
 from lossprior.numerics.importance import quasi_normals
 from lossprior.numerics.links import from_link
 from lossprior.numerics.monotone import RisingCurve

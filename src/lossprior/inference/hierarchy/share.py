@@ -27,6 +27,7 @@ def of_hierarchy(prior: HierarchyPrior, marginal: Marginal) -> Floats:
             return log_density(peak + steps @ root.T) + np.zeros(len(steps))
 
         found = by_differences(in_steps, 0 * peak, np.full(len(peak), _STEP), True)
+        assert found.curvature is not None
         return inverse.T @ found.curvature @ inverse
 
     def slopes(coordinates: Callable[[Floats], Any]) -> Floats:

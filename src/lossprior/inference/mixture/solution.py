@@ -12,7 +12,7 @@ from lossprior.catalogue.vector import CategoricalMember
 from lossprior.errors import ImproperError, InputError
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.inference.mixture.parts import Part
-from lossprior.inference.one_sample import SampleSolution
+from lossprior.inference.sample_target import SampleTarget
 from lossprior.inference.solution import Propriety, Solution, Weighted
 from lossprior.inference.solve import solve as solve_one
 from lossprior.numerics.arrays import Floats
@@ -201,11 +201,11 @@ class MixtureSolution(Weighted):
 
 def _near_its_peak(part: Part, values: list[Floats]) -> Floats:
     """Return a part's log kernel, on the nodes that were fitted to its peak if it has such."""
-    solution = part.solution
-    if isinstance(solution, SampleSolution):
-        prior = solution.prior
+    target = getattr(part.solution, "target", None)
+    if isinstance(target, SampleTarget):
+        prior = target.prior
         if prior.needs_probes and not (prior.limits or prior.model.conditions):
-            u, loss = prior.model.coordinates(values), solution.integration.space.loss
+            u, loss = prior.model.coordinates(values), target.integration.space.loss
             return part.log_scale + np.fmax(prior.factor.log_density(u) + loss(u), -inf)
     return part.log_scale + part.construction.log_kernel(values)
 

@@ -1,28 +1,29 @@
 """A regression under a factor with edges or corners, which Newton's steps on γ cannot cross."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise, product
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.regression.ends import moments_below
-from lossprior.inference.regression.posterior import RegressionSolution
-from lossprior.numerics import ascent, drawn
+from lossprior.inference.regression.target import RegressionTarget
+from lossprior.inference.target import Parameterisation, Standardised, Target
+from lossprior.numerics import ascent, importance
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Laplace, lower_root
 from lossprior.numerics.lines import locate
 from lossprior.numerics.peak import Peak, Points, maximise, polish
-from lossprior.numerics.sampling import Draws, sample_density
-from lossprior.numerics.univariate import Univariate
-from lossprior.priors.construction import Settings
 from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.stated_factor import MOST_CONFINED
 from lossprior.symbolic.domains import Domain
 
+MOST_PIECES = 150
 _MOST_ROUNDS = 300
+_NEGLIGIBLE = 20.0  # How far a piece's rough log evidence may lie below the best one's.
 _quietly = np.errstate(all="ignore")
 
 
@@ -36,17 +37,25 @@ def is_confined(prior: RegressionPrior) -> bool:
     return bool(factor.limits or factor.corners or factor.lumps)
 
 
-class ConfinedSolution(RegressionSolution):
-    """Works on z, each parameter's coordinate on its own support."""
+class ConfinedTarget(RegressionTarget):
+    """A point z holds each parameter's coordinate on its own support, or on a piece of that."""
 
-    _near_normal = _integrated = None  # Both work on γ.
+    kind = "confined"
 
     def __init__(
-        self, prior: RegressionPrior, settings: Settings, supports: Sequence[Domain] = ()
+        self, prior: RegressionPrior, device: str | None = None, piece: Sequence[Domain] = ()
     ) -> None:
-        super().__init__(prior, settings)
-        limits, pairs = self.factor.limits, zip(prior.names, prior.domains, strict=True)
-        self.supports = supports or [Domain(*limits[n]) if n in limits else d for n, d in pairs]
+        super().__init__(prior, device)
+        self._piece = piece
+
+    @cached_property
+    def supports(self) -> Sequence[Domain]:
+        limits, pairs = self.factor.limits, zip(self.prior.names, self.prior.domains, strict=True)
+        return self._piece or [Domain(*limits[n]) if n in limits else d for n, d in pairs]
+
+    @cached_property
+    def linear_map(self) -> Floats:
+        return np.eye(len(self.prior.names))
 
     @property
     def factor(self) -> Factor:
@@ -54,9 +63,8 @@ class ConfinedSolution(RegressionSolution):
         assert isinstance(self.prior.factor, Factor)
         return self.prior.factor
 
-    def _points(self, z: Floats) -> Floats:
-        """Return the points (γ, v) at rows of z."""
-        values, size = list(map(Domain.value, self.supports, z.T)), self.kernel.size
+    def kernel_points(self, points: Floats) -> Floats:
+        values, size = self.stated(points), self.kernel.size
         own = map(Domain.coordinate, self.prior.domains[size:], values[size:])
         return np.column_stack([self.kernel.layout.from_stated(np.transpose(values[:size])), *own])
 
@@ -85,35 +93,74 @@ class ConfinedSolution(RegressionSolution):
             raise ConvergenceError("The posterior's peak could not be found. Widen the priors.")
         return best
 
+    def log_density(self, points: Floats) -> Floats:
+        return self._log_density(list(points.T))
+
+    @property
+    def log_constant(self) -> float:
+        return 0.0
+
     @cached_property
-    @_quietly
+    def laplace(self) -> Laplace:
+        return Laplace(self.bulk.point, lower_root(self.bulk.basis))
+
+    @cached_property
+    def other_modes(self) -> Sequence[Laplace]:
+        return ()
+
+    @cached_property
+    def kernel_laplace(self) -> Laplace:
+        if self.pieces:
+            return self.pieces[0].kernel_laplace
+        z, steps = self.bulk.point, self.bulk.basis.T
+        moves = (self.kernel_points(z + steps) - self.kernel_points(z - steps)) / 2
+        return Laplace(self.kernel_points(z[None])[0], lower_root(moves.T))
+
+    @property
     def peak(self) -> ascent.Peak:
-        return ascent.Peak(self._points(self.bulk.point[None])[0], self.bulk.height, 0.0)
+        return ascent.Peak(self.kernel_laplace.point, np.nan, 0.0)
 
     @cached_property
-    def root(self) -> Floats:
-        draws = self.draws
-        return np.linalg.cholesky(np.atleast_2d(np.cov(draws.points.T, aweights=draws.weights)))
+    def noncentred(self) -> Parameterisation:
+        return Standardised(self)
+
+    def objection(self, method: str, is_asked: bool) -> str | None:
+        return None
+
+    def importance_draws(self, is_asked: bool) -> importance.Weighted:
+        return Target.importance_draws(self, is_asked)
+
+    def _ranges(self, name: str, support: Domain, with_jumps: bool) -> list[Domain]:
+        stated = self.factor.lumps.get(name)
+        if stated is None:
+            return [support]
+        cuts = np.union1d(stated.valleys, stated.jumps if with_jumps else ())
+        cuts = np.union1d(cuts.clip(support.low, support.high), [support.low, support.high])
+        masses = np.diff(stated.distribution.cdf(cuts))
+        return [
+            Domain(*ends) for ends, mass in zip(pairwise(cuts), masses, strict=True) if mass > 1e-14
+        ]
 
     @cached_property
-    @_quietly
-    def draws(self) -> Draws:
-        # Sampled in standard deviations from the peak, where the density has no bad scale.
-        centre, basis = self.bulk.point, self.bulk.basis
-        constant = np.linalg.slogdet(basis)[1] - self.kernel.log_constant
-        found = sample_density(
-            lambda steps: self._log_density(list((centre + steps @ basis.T).T)) + constant,
-            0 * centre,
-            np.eye(len(centre)),
-            method=self.settings.method,
-        )
-        return replace(found, transform=lambda steps: self._points(centre + steps @ basis.T))
-
-    def _marginal(self, place: int) -> Univariate:
-        z = self.bulk.point[place] + self.draws.sampled @ self.bulk.basis[place]
-        support, weights = self.supports[place], self.draws.weights
-        n_moments = moments_below(self.tails.orders[place])
-        return drawn.smoothed(z, weights, support, lambda: n_moments)
+    def pieces(self) -> "list[ConfinedTarget]":
+        """The stretches between a stated prior's valleys and jumps, with the heaviest first."""
+        if self._piece or not self.factor.lumps:
+            return []
+        if len(self.prior.names) > MOST_CONFINED:
+            self.factor.check_one_peak(f"a regression with over {MOST_CONFINED} parameters")
+        for with_jumps in (True, False):
+            named = zip(self.prior.names, self.supports, strict=True)
+            ranges = [self._ranges(name, support, with_jumps) for name, support in named]
+            if prod(map(len, ranges)) <= MOST_PIECES:
+                break
+        else:
+            raise ConvergenceError(
+                f"The priors for {', '.join(self.factor.lumps)} have more than {MOST_PIECES} "
+                "combinations of peaks. Give smoother ones."
+            )
+        pieces = [ConfinedTarget(self.prior, self._device, each) for each in product(*ranges)]
+        sizes = np.array([p.bulk.height + np.linalg.slogdet(p.bulk.basis)[1] for p in pieces])
+        return [pieces[k] for k in np.argsort(-sizes) if sizes[k] > sizes.max() - _NEGLIGIBLE]
 
     def _best_alone(self, z: Floats, j: int, corners: Floats, spread: float) -> float:
         """Return the best value of one coordinate, which is exactly a corner if one is."""
@@ -125,8 +172,15 @@ class ConfinedSolution(RegressionSolution):
         options = np.append(corners, best)
         return float(options[along(options).argmax()])
 
-    @cached_property
-    def mode_point(self) -> Floats | None:
+    def best_point(self) -> Floats | None:
+        """Return the mode of the piece that rises highest; None if that is at its edge."""
+        found = [(each.best_point(), each.peak.point) for each in self.pieces]
+        if not found:
+            return self._best_within()
+        tops = np.array([peak if best is None else best for best, peak in found])
+        return found[self.kernel.log_kernel(self.kernel.stated(tops)).argmax()][0]
+
+    def _best_within(self) -> Floats | None:
         """Move cornered parameters one at a time, then all that are not at a corner together."""
         z, basis = self.bulk.point.copy(), self.bulk.basis
         spreads, stated = np.hypot.reduce(basis, axis=1), self.factor.corners
@@ -158,5 +212,5 @@ class ConfinedSolution(RegressionSolution):
                     z[free] = found
             moved = np.abs((z - before) / spreads).max()
             if not corners or moved < 1e-3 or (found is None and moved > 100):
-                return None if found is None else self._points(z[None])[0]
+                return None if found is None else self.kernel_points(z[None])[0]
         raise ConvergenceError("The search for the mode did not settle. Use the median instead.")

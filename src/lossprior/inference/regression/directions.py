@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.inference.regression.ends import moments_below
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.limits import falls_both_ways
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.determinants import heaviest_basis
+from lossprior.numerics.drawn import moments_below
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
 

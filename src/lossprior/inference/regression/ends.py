@@ -31,11 +31,6 @@ class End(NamedTuple):
     side: int = 0
 
 
-def moments_below(order: float) -> int:
-    """Return how many of the first two moments exist, if those below this order do."""
-    return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
-
-
 def counted_weight(kernel: Kernel) -> float:
     """Return the weight of the rows whose likelihood falls as the spread grows."""
     records, support = kernel.likelihood.records, kernel.response.family.support

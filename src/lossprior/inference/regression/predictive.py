@@ -202,3 +202,13 @@ def settled_rows(kernel: Kernel, draws: Draws, rows: Predictors) -> Mask | bool:
     floors = [0.25 * (kernel.response.link != "identity"), *[0.25] * len(kernel.response.v)]
     shares = map(np.multiply, variances, map(np.maximum, informations, floors))
     return np.asarray(sum(shares) < _SETTLED)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CountedPredictive(Predictive):
+    """For one sample, whose `prober` counts the moments of a function of the family."""
+
+    prober: Any
+
+    def _exists(self, fn: Callable[[Any], Floats]) -> Any:
+        return self.prober(fn) > 0

@@ -24,6 +24,23 @@ from lossprior.priors.regression.kernel import Kernel
 _EDGES = 4 * np.sinh(np.linspace(-4, 4, 2001))
 _N_FRESH_SETS, _MOST_SETS = 500, 2000
 _GUARD = 0.1
+_MOST_WORK = 4e8  # Steps times rows: a few minutes.
+_OVERHEAD = 130  # A step's fixed cost, in rows.
+
+
+def pivot_lengths(kernel: Kernel) -> tuple[int, int]:
+    """Return the sweeps that make one move, and the most moves."""
+    n_sweeps = 1 + kernel.size // 4
+    return n_sweeps, int(_MOST_WORK / (n_sweeps * kernel.size * (kernel.layout.n_rows + _OVERHEAD)))
+
+
+def can_pivot(kernel: Kernel) -> bool:
+    """Say whether this is a binary likelihood times Jeffreys's factor, and small enough."""
+    factor, records = kernel.factor, kernel.likelihood.records
+    is_plain = records.is_exact.all() and records.window is None
+    is_jeffreys = isinstance(factor, Determinant) and factor.rule.power == 0.5
+    is_small = pivot_lengths(kernel)[1] >= 100 * kernel.size  # About the moves that it takes.
+    return bool(kernel.response.is_binary and is_plain and is_jeffreys and is_small)
 
 
 def is_separated(kernel: Kernel, peak: Floats) -> bool:

@@ -9,13 +9,14 @@ import numpy as np
 
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
-from lossprior.inference.regression.ends import End, moments_below, untruncated
+from lossprior.inference.regression.ends import End, untruncated
 from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.models.regression.limits import spread_of
 from lossprior.models.regression.location_scale import tail_index
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import positive_inverse
+from lossprior.numerics.drawn import moments_below
 from lossprior.priors.regression.construction import RegressionPrior
 
 _MOST_PAIRED, _MOST_SCOUTED = 6, 20

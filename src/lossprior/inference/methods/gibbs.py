@@ -12,8 +12,10 @@ from itertools import count
 
 import numpy as np
 
-from lossprior.inference.hierarchy.joint import N_KEPT, JointDraws, check_size
-from lossprior.inference.hierarchy.marginal import Marginal
+from lossprior.inference.hierarchy.folding import Folding
+from lossprior.inference.hierarchy.hamiltonian import N_KEPT, check_effects, joint_draws
+from lossprior.inference.hierarchy.target import HierarchyTarget
+from lossprior.inference.methods.approximation import Sampled
 from lossprior.models.hierarchy.integral import has_normal_rows
 from lossprior.numerics import importance, stacks
 from lossprior.numerics.arrays import Floats
@@ -26,11 +28,12 @@ _N_TUNING, _FIRST_LENGTH, _MOST_SWEEPS = 120, 300, 20_000
 class _Chains:
     """The state of every chain, and the steps that move it."""
 
-    def __init__(self, marginal: Marginal) -> None:
-        self.marginal, self.kernel, self.folding = marginal, marginal.kernel, marginal.folding
+    def __init__(self, folding: Folding) -> None:
+        self.marginal = marginal = folding.marginal
+        self.kernel, self.folding = folding.kernel, folding
         self.space, self.rows = marginal.space, marginal.kernel.rows
         self.rng = np.random.default_rng(0)
-        self.proposal = Proposal(*marginal.folded_normal, 5.0)
+        self.proposal = Proposal(folding.centre, folding.root, 5.0)
         self.is_tuning, self._log_steps = True, defaultdict[object, float](float)
         # The chains start spread out, so that R-hat can show a failure to meet.
         moves = 1.5 * self._normal(N_CHAINS, self.space.dimension) @ self.proposal.root.T
@@ -149,7 +152,7 @@ class _Chains:
         folding, proposal = self.folding, self.proposal
         (scores, log_scale), folded = (
             folding.scores(self.points, self.effects),
-            folding.folded(self.points),
+            folding.inverse(self.points),
         )
         bonus = -log_scale - folding.unfolded(folded)[1]
         if is_local:
@@ -174,10 +177,10 @@ class _Chains:
         return self.interweave(False)
 
 
-def by_gibbs(marginal: Marginal) -> JointDraws:
+def by_gibbs(target: HierarchyTarget, asked: str | None, most: int = _MOST_SWEEPS) -> Sampled:
     """Run until every parameter's draws are worth 4,000 independent ones."""
-    check_size(marginal, "The Gibbs sampler")
-    chains, kept = _Chains(marginal), list[tuple[Floats, list[Floats]]]()
+    check_effects(target.prior.kernel, "The Gibbs sampler")
+    chains, kept = _Chains(target.noncentred), list[tuple[Floats, list[Floats]]]()
     tuning = np.vstack([chains.sweep() for _ in range(_N_TUNING)][_N_TUNING // 3 :])
     chains.proposal = importance.matched(
         tuning, np.full(len(tuning), 1 / len(tuning)), chains.proposal
@@ -194,8 +197,12 @@ def by_gibbs(marginal: Marginal) -> JointDraws:
             kept[:], gap = kept[::2], 2 * gap
         return chains.points
 
-    found = until_mixed(move, "Gibbs sampling", importance.LEAST_ESS, _FIRST_LENGTH, _MOST_SWEEPS)
+    found = until_mixed(
+        move, "Gibbs sampling", importance.LEAST_ESS, min(_FIRST_LENGTH, most), most
+    )
     points, (at, effects) = np.vstack(list(found.points.swapaxes(0, 1))), zip(*kept, strict=True)
     together = [np.concatenate(each, -1) for each in zip(*effects, strict=True)]
     weights = np.full(len(points), 1 / len(points))
-    return JointDraws(points, weights, np.vstack(at), together, found.diagnostics)
+    return Sampled(
+        target, joint_draws(points, weights, found.diagnostics, (np.vstack(at), together))
+    )

@@ -1,35 +1,41 @@
 """A regression with up to three parameters, by adaptive quadrature."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property, partial
 from math import nan
 from typing import Any
 
 import numpy as np
 
-from lossprior.errors import ConvergenceError
+from lossprior.errors import ConvergenceError, Declined
 from lossprior.inference.marginals import GridVariable, mean_and_sd
-from lossprior.inference.regression.draws import Folded
+from lossprior.inference.methods.approximation import Approximation, MomentCount
+from lossprior.inference.regression.target import RegressionTarget
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import CrossingLevels, Levels
 from lossprior.numerics.peak import Peak, Points
 from lossprior.numerics.quadrature import Quadrature
+from lossprior.numerics.sampling import Draws
+from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
 
 # The most records, by the number of parameters, at which a grid is quick enough to be the default.
-MOST_RECORDS = {1: 20_000, 2: 1000}
+_MOST_RECORDS = {1: 20_000, 2: 1000}
 _MOST_CELLS = 30_000_000  # Of nodes times records; past this the grid gives way to sampling.
 
 
-class Integrated:
+class Integrated(Approximation):
     """The grid of a folded density, whose axes are standard normal under Laplace's approximation.
 
     Building it raises `ConvergenceError` if the density is too rough or too spread out.
     """
 
-    def __init__(self, folded: Folded, insist: bool = False) -> None:
-        self._folded, size = folded, len(folded.peak)
+    def __init__(self, target: RegressionTarget, insist: bool) -> None:
+        super().__init__(target)
+        self._folded, size = copy(target.noncentred), len(target.prior.names)
+        self._cost = max(len(target.kernel.likelihood.records), 20)
         self._budget = np.inf if insist else _MOST_CELLS
         self.can_deepen = size < 3
         peak = Peak(np.zeros(size), np.eye(size), 0.0, True)
@@ -42,12 +48,12 @@ class Integrated:
 
     def points(self, z: Points) -> Floats:
         """Return (γ, v), on a last axis, at the grid's own points."""
-        return self._folded.unfolded(self._folded_points(z))
+        return self._folded.points(self._folded_points(z))
 
     def _log_density(self, z: Points) -> Floats:
         points = self._folded_points(z)
         flat = points.reshape(-1, len(z))
-        self._budget -= len(flat) * max(len(self._folded.kernel.likelihood.records), 20)
+        self._budget -= len(flat) * self._cost
         if self._budget < 0:
             raise ConvergenceError("The grid would cost more than sampling.")
         return self._folded.log_density(flat, roughly=False).reshape(points.shape[:-1])
@@ -69,16 +75,18 @@ class Integrated:
         """The log of the density's integral."""
         return self.grid().log_integral + float(np.log(self._folded.root.diagonal()).sum())
 
-    def nodes(self) -> tuple[Floats, Floats]:
-        """Return the points that hold any mass worth counting, and their shares."""
+    def predictive(self, new: Any) -> Univariate | None:
+        if not self.can_deepen:
+            return None
         masses = self.grid().masses
         kept = masses > 1e-14
-        return self.points(self.grid().points)[kept], masses[kept] / masses[kept].sum()
+        points, weights = self.points(self.grid().points)[kept], masses[kept] / masses[kept].sum()
+        return self.target.predictive(new, Draws(points, weights, {}, None))
 
-    def marginal(self, function: Floats, domain: Domain, n_moments: Callable[[], int]) -> "Linear":
-        """Return the distribution whose coordinate on `domain` is `function` @ point."""
-        unit = float(np.linalg.norm(function @ self._folded.root))
-        return Linear(self, function, self._folded.centre, unit, domain, n_moments)
+    def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> "Linear":
+        function, space = self.target.linear_map[j], self._folded
+        unit = float(np.linalg.norm(function @ space.root))
+        return Linear(self, function, space.centre, unit, self._domain(j, raised), n_moments)
 
 
 class Linear(GridVariable):
@@ -137,3 +145,17 @@ class Linear(GridVariable):
             mean, sd = mean_and_sd(grid, y, order)
             return self._middle + self._unit * mean, self._unit * sd
         return nan, nan
+
+
+def by_quadrature(target: RegressionTarget, asked: str | None) -> Integrated:
+    """Return the grid, if it is quick enough or was asked for."""
+    kernel, size = target.kernel, len(target.prior.names)
+    if not asked:
+        if max(len(kernel.likelihood.records), kernel.layout.n_rows) > _MOST_RECORDS.get(size, 0):
+            raise Declined("A grid would be slow with so many parameters or rows.")
+        if kernel.likelihood.has_kink:
+            raise Declined("The density has kinks.")
+    try:
+        return Integrated(target, bool(asked))
+    except ConvergenceError as error:
+        raise Declined(error.args[0]) from None

@@ -16,44 +16,33 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.errors import ConvergenceError
+from lossprior.errors import Declined
+from lossprior.inference.methods.approximation import Sampled
+from lossprior.inference.regression.separated import can_pivot, pivot_lengths
+from lossprior.inference.regression.target import RegressionTarget
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.chains import N_CHAINS, Chains, until_mixed
+from lossprior.numerics.chains import N_CHAINS, until_mixed
 from lossprior.numerics.determinants import heaviest_basis
 from lossprior.numerics.importance import LEAST_ESS
-from lossprior.priors.regression.factors import Determinant
+from lossprior.numerics.sampling import Draws
 from lossprior.priors.regression.kernel import Kernel
 from lossprior.symbolic.numpy_code import compiled
 
 _STRIDE, _LONGEST = 1.3, 1e9  # Of a local step: in sds along its line, and at most.
 _LANDING, _SCATTER = 2.0, 1.5  # Of the margin of the row at which a jump aims.
 _N_WARM_UP, _FIRST_LENGTH = 40, 250
-_MOST_WORK = 4e8  # Steps times rows: a few minutes.
-_OVERHEAD = 130  # A step's fixed cost, in rows.
 
 
-def _lengths(kernel: Kernel) -> tuple[int, int]:
-    """Return the sweeps that make one move, and the most moves."""
-    n_sweeps = 1 + kernel.size // 4
-    return n_sweeps, int(_MOST_WORK / (n_sweeps * kernel.size * (kernel.layout.n_rows + _OVERHEAD)))
-
-
-def can_pivot(kernel: Kernel) -> bool:
-    """Say whether this is a binary likelihood times Jeffreys's factor, and small enough."""
-    factor, records = kernel.factor, kernel.likelihood.records
-    is_plain = records.is_exact.all() and records.window is None
-    is_jeffreys = isinstance(factor, Determinant) and factor.rule.power == 0.5
-    is_small = _lengths(kernel)[1] >= 100 * kernel.size  # About the moves that it takes.
-    return bool(kernel.response.is_binary and is_plain and is_jeffreys and is_small)
-
-
-def by_pivots(kernel: Kernel, start: Floats) -> Chains | None:
-    """Return draws that pass the checks, or None if they would take too long."""
-    n_sweeps, most = _lengths(kernel)
-    chains = _Pivots(kernel, start)
+def by_pivots(target: RegressionTarget, asked: str | None) -> Sampled:
+    """Return draws that pass the checks."""
+    kernel = target.kernel
+    n_sweeps, most = pivot_lengths(kernel)
+    if not can_pivot(kernel):
+        raise Declined("Pivoting needs few enough binary outcomes, under Jeffreys's prior.")
+    chains = _Pivots(kernel, target.laplace.point)
 
     def move() -> Floats:
         for _ in range(n_sweeps):
@@ -62,10 +51,8 @@ def by_pivots(kernel: Kernel, start: Floats) -> Chains | None:
 
     for _ in range(_N_WARM_UP):
         move()
-    try:
-        return until_mixed(move, "Pivoting chains", LEAST_ESS, _FIRST_LENGTH, most)
-    except ConvergenceError:
-        return None
+    found = until_mixed(move, "Pivoting chains", LEAST_ESS, _FIRST_LENGTH, most)
+    return Sampled(target, Draws.of_chains(found, kernel.log_density))
 
 
 @lru_cache(maxsize=16)

@@ -1,59 +1,40 @@
 """Draws of the parameters and the effects together, for effects that cannot be integrated out."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
-from lossprior.errors import InputError
-from lossprior.inference.hierarchy.marginal import Marginal
+from lossprior.errors import Declined
+from lossprior.inference.hierarchy.hamiltonian import N_KEPT, Whole, check_effects, joint_draws
+from lossprior.inference.hierarchy.target import HierarchyTarget
+from lossprior.inference.methods.approximation import Sampled
 from lossprior.models.hierarchy.laplace import Laplace
 from lossprior.numerics import importance
-from lossprior.numerics.arrays import Floats
 from lossprior.numerics.progress import progress
 from lossprior.numerics.proposals import Proposal
 
-MAX_JOINT_EFFECTS = 20_000
-N_KEPT = 8192
 _MOST_DRAWS = 2**17
 _BATCH = 1024
 
 
-class JointDraws(NamedTuple):
-    """Weighted points; and equally likely ones, with each grouping's (effect, group, draw)."""
+def with_effects(target: HierarchyTarget, asked: str | None) -> Sampled:
+    """Weight draws of the effects from Laplace's approximation to the true posterior.
 
-    points: Floats
-    weights: Floats
-    kept: Floats
-    effects: list[Floats]
-    diagnostics: dict[str, Any]
-    log_normaliser: float | None = None
-
-
-def check_size(marginal: Marginal, method: str) -> None:
-    """Refuse more effects than a sampler can keep draws of."""
-    count = sum(len(each) * len(each.z) for each in marginal.kernel.rows.members)
-    if count > MAX_JOINT_EFFECTS:
-        raise InputError(
-            f"{method} keeps draws of every effect, and takes up to {MAX_JOINT_EFFECTS:,}, not "
-            f"{count:,}. One grouping has no such limit with the default method."
-        )
-
-
-def by_importance(marginal: Marginal, is_last: bool) -> JointDraws | None:
-    """Weight draws from Laplace's approximation to the true posterior; None if the checks fail.
-
-    Unless it `is_last` resort, it also gives way where chains would be quicker.
+    The weights are unbiased likelihoods (Tran, Scharth, Pitt and Kohn 2013, arXiv:1309.3339).
+    Unless it is the last resort, it gives way where chains would be quicker.
     """
-    laplace, kernel, folding = marginal.integral, marginal.kernel, marginal.folding
-    assert isinstance(laplace, Laplace)
+    marginal, laplace = target.marginal, target.marginal.integral
+    if not (isinstance(laplace, Laplace) and laplace.is_approximate):
+        raise Declined("The effects are integrated out, and importance sampling failed its checks.")
+    kernel, folding = marginal.kernel, target.noncentred
+    check_effects(kernel, "Sampling several groupings")
+    is_last = asked or not Whole(folding).suits_hmc
     size, rng = len(marginal.peak), np.random.default_rng(0)
     trial = laplace.proposed(np.tile(marginal.peak, (128, 1)), rng)[1]
     if not trial.var() < (1.5 if is_last else 0.35):
-        return None
-    proposal = Proposal(*marginal.folded_normal, 10.0)
+        raise Declined("The effects are too far from normal for importance sampling.")
+    proposal = Proposal(folding.centre, folding.root, 10.0)
     for start in (0, 512):
         pilot = importance.weigh(
-            marginal.folded_density,
+            folding.log_density,
             proposal,
             importance.quasi_normals(size + 1, start, start + 512),
         )
@@ -95,16 +76,13 @@ def by_importance(marginal: Marginal, is_last: bool) -> JointDraws | None:
             if found.is_sound():
                 parts = [each[:, :, 0] for each in laplace.apart(effects)]
                 held = found.weights > 1e-18
-                return JointDraws(
-                    found.points[held],
-                    found.weights[held],
-                    kept,
-                    parts,
-                    found.diagnostics,
-                    found.log_normaliser,
+                weighted = found.points[held], found.weights[held]
+                draws = joint_draws(
+                    *weighted, found.diagnostics, (kept, parts), found.log_normaliser
                 )
+                return Sampled(target, draws)
             if start >= 8 * _BATCH and ess * _MOST_DRAWS < importance.LEAST_ESS * len(
                 found.weights
             ):
                 break
-    return None
+    raise Declined("Importance sampling failed its checks on this posterior.")

@@ -1,0 +1,223 @@
+"""A hierarchy as a target: its parameters, with the effects integrated out where they can be."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError, Declined, InputError
+from lossprior.inference.hierarchy import groups
+from lossprior.inference.hierarchy.folding import Folding
+from lossprior.inference.hierarchy.hamiltonian import Whole
+from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
+from lossprior.inference.hierarchy.share import of_hierarchy
+from lossprior.inference.hierarchy.tails import HierarchyTails
+from lossprior.inference.regression.predictive import Predictive
+from lossprior.inference.regression.quantities import derived
+from lossprior.inference.regression.tails import missing_moments
+from lossprior.inference.solution import Propriety
+from lossprior.inference.target import Parameterisation, Target
+from lossprior.models.hierarchy.integral import Batch
+from lossprior.models.regression.frames import as_frame
+from lossprior.numerics import importance
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Laplace
+from lossprior.numerics.drawn import moments_below
+from lossprior.numerics.importance import evenly, scattered
+from lossprior.numerics.proposals import Proposal
+from lossprior.numerics.sampling import Draws
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.factor import Factor
+from lossprior.priors.hierarchy.construction import NO_GROUPS, HierarchyPrior
+from lossprior.symbolic.domains import Domain
+
+_LIGHT = 20  # With moments up to this order, the tails may be a normal's.
+_CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
+_COSTLY = 1e4  # Cells of work at one point.
+_MOST_FOR_ONE_T = 24  # In more dimensions a single long-tailed proposal wastes most of its draws.
+_ROUGH = "The effects cannot be integrated out accurately enough."
+
+
+class HierarchyTarget(Target):
+    """A point is γ, then v, then each grouping's own parameters."""
+
+    kind = "hierarchy"
+    prior: HierarchyPrior
+
+    @cached_property
+    def tails(self) -> HierarchyTails:
+        """The rules for what exists."""
+        return HierarchyTails(self.prior)
+
+    @cached_property
+    def propriety(self) -> Propriety:
+        return self.tails.propriety if self.prior.has_kernel else Propriety(False, NO_GROUPS)
+
+    def n_moments(self, j: int) -> int:
+        return moments_below(self.tails.orders[j])
+
+    def exponential_moments(self, j: int) -> Callable[[], int] | None:
+        shown = self.prior.kernel.space.shown
+        return (lambda: self.tails.exponential_moments(shown[j])) if j < len(shown) else None
+
+    def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
+        prior, integral = self.prior, self.marginal.integral
+        notes = missing_moments(prior.names, self.tails.orders) + prior.few_groups()
+        if integral is not None and integral.is_approximate:
+            notes.append("The mode is that of Laplace's approximation to the effects' integral.")
+        return notes
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        """The density, and its peak."""
+        for level in (self.prior.first, *self.prior.second.values()):
+            if isinstance(factor := getattr(level, "factor", None), Factor):
+                factor.check_one_peak("a hierarchy")
+        return Marginal(self.prior.kernel, self.tails.has_wide_groups)
+
+    def log_density(self, points: Floats) -> Floats:
+        return self.marginal.log_density(points)
+
+    @property
+    def log_constant(self) -> float:
+        return self.marginal.log_constant
+
+    @property
+    def laplace(self) -> Laplace:
+        return Laplace(self.marginal.peak, self.marginal.root)
+
+    def best(self) -> Sequence[Any] | None:
+        if not (
+            self.prior.has_kernel and (self.propriety.is_proper or len(self.prior.kernel.rows))
+        ):
+            return None
+        try:
+            point = self.marginal.mode()
+        except ConvergenceError:
+            if self.propriety.is_proper:
+                raise
+            return None
+        return None if point is None else [each[0] for each in self.stated(point[None])]
+
+    def prior_share(self) -> Floats:
+        return of_hierarchy(self.prior, self.marginal)
+
+    @property
+    def supports(self) -> Sequence[Domain]:
+        return self.prior.kernel.space.supports
+
+    @property
+    def is_linear(self) -> bool:  # type: ignore[override]
+        return self.prior.kernel.space.is_linear
+
+    @cached_property
+    def linear_map(self) -> Floats:
+        space = self.prior.kernel.space
+        functions = np.eye(space.dimension)
+        functions[: space.size, : space.size] = space.layout.to_stated
+        return functions
+
+    def coordinates(self, points: Floats) -> Sequence[Floats]:
+        return self.prior.kernel.space.coordinates(points)
+
+    def effect_draws(self, draws: Draws, most: int | None = None) -> groups.EffectDraws:
+        """Return equally likely points with the effects at them: `most`, unless they are stored."""
+        integral = self.marginal.integral
+        if draws.effects is not None:
+            points, effects = draws.effects
+            stored = [
+                Batch(j, slice(0, each.shape[1]), each.copy) for j, each in enumerate(effects)
+            ]
+            return groups.EffectDraws(points, lambda: iter(stored))
+        work = integral.cost + 4 * sum(map(len, integral.rows.members)) if integral else 1
+        count = 1 << int(np.clip(np.log2(4e6 / work), 12, 15))
+        order = np.argsort(draws.points[:, -1])  # So that a spread's tail is evenly covered.
+        chosen = np.random.default_rng(0).permutation(order[evenly(draws.weights[order], count)])
+        points = draws.points[chosen[:most]]
+        return groups.EffectDraws(
+            points, lambda: integral.batches(points) if integral else iter(())
+        )
+
+    def _at(self, new: Any, draws: Draws) -> tuple[Any, ...]:
+        if new is not None:
+            frame = as_frame(new, "new")
+        elif self.prior.n:
+            import pandas as pd
+
+            frame = pd.concat([table.frame for table in self.prior.first.data])
+        else:
+            raise InputError("Give the rows to predict at, with their groups, as new.")
+        members, points, probes = groups.at_rows(self.tails, self.effect_draws(draws), frame)
+        return members, len(frame), points, np.full(len(points), 1 / len(points)), lambda _: probes
+
+    def derived(self, fn: Callable[[Any], Any], new: Any, draws: Draws) -> Univariate:
+        return derived(fn, *self._at(new, draws))
+
+    def predictive(self, new: Any, draws: Draws) -> Univariate:
+        members, count, *rest = self._at(new, draws)
+        return Predictive(members, (count,), *rest)
+
+    @cached_property
+    def noncentred(self) -> Folding:
+        return Folding(self.marginal)
+
+    @cached_property
+    def for_chains(self) -> Parameterisation:
+        return Whole(self.noncentred) if self.marginal.integral else self.noncentred
+
+    @property
+    def _cost(self) -> float:
+        return self.marginal.integral.cost if self.marginal.integral else 0.0
+
+    @property
+    def is_costly(self) -> bool:  # type: ignore[override]
+        return self._cost >= _COSTLY
+
+    @property
+    def _is_light(self) -> bool:
+        # An own parameter's heavy tail, toward a simpler family, may hold no mass worth counting.
+        space = self.marginal.space
+        own = len(space.shown) + np.arange(len(space.own.supports))
+        return bool((np.delete(self.tails.orders, own) >= _LIGHT).all())
+
+    def objection(self, method: str, is_asked: bool) -> str | None:
+        integral = self.marginal.integral
+        is_rough = integral and (integral.is_approximate or not self.marginal.error < TOLERANCE)
+        if method in ("polynomial", "Laplace", "importance") and is_rough:
+            return _ROUGH
+        if method in ("polynomial", "Laplace") and not (is_asked or self._is_light):
+            return "There are too few groups for a normal's tails."
+        if method == "Laplace" and not is_asked and len(self.prior.names) <= 4:
+            return "With so few parameters, importance sampling is as quick."
+        if method == "Gibbs" and integral is None:
+            return "There are no groups whose effects could be sampled."
+        return None
+
+    def importance_draws(self, is_asked: bool) -> importance.Weighted:
+        """Try a t with long tails, on which moments rest; then any proposal that can be adapted."""
+        space, size = self.noncentred, len(self.prior.names)
+        if size > _MOST_FOR_ONE_T or self.other_modes:
+            return super().importance_draws(is_asked)
+        density, proposal = space.log_density, Proposal(space.centre, space.root, 3.0 + size / 2)
+        pilot = importance.weigh(density, proposal, importance.quasi_normals(size + 1, 0, 512))
+        if not importance.effective_size(pilot.weights) > 200:
+            return super().importance_draws(is_asked)
+        # Where the density is cheap, many more evenly spread points cost little.
+        count = _CHEAP / (8 + self._cost) * (is_asked or not self._is_light)
+        count = 1 << int(np.log2(np.clip(count, 2**13, 2**16)))
+        better = importance.matched(pilot.points, pilot.weights, proposal)
+        proposal = Proposal(better.centre, 0.93 * better.root, proposal.df)
+        found = importance.weigh(density, proposal, importance.quasi_normals(size + 1, 0, count))
+        return found if found.is_sound() else importance.by_mixture(density, found)
+
+    def confirm(self, draws: Draws) -> bool:
+        is_unchanged = self.marginal.check(lambda: draws.points[scattered(draws.weights, 64)])
+        if is_unchanged and not self.marginal.error < TOLERANCE:
+            raise Declined(_ROUGH)
+        return is_unchanged
+
+    def diagnostics(self) -> dict[str, Any]:
+        if (integral := self.marginal.integral) is None:
+            return {}
+        return {"effects": f"integrated {integral.method}", "error": self.marginal.error}

@@ -1,0 +1,292 @@
+"""A regression as a target: a point is γ, then the own parameters' coordinates."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.inference.regression import propriety as checks
+from lossprior.inference.regression.conjugate import NormalLinear, is_conjugate
+from lossprior.inference.regression.firth import firth_mode
+from lossprior.inference.regression.noncentred import Folded
+from lossprior.inference.regression.peaks import all_peaks, laplace_covariance
+from lossprior.inference.regression.predictive import Predictive, settled_rows
+from lossprior.inference.regression.quantities import AtRows, Members, derived
+from lossprior.inference.regression.separated import RowSets, can_pivot, is_separated
+from lossprior.inference.regression.share import of_regression
+from lossprior.inference.regression.tails import Prober, Tails, missing_moments
+from lossprior.inference.regression.wide import has_stand_in
+from lossprior.inference.solution import Propriety
+from lossprior.inference.target import Parameterisation, Target
+from lossprior.models.regression.rows import Predictors
+from lossprior.numerics import importance
+from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.ascent import Laplace, Peak, positive_inverse
+from lossprior.numerics.drawn import moments_below
+from lossprior.numerics.sampling import Draws
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
+from lossprior.priors.regression.factors import Determinant
+from lossprior.priors.regression.kernel import Kernel
+from lossprior.symbolic.domains import Domain
+
+_LIGHT = 20  # With moments up to this order, the tails may be a normal's.
+_WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
+_MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
+_MOST_WORK = 2e10  # Rows times coefficients squared: hours of sampling.
+_SPIKES = (
+    "The predictors separate the outcomes completely, so the posterior lies along thin spikes far "
+    "from its mode, and they could not all be explored. Give a belief about y, with c of 1 or "
+    "more. mode() still gives Firth's estimate."
+)
+_quietly = np.errstate(all="ignore")
+
+
+class RegressionTarget(Target):
+    """The kernel, the rules for what exists, and the family at new rows."""
+
+    kind = "regression"
+    prior: RegressionPrior
+
+    def __init__(self, prior: RegressionPrior, device: str | None = None) -> None:
+        super().__init__(prior)
+        self._device = device
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """The density."""
+        return self.prior.kernel.on_gpu() if self._device == "gpu" else self.prior.kernel
+
+    @cached_property
+    def tails(self) -> Tails:
+        """The rules for what exists."""
+        # A cycle through self would keep the rows in memory until the next garbage collection.
+        owner = weakref.proxy(self)
+        return Tails(self.prior, lambda: owner.peak.point)
+
+    @cached_property
+    def propriety(self) -> Propriety:
+        return Propriety(False, NO_ROWS) if self.prior.encoding is None else self.tails.propriety
+
+    def n_moments(self, j: int) -> int:
+        return moments_below(self.tails.orders[j])
+
+    def exponential_moments(self, j: int) -> Callable[[], int] | None:
+        return (lambda: self.tails.exponential_moments(j)) if j < self.kernel.size else None
+
+    @property
+    def _is_light(self) -> bool:
+        return bool(self.tails.orders[: self.kernel.size].min() >= _LIGHT)
+
+    def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
+        notes = missing_moments(self.prior.names, self.tails.orders)
+        seen, support = self.prior.encoded, self.kernel.response.family.support
+        if self.prior.n and not any(
+            (r.is_exact | (r.low > support.low) & (r.high < support.high)).any() for _, r, _ in seen
+        ):
+            notes.append("Every row is censored, so the answer rests largely on the belief.")
+        return notes
+
+    def log_density(self, points: Floats) -> Floats:
+        return self.kernel.log_density(points)
+
+    @property
+    def log_constant(self) -> float:
+        return self.kernel.log_constant
+
+    @cached_property
+    def is_conjugate(self) -> bool:
+        """Whether there is a closed form."""
+        return is_conjugate(self.prior)
+
+    def conjugate(self) -> NormalLinear:
+        """Return the closed form."""
+        return NormalLinear(self, self.kernel, self.tails.rule)
+
+    @cached_property
+    def _peaks(self) -> list[Peak]:
+        is_solved = self.is_conjugate and not self.kernel.layout.collinear
+        if is_solved and np.isfinite(point := self.conjugate().peak).all():
+            return [Peak(point, np.nan, 0.0)]
+        return all_peaks(self.kernel)
+
+    @property
+    def peak(self) -> Peak:
+        """The maximum of the kernel's density of (γ, v)."""
+        return self._peaks[0]
+
+    def _normal_at(self, point: Floats) -> Laplace:
+        covariance = laplace_covariance(self.kernel, point)
+        if covariance is None:
+            raise ConvergenceError(
+                "The posterior's peak could not be found. Look for extreme values in the data, "
+                "or add a belief."
+            )
+        return Laplace(point, floats(np.linalg.cholesky(covariance)))
+
+    @cached_property
+    def kernel_laplace(self) -> Laplace:
+        """Laplace's approximation in (γ, v)."""
+        return self._normal_at(self.peak.point)
+
+    @property
+    def laplace(self) -> Laplace:
+        return self.kernel_laplace
+
+    @cached_property
+    def other_modes(self) -> Sequence[Laplace]:
+        return [self._normal_at(each.point) for each in self._peaks[1:]]
+
+    def best(self) -> Sequence[Any] | None:
+        if (values := firth_mode(self.prior)) is not None:
+            return list(values)
+        point = None if self.prior.encoding is None else self.best_point()
+        return None if point is None else self.kernel.stated(point)
+
+    def best_point(self) -> Floats | None:
+        """Return the point at which the stated parameters' density is highest, if there is one."""
+        kernel = self.kernel
+        if self.is_conjugate and self.propriety.is_proper:
+            return self.conjugate().best
+        if (fault := checks.collinearity(kernel)) and not self.propriety.is_proper:
+            if kernel.layout.n_rows < kernel.size:
+                return None
+            raise ImproperError(fault.reason)
+        own = bool(kernel.response.v)
+        start = self.peak.point if own and self.propriety.is_proper else kernel.start
+        peak = kernel.climb(start, jacobian=False) if own else self.peak
+        if not own and self.propriety.is_proper and peak.decrement < 1e-7:
+            return peak.point
+        # Toward an edge the slope and the curvature fade together, so the steps never shrink.
+        _, gradient, curvature, _ = kernel.local(peak.point, True, jacobian=False)
+        if curvature is None or not np.isfinite(curvature).all() or not np.isfinite(peak.value):
+            return None
+        inverse = positive_inverse(curvature)
+        is_unitless = np.arange(len(gradient)) >= kernel.size * (kernel.response.link == "identity")
+        if inverse.diagonal()[is_unitless].max(initial=0) > 1e7 or not curvature.diagonal().all():
+            return None
+        if kernel.likelihood.has_kink:
+            return peak.point
+        if peak.decrement < 1e-6:
+            return peak.point
+        if (
+            np.abs(peak.point - start)[is_unitless].max(initial=0) > 10
+            or not self.propriety.is_proper
+        ):
+            return None
+        raise ConvergenceError("The search for the mode did not settle. Use the median instead.")
+
+    def prior_share(self) -> Floats:
+        return of_regression(self.prior, *self.kernel_laplace, self._functions)
+
+    @property
+    def supports(self) -> Sequence[Domain]:
+        return self.prior.domains
+
+    @cached_property
+    def _functions(self) -> Floats:
+        """The map from a point to the coefficients and the own coordinates."""
+        functions = np.eye(len(self.prior.names))
+        functions[: self.kernel.size, : self.kernel.size] = self.kernel.layout.to_stated
+        return functions
+
+    @cached_property
+    def linear_map(self) -> Floats:
+        return self._functions
+
+    def kernel_points(self, points: Floats) -> Floats:
+        """Return (γ, v)."""
+        return points
+
+    def _at(self, rows: Predictors) -> tuple[Members, Prober]:
+        kernel, size = self.kernel, self.kernel.size
+        matrix = kernel.layout.rebased(rows.matrix)
+        offsets = np.zeros(len(rows)) if rows.offset is None else rows.offset
+
+        def members(points: Floats, chosen: Any, rows_first: bool) -> AtRows:
+            eta = points[:, :size] @ matrix[chosen].T + offsets[chosen]
+            constants = [] if rows.constant is None else [rows.constant[None, chosen]]
+            arguments = [eta, *points[:, size:].T[:, :, None], *constants]
+
+            def named() -> dict[str, Floats]:
+                values = (each if rows_first else each[:, None] for each in kernel.stated(points))
+                return dict(zip(self.prior.names, values, strict=True))
+
+            return AtRows(
+                kernel.response, [a.T for a in arguments] if rows_first else arguments, named
+            )
+
+        return members, _quietly(
+            partial(self.tails.probes, matrix, offsets, self.kernel_laplace.root)
+        )
+
+    def derived(self, fn: Callable[[Any], Any], new: Any, draws: Draws) -> Univariate:
+        rows = self.prior.new_rows(new)
+        members, probes = self._at(rows)
+        return derived(
+            fn, members, len(rows), self.kernel_points(draws.points), draws.weights, probes
+        )
+
+    def predictive(self, new: Any, draws: Draws) -> Univariate:
+        rows, points = self.prior.new_rows(new), self.kernel_points(draws.points)
+        members, probes = self._at(rows)
+        shape = () if new is None and len(rows) == 1 else (len(rows),)
+        # A grid's nodes, which have no density to draw from, are too accurate to be thinned.
+        may_thin = draws.log_density is not None and self._is_light
+        settled = may_thin and settled_rows(
+            self.kernel, Draws(points, draws.weights, {}, None), rows
+        )
+        return Predictive(members, shape, points, draws.weights, probes, settled)
+
+    @cached_property
+    def noncentred(self) -> Parameterisation:
+        kernel, layout = self.kernel, self.kernel.likelihood.layout
+        is_dense = isinstance(kernel.factor, Determinant) and not layout.is_sparse
+        is_vast = layout.n_rows * layout.size**2 > _MOST_WORK and layout.xp is np
+        if is_dense and is_vast and not has_stand_in(kernel):
+            raise InputError(
+                f"Sampling {layout.size:,} coefficients on {layout.n_rows:,} rows would take "
+                "hours. Use mode(), fewer coefficients, information=None or device='gpu'."
+            )
+        return Folded(kernel, self.tails.ends, self.laplace)
+
+    @property
+    def skewed(self) -> list[int]:
+        own = enumerate(self.kernel.response.domains, self.kernel.size)
+        return [place for place, domain in own if not domain.is_line]
+
+    @cached_property
+    def _is_separated(self) -> bool:
+        return is_separated(self.kernel, self.peak.point)
+
+    @property
+    def _is_wide(self) -> bool:
+        """Whether chains are likely to be faster than importance sampling."""
+        kernel, size = self.kernel, len(self.prior.names)
+        if size < _WIDE or self.other_modes or not has_stand_in(kernel):
+            return False
+        is_dear = isinstance(kernel.factor, Determinant) and not kernel.layout.is_sparse
+        return is_dear or kernel.layout.n_rows < size**2 / 8
+
+    def objection(self, method: str, is_asked: bool) -> str | None:
+        if method == "Laplace" and not is_asked:
+            size = self.kernel.size
+            if not self._is_light or (size > 60 and self.kernel.layout.n_rows < size**2 / 4):
+                return "There are too few rows for a normal's tails."
+        if method in ("HMC", "NUTS") and self._is_separated:
+            return _SPIKES
+        if method == "importance" and not is_asked:
+            if self._is_separated:
+                return _SPIKES if self.kernel.size > _MOST_FOR_SETS else None
+            return "Chains are quicker with so many coefficients." if self._is_wide else None
+        return None
+
+    def importance_draws(self, is_asked: bool) -> importance.Weighted:
+        if not self._is_separated:
+            return super().importance_draws(is_asked)
+        sets = RowSets(self.kernel, self.peak.point)
+        most = 2**16 if can_pivot(self.kernel) and not is_asked else None
+        return importance.importance_sample(self.noncentred.log_density, *self.laplace, sets, most)

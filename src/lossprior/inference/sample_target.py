@@ -1,0 +1,173 @@
+"""One sample as a target: a point is on the axes of its `Space`."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from lossprior.catalogue.member import Member
+from lossprior.errors import ConvergenceError, InputError, warn
+from lossprior.inference import reasons
+from lossprior.inference.derived import applied_at
+from lossprior.inference.existence import Existence, existence
+from lossprior.inference.integration import Integration
+from lossprior.inference.posterior import Posterior
+from lossprior.inference.share import of_sample
+from lossprior.inference.solution import Propriety, refuse_rows
+from lossprior.inference.space import Space
+from lossprior.inference.target import Target
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ascent import Laplace, lower_root
+from lossprior.numerics.drawn import Drawn
+from lossprior.numerics.ridges import missed_mass
+from lossprior.numerics.sampling import Draws
+from lossprior.numerics.univariate import Univariate
+from lossprior.priors.construction import Settings
+from lossprior.priors.one_sample import SamplePrior
+from lossprior.symbolic.domains import Domain
+
+MOST_ON_A_GRID = 3
+_MOST_MISSED = 0.006  # Of the mass, along a ridge that the draws did not follow.
+_CROWDED = 0.25  # Of the mass, within a twentieth of a range from its bound.
+
+
+class SampleTarget(Target):
+    """The verdicts come from the tails, whatever method gives the numbers."""
+
+    kind = "sample"
+    is_linear = False
+    prior: SamplePrior
+
+    def __init__(self, prior: SamplePrior) -> None:
+        super().__init__(prior)
+        self.exact_existence = Existence(prior)
+        self.may_lose_mass = len(prior.names) <= MOST_ON_A_GRID
+        self._crowded: list[str] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SampleTarget, (self.prior,)  # The rest holds compiled code, and is found again.
+
+    @cached_property
+    def existence(self) -> Existence:
+        """The verdicts, which may be those of any ample sample."""
+        return existence(self.prior, self.exact_existence)
+
+    @cached_property
+    def integration(self) -> Integration:
+        """The space, the peak and the quadrature."""
+        return Integration(self.prior)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def propriety(self) -> Propriety:
+        prior = self.prior
+        if (prior.limits or prior.model.conditions) and Space(prior, prior.loss).is_empty:
+            return Propriety(
+                False,
+                "No parameter value is possible: the ranges, the belief and the data contradict "
+                "each other. Widen a range.",
+            )
+        escape = self.existence.escape
+        return reasons.improper(prior, escape) if escape else Propriety(True)
+
+    def n_moments(self, j: int) -> int:
+        return self.existence.moments(j)[0]
+
+    def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
+        prior, lines = self.prior, []
+        for j, name in enumerate(prior.names):
+            order, escape = self.existence.moments(j)
+            if escape:
+                lines.append(reasons.missing_moment(prior, j, order, escape))
+            if np.isnan([marginal(name).mean(), marginal(name).std()][:order]).any():
+                lines.append(f"{name}: a moment exists, but its tail is too long to compute it.")
+        for name, (low, high) in (prior.model.ranges | dict(prior.cuts)).items():
+            source = "the belief's tail" if name in prior.cuts else "the family"
+            lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")
+        return lines + self._crowded
+
+    def check_bounds(self, weighted: Callable[[int], tuple[Floats, Floats]]) -> None:
+        """Warn of each range that the mass presses against; `weighted` gives values and masses."""
+        family, lines = self.prior.model, []
+        for name, (low, high) in family.ranges.items() if self.prior.n else ():
+            values, masses = weighted(family.names.index(name))
+            for bound in (low, high):
+                reach = (high - low if high - low < np.inf else max(abs(bound), 1)) / 20
+                share = (
+                    (masses * (np.abs(values - bound) < reach)).sum() if abs(bound) < np.inf else 0
+                )
+                if share > _CROWDED:
+                    lines.append(
+                        f"{share:.0%} of the probability for {name} lies close to its bound "
+                        f"{bound:g}, so the answer depends on that bound. If the data may lie "
+                        f"beyond it, widen the range with lp.family({family.name!r}, {name}=...)."
+                    )
+        self._crowded = lines
+        for line in lines:
+            warn(line)
+
+    def log_density(self, points: Floats) -> Floats:
+        return np.fmax(self.integration.space.log_density(list(points.T)), -np.inf)
+
+    @property
+    def log_constant(self) -> float:
+        return self.integration.space.log_constant
+
+    @cached_property
+    def laplace(self) -> Laplace:
+        self.prior.factor.check_one_peak(f"a family with {len(self.prior.names)} parameters")
+        peak = self.integration.peak
+        return Laplace(peak.point, lower_root(peak.basis))
+
+    def best(self) -> Sequence[Any] | None:
+        u = self.integration.mode()
+        return None if u is None else self.prior.model.values(u)
+
+    def prior_share(self) -> Floats:
+        found = self.integration
+        return of_sample(found.space, found.peak, bool(found.corner_parameters))
+
+    @property
+    def supports(self) -> Sequence[Domain]:
+        return self.prior.model.domains
+
+    def coordinates(self, points: Floats) -> Sequence[Floats]:
+        return self.integration.space.coordinates(list(points.T))
+
+    def _count_moments(self, fn: Callable[[Any], Any]) -> int:
+        return self.exact_existence.moments_of(partial(applied_at, fn, self.prior.model))
+
+    def derived(self, fn: Callable[[Any], Any], new: Any, draws: Draws) -> Univariate:
+        refuse_rows(new)
+        values = applied_at(fn, self.prior.model, self.coordinates(draws.points))
+        return Drawn(values, draws.weights, self._count_moments(fn))
+
+    def predictive(self, new: Any, draws: Draws) -> Univariate:
+        from lossprior.inference.regression.predictive import CountedPredictive
+
+        refuse_rows(new)
+
+        def members(points: Floats, *_: Any) -> Any:
+            return Member(self.prior.model, [each[:, None] for each in self.coordinates(points)])
+
+        return CountedPredictive(members, (), draws.points, draws.weights, self._count_moments)
+
+    def confirm(self, draws: Draws) -> bool:
+        assert draws.log_normaliser is not None
+        guarded = self.integration.space.guarded
+        if missed_mass(guarded, draws.points, draws.weights, draws.log_normaliser) > _MOST_MISSED:
+            raise ConvergenceError(
+                "The distribution has a long, thin ridge that sampling cannot follow. More data or "
+                "a larger c would tame it, as would a range for a shape parameter."
+            )
+        values = self.stated(draws.points)
+        self.check_bounds(lambda j: (values[j], draws.weights))
+        return True
+
+
+def solve(prior: SamplePrior, settings: Settings) -> Posterior:
+    """Return the distribution; nothing is computed until it is asked for."""
+    if settings.device not in (None, "cpu"):
+        raise InputError("One sample is computed on the CPU. Leave device out.")
+    return Posterior(SampleTarget(prior), settings.method)

@@ -1,0 +1,242 @@
+"""A model's posterior as a log-density on the whole of R^d: all that a method sees of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from lossprior.inference.solution import Propriety
+from lossprior.numerics import importance
+from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.ascent import Laplace, lower_root
+from lossprior.numerics.proposals import covering_mixture
+from lossprior.numerics.sampling import Draws
+from lossprior.numerics.univariate import Univariate
+from lossprior.symbolic.domains import Domain
+
+_STEP = 1e-4  # Of a difference, in sds.
+
+
+class Surrogate(NamedTuple):
+    """A log-density with its gradient at many points; chains' draws are weighted if not exact."""
+
+    with_gradients: Callable[[Floats], tuple[Floats, Floats]]
+    is_exact: bool = True
+    reach: int = 1
+
+
+class Parameterisation(ABC):
+    """A target in coordinates z that suit a sampler, with a normal approximation there.
+
+    Subclasses remove funnels (Papaspiliopoulos, Roberts and Sköld 2007, Statistical Science 22).
+    """
+
+    centre: Floats
+    root: Floats
+
+    @abstractmethod
+    def points(self, z: Floats) -> Floats:
+        """Return the target's points."""
+
+    @abstractmethod
+    def inverse(self, points: Floats) -> Floats:
+        """Invert `points`."""
+
+    def around(self, mode: Laplace) -> Laplace:
+        """Return the normal approximation at a mode of the target, in these coordinates."""
+        ahead, behind = (self.inverse(mode.point + side * mode.root.T / 10) for side in (1, -1))
+        basis = (ahead - behind).T * 5
+        return Laplace(self.inverse(mode.point[None])[0], lower_root(basis))
+
+    @abstractmethod
+    def log_density(self, z: Floats, roughly: bool = True) -> Floats:
+        """Return the log-density of z; `roughly`, it need only be good enough for a sampler."""
+
+    def with_gradients(self, z: Floats) -> tuple[Floats, Floats]:
+        """Return the log-density and its gradient at each row of z."""
+        steps = _STEP * self.root.diagonal()
+        moves = np.vstack([0 * steps, np.diag(steps), -np.diag(steps)])
+        values = self.log_density((z + moves[:, None]).reshape(-1, len(steps))).reshape(-1, len(z))
+        ahead, behind = np.split(values[1:], 2)
+        return values[0], (ahead - behind).T / (2 * steps)
+
+    def with_gradient(self, z: Floats) -> tuple[float, Floats]:
+        """Return the same at one point."""
+        (value,), (gradient,) = self.with_gradients(z[None])
+        return value, gradient
+
+    def surrogates(self) -> Iterator[Surrogate]:
+        """Yield what Hamiltonian chains may follow, with the quickest first."""
+        yield Surrogate(self.with_gradients)
+
+    def metric(self) -> tuple[Floats, Floats]:
+        """Return the centre and the root that chains in step start from."""
+        return self.centre, self.root
+
+    def draws(self, found: Draws) -> Draws:
+        """Return draws of z as draws of the target's points."""
+        return replace(found, transform=np.errstate(all="ignore")(self.points))
+
+
+class Standardised(Parameterisation):
+    """Steps of one sd from the mode, in which the density has no bad scale."""
+
+    def __init__(self, target: "Target") -> None:
+        self._mode, self._basis = target.laplace
+        self._log_density = target.log_density
+        self.centre, self.root = 0 * self._mode, np.eye(len(self._mode))
+
+    def points(self, z: Floats) -> Floats:
+        return self._mode + z @ self._basis.T
+
+    def inverse(self, points: Floats) -> Floats:
+        return floats(np.linalg.solve(self._basis, (points - self._mode).T).T)
+
+    def log_density(self, z: Floats, roughly: bool = True) -> Floats:
+        return self._log_density(self.points(z)) + np.log(self._basis.diagonal()).sum()
+
+
+class Target(ABC):
+    """A point has a free coordinate for each parameter. Callers silence NumPy's warnings.
+
+    Only `propriety` and `best` are asked of an improper one.
+
+    Attributes
+    ----------
+    kind
+        Which of the methods are written for it.
+    is_linear
+        Whether `coordinates` are `linear_map` times the point.
+    is_costly
+        Whether fresh draws would take long.
+    may_lose_mass
+        Whether it can be so nearly improper that its mass runs past floating point.
+    """
+
+    kind: ClassVar[str]
+    is_linear = True
+    is_costly = False
+    may_lose_mass = False
+
+    def __init__(self, prior: Any) -> None:
+        self.prior = prior
+
+    # What exists.
+
+    @property
+    @abstractmethod
+    def propriety(self) -> Propriety:
+        """Whether the integral is finite."""
+
+    @abstractmethod
+    def n_moments(self, j: int) -> int:
+        """Return how many of parameter j's first two moments exist."""
+
+    def exponential_moments(self, j: int) -> Callable[[], int] | None:
+        """Return a count of the moments of exp(parameter j), if that is a coefficient."""
+        return None
+
+    @abstractmethod
+    def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
+        """Return plain lines that belong under a summary."""
+
+    # The density.
+
+    @abstractmethod
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log-density of each row of `points`, less `log_constant`."""
+
+    @property
+    @abstractmethod
+    def log_constant(self) -> float:
+        """What `log_density` leaves out."""
+
+    @property
+    @abstractmethod
+    def laplace(self) -> Laplace:
+        """The highest mode, with the normal approximation there."""
+
+    @property
+    def other_modes(self) -> Sequence[Laplace]:
+        """Those that hold mass and lie apart from it."""
+        return ()
+
+    @abstractmethod
+    def best(self) -> Sequence[Any] | None:
+        """Return the stated parameters at their density's interior maximum, if there is one."""
+
+    @abstractmethod
+    def prior_share(self) -> Floats:
+        """Return the prior's share of each parameter's information."""
+
+    # The stated parameters.
+
+    @property
+    @abstractmethod
+    def supports(self) -> Sequence[Domain]:
+        """Each parameter's range."""
+
+    @cached_property
+    def linear_map(self) -> Floats:
+        """The map from a point to the `coordinates`, as far as that is linear."""
+        return np.eye(len(self.prior.names))
+
+    def coordinates(self, points: Floats) -> Sequence[Floats] | Floats:
+        """Return each parameter's coordinate on its support."""
+        return self.linear_map @ points.T
+
+    def stated(self, points: Floats) -> list[Floats]:
+        """Return each parameter's values."""
+        return list(map(Domain.value, self.supports, self.coordinates(points)))
+
+    @abstractmethod
+    def derived(self, fn: Callable[[Any], Any], new: Any, draws: Draws) -> Univariate:
+        """Return the distribution of a function of the family, at any new rows."""
+
+    @abstractmethod
+    def predictive(self, new: Any, draws: Draws) -> Univariate:
+        """Return the distribution of the next outcome, at any new rows."""
+
+    # What helps a method, or rules it out.
+
+    @cached_property
+    def noncentred(self) -> Parameterisation:
+        """The coordinates in which to integrate or to sample."""
+        return Standardised(self)
+
+    @property
+    def for_chains(self) -> Parameterisation:
+        """The same for Markov chains."""
+        return self.noncentred
+
+    @property
+    def pieces(self) -> "Sequence[Target]":
+        """Parts that no sampler could be trusted to cross between; none if there is only one."""
+        return ()
+
+    @property
+    def skewed(self) -> list[int]:
+        """The places in a point that are a parameter's own coordinate, and often skewed."""
+        return []
+
+    def objection(self, method: str, is_asked: bool) -> str | None:
+        """Return why a method should not even be tried, if it should not."""
+        return None
+
+    def importance_draws(self, is_asked: bool) -> importance.Weighted:
+        """Return weighted draws of `noncentred`, which may not be sound."""
+        space = self.noncentred
+        modes = [space.around(e) for e in (self.laplace, *self.other_modes) if self.other_modes]
+        adapt = partial(covering_mixture, modes) if modes else None
+        return importance.importance_sample(space.log_density, space.centre, space.root, adapt)
+
+    def confirm(self, draws: Draws) -> bool:
+        """Check draws. False asks for new ones, since the density has been refined."""
+        return True
+
+    def diagnostics(self) -> dict[str, Any]:
+        """Return what the model adds to a method's measures of its error."""
+        return {}
