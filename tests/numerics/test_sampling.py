@@ -16,6 +16,7 @@ def log_gammas(shapes):
 
 
 @pytest.mark.parametrize("method", ["importance", "nuts"])
+@np.errstate(all="ignore")
 def test_skewed_draws_and_their_normaliser(method):
     shapes = np.array([0.7, 3.0])
     density, mode, covariance = log_gammas(shapes)

@@ -18,8 +18,8 @@ from lossprior.inference.solution import Propriety, refuse_rows
 from lossprior.inference.space import Space
 from lossprior.inference.target import Target
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Laplace, lower_root
 from lossprior.numerics.drawn import Drawn
+from lossprior.numerics.modes import Laplace, lower_root
 from lossprior.numerics.ridges import missed_mass
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate

@@ -11,7 +11,7 @@ import numpy as np
 from lossprior.inference.solution import Propriety
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import Laplace, lower_root
+from lossprior.numerics.modes import Laplace, lower_root
 from lossprior.numerics.proposals import covering_mixture
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate

@@ -1,7 +1,7 @@
 """The maximum of a smooth function: Newton steps from afar, then BFGS updates."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -30,19 +30,6 @@ class Peak(NamedTuple):
     point: Floats
     value: float
     decrement: float
-
-
-class Laplace(NamedTuple):
-    """A mode, and the Cholesky factor of the covariance of the normal approximation there."""
-
-    point: Floats
-    root: Floats
-
-
-def lower_root(basis: Floats) -> Floats:
-    """Return the Cholesky factor of `basis` times its transpose, without squaring its condition."""
-    triangle: Any = np.transpose(np.linalg.qr(basis.T, mode="r"))
-    return triangle * np.sign(triangle.diagonal())
 
 
 def positive_inverse(matrix: Floats) -> Floats:

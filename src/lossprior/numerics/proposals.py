@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Laplace
+from lossprior.numerics.modes import Laplace
 from lossprior.symbolic.stable import softplus
 
 _GUARD, _GUARD_DF = 0.15, 2.0

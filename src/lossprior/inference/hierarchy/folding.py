@@ -15,7 +15,8 @@ from lossprior.models.hierarchy.space import Parts, Slot
 from lossprior.models.regression.information import entries
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import by_differences, lower_root
+from lossprior.numerics.ascent import by_differences
+from lossprior.numerics.modes import lower_root
 
 
 class Folding(Parameterisation):

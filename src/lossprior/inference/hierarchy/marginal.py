@@ -9,7 +9,8 @@ from lossprior.errors import ConvergenceError
 from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import ascend, by_differences, lower_root, positive_inverse
+from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
+from lossprior.numerics.modes import lower_root
 from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 

@@ -22,9 +22,9 @@ from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Laplace
 from lossprior.numerics.drawn import moments_below
 from lossprior.numerics.importance import evenly, scattered
+from lossprior.numerics.modes import Laplace
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate

@@ -13,8 +13,8 @@ from lossprior.inference.regression.target import RegressionTarget
 from lossprior.inference.target import Parameterisation, Standardised, Target
 from lossprior.numerics import ascent, importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Laplace, lower_root
 from lossprior.numerics.lines import locate
+from lossprior.numerics.modes import Laplace, lower_root
 from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior

@@ -10,7 +10,7 @@ from lossprior.inference.regression.ends import End
 from lossprior.inference.regression.wide import WideKernel, has_stand_in
 from lossprior.inference.target import Parameterisation, Surrogate
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Laplace
+from lossprior.numerics.modes import Laplace
 from lossprior.priors.regression.kernel import Kernel
 
 _REACH = 5  # Where the quick stand-in fails, the tails are long.

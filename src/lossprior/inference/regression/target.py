@@ -24,8 +24,9 @@ from lossprior.inference.target import Parameterisation, Target
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import Laplace, Peak, positive_inverse
+from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.drawn import moments_below
+from lossprior.numerics.modes import Laplace
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
