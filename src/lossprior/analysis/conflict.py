@@ -12,8 +12,8 @@ from lossprior.analysis.fitting.one_sample import SampleFit
 from lossprior.beliefs.completed import Unfilled
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.messages import C, Call
 from lossprior.inference.sample_target import SampleTarget
+from lossprior.messages import C, Call
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
