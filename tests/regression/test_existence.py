@@ -6,7 +6,6 @@ import pytest
 from scipy import special, stats
 
 import lossprior as lp
-from lossprior.numerics.poles import has_pole
 
 SEPARATED = pd.DataFrame({"x": [0] * 5 + [1] * 4, "y": [0] * 5 + [1] * 4})
 ARMS = pd.DataFrame({"x": [0, 1]})
@@ -222,11 +221,3 @@ def test_a_ratio_whose_divisor_crosses_zero_has_no_moments(family, y):
     centre = posterior.mean()["x"]
     cube = posterior.derive(lambda f: (f.parameters["x"] - centre) ** 3)  # Long tails, but no pole.
     assert np.isfinite([cube.mean(), cube.std()]).all()
-
-
-def test_a_pole_at_the_edge_of_the_draws_is_found():
-    x = np.random.default_rng(0).normal(3, 1, (3000, 1))
-    x = x[x[:, 0] > 0]
-    with np.errstate(all="ignore"):
-        assert has_pole(np.reciprocal, x, 1 / x).all()
-        assert not has_pole(lambda z: np.exp(3 * z), x, np.exp(3 * x)).any()

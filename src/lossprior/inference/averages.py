@@ -9,8 +9,9 @@ import numpy as np
 
 from lossprior.catalogue.information import information
 from lossprior.catalogue.kernels import kernels
+from lossprior.catalogue.member import Member
 from lossprior.catalogue.numerical import CORNERS
-from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.cubature import Rule, by_marginals, by_panels
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.lines import log_sum_exp
@@ -26,6 +27,23 @@ SMALL = 1e-4
 _AT_ONCE = 200_000
 _GAP = 3e-8  # Relative, between a short rule and its check.
 _PROBABILITY_GAP, _DENSITY_GAP = 2.5e-6, 1e-5  # Absolute, in three dimensions.
+
+
+def absolute_size(member: Member) -> Floats:
+    """Return a stand-in for E|X|, which must have a finite average for a predictive mean to exist.
+
+    On the whole line the mean hides both a wild scale and a tail of index near 1, where E|X| grows
+    as 1 / (index - 1).
+    """
+    size, support = np.abs(member.mean()), member.family.support
+    if support.low > -inf or support.high < inf:
+        return floats(size)
+    low, high = member.ppf(0.25), member.ppf(0.75)
+    excess: Any = inf
+    for side in (-1, 1):
+        near, far = (member.logpdf(low + side * (high - low) * each) for each in (1e30, 1e60))
+        excess = np.fmin(excess, (near - far) / np.log(1e30) - 2)
+    return np.fmax(size, (high - low) * (1 + np.where(excess > 0, 1 / excess, 0)))
 
 
 class Averages:

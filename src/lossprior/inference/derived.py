@@ -11,6 +11,7 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, InputError, warn
 from lossprior.inference.marginals import GridVariable, mean_and_sd
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.cuts import summit, values_between_nodes
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import CrossingLevels, Levels
 from lossprior.numerics.roots import least_integer
@@ -64,37 +65,47 @@ class Derived(GridVariable):
                 f"The function is NaN for parameter values that hold {undefined:.2g} of the "
                 "probability. Make it defined for all of them."
             )
-        held = (grid.masses > 1e-18) & np.isfinite(values)
+        table, held = values, (grid.masses > 1e-18) & np.isfinite(values)
         values, masses = values[held], grid.masses[held]
         order = values.argsort()
         self._sorted = values[order], masses[order].cumsum()
         steps = self._sorted[0][np.diff(self._sorted[0], prepend=-inf) > 0]
-        is_whole = (steps == np.floor(steps)).all() and np.abs(
-            self._rough([0.25, 0.75])
-        ).max() < 1e12
-        self.discrete = len(steps) == 1 or bool(is_whole and len(steps))
+        if table.ndim < 3 and self._is_discrete(steps):  # A narrow band may hold no node.
+            found = values_between_nodes(grid, self._at, table)
+            steps = np.union1d(steps, found[np.isfinite(found)])
+        self.discrete = self._is_discrete(steps)
         self._steps = steps if self.discrete else None
 
+        # It may sit on a bound, as the chance of passing a support's end does on 0.
+        self._atoms: list[tuple[int, float, float]] = []
+        ends = []
+        for side, end in zip((-1, 1), steps[[0, -1]] if len(steps) else (), strict=False):
+            there = np.where(table == end, grid.masses, 0.0)
+            is_flat = not there.any()  # It was found between the nodes.
+            if not self.discrete and there.sum() > _LEAST_ATOM:
+                node = np.unravel_index(there.argmax(), there.shape)
+                end, is_flat = summit(grid, self._at, node, side)
+            if is_flat and not self.discrete:
+                self._atoms.append((side, float(end), float(there.sum()) or 1.0))
+            ends.append(end)
         # A quantity that is never negative, or never above 1, may crowd against that bound.
-        is_positive = not self.discrete and len(steps) > 0 and steps[0] >= 0
+        is_positive = not self.discrete and len(steps) > 0 and ends[0] >= 0
         self._floor = 0.0 if is_positive else -inf
-        self._ceiling = 1.0 if is_positive and steps[-1] <= 1 else inf
-        # It may also sit on a bound, as the chance of passing a support's end does on 0.
-        self._atoms = [
-            (side, float(end), float(mass))
-            for side, end in zip((-1, 1), steps[[0, -1]] if len(steps) else (), strict=False)
-            if not self.discrete and (mass := masses[values == end].sum()) > _LEAST_ATOM
-        ]
+        self._ceiling = 1.0 if is_positive and ends[1] <= 1 else inf
         quartiles = self._rough([0.25, 0.5, 0.75])
-        self._typical_size = max(np.abs(quartiles).max(), 1e-300)
-        low, self._centre, high = np.clip(
-            self._spread_out(quartiles), *(-700, 700) if is_positive else (-inf, inf)
-        )
+        self._median = quartiles[1]
+        self._width = max(quartiles[2] - quartiles[0], 1e-6 * np.abs(quartiles).max(), 1e-300)
+        reach = (-700, 37 if self._ceiling == 1 else 700) if is_positive else (-inf, inf)
+        low, self._centre, high = np.clip(self._spread_out(quartiles), *reach)
         self._unit = float(high - low) or 1.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = {name: value for name, value in vars(self).items() if name == "_source"}
         return Derived, (self.solution, self.function), source
+
+    def _is_discrete(self, steps: Floats) -> bool:
+        is_whole = (steps == np.floor(steps)).all() and abs(self._rough([0.25, 0.75])).max() < 1e12
+        return len(steps) == 1 or bool(is_whole and len(steps))
 
     def _rough(self, levels: Any) -> Floats:
         """Return quantiles among the nodes' own values."""
@@ -145,7 +156,13 @@ class Derived(GridVariable):
 
     def _levels_on(self, grid: Grid) -> Levels:
         quadrature = self.solution.integration.quadrature
-        return CrossingLevels(quadrature, grid, self._with(_levels={}).ranked_at)  # No cycle.
+        view = self._with(_levels={})  # No cycle.
+        return CrossingLevels(quadrature, grid, view.ranked_at, view.blur)
+
+    def blur(self, y: Floats) -> Floats:
+        """Return the quantity's rounding error at values of `ranked_at`, on that scale."""
+        x, log_slope = self._unscaled(y)
+        return np.fmin(np.abs(np.spacing(x)) * np.exp(-log_slope), 1)
 
     def ranked_at(self, v: Coordinates) -> Floats:
         """Return the quantity at the grid's points, on a scale where its spread is about 1."""
@@ -166,7 +183,13 @@ class Derived(GridVariable):
 
     @property
     def is_mixed(self) -> bool:
-        return any(mass > 1e-4 for _, _, mass in self._atoms)
+        # Values that only round to a bound, as a high reliability does to 1, have close neighbours.
+        values = self._sorted[0]
+        return any(
+            mass > 1e-4
+            and np.abs(values[values != end] - end).min(initial=1) > 1e-13 * abs(end) + 1e-200
+            for _, end, mass in self._atoms
+        )
 
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         if self._steps is None:
@@ -183,7 +206,9 @@ class Derived(GridVariable):
         )
 
     def _log_power(self, power: int, v: Coordinates) -> list[Floats]:
-        log_size = np.log(np.hypot(self._at(v), self._typical_size))
+        # Positive, as large as the quantity, and with each of its corners.
+        gap = self._at(v) - self._median
+        log_size = np.log(np.hypot(gap, 2 * self._width) + gap / 2)
         return [np.where(log_size < inf, power * log_size, nan)]
 
     @cached_property

@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 
 from lossprior.beliefs.records import Records
+from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.member import Member
+from lossprior.inference.collapse import collapse
 from lossprior.inference.space import Space
 from lossprior.models.loss import Frame, Loss
 from lossprior.models.sums import merged
+from lossprior.numerics.arrays import Floats
 from lossprior.numerics.growth import count_moments
 from lossprior.numerics.peak import LogDensity, Points
+from lossprior.numerics.poles import moments_past_poles
 from lossprior.numerics.tails import Escape, Tails, Way
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
@@ -25,6 +29,7 @@ from lossprior.symbolic.domains import Coordinates
 _BINS = 12
 _AMPLE = 24
 _HEAVY = 300
+_MOST_TIES = 48
 
 
 class Existence:
@@ -58,7 +63,66 @@ class Existence:
     @cached_property
     def escape(self) -> Escape | None:
         """A way in which the density's own integral fails to end."""
+        found = self._found
+        if self._is_bounded or (found and not found.certain and self._is_general):
+            found = None
+        return found if found and found.certain else self._collapse() or found
+
+    @cached_property
+    def _found(self) -> Escape | None:
         return self._escape()
+
+    @property
+    def _is_bayes(self) -> bool:
+        """Whether a proper prior has been updated by rows that are not truncated."""
+        prior = self.prior
+        is_proper = getattr(prior.factor, "is_proper", False) and not prior.c
+        return bool(is_proper and len(prior.records) and prior.records.window is None)
+
+    @property
+    def _is_bounded(self) -> bool:
+        """Whether the likelihood is a chance, which cannot thicken a proper prior's tails."""
+        return self._is_bayes and (
+            self.prior.model.discrete or not self.prior.records.is_exact.any()
+        )
+
+    @property
+    def _is_general(self) -> bool:
+        """Whether the rows are none of the exceptions to Tonelli's theorem.
+
+        By that, a proper prior's evidence and its moments' integrals are finite for almost all
+        data. The exceptions are ties: many on one value, or any that the support's end can meet.
+        """
+        values, weights = _tally(self.prior.loss.records)
+        if not self._is_bayes or not len(values):
+            return self._is_bayes
+        at_ends = weights[[0, -1]] * [bool(each.free_symbols) for each in self.prior.model.ends]
+        return bool(at_ends.max() <= 1 and weights.max() <= max(1, weights.sum() / 10))
+
+    @cached_property
+    def _before_data(self) -> "Existence | None":
+        """The prior's own verdicts, if the posterior has every moment that the prior has."""
+        if self._is_bounded or (self._is_general and self._found and not self.escape):
+            return Existence(replace(self.prior, records=self.prior.records[:0]))
+        return None
+
+    @np.errstate(all="ignore")
+    def _collapse(self) -> Escape | None:
+        family, records = self.prior.model, self.prior.loss.records
+        if not can_collapse(self.prior):
+            return None
+        values, weights = _tally(records)
+        chosen = np.argsort(-weights, kind="stable")[: min((weights > 1).sum(), _MOST_TIES)]
+        is_tied = records.is_exact & np.isin(records.low, values[chosen])
+        tied = Records(values[chosen], values[chosen], weights[chosen])
+        rows = (
+            records
+            if records.window is not None
+            else Records.joined([tied, _sketch(records[~is_tied])])
+        )
+        space = Space(self.prior, Loss(family, rows, self._space.loss.frame), walled=True)
+        found = collapse(space, values[chosen])
+        return found and found._replace(axis=space.order[found.axis])
 
     def moments(self, j: int) -> tuple[int, Escape | None]:
         """Return how many of a parameter's first two moments exist, and why the next does not."""
@@ -71,14 +135,53 @@ class Existence:
             if second := self._escape(partial(log_power, order=2)):
                 first = self._escape(partial(log_power, order=1))
                 self._moments[j] = (0, first) if first else (1, second)
+                if self._before_data:
+                    before = self._before_data.moments(j)
+                    self._moments[j] = max(self._moments[j], before, key=lambda each: each[0])
         return self._moments[j]
 
     def moments_of(self, function: Callable[[Coordinates], Any]) -> int:
         """Return how many of the first two moments a function of the coordinates has."""
         space = self._space
-        return min(
-            count_moments(each, lambda v: function(space.coordinates(v))) for each in self._tails
+
+        def at(v: Points) -> Any:
+            return function(space.coordinates(v))
+
+        count = min(count_moments(each, at) for each in self._tails)
+        if count < 2 and self._before_data:
+            count = max(count, self._before_data.moments_of(function))
+        if not count:
+            return 0
+        left = moments_past_poles(
+            lambda points: np.broadcast_to(at(list(points.T)), len(points)),
+            *self._lines,
+            lambda points: space.log_density(list(points.T)) > -inf,
         )
+        return min(count, int(left[0]))
+
+    @cached_property
+    def _lines(self) -> tuple[Floats, Floats]:
+        """The origins and steps of lines along each axis and between them, from around the bulk."""
+        space, size = self._space, len(self._space.order)
+        shifts, slants = np.random.default_rng(0).normal(size=(2, 3 * size, size))
+        shifts[:size], slants[: 2 * size] = 0, np.tile(np.eye(size), (2, 1))
+        return space.origin() + shifts, space.width * slants
+
+
+def _tally(records: Records) -> tuple[Floats, Floats]:
+    """Return the distinct exact values, and the weight on each."""
+    if not records.is_exact.any():
+        return np.empty(0), np.empty(0)
+    (values,), weights = merged([records.low[records.is_exact]], records.weights[records.is_exact])
+    return values, weights
+
+
+def can_collapse(prior: SamplePrior) -> bool:
+    """Say whether there are ties, and a density that may have parts; no built-in one has."""
+    family = prior.model
+    if family.discrete or len(family.names) < 2 or BUILT_IN.get(family.name) == family.declaration:
+        return False
+    return bool(_tally(prior.loss.records)[1].max(initial=0) > 1)
 
 
 def _tails(space: Space, inner: int) -> Tails:
@@ -92,7 +195,10 @@ def _tails(space: Space, inner: int) -> Tails:
     reach = 70.0 if space.loss.records.window is None else 130.0
     is_log = not space.family.domains[inner].is_line
     is_pinned = space.family.names[inner] in space.prior.factor.landmarks
-    return Tails(space.guarded, space.order.index(inner), is_log, origin, ways, reach, is_pinned)
+    ends = zip((-1, 1), space.limits[inner], strict=True)
+    limits = {sign: Way.past(end, sign, space.width) for sign, end in ends if abs(end) < inf}
+    axis = space.order.index(inner)
+    return Tails(space.guarded, axis, is_log, origin, ways, reach, is_pinned, limits)
 
 
 def _way(space: Space, j: int, origin: float, sign: int) -> Way:
@@ -112,9 +218,9 @@ def _anchor(prior: SamplePrior) -> float | None:
     shared = [each for each in (first, last) if support.low < each < support.high]
     if last <= first and shared:  # Every row allows this point.
         return shared[0] if shared[0] == shared[-1] else sum(shared) / 2
-    if not atoms.is_exact.any():
+    values, weights = _tally(atoms)
+    if not len(values):
         return None
-    (values,), weights = merged([atoms.low[atoms.is_exact]], atoms.weights[atoms.is_exact])
     if prior.model.declaration.inside:  # Such a family has a heavy tail on the right only.
         return float(values[0])
     heaviest = np.flatnonzero(weights == weights.max())
@@ -173,7 +279,7 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
     family, rows = prior.model, prior.atoms
     is_usual = family.ranges.items() <= family.declaration.ranges.items() and not prior.cuts
     is_usual = is_usual and isinstance(prior.factor, InformationFactor) and not family.discrete
-    if not is_usual or rows.window is not None:
+    if not is_usual or rows.window is not None or can_collapse(prior):
         return exact
     x, weights = rows.low[rows.is_exact], rows.weights[rows.is_exact]
     if len(x) < _AMPLE or weights.min() < 1:

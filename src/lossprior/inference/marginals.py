@@ -10,8 +10,9 @@ import numpy as np
 from lossprior.errors import ConvergenceError, InputError
 from lossprior.messages import C
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.cuts import Shares
 from lossprior.numerics.grid import Grid
-from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels, Shares
+from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels
 from lossprior.numerics.products import lost_mass
 from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates

@@ -12,7 +12,7 @@ from lossprior.catalogue.inversion import COUNTABLE, invert
 from lossprior.catalogue.kernels import Kernels, kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
-from lossprior.inference.averages import SMALL, Averages, Kernel
+from lossprior.inference.averages import SMALL, Averages, Kernel, absolute_size
 from lossprior.inference.derived import Derived
 from lossprior.inference.marginals import TABLE_REACH
 from lossprior.numerics.arrays import Floats
@@ -163,10 +163,7 @@ class Predictive(Averaged):
         return np.reshape(Member(self.family, u).rvs(rng=rng), shape or ())
 
     def _size(self, u: Coordinates) -> Floats:
-        """Return a stand-in for E|X|, which a wild scale can make infinite by itself."""
-        member = Member(self.family, u)
-        spread = member.ppf(0.75) - member.ppf(0.25) if self.family.support.low < 0 else 0.0
-        return np.fmax(np.abs(member.mean()), spread)
+        return absolute_size(Member(self.family, u))
 
     @cached_property
     def _means(self) -> Derived | None:

@@ -39,7 +39,9 @@ class Frame(NamedTuple):
         middle = middle if centre is None else centre
         shift = middle if maps.shifts else 0.0
         unit = (high - low) / 1.35 if maps.shifts else abs(middle)
-        unit = unit or float(np.abs(values - shift).max()) or abs(middle) or 1.0
+        unit = (
+            unit or float(some.weights @ np.abs(values - shift) / running[-1]) or abs(middle) or 1.0
+        )
         return cls(maps, shift, unit if maps.powers else 1.0)
 
     def x(self, values: Any) -> Any:

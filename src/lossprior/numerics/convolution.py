@@ -167,6 +167,8 @@ class Combination(Univariate):
         # The search runs in a signed log distance from the point of the bracket nearest 0.
         origin, (lower, upper) = min(max(low, 0), high), self._bracket(0.5)
         unit = min(abs(origin) or np.inf, (upper - lower) / 1e3)
+        if origin == 0 <= lower:  # A chance that is tiny keeps its digits.
+            unit = min(unit, max(lower, 1e-290))
 
         def gap(distance: float) -> float:
             found = self._chance(floats(origin + unit * sinh(distance)), above).item()

@@ -19,6 +19,8 @@ _DEGREES = np.arange(ORDER + 1.0)
 _TO_DENSITY = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER - 1)).T / _WEIGHTS[:, None]
 _TO_INTEGRAL = chebyshev.chebint(_TO_DENSITY, lbnd=-1, axis=1)
 _TO_RUNNING = _TO_INTEGRAL @ chebyshev.chebvander(_NODES, ORDER).T
+_LAST_TERMS = legendre.legvander(_NODES, ORDER - 1)[:, -4:].copy()
+_TO_ENDS = _TO_DENSITY @ chebyshev.chebvander([-1.0, 1.0], ORDER - 1).T
 
 _FEW = 8
 _FEW_NODES = chebyshev.chebpts1(_FEW)
@@ -240,6 +242,25 @@ def roughness(masses: Floats, axis: int, each: bool = False) -> Floats:
         terms = _HIGHEST_TERMS.T @ masses.reshape(-1, panels, ORDER, after)
     kept = masses.shape[:each]
     return np.einsum("...ijk->...j", np.abs(terms).reshape(*kept, -1, panels, 2 * after))
+
+
+def integral_errors(axis: Axis, masses: Floats, whole: Floats) -> Floats:
+    """Estimate each panel's error in integrating each row of masses, a part of `whole`.
+
+    A Gauss rule's error is far below the highest terms only if those are falling fast, which at a
+    corner they are not. A corner beyond a panel's last node shows only as a step to the next panel.
+    """
+    panels = np.vstack([masses, whole]).reshape(len(masses) + 1, -1, ORDER)
+    terms = np.abs(panels @ _LAST_TERMS)
+    highest = terms[..., 2] + terms[..., 3]
+    errors = highest * np.fmin(2 * highest / (terms[..., 0] + terms[..., 1]), 1) ** 3
+    ends, doubt = panels @ _TO_ENDS / axis.half[:, None], ORDER * highest / axis.half
+    steps = np.abs(ends[:, 1:, 0] - ends[:, :-1, 1])
+    steps = np.maximum(steps - steps[-1] - doubt[:, 1:] - doubt[:, :-1], 0)
+    blind = (1 + _NODES[0]) * axis.half
+    errors[:, 1:] += steps * blind[1:]
+    errors[:, :-1] += steps * blind[:-1]
+    return errors[:-1]
 
 
 class Profiles:

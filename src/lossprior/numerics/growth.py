@@ -4,7 +4,6 @@ import numpy as np
 
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.peak import LogDensity
-from lossprior.numerics.roots import root_between
 from lossprior.numerics.tails import Tails, last_slopes
 
 _REPRESENTABLE = 150.0
@@ -12,13 +11,13 @@ _REPRESENTABLE = 150.0
 
 @np.errstate(all="ignore")
 def count_moments(tails: Tails, function: LogDensity) -> int:
-    """Return how many of the first two moments a function of the coordinates has.
+    """Return how many of the first two moments the tails leave a function of the coordinates.
 
     The function is a black box that may overflow. Along the inner axis its growth is measured
     where it is representable, and carried on from there.
     """
-    if _has_pole(tails, function):
-        return 0
+    if _is_bounded(tails, function):
+        return 2
     at_nodes, at_far = (_log_size(tails, function, each) for each in (tails.nodes, tails.far))
     at_far = at_far.reshape(tails.far_terms.shape)
 
@@ -64,24 +63,16 @@ def _log_size(tails: Tails, function: LogDensity, inner: Floats) -> Floats:
     return np.where(np.isfinite(direct), direct, size)
 
 
-def _has_pole(tails: Tails, function: LogDensity) -> bool:
-    """Say whether the function changes sign through infinity, as 1 / mean does."""
-    values = _values(tails, function, tails.nodes)
-    flips = (values[..., 1:] * values[..., :-1] < 0) & np.isfinite(tails.terms[..., 1:])
-    farthest = _REPRESENTABLE if tails.inner_is_log else 1e12
-    *line, node = np.nonzero(flips & (np.abs(tails.nodes[..., 1:]) < farthest))
-    if not len(node):
-        return False
-    outer = [each.ravel()[index] for each, index in zip(tails.outer, line, strict=True)]
-
-    def along(t: Floats) -> Floats:
-        return function([*outer[: tails.inner], t, *outer[tails.inner :]])
-
-    ends = tails.nodes[(*line, node)], tails.nodes[(*line, node + 1)]
-    first, second = values[(*line, node)], values[(*line, node + 1)]
-    tolerance = 1e-12 * (ends[1] - ends[0])
-    crossing = root_between(lambda t: 1 / along(t), ends, (1 / first, 1 / second), tolerance)
-    return bool((np.abs(along(crossing)) > 1e6 * np.abs(first - second)).any())
+def _is_bounded(tails: Tails, function: LogDensity) -> bool:
+    """Say whether the function's greatest size is reached well short of the farthest probes."""
+    reach = _REPRESENTABLE if tails.inner_is_log else 1e30
+    places = reach * np.geomspace([-1e-3, 1e-3], [-1, 1], 11).ravel()
+    sizes = np.fmax(np.abs(_values(tails, function, places)), 0)
+    inner = np.clip(tails.nodes, -reach / 2, reach / 2)
+    at_nodes = np.fmax(np.abs(_values(tails, function, inner)), 0)
+    within = (slice(2, -2),) * len(tails.ways)
+    nearer = max(sizes[within][..., :-2].max(), at_nodes[within][tails.bulk[within]].max(initial=0))
+    return bool(max(sizes.max(), at_nodes.max()) <= 1.001 * nearer < np.inf)
 
 
 def _is_steep(values: Floats, reach: Floats) -> Mask:

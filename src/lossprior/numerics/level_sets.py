@@ -1,32 +1,33 @@
 """The distribution of a function of a tabulated density's coordinates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from lossprior.errors import ConvergenceError
-from lossprior.numerics.arrays import Floats
-from lossprior.numerics.grid import Grid, Profiles, log_stretch_slope, roughness, stretch, unstretch
+from lossprior.errors import ConvergenceError, warn
+from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.cuts import Lines, Shares, Variable
+from lossprior.numerics.grid import (
+    ORDER,
+    Grid,
+    Profiles,
+    integral_errors,
+    log_stretch_slope,
+    roughness,
+    stretch,
+)
 from lossprior.numerics.interpolation import at_many
-from lossprior.numerics.quadrature import MAX_NODES, Quadrature
-from lossprior.numerics.roots import rising_root, root_between
+from lossprior.numerics.quadrature import Quadrature, level_error
+from lossprior.numerics.roots import rising_root
 
-Variable = Callable[[Sequence[Any]], Floats]
-
-_ROUGH = 1e-4  # These are whole integrals across the lines, so their error is far smaller.
+_RAGGED = 2e-5  # In a variable's highest polynomial terms, weighted by the mass.
+_MOST_NODES = 3_000_000
+_LOOSEST = 1e-3
 _BLOCK = 4_000_000
-
-
-class Shares(NamedTuple):
-    """The mass at or below some values, the mass above them, and the density at them."""
-
-    below: Floats
-    above: Floats
-    density: Floats
 
 
 class Levels(ABC):
@@ -78,100 +79,92 @@ class AxisLevels(Levels):
 class CrossingLevels(Levels):
     """Any variable: each grid line is cut where the variable crosses a value.
 
-    The lines run along the axis on which the variable changes most, so that the cuts move
-    smoothly from line to line. It should be on a scale where its spread is about 1.
+    The lines run along the axis on which the cuts move most smoothly from line to line, and more
+    are added where they do not. The variable should be on a scale where its spread is about 1.
+    Without a `blur`, which gives its rounding error at some values, it is taken to be smooth and
+    never to turn back, as a parameter is.
     """
 
-    def __init__(self, quadrature: Quadrature, grid: Grid, variable: Variable) -> None:
+    def __init__(
+        self,
+        quadrature: Quadrature,
+        grid: Grid,
+        variable: Variable,
+        blur: Callable[[Floats], Floats] | None = None,
+        like: Lines | None = None,
+    ) -> None:
         self.quadrature, self.grid, self.variable = quadrature, grid, variable
         self.table = np.broadcast_to(variable(grid.points), grid.values.shape)
-        changes = [self._change_along(axis) for axis in range(self.table.ndim)]
-        # Where a level set touches a line, the cuts stop moving smoothly, so avoid such lines.
-        self.axis = int(np.argmax([size * (0.04 if turns else 1) for size, turns in changes]))
-        self.tolerance = (
-            _ROUGH * (10 if len(changes) > 2 else 1) / (50 if changes[self.axis][1] else 1)
-        )
-        self._smoothness = 3e-6 if len(changes) > 2 else 3e-7  # Between many values asked at once.
-        axis = grid.axes[self.axis]
-        masses = np.moveaxis(grid.masses, self.axis, -1)
-        self.across = masses.shape[:-1]
-        masses = masses.reshape(-1, len(axis))
-        self.lines = np.flatnonzero(masses.sum(-1) > (1e-13 if len(self.across) > 1 else 1e-40))
-        self.values = np.moveaxis(self.table, self.axis, -1).reshape(-1, len(axis))[self.lines]
-        self.profiles = Profiles(axis, masses[self.lines])
-        self.middle = (masses[self.lines] / axis.weights).argmax(-1)
+        self.blur, size, is_plain = blur, self.table.ndim, blur is None
+        self._tolerance = level_error(size) / 12
+        self._smoothness = 3e-6 if size > 2 else 3e-7  # Between many values asked at once.
+        axes = [like.axis] if like else range(size)
+        choices = [Lines(grid, variable, self.table, axis, is_plain) for axis in axes]
+        if like.closeness > 1 if like else not is_plain and size < 3 and self._is_ragged():
+            for each in choices:
+                each.look_closely()
+        self.lines = max(choices, key=lambda each: each.merit) if choices[1:] else choices[0]
 
-    def _change_along(self, axis: int) -> tuple[float, bool]:
-        """Return how fast the variable changes along an axis, and whether it ever turns back."""
-        table, masses = (np.moveaxis(each, axis, -1) for each in (self.table, self.grid.masses))
-        slopes = (table[..., 1:] - table[..., :-1]) / np.diff(self.grid.axes[axis].nodes)
-        turns = masses[..., 1:-1][slopes[..., 1:] * slopes[..., :-1] < 0].sum() > 1e-9
-        return float(np.vdot(np.fmin(np.fmax(np.abs(slopes), 0), 10), masses[..., 1:])), turns
+    def _is_ragged(self) -> bool:
+        """Say whether the nodes leave it unclear what the variable does between them."""
+        weighted = np.clip(np.nan_to_num(self.table), -30, 30) * self.grid.masses
+        rough = sum(roughness(weighted, j).sum() for j in range(weighted.ndim))
+        return bool(rough > _RAGGED or np.ptp(self.table) == 0)
 
-    def _along(self, lines: Any) -> Callable[[Floats], Floats]:
-        others = [axis for j, axis in enumerate(self.grid.axes) if j != self.axis]
-        indices = np.unravel_index(self.lines[lines], self.across) if others else ()
-        fixed = [axis.nodes[index] for axis, index in zip(others, indices, strict=True)]
-        return lambda t: self.variable(
-            self.grid.warp([*fixed[: self.axis], t, *fixed[self.axis :]])
-        )
-
-    def _by_line(self, values: Floats, with_density: bool = False) -> Shares:
-        """Return each line's part of the shares, a row for each value."""
-        is_below = self.values <= values[:, None, None]
-        level, line, node = np.nonzero(is_below[..., 1:] != is_below[..., :-1])
-        # Each line is counted whole on the side where its peak lies, and each cut then moves a
-        # tail across, so that a small probability is never a difference of large ones.
-        at_peak = is_below[:, np.arange(len(self.lines)), self.middle]
-        moved: Any = np.zeros(at_peak.size)
-        density = moved
-        if len(level):
-            along, wanted, nodes = self._along(line), values[level], self.profiles.axis.nodes
-            gaps = self.values[line, node] - wanted, self.values[line, node + 1] - wanted
-            # A parameter is linear in the stretched coordinate, so one secant step finds it.
-            ends = stretch(nodes[node]), stretch(nodes[node + 1])
-            tolerance = 1e-8 * (ends[1] - ends[0]) / np.diff(nodes)[node]
-            t = unstretch(
-                root_between(lambda z: along(unstretch(z)) - wanted, ends, gaps, tolerance)
-            )
-            up_to, past, height = self.profiles.at(line, t)
-            tail = np.where(node < self.middle[line], up_to, -past)
-            cell = level * len(self.lines) + line
-            moved = np.bincount(cell, np.where(gaps[0] <= 0, tail, -tail), at_peak.size)
-            if with_density:
-                slopes = np.abs(along(t + 1e-5) - along(t - 1e-5)) / 2e-5
-                density = np.bincount(cell, np.fmax(height / slopes, 0), at_peak.size)
-        moved, totals = moved.reshape(at_peak.shape), self.profiles.totals
-        below, above = at_peak * totals + moved, ~at_peak * totals - moved
-        return Shares(below, above, density.reshape(at_peak.shape))
-
-    def _finer(self, parts: Shares) -> "CrossingLevels | None":
+    def finer(self, levels: Floats, parts: Shares) -> "CrossingLevels | None":
         """Return the levels on a finer grid, if the parts change too fast from line to line."""
-        if not self.across:
+        lines, grid, error = self.lines, self.grid, 0.0
+        if not lines.across:
             return None
-        lower = parts.below.sum(-1, keepdims=True) <= parts.above.sum(-1, keepdims=True)
-        smaller = np.where(lower, parts.below, parts.above)
-        spread = np.zeros((len(smaller), int(np.prod(self.across))))
-        least = 1e-4 if len(self.across) > 1 else 1e-12  # Smaller shares are good only absolutely.
-        spread[:, self.lines] = smaller / np.maximum(smaller.sum(-1, keepdims=True), least)
-        grid, error = self.grid, 0.0
-        for k, j in enumerate(j for j in range(len(grid.axes)) if j != self.axis):
-            rough = roughness(spread.reshape(-1, *self.across), k + 1) / np.sqrt(len(spread))
-            error += rough.sum()
-            if (rough > self.tolerance).any() and grid.values.size < MAX_NODES / 3:
-                edges = self.quadrature.split(grid, j, rough > self.tolerance)
-                grid = grid.with_edges(j, edges) if len(edges) > len(rough) + 1 else grid
+        below, above = parts.below.sum(-1, keepdims=True), parts.above.sum(-1, keepdims=True)
+        smaller = np.where(below <= above, parts.below, parts.above)
+        spread = lines.spread(np.vstack([smaller, lines.profiles.totals]))
+        least = 1e-4 if len(lines.across) > 1 else 1e-12  # Smaller shares are good only absolutely.
+        allowed = self._tolerance * np.minimum(100 * np.maximum(np.minimum(below, above), least), 1)
+        blurs = self.blur(levels)[:, None] if self.blur else 0.0
+        for k, j in enumerate(j for j in range(len(grid.axes)) if j != lines.axis):
+            sums = spread.sum(2 - k) if len(lines.across) > 1 else spread
+            errors = integral_errors(grid.axes[j], sums[:-1], sums[-1])
+            errors = np.fmax(errors - blurs, 0)
+            error += errors.sum(-1).max(initial=0)
+            excess = (errors / allowed).max(0, initial=0)
+            flagged = (excess > 1) | self._unseen(levels, k, spread[-1] > allowed.min(initial=1))
+            if flagged.any() and grid.values.size < _MOST_NODES:
+                edges = self.quadrature.split(grid, j, flagged)
+                if len(lines.across) == 1:  # A corner takes many halvings, and lines are cheap.
+                    rough = excess > 30
+                    quarters = grid.axes[j].half[rough] * np.array([[-0.5], [0.5]])
+                    edges = np.union1d(edges, grid.axes[j].middle[rough] + quarters)
+                grid = grid.with_edges(j, edges) if len(edges) > len(excess) + 1 else grid
         if grid is not self.grid:
-            return CrossingLevels(self.quadrature, grid, self.variable)
-        if error > max(30 * self.tolerance, 30 * _ROUGH):
+            return CrossingLevels(self.quadrature, grid, self.variable, self.blur, lines)
+        if error > _LOOSEST:
             raise ConvergenceError(
                 "This quantity changes too abruptly with the parameters for its distribution to "
                 "be computed. Work from draws, with sample."
             )
+        if error > 30 * self._tolerance:
+            warn(f"This quantity changes abruptly, so its chances are good only to {error:.0e}.")
         return None
 
+    def _unseen(self, levels: Floats, k: int, counted: Mask) -> Any:
+        """Say on which panels of the kth axis across a level set could close between two lines."""
+        if not self.lines.turns_back:
+            return False
+        heights = np.moveaxis(self.lines.extremes(), k + 1, -1)
+        middle, beside = heights[..., 1:-1], (heights[..., :-2], heights[..., 2:])
+        drops = middle - np.minimum(*beside)
+        is_top = (middle >= np.maximum(*beside)) & (drops > 1e-9) & (drops < np.inf)
+        *line, node = np.nonzero(is_top & np.moveaxis(counted, k, -1)[..., 1:-1])
+        tops = (*line, node)
+        if len(line) > 1:  # Other lines cross a ridge, so only its summit can be missed.
+            tops = tuple(each[middle[tops] >= heights.max((1, 2))[line[0]]] for each in tops)
+        gaps = np.abs(levels[:, None] * (1 - 2 * tops[0]) - middle[tops])
+        near = tops[-1][(gaps < drops[tops]).any(0), None] + np.arange(3)
+        return np.isin(np.arange(heights.shape[-1] // ORDER), near // ORDER)
+
     def _in_blocks(self, compute: Callable[[Floats], Any], points: Floats) -> Floats:
-        step = max(_BLOCK // self.values.size, 1)
+        step = max(_BLOCK // self.lines.table.size, 1)
         starts = range(0, max(len(points), 1), step)
         return np.concatenate([compute(points[i : i + step]) for i in starts], -1)
 
@@ -179,8 +172,8 @@ class CrossingLevels(Levels):
         """Return `shares` without interpolating between the values."""
 
         def compute(values: Floats) -> Any:
-            parts = self._by_line(values, with_density)
-            finer = self._finer(parts)
+            parts = self.lines.shares(values, with_density)
+            finer = self.finer(values, parts)
             return finer.exact_shares(values, with_density) if finer else np.sum(parts, axis=-1)
 
         return Shares(*self._in_blocks(compute, values))
@@ -212,20 +205,29 @@ class CrossingLevels(Levels):
         """Return the quantiles at normal scores, without interpolating between them."""
 
         def compute(target: Floats) -> Floats:
-            latest: list[Shares] = []
-
-            def excess(values: Floats) -> Floats:
-                latest[:] = [self._by_line(values)]
-                return _normal_score(latest[0].below.sum(-1), latest[0].above.sum(-1)) - target
-
             values, logits = self._ranked
             wanted = special.log_ndtr(target) - special.log_ndtr(-target)
             rough = values[np.minimum(logits.searchsorted(wanted), len(values) - 1)]
-            found = rising_root(excess, np.where(np.isfinite(rough), rough, 0.0), 0.06, 1e-6)
-            finer = self._finer(latest[0])
-            return finer.at_scores(target) if finer else found
+            return self.solved(target, np.where(np.isfinite(rough), rough, 0.0), 0.06)
 
         return self._in_blocks(compute, scores)
+
+    def solved(self, target: Floats, start: Floats, step: float) -> Floats:
+        """Return the quantiles at normal scores, from guesses that are about `step` off."""
+        latest: list[Any] = []
+
+        def excess(values: Floats) -> Floats:
+            latest[:] = values, self.lines.shares(values)
+            return _normal_score(latest[1].below.sum(-1), latest[1].above.sum(-1)) - target
+
+        # Next to a turning value, a chance changes as the root of the distance.
+        found = rising_root(excess, start, step, (1e-12 if self.lines.turns_back else 6e-8) / step)
+        finer = last = self.finer(*latest)
+        while finer:
+            last, finer = finer, finer.finer(latest[0], finer.lines.shares(latest[0]))
+        return (
+            last.solved(target, np.where(np.isfinite(found), found, 0.0), 1e-3) if last else found
+        )
 
 
 def _normal_score(below: Floats, above: Floats) -> Floats:

@@ -1,46 +1,135 @@
-"""Whether a function of weighted draws passes through infinity among them, as a ratio can."""
+"""Which moments a function loses by passing through infinity, as a ratio does at a divisor of 0.
+
+Near a surface on which the density is positive, |f| grows as distance**-order, and the kth moment
+exists only if k order < 1. That holds however little mass lies there, so lines that run far beyond
+the bulk are searched. A pole shows on one as a spike that no cubic through its neighbours explains.
+"""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from lossprior.numerics.arrays import Floats, Mask
 
-_FAR_OUT = 5.0  # In widths of the middle 80% of the draws.
-_MOST_ENTRIES = 20
-_STEPS = 30
-_BLOW_UP = 100.0
+Function = Callable[[Floats], Floats]
+"""Maps a row for each point to a row of entries for each point."""
+
+_LADDER = 0.5 * np.sinh(np.linspace(-20, 20, 281) + 0.0371)  # Off centre, so as not to hit one.
+_BESIDE = np.array([-2, -1, 1, 2])
+_ZOOM = np.linspace(-1, 1, 21)
+_ZOOMS = 12  # Each is 6.7 times closer.
+_DISTANCES = np.array([1e-4, 1e-5, 1e-6, 1e-7])
+_HUGE = 1e300
+_MOST_SPIKES = 32
+_PROMINENCE = 8.0  # Over the misfit three rungs off; a pole's own is at least 30.
 
 
-def has_pole(function: Callable[[Floats], Floats], points: Floats, values: Floats) -> Mask:
-    """Say for each entry of the function whether it changes sign by way of infinity.
+def _cubic_weights(t: Floats) -> Floats:
+    """Return the weights of the four points beside each inner one, in Lagrange's formula for it."""
+    gaps = t[np.arange(2, len(t) - 2)[:, None] + _BESIDE] - t[2:-2, None]
+    ratios = gaps[:, None] / (gaps[:, None] - gaps[..., None] + np.eye(4) * gaps[:, None])
+    return ratios.prod(-1)
 
-    `values` has a row for each point. Such a pole lies between the greatest and the least of
-    them, or just past the one that strays furthest. Bisection closes in on it, and the values then
-    grow without bound. Of many entries, those with the furthest strays are examined.
+
+_ON_LADDER, _ON_ZOOM = _cubic_weights(_LADDER), _cubic_weights(_ZOOM)
+
+
+def _misfit(values: Floats, weights: Floats) -> Floats:
+    """Return how far each inner value of a row lies from the cubic through its neighbours."""
+    gaps = values[..., 2:-2].copy()
+    for k, weight in zip(_BESIDE, weights.T, strict=True):
+        gaps -= weight * values[..., 2 + k : values.shape[-1] - 2 + k]
+    return np.abs(gaps)
+
+
+def _spikes(values: Floats) -> tuple[Any, ...]:
+    """Return each spike's entry, line and rung, and the misfit around it."""
+    if not (finite := np.isfinite(values)).all():  # An overflow that never ends is mere growth.
+        inside = (finite.cumsum(-1) > 0) & (finite[..., ::-1].cumsum(-1)[..., ::-1] > 0)
+        values = np.where(inside, values.clip(-_HUGE, _HUGE), np.nan)
+    misfit = _misfit(values, _ON_LADDER)
+    middle, around = misfit[..., 3:-3], np.maximum(misfit[..., :-6], misfit[..., 6:])
+    is_spike = (middle > _PROMINENCE * around) & (middle > 1e-11 * np.abs(values[..., 5:-5]))
+    is_spike &= (middle >= misfit[..., 2:-4]) & (middle > misfit[..., 4:-2])
+    entry, line, rung = np.nonzero(is_spike)
+    return entry, line, rung + 5, around[is_spike]
+
+
+def _orders(along: Callable[[Floats, Any], Floats], rung: Any, least: Floats) -> tuple[Floats, Any]:
+    """Close in on each spike, and return its order as a pole, and its place."""
+    centre, width = _LADDER[rung], _LADDER[rung + 1] - _LADDER[rung - 1]
+    orders, half, active = np.zeros(len(rung)), width.copy(), np.arange(len(rung))
+    for _ in range(_ZOOMS):
+        t = centre[active, None] + half[active, None] * _ZOOM
+        values = along(t, active)
+        misfit = np.fmax(_misfit(values, _ON_ZOOM), 0)
+        centre[active] = t[np.arange(len(t)), misfit.argmax(-1) + 2]
+        half[active] *= 0.15
+        is_vast = (np.abs(values) >= _HUGE).any(-1) & (misfit * (misfit < _HUGE) > 1e100).any(-1)
+        orders[active[is_vast]] = np.inf
+        # What is smooth, or has only a corner, soon fits.
+        active = active[~is_vast & (misfit.max(-1) > least[active])]
+        if not len(active):
+            return orders, centre
+    for side in (-1, 1):
+        t = centre[active, None] + side * width[active, None] * _DISTANCES
+        near, far = np.diff(np.log10(np.abs(np.diff(along(t, active))))).T
+        # Rounding makes spikes too, but they follow no steady power.
+        orders[active] = np.fmax(orders[active], np.where(np.abs(near - far) < 0.1, far, 0))
+    return orders, centre
+
+
+@np.errstate(all="ignore")
+def moments_past_poles(
+    function: Function, origins: Floats, steps: Floats, is_possible: Callable[[Floats], Mask]
+) -> Any:
+    """Return how many of two moments each entry's poles leave it.
+
+    A line runs from each of `origins` in its `steps`, which are about a standard deviation long.
+    Of many entries a few are examined, and the others with a spike are taken to be like the worst.
+
+    Examples
+    --------
+    >>> powers = lambda x: np.abs(x - 40) ** -np.array([1, 0.5, 0.3, -1])
+    >>> moments_past_poles(powers, np.zeros((1, 1)), np.ones((1, 1)), lambda x: x[:, 0] > 0)
+    array([0, 1, 2, 2])
     """
-    flat = values.reshape(len(points), -1)
-    low, middle, high = np.quantile(flat[:: len(flat) // 200 + 1], [0.1, 0.5, 0.9], axis=0)
-    above, below = flat.max(0) - middle, middle - flat.min(0)
-    reach = np.maximum(above, below)
-    stray = np.nan_to_num(reach / (high - low), posinf=0)
-    chosen = np.argsort(-stray)[: min((stray > _FAR_OUT).sum(), _MOST_ENTRIES)]
-    found = np.zeros(flat.shape[1], dtype=bool)
-    if len(chosen):
-        greatest, least = points[flat[:, chosen].argmax(0)], points[flat[:, chosen].argmin(0)]
-        is_above = (above > below)[chosen, None]
-        furthest = np.where(is_above, greatest, least)
-        past = furthest + (furthest - points.mean(0)) / 2
-        near = np.vstack([furthest, furthest])
-        far = np.vstack([np.where(is_above, least, greatest), past])
-        entries, sides = np.tile(chosen, 2), np.tile(np.where(is_above[:, 0], 1, -1), 2)
-        crosses = np.zeros(len(entries), dtype=bool)
-        for _ in range(_STEPS):
-            between = (near + far) / 2
-            at = function(between).reshape(len(entries), -1)[:, entries].diagonal()
-            gaps = sides * (at - middle[entries])
-            crosses |= gaps < -_BLOW_UP * reach[entries]
-            is_near = gaps[:, None] > 0
-            near, far = np.where(is_near, between, near), np.where(is_near, far, between)
-        found[entries[crosses & (np.abs(gaps) > _BLOW_UP * reach[entries])]] = True
-    return found.reshape(values.shape[1:])
+    origins, size = np.broadcast_to(origins, steps.shape), steps.shape[1]
+
+    def at(lines: Any, t: Floats) -> Floats:
+        points = origins[lines, None] + t[..., None] * steps[lines, None]
+        return np.reshape(function(points.reshape(-1, size)), (*points.shape[:2], -1))
+
+    values = np.moveaxis(at(slice(None), _LADDER), -1, 0)
+    entry, line, rung, around = _spikes(values)
+    counts = np.full(len(values), 2)
+    if not len(entry):
+        return counts
+    # Each entry's nearest spike comes before any entry's second.
+    order = np.lexsort((np.abs(_LADDER[rung]), entry))
+    places = np.arange(len(order)) - entry[order].searchsorted(entry[order])
+    chosen = order[np.lexsort((np.abs(_LADDER[rung[order]]), places))[:_MOST_SPIKES]]
+
+    def along(t: Floats, some: Any) -> Floats:
+        return at(line[chosen[some]], t)[np.arange(len(t)), :, entry[chosen[some]]]
+
+    orders, t = _orders(along, rung[chosen], around[chosen] / 10)
+    if (is_pole := orders > 0.1).any():
+        points = origins[line[chosen]] + t[:, None] * steps[line[chosen]]
+        is_pole[is_pole] = is_possible(points[is_pole])
+        left = np.where(is_pole, (orders < 0.98) * 1 + (orders < 0.49), 2)
+        counts[np.setdiff1d(entry, entry[chosen])] = left.min()
+        np.minimum.at(counts, entry[chosen], left)
+    return counts
+
+
+def lines_through(points: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
+    """Return origins and steps for `moments_past_poles` that suit a cloud of weighted draws."""
+    rng = np.random.default_rng(0)
+    first, second = points[rng.choice(len(points), (2, count), p=weights)]
+    centre = np.median(points[:: len(points) // 500 + 1], axis=0)
+    steps = first - second
+    # A line along one coordinate stays clear of the others' limits, and of their overflow.
+    axes = np.diag(np.abs(steps).mean(0))[: count * (len(centre) <= count)]
+    return np.vstack([0 * axes + centre, (first + centre) / 2]), np.vstack([axes, steps])

@@ -31,6 +31,11 @@ _MAX_ROUNDS = 80
 _FARTHEST = 2500.0
 
 
+def level_error(dimension: int) -> float:
+    """Return the error that cutting a grid, and interpolating between cuts, adds to a chance."""
+    return 5e-7 if dimension < 3 else 3e-6
+
+
 class Tabulation(NamedTuple):
     """A grid, and the estimated error of probabilities computed on it."""
 
@@ -145,7 +150,7 @@ class Quadrature:
                 "nodes: the distribution is too spread out or too rough to compute. More data or "
                 "a larger " + C + " would tame it, as would a range for a shape parameter."
             )
-        return Tabulation(grid, error)
+        return Tabulation(grid, error + self.noise + level_error(size))
 
     def _review(
         self, grid: Grid, masses: Floats, j: int, floor: float, slack: float, ease: float

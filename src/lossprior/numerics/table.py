@@ -50,8 +50,10 @@ class _Table(Univariate):
     @cached_property
     @np.errstate(all="ignore")
     def _centre_and_unit(self) -> tuple[float, float]:
-        quartiles = self._domain.coordinate(self.exact._ppf(floats([0.25, 0.75])))
-        return float(quartiles.mean()), float(np.ptp(quartiles))
+        ends = self._domain.low, self._domain.high  # A quartile may have rounded to one of these.
+        inside = self.exact._ppf(floats([0.25, 0.75])).clip(*np.nextafter(ends, ends[::-1]))
+        quartiles = self._domain.coordinate(inside)
+        return float(quartiles.mean()), float(np.ptp(quartiles)) or 1.0
 
     def _value(self, places: Floats) -> Floats:
         centre, unit = self._centre_and_unit
@@ -85,8 +87,11 @@ class _Table(Univariate):
             if not rough.any() or len(places) > _MOST_KNOTS:
                 return curve
             middles = ((places[:-1] + places[1:]) / 2)[rough]
-            found, guessed = scores_of(self.exact, self._value(middles)), curve.inverse(middles)
-            gaps = np.abs(ndtr(found) - ndtr(guessed))
+            x = self._value(middles)
+            found, guessed = scores_of(self.exact, x), curve.inverse(middles)
+            # Close to an end, neighbouring floats are far apart in place.
+            blur = np.abs(self._place(x + 4 * np.spacing(x)) - self._place(x))
+            gaps = np.abs(ndtr(found) - ndtr(guessed)) - blur
             missed = (gaps > reach) & ((gaps > 2e-7) | (np.abs(found - guessed) > 1e-3))
             order = np.argsort(np.append(places, middles))
             places, scores = np.append(places, middles)[order], np.append(scores, found)[order]

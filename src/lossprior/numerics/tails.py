@@ -6,7 +6,7 @@ line falls off at both ends, and the lines' masses fall off along every ladder. 
 on limiting slopes, which are reached long before the last rung, and never on a total.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,7 +75,11 @@ def last_slopes(values: Floats, reach: Floats) -> tuple[Floats, Floats]:
 
 def _verdict(values: Floats, reach: Floats) -> bool | None:
     """Say whether every row falls off, or None if one of them cannot be read."""
-    near, far = last_slopes(values, reach)
+    # So far down, a row seems to stop falling when its steps are lost in rounding.
+    steps = np.abs(np.diff(values, prepend=0))
+    near, far = last_slopes(
+        np.where((values < -_LOST) & (steps < -1e-14 * values), np.nan, values), reach
+    )
     # A gentle slope is believed only if it is steady: otherwise it is noise, or is fading out.
     unsteady = (far > -0.2) & ~(np.abs(near - far) < 0.15 * np.abs(far))
     if (far > np.where(unsteady, -0.01, -_FLAT)).any() or (values == np.inf).any():
@@ -98,6 +102,8 @@ class Tails:
         The log of the farthest distance at which a line's peak is sought.
     is_pinned
         Whether a factor keeps the lines' peaks narrow, so that their widths hide their far tails.
+    limits
+        By sign, the ways past the inner axis's own limits, where a density may be unbounded.
     """
 
     @np.errstate(all="ignore")
@@ -110,6 +116,7 @@ class Tails:
         ways: dict[int, tuple[Way, Way]],
         reach: float = 70.0,
         is_pinned: bool = False,
+        limits: Mapping[int, Way] | None = None,
     ) -> None:
         self.inner, self.inner_is_log, self.ways = inner, inner_is_log, ways
         ladders = [
@@ -145,6 +152,8 @@ class Tails:
         widths = np.maximum(np.stack([peaks.left, peaks.right], axis=-1), 1.0)
         self.distances = widths[..., None] * _INNER_RUNGS
         self._legible = peaks.height > -_LOST
+        spacing = 1e-14 * np.maximum(abs(origin[inner]), np.abs(peaks.centre))
+        self.unread |= self._legible & (np.maximum(peaks.left, peaks.right) < spacing)
         self._followed = self._legible & ~self.unread
         if inner_is_log or is_pinned:  # An extreme on another axis can put off the fall by as much.
             extremes = [np.concatenate([d.reach[::-1], [0.0], u.reach]) for d, u in ways.values()]
@@ -170,6 +179,11 @@ class Tails:
             distances = reach_out if inner_is_log else np.exp(reach_out)
             rows = along(sign * distances) + (0 if inner_is_log else reach_out)
             if (last_slopes(rows[ordinary][cut_short], reach_out)[1] > -_FLAT).any():
+                self._doubt = Escape(inner, sign, True)
+        for sign, way in (limits or {}).items():
+            rows = log_density(self.points(way.points))[ordinary]
+            nearer, farther = last_slopes(rows, way.reach)
+            if ((farther > _FLAT) & (np.abs(nearer - farther) < 0.1 * farther)).any():
                 self._doubt = Escape(inner, sign, True)
         if self._doubt is None and self.unread[self.centre]:
             self._doubt = Escape(inner, 1, False)

@@ -10,10 +10,10 @@ from scipy.special import logsumexp
 
 from lossprior.catalogue.inversion import invert
 from lossprior.catalogue.member import Member
+from lossprior.inference.averages import absolute_size
 from lossprior.inference.regression.quantities import AtRows, Members
 from lossprior.inference.regression.tails import Prober
 from lossprior.models.regression.information import entries
-from lossprior.models.regression.location_scale import tail_index
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats, Mask, draws_shape, floats
 from lossprior.numerics.drawn import Drawn, existing
@@ -153,24 +153,21 @@ class Predictive(Univariate):
         if self._family.support.high - self._family.support.low < np.inf:
             return np.ones(self.shape, dtype=bool)
 
-        def at(points: Floats) -> Floats:
-            return fn(self.members(points, slice(None), False))
-
-        probes = self.prober(at)
-        values = at(np.vstack([probes.near, probes.far, self.weights @ self.points]))
-        count = len(probes.falls)
-        return (probes.n_moments(values[:count], values[count:-1], values[-1]) > 0).reshape(
-            self.shape
-        )
+        count = int(np.prod(self.shape))
+        some = slice(None, None, count // _N_SCOUTS + 1)
+        probes = self.prober(lambda points: fn(self.members(points, some, False)))
+        points = np.vstack([probes.near, probes.far, self.weights @ self.points])
+        found, width = [], _BLOCK // len(points) + 1
+        for start in range(0, count, width):
+            values = fn(self.members(points, slice(start, start + width), False))
+            near, far = np.split(values[:-1], 2)
+            found.append(probes.n_moments(near, far, values[-1]) > 0)
+        return np.concatenate(found).reshape(self.shape)
 
     @cached_property
     def _mean(self) -> Any:
         mean = self._by_row(lambda f, w, _: w @ f.mean(), floats(0))
-        # The mean needs E|Y|, which the spread can make infinite by itself.
-        exists = self._exists(lambda f: np.fmax(np.abs(f.mean()), f.ppf(0.75) - f.ppf(0.25)))
-        # Under a tail index α, E|Y| grows as 1 / (α - 1), whose integral diverges.
-        response = getattr(self.members(self.points[:1], slice(1), False), "response", None)
-        return existing(mean, mean, exists * (response is None or tail_index(response) > 1))[0]
+        return existing(mean, mean, self._exists(absolute_size))[0]
 
     def mean(self) -> Any:
         return self._mean

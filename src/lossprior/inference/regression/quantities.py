@@ -12,10 +12,11 @@ from lossprior.inference.regression.tails import Prober
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.poles import has_pole
+from lossprior.numerics.poles import lines_through, moments_past_poles
 
 MAX_DERIVED_VALUES = 100_000_000
 _FEWEST_POINTS = 37
+_LINES, _MANY_ENTRIES = 5, 50  # Any one line crosses a pole that is a plane, as most are.
 _quietly = np.errstate(all="ignore")
 
 
@@ -94,4 +95,8 @@ def derived(
             )
         drawn = np.where(undefined, centre[0], drawn)
     n_moments = probes.n_moments(near, far, centre[0])
-    return Drawn(drawn, weights, np.where(has_pole(applied, points, drawn), 0, n_moments))
+    if np.any(n_moments):
+        lines = lines_through(points, weights, _LINES if drawn[0].size < _MANY_ENTRIES else 2)
+        left = moments_past_poles(applied, *lines, probes.is_possible)
+        n_moments = np.minimum(n_moments, left.reshape(drawn.shape[1:]))
+    return Drawn(drawn, weights, n_moments)

@@ -14,7 +14,7 @@ from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.models.regression.limits import spread_of
 from lossprior.models.regression.location_scale import tail_index
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.drawn import moments_below
 from lossprior.priors.regression.construction import RegressionPrior
@@ -24,11 +24,15 @@ _STEEPEST = 6.0  # The second moment of a cube of exp(eta).
 
 
 class Probes(NamedTuple):
-    """Pairs of points far out along paths, and the fall in log mass between each two."""
+    """Pairs of points far out along paths, and the fall in log mass between each two.
+
+    `is_possible` says at which points the density is positive.
+    """
 
     near: Floats
     far: Floats
     falls: Floats
+    is_possible: Callable[[Floats], Mask] = lambda points: np.ones(len(points), dtype=bool)
 
     def n_moments(self, near: Floats, far: Floats, centre: Floats) -> Any:
         """Return how many of two moments a quantity has, from its values at the points."""
@@ -213,19 +217,16 @@ class Tails:
             for side in (1, -1):
                 step = side * wide * ray / np.linalg.norm(ray)
                 add(np.exp(12) * step, np.exp(16) * step, 4 * order)
-        if self.kernel.response.link == "identity":  # A ratio has a pole where a predictor is 0.
-            for row, offset in zip(rows[:_MOST_PAIRED], offsets, strict=False):
-                if row.any():
-                    eta, gap = row @ peak[:size] + offset, np.linalg.norm(row @ root[:size])
-                    step = row / (row @ row)
-                    add((gap * 1e-4 - eta) * step, (gap * 1e-6 - eta) * step, np.log(100))
         is_ruled = spread_of(self.kernel.response) and any(e.widening for e in self.ends)
         if not self._sparse and not is_ruled and self._is_explosive(function, rows, spokes):
             for ray, rate in self._slow_rays(rows):
                 speed = np.abs(rows @ ray).max()
                 add(16 * ray / speed, 24 * ray / speed, 8 * rate / speed)
         ends = [np.reshape([path[k] for path in paths], (-1, len(peak))) for k in (0, 1)]
-        return Probes(ends[0], ends[1], np.array([path[2] for path in paths]))
+        return Probes(ends[0], ends[1], np.array([path[2] for path in paths]), self._is_possible)
+
+    def _is_possible(self, points: Floats) -> Mask:
+        return self.kernel.log_density(points) > -inf
 
     def _is_explosive(
         self, function: Callable[[Floats], Floats], rows: Floats, spokes: Floats
