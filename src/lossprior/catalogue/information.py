@@ -19,6 +19,9 @@ from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.statistics import split
 
+_MOST_BIAS = 1e-6  # A score that has cancelled to noise gives itself away by not averaging 0.
+_ROUNDING = 1e-19  # With less than this share of its variance left, a score has under six digits.
+
 
 class Information:
     """The information of a family, in its stated parameters or in their coordinates."""
@@ -128,23 +131,51 @@ class Information:
         size = len(self.family.names)
         return np.stack(entries, axis=-1).reshape(*entries[0].shape, size, size)
 
+    def _weighted_scores(self, y: Floats, roots: Floats, columns: list[Floats]) -> list[Floats]:
+        is_held = roots > 1e-20
+        scores = integrator(self.family).scores(y, *columns)
+        return [np.where(is_held, each * roots, 0.0) for each in scores]
+
+    def log_pivots(self, u: Coordinates, order: list[int]) -> Floats:
+        """Return the log information on each parameter that those before it in `order` leave.
+
+        The scores are made orthogonal node by node (modified Gram-Schmidt; Björck 1967). Near a
+        simpler family, that keeps the digits which the matrix's determinant would cancel.
+        """
+
+        def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
+            roots = np.exp(log_weights / 2)
+            scores, pivots = self._weighted_scores(y, roots, columns), []
+            earlier: list[Floats] = []
+            for j in order:
+                rest = scores[j]
+                if j in self.jumps:
+                    pivots.append(_dot(rest, roots) ** 2)
+                    continue
+                for each in earlier:
+                    rest = rest - _dot(rest, each) * each
+                left = _dot(rest, rest)
+                earlier.append(rest / np.sqrt(left))
+                is_sound = np.abs(_dot(earlier[-1], roots)) < _MOST_BIAS
+                is_sound &= left > _ROUNDING * _dot(scores[j], scores[j])
+                pivots.append(np.where(is_sound, left, np.nan))
+            return np.log(np.hstack(pivots))
+
+        return integrator(self.family).integrate(reduce, u, len(order))
+
     def integrated(self, u: Coordinates) -> Floats:
         """Return `in_coordinates` as the variance of the score, by quadrature."""
         size = len(self.family.names)
 
         def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
             roots = np.exp(log_weights / 2)
-            scores = np.stack(
-                [each * roots for each in integrator(self.family).scores(y, *columns)], 1
-            )
-            scores = np.where(roots[:, None] > 1e-20, scores, 0.0)
+            scores = np.stack(self._weighted_scores(y, roots, columns), 1)
             matrices = scores @ scores.swapaxes(1, 2)
             for j in self.jumps:
                 matrices[:, j, :] = matrices[:, :, j] = 0
                 matrices[:, j, j] = (scores[:, j] * roots).sum(-1) ** 2
-            # A score that has cancelled to noise gives itself away by not averaging 0.
             bias = np.abs((scores * roots[:, None]).sum(-1)) / np.einsum("ijj->ij", matrices) ** 0.5
-            matrices[~(np.delete(bias, self.jumps, axis=1) < 1e-6).all(-1)] = np.nan
+            matrices[~(np.delete(bias, self.jumps, axis=1) < _MOST_BIAS).all(-1)] = np.nan
             return matrices.reshape(len(roots), -1)
 
         members = distinct_members(self.family, u)
@@ -175,6 +206,10 @@ class Information:
         powers = symmetry(self.family).powers or (0.0,) * len(self.family.names)
         stretches = [np.exp(-log_unit) if power is None else 1.0 for power in powers]
         return np.stack(np.broadcast_arrays(*stretches), axis=-1)
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    return np.einsum("ij,ij->i", first, second)[:, None]
 
 
 def tidy(expression: sp.Expr) -> sp.Expr:

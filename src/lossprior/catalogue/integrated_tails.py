@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 from lossprior.catalogue.numerical import STEP, blocks, integrator
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.numerics.arrays import Floats, distinct_rows
-from lossprior.numerics.lines import Peaks, half_line, log_sum_exp
+from lossprior.numerics.lines import Peaks, between, half_line, log_sum_exp
 from lossprior.numerics.roots import newton_root
 from lossprior.symbolic.domains import Coordinates, coordinate_between, value_between
 
@@ -29,8 +29,9 @@ class IntegratedTails:
     def __init__(self, family: "Family", u: Coordinates) -> None:
         self._log_f, self._ends = integrator(family).log_f, family.bounds(u)
         self._members = members = distinct_members(family, u)
-        found = [integrator(family).peaks(each) for _, each in blocks(members.u, (members.size,))]
-        self._peaks = Peaks(*map(np.concatenate, zip(*found, strict=True)))
+        found = [integrator(family).marks(each) for _, each in blocks(members.u, (members.size,))]
+        self._marks = [Peaks(*each) for each in np.concatenate(found, axis=-1)]
+        self._peaks, self._is_one_hump = self._marks[0], integrator(family).is_one_hump
         has_low, has_high = (bool(np.isfinite(end).any()) for end in self._ends)
         is_line = not (has_low or has_high)
         self._origin = members.shift if is_line else (has_low - has_high) * members.log_unit
@@ -51,8 +52,15 @@ class IntegratedTails:
             )
             fall = -np.diff(self._at(start + step * np.array([0, 1e-3]), rows[block]))
             step = step / np.fmin(np.fmax(1e3 * fall, 1), 1e9)
-            terms = self._at(start + step * distance, rows[block]) + log_weights
-            result[block] = log_sum_exp(terms) + np.log(np.abs(step[:, 0]))
+            if self._is_one_hump:
+                terms = self._at(start + step * distance, rows[block]) + log_weights
+                result[block] = log_sum_exp(terms) + np.log(np.abs(step[:, 0]))
+                continue
+            marks = [Peaks(*(e[rows[block]] for e in mark)) for mark in self._marks]
+            width = np.abs(step[:, 0])
+            nodes, terms = between([*marks, Peaks(start[:, 0], width, width, width)], STEP)
+            terms = np.where((nodes - start) * step > 0, terms, -np.inf)
+            result[block] = log_sum_exp(terms + self._at(nodes, rows[block]))
         return result
 
     def _by_rungs(self, y: Floats, rows: Any) -> Floats:
@@ -64,9 +72,13 @@ class IntegratedTails:
         for block, (start, end) in blocks([y, far], y.shape, 4096):
             heights = self._at(start + (end - start) * (_NODES + 1) / 2, rows[block])
             mass = np.exp(heights - heights[:, :1]) @ _WEIGHTS * np.abs(end - start)[:, 0] / 2
-            is_gentle = np.abs(heights[:, 0] - heights[:, -1]) < _STEEPEST
+            is_gentle = np.ptp(heights, axis=1) < _STEEPEST
             near[block] = np.where(is_gentle, heights[:, 0] + np.log(mass), np.nan)
         alone = np.isnan(near)
+        for mark in self._marks[1:]:  # A short rule cannot cross a corner or a narrow peak.
+            spot, span = mark.centre[rows], np.abs(far - y)
+            is_narrow = np.minimum(mark.left, mark.right)[rows] < span
+            alone |= ((spot - y) * (spot - far) < 0) | (is_narrow & (np.abs(spot - y) < 3 * span))
         (far, rows), inverse = distinct_rows([np.where(alone, y, far), rows])
         return np.logaddexp(self._beyond(far, rows)[inverse], np.where(alone, -np.inf, near))
 

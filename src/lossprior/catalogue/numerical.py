@@ -8,29 +8,37 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
+from lossprior.catalogue.features import CORNERS, components, corners
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, distinct_rows
-from lossprior.numerics.lines import Peaks, around, locate, log_sum_exp
+from lossprior.numerics.lines import Peaks, between, locate, log_sum_exp, widths_at
 from lossprior.numerics.support import Support
-from lossprior.symbolic.domains import Coordinates, slope, substitute
+from lossprior.symbolic.domains import Coordinates, coordinate_between, slope, substitute
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
 
 if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
 
-CORNERS = (sp.Abs, sp.Piecewise, sp.Max, sp.Min, sp.sign)
 MAX_LISTED = 20_000
 STEP = 1 / 10
 _FINE_STEPS = (1 / 20, 1 / 60)
-_TOLERANCE = 1e-9
-_BLOCK = 512
+_TOLERANCE = 3e-10
+_BLOCK = 128
 
 # A sum over counts is listed at first and integrated from there on. The handover is so smooth
 # that the two parts add up exactly.
 _LISTED = np.arange(66.0)
 _HANDOVER, _HANDOVER_WIDTH = 32.0, 4.2
+
+# Small counts need no search for their peak: one short rule of the same kind serves them all.
+_SHORT_LISTED, _SHORT_REST = np.arange(26.0), np.exp(np.arange(1.1, 8, 0.08))
+_SHORT_NODES = np.append(_SHORT_LISTED, _SHORT_REST)
+_SHORT_LOG_WEIGHTS = np.append(
+    special.log_ndtr((14 - _SHORT_LISTED) / 1.6),
+    special.log_ndtr((_SHORT_REST - 14) / 1.6) + np.log(0.08 * _SHORT_REST),
+)
 
 Rule = tuple[Floats, Floats]
 Reduction = Callable[[Floats, Floats, list[Floats]], Floats]
@@ -50,6 +58,11 @@ class Integrator:
         log_slope = 0 if family.discrete else sp.log(slope(self.y, low, high))
         self._log_density = self.function(family.log_density + log_slope)
         self.has_corner = family.log_density.has(*CORNERS)
+        self.corners = [] if family.discrete else corners(family.log_density, family.x)
+        self._corners = compiled(family.symbols, self.corners)
+        humps = [] if family.discrete else components(family.log_density, family.x)
+        self._humps = [self.function(each + log_slope) for each in humps]
+        self.is_one_hump = not (self.corners or humps)
 
     def _rewritten(self, expression: sp.Expr) -> sp.Expr:
         family = self.family
@@ -82,16 +95,34 @@ class Integrator:
             [family.log_density.diff(s) * slope(u, *d.ends()) for s, u, d in parameters]
         )
 
-    def log_f(self, y: Floats, u: list[Floats]) -> Floats:
-        """Return the log-density of y, for coordinates as columns."""
+    def log_f(self, y: Floats, u: list[Floats], part: Any = None) -> Floats:
+        """Return the log-density of y, or of one `part` of it, for coordinates as columns."""
         shape = np.broadcast_shapes(y.shape, u[0].shape) if u else (1, *y.shape[-1:])
-        values = np.broadcast_to(self._log_density(y, *u), shape)
+        values = np.broadcast_to((part or self._log_density)(y, *u), shape)
         return np.where(values < np.inf, values, -np.inf)
 
-    def peaks(self, u: list[Floats]) -> Peaks:
-        """Return where the density of y peaks, for coordinates as columns."""
+    def corners_at(self, u: Coordinates) -> list[Any]:
+        """Return the values of x at which the density is not smooth."""
+        return self._corners(*self.family.values(u))
+
+    def marks(self, u: list[Floats]) -> list[Peaks]:
+        """Return the highest peak of the density of y, then any others, then its corners."""
         reach = 2 * np.ceil(4 + 0.55 * _size(u)) + (30 if self.family.fixed else 0)
-        return locate(lambda y: self.log_f(y, u), reach, 1e-9 if self.has_corner else 0.5)
+        flatness = 1e-9 if self.has_corner and not self.corners else 0.5
+        found = [
+            locate(partial(self.log_f, u=u, part=each), reach, flatness)
+            for each in self._humps or [self._log_density]
+        ]
+        if self._humps:
+            heights = np.array([each.height for each in found])
+            order = np.argsort(-heights - np.log([e.left + e.right for e in found]), axis=0)
+            found = [Peaks(*e) for e in np.take_along_axis(np.array(found), order[:, None], 0)]
+        first = found[0]
+        for x in self.corners_at(u):
+            y = np.ravel(coordinate_between(x, *self.family.bounds(u)))
+            y = np.where(np.isfinite(y), y, first.centre)
+            found.append(Peaks(y, first.height, *widths_at(partial(self.log_f, u=u), y, reach)))
+        return found
 
     def _counts_from(self, first: Any, direction: int, u: list[Floats], step: float) -> Rule:
         """Return the rule for the counts from `first` on, to the end of the support."""
@@ -111,9 +142,14 @@ class Integrator:
             offset = np.exp(np.minimum(log_offset, 700))
             share = special.log_ndtr((offset - _HANDOVER) / _HANDOVER_WIDTH)
             value = self.log_f(first + direction * offset, u) + share + log_offset
-            return np.where(log_offset < 700, value, -np.inf)
+            # Between the first few counts the formula may mean nothing, and has no share.
+            return np.where((log_offset > 0) & (log_offset < 700), value, -np.inf)
 
-        log_offsets, log_weights = around(locate(log_rest, 10.0, 0.5), min(1.5 * step, 1 / 13))
+        marks = [peak := locate(log_rest, 10.0, 0.5)]
+        if np.any(peak.centre > np.log(4 * _HANDOVER)):  # The handover is then a feature too.
+            ones = np.ones_like(peak.centre)
+            marks.append(Peaks(np.log(_HANDOVER) * ones, ones, ones / 8, ones / 8))
+        log_offsets, log_weights = between(marks, 1.4 * step)
         listed = first + direction * _LISTED
         head = self.log_f(listed, u) + special.log_ndtr((_HANDOVER - _LISTED) / _HANDOVER_WIDTH)
         rest = first + direction * np.exp(np.minimum(log_offsets, 700))
@@ -122,7 +158,7 @@ class Integrator:
 
     def _rule(self, u: list[Floats], step: float) -> Rule:
         if not self.family.discrete:
-            y, log_weights = around(self.peaks(u), step)
+            y, log_weights = between(self.marks(u), step)
             return y, log_weights + self.log_f(y, u)
         low, high = self.family.bounds(u)
         if np.isfinite(low).all():
@@ -132,6 +168,10 @@ class Integrator:
         halves = self._counts_from(-1.0, -1, u, step), self._counts_from(0.0, 1, u, step)
         y, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*halves, strict=True))
         return y, log_weights
+
+    def _small_counts(self, u: list[Floats]) -> Rule:
+        x = self.family.support.low + _SHORT_NODES[None]
+        return x, _SHORT_LOG_WEIGHTS + self.log_f(x, u)
 
     def _from_origin(self, u: list[Floats]) -> Rule:
         """Return a rule for a density with an edge near y = 0 and a tail that is far longer."""
@@ -155,17 +195,21 @@ class Integrator:
         rules: list[Callable[[list[Floats]], Rule]] = [
             partial(self._rule, step=step) for step in _FINE_STEPS
         ]
-        if not self.family.discrete:
+        support = self.family.support
+        if not support.discrete:
             rules.insert(1, self._from_origin)
+        elif support.low > -np.inf and support.high == np.inf:
+            rules.insert(0, self._small_counts)
         for rows, columns in blocks(u, shape):
             for attempt, rule in enumerate(rules):
                 y, log_weights = rule(columns)
                 error = np.abs(log_sum_exp(log_weights))
                 values = reduce(y, log_weights, columns)
-                good = error < (_TOLERANCE if attempt < len(rules) - 1 else 1e-7)
-                good &= ~np.isnan(values).any(-1)
+                is_rough = error > (_TOLERANCE if attempt < len(rules) - 1 else 1e-7)
+                good = ~(is_rough | np.isnan(error) | np.isnan(values).any(-1))
                 result[rows[good]] = values[good]
-                retry = ~good & (error < (1.0 if attempt == 0 else 1e-3))
+                # Where the density is integrated to rounding, a finer rule would fail as well.
+                retry = ~good & ~(error < 1e-14) & ((error < 1e-3) | (attempt == 0))
                 if not retry.any():
                     break
                 rows, columns = rows[retry], [each[retry] for each in columns]

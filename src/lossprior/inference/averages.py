@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lossprior.catalogue.features import CORNERS
 from lossprior.catalogue.information import information
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
-from lossprior.catalogue.numerical import CORNERS
 from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.cubature import Rule, by_marginals, by_panels
 from lossprior.numerics.grid import Grid

@@ -17,6 +17,10 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.peak import Points
 from lossprior.priors.one_sample import SamplePrior
 
+# Depths below the peak, in log-density. Only up to two parameters are tabulated far into a tail.
+_NO_MASS, _NO_TAIL = 18.0, 70.0
+_ASIDE = 0.05
+
 
 @lru_cache(maxsize=256)
 def axis_order(family: Family) -> tuple[int, ...]:
@@ -51,6 +55,7 @@ class Space:
         self.family = family = prior.model
         self.order = axis_order(family)
         size = len(self.order)
+        self._top = -inf
         self.width = (4 + loss.records.total) ** -0.5
 
         # The frame moves each coordinate by u = offset + stretch * (u in the frame).
@@ -172,9 +177,19 @@ class Space:
         """Return the family's coordinates."""
         return self.outward(self.in_frame(v)[0])
 
-    def _log_base(self, u: Points, log_slope: Any) -> Any:
-        factor = self.prior.factor
-        return log_slope + factor.log_density_of_coordinates(self.outward(u), self.family.domains)
+    def _with_factor(self, u: Points, rest: Any) -> Any:
+        """Return `rest` plus the log factor. A costly one is exact only where there is mass."""
+        factor, domains, u = self.prior.factor, self.family.domains, self.outward(u)
+        total = rest + factor.rough.log_density_of_coordinates(u, domains)
+        if factor.rough is factor or self.walled:
+            return total
+        total = np.array(np.broadcast_arrays(total, *u)[0], dtype=np.float64)
+        self._top = max(self._top, total[total < inf].max(initial=-inf))
+        near = total > self._top - (_NO_MASS if len(u) > 2 else _NO_TAIL)
+        if near.any():
+            rest, *u = (np.broadcast_to(each, near.shape)[near] for each in (rest, *u))
+            total[near] = rest + factor.log_density_of_coordinates(u, domains)
+        return total
 
     def _full(self, value: Any, v: Points) -> Floats:
         shape = np.broadcast(*v, 0).shape
@@ -184,13 +199,13 @@ class Space:
     def log_density(self, v: Points) -> Floats:
         """Return the log-density of v, short of `log_constant`."""
         u, log_slope = self.in_frame(v)
-        return self._full(self.loss.in_frame(u, self.extended) + self._log_base(u, log_slope), v)
+        return self._full(self._with_factor(u, self.loss.in_frame(u, self.extended) + log_slope), v)
 
     def guarded(self, v: Points) -> Floats:
         """Return `log_density`, or NaN where rounding has swamped it."""
         u, log_slope = self.in_frame(v)
         value, rounding = self.loss.with_rounding(u)
-        total = value + self._log_base(u, log_slope)
+        total = self._with_factor(u, value + log_slope)
         for domain, each in zip(self.family.domains, u, strict=True):
             rounding = rounding + (0 if domain.is_line else 4e-16 * np.abs(each))
         lost = (rounding > 1e-3 + 3e-5 * np.abs(total)) | (total == inf)
@@ -205,7 +220,10 @@ class Space:
     def origin(self) -> Floats:
         """Return a point to start from: the frame's origin, or the middle of the factor's mass."""
         domains, names = self.family.domains, self.family.names
-        start = np.array([np.clip(domains[j].ordinary, *self.limits[j]) for j in self.order])
+        usual = [each.ordinary for each in domains]
+        for j, each in enumerate(domains):  # At exactly 0, a shape often gives a simpler family.
+            usual[j] += _ASIDE * (each.is_line and j != information(self.family).location)
+        start = np.array([np.clip(usual[j], *self.limits[j]) for j in self.order])
         marks = self.prior.factor.landmarks
         if not marks:
             return start

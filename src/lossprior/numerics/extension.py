@@ -1,44 +1,58 @@
 """Carry a function on, by its limiting slopes, to where it can no longer be computed."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.tiles import RowFunction
 
-_BOXES = (28.4, 19.4, 13.4, 10.4, 7.4, 4.4)
-_FEW_BOXES = (28.4, 7.4, 4.4)  # With several coordinates, the edges share fewer points.
+_CORE = 4.0  # A coordinate within this is ordinary, and is left where it is.
+_ASTRIDE = 0.45  # A slope this far from the whole powers' runs along a bend, and is kept.
 
 
-def extended(function: Callable[[Floats], Floats], points: Floats) -> Floats:
+def extended(function: RowFunction, boxes: Sequence[float], step: float, points: Floats) -> Floats:
     """Return the log of a quantity that ends as a power of each parameter, at log coordinates.
 
-    `points` has a row for each point, and `function` gives NaN where it fails. Such a point is
-    reached from the edge of the widest box that works. The nearest whole power goes on for ever,
-    and what is left of the slope fades: geometrically if it was doing so, else as a log's does.
+    A point outside the first of the falling `boxes`, or at which `function` fails, is reached from
+    the edge of the widest that works, along a ray that keeps its extreme coordinates in proportion.
+    Each one's nearest whole power goes on for ever, and what is left of the slope fades:
+    geometrically if it was doing so, else as a log's does.
     """
-    result = np.full(len(points), np.nan)
-    for size in _BOXES if points.shape[1] == 1 else _FEW_BOXES:
-        pending = np.flatnonzero(np.isnan(result))
-        if size < _BOXES[0]:
-            pending = pending[np.abs(points[pending]).max(-1, initial=0) > size]
+    sizes = np.abs(points).max(-1)
+    is_inside = sizes <= boxes[0]
+    if is_inside.all():
+        result = function(points) if len(points) else sizes
+    else:
+        result = np.full(len(points), np.nan)
+        if is_inside.any():
+            result[is_inside] = function(points[is_inside])
+    for size in boxes:
+        pending = np.flatnonzero(np.isnan(result) & (sizes > size) & (sizes < np.inf))
         if not len(pending):
             continue
-        edge = np.clip(points[pending], -size, size)
-        beyond = np.abs(points[pending] - edge)
-        row, axis = np.nonzero(beyond)
-        step = np.eye(points.shape[1])[axis] * np.sign(edge[row])
-        values = function(np.vstack([edge, edge[row] - step, edge[row] - 2 * step]))
-        near, nearer = values[len(edge) :].reshape(2, -1)
-        powers, distances = np.round(values[row] - near), beyond[row, axis]
-        left = values[row] - near - powers
-        ratio = left / (near - nearer - powers)
-        geometric = np.clip(ratio, 0, 0.7)
+        core = np.clip(points[pending], -_CORE, _CORE)
+        ray = (points[pending] - core) / (sizes[pending, None] - _CORE)
+        reaches = size - _CORE - step * np.arange(3.0)
+        stops = core + reaches[:, None, None] * ray
+        row, axis = np.nonzero(ray * ((ray != 0).sum(-1, keepdims=True) > 1))
+        aside = stops[0, row] - step * np.eye(points.shape[1])[axis] * np.sign(ray[row])
+        values = function(np.vstack([*stops, aside]))
+        edge, near, nearer = values[: 3 * len(ray)].reshape(3, -1)
+        slopes, distances = (edge - near) / step, sizes[pending] - size
+        parts = np.round((edge[row] - values[3 * len(ray) :]) / step) * np.abs(ray[row, axis])
+        powers = np.round(slopes)
+        powers[row] = np.bincount(row, parts)[row]
+        powers[row] = np.where(np.abs(slopes - powers) < _ASTRIDE, powers, slopes)[row]
+        left = slopes - powers
+        ratio = left / ((near - nearer) / step - powers)
+        geometric = np.clip(ratio, 0, 0.7**step)
         fading = np.where(
-            ratio > 0.7,
+            ratio > geometric,
             size * np.log1p(distances / size),
-            geometric * (1 - geometric**distances) / (1 - geometric),
+            step * geometric * (1 - geometric ** (distances / step)) / (1 - geometric),
         )
-        gains = powers * distances + np.where(np.abs(left) < 1e-9, 0, left * fading)
-        result[pending] = values[: len(edge)] + np.bincount(row, gains, len(edge))
+        result[pending] = (
+            edge + powers * distances + np.where(np.abs(left) < 1e-9, 0, left * fading)
+        )
     return result

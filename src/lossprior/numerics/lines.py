@@ -46,7 +46,7 @@ def locate(log_f: LineFunction, reach: float, flatness: float = 0.1) -> Peaks:
     Distances from 0, and widths, may be anything from exp(-reach) to exp(reach). A peak is
     placed to within `flatness` of its log height.
     """
-    rungs = np.exp(np.arange(-reach, reach + _LADDER_STEP, _LADDER_STEP))
+    rungs = _rungs(reach)
     points = np.concatenate([-rungs[::-1], [0.0], rungs])
     for _ in range(_MAX_ZOOMS):
         values = _known(log_f(points))
@@ -67,12 +67,21 @@ def locate(log_f: LineFunction, reach: float, flatness: float = 0.1) -> Peaks:
             ],
             axis=-1,
         )
-    widths = []
+    return Peaks(centre, height, *widths_at(log_f, centre, reach))
+
+
+def _rungs(reach: float) -> Floats:
+    return np.exp(np.arange(-reach, reach + _LADDER_STEP, _LADDER_STEP))
+
+
+def widths_at(log_f: LineFunction, centre: Floats, reach: float) -> list[Floats]:
+    """Return how far from `centre` the mass lies, to the left and to the right."""
+    widths, rungs = [], _rungs(reach)
     for side in (-1.0, 1.0):
         spots = centre[..., None] + side * rungs
         moved = np.where(spots == centre[..., None], -np.inf, np.log(rungs))
         widths.append(rungs[_known(log_f(spots) + moved).argmax(axis=-1)])
-    return Peaks(centre, height, *widths)
+    return widths
 
 
 @cache
@@ -94,3 +103,25 @@ def around(peaks: Peaks, step: float) -> tuple[Floats, Floats]:
     offsets = np.concatenate([-left * distance[::-1], right * distance], axis=-1)
     log_weights = np.concatenate([np.log(left) + log_weight[::-1], np.log(right) + log_weight], -1)
     return peaks.centre[..., None] + offsets, log_weights
+
+
+def between(marks: list[Peaks], step: float) -> tuple[Floats, Floats]:
+    """Return `around` for several peaks or corners, each of which serves halfway to the next."""
+    if len(marks) == 1:
+        return around(marks[0], step)
+    centres, _, left, right = (
+        np.stack(np.broadcast_arrays(*e), -1) for e in zip(*marks, strict=True)
+    )
+    order = centres.argsort(-1)
+    centres, left, right = (np.take_along_axis(each, order, -1) for each in (centres, left, right))
+    rooms = np.maximum(np.diff(centres, prepend=-np.inf, append=np.inf) / 2, 1e-300)
+    (distance, log_weight), sides = half_line(step), []
+    for sign, width, room in ((-1, left, rooms[..., :-1]), (1, right, rooms[..., 1:])):
+        width = np.minimum(width, room)[..., None]
+        squeeze = 1 + width / room[..., None] * distance
+        nodes = centres[..., None] + sign * width * distance / squeeze
+        log_weights = np.log(width) + log_weight - 2 * np.log(squeeze)
+        sides.append((nodes[..., ::sign], log_weights[..., ::sign]))
+    shape = (*centres.shape[:-1], -1)
+    nodes, log_weights = (np.concatenate(e, -1).reshape(shape) for e in zip(*sides, strict=True))
+    return nodes, log_weights

@@ -1,61 +1,163 @@
-"""A costly smooth function of one or two numbers, interpolated on tiles made when first needed."""
+"""A costly function of a few numbers, interpolated from values found when first needed."""
 
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from lossprior.numerics.arrays import Floats, distinct_rows
 
-_WIDTH, _ORDER = 3.0, 14
-_NODES = chebyshev.chebpts1(_ORDER)
-_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
-_CENTRAL = 6.0  # In two dimensions, a tile farther out is made only for many points at once.
-_TOLERANCE = 3e-7
+RowFunction = Callable[[Floats], Floats]
+"""Maps points, as rows, to values; NaN where it fails."""
+
+# The functions here straighten out far from 0, so the tiles can widen.
+_EDGES = np.array([-29, -15, -7.5, -3, 0, 3, 7.5, 15, 29])
+_ORDERS = {1: 16, 2: 12, 3: 10}
+_MOST_CUTS = {1: 11, 2: 5, 3: 3}
+_MOST_CUTS_AT_FAILURE = 2
+_FAILED = 1e6  # In place of an error.
+_FEW = 64  # So few points cost less than the tiles that they might need.
+_TOLERANCE = 1e-6  # Of the highest term that is kept; the first one left out is smaller.
+_NOISE = 2e-5  # An error below this that halving does not lessen is the function's own.
+_AT_ONCE = 4096
+
+
+def directly(function: RowFunction, points: Floats) -> Floats:
+    """Return the function's values, with each distinct point computed once."""
+    distinct, inverse = distinct_rows(list(points.T))
+    return function(np.transpose(distinct))[inverse]
 
 
 class Tiled:
-    """`function`, from points as rows to values; a rough tile is NaN, or if central is not used."""
+    """Chebyshev interpolation, which gives way to the function itself wherever it is not exact.
 
-    def __init__(self, function: Callable[[Floats], Floats]) -> None:
+    Examples
+    --------
+    >>> kinked = Tiled(lambda points: np.abs(points[:, 0] - 0.7))
+    >>> kinked(np.array([[0.69], [5.0]])).round(6)
+    array([0.01, 4.3 ])
+    """
+
+    def __init__(self, function: RowFunction) -> None:
         self.function = function
-        self._tiles: dict[tuple[float, ...], Floats | None] = {}
+        self._tiles: dict[int, _Tile] = {}
 
     def __call__(self, points: Floats) -> Floats:
         size = points.shape[1]
-        result, direct = np.empty(len(points)), np.ones(len(points), dtype=bool)
-        near = np.flatnonzero(np.abs(points).max(-1) < 100) if size < 3 else np.empty(0, int)
-        centres = np.round(points[near] / _WIDTH) * _WIDTH
-        keys = centres @ (1000.0 ** np.arange(size))
-        order = keys.argsort(kind="stable")
-        for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(near) else ():
-            centre, rows = centres[group[0]], near[group]
-            is_shared = size == 1 or np.abs(centre).max() <= _CENTRAL or len(rows) > 2 * _ORDER**2
-            coefficients = self._tile(tuple(centre)) if is_shared else None
-            if coefficients is not None:
-                places = (points[rows] - centre).T * (2 / _WIDTH)
-                first, *second = (chebyshev.chebvander(each, _ORDER - 1).T for each in places)
-                values = coefficients.T @ first
-                result[rows] = np.einsum("jk,jk->k", values, *second) if second else values
-                direct[rows] = False
-        if direct.any():
-            distinct, inverse = distinct_rows(list(points[direct].T))
-            result[direct] = self.function(np.transpose(distinct))[inverse]
+        if size not in _ORDERS or (size > 1 and len(points) <= _FEW):
+            return directly(self.function, points)
+        places = np.clip(_EDGES.searchsorted(points) - 1, 0, len(_EDGES) - 2)
+        keys = (places @ len(_EDGES) ** np.arange(size)).astype(np.int16)
+        order, result = keys.argsort(kind="stable"), np.empty(len(points))
+        for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+            key, place = int(keys[rows[0]]), places[rows[0]]
+            if key not in self._tiles:
+                self._tiles[key] = _Tile(self.function, _EDGES[place], _EDGES[place + 1])
+            result[rows] = self._tiles[key](points[rows])
         return result
 
-    def _tile(self, centre: tuple[float, ...]) -> Floats | None:
-        if centre not in self._tiles:
-            axes = np.meshgrid(*(each + _NODES * _WIDTH / 2 for each in centre), indexing="ij")
-            values = self.function(np.stack(axes, -1).reshape(-1, len(centre))).reshape(
-                axes[0].shape
-            )
-            coefficients = _TO_COEFFICIENTS @ values
-            if len(centre) == 2:
-                coefficients = coefficients @ _TO_COEFFICIENTS.T
-            highest = np.abs([coefficients[-1], coefficients.T[-1]]).max()
-            is_smooth = highest < _TOLERANCE * np.exp(min(np.abs(centre).max() / 2, 8))
-            if not is_smooth and np.abs(centre).max() > _WIDTH:
-                coefficients = coefficients * np.nan  # Out here, roughness is rounding error.
-            is_lost = np.abs(centre).max() > _WIDTH or np.isnan(values).all()
-            self._tiles[centre] = coefficients if is_smooth or is_lost else None
-        return self._tiles[centre]
+
+class _Tile:
+    """A box, which is halved across its roughest axis until a polynomial fits."""
+
+    def __init__(
+        self, function: RowFunction, low: Floats, high: Floats, errors: tuple[float, ...] = ()
+    ) -> None:
+        self.function, self.low, self.high = function, low, high
+        self.earlier_errors = errors
+        self.middle, self.order = (low + high) / 2, _ORDERS[len(low)]
+        self._halves: dict[bool, _Tile] = {}
+
+    @cached_property
+    def _fit(self) -> tuple[Floats | None, Floats]:
+        """The coefficients, or None if nothing can be computed here, and each axis's error."""
+        size, nodes = len(self.low), chebyshev.chebpts1(self.order)
+        axes = self.middle[:, None] + (self.high - self.middle)[:, None] * nodes
+        points = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
+        values = self.function(points.reshape(-1, size)).reshape(points.shape[:-1])
+        failed = ~np.isfinite(values)
+        if failed.any():
+            changes = [np.diff(failed, axis=j).sum() + _FAILED for j in range(size)]
+            return None if failed.all() else values, np.array(changes)
+        inverse = np.linalg.inv(chebyshev.chebvander(nodes, self.order - 1))
+        for _ in range(size):
+            values = np.tensordot(values, inverse, (0, 1))
+        # The last two terms, since a function that is even or odd lacks one of them.
+        tops = [np.abs(np.moveaxis(values, j, 0)[-2:]).reshape(2, -1).max(1) for j in range(size)]
+        return values, np.array([max(before / 8, last) for before, last in tops])
+
+    def __call__(self, points: Floats) -> Floats:
+        coefficients, errors = self._fit
+        if coefficients is None:
+            return np.full(len(points), np.nan)
+        error, cuts = errors.max(), len(self.earlier_errors)
+        if error < _TOLERANCE or (
+            cuts and self.earlier_errors[-1] / 8 < error < _NOISE and len(errors) == 1
+        ):
+            blocks = (points[i : i + _AT_ONCE] for i in range(0, len(points), _AT_ONCE))
+            return np.concatenate([self._polynomial(coefficients, each) for each in blocks])
+        is_failing = error >= _FAILED and cuts >= _MOST_CUTS_AT_FAILURE
+        if is_failing and len(errors) == 1 and abs(self.middle[0]) > _EDGES[-3]:
+            return np.full(len(points), np.nan)  # This far out, the limiting slope serves.
+        if is_failing or cuts == _MOST_CUTS[len(errors)]:
+            return directly(self.function, points)
+        axis, result = int(errors.argmax()), np.empty(len(points))
+        is_upper = points[:, axis] > self.middle[axis]
+        for side, rows in ((False, ~is_upper), (True, is_upper)):
+            if rows.any():
+                result[rows] = self._half(axis, side)(points[rows])
+        return result
+
+    def _half(self, axis: int, is_upper: bool) -> "_Tile":
+        if is_upper not in self._halves:
+            ends = [self.low.copy(), self.high.copy()]
+            ends[not is_upper][axis] = self.middle[axis]
+            errors = (*self.earlier_errors, self._fit[1].max())
+            self._halves[is_upper] = _Tile(self.function, ends[0], ends[1], errors)
+        return self._halves[is_upper]
+
+    def _polynomial(self, coefficients: Floats, points: Floats) -> Floats:
+        places = (points - self.middle) / (self.high - self.middle)
+        terms = np.moveaxis(chebyshev.chebvander(places.T, self.order - 1), -1, 1)
+        values = coefficients.reshape(self.order, -1).T @ terms[0]
+        for each in terms[1:]:
+            values = np.einsum("jik,jk->ik", values.reshape(self.order, -1, len(points)), each)
+        return values[0]
+
+
+class Lattice:
+    """A rough form in any dimension: linear on each of Kuhn's (1960) simplices of a lattice.
+
+    Those have faces where two coordinates are equal, which is where such functions bend most.
+
+    Examples
+    --------
+    >>> Lattice(lambda points: points.max(1), 2.0)(np.array([[0.5, -3, 0.7]]))
+    array([0.7])
+    """
+
+    _BASE = 32  # More than the nodes along one axis.
+
+    def __init__(self, function: RowFunction, spacing: float) -> None:
+        self.function, self.spacing = function, spacing
+        self._keys: Any = np.array([-1])
+        self._values = np.array([np.nan])
+
+    def __call__(self, points: Floats) -> Floats:
+        digits = self._BASE ** np.arange(points.shape[1])
+        places = points / self.spacing + self._BASE // 2
+        corner = np.floor(places + 1e-9)
+        order = (corner - places).argsort(1)
+        shares = -np.diff(np.take_along_axis(places - corner, order, 1), prepend=1, append=0)
+        keys = np.hstack([(corner.astype(int) @ digits)[:, None], digits[order]]).cumsum(1)
+        keys = np.where(shares > 1e-9, keys, keys[:, :1])
+        found = self._keys.searchsorted(keys, "right") - 1
+        if len(new := np.unique(keys[self._keys[found] != keys])):
+            nodes = (new[:, None] // digits % self._BASE - self._BASE // 2) * self.spacing
+            at = self._keys.searchsorted(new)
+            self._values = np.insert(self._values, at, self.function(nodes))
+            self._keys = np.insert(self._keys, at, new)
+            found = self._keys.searchsorted(keys)
+        return np.einsum("ij,ij->i", self._values[found], shares)

@@ -42,6 +42,11 @@ class Factor(ABC):
         """Return the log-density of `u` itself. Override it where the two terms cancel."""
         return self.log_density(u) + sum(map(Domain.log_slope, domains, u))
 
+    @property
+    def rough(self) -> "Factor":
+        """A quick stand-in with the same tails, whose log is off by a bounded amount; or itself."""
+        return self
+
     @abstractmethod
     def describe(self) -> str:
         """Return the construction's name in a few words."""

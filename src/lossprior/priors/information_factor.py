@@ -1,7 +1,7 @@
 """The factor J(θ)^gamma, from a family's Fisher information."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import InputError
 from lossprior.messages import InPython, Keyword
 from lossprior.priors.factor import Factor
-from lossprior.priors.integrated_information import log_determinant, log_sum
+from lossprior.priors.integrated_information import LogDeterminant, log_sum
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_of
 from lossprior.symbolic.numpy_code import compiled
@@ -36,6 +36,7 @@ class InformationFactor(Factor):
     option: str | None = "independent"
     power: float = 0.5
     held: tuple[tuple[int, float | None], ...] = ()
+    is_rough: bool = False
 
     def __post_init__(self) -> None:
         family = self.family
@@ -87,8 +88,15 @@ class InformationFactor(Factor):
             )
 
     @cached_property
+    def rough(self) -> Factor:
+        log_j = None if self.is_flat else _log_j(self.family, self.option, self._free)
+        is_costly = getattr(log_j, "rough", None) and not self.is_rough
+        return replace(self, is_rough=True) if is_costly else self
+
+    @cached_property
     def _log_j(self) -> Callable[..., Any]:
-        log_j = _log_j(self.family, self.option, self._free)
+        log_j: Any = _log_j(self.family, self.option, self._free)
+        log_j = log_j.rough if self.is_rough else log_j
         if not self.held:
             return log_j
         fixed = {j: np.float64(u) for j, u in self.held if u is not None}
@@ -139,4 +147,4 @@ def _log_j(family: Family, option: str, free: tuple[int, ...]) -> Callable[..., 
         return compiled(family.u, log_of(family.stable(closed)) + 2 * log_of(slopes))
     if option == "sum":
         return partial(log_sum, family, list(free))
-    return log_determinant(family, list(free), _location(family, option, free))
+    return LogDeterminant(family, list(free), _location(family, option, free))

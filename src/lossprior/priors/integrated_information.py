@@ -12,9 +12,11 @@ from lossprior.catalogue.information import information
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.extension import extended
-from lossprior.numerics.tiles import Tiled
+from lossprior.numerics.tiles import Lattice, RowFunction, Tiled, directly
 
-_N_TRIALS = 10
+_N_TRIALS = 5
+_BOXES = (28.4, 19.4, 13.4, 10.4, 7.4, 4.4)
+_LATTICE_SPACING, _LATTICE_BOX = 2.0, 12.0
 
 
 def log_sum(family: Family, free: list[int], *u: Any) -> Any:
@@ -27,65 +29,94 @@ def log_sum(family: Family, free: list[int], *u: Any) -> Any:
     return 2 * top + np.log(np.einsum("...j,...jk,...k", units, matrices, units))
 
 
-def log_determinant(family: Family, free: list[int], location: int | None) -> Callable[..., Any]:
-    """Return log J from integrals, which only the parameters that set the shape can change."""
-    derived, kept = information(family), np.array([float(j != location) for j in free])
-    trial = symmetry(family).standardised(family.trial_points)[0]
-    shapes = [j for j, each in enumerate(trial) if np.abs(each).max() > 1e-9]
-    on_line = np.array([family.domains[j].is_line for j in shapes], dtype=bool)
-
-    def at_standard(points: Floats) -> Floats:
-        u = np.zeros((len(trial), len(points)))
-        u[shapes] = np.where(on_line, np.sinh(points), points).T
-        matrices = derived.integrated(list(u))[..., free, :][..., free]
-        roots = np.sqrt(np.einsum("...jj->...j", matrices))
-        correlations = matrices / roots[..., :, None] / roots[..., None, :]
-        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(correlations), correlations, 0))
-        # Below this, the least eigenvalue is mostly quadrature error.
-        log_volume = np.where(eigenvalues[..., 0] > 5e-9, np.log(eigenvalues).sum(-1), np.nan)
-        return log_volume + 2 * np.log(roots) @ kept
-
-    with np.errstate(all="ignore"):
-        table = _tabulated(at_standard, len(shapes))
-
-    def log_j(*u: Any) -> Any:
-        standard, _, log_unit = symmetry(family).standardised(u)
-        columns = np.broadcast_arrays(*(standard[j] for j in shapes), 0.0)
-        points = np.stack(columns, axis=-1).reshape(-1, len(columns))[:, :-1]
-        values = table(np.where(on_line, np.arcsinh(points), points) if on_line.any() else points)
-        stretches = derived.stretches(log_unit)[..., free]
-        return values.reshape(columns[0].shape) + 2 * np.log(stretches) @ kept
-
-    return log_j
-
-
-def _tabulated(function: Callable[[Floats], Floats], size: int) -> Callable[[Floats], Floats]:
-    """Return a quick form of a function of rows of `size` coordinates, which also holds far out.
+class LogDeterminant:
+    """log J from integrals, which only the parameters that set the shape can change.
 
     A shape that only raises x to a power, as a Weibull's does, leaves log J linear along some
-    direction. The table then needs one coordinate fewer.
+    direction. Each such direction takes one more coordinate out of the table.
     """
-    if size == 0:
-        constant = function(np.empty((1, 0)))
-        return lambda points: np.broadcast_to(constant, len(points))
+
+    @np.errstate(all="ignore")
+    def __init__(self, family: Family, free: list[int], location: int | None) -> None:
+        self.family, self._kept = family, [j for j in free if j != location]
+        self._order = [j for j in free if j == location] + self._kept
+        trial = symmetry(family).standardised(family.trial_points)[0]
+        self._shapes = [j for j, each in enumerate(trial) if np.abs(each).max() > 1e-9]
+        self._straight: list[tuple[Any, int, float]] = []
+        function: RowFunction = self._at_standard
+        size = len(self._shapes)
+        while size and (found := _straight_direction(function, size)):
+            self._straight.append(found)
+            function, size = partial(_with_zero, function, found[1]), size - 1
+        self._constant = function(np.empty((1, 0)))[0] if size == 0 else 0.0
+        self._exact = partial(extended, Tiled(function), _BOXES, 1.0)
+        self.rough: Callable[..., Any] | None = None
+        if size > 1:
+            mended = partial(extended, partial(directly, function), _BOXES[2:], 1.0)
+            lattice = Lattice(partial(_off_zeros, mended), _LATTICE_SPACING)
+            table = partial(extended, lattice, (_LATTICE_BOX,), _LATTICE_SPACING)
+            self.rough = partial(self._from, table)
+
+    def _log_slopes(self, u: Any) -> Any:
+        """Return the part of log J that is known beforehand: the bend of a bounded coordinate."""
+        domains = self.family.domains
+        bounded = (j for j in self._kept if domains[j].high - domains[j].low < np.inf)
+        return sum(2 * domains[j].log_slope(u[j]) for j in bounded)
+
+    def _at_standard(self, points: Floats) -> Floats:
+        u = np.zeros((len(self.family.names), len(points)))
+        for j, each in zip(self._shapes, points.T, strict=True):
+            u[j] = np.sinh(each) if self.family.domains[j].is_line else each
+        pivots = information(self.family).log_pivots(list(u), self._order)
+        return pivots[:, len(self._order) - len(self._kept) :].sum(-1) - self._log_slopes(u)
+
+    def _from(self, table: RowFunction, *u: Any) -> Any:
+        standard, _, log_unit = symmetry(self.family).standardised(u)
+        columns = [
+            np.arcsinh(standard[j]) if self.family.domains[j].is_line else standard[j]
+            for j in self._shapes
+        ]
+        stretches = information(self.family).stretches(log_unit)[..., self._kept]
+        total = self._constant + self._log_slopes(standard) + 2 * np.log(stretches).sum(-1)
+        for direction, pivot, slope in self._straight:
+            distance = columns[pivot]
+            columns = [
+                c - distance * d if d else c for c, d in zip(columns, direction, strict=True)
+            ]
+            del columns[pivot]
+            total = total + slope * distance
+        if not columns:
+            return total
+        points = np.stack(np.broadcast_arrays(*columns), axis=-1)
+        return total + table(points.reshape(-1, len(columns))).reshape(points.shape[:-1])
+
+    def __call__(self, *u: Any) -> Any:
+        return self._from(self._exact, *u)
+
+
+def _straight_direction(function: RowFunction, size: int) -> tuple[Any, int, float] | None:
+    """Return a direction in which the function is linear, its first axis, and the slope."""
+    directions = np.array(
+        [d for d in product((0, 1, -1), repeat=min(size, 4)) if next(filter(None, d), 0) == 1]
+    )
+    if size > 4:  # Too many to try, so only the axes.
+        directions = np.eye(size, dtype=int)
     trials = np.random.default_rng(0).uniform(-2, 2, (_N_TRIALS, size))
-    heights = function(trials)
-    for direction in map(np.array, product((0, 1, -1), repeat=size)):
-        pivot = int(np.abs(direction).argmax())
-        if direction[pivot] == 1:
-            rises = function(trials + direction) - heights
-            if np.abs(rises - (slope := np.round(rises[0]))).max() < 1e-7:
-                rest = _tabulated(partial(_with_zero, function, pivot), size - 1)
-                return partial(_along, rest, direction, pivot, slope)
-    return partial(extended, Tiled(function))
+    moved = trials + np.vstack([np.zeros(size), directions])[:, None]
+    heights = function(moved.reshape(-1, size)).reshape(-1, _N_TRIALS)
+    for direction, rises in zip(directions, heights[1:] - heights[0], strict=True):
+        if np.abs(rises - (slope := np.round(rises[0]))).max() < 1e-7:
+            return direction, int(np.abs(direction).argmax()), slope
+    return None
 
 
-def _with_zero(function: Callable[[Floats], Floats], pivot: int, points: Floats) -> Floats:
+def _off_zeros(function: RowFunction, points: Floats) -> Floats:
+    """Return the function, taken a little aside where J is 0, as when two components are equal."""
+    values = function(points)
+    if (failed := np.isnan(values)).any():
+        values[failed] = function(points[failed] + np.sin(np.arange(points.shape[1]) + 1.0) / 2)
+    return values
+
+
+def _with_zero(function: RowFunction, pivot: int, points: Floats) -> Floats:
     return function(np.insert(points, pivot, 0, axis=1))
-
-
-def _along(
-    rest: Callable[[Floats], Floats], direction: Floats, pivot: int, slope: float, points: Floats
-) -> Floats:
-    distance = points[:, pivot]
-    return rest(np.delete(points - distance[:, None] * direction, pivot, 1)) + slope * distance

@@ -95,11 +95,44 @@ log1p = special_function("log1p", np.log1p, lambda z: sp.log(1 + z))
 expm1 = special_function("expm1", np.expm1, lambda z: sp.exp(z) - 1)
 log1p_ratio = special_function("log1p_ratio", stable.log1p_ratio, lambda a, z: log1p(a * z) / a)
 expm1_ratio = special_function("expm1_ratio", stable.expm1_ratio, lambda a, z: expm1(a * z) / a)
+digamma_rise = special_function(
+    "digamma_rise", stable.digamma_rise, lambda a, n: sp.digamma(a + n) - sp.digamma(a)
+)
 log_rising = special_function(
-    "log_rising", stable.log_rising, lambda a, n: sp.loggamma(a + n) - sp.loggamma(a)
+    "log_rising",
+    stable.log_rising,
+    lambda a, n: sp.loggamma(a + n) - sp.loggamma(a),
+    fdiff=lambda self, argindex=1: (
+        digamma_rise(*self.args) if argindex == 1 else sp.digamma(sp.Add(*self.args))
+    ),
 )
 log_beta = special_function(
     "log_beta", stable.log_beta, lambda a, b: sp.loggamma(a) + sp.loggamma(b) - sp.loggamma(a + b)
+)
+bessel_i_ratio = special_function(
+    "bessel_i_ratio", stable.bessel_i_ratio, lambda n, z: sp.besseli(n + 1, z) / sp.besseli(n, z)
+)
+log_bessel_i = special_function(
+    "log_bessel_i",
+    stable.log_bessel_i,
+    lambda n, z: sp.log(sp.besseli(n, z)),
+    fdiff=lambda self, argindex=1: bessel_i_ratio(*self.args) + self.args[0] / self.args[1],
+)
+zeta_derivative: type[Special] = special_function(
+    "zeta_derivative",
+    stable.zeta_derivative,
+    fdiff=lambda self, argindex=1: (
+        zeta_derivative(self.args[0] + 1, *self.args[1:])
+        if argindex == 2
+        else -self.args[1] * zeta_derivative(self.args[0], self.args[1] + 1, self.args[2])
+        - self.args[0] * zeta_derivative(max(self.args[0] - 1, 0), self.args[1] + 1, self.args[2])
+    ),
+)
+zeta = special_function(
+    "zeta",
+    special.zeta,
+    is_positive=True,
+    fdiff=lambda self, argindex=1: zeta_derivative(0, *self.args).fdiff(argindex + 1),
 )
 trigamma_excess = special_function(
     "trigamma_excess",

@@ -51,7 +51,8 @@ def log_of(value: sp.Expr) -> sp.Expr:
     if value.is_Mul:
         sure = [each for each in value.args if _is_positive(each)]
         rest = sp.Mul(*(each for each in value.args if not _is_positive(each)))
-        return sp.Add(*map(log_of, sure), sp.log(rest) if rest.is_Mul else log_of(rest))
+        logs = sp.Add(*map(log_of, sure), sp.log(rest) if rest.is_Mul else log_of(rest))
+        return _as_share(logs)
     if value.is_Add:
         return _log_of_sum(value)
     if isinstance(value, sp.Piecewise):
@@ -60,11 +61,20 @@ def log_of(value: sp.Expr) -> sp.Expr:
     return _log_of_function(value)
 
 
+def _as_share(total: sp.Expr) -> sp.Expr:
+    """Keep log(a / (a + b)) whole, since its two logs cancel where a is far the larger."""
+    for whole in (-term for term in sp.Add.make_args(total) if isinstance(-term, fn.log_add)):
+        for part, other in permutations(whole.args):
+            if total == part - whole:
+                return -fn.softplus(other - part)
+    return total
+
+
 def _is_positive(factor: sp.Expr) -> bool:
     if factor.is_Pow and not factor.exp.is_odd:
         return True
     base = factor.base if factor.is_Pow else factor
-    counts = (sp.exp, sp.gamma, sp.factorial, sp.binomial, sp.beta)
+    counts = (sp.exp, sp.gamma, sp.factorial, sp.binomial, sp.beta, sp.besseli)
     return isinstance(base, counts) or bool(base.is_positive)
 
 
@@ -83,6 +93,8 @@ def _log_of_function(value: sp.Expr) -> sp.Expr:
         return sp.Add(*map(sp.loggamma, arguments)) - sp.loggamma(sp.Add(*arguments))
     if isinstance(value, sp.erfc):
         return sp.log(2) + fn.log_normal_cdf(-sp.sqrt(2) * arguments[0])
+    if isinstance(value, sp.besseli) and arguments[0].is_number and arguments[1].is_nonnegative:
+        return fn.log_bessel_i(*arguments)
     if isinstance(value, sp.cosh):
         return arguments[0] + fn.softplus(-2 * arguments[0]) - sp.log(2)
     return sp.log(value)

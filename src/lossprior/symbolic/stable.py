@@ -1,8 +1,10 @@
 """NumPy versions of special functions that keep their digits where the plain formula does not."""
 
+from math import comb, factorial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from scipy import special
 
 _TINY = 1e-290
@@ -63,6 +65,59 @@ def log_rising(a: Any, n: Any) -> Any:
         return direct
     series = (end - 0.5) * np.log1p(n / a) + n * (np.log(a) - 1)
     return np.where(large, series + _stirling_remainder(end) - _stirling_remainder(a), direct)
+
+
+def digamma_rise(a: Any, n: Any) -> Any:
+    """Return digamma(a + n) - digamma(a), also where a is far larger than n."""
+    end = a + n
+    direct = special.psi(end) - special.psi(a)
+    large = np.minimum(a, end) > _ASYMPTOTIC
+    if not np.any(large):
+        return direct
+    r, s = 1 / (a * a), 1 / (end * end)
+    series = (
+        1 / 12 - (r + s) / 120 + (r * r + r * s + s * s) / 252 - (r + s) * (r * r + s * s) / 240
+    )
+    return np.where(
+        large, np.log1p(n / a) + n / (a * end) / 2 + n * (a + end) * r * s * series, direct
+    )
+
+
+def _scaled_bessel_i(order: Any, z: Any) -> Any:
+    """Return exp(-z) I(order, z). SciPy's general form is slow, and fails past 1e9."""
+    if np.ndim(order) == 0 and order in (0, 1):
+        return (special.i1e if order else special.i0e)(np.float64(z))
+    far = (1 - (4 * order * order - 1) / (8 * z)) / np.sqrt(2 * np.pi * z)
+    return np.where(z > 1e9, far, special.ive(np.float64(order), np.float64(z)))
+
+
+def log_bessel_i(order: Any, z: Any) -> Any:
+    """Return the log of the modified Bessel function of the first kind."""
+    return z + np.log(_scaled_bessel_i(order, z))
+
+
+def bessel_i_ratio(order: Any, z: Any) -> Any:
+    """Return I(order + 1, z) / I(order, z)."""
+    return _scaled_bessel_i(order + 1, z) / _scaled_bessel_i(order, z)
+
+
+def zeta_derivative(order: int, s: Any, a: Any) -> Any:
+    """Return a derivative of Hurwitz's zeta function by s > 1.
+
+    It is the Euler-Maclaurin sum (Johansson 2015), differentiated term by term.
+    """
+    s, end = np.asarray(s, dtype=np.float64), a + 16.0
+    total = sum((-np.log(a + k)) ** order * (a + k) ** -s for k in range(16))
+    rising, series = Polynomial([0, 1]), Polynomial([0.5])
+    terms = [(series, 0)]
+    for k, weight in enumerate((1 / 12, -1 / 720, 1 / 30240, -1 / 1209600)):
+        terms.append((weight * rising, 2 * k + 1))
+        rising = rising * Polynomial([2 * k + 1, 1]) * Polynomial([2 * k + 2, 1])
+    for m in range(order + 1):
+        part = end * (-1) ** m * factorial(m) / (s - 1) ** (m + 1)
+        part = part + sum(each.deriv(m)(np.minimum(s, 1e3)) / end**k for each, k in terms)
+        total = total + comb(order, m) * (-np.log(end)) ** (order - m) * end**-s * part
+    return total
 
 
 def log_beta(a: Any, b: Any) -> Any:
