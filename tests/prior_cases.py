@@ -238,6 +238,9 @@ CASES |= {
     "vague": Case(
         lambda: lp.prior("bernoulli", p=stats.beta(11, 32)).robust(0.2, stats.beta(1, 1)), _CURES
     ),
+    "further-predictor": _rows(
+        lambda: lp.loss_matching(_normal("y ~ dose", predictors={"sd": "~ scale(dose) + arm"}))
+    ),
     "r-spelling": _rows(
         lambda: lp.loss_matching(lp.Regression("Surv(days, left == 0) ~ factor(site)", "weibull"))
     ),

@@ -47,10 +47,7 @@ def named_models(models: Any) -> dict[str, Model]:
     else:
         is_one = isinstance(models, str) or not isinstance(models, Iterable)
         listed = list(dict.fromkeys(map(_model, [models] if is_one else models)))
-        short = [
-            (each.formula or "y ~ X") if isinstance(each, Regression) else each.name
-            for each in listed
-        ]
+        short = [each.formulas if isinstance(each, Regression) else each.name for each in listed]
         repeats = Counter(short)
         named = {}
         for name, model in zip(short, listed, strict=True):

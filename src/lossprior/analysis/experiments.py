@@ -114,10 +114,7 @@ def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Exp
     for name, domain, coordinate in zip(prior.names, prior.domains, u, strict=True):
         if not np.isfinite(coordinate):
             raise InputError(f"{name} lies in {domain}, but got {truth[name]!r}.")
-    size = len(prior.encoding.names)
-    eta = predictors.matrix @ u[:size] + (0 if predictors.offset is None else predictors.offset)
-    constants = [] if predictors.constant is None else [predictors.constant]
-    member = Member(prior.response.family, prior.response.coordinates(eta, *u[size:], *constants))
+    member = prior.response.at(*predictors.arguments(np.array(u)))
     return Experiment(prior.names, np.array(values), partial(_outcomes, member, rows, outcome))
 
 
@@ -153,5 +150,4 @@ def _grouped(
         for level, members in zip(levels, grouped.members, strict=True)
     ]
     eta = grouped.predictor(gamma, effects).ravel()[own]
-    u = response.coordinates(eta, *v, *grouped.layout.constants(own))
-    return _outcomes(Member(response.family, u), rows, outcome, rng)
+    return _outcomes(response.at(eta, *v, *grouped.layout.constants(own)), rows, outcome, rng)

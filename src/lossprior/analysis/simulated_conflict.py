@@ -128,20 +128,11 @@ def _regression_losses(
     values = np.array(list(solution.sample(N_SIMULATIONS // 2, rng).values()))
     own = list(map(Domain.coordinate, response.domains, values[size:]))
     truths = np.column_stack([kernel.layout.from_stated(values[:size].T), *own])
-    seen, at = Predictors.joined([rows.predictors for rows in data.encoded]), np.arange(len(counts))
-    at = at.repeat(counts)
-    batch = Batch(kernel.layout.rebased(seen.matrix[at]).T, len(own))
-    offset = 0.0 if seen.offset is None else seen.offset[at]
-    constants = () if seen.constant is None else (seen.constant[at],)
-
-    def arguments(points: Floats) -> list[Any]:
-        return [
-            points[:, :size] @ batch.columns + offset,
-            *points[:, size:].T[..., None],
-            *constants,
-        ]
-
-    member = Member(response.family, response.coordinates(*arguments(truths)))
+    seen = Predictors.joined([rows.predictors for rows in data.encoded])
+    at = np.arange(len(counts)).repeat(counts)
+    planned = kernel.layout.in_basis(seen[at])
+    batch, arguments = Batch(planned.matrix.T, kernel.layout, response), planned.arguments
+    member = response.at(*arguments(truths))
     y, second = member.rvs((len(truths), len(at)), rng=rng), forms(response).exact.second
     rows = batch.slopes(lambda p, chosen: second(y[chosen], *arguments(p)), np.ones(y.shape))
     weights = kernel.likelihood.records.weights

@@ -24,6 +24,12 @@ def add_options(parser: ArgumentParser, several: bool = False, has_data: bool = 
     )
     example = f'such as "y ~ dose * arm + log(age)"; {usage}'
     add("--formula", action="append" if several else "store", help=example)
+    add(
+        "--predictor",
+        action="append",
+        metavar="FORMULA",
+        help='a formula for a further parameter, such as "sd ~ dose"; may repeat',
+    )
     add("--link", help="identity, log, logit, probit or cloglog (default: the family's usual one)")
     add("--trials", metavar="COLUMN", help="a binomial's number of trials; a column or a number")
     add("--offset", metavar="TERM", help='added to the linear predictor, such as "log(exposure)"')
@@ -46,9 +52,14 @@ def adopt_model(args: Namespace, model: Any) -> None:
     for name in ("formula", "link", *SETTINGS, "success"):
         typed, saved = getattr(args, name), getattr(model, name, None)
         if typed is not None and _squeezed(typed) != _squeezed(saved):
-            held = f"no {name}" if saved is None else f"the {name} {saved!r}"
-            raise InputError(f"--prior has {held}, but --{name} is {typed!r}. Leave it out.")
+            has = f"no {name}" if saved is None else f"the {name} {saved!r}"
+            raise InputError(f"--prior has {has}, but --{name} is {typed!r}. Leave it out.")
         setattr(args, name, saved)
+    held = [" ".join(each) for each in getattr(model, "further", ())]
+    if args.predictor and set(map(_squeezed, args.predictor)) != set(map(_squeezed, held)):
+        has = f"the predictors {held}" if held else "no further predictor"
+        raise InputError(f"--prior has {has}, but --predictor is {args.predictor}. Leave it out.")
+    args.predictor = held
 
 
 def _squeezed(setting: Any) -> Any:
@@ -58,7 +69,7 @@ def _squeezed(setting: Any) -> Any:
 def check_options(args: Namespace) -> None:
     """Refuse options that belong to the other kind of model, which would be silently unused."""
     has_formula = args.formula is not None
-    own = ("link", *SETTINGS, "success", "exp", "at", "where", "spread")
+    own = ("predictor", "link", *SETTINGS, "success", "exp", "at", "where", "spread")
     for name in ("column", "left_censored", "upper") if has_formula else own:
         if getattr(args, name, None) not in (None, False, []):
             option = "--" + name.replace("_", "-")
@@ -74,7 +85,20 @@ def check_options(args: Namespace) -> None:
 def build_model(args: Namespace, family: Any) -> lp.Regression:
     """Return the regression that the options state."""
     settings = {name: _number_or_term(getattr(args, name)) for name in SETTINGS}
+    settings["predictors"] = _predictors(args.predictor or [])
     return lp.Regression(args.formula, family, link=args.link, success=args.success, **settings)
+
+
+def _predictors(texts: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        name, tilde, _ = map(str.strip, text.partition("~"))
+        if not (name and tilde):
+            raise InputError(f'--predictor names its parameter, as in "sd ~ x", but got {text!r}.')
+        if name in found:
+            raise InputError(f"--predictor gives {name} twice. Join the terms with +.")
+        found[name] = text
+    return found
 
 
 def _number_or_term(text: str | None) -> Any:

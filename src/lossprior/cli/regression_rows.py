@@ -35,6 +35,7 @@ def read_rows(args: Namespace, *models: lp.Regression) -> Data:
     sides = [parsed(model.formula or "", ANY_COLUMNS) for model in models]
     group_terms = [term for model in models for term in model.group_terms]
     effects = [parsed(term.effects) for term in group_terms]
+    effects += [parsed(formula) for model in models for _, formula in model.further]
     factors = [each for side in (*sides, *effects) for each in factors_of(side.terms)]
     groups = [name for term in group_terms for name in term.columns]
     outcomes = {each: model for model in models for each in model.left.values}

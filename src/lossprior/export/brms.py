@@ -129,6 +129,11 @@ def _regression(
         prior.response.family,
         len(prior.names) - len(prior.response.names),
     )
+    if response.further:
+        raise InputError(
+            f"to_brms does not take a predictor for {', '.join(response.further)}. Use to_stan, or "
+            "export the draws with to_arviz."
+        )
     found, coefficients = _counterpart(family), {name: draws[name] for name in prior.names[:size]}
     if found is None or not (response.is_usual and rises(response)):
         return None

@@ -58,17 +58,16 @@ def of_records(
 
 def _regression(prior: RegressionPrior, hierarchy: HierarchyPrior | None = None) -> Observations:
     rows, response = Predictors.joined([each.predictors for each in prior.encoded]), prior.response
-    size, constants = rows.matrix.shape[1], [] if rows.constant is None else [rows.constant]
 
     def at(draws: Floats) -> Coordinates:
         values, shifts = list(draws.T), 0.0
         if hierarchy is not None:
             named, shifts = _given_effects(hierarchy, draws)
             values = [named.get(name, 0 * draws[:, 0]) for name in prior.names]
-        eta = np.transpose(values[:size]) @ rows.matrix.T + shifts
-        eta += 0 if rows.offset is None else rows.offset
-        v = map(Domain.coordinate, response.domains, (each[:, None] for each in values[size:]))
-        return response.coordinates(eta, *v, *constants)
+        eta, *rest = rows.arguments(
+            np.column_stack(list(map(Domain.coordinate, prior.domains, values)))
+        )
+        return response.coordinates(eta + shifts, *rest)
 
     return of_records(response.family, Records.joined([e.records for e in prior.encoded]), at)
 

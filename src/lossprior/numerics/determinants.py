@@ -1,5 +1,6 @@
 """Log determinants of sums of weighted outer products."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,16 @@ def checked_log_determinants(matrices: Floats, size: int, apart: Any) -> Floats:
     return np.where(is_sound, 2 * np.log(pivots).sum(-1), np.nan)
 
 
+def blocked_log_determinants(matrices: Floats, spans: Sequence[slice], divided: bool) -> Floats:
+    """Return the same where each span has a unit of its own; if `divided`, over the first's."""
+    diagonals, pivots = matrices.diagonal(0, -1, -2), _pivots(matrices)
+    is_sound = np.ones(len(matrices), dtype=bool)
+    for span in spans:
+        least = pivots[:, span].min(-1, initial=np.inf)
+        is_sound &= least**2 > _LOST * diagonals[:, span].max(-1, initial=0)
+    return np.where(is_sound, 2 * np.log(pivots[:, spans[0].stop * divided :]).sum(-1), np.nan)
+
+
 def _pivots(matrices: Floats) -> Floats:
     if matrices.ndim == 2:
         triangle, failed = lapack.dpotrf(matrices, lower=True)
@@ -51,13 +62,18 @@ def _pivots(matrices: Floats) -> Floats:
 
 def heaviest_basis(columns: Floats, order: Any) -> list[int]:
     """Return the first columns, taken in the given order, that are independent."""
-    left = columns[:, order]
-    norms, chosen = np.linalg.norm(left, axis=0), []
-    for _ in range(len(columns)):
-        first = int((np.linalg.norm(left, axis=0) > 1e-7 * norms).argmax())
-        axis = left[:, first] / np.linalg.norm(left[:, first])
-        left = left - axis[:, None] * (axis @ left)
-        chosen.append(int(order[first]))
+    chosen, axes = list[int](), np.empty((0, len(columns)))
+    start, stop = 0, 8 * len(columns)
+    while len(chosen) < len(columns) and start < len(order):  # The first few mostly suffice.
+        left = columns[:, order[start:stop]]
+        least = 1e-7 * np.linalg.norm(left, axis=0)
+        left = left - axes.T @ (axes @ left)
+        while len(chosen) < len(columns) and (is_new := np.linalg.norm(left, axis=0) > least).any():
+            first = int(is_new.argmax())
+            axis = left[:, first] / np.linalg.norm(left[:, first])
+            left, axes = left - axis[:, None] * (axis @ left), np.vstack([axes, axis])
+            chosen.append(int(order[start + first]))
+        start, stop = stop, 8 * stop
     return chosen
 
 
@@ -74,7 +90,7 @@ def graded_log_determinant(columns: Floats, log_weights: Floats) -> float:
     -899.306853
     """
     chosen = heaviest_basis(columns, (-log_weights).argsort())
-    if not np.isfinite(log_weights[chosen]).all():
+    if len(chosen) < len(columns) or not np.isfinite(log_weights[chosen]).all():
         return -np.inf
     parts = np.linalg.lstsq(columns[:, chosen], columns)[0]
     excess = log_weights - log_weights[chosen, None]

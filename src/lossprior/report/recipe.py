@@ -79,7 +79,7 @@ def _model(saved: Json) -> Any:
     if "family" in saved:
         return _family(saved["family"])
     given = saved["regression"]
-    settings = _only(given, "link", "parameter", "offset", "trials", "se")
+    settings = _only(given, "link", "parameter", "offset", "trials", "se", "predictors")
     settings |= {"success": given["success"]} if "success" in given else {}
     settings |= {"design": _Code("design")} if "design" in given else {}
     return _call("lp.Regression", given.get("formula"), _family(given["family"]), **settings)

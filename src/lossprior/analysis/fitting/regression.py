@@ -10,6 +10,7 @@ from lossprior.analysis.fitting.regression_batch import climb_all
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.regression import propriety as checks
+from lossprior.inference.regression.further import FurtherRays
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.models.regression.forms import forms
 from lossprior.numerics.arrays import Floats, floats
@@ -26,9 +27,13 @@ class RegressionFit(Fit):
     def __init__(self, prior: RegressionPrior, rough: bool = False) -> None:
         self.prior = prior = replace(prior, factor=FLAT, learning_rate=1.0)
         self.kernel = kernel = prior.kernel
-        self.has_spread, self._is_rough = bool(kernel.response.v), rough
+        self.has_spread, self._is_rough = bool(kernel.response.auxiliary), rough
         if fault := checks.collinearity(kernel) or checks.perfect_fit(kernel, FLAT):
             raise ImproperError(fault.reason)
+        if kernel.response.further:
+            every = np.ones(kernel.size, dtype=bool)
+            if fault := FurtherRays(kernel, FLAT, every, every).exact_fit():
+                raise ImproperError(fault.reason)
         self.point, value, decrement = kernel.climb(kernel.start, jacobian=False)
         if not np.isfinite(value) or not (decrement < 1e-4 or kernel.likelihood.has_kink):
             raise ConvergenceError(
@@ -62,7 +67,7 @@ class RegressionFit(Fit):
     @cached_property
     def escape(self) -> str | None:
         kernel = self.kernel
-        first = kernel.size * (kernel.response.link == "identity")
+        first = kernel.layout.main.size * (kernel.response.link == "identity")
         variances = positive_inverse(self.curvature).diagonal()
         if self.rank < len(self.point):
             return "the rows and the belief do not bear on every coefficient"
@@ -70,7 +75,7 @@ class RegressionFit(Fit):
             return None
         if not self._is_rough and RegressionTarget(self.prior).best() is not None:
             return None
-        if (place := first + int(variances[first:].argmax())) >= kernel.size:
+        if (place := first + int(variances[first:].argmax())) >= kernel.layout.main.size:
             return f"the loss keeps falling as {self.prior.names[place]} goes to its limit"
         return "the outcomes are separated, so the loss keeps falling as a coefficient grows"
 
@@ -81,8 +86,8 @@ class RegressionFit(Fit):
     def row_values(self) -> Floats:
         kernel, rows = self.kernel, self.records
         layout, likelihood, count = kernel.layout, kernel.likelihood, len(rows)
-        eta = layout.predictor(self.point[: kernel.size])
-        values = likelihood.record_terms(eta, list(self.point[kernel.size :]))[0, :count]
+        eta, *v = layout.variables(self.point)
+        values = likelihood.record_terms(eta, v)[0, :count]
         at = slice(count) if likelihood.index is None else likelihood.index[:count]
         constant = forms(kernel.response).constant_part(rows.low, *layout.constants(at))
         return values + np.where(rows.is_exact, constant, 0.0)

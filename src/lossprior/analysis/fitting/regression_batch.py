@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.models.regression.response import ETA, Response
+from lossprior.models.regression.derivatives import Derivatives, pairs_of
+from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.response import Response
+from lossprior.models.regression.rows import variables
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.many_peaks import Peaks, Slopes, ascend_all
 from lossprior.priors.regression.kernel import Kernel
@@ -25,40 +28,59 @@ Terms = Callable[[Floats, Any], Sequence[Any]]
 class Batch:
     """Turns each record's derivatives by (eta, v) into each draw's by its point (γ, v)."""
 
-    def __init__(self, columns: Floats, n_own: int) -> None:
-        self.columns, self.size, self.n_own = columns, len(columns), n_own
+    def __init__(self, columns: Floats, layout: Layout, response: Response) -> None:
+        self.columns, self._places = columns, layout.places(len(response.variables))
+        self._blocks = [columns[span] for span in layout.spans]
 
     @classmethod
     def of(cls, kernel: Kernel) -> "Batch":
         """Return the batch for a kernel's own records."""
-        return cls(kernel.likelihood.by_record(kernel.layout.columns), len(kernel.response.v))
+        return cls(
+            kernel.likelihood.by_record(kernel.layout.columns), kernel.layout, kernel.response
+        )
+
+    def loads(self, moves: Floats) -> list[Floats]:
+        """Return how each variable changes at each record, for each row of moves of a point."""
+        return variables(moves, self.columns, self._places[: len(self._blocks)], None)
+
+    def by_point(self, score: Sequence[Floats]) -> Floats:
+        """Return each record's score by the point, with a row for each coordinate."""
+        return np.vstack([*map(np.multiply, self._blocks, score), *score[len(self._blocks) :]])
+
+    def gradients(self, score: Sequence[Floats], places: Any = slice(None)) -> Floats:
+        """Return each draw's gradient, from the weighted scores of the records at `places`."""
+        by_etas = (
+            term @ block[:, places].T for block, term in zip(self._blocks, score, strict=False)
+        )
+        return np.column_stack([*by_etas, *(term.sum(1) for term in score[len(self._blocks) :])])
 
     @cached_property
-    def _products(self) -> Floats | None:
-        if self.columns.size * self.size > _MOST_PRODUCTS:
-            return None
-        return (self.columns[:, None] * self.columns).reshape(self.size**2, -1).T
+    def _products(self) -> dict[tuple[int, int], Floats]:
+        blocks, (size, count) = self._blocks, self.columns.shape
+        pairs = pairs_of(len(blocks)) if size**2 * count <= _MOST_PRODUCTS else []
+        return {(j, k): (blocks[j][:, None] * blocks[k]).reshape(-1, count).T for j, k in pairs}
 
-    def _grams(self, weights: Floats) -> Floats:
-        if self._products is None:
-            return np.array([self.columns * row @ self.columns.T for row in weights])
-        return (weights @ self._products).reshape(-1, self.size, self.size)
+    def _block(self, j: int, k: int, weights: Floats) -> Floats:
+        """Return each draw's curvature across the coordinates of variables j and k."""
+        blocks = self._blocks
+        if j >= len(blocks):
+            return weights.sum(1)[:, None, None]
+        if k >= len(blocks):
+            return (weights @ blocks[j].T)[..., None]
+        if not self._products:
+            return np.array([blocks[j] * row @ blocks[k].T for row in weights])
+        return (weights @ self._products[j, k]).reshape(-1, len(blocks[j]), len(blocks[k]))
 
     def _sums(self, terms: Sequence[Any], weights: Floats) -> tuple[Floats, Floats, Floats]:
-        size, n_own = self.size, self.n_own
-        value, by_eta, *rest = (weights * each for each in terms)
-        gradient = np.column_stack([by_eta @ self.columns.T, *(e.sum(1) for e in rest[:n_own])])
-        curvature = np.empty((len(weights), size + n_own, size + n_own))
-        pairs = zip(*np.triu_indices(1 + n_own), rest[n_own:], strict=True)
-        for i, j, term in pairs:
-            a, b = size + i - 1, size + j - 1
-            if not j:
-                curvature[:, :size, :size] = self._grams(term)
-            elif not i:
-                curvature[:, :size, b] = curvature[:, b, :size] = term @ self.columns.T
-            else:
-                curvature[:, a, b] = curvature[:, b, a] = term.sum(1)
-        return value.sum(1), gradient, curvature
+        found, places = (
+            Derivatives.of([weights * e for e in terms], len(self._places)),
+            self._places,
+        )
+        curvature = np.empty((len(weights), places[-1].stop, places[-1].stop))
+        for (j, k), term in found.curvature.items():
+            curvature[:, places[j], places[k]] = block = self._block(j, k, term)
+            curvature[:, places[k], places[j]] = block.swapaxes(1, 2)
+        return found.value.sum(1), self.gradients(found.score), curvature
 
     def slopes(self, terms: Terms, weights: Floats) -> Slopes:
         """Return the derivatives of the records' sum, under each row of `weights`."""
@@ -81,8 +103,8 @@ def own_slopes(kernel: Kernel, weights: Floats) -> Slopes:
     """Return the derivatives of a kernel's own records, under each row of `weights`."""
 
     def terms(points: Floats, chosen: Any) -> Sequence[Any]:
-        eta = kernel.layout.predictor(points[:, : kernel.size])
-        return list(kernel.likelihood.record_terms(eta, list(points.T[kernel.size :, :, None]), 2))
+        eta, *v = kernel.layout.variables(points)
+        return list(kernel.likelihood.record_terms(eta, v, 2))
 
     return Batch.of(kernel).slopes(terms, weights)
 
@@ -90,10 +112,10 @@ def own_slopes(kernel: Kernel, weights: Floats) -> Slopes:
 @lru_cache(maxsize=64)
 def _rounded_terms(response: Response) -> Callable[..., Any]:
     """Return an exact record's terms, with each kink rounded over a width that is given first."""
-    width, variables = sp.Dummy(positive=True), (ETA, *response.v)
+    width, by = sp.Dummy(positive=True), response.variables
     value = response.log_density.replace(sp.Abs, lambda z: sp.sqrt(z**2 + width**2))
-    bends = [-value.diff(*pair) for pair in combinations_with_replacement(variables, 2)]
-    terms = [value, *map(value.diff, variables), *bends]
+    bends = [-value.diff(*pair) for pair in combinations_with_replacement(by, 2)]
+    terms = [value, *map(value.diff, by), *bends]
     return compiled((width, response.family.x, *response.arguments), terms)
 
 
@@ -102,7 +124,7 @@ def climb_all(kernel: Kernel, weights: Floats, start: Floats, basis: Floats) -> 
     points, response = np.tile(start, (len(weights), 1)), kernel.response
     if not kernel.likelihood.has_kink:
         # An own parameter may run off to where rounding hides so small a gain.
-        tolerance = 0.01 if response.v else 1e-6
+        tolerance = 0.01 if response.auxiliary else 1e-6
         return ascend_all(own_slopes(kernel, weights), points, basis, tolerance, longest(kernel))
     records, index, size = kernel.likelihood.records, kernel.likelihood.index, kernel.size
     exact = np.flatnonzero(records.is_exact)
@@ -110,9 +132,9 @@ def climb_all(kernel: Kernel, weights: Floats, start: Floats, basis: Floats) -> 
     residual = np.abs(response.linked(y) - kernel.layout.predictor(start[:size])[rows]).mean()
 
     def terms(points: Floats, chosen: Any) -> Sequence[Any]:
-        eta, v = kernel.layout.predictor(points[:, :size]), list(points.T[size:, :, None])
+        eta, *v = kernel.layout.variables(points)
         found = kernel.likelihood.record_terms(eta, v, 2)
-        arguments = y, eta[:, rows], *v, *kernel.layout.constants(rows)
+        arguments = y, *kernel.likelihood.arguments(rows, eta, v)
         for total, term in zip(found, _rounded_terms(response)(width, *arguments), strict=True):
             total[:, exact] = term
         return list(found)
@@ -128,4 +150,5 @@ def climb_all(kernel: Kernel, weights: Floats, start: Floats, basis: Floats) -> 
 def longest(kernel: Kernel) -> Floats:
     """Return the longest step that each coordinate of a point may take."""
     own = [np.inf if domain.is_line else 1.5 for domain in kernel.response.domains]
-    return np.array([np.inf] * kernel.size + own)
+    size = kernel.layout.main.size
+    return np.array([np.inf] * size + [1.5] * (kernel.size - size) + own)

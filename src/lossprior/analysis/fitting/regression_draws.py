@@ -11,7 +11,8 @@ import sympy as sp
 from lossprior.analysis.fitting.base import Influence, Resampler, whitened
 from lossprior.analysis.fitting.regression import RegressionFit
 from lossprior.analysis.fitting.regression_batch import Batch, climb_all, own_slopes
-from lossprior.models.regression.response import ETA, Response, economical
+from lossprior.models.regression.derivatives import Derivatives
+from lossprior.models.regression.response import Response, economical
 from lossprior.models.regression.spread import Spread
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.many_peaks import Peaks
@@ -26,7 +27,7 @@ _LIGHT = 20
 @lru_cache(maxsize=256)
 def _quick_scores(response: Response) -> Callable[..., Any]:
     """Return an exact record's scores in their cheapest form, which overflows in the far tails."""
-    scores = [economical(response.log_density.diff(each)) for each in (ETA, *response.v)]
+    scores = [economical(response.log_density.diff(each)) for each in response.variables]
     plain = [each.replace(functions.softplus, lambda z: sp.log(1 + sp.exp(z))) for each in scores]
     return compiled((response.family.x, *response.arguments), plain)
 
@@ -54,27 +55,26 @@ class RegressionResampler(Resampler):
 
     @cached_property
     def _scores(self) -> Floats:
-        kernel, point = self.kernel, self.fit.point
-        eta = kernel.layout.predictor(point[: kernel.size])
-        _, by_eta, *own = kernel.likelihood.record_terms(eta, list(point[kernel.size :]))
-        return np.vstack([self._batch.columns * by_eta, *own])
+        return self._batch.by_point(self._at_fit(1).score)
+
+    def _at_fit(self, order: int) -> Derivatives:
+        eta, *v = self.kernel.layout.variables(self.fit.point)
+        return Derivatives.of(list(self.kernel.likelihood.record_terms(eta, v, order)), 1 + len(v))
 
     def influence(self) -> Influence:
         kernel = self.kernel
         functions = np.eye(len(self.fit.point))
         functions[: kernel.size, : kernel.size] = kernel.layout.to_stated
-        scores, bends = self._scores / self._trials, self._bends if kernel.response.v else None
+        scores, bends = (
+            self._scores / self._trials,
+            self._bends if kernel.response.auxiliary else None,
+        )
         return whitened(scores, self.fit.curvature, self.counts, functions, bends)
 
     def _bends(self, moves: Floats) -> Any:
         """Return each record's curvature along each row of `moves`."""
-        kernel, point, size = self.kernel, self.fit.point, self.kernel.size
-        terms = kernel.likelihood.record_terms(
-            kernel.layout.predictor(point[:size]), list(point[size:]), 2
-        )
-        loads = [moves[:, :size] @ self._batch.columns, *moves[:, size:].T[..., None]]
-        pairs = zip(*np.triu_indices(len(loads)), terms[1 + len(loads) :], strict=True)
-        return sum((2 - (i == j)) * loads[i] * loads[j] * term for i, j, term in pairs)
+        loads, bends = self._batch.loads(moves), self._at_fit(2).curvature.items()
+        return sum((2 - (i == j)) * loads[i] * loads[j] * term for (i, j), term in bends)
 
     @cached_property
     def _basis(self) -> Floats:
@@ -85,23 +85,20 @@ class RegressionResampler(Resampler):
         return _SETTLED**2 * min(self.influence().variance_ratio, 1.0)
 
     def _gradients(self, points: Floats, weights: Floats, chosen: Any) -> Floats:
-        kernel, size, columns = self.kernel, self.kernel.size, self._batch.columns
+        kernel, columns = self.kernel, self._batch.columns
         layout, likelihood, scores = (
             kernel.layout,
             kernel.likelihood,
             _quick_scores(kernel.response),
         )
-        gamma, v = points[:, :size], points[:, size:].T[:, :, None]
         gradients = np.zeros_like(points)
         for places, rows, blocks in layout.tiles(len(points), likelihood.index):
             y, constants = likelihood.records.low[places], layout.constants(rows)
             for draws in blocks:
-                eta = layout.block(gamma[draws], columns[:, places], rows)
-                by_eta, *own = scores(y, eta, *v[:, draws], *constants)
+                variables = layout.in_tile(points[draws], columns[:, places], rows)
                 w = weights[draws if chosen is None else chosen[draws], places]
-                gradients[draws, :size] += (w * by_eta) @ columns[:, places].T
-                for place, term in enumerate(own, size):
-                    gradients[draws, place] += (w * term).sum(1)
+                weighted = [w * each for each in scores(y, *variables, *constants)]
+                gradients[draws] += self._batch.gradients(weighted, places)
         return gradients
 
     def _by_shared_curvature(self, weights: Floats) -> tuple[Floats, Mask]:

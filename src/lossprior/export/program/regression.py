@@ -1,6 +1,7 @@
 """A regression's prior as a program."""
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -32,14 +33,19 @@ from lossprior.symbolic.logs import log_of
 def log_likelihood(
     code: Code, likelihood: Likelihood, eta: sp.Expr, v: Any, by_record: bool = False
 ) -> sp.Expr:
-    """Return the weighted log-likelihood, given eta by row or by record, and the own v."""
+    """Return the weighted log-likelihood, given eta by row or by record, and the own v.
+
+    Any further predictors come first in v, by row.
+    """
     response, layout, total = likelihood.response, likelihood.layout, sp.S.Zero
     family, records = response.family, likelihood.records
     for group in sorted_terms(records, family.support):
         places = np.arange(len(records))[group.places]
         rows = places if likelihood.index is None else likelihood.index[places]
         constants = [code.datum(each, "constant") for each in layout.constants(rows)]
-        arguments = (code.take(eta, places if by_record else rows, "eta"), *v, *constants)
+        count, at = len(response.further), places if by_record else rows
+        etas = [code.take(eta, at, "eta"), *(code.take(each, rows, "eta") for each in v[:count])]
+        arguments = (*etas, *v[count:], *constants)
         given = dict(zip(response.arguments, arguments, strict=True))
         ends = [code.datum(each, "y") for each in group.ends]
         if group.kind == "density":
@@ -179,18 +185,27 @@ def density(prior: RegressionPrior, draws: Floats | None) -> Density:
         values, recovered = [beta, *placed.values], [given, *placed.recovered]
     chart.values, chart.recovered = code.join(values, "values"), code.join(recovered)
 
-    eta = predictor(code, layout, gamma)
+    gammas = [code.take(gamma, range(span.start, span.stop)) for span in layout.spans]
+    eta, *further = map(partial(predictor, code), layout.parts, gammas)
     fields = zip(u, chart.at(centre, *u), ranges, spreads, prior.domains, strict=True)
     axes = [
         Axis(symbol, float(middle), ends, unit=spread if domain.is_line else None)
         for symbol, middle, ends, spread, domain in fields
     ]
 
-    total = log_likelihood(code, kernel.likelihood, eta, u[size:])
+    total = log_likelihood(code, kernel.likelihood, eta, [*further, *u[size:]])
     if isinstance(factor, Factor):
         total += log_factor(code, factor, domains, axes)
-    if isinstance(term := kernel.factor.default, Determinant | Summed):
+    term = kernel.factor.default
+    is_of_own = isinstance(term, Shifting) or (isinstance(term, Determinant) and term.is_of_own)
+    if isinstance(term, Determinant | Summed) and not is_of_own:
+        if further:
+            raise InputError(
+                f"With a predictor for {', '.join(prior.response.further)}, this default factor "
+                "changes with several predictors, and cannot be exported. State the priors with "
+                "lp.prior, or export the draws with to_arviz."
+            )
         total += term.rule.power * log_information(code, kernel, term, eta, u[size:])
-    elif isinstance(term, Shifting) and term.own:
+    elif isinstance(term, Shifting | Determinant) and term.own:
         total += interpolant(code, of_own(term.log_values, size), axes[size:])
     return Density(chart, total, centre, root)

@@ -84,6 +84,7 @@ class Writer:
             family=write_family(model.family),
             link=model.link,
             parameter=model.parameter,
+            predictors=dict(model.further) or None,
             **{k: v.item() if isinstance(v, np.generic) else v for k, v in settings.items()},
             design=self._design(model.design),
         )
@@ -256,6 +257,7 @@ def read_regression(entry: Entry) -> Regression:
             read_family(entry["family"]),
             link=entry.get("link", Entry.text),
             parameter=entry.get("parameter", Entry.text),
+            predictors=entry.get("predictors", lambda each: each.members(Entry.text)),
             design=entry.get("design", read_design),
             **{key: entry.get(key, Entry.label) for key in (*SETTINGS, "success")},
         )

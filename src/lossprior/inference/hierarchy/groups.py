@@ -97,8 +97,7 @@ def at_rows(
             f"not {len(frame):,}. Split the new rows."
         )
     rows, parts = prior.first.new_rows(frame), space.split(points)
-    matrix = space.layout.rebased(rows.matrix)
-    eta = matrix @ parts.gamma.T + (0 if rows.offset is None else rows.offset[:, None])
+    eta = space.layout.in_basis(rows).arguments(parts.gamma)[0].T
     batches, paths = list(draws.batches()), []
     for j, level in enumerate(space.levels):
         grouping, members = level.grouping, tails.rows.members[j] if len(tails.rows) else None

@@ -29,7 +29,7 @@ _quietly = np.errstate(all="ignore")
 def is_conjugate(prior: RegressionPrior) -> bool:
     """Say whether the density is a power of the sd times a normal likelihood."""
     response, factor = prior.response, prior.factor
-    if not is_normal_about_predictor(response) or response.family.ranges:
+    if not is_normal_about_predictor(response) or response.family.ranges or response.further:
         return False
     is_bounded = response.family.support.high < inf or -inf < response.family.support.low != 0
     if not isinstance(factor, InformationRule) or prior.encoding is None or is_bounded:

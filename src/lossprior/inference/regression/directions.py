@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossprior.errors import ConvergenceError
-from lossprior.models.regression.information import entries
+from lossprior.models.regression.information import entries, main_unit
 from lossprior.models.regression.limits import falls_both_ways
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
@@ -48,19 +48,16 @@ def _weight_rates(response: Response, power: float) -> Rates:
 
 
 class Directions:
-    """The rays of γ at the own parameters' starting values."""
+    """The rays of the main predictor's γ, at the other parameters' starting values."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel, self.layout = kernel, kernel.layout
+        self.kernel, self.layout = kernel, kernel.layout.main
 
     @cached_property
     def rates(self) -> Rates:
         """The likelihood's rates."""
         kernel = self.kernel
-        eta, v = (
-            self.layout.predictor(kernel.start[: kernel.size]),
-            list(kernel.start[kernel.size :]),
-        )
+        eta, *v = kernel.layout.variables(kernel.start)
         unit = entries(kernel.response).unit(v, self.layout.constants())
         sides = (
             _limit([kernel.likelihood.row_values(eta + side * far * unit, v) for far in _FAR])
@@ -73,7 +70,7 @@ class Directions:
     def factor_rates(self) -> Rates | None:
         """The rates of power × log weight, if the factor is a determinant that eta changes."""
         kernel = self.kernel
-        if not isinstance(kernel.factor, Determinant):
+        if not isinstance(kernel.factor, Determinant) or entries(kernel.response).is_flat:
             return None
         return _weight_rates(kernel.response, kernel.factor.rule.power)
 
@@ -84,11 +81,11 @@ class Directions:
         scores at a point near the peak, moved by one Newton step, nearly always show this.
         """
         kernel, layout, (up, down) = self.kernel, self.layout, self.rates
-        eta = layout.predictor(point[: kernel.size])
-        scores = kernel.likelihood.slopes(eta, list(point[kernel.size :]), False).first[0]
+        eta, *v = kernel.layout.variables(point)
+        scores = kernel.likelihood.slopes(eta, v, False).score[0]
         scores = scores.clip(-up, down)
-        cap = np.abs(scores) + kernel.likelihood.row_weights / np.mean(
-            entries(kernel.response).unit(point[kernel.size :], layout.constants())
+        cap = np.abs(scores) + kernel.likelihood.row_weights / main_unit(
+            kernel.response, kernel.layout, point
         )
         room = np.minimum(np.minimum(scores + up, down - scores), 100 * cap)
         gram = layout.gram(room)
@@ -141,7 +138,7 @@ class Directions:
         """
         rates, best = self.rates, None
         for turn in range(3):
-            ray = _cheapest(self.layout.columns, rates, function)
+            ray = cheapest(self.layout.columns, rates, function)
             if ray is None:
                 break
             moves = ray @ self.layout.columns
@@ -172,7 +169,7 @@ class Directions:
         return chosen, float(costs[chosen].sum())
 
 
-def _cheapest(columns: Floats, rates: Rates, function: Floats) -> Floats | None:
+def cheapest(columns: Floats, rates: Rates, function: Floats) -> Floats | None:
     """Minimise Σ rate × |x·d| with a·d = 1, through the dual: the largest k with k a = Σ λ x."""
     from scipy.optimize import linprog
 

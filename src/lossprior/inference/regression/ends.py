@@ -55,7 +55,11 @@ def spread_order(
     kernel: Kernel, spread: Spread, rule: InformationRule, size: int | None = None
 ) -> float:
     """Return ν, if `size` of the coefficients can wander; by default all."""
-    size, of_own, of_rows = kernel.size if size is None else size, -2 * spread.power, -spread.decay
+    size, of_own, of_rows = (
+        kernel.layout.main.size if size is None else size,
+        -2 * spread.power,
+        -spread.decay,
+    )
     whole = of_own + of_rows * size
     growth = {
         None: 0,
@@ -129,5 +133,5 @@ def _profiled(kernel: Kernel, point: Floats, held: int) -> tuple[Floats, float, 
     assert curvature is not None
     covariance = positive_inverse(curvature)
     log_mass = value + np.linalg.slogdet(covariance)[1] / 2
-    log_spread = np.log(covariance.diagonal()[: kernel.size].sum()) / 2
+    log_spread = np.log(covariance.diagonal()[: kernel.layout.main.size].sum()) / 2
     return np.insert(rest, held, point[held]), float(log_mass), float(log_spread)

@@ -5,10 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigh
 
 from lossprior.inference.regression.ends import End
 from lossprior.inference.regression.wide import WideKernel, has_stand_in
 from lossprior.inference.target import Parameterisation, Surrogate
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.limits import spread_of
+from lossprior.models.regression.location_scale import Spread
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.modes import Laplace
 from lossprior.priors.regression.kernel import Kernel
@@ -20,19 +24,53 @@ class Folded(Parameterisation):
     """The kernel, with each coefficient measured from the peak in units of the family's spread.
 
     Coefficients spread as the family does, which makes a funnel; these coordinates remove it.
+    Where the spread has a predictor, each of some axes follows that of the rows which bear on it.
     """
 
     def __init__(self, kernel: Kernel, ends: list[End], laplace: Laplace) -> None:
         self.kernel, (self.peak, self.root) = kernel, laplace
-        self._laplace, self._rates = laplace, np.zeros(len(self.peak))
-        for end in ends:
-            if end.widening and not kernel.response.family.discrete:
-                self._rates[kernel.size + end.place] = end.sign * end.widening / (1 + abs(end.side))
-        self.centre = self.peak + kernel.size * self.root @ (self._rates @ self.root)
+        self._laplace, self._size = laplace, kernel.layout.main.size
+        self._rates = np.zeros((1, len(self.peak)))
+        self._axes: tuple[Floats, Floats] | None = None
+        if not kernel.response.family.discrete:
+            for end in (each for each in ends if each.widening):
+                self._rates[0, kernel.size + end.place] = (
+                    end.sign * end.widening / (1 + abs(end.side))
+                )
+            if (spread := spread_of(kernel.response)) and spread.name in kernel.response.further:
+                self._follow(spread)
+        self._repeats = self._size / len(self._rates)
+        self.centre = self.peak + self._repeats * self.root @ (self._rates.sum(0) @ self.root)
+
+    def _follow(self, spread: Spread) -> None:
+        """Choose axes that the information separates, both as it is and as the spread changes."""
+        kernel, layout = self.kernel, self.kernel.layout
+        place = 1 + list(kernel.response.further).index(spread.name)
+        main, columns = layout.main, layout.parts[place].columns
+        information = entries(kernel.response)(*layout.variables(self.peak), *layout.constants())[0]
+        weights = kernel.likelihood.row_weights * information
+        change = np.random.default_rng(0).normal(size=len(columns)) @ columns
+        try:
+            axes = eigh(main.gram(weights * change), main.gram(weights))[1]
+        except (np.linalg.LinAlgError, ValueError):  # Only a stated prior holds some coefficient.
+            return
+        self._axes, shares = (axes, np.linalg.inv(axes)), (axes.T @ main.columns) ** 2 * weights
+        self._rates = np.zeros((main.size, len(self.peak)))
+        self._rates[:, layout.spans[place]] = (
+            shares @ columns.T / spread.power / (1 + abs(spread.side))
+        )
+
+    def _scaled(self, values: Floats, logs: Floats, is_gradient: bool = False) -> Floats:
+        """Return the main coefficients' moves, or a gradient by them, stretched along the axes."""
+        if self._axes is None:
+            return values * np.exp(logs)
+        axes, inverse = self._axes
+        into, back = (axes, inverse) if is_gradient else (inverse.T, axes.T)
+        return np.asarray(values @ into * np.exp(logs) @ back)
 
     def _stretched(self, points: Floats, sign: int) -> Floats:
-        moves = points - self.peak
-        moves[..., : self.kernel.size] *= np.exp(sign * moves @ self._rates)[..., None]
+        moves, size = points - self.peak, self._size
+        moves[..., :size] = self._scaled(moves[..., :size], sign * moves @ self._rates.T)
         return self.peak + moves
 
     def points(self, z: Floats) -> Floats:
@@ -42,8 +80,8 @@ class Folded(Parameterisation):
         return self._stretched(points, -1)
 
     def log_density(self, z: Floats, roughly: bool = True) -> Floats:
-        log_stretch = (z - self.peak) @ self._rates
-        return self.kernel.log_density(self.points(z), roughly) + self.kernel.size * log_stretch
+        log_stretch = (z - self.peak) @ self._rates.sum(0)
+        return self.kernel.log_density(self.points(z), roughly) + self._repeats * log_stretch
 
     def with_gradient(self, z: Floats) -> tuple[float, Floats]:
         value, gradient, *_ = self.kernel.local(self.points(z), False)
@@ -51,11 +89,14 @@ class Folded(Parameterisation):
 
     def _refolded(self, z: Floats, values: Any, gradients: Floats) -> tuple[Any, Floats]:
         """Carry the kernel's values and gradients at the true points to these coordinates."""
-        size, moves = self.kernel.size, z - self.peak
-        log_stretch = moves @ self._rates
-        gradients[..., :size] *= np.exp(log_stretch)[..., None]
-        outward = size + (gradients[..., :size] * moves[..., :size]).sum(-1)
-        return values + size * log_stretch, gradients + np.multiply.outer(outward, self._rates)
+        size, moves = self._size, z - self.peak
+        logs = moves @ self._rates.T
+        gradients[..., :size] = pulls = self._scaled(gradients[..., :size], logs, True)
+        if self._axes is None:
+            outward = size + (pulls * moves[..., :size]).sum(-1, keepdims=True)
+        else:
+            outward = 1 + (pulls @ self._axes[0]) * (moves[..., :size] @ self._axes[1].T)
+        return values + self._repeats * logs.sum(-1), gradients + outward @ self._rates
 
     def _through(self, wide: WideKernel, z: Floats) -> tuple[Floats, Floats]:
         return self._refolded(z, *wide(self.points(z)))

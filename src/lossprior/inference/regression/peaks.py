@@ -27,7 +27,7 @@ def laplace_covariance(kernel: Kernel, point: Floats) -> Floats | None:
 @np.errstate(all="ignore")
 def all_peaks(kernel: Kernel) -> list[Peak]:
     """Return the peaks that have mass and lie apart, highest first."""
-    size, response, first = kernel.size, kernel.response, kernel.climb(kernel.start)
+    size, response, first = kernel.layout.main.size, kernel.response, kernel.climb(kernel.start)
     is_heavy = size <= _MOST_SIZE and tail_index(response) < inf
     if not is_heavy or kernel.likelihood.records.is_exact.sum() <= 2 * size:
         return [first]
@@ -43,11 +43,11 @@ def all_peaks(kernel: Kernel) -> list[Peak]:
     for gamma, scale in zip(*_resistant_fits(kernel), strict=True):
         if n_climbed == _N_CLIMBED or not is_new(gamma):
             continue
-        start = np.append(gamma, np.zeros(len(response.v)))
+        start = np.concatenate([gamma, first.point[size : kernel.size], np.zeros(len(response.v))])
         if (own := scale_of(response)) and own.name in response.names:
             place = response.names.index(own.name)
             coordinate = response.domains[place].coordinate(scale**own.power)
-            start[size + place] = np.nan_to_num(coordinate, posinf=0, neginf=0)
+            start[kernel.size + place] = np.nan_to_num(coordinate, posinf=0, neginf=0)
         peak, n_climbed = kernel.climb(start), n_climbed + 1
         if peak.decrement < 1e-4 and is_new(peak.point):
             covariance = laplace_covariance(kernel, peak.point)
@@ -62,7 +62,7 @@ def _resistant_fits(kernel: Kernel) -> tuple[Floats, Floats]:
 
     They start through random sets of as many rows as coefficients, some of which hold no outlier.
     """
-    likelihood, layout, rng = kernel.likelihood, kernel.layout, np.random.default_rng(0)
+    likelihood, layout, rng = kernel.likelihood, kernel.layout.main, np.random.default_rng(0)
     records = likelihood.records
     chosen = np.flatnonzero(records.is_exact)
     if len(chosen) > _MOST_ROWS or np.ptp(records.weights[chosen]):
@@ -72,7 +72,7 @@ def _resistant_fits(kernel: Kernel) -> tuple[Floats, Floats]:
     matrix = layout.columns[:, rows].T
     y = kernel.response.linked(records.low[chosen])
     y = y - (0 if layout.offset is None else layout.offset[rows])
-    ridge = 1e-9 * np.eye(kernel.size)
+    ridge = 1e-9 * np.eye(layout.size)
 
     def steps(rows: Floats, weights: Floats, residuals: Floats) -> Floats:
         weighted = rows.swapaxes(-1, -2) * weights[:, None]
@@ -80,9 +80,9 @@ def _resistant_fits(kernel: Kernel) -> tuple[Floats, Floats]:
         return floats(np.linalg.solve(weighted @ rows + ridge, totals)[..., 0])
 
     centre = np.linalg.lstsq(matrix, y)[0]
-    y, subsets = y - matrix @ centre, rng.integers(len(y), size=(_N_SUBSETS, kernel.size + 1))
+    y, subsets = y - matrix @ centre, rng.integers(len(y), size=(_N_SUBSETS, layout.size + 1))
     fits = steps(matrix[subsets], np.ones(subsets.shape), y[subsets])
-    rank = (2 * len(y)) // 5 + kernel.size // 2
+    rank = (2 * len(y)) // 5 + layout.size // 2
     for turn in range(6):
         residuals = y - fits @ matrix.T
         scales = np.partition(np.abs(residuals), rank, axis=1)[:, rank] + 1e-9 * np.abs(y).max()

@@ -186,17 +186,16 @@ def settled_rows(kernel: Kernel, draws: Draws, rows: Predictors) -> Mask | bool:
     if 12 * size > _N_CONDENSED:
         return False
     centre, covariance = mean_and_covariance(draws.points, draws.weights)
-    matrix, entry = kernel.layout.rebased(rows.matrix), entries(kernel.response)
-    eta = matrix @ centre[:size] + (0 if rows.offset is None else rows.offset)
-    constants = () if rows.constant is None else (rows.constant,)
-    found = entry(0.0 if entry.is_flat else eta, *centre[size:], *constants)
+    rows, entry = kernel.layout.in_basis(rows), entries(kernel.response)
+    eta, *rest = rows.arguments(centre)
+    found = entry(0.0 if entry.is_flat else eta, *rest)
     informations = [each for each, (i, j) in zip(found, entry.pairs, strict=True) if i == j]
     variances = [
-        np.vecdot(matrix @ covariance[:size, :size], matrix),
+        *(np.vecdot(rows.matrix[:, s] @ covariance[s, s], rows.matrix[:, s]) for s in rows.spans),
         *covariance.diagonal()[size:],
     ]
     # On a log or logit scale a wide spread is never harmless, however little an outcome shows.
-    floors = [0.25 * (kernel.response.link != "identity"), *[0.25] * len(kernel.response.v)]
+    floors = [0.25 * (kernel.response.link != "identity"), *[0.25] * len(kernel.response.auxiliary)]
     shares = map(np.multiply, variances, map(np.maximum, informations, floors))
     return np.asarray(sum(shares) < _SETTLED)
 

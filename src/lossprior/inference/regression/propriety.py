@@ -10,6 +10,7 @@ from lossprior.inference.regression.ends import End, counted_weight, untruncated
 from lossprior.inference.solution import Propriety
 from lossprior.models.regression.limits import shrinking
 from lossprior.models.regression.location_scale import tail_index
+from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.factors import Flat, Summed
@@ -18,7 +19,7 @@ from lossprior.priors.regression.kernel import Kernel
 _ADD_BELIEF = "give a belief about y, with c above 0"
 
 
-def _listed(kernel: Kernel, places: Iterable[int]) -> str:
+def listed(kernel: Kernel, places: Iterable[int]) -> str:
     names = [kernel.names[place] for place in places]
     names = names if len(names) <= 12 else [*names[:11], f"{len(names) - 11} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -41,12 +42,12 @@ def collinearity(kernel: Kernel) -> Propriety | None:
     if len(places) == 1:
         return Propriety(
             False,
-            f"The column {_listed(kernel, places)} is 0 in every row of the design, so nothing "
+            f"The column {listed(kernel, places)} is 0 in every row of the design, so nothing "
             "bears on its coefficient. Add rows in which it varies, or drop the term or the level.",
         )
     return Propriety(
         False,
-        f"The columns {_listed(kernel, places)} are collinear: one is a combination of the others "
+        f"The columns {listed(kernel, places)} are collinear: one is a combination of the others "
         "in every row, so neither data nor a belief about y can tell their coefficients apart. "
         "Drop one of them from the model, or add rows in which they differ.",
     )
@@ -75,7 +76,7 @@ def separation(
     ray = directions.separating(peak() if kernel.likelihood.records.total else None)
     if ray is None:
         return None
-    names, moves = _listed(kernel, layout.involved(ray)), ray @ layout.columns
+    names, moves = listed(kernel, layout.involved(ray)), ray @ layout.columns
     if not kernel.likelihood.records.total:
         return Propriety(
             False, f"With no belief this prior is improper. Add data, or {_ADD_BELIEF}."
@@ -136,8 +137,7 @@ def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
     exact = records.is_exact
     targets = np.where(exact, response.linked(records.low), 0.0)
     gamma, residuals = kernel.least_squares(targets, records.weights * exact)
-    rounding = 1e-15 * (np.abs(targets).max() + (response.link != "identity"))
-    rounding += 1e-13 * np.ptp(targets[exact]) if exact.any() else 0.0
+    rounding = rounding_of(response, targets[exact])
     if (np.abs(residuals[exact]) <= rounding).all() and (exact.all() or _fits_all(kernel, gamma)):
         return Propriety(
             False,
@@ -149,11 +149,15 @@ def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
     return None
 
 
+def rounding_of(response: Response, targets: Floats) -> float:
+    """Return the largest residual that is only the rounding of an exact fit to these values."""
+    size = np.abs(targets).max(initial=0) + (response.link != "identity")
+    return float(1e-15 * size + (1e-13 * np.ptp(targets) if len(targets) else 0.0))
+
+
 def _fits_all(kernel: Kernel, gamma: Floats) -> bool:
     """Say whether one predictor passes through the exact rows and inside all the censored ones."""
-    from scipy.optimize import linprog
-
-    records, index, layout = kernel.likelihood.records, kernel.likelihood.index, kernel.layout
+    records, index, layout = kernel.likelihood.records, kernel.likelihood.index, kernel.layout.main
     rows = slice(None) if index is None else index
     eta, matrix = layout.predictor(gamma)[rows], layout.columns[:, rows].T
     support = kernel.response.family.support
@@ -162,17 +166,24 @@ def _fits_all(kernel: Kernel, gamma: Floats) -> bool:
         for end in (records.low, records.high)
     )
     low[records.is_exact] = high[records.is_exact] = 0.0
+    return fits_within(matrix, low, high)
+
+
+def fits_within(matrix: Floats, low: Floats, high: Floats) -> bool:
+    """Say whether some coefficients put every row's predictor between its two ends."""
+    from scipy.optimize import linprog
+
     limits, system = np.concatenate([high, -low]), np.vstack([matrix, -matrix])
     finite = np.isfinite(limits)
-    limits = limits[finite] / (np.abs(limits[finite]).max() or 1.0)
-    return bool(linprog(0 * gamma, system[finite], limits, bounds=(None, None)).success)
+    limits = limits[finite] / (np.abs(limits[finite]).max(initial=0) or 1.0)
+    return bool(linprog(0 * matrix[0], system[finite], limits, bounds=(None, None)).success)
 
 
 def _heavy_ties(
     kernel: Kernel, rule: InformationRule, targets: Floats, scale: str
 ) -> Propriety | None:
     """Refuse heavy tails that let the scale shrink onto a plane through many of the rows."""
-    records, size = kernel.likelihood.records, kernel.size
+    records, size = kernel.likelihood.records, kernel.layout.main.size
     weights = records.weights * records.is_exact
     on_plane = np.sort(weights)[-size:].sum()
     if kernel.layout.level is not None and kernel.layout.offset is None:

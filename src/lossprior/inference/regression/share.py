@@ -3,7 +3,7 @@
 import numpy as np
 
 from lossprior.inference.share import shares
-from lossprior.models.regression.information import entries
+from lossprior.models.regression.information import main_unit
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.regression.construction import RegressionPrior
@@ -15,9 +15,9 @@ def of_regression(prior: RegressionPrior, peak: Floats, root: Floats, functions:
     """Return the shares at a point (γ, v); `functions` maps one to the parameters' coordinates."""
     kernel, factor = prior.kernel, prior.factor
     layout, every, size = kernel.layout, kernel.likelihood, kernel.size
-    eta, v = layout.predictor(peak[:size]), list(peak[size:])
+    eta, *v = layout.variables(peak)
     slopes = every.slopes(eta, v, True)
-    rest = kernel.factor.default.add_slopes(slopes, peak, eta)
+    rest = kernel.factor.default.add_slopes(slopes, peak, [eta, *v])
     of_data = np.array(slopes.local(layout).curvature) + (0 if rest is None else rest.curvature)
 
     count = sum(len(rows.records) for rows in prior.encoded)
@@ -40,6 +40,6 @@ def of_regression(prior: RegressionPrior, peak: Floats, root: Floats, functions:
 
     # Which curvature is negative depends on the axes, so they are freed of y's unit first.
     units = np.ones(len(peak))
-    units[:size] = np.mean(entries(kernel.response).unit(v, layout.constants()))
+    units[: layout.main.size] = main_unit(kernel.response, layout, peak)
     outer = np.outer(units, units)
     return shares(of_prior * outer, of_data * outer, functions * units)

@@ -10,6 +10,7 @@ import numpy as np
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, untruncated
+from lossprior.inference.regression.further import Ridges
 from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.models.regression.limits import spread_of
@@ -85,19 +86,26 @@ class Tails:
             or checks.heavy_end(kernel, self.ends, len(unstated.free))
             or (checks.perfect_fit(kernel, self.rule) if unstated.may_shrink else self._too_steep())
             or self._truncation()
+            or (unstated.further.fault() if unstated.further else None)
+            or self._ties()
         )
 
     def _too_steep(self) -> Propriety | None:
         """Doubt more rows than coefficients on one plane, whatever prior the spread has."""
-        is_ample = self.kernel.likelihood.records.total > self.kernel.size
+        is_ample = self.kernel.likelihood.records.total > self.kernel.layout.main.size
         fault = checks.perfect_fit(self.kernel, self.rule) if is_ample else None
+        return fault and fault._replace(is_proper=None)
+
+    def _ties(self) -> Propriety | None:
+        """Doubt tied rows with a spread of their own, unless its prior's tails are thin."""
+        fault = loose.exact_fit(strictly=True) if (loose := self._unstated.loose) else None
         return fault and fault._replace(is_proper=None)
 
     @property
     def propriety(self) -> Propriety:
         """Whether the integral is finite."""
         if getattr(self._factor, "is_proper", False):
-            return self._too_steep() or Propriety(True)
+            return self._too_steep() or self._ties() or Propriety(True)
         if self._fault is None:
             return Propriety(True)
         return self._fault if self._unstated.is_decided else self._fault._replace(is_proper=None)
@@ -106,7 +114,7 @@ class Tails:
         kernel = self._unstated.kernel
         if kernel is None or kernel.likelihood.records.window is None:
             return None
-        likelihood, layout = kernel.likelihood, kernel.layout
+        likelihood, layout = kernel.likelihood, kernel.layout.main
         if not any(end.widening for end in self.ends):
             return None
         if layout.unseen_direction(likelihood.by_row(untruncated(self.kernel) * 1.0)) is None:
@@ -120,7 +128,7 @@ class Tails:
     @cached_property
     def _sparse(self) -> list[tuple[Floats, float]]:
         """Rays of γ along which mass falls as a power at a fixed spread, each with that power."""
-        kernel, layout = self.kernel, self.kernel.layout
+        kernel, layout = self.kernel, self.kernel.layout.main
         weights = kernel.likelihood.row_weights
         if (index := tail_index(kernel.response)) == inf:
             # Over a continuum the information falls only as a power, here as r^-3.
@@ -139,28 +147,39 @@ class Tails:
         return rays
 
     def _is_bounded_by_rows(self) -> bool:
-        kernel = self.kernel
+        kernel, loose = self.kernel, self._unstated.loose
         return not (
-            checks.collinearity(kernel) or checks.separation(self._directions, False, self._peak)
+            checks.collinearity(kernel)
+            or checks.separation(self._directions, False, self._peak)
+            or (loose and loose.fault())
         )
+
+    @cached_property
+    def ridges(self) -> Ridges:
+        """What lies far out along further predictors' slowest rays."""
+        loose = self._unstated.loose
+        return loose.ridges(self._peak) if loose else Ridges(0.0, np.full(self.kernel.size, inf))
 
     @cached_property
     def orders(self) -> Floats:
         """For each parameter, the order below which its moments exist."""
-        kernel = self.kernel
+        kernel, size = self.kernel, self.kernel.layout.main.size
         orders = np.full(len(kernel.names), inf)
         if self._fault is not None:
             return np.full(len(orders), self._least_moments + 0.5)
         orders[: kernel.size] = self._unstated.inherited_order(self._is_bounded_by_rows)
         for ray, order in self._sparse:
-            moved = kernel.layout.involved(ray)
+            moved = kernel.layout.main.involved(ray)
             orders[moved] = np.minimum(orders[moved], order)
         for end in self.ends:
             if end.widening:
-                orders[: kernel.size] = np.minimum(orders[: kernel.size], end.order / end.widening)
+                orders[:size] = np.minimum(orders[:size], end.order / end.widening)
             domain = kernel.response.domains[end.place]
             if np.isinf(domain.high if end.sign > 0 else domain.low) and not domain.is_line:
                 orders[kernel.size + end.place] = min(orders[kernel.size + end.place], end.order)
+        if loose := self._unstated.loose:
+            orders[:size] = np.minimum(orders[:size], loose.orders())
+            orders[: kernel.size] = np.minimum(orders[: kernel.size], self.ridges.orders)
         return np.maximum(orders, self._least_moments + 0.5)
 
     def exponential_moments(self, place: int) -> int:
@@ -169,16 +188,18 @@ class Tails:
             return 2
         if np.isfinite(self.orders[place]):
             return 0
+        if place >= self.kernel.layout.main.size and (loose := self._unstated.loose):
+            return moments_below(loose.tilts(self.kernel.layout.to_stated[place, None])[0])
         if self._safe_tilts[place] > 2:
             return 2
         unstated = self._unstated
         if unstated.held and unstated.has_thin_tails and (rest := unstated.directions):
             return rest.exponential_moments(rest.layout.to_stated[unstated.free.index(place)])
-        return self._directions.exponential_moments(self.kernel.layout.to_stated[place])
+        return self._directions.exponential_moments(self.kernel.layout.main.to_stated[place])
 
     @cached_property
     def _safe_tilts(self) -> Floats:
-        return self._directions.safe_tilts(self._peak(), self.kernel.layout.to_stated)
+        return self._directions.safe_tilts(self._peak(), self.kernel.layout.main.to_stated)
 
     def probes(
         self, rows: Floats, offsets: Floats, root: Floats, function: Callable[[Floats], Floats]
@@ -187,7 +208,8 @@ class Tails:
 
         `rows` are in the layout's basis, and `root` is a square root of the covariance.
         """
-        peak, size, layout = self._peak(), self.kernel.size, self.kernel.layout
+        peak, layout = self._peak(), self.kernel.layout.main
+        size, whole_rows, rows = layout.size, rows, rows[:, : layout.size]
         paths: list[tuple[Floats, Floats, float]] = []
 
         def add(near: Floats, far: Floats, fall: float) -> None:
@@ -199,7 +221,7 @@ class Tails:
         spokes = np.random.default_rng(0).normal(size=(6, size))
         spokes = np.vstack([spokes, -spokes])
         for end in self.ends:
-            along = end.sign * (np.arange(len(peak) - size) == end.place)
+            along = end.sign * (np.arange(size, len(peak)) == self.kernel.size + end.place)
             rays = spokes if end.widening else spokes[:0]
             if end.side and layout.level is not None:
                 rays = (
@@ -213,6 +235,8 @@ class Tails:
                     np.append(reach * np.exp(t * end.widening) * ray, t * along) for t in (12, 16)
                 )
                 add(near, far, 4 * end.order)
+        for path in loose.paths(whole_rows, reach) if (loose := self._unstated.loose) else ():
+            add(*path)
         for ray, order in self._sparse:
             for side in (1, -1):
                 step = side * wide * ray / np.linalg.norm(ray)

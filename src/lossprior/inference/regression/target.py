@@ -38,6 +38,7 @@ _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
 _MOST_WORK = 2e10  # Rows times coefficients squared: hours of sampling.
+_RIDGE_MASS = 2e-3  # Left unexplored, this much would move a 2.5% quantile by its own error.
 _SPIKES = (
     "The predictors separate the outcomes completely, so the posterior lies along thin spikes far "
     "from its mode, and they could not all be explored. Give a belief about y, with c of 1 or "
@@ -156,7 +157,7 @@ class RegressionTarget(Target):
             if kernel.layout.n_rows < kernel.size:
                 return None
             raise ImproperError(fault.reason)
-        own = bool(kernel.response.v)
+        own = bool(kernel.response.auxiliary)
         start = self.peak.point if own and self.propriety.is_proper else kernel.start
         peak = kernel.climb(start, jacobian=False) if own else self.peak
         if not own and self.propriety.is_proper and peak.decrement < 1e-7:
@@ -166,7 +167,9 @@ class RegressionTarget(Target):
         if curvature is None or not np.isfinite(curvature).all() or not np.isfinite(peak.value):
             return None
         inverse = positive_inverse(curvature)
-        is_unitless = np.arange(len(gradient)) >= kernel.size * (kernel.response.link == "identity")
+        is_unitless = np.arange(len(gradient)) >= kernel.layout.main.size * (
+            kernel.response.link == "identity"
+        )
         if inverse.diagonal()[is_unitless].max(initial=0) > 1e7 or not curvature.diagonal().all():
             return None
         if kernel.likelihood.has_kink:
@@ -203,14 +206,12 @@ class RegressionTarget(Target):
         return points
 
     def _at(self, rows: Predictors) -> tuple[Members, Prober]:
-        kernel, size = self.kernel, self.kernel.size
-        matrix = kernel.layout.rebased(rows.matrix)
+        kernel = self.kernel
+        rows = kernel.layout.in_basis(rows)
         offsets = np.zeros(len(rows)) if rows.offset is None else rows.offset
 
         def members(points: Floats, chosen: Any, rows_first: bool) -> AtRows:
-            eta = points[:, :size] @ matrix[chosen].T + offsets[chosen]
-            constants = [] if rows.constant is None else [rows.constant[None, chosen]]
-            arguments = [eta, *points[:, size:].T[:, :, None], *constants]
+            arguments = list(map(np.atleast_2d, rows[chosen].arguments(points)))
 
             def named() -> dict[str, Floats]:
                 values = (each if rows_first else each[:, None] for each in kernel.stated(points))
@@ -221,7 +222,7 @@ class RegressionTarget(Target):
             )
 
         return members, _quietly(
-            partial(self.tails.probes, matrix, offsets, self.kernel_laplace.root)
+            partial(self.tails.probes, rows.matrix, offsets, self.kernel_laplace.root)
         )
 
     def derived(self, fn: Callable[[Any], Any], new: Any, draws: Draws) -> Univariate:
@@ -273,6 +274,12 @@ class RegressionTarget(Target):
         return is_dear or kernel.layout.n_rows < size**2 / 8
 
     def objection(self, method: str, is_asked: bool) -> str | None:
+        if self.tails.ridges.mass > _RIDGE_MASS:
+            return (
+                f"The rows say too little of how {' and '.join(self.kernel.response.further)} "
+                "varies, so the posterior runs out along thin ridges, which cannot be explored. "
+                "State normal priors for that formula's coefficients, or use only factors in it."
+            )
         if method == "Laplace" and not is_asked:
             size = self.kernel.size
             if not self._is_light or (size > 60 and self.kernel.layout.n_rows < size**2 / 4):

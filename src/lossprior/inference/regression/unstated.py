@@ -3,7 +3,7 @@
 A proper distribution holds its coefficient, so the rules apply to the regression on the others.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from math import inf
 
@@ -12,6 +12,7 @@ import numpy as np
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule
+from lossprior.inference.regression.further import FurtherRays
 from lossprior.inference.solution import Propriety
 from lossprior.models.regression.limits import shrinking
 from lossprior.numerics.arrays import Floats
@@ -32,7 +33,7 @@ class Unstated:
     held
         The proper distribution of each parameter that has one, unless they all do.
     free
-        The other coefficients.
+        The main predictor's other coefficients.
     rule
         The factor on those.
     is_decided
@@ -47,14 +48,35 @@ class Unstated:
             self.held = {j: each for j, each in factor.margins.items() if each.is_proper}
             self.is_decided = len(self.held) + len(factor.unstated) == len(factor.names)
             self.rule = factor.rule if self.is_decided else _FLAT
-        self.free = [j for j in range(prior.kernel.size) if j not in self.held]
+        self.free = [j for j in range(prior.kernel.layout.main.size) if j not in self.held]
 
     @cached_property
     def kernel(self) -> Kernel | None:
         """The regression on the free coefficients, if there are any."""
         if not self.held:
             return self.prior.kernel
-        return self.prior.on_columns(self.free, self.rule).kernel if self.free else None
+        whole = self.prior.kernel
+        kept = [*self.free, *range(whole.layout.main.size, whole.size)]
+        return self.prior.on_columns(kept, self.rule).kernel if self.free else None
+
+    def _further_rays(self, still: Collection[int]) -> FurtherRays | None:
+        kernel = self.prior.kernel
+        if not kernel.response.further:
+            return None
+        free, moving = (~np.isin(range(kernel.size), list(each)) for each in (self.held, still))
+        return FurtherRays(kernel, self.rule, free, moving)
+
+    @cached_property
+    def further(self) -> FurtherRays | None:
+        """The rays of any further predictors' free coefficients."""
+        return self._further_rays(self.held)
+
+    @cached_property
+    def loose(self) -> FurtherRays | None:
+        """The same, with those whose stated tails fall no faster than exponentially."""
+        margins = getattr(self.prior.factor, "margins", {})
+        thin = [j for j, each in margins.items() if each.fall(-1) == each.fall(1) == inf]
+        return self.further if set(thin) == set(self.held) else self._further_rays(thin)
 
     @cached_property
     def directions(self) -> Directions | None:

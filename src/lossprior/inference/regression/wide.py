@@ -23,6 +23,7 @@ _BLOCK_CELLS = 2**20
 def has_stand_in(kernel: Kernel, is_full: bool = False) -> bool:
     """Say whether a `WideKernel` can be made."""
     is_known = isinstance(kernel.factor, Determinant | Flat | Shifting)
+    is_known = is_known and not kernel.response.further
     layout, width = kernel.layout, kernel.size
     if is_full and isinstance(kernel.factor, Determinant) and not layout.is_sparse:
         width = len(layout.pairs[0])

@@ -31,8 +31,8 @@ class RowTerms(Likelihood):
             for group in self._groups
         ]
 
-    def _at(self, rows: Any, eta: Floats) -> tuple[Floats, tuple[Floats, ...]]:
-        return eta[rows], tuple(c[:, None, None] for c in self.layout.constants(self.index[rows]))
+    def arguments(self, rows: Any, eta: Floats, v: Sequence[Any]) -> list[Any]:
+        return [eta[rows], *v, *(c[:, None, None] for c in self.layout.constants(self.index[rows]))]
 
     def _gathered(self, found: list[list[Any]], shape: tuple[int, ...]) -> list[Floats]:
         if len(found) == 1 and isinstance(self._groups[0].records, slice):
@@ -47,14 +47,14 @@ class RowTerms(Likelihood):
 
     def values(self, eta: Floats, v: Sequence[Any]) -> Floats:
         """Return the log-likelihoods."""
-        places = ((group, *self._at(group.rows, eta)) for group in self._columnar)
-        found = [[group.function(*group.data, at, *v, *rest)] for group, at, rest in places]
+        found = [[g.function(*g.data, *self.arguments(g.rows, eta, v))] for g in self._columnar]
         return self._gathered(found, eta.shape)[0]
 
     def eta_slopes(self, eta: Floats, v: Sequence[Any]) -> Slopes:
         """Return the log-likelihoods and their derivatives by eta."""
         found = [self._terms(group, eta, v, True) for group in self._columnar]
-        value, first, second = self._gathered([[*t[:2], t[2 + len(v)]] for t in found], eta.shape)
+        along = [[each.value, each.score[0], each.curvature[0, 0]] for each in found]
+        value, first, second = self._gathered(along, eta.shape)
         # Where a heavy tail bends the wrong way, the squared slope still gives a safe step.
         return value, first, second if second.min() >= 0 else np.where(second > 0, second, first**2)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ from lossprior.models.regression.cells import check_size, distinct
 from lossprior.models.regression.frames import as_levels, missing_rows
 from lossprior.models.regression.products import FLAG, Column, Part, Products, check_count
 from lossprior.models.regression.syntax import (
+    Further,
+    Term,
     factors_of,
     right_side,
     used_columns,
@@ -50,6 +53,8 @@ class Encoding:
         up to a constant; and the factors that are true or false.
     unused, cells
         The levels that no row has. If some columns cannot be told apart, the cells that have rows.
+    further
+        Each further parameter that has a predictor, and its formula. All that is learnt is shared.
     """
 
     formula: str
@@ -61,18 +66,21 @@ class Encoding:
     flags: list[str] = field(default_factory=list)
     unused: dict[str, list[Any]] = field(default_factory=dict)
     cells: list[list[int]] | None = None
+    further: Further = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, each.name) for each in fields(self))
 
     @classmethod
-    def learn(cls, formula: str, frame: "pd.DataFrame", dot: tuple[str, ...] = ()) -> Self:
+    def learn(
+        cls, formula: str, frame: "pd.DataFrame", dot: tuple[str, ...] = (), further: Further = ()
+    ) -> Self:
         """Return the encoding that these rows, which have no missing values, fix."""
         terms = right_side(formula, dot)
         if not terms:
             raise InputError(f"The formula {formula!r} has no terms. For a constant, write y ~ 1.")
         levels, bases, spanning, flags, state = {}, {}, [], [], dict[str, Any]()
-        for factor in factors_of(terms):
+        for factor in cls(formula, dot, further=further).factors:
             key, values = key_of(factor), evaluate(factor, frame, state)
             values = Coded(values) if hasattr(values, "categories") else values
             if isinstance(values, Coded):
@@ -87,7 +95,7 @@ class Encoding:
                 bases[key] = [f"[{j}]" for j in range(values.shape[1])]
             elif values.dtype == bool:
                 flags.append(key)
-        return cls(formula, dot, levels, _plain(state), bases, spanning, flags)
+        return cls(formula, dot, levels, _plain(state), bases, spanning, flags, further=further)
 
     def over(self, frames: Sequence["pd.DataFrame"]) -> Self:
         """Return the encoding without the levels and columns on which none of these rows bears."""
@@ -130,14 +138,19 @@ class Encoding:
         return self if self.is_whole else replace(self, unused={}, cells=None)
 
     @cached_property
+    def _terms(self) -> list[tuple[Term, ...]]:
+        further = (right_side(formula) for _, formula in self.further)
+        return [right_side(self.formula, tuple(self.dot)), *further]
+
+    @cached_property
     def factors(self) -> tuple[Expression, ...]:
         """Each factor of the terms."""
-        return factors_of(right_side(self.formula, tuple(self.dot)))
+        return factors_of(chain(*self._terms))
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that the terms use."""
-        return used_columns(right_side(self.formula, tuple(self.dot)))
+        return used_columns(chain(*self._terms))
 
     @property
     def state(self) -> dict[str, Any]:
@@ -153,27 +166,40 @@ class Encoding:
     @cached_property
     def products(self) -> Products:
         """The terms as products of factors."""
-        terms, keys = right_side(self.formula, tuple(self.dot)), {*self.levels, *self.spanning}
+        keys = {*self.levels, *self.spanning}
         spanning = [each for each in self.factors if key_of(each) in keys]
-        return Products.of(terms, spanning, self._discrete, self.part)
+        return Products.of(self._terms, spanning, self._discrete, self.part)
 
     @cached_property
+    def _owned(self) -> list[tuple[int, Column]]:
+        return self.products.columns(None if self.cells is None else np.array(self.cells))
+
+    @property
     def columns(self) -> list[Column]:
         """What each column of the matrix is the product of."""
-        return self.products.columns(None if self.cells is None else np.array(self.cells))
+        return [column for _, column in self._owned]
+
+    @cached_property
+    def owners(self) -> tuple[int, ...] | None:
+        """The number of each column's linear predictor, if there are several."""
+        return tuple(owner for owner, _ in self._owned) if self.further else None
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The matrix's columns."""
+        prefixes = ["", *(f"{name}_" for name, _ in self.further)]
         names = [
-            ":".join(part.factor.label + part.labels[j] for part, j in column) or "Intercept"
-            for column in self.columns
+            prefixes[owner]
+            + (":".join(part.factor.label + part.labels[j] for part, j in column) or "Intercept")
+            for owner, column in self._owned
         ]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise InputError(f"Two coefficients would be named {twice!r}. Rename that column.")
-        if not names:
-            raise InputError(f"The formula {self.formula!r} gives no column for these rows.")
+        owners = {owner for owner, _ in self._owned}
+        for owner, formula in enumerate([self.formula, *dict(self.further).values()]):
+            if owner not in owners:
+                raise InputError(f"The formula {formula!r} gives no column for these rows.")
         return tuple(names)
 
     def warn_of_lone_levels(self) -> None:

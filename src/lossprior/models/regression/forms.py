@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from itertools import combinations_with_replacement
 from typing import Any
 
 import sympy as sp
 
 from lossprior.catalogue.kernels import kernels
-from lossprior.models.regression.response import ETA, Response, economical
+from lossprior.models.regression.derivatives import pairs_of
+from lossprior.models.regression.response import Response, economical
 from lossprior.symbolic.numpy_code import compiled
 
 Compiled = Callable[..., Any]
 
 
-class Derivatives:
-    """An expression's value, its gradient in (eta, v), and minus its Hessian's upper triangle."""
+class Differentiable:
+    """An expression's value, its gradient and curvature, in the order of `Derivatives.entries`."""
 
     def __init__(self, response: Response, expression: sp.Expr) -> None:
         self._response, self.expression = response, expression
@@ -28,7 +28,7 @@ class Derivatives:
 
     @cached_property
     def _slopes(self) -> list[sp.Expr]:
-        return [self.expression.diff(each) for each in (ETA, *self._response.v)]
+        return [self.expression.diff(each) for each in self._response.variables]
 
     @cached_property
     def first(self) -> Compiled:
@@ -38,14 +38,16 @@ class Derivatives:
     @cached_property
     def second(self) -> Compiled:
         """The value, the gradient, then the curvature."""
-        variables = (ETA, *self._response.v)
-        pairs = combinations_with_replacement(range(len(variables)), 2)
+        variables = self._response.variables
+        pairs = pairs_of(len(variables))
         bends = [-self._slopes[i].diff(variables[j]) for i, j in pairs]
         return compiled(self._arguments, [self.expression, *map(economical, self._slopes + bends)])
 
 
 class Forms:
     """The log-density as the sum of three kinds of term, each cheaper than the next.
+
+    Here eta stands for all the linear predictors.
 
     Attributes
     ----------
@@ -61,25 +63,26 @@ class Forms:
 
     def __init__(self, response: Response) -> None:
         self.response = response
-        x, v = response.family.x, response.v
+        x, etas, v = response.family.x, response.etas, response.v
         self.free, self.entangled = sp.S.Zero, sp.S.Zero
         self.products: dict[tuple[sp.Expr, sp.Expr], sp.Expr] = {}
         parts = sp.Add.make_args(response.log_density)
         expanded = sp.Add(*(sp.expand_mul(part, deep=False) for part in parts))
         for term in sp.Add.make_args(expanded):
-            statistic, rest = term.as_independent(ETA, *v, as_Add=False)
-            if not term.has(ETA):
+            statistic, rest = term.as_independent(*etas, *v, as_Add=False)
+            if not term.has(*etas):
                 self.free += term
             elif rest.has(x, *response.constants):
                 self.entangled += term
             else:
-                key = rest.as_independent(ETA, as_Add=False)
+                key = rest.as_independent(*etas, as_Add=False)
                 self.products[key] = self.products.get(key, 0) + statistic
-        self.constant = expanded.as_independent(ETA, *v, as_Add=True)[0]
+        self.constant = expanded.as_independent(*etas, *v, as_Add=True)[0]
         self.free -= self.constant
-        self.exact = Derivatives(response, expanded - self.constant)
+        self.exact = Differentiable(response, expanded - self.constant)
         self.has_kink = expanded.has(sp.Abs)
-        self.is_linear = [core == ETA for _, core in self.products]
+        self.is_linear = [core in etas for _, core in self.products]
+        self.linear_in = [etas.index(core) for _, core in self.products if core in etas]
 
     def _of_rows(self, expressions: Any) -> Compiled:
         response = self.response
@@ -103,21 +106,21 @@ class Forms:
     @cached_property
     def cores(self) -> Compiled:
         """Each product's core, from eta and v, apart from those that are eta itself."""
-        cores = [core for _, core in self.products if core != ETA]
-        return compiled((ETA, *self.response.v), cores)
+        cores = [core for _, core in self.products if core not in self.response.etas]
+        return compiled(self.response.variables, cores)
 
     @cached_property
     def free_part(self) -> Compiled:
-        """The terms without eta."""
-        return Derivatives(self.response, self.free).value
+        """The terms without eta, from y and v."""
+        return compiled((self.response.family.x, *self.response.v), self.free)
 
     @cached_property
     def entangled_part(self) -> Compiled:
         """The terms that join y and eta."""
-        return Derivatives(self.response, self.entangled).value
+        return Differentiable(self.response, self.entangled).value
 
     @cached_property
-    def survival(self) -> Derivatives | None:
+    def survival(self) -> Differentiable | None:
         """The log of P(Y > y), if the family's formula for it can be differentiated."""
         family = self.response.family
         tails = None if family.discrete else kernels(family).log_tail_expressions
@@ -134,7 +137,7 @@ class Forms:
         )
         if any(type(node).__name__ in awkward for node in sp.preorder_traversal(expression)):
             return None
-        return Derivatives(self.response, expression)
+        return Differentiable(self.response, expression)
 
 
 @lru_cache(maxsize=256)

@@ -1,16 +1,18 @@
-"""One row's Fisher information on its linear predictor and the own parameters' coordinates."""
+"""One row's Fisher information on its linear predictors and the own parameters' coordinates."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from lossprior.catalogue.information import information, tidy
+from lossprior.models.regression.derivatives import pairs_of
+from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.response import ETA, Response, economical
 from lossprior.models.regression.tabulated import Tabulated
+from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import slope
 from lossprior.symbolic.functions import Special
 from lossprior.symbolic.logs import stabilise
@@ -24,7 +26,7 @@ class Entries:
 
     def __init__(self, response: Response) -> None:
         self.response = response
-        self.pairs = list(combinations_with_replacement(range(len(response.symbols)), 2))
+        self.pairs = pairs_of(len(response.variables))
 
     @cached_property
     def _stated(self) -> sp.Matrix | None:
@@ -61,7 +63,7 @@ class Entries:
         response = self.response
         if self._stated is None:
             return None
-        own = zip(response.v, response.domains, strict=True)
+        own = zip(response.variables[1:], response.auxiliary.values(), strict=True)
         slopes = [sp.exp(response.log_link_slope), *(slope(v, *each.ends()) for v, each in own)]
         rest = [
             stabilise(response.stable(self._stated[i, j]) * slopes[i] * slopes[j])
@@ -84,7 +86,7 @@ class Entries:
         if self.expressions is not None:
             return compiled(response.arguments, self.expressions)
         size = len(response.family.names)
-        slopes = sp.Matrix(response.coordinate_expressions[:size]).jacobian([ETA, *response.v])
+        slopes = sp.Matrix(response.coordinate_expressions[:size]).jacobian(response.variables)
         jacobian = compiled(response.arguments, list(slopes))
 
         def integrated(*arguments: Any) -> list[Any]:
@@ -119,16 +121,22 @@ class Entries:
 
     @cached_property
     def weight_and_slopes(self) -> Callable[..., list[Any]] | None:
-        """For a family with no own parameter: the entry, and its log's two derivatives by eta."""
-        if self.log_weight is None or self.response.v:
+        """For a family with no other parameter: the entry, and its log's two derivatives by eta."""
+        if self.log_weight is None or self.response.auxiliary:
             return None
         first = self.log_weight.diff(ETA)
         forms = [sp.exp(self.log_weight), economical(first), economical(first.diff(ETA))]
         return compiled(self.response.arguments, forms)
 
     def unit(self, v: Iterable[Any], constants: Sequence[Any] = ()) -> Any:
-        """Return a change in eta that matters to one row."""
+        """Return a change in eta that matters to one row, given the other variables."""
         return self(0.0, *v, *constants)[0] ** -0.5 if self.is_flat else 1.0
+
+
+def main_unit(response: Response, layout: Layout, point: Floats) -> float:
+    """Return a change in the main predictor that matters to a typical row, at a point (γ, v)."""
+    others = layout.variables(point)[1:] if response.further else point[layout.size :]
+    return float(np.mean(entries(response).unit(others, layout.constants())))
 
 
 @lru_cache(maxsize=256)

@@ -1,13 +1,14 @@
 """All of a regression's predictor rows, in a basis in which its coefficients are well scaled."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from lossprior.models.regression.rows import Predictors
+from lossprior.models.regression.rows import Predictors, variables
 from lossprior.numerics.arrays import Floats
 
 _TILE = 2**15  # Cells in a block of draws by rows: its temporaries then stay in the cache.
@@ -29,6 +30,8 @@ class Layout:
     ----------
     columns
         Of shape (coefficients, rows).
+    spans
+        The places in γ of each linear predictor's coefficients.
     level
         The γ that adds 1 to every row's predictor, if there is one.
     collinear
@@ -37,10 +40,12 @@ class Layout:
 
     xp: Any = np  # The array namespace of the blocks.
     is_sparse = False
+    _parts: tuple["Layout", ...] = ()
 
     def __init__(self, stacked: Predictors, weights: Floats) -> None:
         matrix, self.offset, self.constant = stacked.matrix, stacked.offset, stacked.constant
         self.n_rows, self.size = matrix.shape
+        self.spans = stacked.spans
         width = max(_TILE // 2 // self.size, _TILE_ROWS * 2)
         self._chunks = [slice(start, start + width) for start in range(0, self.n_rows, width)]
         self._ones = _constant_combination(matrix)
@@ -53,6 +58,21 @@ class Layout:
             self._sample = self.rebased(matrix[:: self._stride]).T
         self.to_stated = self._inverse - self._ones[:, None] * (self._centre @ self._inverse)
         self.level = self._triangle @ self._ones if self._ones.any() else None
+
+    @property
+    def parts(self) -> tuple["Layout", ...]:
+        """The layout of each linear predictor alone."""
+        return self._parts or (self,)
+
+    @property
+    def main(self) -> "Layout":
+        """The first of the `parts`, whose coefficients begin a point."""
+        return self.parts[0]
+
+    def places(self, n_variables: int) -> list[slice]:
+        """Return the places in a point (γ, v) that belong to each of a response's variables."""
+        own = range(self.size, self.size + n_variables - len(self.spans))
+        return [*self.spans, *(slice(j, j + 1) for j in own)]
 
     @property
     def log_volume(self) -> float:
@@ -161,6 +181,22 @@ class Layout:
         """Return the linear predictor at every row."""
         eta = gamma @ self.columns
         return eta if self.offset is None else eta + self.offset
+
+    def variables(self, points: Floats) -> list[Any]:
+        """Return each linear predictor at every row, then the own coordinates."""
+        if len(self.spans) > 1:
+            return self.in_tile(points, self.columns, slice(None))
+        own = points[self.size :] if points.ndim == 1 else points.T[self.size :, :, None]
+        return [self.predictor(points[..., : self.size]), *own]
+
+    def in_tile(self, points: Floats, columns: Any, rows: Any) -> list[Any]:
+        """Return the `variables` at some rows, whose `columns` are given."""
+        offset = None if self.offset is None else self.offset[rows]
+        return variables(points, columns, self.spans, offset)
+
+    def in_basis(self, rows: Predictors) -> Predictors:
+        """Return further rows in the basis, so that their `arguments` take points (γ, v)."""
+        return replace(rows, matrix=self.rebased(rows.matrix))
 
     def totals(self, by_row: Floats) -> Floats:
         """Return Σ value × x, where the values' last axis runs over the rows."""

@@ -1,8 +1,7 @@
 """The weighted log-likelihood of a regression's rows: for blocks of draws, and with derivatives."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,47 +9,12 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.kernels import kernels
 from lossprior.models.censoring import Terms, sorted_terms
-from lossprior.models.regression.forms import Derivatives, forms
+from lossprior.models.regression.derivatives import Derivatives, differenced, pairs_of
+from lossprior.models.regression.forms import Differentiable, forms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import Local
-
-_STEP = 2e-4
-
-
-@dataclass
-class RowSlopes:
-    """A sum over rows, with its derivatives by each row's eta and by the own coordinates v.
-
-    `first` holds d/d eta for each row, then a total for each v. `second` holds minus the Hessian's
-    upper triangle, row by row: arrays for the entries with eta, and totals for the rest.
-    """
-
-    value: float
-    first: list[Any]
-    second: list[Any] | None
-    slack: float = 1.0
-
-    def local(self, layout: Layout, roughly: bool = False) -> Local:
-        """Return the derivatives by (γ, v)."""
-        n_own, size = len(self.first) - 1, layout.size
-        gradient = layout.columns @ self.first[0]
-        gradient = np.append(gradient, self.first[1:]) if n_own else gradient
-        if self.second is None or not n_own:
-            return Local(
-                self.value,
-                gradient,
-                None if self.second is None else layout.gram(self.second[0], roughly),
-                self.slack,
-            )
-        curvature = np.zeros((size + n_own, size + n_own))
-        curvature[size:, size:][np.triu_indices(n_own)] = self.second[n_own + 1 :]
-        curvature[:size, size:] = layout.columns @ np.transpose(self.second[1 : n_own + 1])
-        curvature += np.triu(curvature, 1).T
-        curvature[:size, :size] = layout.gram(self.second[0])
-        return Local(self.value, gradient, curvature)
 
 
 class _Group(NamedTuple):
@@ -61,20 +25,21 @@ class _Group(NamedTuple):
     data: tuple[Floats, ...]
     weights: Floats
     function: Callable[..., Any]
-    derivatives: Derivatives | None
+    derivatives: Differentiable | None
 
 
 def block_sum(
-    cores: Callable[..., Sequence[Any]], eta: Any, v: Any, statistics: Any, xp: Any = np
+    cores: Callable[..., Sequence[Any]], variables: Any, statistics: Any, xp: Any = np
 ) -> Any:
     """Return, for each draw in a block and each core, the sum over rows of statistic × core."""
-    return xp.stack([core @ row for core, row in zip(cores(eta, *v), statistics, strict=True)])
+    return xp.stack([core @ row for core, row in zip(cores(*variables), statistics, strict=True)])
 
 
 class Likelihood:
     """Σ weight × log f(y | eta, v), where record i is at the layout's row `index[i]`, or at i.
 
-    A point is γ followed by the own parameters' coordinates. Callers silence NumPy's warnings.
+    A point is γ followed by the own parameters' coordinates. `eta` and `v` together are the
+    layout's `variables`, so v begins with any further predictors. Callers silence NumPy's warnings.
     """
 
     def __init__(self, response: Response, layout: Layout, records: Records, index: Any) -> None:
@@ -116,9 +81,11 @@ class Likelihood:
         """Return each record's entry of an array whose last axis runs over the layout's rows."""
         return values if self.index is None else values[..., self.index]
 
-    def _at(self, rows: Any, eta: Floats) -> tuple[Floats, tuple[Floats, ...]]:
-        rows = slice(None) if rows is None else rows
-        return eta[..., rows], self.layout.constants(rows)
+    def arguments(self, rows: Any, eta: Floats, v: Sequence[Any]) -> list[Any]:
+        """Return the response's arguments at some of the layout's rows."""
+        rows, count = slice(None) if rows is None else rows, len(self.response.further)
+        etas = (each[..., rows] for each in (eta, *v[:count]))
+        return [*etas, *v[count:], *self.layout.constants(rows)]
 
     @cached_property
     def row_weights(self) -> Floats:
@@ -140,8 +107,12 @@ class Likelihood:
         table = np.reshape([self._by_row(rows, s * weights) for s in found], (-1, layout.n_rows))
         is_linear = np.array(self._forms.is_linear, dtype=bool)
         linear = table[is_linear]
+        owners = np.array(self._forms.linear_in, dtype=int)
         offsets = np.zeros(len(linear)) if layout.offset is None else linear @ layout.offset
-        return table[~is_linear], linear @ layout.columns.T, offsets
+        totals = linear @ layout.columns.T
+        for place, span in enumerate(layout.spans):
+            totals[owners != place, span] = 0
+        return table[~is_linear], totals, offsets * (owners == 0)
 
     @cached_property
     def _distinct(self) -> tuple[Floats, Floats]:
@@ -153,8 +124,8 @@ class Likelihood:
     def log_values(self, points: Floats) -> Floats:
         """Return the log-likelihood, less `constant`, at each point."""
         layout, split = self.layout, self._forms
-        gamma, v = points[:, : layout.size], points[:, layout.size :].T[:, :, None]
-        total = self._products(gamma, v) + self._free(v)
+        v = points[:, layout.size :].T[:, :, None]
+        total = self._products(points, v) + self._free(v)
         groups = self._inexact
         if split.entangled:
             groups = [
@@ -167,20 +138,20 @@ class Likelihood:
                 columns, constants = layout.columns_at(rows), layout.constants(rows)
                 data = [each[places] for each in group.data]
                 for draws in blocks:
-                    eta = layout.block(gamma[draws], columns, rows)
-                    values = layout.native(function)(*data, eta, *v[:, draws], *constants)
+                    variables = layout.in_tile(points[draws], columns, rows)
+                    values = layout.native(function)(*data, *variables, *constants)
                     total[draws] += values @ group.weights[places]
         return total
 
-    def _products(self, gamma: Floats, v: Floats) -> Floats:
-        layout, split = self.layout, self._forms
+    def _products(self, points: Floats, v: Floats) -> Floats:
+        layout, split, gamma = self.layout, self._forms, points[:, : self.layout.size]
         by_row, linear, offsets = self._statistics
         sums = np.zeros((len(by_row), len(gamma)))
         for _, rows, blocks in layout.tiles(len(gamma)) if len(by_row) else ():
             columns, cores = layout.columns_at(rows), layout.native(split.cores)
             for draws in blocks:
-                eta = layout.block(gamma[draws], columns, rows)
-                sums[:, draws] += block_sum(cores, eta, v[:, draws], by_row[:, rows], layout.xp)
+                variables = layout.in_tile(points[draws], columns, rows)
+                sums[:, draws] += block_sum(cores, variables, by_row[:, rows], layout.xp)
         parts = iter(sums), iter(linear @ gamma.T + offsets[:, None])
         scaled = zip(split.scales(*v[..., 0]), split.is_linear, strict=True)
         return sum((scale * next(parts[kind]) for scale, kind in scaled), np.zeros(len(gamma)))
@@ -190,86 +161,63 @@ class Likelihood:
         if not split.free or not len(self._exact.weights):
             return 0.0
         if not split.free.has(self.response.family.x):
-            return split.free_part(0.0, 0.0, *v[..., 0]) * self._exact.weights.sum()
+            return split.free_part(0.0, *v[..., 0]) * self._exact.weights.sum()
         y, weights = self._distinct
         height = max(2**15 // len(y), 1)
         starts = range(0, v.shape[1], height)
         return np.concatenate(
-            [split.free_part(y, 0.0, *v[:, start : start + height]) @ weights for start in starts]
+            [split.free_part(y, *v[:, start : start + height]) @ weights for start in starts]
         )
 
     def row_values(self, eta: Floats, v: Sequence[Any]) -> Floats:
         """Return each row's log-likelihood, less constants, at its own eta."""
         total = np.zeros(self.layout.n_rows)
         for _, rows, data, weights, function, _ in self._groups:
-            at, constants = self._at(rows, eta)
-            total += self._by_row(rows, function(*data, at, *v, *constants) * weights)
+            total += self._by_row(rows, function(*data, *self.arguments(rows, eta, v)) * weights)
         return total
 
     def record_terms(self, eta: Floats, v: Sequence[Any], order: int = 1) -> Floats:
-        """Return each record's unweighted value and derivatives, ordered as in `RowSlopes`.
+        """Return the `Derivatives.entries` of each record, unweighted, on a first axis.
 
         `eta` may have leading axes for several points, against which `v` broadcasts.
         """
         size = 1 + len(v)
-        count = 1 + size + (size * (size + 1) // 2 if order == 2 else 0)
+        count = 1 + size + len(pairs_of(size)) * (order == 2)
         terms = np.zeros((count, *eta.shape[:-1], len(self.records)))
         for group in self._groups:
-            for total, term in zip(terms, self._terms(group, eta, v, order == 2), strict=True):
+            found = self._terms(group, eta, v, order == 2).entries
+            for total, term in zip(terms, found, strict=True):
                 total[..., group.records] += term if group.weights[0] > 0 else -term
         return terms
 
-    def _terms(self, group: _Group, eta: Floats, v: Sequence[Any], curved: bool) -> list[Any]:
-        at, constants = self._at(group.rows, eta)
+    def _terms(self, group: _Group, eta: Floats, v: Sequence[Any], curved: bool) -> Derivatives:
+        arguments, size = self.arguments(group.rows, eta, v), 1 + len(v)
         if group.derivatives is None:
-            unit = entries(self.response).unit(v, constants)
-            return _differenced(
-                partial(group.function, *group.data), at, v, constants, unit, curved
+            variables, constants = arguments[:size], arguments[size:]
+            unit = entries(self.response).unit(variables[1:], constants)
+            return differenced(
+                lambda *at: group.function(*group.data, *at, *constants), variables, unit, curved
             )
         function = group.derivatives.second if curved else group.derivatives.first
-        terms = function(*group.data, at, *v, *constants)
+        terms = Derivatives.of(function(*group.data, *arguments), size)
         if curved and self._forms.has_kink:  # The observed curvature misses the kinks.
-            terms[2 + len(v) :] = entries(self.response)(at, *v, *constants)
+            expected = entries(self.response)(*arguments)
+            terms.curvature = dict(zip(terms.curvature, expected, strict=True))
         return terms
 
-    def slopes(self, eta: Floats, v: Sequence[float], with_curvature: bool) -> RowSlopes:
+    def slopes(self, eta: Floats, v: Sequence[Any], with_curvature: bool) -> Derivatives:
         """Return the log-likelihood, less `constant`, and its derivatives at one point."""
-        size = 1 + len(v)
-        count = 1 + size + with_curvature * size * (size + 1) // 2
-        totals: list[Any] = [None] * count
+        size, n_etas = 1 + len(v), len(self.layout.spans)
+        pairs = pairs_of(size * with_curvature)
+        has_eta = [False, *(j < n_etas for j in range(size)), *(j < n_etas for j, _ in pairs)]
+        totals: list[Any] = []
         for group in self._groups:
-            for place, term in enumerate(self._terms(group, eta, v, with_curvature)):
-                weighted = term * group.weights
-                has_eta = place == 1 or size < place <= 2 * size
-                total = self._by_row(group.rows, weighted) if has_eta else weighted.sum()
-                totals[place] = total if totals[place] is None else totals[place] + total
-        if not self._groups:
-            totals = [0 * eta if k == 1 or size < k <= 2 * size else 0.0 for k in range(count)]
-        return RowSlopes(float(totals[0]), totals[1 : size + 1], totals[size + 1 :] or None)
-
-
-def _differenced(
-    function: Callable[..., Any],
-    eta: Floats,
-    v: Sequence[Any],
-    constants: tuple[Floats, ...],
-    unit: Any,
-    curved: bool,
-) -> list[Any]:
-    """Return each row's value and derivatives by central differences."""
-    size = 1 + len(v)
-    steps = [_STEP * unit, *[_STEP] * len(v)]
-
-    def at(moves: Floats) -> Any:
-        return function(
-            *(x + m * h for x, m, h in zip((eta, *v), moves, steps, strict=True)), *constants
-        )
-
-    axes = np.eye(size)
-    middle, ahead, behind = at(np.zeros(size)), list(map(at, axes)), list(map(at, -axes))
-    terms = [middle, *((a - b) / (2 * h) for a, b, h in zip(ahead, behind, steps, strict=True))]
-    own = [2 * middle - a - b for a, b in zip(ahead, behind, strict=True)]
-    for i, j in zip(*np.triu_indices(size * curved), strict=True):
-        both = own[i] * 4 if i == j else 2 * middle - at(axes[i] + axes[j]) - at(-axes[i] - axes[j])
-        terms.append((both - own[i] - own[j]) / (2 * steps[i] * steps[j]))
-    return terms
+            terms = self._terms(group, eta, v, with_curvature).entries
+            sums = [
+                self._by_row(group.rows, term * group.weights)
+                if is_kept
+                else (term * group.weights).sum()
+                for term, is_kept in zip(terms, has_eta, strict=True)
+            ]
+            totals = list(map(np.add, totals, sums)) if totals else sums
+        return Derivatives.of(totals or [0 * eta if each else 0.0 for each in has_eta], size)

@@ -47,7 +47,7 @@ def _outcomes(response: Response) -> Floats:
 
 
 def _log_density(response: Response, y: Any, eta: Any, place: int = 0, moved: Any = 0.0) -> Floats:
-    v = [moved * (k == place) for k in range(len(response.v))]
+    v = [moved * (k == place) for k in range(len(response.auxiliary))]
     u = response.coordinates(eta, *v, *[1.0] * len(response.constants))
     return log_density(response.family)(y, u)
 
@@ -77,6 +77,10 @@ def _limit(response: Response, place: int, sign: int) -> Limit:
 @np.errstate(all="ignore")
 def limits(response: Response) -> tuple[Limit, ...]:
     """Return both ends of each own parameter. Where a scale shrinks, the fall is infinite."""
+    if response.further:
+        names = response.plain.names
+        own = (each for each in limits(response.plain) if names[each.place] in response.names)
+        return tuple(each._replace(place=response.names.index(names[each.place])) for each in own)
     scale, found = scale_of(response), []
     for place, (name, domain) in enumerate(zip(response.names, response.domains, strict=True)):
         for sign, end in ((-1, domain.low), (1, domain.high)):
@@ -87,6 +91,7 @@ def limits(response: Response) -> tuple[Limit, ...]:
 
 def spread_of(response: Response) -> Spread | None:
     """Return the parameter that widens y about the predictor, if there is one."""
+    response = response.plain
     wide = next((each for each in limits(response) if each.sides), None)
     if (scale := scale_of(response)) or wide is None:
         return scale

@@ -78,7 +78,7 @@ def tail_index(response: Response) -> float:
     """Return the least α for which a tail falls as |y - eta|^-α; infinite if all fall faster."""
     if _centred(response) is None:
         return inf
-    shapes, scale = dict(zip(response.names, response.domains, strict=True)), scale_of(response)
+    shapes, scale = dict(response.auxiliary), scale_of(response)
     shapes.pop(scale.name if scale else "", None)
     return least_tail_index(response.family, shapes)
 
@@ -91,4 +91,4 @@ def is_normal_about_predictor(response: Response) -> bool:
         return False
     up, down = (_log_density(response, side * TRIAL_COORDINATES, centred[0]) for side in (1, -1))
     scale = scale_of(response)
-    return np.allclose(up, down) and set(response.names) <= {scale and scale.name}
+    return np.allclose(up, down) and set(response.auxiliary) <= {scale and scale.name}

@@ -1,6 +1,7 @@
 """`Regression`: a formula, a family and a link."""
 
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,7 @@ from lossprior.models.hierarchy.terms import GroupTerm, split_formula
 from lossprior.models.regression.design import Design, read_design
 from lossprior.models.regression.outcome import INTERVAL, LeftSide, read_outcome
 from lossprior.models.regression.response import Response, response
-from lossprior.models.regression.syntax import ANY_COLUMNS, parsed, sides
+from lossprior.models.regression.syntax import ANY_COLUMNS, Further, further_formula, parsed, sides
 from lossprior.numerics.support import BINARY
 
 SETTINGS = ("offset", "trials", "se")
@@ -20,7 +21,7 @@ SETTINGS = ("offset", "trials", "se")
 
 @dataclass(frozen=True, repr=False)
 class Regression:
-    """A family with one parameter tied to a linear predictor.
+    """A family with one parameter tied to a linear predictor, or several to one each.
 
     Parameters
     ----------
@@ -43,6 +44,9 @@ class Regression:
         default it is all the rows so far.
     parameter : str, optional
         The parameter that follows the predictors. By default it is the mean or the location.
+    predictors : mapping, optional
+        A formula for any further parameter, as in ``{"sd": "~ x"}``. Its link is the log for a
+        positive parameter and the logit for a bounded one. The coefficients are sd_Intercept, sd_x.
 
     Examples
     --------
@@ -63,10 +67,12 @@ class Regression:
     success: Any = None
     design: Design | Any = None
     parameter: str | None = None
+    predictors: Mapping[str, str] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         family = lookup.family(self.family)
         self._read_formula()
+        self._read_predictors()
         if self.trials is not None and family == lookup.family("bernoulli"):
             raise InputError("trials is for the binomial family. Use 'binomial', not 'bernoulli'.")
         if family.unset and self.trials is None:
@@ -111,6 +117,33 @@ class Regression:
                     f"The formula already gives the {role}, so leave " + Keyword(role) + " out."
                 )
 
+    def _read_predictors(self) -> None:
+        given = {} if self.predictors is None else self.predictors
+        if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+            raise InputError(
+                "predictors maps parameters to formulas, as in {'sd': '~ x'}, but got "
+                f"{given!r:.60}."
+            )
+        formulas = {name: further_formula(name, text) for name, text in given.items()}
+        object.__setattr__(self, "predictors", formulas or None)
+        if formulas and self.formula is None:
+            raise InputError("Further predictors name columns, so they need a formula and a table.")
+        if formulas and self.group_terms:
+            raise InputError(
+                "A model with group effects cannot also have a predictor for "
+                f"{', '.join(formulas)}. Leave that out, or write the groups as a factor."
+            )
+
+    @property
+    def further(self) -> Further:
+        """Each further parameter that has a predictor, with its formula."""
+        return tuple((self.predictors or {}).items())
+
+    @property
+    def formulas(self) -> str:
+        """The formula, followed by those of any further parameters."""
+        return ", ".join([self.formula or "y ~ X", *map(" ".join, self.further)])
+
     @property
     def left(self) -> LeftSide:
         """What the formula says before its ~."""
@@ -124,7 +157,8 @@ class Regression:
     @property
     def response(self) -> Response:
         """The distribution of y given the linear predictor."""
-        return response(self.family, self.link, self.parameter, self.se is not None)
+        further = tuple(self.predictors or ())
+        return response(self.family, self.link, self.parameter, self.se is not None, further)
 
     @property
     def ends(self) -> tuple[str, ...]:
@@ -148,7 +182,7 @@ class Regression:
         """The model in one line."""
         settings = "".join(f", {role} {each}" for role, each in self.keywords.items())
         tie = f"{self.link} link on {self.response.tied}"
-        return f"{self.formula or 'y ~ X'}, {self.family.name}, {tie}{settings}"
+        return f"{self.formulas}, {self.family.name}, {tie}{settings}"
 
     def __repr__(self) -> str:
         return f"Regression({self.name})"

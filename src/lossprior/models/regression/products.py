@@ -47,38 +47,44 @@ class Products:
     """Products of factors that span the terms just once.
 
     A cell is a row of numbers: for each of `discrete`, the place of a level or the value of a flag.
+    `owners` has the number of the linear predictor that each block is in.
     """
 
     blocks: list[list[Part]]
     discrete: list[Expression]
+    owners: list[int]
 
     @classmethod
     def of(
         cls,
-        terms: tuple[Term, ...],
+        formulas: list[tuple[Term, ...]],
         spanning: list[Expression],
         discrete: list[Expression],
         part: Callable[[Expression, bool], Part],
     ) -> "Products":
         """Return the products. The `spanning` factors have columns that add up to a constant."""
-        factors = factors_of(terms)
-        places = {factor: j for j, factor in enumerate(factors)}
-        blocks = formulaic_calls.full_rank(
-            tuple(tuple(places[each] for each in term.factors) for term in terms),
-            frozenset(places[each] for each in spanning),
-        )
-        parts = {key: part(factors[key[0]], key[1]) for key in set().union(*blocks)}
-        return cls([[parts[key] for key in block] for block in blocks], discrete)
+        found, owners = [], []
+        for owner, terms in enumerate(formulas):
+            factors = factors_of(terms)
+            places = {factor: j for j, factor in enumerate(factors)}
+            blocks = formulaic_calls.full_rank(
+                tuple(tuple(places[each] for each in term.factors) for term in terms),
+                frozenset(places[each] for each in spanning if each in places),
+            )
+            parts = {key: part(factors[key[0]], key[1]) for key in set().union(*blocks)}
+            found += [[parts[key] for key in block] for block in blocks]
+            owners += [owner] * len(blocks)
+        return cls(found, discrete, owners)
 
     @cached_property
     def _groups(self) -> list[dict[int, Any]]:
         """Blocks with the same numeric factors. Only those can repeat each other, whatever x is."""
         places = {factor: j for j, factor in enumerate(self.discrete)}
-        groups: dict[frozenset[Any], dict[int, Any]] = {}
+        groups: dict[Any, dict[int, Any]] = {}
         for j, block in enumerate(self.blocks):
             numeric = frozenset((p.factor, p.is_reduced) for p in block if p.coding is None)
             coded = [(places[p.factor], p.coding) for p in block if p.coding is not None]
-            groups.setdefault(numeric, {})[j] = coded
+            groups.setdefault((self.owners[j], numeric), {})[j] = coded
         return list(groups.values())
 
     def _kept(self, cells: Any) -> dict[int, list[tuple[int, ...]]]:
@@ -93,10 +99,13 @@ class Products:
         sizes = (prod(len(p.labels) for p in b if p.coding is not None) for b in self.blocks)
         return sum(sizes) - sum(map(len, self._kept(cells).values()))
 
-    def columns(self, cells: Any = None) -> list[Column]:
-        """Return every column, or those that some cells tell apart; first factors run fastest."""
+    def columns(self, cells: Any = None) -> list[tuple[int, Column]]:
+        """Return every column, or those that some cells tell apart, each after its owner.
+
+        First factors run fastest.
+        """
         kept = None if cells is None else self._kept(cells)
-        columns: list[Column] = []
+        columns: list[tuple[int, Column]] = []
         for j, block in enumerate(self.blocks):
             coded = [k for k, part in enumerate(block) if kept and part.coding is not None]
             free = {k: range(len(part.labels)) for k, part in enumerate(block) if k not in coded}
@@ -108,7 +117,9 @@ class Products:
                 for own in chosen
             ]
             ordered = sorted([each[k] for k in reversed(range(len(block)))] for each in places)
-            columns += [tuple(zip(block, each[::-1], strict=True)) for each in ordered]
+            columns += [
+                (self.owners[j], tuple(zip(block, each[::-1], strict=True))) for each in ordered
+            ]
         return columns
 
     def beyond(self, seen: Any, cells: Any) -> Any:

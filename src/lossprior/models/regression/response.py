@@ -12,6 +12,7 @@ from scipy import special
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
+from lossprior.catalogue.member import Member
 from lossprior.catalogue.traits import has_density_of
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
@@ -36,18 +37,30 @@ _digamma = fn.special_function("psi", special.psi, sp.digamma)
 class Response:
     """The distribution of y given the linear predictor `ETA` and the family's own parameters.
 
-    Compiled functions take y if they need it, then `eta`, then the own parameters' coordinates,
-    then a row's constant if there is one: a binomial's trials, or a known standard error.
+    Compiled functions take y if they need it, then the `variables`, then a row's constant if there
+    is one: a binomial's trials, or a known standard error.
 
     Attributes
     ----------
+    auxiliary, further
+        The range of each parameter but the tied one; and of those among them that have predictors.
+    etas, variables
+        The symbol of each linear predictor; and those followed by v. A further predictor is its
+        parameter's coordinate.
     names, domains, v
-        The own parameters, their ranges, and the symbols of their coordinates.
+        The own parameters, which have no predictor: their ranges, and their coordinates' symbols.
     is_usual
         Whether the predictor is on the parameter that it has by default.
     """
 
-    def __init__(self, family: Family, link: str | None, tied: str | None, has_se: bool) -> None:
+    def __init__(
+        self,
+        family: Family,
+        link: str | None,
+        tied: str | None,
+        has_se: bool,
+        further: tuple[str, ...],
+    ) -> None:
         if family.conditions:
             raise InputError(
                 f"The support of {family.name} moves with its parameters, so it cannot be used in "
@@ -58,7 +71,7 @@ class Response:
             texts = {}
         used = re.findall(r"[a-z]+", " ".join(texts.values()))
         added = sorted(set(used) - {"mean", *family.declaration.parameters})
-        self.family = family
+        self.family, self._request = family, (link, tied, has_se)
         self.tied = "mean" if texts else _tied_parameter(family, tied)
         self.is_usual = bool(texts) or self.tied == _usual_parameter(family)
         domains = dict(zip(family.names, family.domains, strict=True))
@@ -79,16 +92,41 @@ class Response:
         own = {name: domain for name, domain in domains.items() if name not in taken}
         own |= {name: Domain(*ends) for name, ends in family.ranges.items() if name in own}
         own |= {name: Domain(0, inf) for name in added}
+        self._check_further(further, list(own))
+        self.further = {name: own.pop(name) for name in further}
+        self.auxiliary = self.further | own
+        self.etas = (ETA, *(sp.Dummy(f"eta_{name}", real=True) for name in further))
         self.names, self.domains = tuple(own), tuple(own.values())
         self.v = tuple(sp.Dummy(f"v_{name}", real=True) for name in own)
         self.constants = (sp.Symbol("sd", positive=True),) if has_se else family.unset
-        self.arguments = (ETA, *self.v, *self.constants)
+        self.variables = (*self.etas, *self.v)
+        self.arguments = (*self.variables, *self.constants)
 
         symbols = {each.name: each for each in family.symbols}
         symbols |= {name: Domain(0, inf).symbol(name) for name in (*added, *["mean"] * bool(texts))}
-        self.symbols = tuple(symbols[name] for name in (self.tied, *own))
+        self.symbols = tuple(symbols[name] for name in (self.tied, *self.auxiliary))
         known = symbols | {name: number(value) for name, value in family.fixed.items()}
         self.substitution = {symbols[name]: parse(text, known) for name, text in texts.items()}
+
+    def _check_further(self, further: tuple[str, ...], free: list[str]) -> None:
+        for name in (each for each in further if each not in free):
+            if name == self.tied:
+                raise InputError(f"{name} already follows the main formula. Put its terms there.")
+            if not free:
+                raise InputError(
+                    f"Beside {self.tied}, this {self.family.name} model has no free parameter, so "
+                    f"{name} cannot have a predictor. Leave it out."
+                )
+            raise unknown(f"further {self.family.name} parameter", name, free)
+
+    @property
+    def plain(self) -> "Response":
+        """The response in which only the tied parameter has a predictor."""
+        return response(self.family, *self._request) if self.further else self
+
+    def at(self, *arguments: Any) -> Member:
+        """Return the family at the response's arguments, which broadcast."""
+        return Member(self.family, self.coordinates(*arguments))
 
     def _checked_link(self, link: str | None) -> str:
         low, high = self.domain.low, self.domain.high
@@ -114,7 +152,7 @@ class Response:
         """Whether y counts successes, each with the tied parameter as its chance."""
         family, p = self.family, self.symbols[0]
         x, trials = family.x, family.ends[1]
-        if not family.discrete or self.names or self.domain != Domain(0, 1) or trials == sp.oo:
+        if not family.discrete or self.auxiliary or self.domain != Domain(0, 1) or trials == sp.oo:
             return False
         gap = family.log_density.diff(p) - x / p + (trials - x) / (1 - p)
         return all(gap.xreplace({p: sp.Rational(k, 7)}).expand() == 0 for k in (2, 3))
@@ -133,7 +171,9 @@ class Response:
         """Return an expression in the family's parameters in terms of `arguments`."""
         tied, *own = self.symbols
         expression = expression.xreplace(self.substitution)
-        coordinates = dict(zip(own, zip(self.v, self.domains, strict=True), strict=True))
+        coordinates = dict(
+            zip(own, zip(self.variables[1:], self.auxiliary.values(), strict=True), strict=True)
+        )
         if self.domain == Domain(0, 1):
             log_p = _CHANCES[self.link][0]
             q = sp.exp(log_complement(log_p))
@@ -175,7 +215,7 @@ class Response:
     def degree(self) -> int | None:
         """1 or 2 if the loss needs only that many moments of y; otherwise None."""
         x = self.family.x
-        slopes = [self.log_density.diff(each) for each in (ETA, *self.v)]
+        slopes = [self.log_density.diff(each) for each in self.variables]
         if not all(each.is_polynomial(x) for each in slopes):
             return None
         return next((k for k in (1, 2) if all(s.diff(x, k + 1) == 0 for s in slopes)), None)
@@ -230,7 +270,11 @@ def economical(expression: sp.Expr) -> sp.Expr:
 
 @lru_cache(maxsize=256)
 def response(
-    family: Family, link: str | None = None, tied: str | None = None, has_se: bool = False
+    family: Family,
+    link: str | None = None,
+    tied: str | None = None,
+    has_se: bool = False,
+    further: tuple[str, ...] = (),
 ) -> Response:
     """Return the response; equal requests share one object, and so its compiled code."""
-    return Response(family, link, tied, has_se)
+    return Response(family, link, tied, has_se, further)

@@ -59,11 +59,15 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """A design matrix, with each row's offset and constant (its trials or standard error)."""
+    """A design matrix, with each row's offset and constant (its trials or standard error).
+
+    With several linear predictors their columns lie end to end, and `owners` numbers each one's.
+    """
 
     matrix: Floats
     offset: Floats | None = None
     constant: Floats | None = None
+    owners: tuple[int, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -74,15 +78,56 @@ class Predictors:
         if len(parts) == 1:
             return parts[0]
         fields = zip(*((part.matrix, part.offset, part.constant) for part in parts), strict=True)
-        matrix, *rest = (None if each[0] is None else np.concatenate(each) for each in fields)
-        return cls(np.asarray(matrix), *rest)
+        matrix, offset, constant = (
+            None if each[0] is None else np.concatenate(each) for each in fields
+        )
+        return cls(np.asarray(matrix), offset, constant, parts[0].owners)
 
     def collapsed(self) -> "Predictors":
         """Return the first row alone, if all the rows are the same."""
         columns: list[Any] = [self.matrix, self.offset, self.constant]
         if any((each != each[0]).any() for each in columns if each is not None):
             return self
-        return Predictors(self.matrix[:1], *(e if e is None else e[:1] for e in columns[1:]))
+        return self[:1]
+
+    def __getitem__(self, rows: Any) -> "Predictors":
+        offset, constant = (e if e is None else e[rows] for e in (self.offset, self.constant))
+        return Predictors(self.matrix[rows], offset, constant, self.owners)
+
+    def on_columns(self, columns: Sequence[int]) -> "Predictors":
+        """Return the rows with only these columns, which include one of each predictor's."""
+        owners = self.owners and tuple(self.owners[j] for j in columns)
+        if set(owners or ()) != set(self.owners or ()):
+            raise InputError("The belief bears on no term of one formula. State it at more rows.")
+        return replace(self, matrix=self.matrix[:, columns], owners=owners)
+
+    @property
+    def spans(self) -> tuple[slice, ...]:
+        """Each linear predictor's columns."""
+        if self.owners is None:
+            return (slice(0, self.matrix.shape[1]),)
+        ends = np.bincount(self.owners).cumsum().tolist()
+        return tuple(map(slice, [0, *ends], ends))
+
+    def arguments(self, points: Floats) -> list[Any]:
+        """Return what a response's functions take at these rows, which are on a last axis.
+
+        A point has a coefficient for each column, then the own parameters' coordinates.
+        """
+        constants = () if self.constant is None else (self.constant,)
+        return [*variables(points, self.matrix.T, self.spans, self.offset), *constants]
+
+
+def variables(points: Floats, columns: Any, spans: Sequence[slice], offset: Any) -> list[Any]:
+    """Return each linear predictor by row, then the own coordinates, at one point or several."""
+    size = spans[-1].stop
+    if len(spans) == 1:  # Sparse columns are dear to slice.
+        etas = [points[..., :size] @ columns]
+    else:
+        etas = [points[..., span] @ columns[span] for span in spans]
+    if offset is not None:
+        etas[0] = etas[0] + offset
+    return [*etas, *(points[size:] if points.ndim == 1 else points.T[size:, :, None])]
 
 
 class Rows(NamedTuple):
@@ -116,6 +161,7 @@ def _beside_terms(model: Regression, data: Any) -> list[str]:
 def predictor_columns(model: Regression, dot: tuple[str, ...], data: Any) -> list[str]:
     """Return the columns that a formula and its settings read, other than for the outcome."""
     terms = [*right_side(model.formula or "", tuple(dot))]
+    terms += [each for _, formula in model.further for each in right_side(formula)]
     terms += [each for term in model.group_terms for each in right_side(term.effects)]
     return [*used_columns(terms), *_beside_terms(model, data)]
 
@@ -193,7 +239,7 @@ def learnt(model: Regression, frames: list[Any], dot: tuple[str, ...]) -> Encodi
     """Return the encoding that the first rows fix, with a column for every level and cell."""
     if model.formula is None:
         return ArrayEncoding("", labels_of(frames[0]))
-    return Encoding.learn(model.formula, joined(frames), dot)
+    return Encoding.learn(model.formula, joined(frames), dot, model.further)
 
 
 def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The data") -> Predictors:
@@ -217,7 +263,7 @@ def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The d
     offset = None if model.offset is None else _values(model.offset, frame, "offset", role)
     name, setting = ("se", model.se) if model.trials is None else ("trials", model.trials)
     if setting is None:
-        return Predictors(matrix, offset)
+        return Predictors(matrix, offset, None, encoding.owners)
     pair = model.left.variables if model.formula and model.left.is_pair else ()
     if pair and frame.columns.intersection(pair).empty:
         setting = 1  # R too predicts the chance of one success.
@@ -231,7 +277,7 @@ def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The d
             + Place("row", [row_label(frame, wrong.argmax())])
             + "."
         )
-    return Predictors(matrix, offset, constant)
+    return Predictors(matrix, offset, constant, encoding.owners)
 
 
 def _values(setting: Any, frame: Any, name: str, role: str) -> Floats:

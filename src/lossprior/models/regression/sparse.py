@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from lossprior.models.regression.joint_layout import JointLayout
 from lossprior.models.regression.layout import Factors, Layout
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
@@ -20,6 +21,8 @@ _LEAST_PIVOT = 3e-3  # Of columns with unit length; nearer to collinear, they ar
 def layout_of(parts: Sequence[Predictors], weights: Floats) -> Layout:
     """Return the rows in whichever layout is cheaper."""
     stacked = Predictors.joined(parts)
+    if stacked.owners:
+        return JointLayout(stacked, weights)
     n_rows, size = stacked.matrix.shape
     if size >= _FEWEST_COLUMNS and n_rows * size >= _FEWEST_CELLS:
         is_mostly_zero = 3 * np.count_nonzero(stacked.matrix[0]) <= size

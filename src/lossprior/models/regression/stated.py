@@ -58,7 +58,8 @@ def needs_rows(model: Regression, belief: JointBelief | None) -> bool:
     if belief and belief.stated and not isinstance(belief.stated.belief, Belief):
         return True
     settings = (model.offset, model.trials, model.se)
-    terms = right_side(model.formula or "", ("",))
+    formulas = [model.formula or "", *dict(model.further).values()]
+    terms = [term for each in formulas for term in right_side(each, ("",))]
     return bool(used_columns(terms)) or any(isinstance(each, str) for each in settings)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Self
+from typing import Any, Self
 
 from lossprior.errors import InputError
 from lossprior.models import formulaic_calls
@@ -31,6 +31,9 @@ ANY_COLUMNS = ("",)  # What a dot stands for until there are rows.
 
 _TOKEN = re.compile(rf"\s*({QUOTED}|{LETTER}+(?:\s*\()?|\*\*|%in%|\S)")
 _SHAPE = re.compile(r"(\(*w(\)|\^n)*([-+*/:%](?=.)|$))+")
+
+Further = tuple[tuple[str, str], ...]
+"""Each further parameter that follows a linear predictor, with its formula."""
 
 
 class Term(str):
@@ -122,6 +125,28 @@ def parsed(formula: str, dot: tuple[str, ...] = ()) -> RightSide:
         Term.of(reader.factors[name] for name in each) for each in sorted(terms.values(), key=len)
     )
     return RightSide(found, tuple(offsets), tuple(reader.removed))
+
+
+def further_formula(name: str, formula: Any) -> str:
+    """Return the formula of a further parameter as "~ x", after refusing what it cannot hold."""
+    if not isinstance(formula, str) or "~" not in formula:
+        raise InputError(
+            f"The predictor of {name} is a formula such as '~ x', not {formula!r:.60}."
+        )
+    left, right = sides(formula)
+    where = f"The predictor of {name}, {formula!r:.200},"
+    if left not in (None, name):
+        raise InputError(f"{where} has {left} before its ~. Leave that out.")
+    if split_formula(formula)[1]:
+        raise InputError(f"{where} cannot have group effects. Write the groups as a factor.")
+    if "." in tokens_of(right):
+        raise InputError(f"{where} cannot have a dot. Name the columns.")
+    found = parsed(text := f"~ {right.strip()}")
+    if found.offsets:
+        raise InputError(f"{where} cannot have an offset. Make it a term, with a coefficient.")
+    if not found.terms:
+        raise InputError(f"{where} has no terms. For a constant, write '~ 1'.")
+    return text
 
 
 def summands(right: str) -> list[tuple[str, str]]:

@@ -20,7 +20,7 @@ from lossprior.models.regression.model import Regression
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.rows import Predictors, Rows, Table
 from lossprior.models.regression.stated import needs_rows, read_belief, stand_in
-from lossprior.models.regression.syntax import has_dot, right_side, used_columns
+from lossprior.models.regression.syntax import has_dot, right_side
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import Factor, InformationRule
@@ -70,10 +70,17 @@ class RegressionPrior(Construction):
         """The model's response, within the ranges in which the belief's loss is finite."""
         model, stated = self.model, self._stated
         ranges = {} if stated is None else stated.ranges
+        for name in (each for each in ranges if each in model.response.further):
+            if Domain(*ranges[name]) != model.response.further[name]:
+                raise InputError(
+                    f"The belief's tails allow {name} only in {Domain(*ranges[name])}, which its "
+                    "predictor would leave. Give the belief lighter tails."
+                )
         ranges = {name: ends for name, ends in ranges.items() if name in model.response.names}
         if not ranges:
             return model.response
-        return response(model.family.given(**ranges), model.link, model.parameter, False)
+        further = tuple(model.response.further)
+        return response(model.family.given(**ranges), model.link, model.parameter, False, further)
 
     @property
     def _stated(self) -> Stated | None:
@@ -92,7 +99,11 @@ class RegressionPrior(Construction):
                 coefficients = tuple(coefficients[j] for j in self.columns)
         else:
             terms = right_side(self.model.formula, ("",)) if self.model.formula else ["x0"]
-            labels = ("Intercept" if term == "1" else str(term).replace("`", "") for term in terms)
+            named = [("", term) for term in terms]
+            named += [
+                (f"{n}_", term) for n, each in self.model.further for term in right_side(each)
+            ]
+            labels = (n + ("Intercept" if t == "1" else t.replace("`", "")) for n, t in named)
             coefficients = tuple(filter(None, labels))
         family = self.model.family.name
         own = (f"{family}_{name}" if name in coefficients else name for name in self.response.names)
@@ -376,7 +387,9 @@ def regression_prior(
         return _wholly_stated(prior) or prior
     dot = reading.dot_columns(model, frames[0])
     if model.formula is not None:
-        missing = missing_rows(frames[0], used_columns(right_side(model.formula, dot)))
+        missing = missing_rows(
+            frames[0], Encoding(model.formula, dot, further=model.further).variables
+        )
         frames[0] = frames[0][~missing]  # Encoding the design then refuses these rows by name.
     prior = RegressionPrior(model, factor, belief)
     return replace(prior, encoding=prior.trimmed(reading.learnt(model, frames, dot))).checked()

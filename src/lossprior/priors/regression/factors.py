@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from lossprior.models.regression.information import entries
+from lossprior.models.regression.derivatives import Derivatives, pairs_of
+from lossprior.models.regression.information import entries, main_unit
 from lossprior.models.regression.layout import Layout
-from lossprior.models.regression.likelihood import RowSlopes
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local, by_differences, positive_inverse
 from lossprior.numerics.determinants import (
+    blocked_log_determinants,
     checked_log_determinants,
     graded_log_determinant,
     log_determinants,
@@ -23,6 +24,7 @@ from lossprior.priors.factor import InformationRule
 
 _MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.
 _MOST_MATRIX_CELLS = 2**22
+_STEP = 1e-5  # Near the cube root of the rounding error, which suits a central difference.
 
 
 class Term(ABC):
@@ -48,29 +50,31 @@ class Term(ABC):
         """Return the same for a sampler: good to about 1e-3, and NaN where there is no mass."""
         return self.log_values(points)
 
-    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
-        """Add to `slopes` what can be written by row, and return the rest."""
-        return self._differenced(self.log_values, point, slopes.second is not None)
+    def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> Local | None:
+        """Add to `slopes` what can be written by row, and return the rest.
+
+        `variables` are the layout's at the point.
+        """
+        return self._differenced(self.log_values, point, bool(slopes.curvature))
 
     def _differenced(self, values: Callable[[Floats], Any], point: Floats, curved: bool) -> Local:
         steps: Any = np.full(len(point), 1e-3)
-        steps[: self.layout.size] *= np.mean(
-            entries(self.response).unit(point[self.layout.size :], self.layout.constants())
-        )
+        steps[: self.layout.main.size] *= main_unit(self.response, self.layout, point)
         return by_differences(values, point, steps, curved)
 
-    def _add_own_slopes(self, slopes: RowSlopes, point: Floats) -> None:
+    def _add_own_slopes(self, slopes: Derivatives, point: Floats) -> None:
         gamma, v = point[: self.layout.size], point[self.layout.size :]
 
         def of_own(own: Floats) -> Floats:
             return self.log_values(np.hstack([np.broadcast_to(gamma, (len(own), len(gamma))), own]))
 
-        local = by_differences(of_own, v, np.full(len(v), 3e-3), slopes.second is not None)
+        local = by_differences(of_own, v, np.full(len(v), 3e-3), bool(slopes.curvature))
         slopes.value += local.value
-        slopes.first[1:] = slopes.first[1:] + local.gradient
-        if slopes.second is not None and local.curvature is not None:
-            bends = local.curvature[np.triu_indices(len(v))]
-            slopes.second[len(v) + 1 :] = slopes.second[len(v) + 1 :] + bends
+        first = len(self.layout.spans)
+        slopes.score[first:] = slopes.score[first:] + local.gradient
+        if local.curvature is not None:
+            for j, k in pairs_of(len(v)):
+                slopes.curvature[first + j, first + k] += local.curvature[j, k]
 
 
 class Flat(Term):
@@ -79,7 +83,7 @@ class Flat(Term):
     def log_values(self, points: Floats) -> Floats:
         return np.zeros(len(points))
 
-    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
+    def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> None:
         return None
 
 
@@ -166,21 +170,24 @@ class Summed(_Information):
 
     @cached_property
     def row_sums(self) -> Floats:
-        """Each row's sum of predictors."""
-        return self.layout.from_stated(1.0 * self.is_free) @ self.layout.columns
+        """Each row's sum of the main predictor's columns."""
+        return self._sums(self.layout.spans[0])
+
+    def _sums(self, span: slice) -> Floats:
+        return self.layout.from_stated(1.0 * self.is_free)[span] @ self.layout.columns[span]
 
     def log_values(self, points: Floats) -> Floats:
         layout, points = self.layout, self.anchored(points)
-        gamma, v = points[:, : layout.size], points[:, layout.size :].T[:, :, None]
-        scales = np.zeros((len(v), len(points)))
+        row_sums = [self.row_sums, *map(self._sums, layout.spans[1:])]
+        scales = np.zeros((len(self.response.v), len(points)))
         for k, log_slope in zip(self.own, self._log_own_slopes(points), strict=True):
             scales[k] = np.exp(-log_slope)
         total, function = np.zeros(len(points)), layout.native(self._entries.exact)
         for _, rows, blocks in layout.tiles(len(points), self._index):
             for draws in blocks:
-                eta = layout.block(gamma[draws], layout.columns_at(rows), rows)
-                by = [self.row_sums[rows], *(each[draws, None] for each in scales)]
-                found = function(eta, *v[:, draws], *layout.constants(rows))
+                eta, *v = layout.in_tile(points[draws], layout.columns_at(rows), rows)
+                by = [*(each[rows] for each in row_sums), *(each[draws, None] for each in scales)]
+                found = function(eta, *v, *layout.constants(rows))
                 pairs = zip(self._entries.pairs, found, strict=True)
                 sums = sum((1 + (i != j)) * by[i] * by[j] * entry for (i, j), entry in pairs)
                 total[draws] += (sums + layout.xp.zeros(eta.shape)) @ self.design[rows]
@@ -225,17 +232,50 @@ class Shifting(_Information):
         of_coefficients = log_det + self.size * np.log(found[0]) if is_whole else 0
         return self.rule.power * (values + of_coefficients)
 
-    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
+    def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> None:
         if self.response.v:
             self._add_own_slopes(slopes, point)
 
 
 class Determinant(_Information):
-    """The determinant of the whole information, which for a GLM is Firth's penalty."""
+    """The determinant of the whole information, which for a GLM is Firth's penalty.
+
+    Beside further predictors, a main one that only shifts y or log y is treated as in `Shifting`:
+    by default, the determinant is divided by that of its own block.
+    """
+
+    @property
+    def is_divided(self) -> bool:
+        """Whether the main predictor's block is divided out."""
+        is_beside = bool(self.response.further) and self._entries.is_flat
+        return is_beside and self.rule.option == "independent"
+
+    @cached_property
+    def is_of_own(self) -> bool:
+        """Whether no coefficient changes it, as when a further predictor only stretches y."""
+        found = self._entries.expressions
+        if not self.is_divided or found is None:
+            return False
+        rest = zip(self._entries.pairs[1:], found[1:], strict=True)
+        return all(not each.has(*self.response.etas) if j else each == 0 for (j, _), each in rest)
+
+    @cached_property
+    def _free_spans(self) -> list[slice]:
+        ends = np.cumsum([self.is_free[span].sum() for span in self.layout.spans]).tolist()
+        return list(map(slice, [0, *ends], ends))
+
+    @cached_property
+    def _kept_volume(self) -> float:
+        """`log_volume`, less the part of a block that is divided out."""
+        if not self.is_divided:
+            return self.log_volume
+        main = self.layout.main
+        free = main.from_stated(np.eye(main.size)[self.is_free[: main.size]])
+        return self.log_volume + float(np.log(np.abs(np.linalg.qr(free.T)[1].diagonal())).sum())
 
     def log_values(self, points: Floats) -> Floats:
         values = self._of_blocks(points, self._entries.exact)
-        if not self.own:
+        if not self.own and not self.response.further:
             for place in np.flatnonzero(np.isnan(values)):
                 values[place] = self._graded(self.anchored(points[place]))
         return values
@@ -248,49 +288,76 @@ class Determinant(_Information):
         height = max(_MOST_MATRIX_CELLS // points.shape[1] ** 2, 1)
         blocks = (points[start : start + height] for start in range(0, len(points), height))
         matrices = (self._on_free(self._matrices(self.anchored(each), function)) for each in blocks)
-        size, apart = max(self.size, 1), () if self.held else self.layout.apart
-        values = np.concatenate([checked_log_determinants(m, size, apart) for m in matrices])
-        slopes = self.log_volume + sum(self._log_own_slopes(points))
-        return self.rule.power * (values - 2 * slopes)
+        values = np.concatenate(list(map(self._log_determinants, matrices)))
+        return self.rule.power * (
+            values - 2 * (self._kept_volume + sum(self._log_own_slopes(points)))
+        )
+
+    def _log_determinants(self, matrices: Floats) -> Floats:
+        if self.response.further:
+            return blocked_log_determinants(matrices, self._free_spans, self.is_divided)
+        apart = () if self.held else self.layout.apart
+        return checked_log_determinants(matrices, max(self.size, 1), apart)
 
     def _graded(self, point: Floats) -> float:
-        layout, (gamma, v) = self.layout, np.split(point, [self.layout.size])
-        log_weights = self._entries.log_of_weight(layout.predictor(gamma), *v, *layout.constants())
+        layout = self.layout
+        log_weights = self._entries.log_of_weight(*layout.variables(point), *layout.constants())
         value = graded_log_determinant(self.free_columns, log_weights + np.log(self.design))
         return self.rule.power * (value - 2 * self.log_volume)
 
+    @cached_property
+    def _moments(self) -> Floats:
+        """The design's mean of x xᵀ, with 1 as the column of each own parameter."""
+        own = np.ones((len(self.response.v), self.layout.n_rows))
+        columns = np.vstack([self.layout.columns, own])
+        return columns * self.design @ columns.T
+
     def _matrices(self, points: Floats, function: Callable[..., list[Any]]) -> Floats:
         """Return the lower triangle of the information on (γ, v) at each point."""
-        layout, size, xp = self.layout, self.layout.size, self.layout.xp
-        function = layout.native(function)
-        gamma, v = points[:, :size], points[:, size:].T[:, :, None]
+        layout, main, xp = self.layout, self.layout.main, self.layout.xp
+        places, n_etas, size = self._places, len(layout.spans), main.size
         matrices = np.zeros((len(points), points.shape[1], points.shape[1]))
-        below, beside = layout.pairs
+        if self.is_of_own:
+            found = function(*[0.0] * n_etas, *points.T[layout.size :, :, None, None])
+            for (j, k), entry in zip(self._entries.pairs, found, strict=True):
+                matrices[:, places[k], places[j]] = entry * self._moments[places[k], places[j]]
+            return matrices
+        function = layout.native(function)
+        below, beside = main.pairs
         by_products = layout.is_sparse or (size <= _MOST_PRODUCTS and len(points) > size)
         packed = np.zeros((len(points), len(below) * by_products))
         for _, rows, blocks in layout.tiles(len(points), self._index):
             columns, shares = layout.columns_at(rows), self.design[rows]
-            products = layout.products_at(rows, shares) if by_products else None
+            own = [columns[span] for span in layout.spans] if n_etas > 1 else [columns]
+            products = main.products_at(rows, shares) if by_products else None
             for draws in blocks:
-                eta = layout.block(gamma[draws], columns, rows)
-                weights, *others = function(eta, *v[:, draws], *layout.constants(rows))
+                eta, *v = layout.in_tile(points[draws], columns, rows)
+                weights, *others = function(eta, *v, *layout.constants(rows))
+                weights = xp.broadcast_to(weights, eta.shape) if n_etas > 1 else weights
                 if products is not None:
                     packed[draws] += weights @ products
                 else:
                     for matrix, row in zip(matrices[draws], xp.sqrt(weights * shares), strict=True):
-                        rooted = columns * row
+                        rooted = own[0] * row
                         matrix[:size, :size] += rooted @ rooted.T
-                for (i, j), entry in zip(self._entries.pairs[1:], others, strict=True):
+                for (j, k), entry in zip(self._entries.pairs[1:], others, strict=True):
                     if np.ndim(entry) == 0 and entry == 0:
                         continue
                     entry = xp.broadcast_to(entry, eta.shape)
-                    if i:
-                        matrices[draws, size + j - 1, size + i - 1] += entry @ shares
+                    if j >= n_etas:
+                        block = (entry @ shares)[:, None, None]
+                    elif k >= n_etas:
+                        block = (entry * shares @ own[j].T)[:, None]
                     else:
-                        matrices[draws, size + j - 1, :size] += entry * shares @ columns.T
+                        block = xp.stack([entry @ (own[j] * (shares * z)).T for z in own[k]], 1)
+                    matrices[draws, places[k], places[j]] += block
         if by_products:
             matrices[:, below, beside] = packed
         return matrices
+
+    @cached_property
+    def _places(self) -> list[slice]:
+        return self.layout.places(len(self.response.variables))
 
     def leverages(self, weights: Floats) -> tuple[float, Floats]:
         """Return the log-density and each row's leverage, for a family with no own parameter."""
@@ -299,31 +366,51 @@ class Determinant(_Information):
         log_det = log_determinants(self._on_free(gram)) - 2 * self.log_volume
         return self.rule.power * log_det, shares * self.layout.quadratic(self._inverse(gram))
 
-    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> None:
-        layout, power, size = self.layout, self.rule.power, self.layout.size
+    def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> None:
+        layout, power = self.layout, self.rule.power
         if self._entries.weight_and_slopes is not None:
-            weights, first, second = self._entries.weight_and_slopes(eta, *layout.constants())
+            weights, first, second = self._entries.weight_and_slopes(
+                *variables, *layout.constants()
+            )
             value, leverages = self.leverages(weights)
             slopes.slack = float(leverages.max()) * 2 * power
             leverages *= power
             slopes.value += value
-            slopes.first[0] = slopes.first[0] + leverages * first
-            if slopes.second is not None:
-                slopes.second[0] = slopes.second[0] - leverages * second
+            slopes.score[0] = slopes.score[0] + leverages * first
+            if slopes.curvature:
+                slopes.curvature[0, 0] = slopes.curvature[0, 0] - leverages * second
             return
-        anchored = self.anchored(point)
-        lower = self._matrices(anchored[None], self._entries.exact)[0]
-        inverse = self._inverse(lower + np.tril(lower, -1).T - np.triu(lower, 1))
-        crossed = inverse[size:, :size] @ layout.columns
-        arguments = (*anchored[size:], *layout.constants())
-        ahead, behind = (self._entries(eta + step, *arguments) for step in (1e-5, -1e-5))
-        for (i, j), high, low in zip(self._entries.pairs, ahead, behind, strict=True):
-            if i:
-                load = inverse[size + i - 1, size + j - 1] * (1 + (i != j))
-            else:
-                load = 2 * crossed[j - 1] if j else layout.quadratic(inverse[:size, :size])
-            slopes.first[0] = slopes.first[0] + power * self.design * load * (high - low) / 2e-5
+        if not self.is_of_own:
+            self._add_row_slopes(slopes, self.anchored(point), variables[: len(layout.spans)])
         if self.response.v:
             self._add_own_slopes(slopes, point)
         else:
             slopes.value += self.log_values(point[None])[0]
+
+    def _add_row_slopes(self, slopes: Derivatives, point: Floats, etas: list[Floats]) -> None:
+        """Add the derivatives by each row's etas, from d log det I = tr(I⁻¹ dI)."""
+        layout, parts, places = self.layout, self.layout.parts, self._places
+        lower = self._matrices(point[None], self._entries.exact)[0]
+        matrix = np.tril(lower) + np.tril(lower, -1).T
+        inverse = self._inverse(matrix)
+        if self.is_divided:
+            size, count = layout.main.size, self._free_spans[0].stop
+            axes = np.eye(size) if self.basis is None else self.basis[:size, :count]
+            block = axes.T @ matrix[:size, :size] @ axes
+            inverse[:size, :size] -= axes @ positive_inverse(block) @ axes.T if count else 0
+        loads = []
+        for j, k in self._entries.pairs:
+            block = inverse[places[k], places[j]] * (1 + (j != k))
+            if j == k < len(parts):
+                loads.append(parts[j].quadratic(block))
+            else:
+                block = block @ parts[j].columns if j < len(parts) else block
+                loads.append((block * parts[k].columns).sum(0) if k < len(parts) else block[0])
+        rest = (*point[layout.size :], *layout.constants())
+        for place in range(self._entries.is_flat, len(etas)):
+            ahead, behind = (
+                self._entries(*etas[:place], etas[place] + step, *etas[place + 1 :], *rest)
+                for step in (_STEP, -_STEP)
+            )
+            changes = sum(map(np.multiply, loads, map(np.subtract, ahead, behind))) / (2 * _STEP)
+            slopes.score[place] = slopes.score[place] + self.rule.power * self.design * changes

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
-from lossprior.models.regression.likelihood import RowSlopes
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local
@@ -44,11 +44,11 @@ class Given(Term):
     def rough_log_values(self, points: Floats) -> Floats:
         return self.stated_values(points) + self.default.rough_log_values(points)
 
-    def add_slopes(self, slopes: RowSlopes, point: Floats, eta: Floats) -> Local | None:
+    def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> Local | None:
         if isinstance(self.default, Summed):  # It writes nothing by row.
-            return super().add_slopes(slopes, point, eta)
-        self.default.add_slopes(slopes, point, eta)
-        return self._differenced(self.stated_values, point, slopes.second is not None)
+            return super().add_slopes(slopes, point, variables)
+        self.default.add_slopes(slopes, point, variables)
+        return self._differenced(self.stated_values, point, bool(slopes.curvature))
 
 
 def factor_term(
@@ -64,6 +64,6 @@ def factor_term(
         rule, held = factor.rule, {j: each.bulk[0] for j, each in factor.margins.items()}
     term: Term = Flat(response, layout)
     if rule.option is not None and rule.power:
-        kind = Shifting if entries(response).is_flat else Determinant
+        kind = Shifting if entries(response).is_flat and not response.further else Determinant
         term = (Summed if rule.option == "sum" else kind)(response, layout, design, rule, held)
     return Given(factor, names, term) if isinstance(factor, Factor) else term

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from math import isfinite
 from typing import Any, Self
@@ -63,7 +62,7 @@ class Kernel:
             records.weights if index is None else np.bincount(index, records.weights, n_rows)
         )
         if columns is not None:
-            parts = [replace(part, matrix=part.matrix[:, columns]) for part in parts]
+            parts = [part.on_columns(columns) for part in parts]
         self.layout = layout_of(parts, self.design + shares / (records.total or 1))
         self.size = self.layout.size
         self.likelihood = Likelihood(response, self.layout, records, index)
@@ -122,9 +121,9 @@ class Kernel:
     def local(self, point: Floats, with_curvature: bool, jacobian: bool = True) -> Local:
         """Return the density of points with its derivatives, or that of the stated parameters."""
         size, v = self.size, point[self.size :]
-        eta = self.layout.predictor(point[:size])
-        slopes = self.likelihood.slopes(eta, v, with_curvature)  # type: ignore[arg-type]
-        rest = self.factor.add_slopes(slopes, point, eta)
+        variables = self.layout.variables(point)
+        slopes = self.likelihood.slopes(variables[0], variables[1:], with_curvature)
+        rest = self.factor.add_slopes(slopes, point, variables)
         value, gradient, curvature, slack = slopes.local(self.likelihood.layout)
         additions = [] if rest is None else [(slice(None), rest)]
         if jacobian and len(v):
@@ -143,31 +142,37 @@ class Kernel:
     def climb(self, start: Floats, jacobian: bool = True) -> Peak:
         """Return the maximum of the density of points, or of the stated parameters."""
         longest = np.full(len(start), 2.0)
-        longest[: self.size] = np.inf if self.response.link == "identity" else 10.0
+        longest[: self.layout.main.size] = np.inf if self.response.link == "identity" else 10.0
         count = self.layout.n_rows
         if isinstance(self.factor.default, Determinant) and count > 50 * self.size:
             # The factor costs most and matters least, so the likelihood alone goes most of the way.
             nearer = ascend(self.likelihood_alone, start, longest, 0.5).point
             start = nearer if (np.abs(nearer - start) < 2 * longest).all() else start
         # Many rows make the sd small, so the same digits need fewer of its decimal places.
-        tolerance = min(max(1e-18 * count**3, 1e-14), 1e-8) if not self.response.v else 1e-14
+        tolerance = (
+            min(max(1e-18 * count**3, 1e-14), 1e-8) if not self.response.auxiliary else 1e-14
+        )
         return ascend(
             lambda at, curved: self.local(at, curved, jacobian), start, longest, tolerance
         )
 
     def likelihood_alone(self, point: Floats, with_curvature: bool) -> Local:
         """Return the log-likelihood with its derivatives, and no factor."""
-        eta, v = self.layout.predictor(point[: self.size]), tuple(point[self.size :])
+        eta, *v = self.layout.variables(point)
         slopes = self.likelihood.slopes(eta, v, with_curvature)
         return slopes.local(self.likelihood.layout, roughly=True)
 
     def least_squares(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        """Return the γ whose predictor best fits a target for each record, and the residuals."""
-        layout, by_row, by_record = self.layout, self.likelihood.by_row, self.likelihood.by_record
+        """Return the main predictor's γ that best fits a target by record, and the residuals."""
+        layout, by_row, by_record = (
+            self.layout.main,
+            self.likelihood.by_row,
+            self.likelihood.by_record,
+        )
         inverse = positive_inverse(layout.gram(by_row(weights)))
         residuals = targets if layout.offset is None else targets - by_record(layout.offset)
         level = 0.0 if layout.level is None else float(residuals[weights.argmax()])
-        gamma, residuals = np.zeros(self.size), residuals - level
+        gamma, residuals = np.zeros(layout.size), residuals - level
         for _ in range(2):  # The second pass recovers the digits that the first one loses.
             step = inverse @ (layout.columns @ by_row(weights * residuals))
             gamma, residuals = gamma + step, residuals - by_record(step @ layout.columns)
@@ -179,7 +184,7 @@ class Kernel:
         response, records, layout = self.response, self.likelihood.records, self.layout
         point = np.zeros(self.size + len(response.v))
         is_chance = response.link in ("logit", "probit", "cloglog") and response.family.discrete
-        if not len(records) or (is_chance and layout.offset is None and not response.v):
+        if not len(records) or (is_chance and layout.offset is None and not response.auxiliary):
             return point
         y = np.where(records.low > response.family.support.low, records.low, records.high)
         y = np.where(np.isfinite(y), y, records.low)
@@ -188,30 +193,31 @@ class Kernel:
         weights = records.weights * usable
         if not usable.any():
             return point
-        point[: self.size], residuals = self.least_squares(np.where(usable, targets, 0), weights)
+        size = layout.main.size
+        point[:size], residuals = self.least_squares(np.where(usable, targets, 0), weights)
         floor = 1e-10 * np.abs(targets[usable]).max() if response.link == "identity" else 1e-4
         spread = np.log(max(np.average(np.abs(residuals), weights=weights) * 1.25, floor) or 1.0)
-        for place in range(len(point) - 1, self.size - 1, -1):
-            options = np.tile(point, (8, 1))
-            options[:, place] = [
-                0,
-                1.5,
-                3,
-                spread,
-                -spread,
-                -2 * spread,
-                2 * spread,
-                1.5 - 2 * spread,
-            ]
-            point = self._best(options)
+        values = [0, 1.5, 3, spread, -spread, -2 * spread, 2 * spread, 1.5 - 2 * spread]
+        for level in self._levels()[::-1]:
+            point = self._best(point + np.outer(values, level))
         if not (is_chance or is_near_its_link(response)):
             options = np.tile(point, (5, 1))
-            options[:, : self.size] *= np.array([[1], [-1], [0], [2], [-2]])
+            options[:, :size] *= np.array([[1], [-1], [0], [2], [-2]])
             point = self._best(options)
         return point
 
+    def _levels(self) -> Floats:
+        """Return the moves of a point that come nearest to adding 1 to each auxiliary variable."""
+        layout = self.layout
+        levels = np.eye(len(self.names))[
+            [p.start for p in layout.places(len(self.response.variables))[1:]]
+        ]
+        for level, part, span in zip(levels, layout.parts[1:], layout.spans[1:], strict=False):
+            level[span] = np.linalg.lstsq(part.columns.T, np.ones(part.n_rows))[0]
+        return levels
+
     def _best(self, options: Floats) -> Floats:
         values = self.likelihood.log_values(options)
-        if self.response.v:
+        if self.response.auxiliary:
             values += self.factor.log_values(options)
         return options[np.where(np.isfinite(values), values, -np.inf).argmax()]

@@ -1,0 +1,239 @@
+"""A predictor for any parameter, against one-sample fits, direct sums and R's fits."""
+
+import pickle
+from math import inf
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+from shared_files import SHARED
+
+import lossprior as lp
+
+_RNG = np.random.default_rng(1)
+ROWS = pd.DataFrame({"x": _RNG.normal(size=36), "g": np.repeat(["a", "b"], [24, 12])})
+_S = np.exp(0.4 * ROWS["x"])
+ROWS["y"] = 1 + ROWS["x"] + _S * _RNG.normal(size=36)
+ROWS["t"] = np.exp(ROWS["x"] / 2) * _RNG.weibull(2 * _S)
+ROWS["k"] = _RNG.negative_binomial(1.5, 0.12, 36)
+ROWS["p"] = _RNG.beta(3 * _S, 4 * _S)
+ROWS["running"] = np.arange(36) % 5 == 0
+X = np.column_stack([np.ones(36), ROWS["x"]])
+FAMILIES = [
+    ("normal", "y", "sd"),
+    ("weibull", "t", "shape"),
+    ("gamma", "t", "shape"),
+    ("negative_binomial", "k", "size"),
+    ("beta", "p", "precision"),
+    ("student_t", "y", "scale"),
+]
+INFLATED = lp.Family(
+    "inflated",
+    "where(x < 1, log(zero + (1 - zero)*exp(-rate)),"
+    " log(1 - zero) + x*log(rate) - rate - loggamma(x + 1))",
+    {"rate": (0, inf), "zero": (0, 1)},
+    (0, inf),
+    discrete=True,
+)
+
+
+def fitted(formula, family="normal", rows=ROWS, **predictors):
+    return lp.loss_matching(lp.Regression(formula, family, predictors=predictors)).update(rows)
+
+
+@pytest.mark.parametrize("information", ["independent", "det"])
+@pytest.mark.parametrize(("family", "y", "name"), FAMILIES)
+def test_a_constant_predictor_gives_the_plain_density(family, y, name, information):
+    plain, further = (
+        lp.loss_matching(
+            lp.Regression(f"{y} ~ x", family, predictors=each), information=information
+        ).update(ROWS, censored="running" if y == "t" else None)
+        for each in (None, {name: "~ 1"})
+    )
+    values = {k: np.array([0.4, 1.3, 2.2]) + (k == "df") for k in plain.names}
+    logs = {k: v for k, v in values.items() if k != name}
+    logs[f"{name}_Intercept"] = np.log(values[name])
+    expected = plain.log_kernel(values) + np.log(values[name])
+    assert further.log_kernel(logs) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize(("family", "y", "name"), FAMILIES[:4])
+def test_groups_with_their_own_parameters_are_separate_samples(family, y, name):
+    rows = ROWS[18:]
+    joint = fitted(f"{y} ~ 0 + g", family, rows, **{name: "~ 0 + g"}).summary(exp=True)
+    for level, part in rows.groupby("g"):
+        alone = lp.loss_matching(family).update(part[y]).marginal(name)
+        found = joint.filter(like=f"{name}_g[{level}]", axis=0).iloc[0]
+        assert alone.cdf(found.iloc[:3]) == pytest.approx([0.5, 0.025, 0.975], abs=0.012)
+        assert np.isnan(found["mean"]) == np.isnan(alone.mean())
+
+
+def test_the_posterior_matches_a_grid_with_the_mean_integrated_out():
+    posterior = fitted("y ~ x", sd="~ x")
+    delta = np.stack(np.meshgrid(*[np.linspace(-1.5, 1.8, 160)] * 2), -1).reshape(-1, 2)
+    weights, y = np.exp(-2 * delta @ X.T), ROWS["y"].to_numpy()
+    covariance = np.linalg.inv(np.einsum("dr,ri,rj->dij", weights, X, X))
+    beta = np.einsum("dij,dj->di", covariance, weights * y @ X)
+    squares = (weights * (y - beta @ X.T) ** 2).sum(1)
+    mass = special.softmax(
+        (np.log(weights).sum(1) + np.linalg.slogdet(covariance)[1] - squares) / 2
+    )
+    means = mass @ np.hstack([beta, delta])
+    seconds = mass @ np.hstack([beta**2 + covariance.diagonal(0, 1, 2), delta**2])
+    table, sds = posterior.summary(), np.sqrt(seconds - means**2)
+    assert list(table.index) == ["Intercept", "x", "sd_Intercept", "sd_x"]
+    assert (np.abs(table["mean"] - means) < 0.02 * sds).all()
+    assert table["sd"].to_numpy() == pytest.approx(sds, rel=0.02)
+
+    new = np.array([1, 1.5])
+    spreads = np.sqrt(np.exp(2 * delta @ new) + new @ covariance @ new)
+    predictive = posterior.predictive({"x": [1.5]})
+    assert predictive.cdf(4.0) == pytest.approx(mass @ stats.norm.cdf(4, beta @ new, spreads), 3e-3)
+    derived = posterior.derive(lambda f: f.std(), {"x": [1.5]})
+    assert derived.mean() == pytest.approx(mass @ np.exp(delta @ new), rel=0.01)
+
+
+def test_the_weibull_factor_is_the_determinant_over_the_location_block():
+    model = lp.Regression("t ~ x", "weibull", predictors={"shape": "~ x"})
+    posterior = lp.loss_matching(model).update(ROWS, censored="running")
+
+    def direct(point):
+        shape, a = np.exp(X @ point[2:]), 1 - np.euler_gamma
+        each = stats.weibull_min(shape, scale=np.exp(X @ point[:2]))
+        logs = np.where(ROWS["running"], each.logsf(ROWS["t"]), each.logpdf(ROWS["t"]))
+        first, across, last = (X.T * w @ X for w in (shape**2, -a * shape, a**2 + np.pi**2 / 6))
+        rest = (last - across @ np.linalg.solve(first, across)) / 36
+        return logs.sum() + np.linalg.slogdet(rest)[1] / 2
+
+    point = np.array([0.1, 0.4, 0.5, -0.8])
+    named = dict(zip(posterior.names, point, strict=True))
+    assert posterior.log_kernel(named) == pytest.approx(direct(point), rel=1e-9)
+    best = optimize.minimize(lambda at: -direct(at), point, tol=1e-9).x
+    assert list(posterior.mode().values()) == pytest.approx(best, abs=1e-5)
+
+
+def test_a_family_of_ones_own_takes_a_predictor_for_its_zeros():
+    rows = pd.DataFrame({"g": ["a"] * 14 + ["b"] * 14})
+    rows["k"] = [0, 0, 0, 3, 4, 5, 2, 6, 3, 4, 7, 3, 5, 4] + [0] * 9 + [2, 3, 4, 3, 6]
+    model = lp.Regression("k ~ 0 + g", INFLATED, parameter="rate", predictors={"zero": "~ 0 + g"})
+    joint = lp.loss_matching(model).update(rows)
+    for level, part in rows.groupby("g"):
+        alone = lp.loss_matching(INFLATED).update(part["k"]).marginal("zero")
+        found = special.expit(joint.marginal(f"zero_g[{level}]").ppf([0.1, 0.5, 0.9]))
+        assert alone.cdf(found) == pytest.approx([0.1, 0.5, 0.9], abs=0.012)
+
+
+def _with_group(values):
+    return pd.concat([ROWS, pd.DataFrame({"y": values, "g": "c", "x": np.arange(len(values))})])
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "values"),
+    [
+        ("y ~ g", "normal", [1.0]),
+        ("y ~ 1", "normal", [1.0]),
+        ("y ~ x", "normal", [1.0, 5.0]),
+        ("y ~ x", "normal", np.arange(9) / 3),
+        ("y ~ g", "normal", [2.0] * 30),
+        ("y ~ g", "cauchy", [2.0] * 4 + [0, 1, 5]),
+    ],
+)
+def test_a_group_that_can_be_fitted_exactly_leaves_its_spread_improper(formula, family, values):
+    name = "sd" if family == "normal" else "scale"
+    posterior = fitted(formula, family, _with_group(values), **{name: "~ g"})
+    assert posterior.is_proper is False
+    with pytest.raises(lp.ImproperError, match=rf"{name}_g\[T\.c\]"):
+        posterior.summary()
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_a_small_group_has_the_t_distribution_of_its_own_rows(count):
+    values = np.array([1.0, 2.5, 0.2, 1.9])[:count]
+    posterior = fitted("y ~ 0 + g", rows=_with_group(values), sd="~ g")
+    exact = stats.t(count - 1, values.mean(), stats.sem(values))
+    found = posterior.marginal("g[c]")
+    levels = np.array([0.025, 0.3, 0.9])
+    errors = np.sqrt(levels * (1 - levels) / 4000)  # The accuracy that the manual promises.
+    assert (np.abs(exact.cdf(found.ppf(levels)) - levels) < 3 * errors).all()
+    exists = [count > 2, count > 3]
+    assert list(np.isfinite([found.mean(), found.std()])) == exists
+    ratio = posterior.summary(exp=True).filter(like="sd_g[T.c]", axis=0)
+    assert list(np.isfinite(ratio[["mean", "sd"]].to_numpy()[0])) == exists
+    predictive = posterior.predictive({"g": ["a", "c"]})
+    assert list(np.isfinite(predictive.std())) == [True, count > 3]
+    assert np.isfinite(posterior.marginal("g[a]").std())
+
+
+def test_a_belief_or_a_stated_prior_holds_a_lone_row():
+    model, rows = lp.Regression("y ~ g", "normal", predictors={"sd": "~ g"}), _with_group([1.0])
+    assert lp.loss_matching(model, stats.norm(1, 2), c=4).update(rows).is_proper
+    stated = lp.prior(model, **{"sd_g[T.c]": stats.norm(0, 0.5)}).update(rows)
+    # The row is spent on its own mean, so the prior comes back.
+    assert stated.marginal("sd_g[T.c]").std() == pytest.approx(0.5, rel=0.03)
+
+
+def test_ridges_that_hold_mass_are_refused_and_a_stated_prior_removes_them():
+    rows = ROWS.assign(k=np.random.default_rng(0).poisson(5, 36))
+    model = lp.Regression("k ~ 1", "negative_binomial", predictors={"size": "~ x"})
+    with pytest.raises(lp.ConvergenceError, match="ridges"):
+        lp.loss_matching(model).update(rows).summary()
+    stated = lp.prior(model, size_Intercept=stats.norm(2, 1), size_x=stats.norm(0, 1))
+    assert stated.update(rows).marginal("size_x").std() < 1
+
+
+def test_a_change_of_unit_moves_only_the_intercepts():
+    small = fitted("y ~ x", rows=ROWS.assign(y=ROWS["y"] * 1e-9, x=ROWS["x"] * 1e6), sd="~ x")
+    moved = small.summary()["q50"] * [1e9, 1e15, 1, 1e6] + [0, 0, np.log(1e9), 0]
+    assert moved.to_numpy() == pytest.approx(fitted("y ~ x", sd="~ x").summary()["q50"], abs=5e-3)
+
+
+def test_later_rows_may_bring_a_level_of_the_further_formula():
+    rows = ROWS.assign(g=pd.Categorical(ROWS["g"]))
+    first = pickle.loads(pickle.dumps(fitted("y ~ x", rows=rows[:24], sd="~ g")))
+    assert first.names == ("Intercept", "x", "sd_Intercept")
+    assert first.update(rows[24:]).mode() == pytest.approx(fitted("y ~ x", sd="~ g").mode())
+
+
+def test_the_bootstrap_matches_direct_weighted_fits():
+    draws = fitted("y ~ 0 + g", sd="~ 0 + g").bootstrap(2000, rng=1)
+    y = ROWS["y"][24:].to_numpy()
+    weights = np.random.default_rng(2).dirichlet(np.ones(12), 20_000)
+    direct = np.log(weights @ y**2 - (weights @ y) ** 2) / 2
+    assert np.mean(draws["sd_g[b]"]) == pytest.approx(direct.mean(), abs=0.02)
+    assert np.std(draws["sd_g[b]"]) == pytest.approx(direct.std(), rel=0.07)
+
+
+def test_compare_gives_the_log_likelihood_of_betareg():
+    if not (path := SHARED / "real-models/data/GasolineYield.csv").exists():
+        pytest.skip("the outside data sets are absent")
+    models = [
+        lp.Regression("y ~ C(batch) + temp", "beta", predictors=each)
+        for each in (None, {"precision": "~ temp"})
+    ]
+    rows = pd.read_csv(path)
+    table = lp.compare(models, rows)
+    found = table.loc["y ~ C(batch) + temp, precision ~ temp"]
+    assert -found["loss"] * len(rows) == pytest.approx(86.97707, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("formula", "predictors", "words"),
+    [
+        ("y ~ x", {"sigma": "~ x"}, "sd"),
+        ("y ~ x", {"mean": "~ x"}, "main formula"),
+        ("y ~ x", {"sd": "x"}, "such as"),
+        ("y ~ x", {"sd": "y ~ x"}, "before its ~"),
+        ("y ~ x", {"sd": "~ ."}, "dot"),
+        ("y ~ x", {"sd": "~ offset(x)"}, "offset"),
+        ("y ~ x", {"sd": "~ 0"}, "no terms"),
+        ("y ~ x", {"sd": "~ (1 | g)"}, "group effects"),
+        ("y ~ (1 | g)", {"sd": "~ x"}, "group effects"),
+        ("y | se(x) ~ 1", {"sd": "~ x"}, "no free parameter"),
+        ("y ~ x", "sd ~ x", "maps"),
+        (None, {"sd": "~ x"}, "need a formula"),
+    ],
+)
+def test_what_cannot_take_effect_is_refused(formula, predictors, words):
+    with pytest.raises(lp.InputError, match=words):
+        lp.Regression(formula, "normal", predictors=predictors)
