@@ -54,3 +54,11 @@ def test_one_group(cli, write):
     message = cli.refusal(f'fit {path} --formula "y ~ (1 | site)" --family normal')
     assert "site has one level, 'A'" in message
     assert "--group-belief" in message
+
+
+def test_hierarchies_are_compared(cli, path):
+    found = cli.json(f'compare {path} {META} --formula "y ~ 1"')
+    models = [lp.Regression(each, "normal", se="s") for each in ("y ~ (1 | study)", "y ~ 1")]
+    expected = lp.compare(models, ROWS)
+    assert [row["loss"] for row in found["models"]] == pytest.approx(list(expected["loss"]))
+    assert found["models"][1]["se"] == pytest.approx(expected["se"].iloc[1])

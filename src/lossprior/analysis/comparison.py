@@ -17,7 +17,7 @@ from lossprior.errors import ConvergenceError, ImproperError, InputError, unknow
 from lossprior.inference.solve import solve
 from lossprior.messages import C, joined
 from lossprior.models.observed import DataOptions
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.priors.construction import Construction, Settings
 
 Penalty = Callable[[int, float], float]
@@ -28,6 +28,7 @@ PENALTIES: dict[str, Penalty] = {
     "bic": lambda p, total: p * log(total) / (2 * total),
     "none": lambda p, total: 0.0,
 }
+_DOMINANT = 0.8  # A cluster with this share of the rows leaves no others to vary against.
 REFUSALS = (InputError, ImproperError, ConvergenceError)
 
 
@@ -44,6 +45,8 @@ class Entry:
     records: Records = field(default_factory=Records.exactly)
     row_values: Floats = field(default_factory=lambda: np.empty(0))
     log_evidence: float = nan
+    clusters: Any = None
+    approximation: str = ""
 
 
 def read_penalty(penalty: Any) -> Penalty:
@@ -98,6 +101,8 @@ def _entry(
             records=fit.records,
             row_values=fit.row_values(),
             log_evidence=_log_evidence(posterior) if prior.worth else nan,
+            clusters=fit.clusters,
+            approximation=fit.approximation,
         )
     except REFUSALS as error:
         return Entry(str(error))
@@ -135,12 +140,23 @@ def _check_comparable(fitted: Mapping[str, Entry]) -> None:
 
 
 def _standard_error(entry: Entry, best: Entry) -> float:
-    """Return the sampling error of a difference in loss; the belief is not a sample."""
+    """Return the sampling error of a difference in loss, by clusters; a belief is no sample."""
     weights, n = entry.records.weights, entry.records.total
     if n <= 1:
         return nan
     gaps = entry.row_values - best.row_values
-    return float(np.sqrt(weights @ (gaps - weights @ gaps / n) ** 2 * n / (n - 1))) / entry.total
+    gaps -= weights @ gaps / n
+    if entry is not best and (
+        codes := [e.clusters for e in (entry, best) if e.clusters is not None]
+    ):
+        from lossprior.models.hierarchy.groups import connected
+
+        clusters = connected(codes)
+        if np.bincount(clusters, weights).max() > _DOMINANT * n:
+            return nan
+        gaps = floats(np.bincount(clusters, weights * gaps))
+        weights, n = np.ones(len(gaps)), len(gaps)
+    return float(np.sqrt(weights @ gaps**2 * n / (n - 1))) / entry.total
 
 
 def _penalty_of(penalty: Penalty, name: str, entry: Entry) -> float:
@@ -166,7 +182,8 @@ def ranking(
     order = sorted(entries, key=lambda name: scores.get(name, inf))
     best = entries[order[0]]
     lacking = [name for name, entry in fitted.items() if not isfinite(entry.log_evidence)]
-    rows, notes = {}, []
+    rows: dict[str, dict[str, Any]] = {}
+    notes = []
     for name in order:
         entry, score = entries[name], scores.get(name, nan)
         row: dict[str, Any] = {
@@ -185,6 +202,13 @@ def ranking(
             notes.append(f"{name} is not ranked. " + entry.reason)
         elif entry.remark:
             notes.append(f"{name} is ranked by a limit: {entry.remark}.")
+        if entry.approximation:
+            notes.append(f"The effects of {name} are integrated out {entry.approximation}.")
+    if best.records.total > 1 and (linked := [e for e in fitted if not isfinite(rows[e]["se"])]):
+        notes.append(
+            f"There is no se for {', '.join(linked)}: groups link its rows, or the best model's, "
+            "into one cluster."
+        )
     if has_belief and lacking:
         notes.append(
             f"There are no Bayes factors, because the prior for {', '.join(lacking)} is improper "

@@ -81,6 +81,8 @@ def conflict_probability(prior: Construction, posterior: Construction, data: Con
 
     `posterior` is `prior` with the new rows, and `data` holds those rows alone.
     """
+    if prior.has_groups:
+        return _grouped_probability(prior, posterior)
     belief, pooled = _informed_fits(prior, posterior)
     worth = prior.worth + prior.n
     try:
@@ -107,14 +109,28 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit | 
         if SampleTarget(prior).propriety.is_proper:
             return SampleFit(prior, with_factor=True), SampleFit(posterior, with_factor=True)
     if not prior.worth + prior.n:
-        raise InputError(
-            f"This prior has no belief{' about one observation' * prior.holds_belief} for the "
-            "data to conflict with. Build it with "
-            + Call("lp.loss_matching", "model, belief, c")
-            + ", with "
-            + C
-            + " above 0."
-        )
+        raise _no_belief(prior)
     if prior.is_regression:  # Its earlier rows are belief, in both fits alike.
         posterior = replace(cast(Any, prior), is_held=False)
     return belief_fit(prior), best_fit(posterior)
+
+
+def _grouped_probability(prior: Any, posterior: Any) -> float:
+    from lossprior.analysis.grouped_conflict import separate_fits
+
+    if not any(each.settled.worth + each.n for each in (prior, *prior.second.values())):
+        raise _no_belief(prior)
+    *fits, excess = separate_fits(prior, posterior)
+    found = disagreement(*fits)
+    return found.tail(1 + excess / max(found.df, 1))
+
+
+def _no_belief(prior: Construction) -> InputError:
+    return InputError(
+        f"This prior has no belief{' about one observation' * prior.holds_belief} for the "
+        "data to conflict with. Build it with "
+        + Call("lp.loss_matching", "model, belief, c")
+        + ", with "
+        + C
+        + " above 0."
+    )

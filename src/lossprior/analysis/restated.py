@@ -1,7 +1,6 @@
 """A partial belief in a form that favours none of the families that are compared under it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ def restated(posterior: Construction) -> tuple[Construction, float]:
     A statement then counts as a divergence, which is 0 for any family that can hold it: that of
     its cells' masses, or for moments that of the family's own completion.
     """
-    core: Any = posterior
+    core = posterior.core
     if not posterior.worth:
         return posterior, 0.0
     if isinstance(getattr(core, "stated_belief", None), Belief):
@@ -32,7 +31,7 @@ def restated(posterior: Construction) -> tuple[Construction, float]:
         return posterior, 0.0
     belief, least = _as_divergence(core.model.family, joint.stated.belief)
     changed = replace(joint, stated=replace(joint.stated, belief=belief))
-    return replace(core, prior_belief=changed), joint.c * least
+    return posterior.with_core(lambda each: replace(each, prior_belief=changed)), joint.c * least
 
 
 @np.errstate(all="ignore")

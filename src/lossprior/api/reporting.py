@@ -70,7 +70,7 @@ def _rank_families(subject: Subject) -> tuple[Ranking, str]:
 
 
 def _rank_regressions(subject: Subject) -> tuple[Ranking, str]:
-    core, model = subject.core, subject.core.model
+    core, model = subject.core, subject.prior.model
     records = Records.joined([table.records for table in core.data])
     frames = [table.frame for table in core.data]
     data = Table(np.vstack(frames) if model.formula is None else joined(frames), records)
@@ -92,9 +92,9 @@ def _ranking(subject: Subject) -> tuple[Ranking, str]:
     model = subject.prior.model
     if isinstance(model, Family):
         return _rank_families(subject)
-    if isinstance(model, Regression) and not model.group_terms:
+    if isinstance(model, Regression):
         return _rank_regressions(subject)
-    raise InputError("Families are compared only for single numbers, and with no group effects.")
+    raise InputError("Families are compared only for single numbers.")
 
 
 def _checks(subject: Subject) -> Checks:

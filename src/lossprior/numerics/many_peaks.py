@@ -17,6 +17,7 @@ Heights = Callable[[Floats, Any], Floats]
 
 _MOST_STEPS = 300
 _FLAT = 0.02
+_OBLIQUE = 0.1  # The least cosine between a step and its secant's miss, for a stable update.
 
 
 class Peaks(NamedTuple):
@@ -36,6 +37,37 @@ def differenced(heights: Heights) -> Slopes:
         values = heights(points[:, None] + steps, chosen)
         found = np.tensordot(values - values[:, :1], weights, (1, 2)) / spacing[:, None, None]
         return values[:, 0], found[:, 0], found[:, 1:] / -spacing[:, None, None]
+
+    return slopes
+
+
+def by_secants(heights: Heights, starts: Floats, basis: Floats) -> Slopes:
+    """Return slopes whose curvature is differenced only along each axis, for dear functions.
+
+    The rest starts from `basis`, and follows the gradients by the symmetric rank-one update
+    (Nocedal and Wright, 2006, Numerical Optimization, section 6.2).
+    """
+    count, size = starts.shape
+    known = np.tile(np.linalg.inv(basis @ basis.T), (count, 1, 1))
+    before, pulls = starts.copy(), np.zeros_like(starts)
+    offsets, axes = np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]), np.arange(size)
+
+    def slopes(points: Floats, bases: Floats, spacing: Floats, chosen: Any) -> Any:
+        spacing, inverse = spacing[:, None], np.linalg.inv(bases)
+        values = heights(points[:, None] + offsets @ bases.mT * spacing[..., None], chosen)
+        ahead, behind = np.split(values[:, 1:] - values[:, :1], 2, axis=1)
+        gradient, curvature = (ahead - behind) / (2 * spacing), bases.mT @ known[chosen] @ bases
+        step = inverse @ (points - before[chosen])[..., None]
+        miss = bases.mT @ pulls[chosen, :, None] - gradient[..., None] - curvature @ step
+        along = miss.mT @ step
+        is_sound = along**2 > _OBLIQUE**2 * (miss.mT @ miss) * (step.mT @ step)
+        curvature += np.where(is_sound, miss * miss.mT / along, 0)
+        curvature[:, axes, axes] = (ahead + behind) / -(spacing**2)
+        kept = np.isfinite(values).all(1)
+        at, inverse = chosen[kept], inverse[kept]
+        before[at], pulls[at] = points[kept], (gradient[kept, None] @ inverse)[:, 0]
+        known[at] = inverse.mT @ curvature[kept] @ inverse
+        return values[:, 0], gradient, curvature
 
     return slopes
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Influence(NamedTuple):
 
 
 class Resampler(ABC):
-    """Mn as records, each worth `counts` observations, that can be refitted under other counts."""
+    """Mn as units, each worth `counts` observations, that can be refitted under other counts."""
 
     counts: Floats
 
@@ -75,6 +75,16 @@ class Fit(ABC):
     has_spread: bool
 
     @property
+    def clusters(self) -> Any:
+        """A code for each of `records`, shared by those that are dependent; None if none are."""
+        return None
+
+    @property
+    def approximation(self) -> str:
+        """How the likelihood is approximated, if it is."""
+        return ""
+
+    @property
     @abstractmethod
     def rank(self) -> int:
         """The number of parameters that the loss bears on."""
@@ -96,24 +106,8 @@ class Fit(ABC):
 
     @abstractmethod
     def row_values(self) -> Floats:
-        """Return the log-likelihood of each of `records`, unweighted."""
+        """Return the log-likelihood of each of `records`, unweighted; a cluster's is shared out."""
 
     @abstractmethod
     def resampler(self) -> Resampler:
         """Return Mn in the form that the bootstrap and the sandwich need."""
-
-
-def whitened(
-    scores: Floats,
-    curvature: Floats,
-    counts: Floats,
-    functions: Floats,
-    bends: Callable[[Floats], Floats] | None = None,
-) -> Influence:
-    """Return the influence of scores; the rows of `functions` map their axes to the parameters'."""
-    inverse = np.linalg.inv(np.linalg.cholesky(curvature))
-    directions = functions @ inverse.T
-    directions /= np.hypot.reduce(directions, axis=1, keepdims=True)
-    return Influence(
-        inverse @ scores, counts, directions, bends and (lambda: bends(directions @ inverse))
-    )

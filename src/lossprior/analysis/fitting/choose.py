@@ -12,6 +12,7 @@ from lossprior.priors.construction import Construction, Settings
 # Named, not imported, so that a fit loads only its own kind.
 _FITS = {
     "CategoricalPrior": "vector:CategoricalFit",
+    "HierarchyPrior": "hierarchy:HierarchyFit",
     "NormalVectorPrior": "vector:NormalVectorFit",
     "RegressionPrior": "regression:RegressionFit",
     "SamplePrior": "one_sample:SampleFit",
@@ -24,10 +25,7 @@ def best_fit(construction: Construction, rough: bool = False) -> Fit:
         raise ImproperError("There are no data and no belief to fit. Add either.")
     if name := _FITS.get(type(construction).__name__):
         return resolve_name(f"{__package__}.{name}")(construction, rough)
-    raise InputError(
-        "This needs a best fit, which lossprior finds for one sample or a regression, but not for "
-        "a hierarchy or on a finite set of candidates."
-    )
+    raise InputError("This needs a best fit, which is not found on a finite set of candidates.")
 
 
 def without_chains(prior: Construction) -> Solution:

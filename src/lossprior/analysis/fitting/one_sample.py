@@ -1,14 +1,15 @@
 """The best fit of a family to one sample and a belief."""
 
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
 
 import numpy as np
 
-from lossprior.analysis.fitting.base import Fit, Influence, Resampler, whitened
+from lossprior.analysis.fitting.base import Fit, Resampler
 from lossprior.analysis.fitting.reweighted_loss import Sum, record_values, reweighted
+from lossprior.analysis.fitting.units import SPACING, Units
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
@@ -20,7 +21,7 @@ from lossprior.models.loss import Loss
 from lossprior.models.sums import merged, separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.many_peaks import Heights, Peaks, ascend_all, corner_search, differenced
-from lossprior.numerics.peak import Points, maximise, polish, stencil
+from lossprior.numerics.peak import Points, maximise, polish
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
@@ -28,7 +29,6 @@ _ROUNDING = 2e-16
 _N_BELIEF_ATOMS = 400
 _MOST_ROUNDING = 1e-4  # In one observation's loss.
 _PAST_A_LIMIT = 40  # Widths of a space's bend, at which a coordinate is exactly at its limit.
-_FAR = 3.0  # A step in a log or a logit that must cost something, if the minimiser is finite.
 
 
 @lru_cache(maxsize=256)
@@ -48,16 +48,13 @@ def climb(
     return ascend_all(differenced(heights), starts, basis, tolerance, longest)
 
 
-class SampleFit(Fit):
+class SampleFit(Fit, Units):
     """`point` is the minimiser in `space`, and `basis` holds steps of a standard deviation.
 
     A `rough` fit is good to a small part of a standard deviation, and gives up at any difficulty.
     `with_factor` adds the log-density that the factor gives the coordinates, for a prior whose
     information lies there.
     """
-
-    point: Any
-    basis: Floats
 
     def __init__(self, prior: SamplePrior, rough: bool = False, with_factor: bool = False) -> None:
         self.family = family = prior.model
@@ -67,6 +64,7 @@ class SampleFit(Fit):
         self.has_spread = len(family.names) > 1
         if self.space.is_empty:
             raise ImproperError(SampleTarget(prior).propriety.reason)
+        self.centre = self.space.origin()
         self._is_attained = self._find_directly(rough)
         if not self._is_attained:
             if rough:
@@ -136,7 +134,7 @@ class SampleFit(Fit):
     def _find_directly(self, rough: bool) -> bool:
         if self.family.conditions and information(self.family).jumps:
             return self._find_at_the_ends()
-        peak = maximise(self._values, self.space.origin(), self.space.width)
+        peak = maximise(self._values, self.centre.copy(), self.space.width)
         self.point, self.basis = peak.point, peak.basis
         if not peak.converged or self._is_loose():
             return False
@@ -192,37 +190,31 @@ class SampleFit(Fit):
         values = self.family.values(self.space.coordinates(self.point))
         return dict(zip(self.family.names, map(float, values), strict=True))
 
-    def stated(self, heights: Heights, peaks: Peaks, slack: float = 1e-5) -> Floats:
-        """Return the parameters at peaks, with its domain's end for one that has run off to it."""
-        space, points = self.space, peaks.points
+    @property
+    def open_axes(self) -> list[int]:  # type: ignore[override]
+        """The axes of the parameters that have a bounded domain, and move on their own."""
+        space, domains = self.space, self.family.domains
+        axes = enumerate(space.order)
+        return [axis for axis, j in axes if not (domains[j].is_line or space.moves_with_others(j))]
+
+    def stated(self, points: Floats, ends: Floats) -> Floats:
+        space = self.space
         values = np.transpose(self.family.values(space.coordinates(list(points.T))))
         for axis, j in enumerate(space.order):
-            domain, moved = self.family.domains[j], points[:, axis] - self._centre[axis]
-            if domain.is_line or space.moves_with_others(j):
-                continue
-            unlimited = np.abs(space.limits[j])[(moved > 0).astype(int)] == inf
-            far = np.flatnonzero((np.abs(moved) > _FAR) & unlimited)
-            if len(far):
-                beyond = points[far]
-                beyond[:, axis] += _FAR * np.sign(moved[far])
-                far = far[heights(beyond[:, None], far)[:, 0] > peaks.values[far] - slack]
-                values[far, j] = np.where(moved[far] > 0, domain.high, domain.low)
+            domain = self.family.domains[j]
+            for sign, limit, end in zip(
+                (-1, 1), space.limits[j], (domain.low, domain.high), strict=True
+            ):
+                values[(ends[:, axis] == sign) & (abs(limit) == inf), j] = end
         return values
-
-    @cached_property
-    def _centre(self) -> Floats:
-        return self.space.origin()
 
     @cached_property
     def escape(self) -> str | None:
         if self._is_attained:
             return None
         points = self.point[None]
-        (values,) = self.stated(
-            self.guarded,
-            Peaks(points, self.guarded(points), points > 0),
-            1e-5 * (self.prior.c + self.prior.n),
-        )
+        peaks, total = Peaks(points, self.guarded(points), points > 0), self.prior.c + self.prior.n
+        (values,) = self.stated(points, self.ends(self.guarded, peaks, total))
         for name, domain, value in zip(self.family.names, self.family.domains, values, strict=True):
             if value in (domain.low, domain.high):
                 end = "infinity" if value == inf else f"{value:g}"
@@ -242,7 +234,44 @@ class SampleFit(Fit):
         return self.values_of(self.records, list(self.point)) - log_unit * self.records.is_exact
 
     def resampler(self) -> Resampler:
-        return _SampleResampler(self)
+        self._rows = rows = measure(self.prior, self.space.loss)
+        if self.family.discrete and rows.is_exact.all() and rows.window is None:
+            (values,), weights = merged([rows.low], rows.weights)
+            self._rows = Records.exactly(values, weights)
+        self.counts, self.has_bends = self._rows.weights, not has_corners(self.family)
+        self.spacing = SPACING if self.has_bends else 1e-6
+        self.functions = np.eye(self.rank)[np.argsort(self.space.order)]
+        return self
+
+    def values(self, points: Floats) -> Floats:
+        return self.values_of(self._rows, list(points.T))
+
+    def derivatives(self) -> tuple[Floats, Floats]:
+        if self.has_bends:
+            return super().derivatives()
+        # A kink has no curvature to observe, so the expected information stands in.
+        order = np.array(self.space.order)
+        matrix = information(self.family).in_coordinates(self.space.in_frame(self.point)[0])
+        curvature = self.basis.T @ matrix[order][:, order] @ self.basis * self.counts.sum()
+        return super().derivatives()[0], curvature
+
+    def heights(self, counts: Floats) -> Heights:
+        frame = self.space.loss.frame
+        return heights_in(self.space, reweighted(self.family, self._rows, frame, counts))
+
+    def climb(self, counts: Floats) -> Peaks:
+        starts = np.tile(self.point if self.is_smooth else self._off_the_limits, (len(counts), 1))
+        # A parameter may run off to where rounding hides the smaller gain.
+        may_run = self.space.loss.is_entangled or (self.has_spread and self.family.discrete)
+        return climb(
+            self.family, self.heights(counts), starts, self.basis, 0.01 if may_run else 1e-3
+        )
+
+    @cached_property
+    def _off_the_limits(self) -> Floats:
+        """A start from which a draw's minimiser can move away from a limit that the fit's is at."""
+        prior = replace(self.prior, factor=InformationFactor(self.family))
+        return SampleTarget(prior).integration.peak.point
 
 
 def heights_in(space: Space, total: Sum) -> Heights:
@@ -261,66 +290,15 @@ def _flat(family: Family) -> InformationFactor:
     return InformationFactor(family, None)
 
 
-class _SampleResampler(Resampler):
-    """The belief's quadrature nodes stand for its atoms, so the process's variance is exact."""
-
-    def __init__(self, fit: SampleFit) -> None:
-        self.fit = fit
-        rows = self._measure()
-        if fit.family.discrete and rows.is_exact.all() and rows.window is None:
-            (values,), weights = merged([rows.low], rows.weights)
-            rows = Records.exactly(values, weights)
-        self.rows, self.counts = rows, rows.weights
-
-    def _measure(self) -> Records:
-        prior, family = self.fit.prior, self.fit.family
-        belief = prior.stated_belief
-        if belief is None:
-            return prior.records
-        if belief.is_only_a_mean:  # It says nothing of the spread, so the family supplies that.
-            alone = SampleFit(prior.before_data())
-            member = Member(family, alone.space.coordinates(alone.point))
-            values = member.ppf((np.arange(_N_BELIEF_ATOMS) + 0.5) / _N_BELIEF_ATOMS)
-            values = values + (belief.mean() - values.mean())
-            return Records.joined([Records.exactly(values, prior.c / len(values)), prior.records])
-        rows = self.fit.space.loss.records
-        return rows[rows.weights > 1e-12 * prior.c]
-
-    def influence(self) -> Influence:
-        fit, spacing = self.fit, 1e-2
-        functions = fit.basis[np.argsort(fit.space.order)]
-        offsets, weights = stencil(fit.rank)
-        corners = has_corners(fit.family)
-        points = fit.point[:, None] + fit.basis @ offsets * (1e-6 if corners else spacing)
-        found = weights @ fit.values_of(self.rows, list(points))
-        if not corners:
-            bends = partial(np.einsum, "kln,jk,jl->jn", -found[1:])
-            return whitened(
-                found[0], found[1:] @ -self.counts, self.counts, functions, lambda a: bends(a, a)
-            )
-        # A kink has no curvature to observe, so the expected information stands in.
-        order = np.array(fit.space.order)
-        matrix = information(fit.family).in_coordinates(fit.space.in_frame(fit.point)[0])
-        curvature = fit.basis.T @ matrix[order][:, order] @ fit.basis * self.counts.sum()
-        return whitened(found[0] * 1e6, curvature, self.counts, functions)
-
-    def refit(self, counts: Floats) -> Peaks:
-        fit = self.fit
-        heights = heights_in(
-            fit.space, reweighted(fit.family, self.rows, fit.space.loss.frame, counts)
-        )
-        start = fit.point if fit.is_smooth else self._off_the_limits
-        # A parameter may run off to where rounding hides the smaller gain.
-        tolerance = (
-            0.01
-            if fit.space.loss.is_entangled or (fit.has_spread and fit.family.discrete)
-            else 1e-3
-        )
-        peaks = climb(fit.family, heights, np.tile(start, (len(counts), 1)), fit.basis, tolerance)
-        return peaks._replace(points=fit.stated(heights, peaks))
-
-    @cached_property
-    def _off_the_limits(self) -> Floats:
-        """A start from which a draw's minimiser can move away from a limit that the fit's is at."""
-        prior = replace(self.fit.prior, factor=InformationFactor(self.fit.family))
-        return SampleTarget(prior).integration.peak.point
+def measure(prior: SamplePrior, loss: Loss) -> Records:
+    """Return Mn. The belief's nodes stand for its atoms, so the process's variance is exact."""
+    belief = prior.stated_belief
+    if belief is None:
+        return prior.records
+    if belief.is_only_a_mean:  # It says nothing of the spread, so the family supplies that.
+        alone = SampleFit(prior.before_data())
+        member = Member(prior.model, alone.space.coordinates(alone.point))
+        values = member.ppf((np.arange(_N_BELIEF_ATOMS) + 0.5) / _N_BELIEF_ATOMS)
+        values = values + (belief.mean() - values.mean())
+        return Records.joined([Records.exactly(values, prior.c / len(values)), prior.records])
+    return loss.records[loss.records.weights > 1e-12 * prior.c]

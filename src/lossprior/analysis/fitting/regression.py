@@ -93,6 +93,8 @@ class RegressionFit(Fit):
         return values + np.where(rows.is_exact, constant, 0.0)
 
     def resampler(self) -> Resampler:
-        from lossprior.analysis.fitting.regression_draws import RegressionResampler
+        from lossprior.analysis.fitting.regression_draws import RegressionUnits, with_spread
 
-        return RegressionResampler(self)
+        prior = with_spread(self.prior)
+        fit = self if prior is self.prior else RegressionFit(prior)
+        return RegressionUnits(fit.prior, fit.point, fit.curvature)

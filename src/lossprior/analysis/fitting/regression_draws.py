@@ -1,4 +1,4 @@
-"""A regression's best fit under many sets of weights, or of outcomes, solved together."""
+"""A regression's records as units, with the derivatives that its family gives in closed form."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,19 +8,17 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.analysis.fitting.base import Influence, Resampler, whitened
-from lossprior.analysis.fitting.regression import RegressionFit
-from lossprior.analysis.fitting.regression_batch import Batch, climb_all, own_slopes
-from lossprior.models.regression.derivatives import Derivatives
+from lossprior.analysis.fitting.regression_batch import Batch, climb_all
+from lossprior.analysis.fitting.units import Units, whitening
+from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response, economical
 from lossprior.models.regression.spread import Spread
-from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.arrays import Floats
 from lossprior.numerics.many_peaks import Peaks
+from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.symbolic import functions
 from lossprior.symbolic.numpy_code import compiled
 
-_SETTLED = 0.02  # In standard deviations. The step is still taken, so the error is far less.
-_FAR = 3.0
 _LIGHT = 20
 
 
@@ -32,116 +30,78 @@ def _quick_scores(response: Response) -> Callable[..., Any]:
     return compiled((response.family.x, *response.arguments), plain)
 
 
-class RegressionResampler(Resampler):
+def with_spread(prior: RegressionPrior) -> RegressionPrior:
+    """Return the prior with nodes for its belief that have the spread as well as the loss."""
+    belief = prior.prior_belief
+    if belief is None or (stated := belief.stated) is None:
+        return prior
+    is_light = belief.c <= _LIGHT < len(prior.kernel.likelihood.records) / _LIGHT
+    spread = Spread(stated.model, stated.belief, stated.where, stated.ranges, is_light)
+    return replace(prior, prior_belief=replace(belief, stated=spread))
+
+
+def record_sizes(prior: RegressionPrior) -> Floats:
+    """Return each record's observations: a belief about one trial stands for all of a row's."""
+    likelihood, belief = prior.kernel.likelihood, prior.prior_belief
+    sizes = np.ones(len(likelihood.records))
+    if prior.model.trials is not None and belief is not None and belief.stated is not None:
+        first = sum(
+            len(e.records) for e in (*(() if prior.is_held else prior.data), *belief.tables)
+        )
+        sizes[first:] = likelihood.by_record(*prior.kernel.layout.constants())[first:]
+    return np.maximum(sizes, 1)
+
+
+def record_terms(likelihood: Likelihood, points: Floats) -> Floats:
+    """Return each record's log-likelihood, less its constant, as (point, record)."""
+    eta, *v = likelihood.layout.variables(points)
+    return likelihood.record_terms(eta, v)[0]
+
+
+class RegressionUnits(Units):
     """Most draws settle by steps that share the best fit's curvature; the rest use their own."""
 
-    def __init__(self, fit: RegressionFit) -> None:
-        prior, belief = fit.prior, fit.prior.prior_belief
-        if belief is not None and (stated := belief.stated) is not None:
-            is_light = belief.c <= _LIGHT < len(fit.kernel.likelihood.records) / _LIGHT
-            spread = Spread(stated.model, stated.belief, stated.where, stated.ranges, is_light)
-            prior = replace(prior, prior_belief=replace(belief, stated=spread))
-            fit = RegressionFit(prior)
-        self.fit, self.kernel = fit, fit.kernel
-        likelihood = self.kernel.likelihood
-        self._batch = Batch.of(self.kernel)
-        # A belief about a binomial is about one trial, and its record stands for all of a row's.
-        self._trials = np.ones(len(likelihood.records))
-        if prior.model.trials is not None and belief is not None and belief.stated is not None:
-            first = len(fit.records) + sum(len(table.records) for table in belief.tables)
-            self._trials[first:] = likelihood.by_record(*self.kernel.layout.constants())[first:]
-        self._trials = np.maximum(self._trials, 1)
-        self.counts = likelihood.records.weights * self._trials
-
-    @cached_property
-    def _scores(self) -> Floats:
-        return self._batch.by_point(self._at_fit(1).score)
-
-    def _at_fit(self, order: int) -> Derivatives:
-        eta, *v = self.kernel.layout.variables(self.fit.point)
-        return Derivatives.of(list(self.kernel.likelihood.record_terms(eta, v, order)), 1 + len(v))
-
-    def influence(self) -> Influence:
-        kernel = self.kernel
-        functions = np.eye(len(self.fit.point))
-        functions[: kernel.size, : kernel.size] = kernel.layout.to_stated
-        scores, bends = (
-            self._scores / self._trials,
-            self._bends if kernel.response.auxiliary else None,
+    def __init__(self, prior: RegressionPrior, point: Floats, curvature: Floats) -> None:
+        self.kernel = kernel = prior.kernel
+        likelihood, records, size = kernel.likelihood, kernel.likelihood.records, kernel.size
+        self.point = self.centre = point
+        self.basis, self.functions = whitening(curvature), np.eye(len(point))
+        self.functions[:size, :size] = kernel.layout.to_stated
+        self._batch, self._sizes = Batch.of(kernel), record_sizes(prior)
+        self._weights: Callable[[Floats], Floats] = (
+            np.asarray if prior.model.trials is None else lambda counts: counts / self._sizes
         )
-        return whitened(scores, self.fit.curvature, self.counts, functions, bends)
+        self.counts = records.weights * self._sizes
+        domains = enumerate(kernel.response.domains, size)
+        self.open_axes = [axis for axis, domain in domains if not domain.is_line]
+        self.has_bends = bool(kernel.response.auxiliary) and not likelihood.has_kink
+        is_plain = bool(records.is_exact.all()) and records.window is None
+        self.is_regular = is_plain and not likelihood.has_kink
 
-    def _bends(self, moves: Floats) -> Any:
-        """Return each record's curvature along each row of `moves`."""
-        loads, bends = self._batch.loads(moves), self._at_fit(2).curvature.items()
-        return sum((2 - (i == j)) * loads[i] * loads[j] * term for (i, j), term in bends)
+    def values(self, points: Floats) -> Floats:
+        return record_terms(self.kernel.likelihood, points) / self._sizes
+
+    def stated(self, points: Floats, ends: Floats) -> Floats:
+        return np.transpose(self.kernel.stated(np.where(ends, np.inf * ends, points)))
+
+    def climb(self, counts: Floats) -> Peaks:
+        return climb_all(self.kernel, self._weights(counts), self.point, self.basis)
 
     @cached_property
-    def _basis(self) -> Floats:
-        return np.linalg.inv(np.linalg.cholesky(self.fit.curvature)).T
+    def local(self) -> tuple[Floats, Floats]:
+        eta, *v = self.kernel.layout.variables(self.point)
+        scores = self._batch.by_point(list(self.kernel.likelihood.record_terms(eta, v)[1:]))
+        return self.basis, self.basis.T @ scores / self._sizes
 
-    @cached_property
-    def _settled(self) -> float:
-        return _SETTLED**2 * min(self.influence().variance_ratio, 1.0)
-
-    def _gradients(self, points: Floats, weights: Floats, chosen: Any) -> Floats:
-        kernel, columns = self.kernel, self._batch.columns
-        layout, likelihood, scores = (
-            kernel.layout,
-            kernel.likelihood,
-            _quick_scores(kernel.response),
-        )
+    def gradients(self, points: Floats, counts: Floats, chosen: Any) -> Floats:
+        layout, likelihood = self.kernel.layout, self.kernel.likelihood
+        scores, weights = _quick_scores(self.kernel.response), self._weights(counts)
         gradients = np.zeros_like(points)
         for places, rows, blocks in layout.tiles(len(points), likelihood.index):
             y, constants = likelihood.records.low[places], layout.constants(rows)
             for draws in blocks:
-                variables = layout.in_tile(points[draws], columns[:, places], rows)
-                w = weights[draws if chosen is None else chosen[draws], places]
+                variables = layout.in_tile(points[draws], self._batch.columns[:, places], rows)
+                w = weights[draws if isinstance(chosen, slice) else chosen[draws], places]
                 weighted = [w * each for each in scores(y, *variables, *constants)]
                 gradients[draws] += self._batch.gradients(weighted, places)
-        return gradients
-
-    def _by_shared_curvature(self, weights: Floats) -> tuple[Floats, Mask]:
-        """Return points, and which have settled. A draw is given up once it stops closing in."""
-        basis, count = self._basis, len(weights)
-        last = weights @ self._scores.T @ basis
-        points, settled = self.fit.point + last @ basis.T, np.zeros(count, dtype=bool)
-        active, sizes = np.arange(count), (last**2).sum(1)
-        while len(active):
-            chosen = None if len(active) == count else active
-            steps = self._gradients(points[active], weights, chosen) @ basis
-            lengths = (steps**2).sum(1)
-            closing = lengths < 0.36 * sizes
-            points[active] += steps @ basis.T
-            settled[active] = done = closing & (lengths < self._settled)
-            active, sizes = active[closing & ~done], lengths[closing & ~done]
-        return points, settled
-
-    def refit(self, counts: Floats) -> Peaks:
-        kernel, likelihood = self.kernel, self.kernel.likelihood
-        weights = counts if self.fit.prior.model.trials is None else counts / self._trials
-        records = likelihood.records
-        if records.is_exact.all() and records.window is None and not likelihood.has_kink:
-            points, converged = self._by_shared_curvature(weights)
-        else:
-            points = np.empty((len(weights), len(self.fit.point)))
-            converged = np.zeros(len(weights), dtype=bool)
-        if (rest := np.flatnonzero(~converged)).size:
-            found = climb_all(kernel, weights[rest], self.fit.point, self._basis)
-            points[rest], converged[rest] = self._to_the_ends(found, weights[rest]), found.converged
-        return Peaks(np.transpose(kernel.stated(points)), np.zeros(len(points)), converged)
-
-    def _to_the_ends(self, peaks: Peaks, weights: Floats) -> Floats:
-        """Return the points, with an infinite coordinate for an own parameter that has run off."""
-        kernel, points = self.kernel, peaks.points.copy()
-        for place, domain in enumerate(kernel.response.domains, kernel.size):
-            moved = points[:, place] - self.fit.point[place]
-            if domain.is_line or not (far := np.flatnonzero(np.abs(moved) > _FAR)).size:
-                continue
-            beyond = peaks.points[far]
-            beyond[:, place] += _FAR * np.sign(moved[far])
-            bases = np.tile(self._basis, (len(far), 1, 1))
-            values = own_slopes(kernel, weights)(beyond, bases, moved[far], far)[0]
-            far = far[values > peaks.values[far] - 1e-5]
-            points[far, place] = np.inf * moved[far]
-        return points
+        return gradients @ self.basis

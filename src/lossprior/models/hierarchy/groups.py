@@ -194,6 +194,19 @@ class Members:
         return np.reshape(sums, (*values.shape[:-1], len(self)))
 
 
+def connected(codes: Sequence[Any]) -> Any:
+    """Return a code for each row, shared by all that some chain of the given codes links."""
+    if len(codes) == 1:
+        return codes[0]
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    starts = np.cumsum([0, *(each.max() + 1 for each in codes)])
+    links = np.tile(codes[0], len(codes)), np.concatenate(list(map(np.add, codes, starts)))
+    graph = sparse.coo_array((np.ones(len(links[0])), links), (starts[-1],) * 2)
+    return np.unique(connected_components(graph, False)[1][codes[0]], return_inverse=True)[1]
+
+
 def row_hashes(columns: Iterable[Floats]) -> Any:
     """Return 64 bits for each row, which are equal where the rows are, and else all but never."""
     from pandas.util import hash_array

@@ -68,6 +68,13 @@ class Integral(ABC):
         """Return the log-likelihood at each point, less `constant`."""
 
     @abstractmethod
+    def by_unit(self) -> Callable[[Floats], Floats]:
+        """Return the function that gives each cluster's whole log-likelihood, as (unit, point).
+
+        It finds the effects' peaks closely enough to be differenced.
+        """
+
+    @abstractmethod
     def modes(self, point: Floats) -> list[Floats]:
         """Return each grouping's likeliest effects at one point."""
 
@@ -104,15 +111,19 @@ class NormalIntegral(Integral):
 
     def __init__(self, space: Space, rows: GroupedRows, start: Floats) -> None:
         super().__init__(space, rows)
-        self.squares = Linearised(rows, 0, space.split(start[None]))
+        self._start = space.split(start[None])
+        self.squares = Linearised(rows, 0, self._start)
 
     @cached_property
     def constant(self) -> float:
+        return float(self._constants().sum())
+
+    def _constants(self) -> Floats:
         records = self.rows.records
         logs = np.log(self.squares.precisions) / 2 - log(2 * pi) / 2
         support = self.rows.response.family.support
         logs -= Domain(support.low, support.high).log_slope(self.rows.response.linked(records.low))
-        return float(records.weights @ logs)
+        return records.weights * logs
 
     @property
     def cost(self) -> float:
@@ -125,6 +136,19 @@ class NormalIntegral(Integral):
             return self.squares.log_values(parts) + scale
 
         return in_blocks(compute, points, int(self.cost))
+
+    def by_unit(self) -> Callable[[Floats], Floats]:
+        rows, squares = self.rows, Linearised(self.rows, 0, self._start, apart=True)
+        sizes, constants = rows.members[0].totals(
+            np.array([rows.records.weights, self._constants()])
+        )
+
+        def compute(block: Floats) -> Floats:
+            parts = self.space.split(block)
+            scale = sizes[:, None] / 2 * np.log(squares.tightening(parts.v))
+            return squares.group_values(parts) + scale + constants[:, None]
+
+        return lambda points: in_blocks(compute, points, len(sizes) * len(squares.root))
 
     def modes(self, point: Floats) -> list[Floats]:
         return [self.squares.conditional(self.space.split(point[None]))[0]]

@@ -4,7 +4,7 @@ It is exact for normal rows and effects. The matrices of many draws are factoris
 as the blocks of a larger one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cache
 from math import log, pi
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.integral import Batch, Integral, has_normal_rows, in_blocks
 from lossprior.models.hierarchy.linearised import Linearised
 from lossprior.models.hierarchy.rows import GroupedRows
@@ -59,10 +60,10 @@ class _Factors:
         vectors = np.nan_to_num(vectors, posinf=0, neginf=0)
         return self._lu.solve(vectors.T.ravel()).reshape(vectors.shape[::-1]).T
 
-    def log_determinants(self) -> Floats:
-        """Return one for each draw."""
+    def log_pivots(self) -> Floats:
+        """Return each effect's part of the log determinant, as (effect, draw)."""
         pivots = self._lu.U.diagonal()[self._lu.perm_c].reshape(len(self._is_sound), -1)
-        return np.where(self._is_sound, np.log(pivots).sum(1), np.nan)
+        return np.where(self._is_sound, np.log(pivots).T, np.nan)
 
 
 class Laplace(Integral):
@@ -124,9 +125,9 @@ class Laplace(Integral):
             e.log_density(b).sum((0, 1)) for e, b in zip(parts.effects, apart, strict=True)
         )
 
-    def _peak(self, parts: Parts) -> _Peak:
-        effects = np.zeros((self.size, len(parts.gamma)))
-        if self.guides:
+    def _peak(self, parts: Parts, start: Floats | None = None) -> _Peak:
+        effects = np.zeros((self.size, len(parts.gamma))) if start is None else start
+        if self.guides and start is None:
             effects = self._together([each.conditional(parts)[0] for each in self.guides])
         height = self._log_joint(parts, effects)
         for _ in range(_MOST_STEPS):
@@ -157,7 +158,7 @@ class Laplace(Integral):
         return _Peak(effects, height, second, list(bends), factors)
 
     def _log_integral(self, peak: _Peak) -> Floats:
-        return peak.height + (self.size * log(2 * pi) - peak.factors.log_determinants()) / 2
+        return peak.height + (self.size * log(2 * pi) - peak.factors.log_pivots().sum(0)) / 2
 
     def _in_blocks(self, compute: Any, points: Floats) -> Floats:
         return in_blocks(compute, points, (len(self.rows) + self._bender.shape[0]) // 4)
@@ -166,6 +167,27 @@ class Laplace(Integral):
         return self._in_blocks(
             lambda p: self._log_integral(self._peak(self.space.split(p))), points
         )
+
+    def by_unit(self) -> Callable[[Floats], Floats]:
+        rows, constants = self.rows, self.rows.unit_constants()
+        owners = np.empty(self.size, dtype=int)
+        for places, members in zip(self._places, rows.members, strict=True):
+            owners[places[:, members.codes]] = rows.units
+        of_rows = Members(rows.units, np.ones((1, 1)), constants).adder(rows.records.weights)
+        of_effects = Members(owners, np.ones((1, 1)), constants).adder(np.ones(self.size))
+
+        def compute(block: Floats) -> Floats:
+            parts = self.space.split(block)
+            peak = self._peak(parts)
+            if self.is_approximate:  # The curvature was that before the last step.
+                peak = self._peak(parts, peak.effects)
+            apart, own = self.apart(peak.effects), (log(2 * pi) - peak.factors.log_pivots()) / 2
+            for places, second, effects in zip(self._places, parts.effects, apart, strict=True):
+                own[places[0]] += second.log_density(effects)[:, 0]
+            values = rows.terms.values(rows.predictor(parts.gamma, apart), parts.v)[:, 0]
+            return of_rows @ values + of_effects @ own + constants
+
+        return lambda points: self._in_blocks(compute, points)
 
     def modes(self, point: Floats) -> list[Floats]:
         return self.apart(self._peak(self.space.split(point[None])).effects)

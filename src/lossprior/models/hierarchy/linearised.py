@@ -23,11 +23,16 @@ class Linearised:
     """Grouping j's least squares around one point, at which the groupings have these `effects`.
 
     With c = (γ₀ − γ, 1), a group's sum of squares is |`between` c − `root` b|², plus its part of
-    cᵀ `within` c.
+    cᵀ `within` c. With `apart`, each group's part is kept, for `group_values`.
     """
 
     def __init__(
-        self, rows: GroupedRows, j: int, parts: Parts, effects: Sequence[Floats] = ()
+        self,
+        rows: GroupedRows,
+        j: int,
+        parts: Parts,
+        effects: Sequence[Floats] = (),
+        apart: bool = False,
     ) -> None:
         self.j, self.origin, self._entries = j, parts.gamma[0], entries(rows.response)
         self._reference = self._information(parts.v)
@@ -53,6 +58,8 @@ class Linearised:
         fitted = stacks.times(whitener.swapaxes(0, 1)[..., None], self.between)
         left = table.T - members.at_rows(fitted)
         self.within = left.T * weights @ left
+        if apart:
+            self._withins = np.vstack([members.totals(left.T * (weights * e)) for e in left.T]).T
 
     def _information(self, v: Sequence[Any]) -> Any:
         return self._entries(0.0, *v)[0] if len(v) and self._entries.is_flat else 1.0
@@ -105,12 +112,13 @@ class Linearised:
         """The number of groups that `log_values` works through."""
         return len(self._pooled[2])
 
-    def _spread(self, parts: Parts, ratio: Any) -> Floats:
+    def _spread(self, parts: Parts, ratio: Any, roots: Floats | None = None) -> Floats:
         """Return the root of the covariance of `between` c, in units of the rows' own."""
         effects = parts.effects[self.j]
         own = getattr(effects, "root", None)
         own = effects.precision**-0.5 if own is None else own
-        loaded = stacks.times(self._pooled[0][:, :, None, :, None], own[:, :, 0] * np.sqrt(ratio))
+        roots = self._pooled[0] if roots is None else roots
+        loaded = stacks.times(roots[:, :, None, :, None], own[:, :, 0] * np.sqrt(ratio))
         return stacks.cholesky(stacks.squared(loaded) + stacks.identity(len(own), 2))
 
     def log_values(self, parts: Parts) -> Floats:
@@ -120,6 +128,14 @@ class Linearised:
         scores = stacks.solve_lower(root, between @ moves)
         squares = stacks.inner(scores, scores).sum(0) + (self.within @ moves * moves).sum(0)
         return -0.5 * ratio * squares - counts @ stacks.log_determinant(root)
+
+    def group_values(self, parts: Parts) -> Floats:
+        """Return each group's part of `log_values`."""
+        ratio, moves = self.tightening(parts.v), self._moves(parts.gamma)
+        root = self._spread(parts, ratio, self.root)
+        scores = stacks.solve_lower(root, self.between @ moves)
+        within = self._withins @ (moves[:, None] * moves).reshape(-1, moves.shape[1])
+        return -0.5 * ratio * (stacks.inner(scores, scores) + within) - stacks.log_determinant(root)
 
     def quadratic(self, parts: Parts) -> Floats:
         """Return, for each draw, the matrix M with which `log_values` falls as −cᵀ M c / 2."""

@@ -1,6 +1,6 @@
 """One grouping's effects, integrated out group by group on nodes placed around each one's peak."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from functools import lru_cache, partial
 from math import log
@@ -28,6 +28,7 @@ _HERMITE = 17
 _TILE_ROWS = 2048
 _DRAWN_ROWS = 128  # Few, since a prediction for one group draws the effects of its whole tile.
 _SETTLED = 0.1  # Of the squared Newton decrement, before one last step.
+_CLOSELY = 1e-4  # The same, where the values will be differenced.
 _MOST_STEPS = 60
 _PROPOSAL_DF = 4
 
@@ -51,12 +52,13 @@ class Quadrature(Integral):
         super().__init__(space, rows)
         self._merged = rows.merged()
         # Without a continuous predictor, thousands of groups of counts are of a few kinds.
-        few, codes, counts = self._merged.distinct()
+        few, codes, self._kind_of = self._merged.distinct()
+        counts = np.bincount(self._kind_of).astype(float)
         self._kinds = [(codes[at], tile, counts[at]) for at, tile in few.tiles(_TILE_ROWS)]
         self._size = len(rows.members[0].z)
         self.guide: Linearised | None = None
         self.guided_at: Floats | None = None
-        self.rung = 1
+        self.rung, self.settled = 1, _SETTLED
         if rows.terms.has_kink or not space.levels[0].is_normal:
             self.rung = self.widened().rung
 
@@ -111,7 +113,7 @@ class Quadrature(Integral):
             root = stacks.cholesky(here[2])
             half = stacks.solve_lower(root, here[1])
             step, decrement = stacks.solve_upper(root, half), stacks.inner(half, half)
-            is_moving = (decrement * length > _SETTLED).any((0, 1))
+            is_moving = (decrement * length > self.settled).any((0, 1))
             if count == _MOST_STEPS or 4 * is_moving.sum() <= len(points):
                 break
             # Far down an exponential's flat side, a full step would overflow.
@@ -163,9 +165,10 @@ class Quadrature(Integral):
 
         return (heights - stacks.log_determinant(root))[:, 0], blocks()
 
-    def _of_tile(self, groups: Any, tile: GroupedRows, counts: Floats, points: Floats) -> Floats:
+    def of_tile(self, groups: Any, tile: GroupedRows, points: Floats) -> Floats:
+        """Return the log-likelihood of each of a tile's groups, as (group, point)."""
         log_size, blocks = self._at_nodes((groups, tile), points)
-        return counts @ (np.log(sum(masses.sum(1) for _, masses in blocks)) + log_size)
+        return np.log(sum(masses.sum(1) for _, masses in blocks)) + log_size
 
     def _from_nodes(
         self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
@@ -181,10 +184,24 @@ class Quadrature(Integral):
         return drawn[:, :, 0]
 
     def log_values(self, points: Floats) -> Floats:
-        found = (
-            in_blocks(partial(self._of_tile, *each), points, len(each[1])) for each in self._kinds
-        )
+        def total(groups: Any, tile: GroupedRows, counts: Floats, block: Floats) -> Floats:
+            return counts @ self.of_tile(groups, tile, block)
+
+        found = (in_blocks(partial(total, *each), points, len(each[1])) for each in self._kinds)
         return sum(found, np.zeros(len(points)))
+
+    def by_unit(self) -> Callable[[Floats], Floats]:
+        close, constants = copy(self), self.rows.unit_constants()
+        close.settled = _CLOSELY
+
+        def values(points: Floats) -> Floats:
+            found = [
+                in_blocks(partial(close.of_tile, groups, tile), points, len(tile))
+                for groups, tile, _ in self._kinds
+            ]
+            return np.vstack(found)[self._kind_of] + constants
+
+        return values
 
     def modes(self, point: Floats) -> list[Floats]:
         tiles = self._merged.tiles(8 * _TILE_ROWS)
@@ -258,13 +275,13 @@ class Conjugate(Quadrature):
         hits, misses = (tile.by_group(0, each[:, None, None]) for each in (y, misses))
         return a, b, hits, misses, second.centre
 
-    def _of_tile(self, groups: Any, tile: GroupedRows, counts: Floats, points: Floats) -> Floats:
+    def of_tile(self, groups: Any, tile: GroupedRows, points: Floats) -> Floats:
         a, b, hits, others, rest = self._updated(tile, points)
         if self.space.slots[0].margin.is_gamma:
             values = rest - a * np.log1p(others / b) - hits * np.log(b + others)
         else:
             values = log_rising(b, others) - log_rising(a + b, hits + others)
-        return counts @ (values + log_rising(a, hits))[:, 0]
+        return (values + log_rising(a, hits))[:, 0]
 
     def _drawn(
         self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats

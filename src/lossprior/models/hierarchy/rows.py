@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from lossprior.beliefs.records import Records
-from lossprior.models.hierarchy.groups import Members, row_hashes
+from lossprior.models.hierarchy.groups import Members, connected, row_hashes
+from lossprior.models.regression.forms import forms
 from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 
 Slopes = tuple[Floats, Floats, Floats]
 """A value, its gradient, and minus its Hessian or a positive stand-in for that."""
@@ -82,6 +83,28 @@ class GroupedRows:
         """The predictors in the layout's basis, a row for each record."""
         return self.layout.columns.T[self.index]
 
+    @cached_property
+    def units(self) -> Any:
+        """Each row's cluster. Clusters share no effect, so they are independent."""
+        return connected([each.codes for each in self.members])
+
+    def unit_constants(self) -> Floats:
+        """Return each cluster's part of the terms' constant, as a column."""
+        records, constants = self.records, self.layout.constants(self.index)
+        each = np.where(
+            records.is_exact, forms(self.response).constant_part(records.low, *constants), 0
+        )
+        return floats(np.bincount(self.units, each * records.weights))[:, None]
+
+    def __getitem__(self, rows: Any) -> "GroupedRows":
+        members = []
+        for each in self.members:
+            kept, codes = np.unique(each.codes[rows], return_inverse=True)
+            members.append(Members(codes, each.z[:, rows], each.groups[kept]))
+        return replace(
+            self, records=self.records[rows], index=self.index[rows], members=tuple(members)
+        )
+
     def predictor(self, gamma: Floats, effects: Sequence[Floats] = ()) -> Floats:
         """Return eta at rows of γ, with each grouping's effects if they are given."""
         eta = (self.matrix @ gamma.T)[:, None]
@@ -139,17 +162,17 @@ class GroupedRows:
             kept = Records.exactly(means, weights)
         return self._taken(order[starts], kept, slice(0, len(members)))
 
-    def distinct(self) -> tuple["GroupedRows", Any, Floats]:
-        """Return one of each kind of `merged` group, their codes, and how many each stands for."""
+    def distinct(self) -> tuple["GroupedRows", Any, Any]:
+        """Return one of each kind of `merged` group, their codes, and each group's kind."""
         (members,), records = self.members, self.records
         hashes = row_hashes([*self._keys(), records.low, records.high, records.weights])
         starts = np.flatnonzero(np.diff(members.codes, prepend=-1))
-        _, first, counts = np.unique(np.add.reduceat(hashes, starts), True, return_counts=True)
-        codes, counts = members.codes[starts[np.sort(first)]], counts[first.argsort()]
+        _, first, kinds = np.unique(np.add.reduceat(hashes, starts), True, True)
+        codes, kinds = members.codes[starts[np.sort(first)]], first.argsort().argsort()[kinds]
         rows = np.flatnonzero(np.isin(members.codes, codes))
         few = Members(codes.searchsorted(members.codes[rows]), members.z[:, rows], codes)
         kept = GroupedRows(self.response, self.layout, records[rows], self.index[rows], (few,))
-        return kept, codes, counts.astype(float)
+        return kept, codes, kinds
 
     def _taken(self, rows: Any, records: Records, groups: slice) -> "GroupedRows":
         (whole,) = self.members

@@ -162,10 +162,16 @@ class FirstLevel:
         if self.belief is not None:
             total = total + self.belief.log_values(points) + self.belief.constant
         if self.joint is not None:
-            total = total + self.joint.log_kernel(
-                self.kernel.stated(self._with_intercept(points, 0.0))
-            )
+            likelihood = self.joint.likelihood
+            total = total + likelihood.log_values(self.in_joint(points)) + likelihood.constant
         return total
+
+    def in_joint(self, points: Floats) -> Floats:
+        """Return points as `joint` takes them, whose offsets stand in for the intercept."""
+        assert self.joint is not None
+        layout, moved = self.kernel.layout, self._with_intercept(points, 0.0)
+        gamma = self.joint.layout.from_stated(moved[:, : layout.size] @ layout.to_stated.T)
+        return np.column_stack([gamma, moved[:, layout.size :]])
 
 
 def typical(slot: Slot, prior: Construction) -> tuple[float, list[float]]:

@@ -172,9 +172,11 @@ class HierarchyKernel:
     @cached_property
     def integral(self) -> Integral | None:
         """The best way to integrate the effects out; None if there are no rows."""
-        space, rows = self.space, self.rows
-        if not len(rows):
-            return None
+        return self.integral_of(self.rows) if len(self.rows) else None
+
+    def integral_of(self, rows: GroupedRows) -> Integral:
+        """Return the best way to integrate the effects out of some of the rows."""
+        space = self.space
         if len(rows.members) == 1:
             if has_normal_rows(rows) and space.levels[0].is_normal:
                 return NormalIntegral(space, rows, self.start)
