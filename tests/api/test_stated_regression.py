@@ -152,14 +152,3 @@ def test_every_peak_of_a_stated_prior_is_found(slope):
     assert (posterior.sample(4000, 0)["x"] < 2).mean() == pytest.approx(
         masses @ (grid < 2), abs=0.03
     )
-
-
-def test_a_hierarchy_refuses_a_stated_prior_with_several_peaks():
-    model = lp.Regression("y ~ x + (1 | site)", "normal")
-    rows = {"y": [1, 2, 4, 3, 7, 5], "x": [0, 1] * 3, "site": list("aabbcc")}
-    with pytest.raises(lp.ConvergenceError, match="needs one peak"):
-        lp.prior(model, x=EXPERTS, Intercept=stats.norm(), sd=stats.expon()).update(rows).mean()
-    with pytest.raises(lp.ConvergenceError, match="needs one peak"):
-        lp.prior(model, site_sd=lp.pool([stats.gamma(40, 0, 0.01), stats.gamma(40)])).update(
-            rows
-        ).mean()

@@ -184,7 +184,6 @@ def test_version_1_files_open_even_where_their_answer_was_wrong():
     assert (infinite.n, infinite.c, infinite.is_proper) == (3, 8, False)
     two_peaks = lp.load(folder / "two-peaks.json")
     assert two_peaks.n == 6
-    with pytest.raises(lp.ConvergenceError, match="one peak"):
-        two_peaks.summary()
+    assert two_peaks.diagnostics["ess"] >= 4000
     with pytest.warns(lp.LosspriorWarning, match=r"I\(x\*\*2\)"):
         assert lp.load(folder / "caret.json").mean()["x"] == pytest.approx(-2 / 3)

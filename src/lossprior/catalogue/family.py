@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.custom import check_density, declare
 from lossprior.catalogue.declaration import Declaration, Range
 from lossprior.catalogue.member import Member
@@ -103,6 +104,11 @@ class Family:
             for name in (*self.declaration.parameters, *self.declaration.constants)
         ]
         return f"{self.name}({', '.join(parts)})"
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it is one of ours, whose stability and peaks are known."""
+        return BUILT_IN.get(self.name) == self.declaration
 
     def given(self, **settings: float | Range) -> "Family":
         """Return the family with parameters fixed (a number) or held to a range (a pair)."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.traits import has_density_of
 from lossprior.errors import InputError
 from lossprior.export.comments import commented
@@ -99,7 +98,7 @@ class _Model(NamedTuple):
 
 
 def _counterpart(family: Any) -> _Counterpart | None:
-    return _FAMILIES.get(family.name) if BUILT_IN.get(family.name) == family.declaration else None
+    return _FAMILIES.get(family.name) if family.is_built_in else None
 
 
 def _in_order(family: Any, values: Mapping[str, Any]) -> list[Floats]:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from lossprior.beliefs.records import Records
-from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.member import Member
@@ -179,7 +178,7 @@ def _tally(records: Records) -> tuple[Floats, Floats]:
 def can_collapse(prior: SamplePrior) -> bool:
     """Say whether there are ties, and a density that may have parts; no built-in one has."""
     family = prior.model
-    if family.discrete or len(family.names) < 2 or BUILT_IN.get(family.name) == family.declaration:
+    if family.discrete or len(family.names) < 2 or family.is_built_in:
         return False
     return bool(_tally(prior.loss.records)[1].max(initial=0) > 1)
 

@@ -1,5 +1,6 @@
 """Find a one-sample prior's peak, and prepare the loss and the quadrature around it."""
 
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import product
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.errors import ConvergenceError
 from lossprior.inference.reasons import lost_in_rounding
 from lossprior.inference.space import Space
 from lossprior.models.loss import Loss
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.importance import evenly
+from lossprior.numerics.many_peaks import ascend_all, differenced
+from lossprior.numerics.modes import beyond_valleys
 from lossprior.numerics.peak import Peak, maximise, polish
 from lossprior.numerics.quadrature import LOOSEST, Quadrature
 from lossprior.priors.one_sample import SamplePrior
@@ -22,6 +25,8 @@ _NOISY = 2e-8
 _MANY_ROWS = 300
 _THINNING_TOLERANCE = 1e-8
 _EXTENDED_GAIN = float(np.finfo(np.float64).eps / np.finfo(np.longdouble).eps)
+_SCATTERED, _CLIMBED = 96, 6  # Points and ascents for each parameter, in a search for peaks.
+_SCOUTING_ROWS = 150
 _NONE = np.empty(0)
 _VALLEY, _OUT_OF_SIGHT = 10.0, 100.0  # Depths below the peak, in log-density.
 
@@ -113,7 +118,8 @@ class Integration:
     def _other_peaks(self) -> list[Floats]:
         """Climb from each place that could hold a separate peak, and keep the highest as `peak`.
 
-        Those are the factor's landmarks, and the data themselves for a location with heavy tails.
+        Those are the factor's landmarks, the data themselves for a location with heavy tails, and
+        points all over the domain.
         """
         space, prior = self.space, self.prior
         starts = [
@@ -125,19 +131,63 @@ class Integration:
         if location is not None and space.loss.frame.maps.shifts and space.loss.is_entangled:
             values = np.sort(space.loss.frame.x(prior.atoms.low[prior.atoms.is_exact]))
             starts += [(location, values[:: len(values) // 24 + 1])] if len(values) else []
-        peaks = [self.peak]
-        for j, values in starts:
-            axis = space.order.index(j)
-            points = np.repeat(self.peak.point[:, None], len(values), axis=1)
-            points[axis] = values
-            for point in points.T[space.log_density(points) > self.peak.height - 30]:
-                if all(_distance(each, point) > 6 for each in peaks):
-                    peak = maximise(space.log_density, point, space.width)
-                    is_new = peak.converged and all(_distance(e, peak.point) > 3 for e in peaks)
-                    peaks += [peak] if is_new else []
+        lines = [self._along(j, values) for j, values in starts]
+        self.peaks = peaks = [self.peak]
+        for point in np.vstack([*lines, self._scattered()]):
+            if all(_distance(each, point) > 6 for each in peaks):
+                peak = maximise(space.log_density, point, space.width)
+                is_new = peak.converged and all(_distance(e, peak.point) > 3 for e in peaks)
+                peaks += [peak] if is_new else []
         self.peak = max(peaks, key=lambda each: each.height)
+        peaks[:] = [each for each in peaks if each.height > self.peak.height - _OUT_OF_SIGHT / 2]
         others = np.reshape([e.point for e in peaks if e is not self.peak], (-1, len(space.order)))
         return [np.append(each, self._islands(axis)) for axis, each in enumerate(others.T)]
+
+    def _along(self, j: int, values: Floats) -> Floats:
+        """Return the peak with a parameter moved to each of the values that is not hopeless."""
+        points = np.tile(self.peak.point, (len(values), 1))
+        points[:, self.space.order.index(j)] = values
+        return points[self.space.log_density(points.T) > self.peak.height - 30]
+
+    def _scattered(self) -> Floats:
+        """Return the ends of ascents from all over the domain, unless there can be only one."""
+        prior, space, size = self.prior, self.space, len(self.space.order)
+        loss, rng = space.loss, np.random.default_rng(0)
+        # A built-in family's likelihood has one peak, or one at each cluster of the data.
+        is_known = prior.model.is_built_in and not prior.factor.landmarks
+        if is_known or not (len(loss.records) and np.isfinite(self.peak.height)):
+            return np.empty((0, size))
+        rows = loss.records[np.argsort(loss.records.low)]
+        if len(rows) > 2 * _SCOUTING_ROWS:
+            share = rows.total / _SCOUTING_ROWS
+            rows = rows[evenly(rows.weights, _SCOUTING_ROWS)]
+            rows = replace(rows, weights=np.full(_SCOUTING_ROWS, share))
+            space = Space(prior, Loss(loss.family, rows, loss.frame))
+        values = loss.frame.x(np.where(np.isfinite(rows.low), rows.low, rows.high))
+        count = _SCATTERED * size
+        points = space.origin() + rng.uniform(-5, 5, (count, size))
+        for axis, j in enumerate(space.order):
+            if loss.family.domains[j].is_line:
+                drawn = rng.choice(values, count, p=rows.weights / rows.total)
+                points[::2, axis] = np.nan_to_num(drawn[::2], posinf=0, neginf=0)
+            elif len(marks := prior.factor.landmarks.get(prior.names[j], ())):
+                points[::2, axis] = space.axis_values(j, rng.choice(marks, count // 2))
+        # Some coordinates stay near the peak's, perhaps in each other's places.
+        near = rng.permuted(np.tile(self.peak.point, (count, 1)), axis=1)
+        near[count // 4 :] = self.peak.point + rng.normal(size=(count - count // 4, size)) / 3
+        is_near = rng.random((count, size)) < np.linspace(1, 0, count)[:, None]
+        points = np.where(is_near, near, points)
+
+        def heights(points: Floats, chosen: Any = None) -> Floats:
+            return space.guarded(list(np.moveaxis(points, -1, 0)))
+
+        starts = beyond_valleys(heights, points, self.peak.point, _CLIMBED * size)
+        if not len(starts):
+            return starts
+        found = ascend_all(differenced(heights), starts, np.eye(size) * space.width, 0.1, 2.0, 40)
+        depths = heights(self.peak.point[None]) - found.values
+        is_kept = found.converged & (depths < _OUT_OF_SIGHT + rows.total / 50)
+        return found.points[is_kept][depths[is_kept].argsort()]
 
     def _islands(self, axis: int) -> Floats:
         """Return the top of each stretch of an axis that a gap in the factor parts from the peak.
@@ -173,7 +223,7 @@ class Integration:
         heavy = [space.family.domains[j].is_line for j in space.order]
         is_wide = space.loss.records.total < (4.5 if len(heavy) < 3 else 30)
         # A built-in family is written so that its terms never cancel to noise far from the peak.
-        is_trusted = space.extended or BUILT_IN.get(space.family.name) == space.family.declaration
+        is_trusted = space.extended or space.family.is_built_in
         return Quadrature(
             space.log_density if is_trusted else space.guarded,
             len(heavy),

@@ -12,9 +12,35 @@ from lossprior.inference.methods.approximation import Approximation, MomentCount
 from lossprior.inference.methods.choice import Attempts
 from lossprior.inference.solution import Propriety, Solution
 from lossprior.inference.target import Target
+from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.drawn import Scored
+from lossprior.numerics.proposals import Proposal
+from lossprior.numerics.rare_events import Aimed, FarTail, aimed_tail
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
+from lossprior.symbolic.domains import Domain
+
+_WORTH_SAYING = 0.001
+
+
+def _coordinate(target: Target, j: int, raised: bool, points: Floats) -> Floats:
+    own = target.coordinates(points)[j]
+    return target.supports[j].value(own) if raised else own
+
+
+@np.errstate(all="ignore")
+def _tail(attempts: Attempts, quantity: Callable[[Floats], Floats], side: int) -> FarTail:
+    """Return a far tail of a function of the target's points."""
+    space = attempts.target.noncentred
+    if (draws := attempts.first().draws) is None:  # Then the normal approximation is nearly right.
+        normal = Proposal(space.centre, space.root, 30.0)
+        normals = importance.quasi_normals(len(space.centre) + 1, 0, 2048)
+        z, weights, *_ = importance.weigh(space.log_density, normal, normals)
+    else:
+        z, weights = space.inverse(draws.points), draws.weights
+    exactly = partial(space.log_density, roughly=False)
+    return aimed_tail(exactly, z, weights, lambda z: side * quantity(space.points(z)))
 
 
 class Posterior(Solution):
@@ -93,7 +119,11 @@ class Posterior(Solution):
     def _marginal(self, name: str, n_moments: MomentCount, raised: bool) -> Univariate:
         if (name, raised) not in self._marginals:
             j, count = self.prior.names.index(name), np.errstate(all="ignore")(n_moments)
-            self._marginals[name, raised] = self.approximation.marginal(j, count, raised)
+            found = self.approximation.marginal(j, count, raised)
+            if isinstance(found, Scored):
+                quantity = partial(_coordinate, self.target, j, raised)
+                found = Aimed(found, found.domain, partial(_tail, self._attempts, quantity))
+            self._marginals[name, raised] = found
         return self._marginals[name, raised]
 
     def marginal(self, name: str) -> Univariate:
@@ -113,16 +143,43 @@ class Posterior(Solution):
     @np.errstate(all="ignore")
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
         found = self.approximation.derived(fn, new)
-        return self.target.derived(fn, new, self.draws) if found is None else found
+        if found is not None:
+            return found
+        found, quantity = self.target.derived(fn, new, self.draws), self.target.quantity(fn, new)
+        if quantity is None or found.discrete or np.ndim(found.median()):
+            return found
+        return Aimed(found, Domain(), partial(_tail, self._attempts, quantity))
 
     @np.errstate(all="ignore")
     def predictive(self, new: Any = None) -> Univariate:
         found = self.approximation.predictive(new)
         return self.target.predictive(new, self.draws) if found is None else found
 
+    def _peak_notes(self) -> list[str]:
+        """Return a line on how separate peaks share the parameter in which they differ most."""
+        if self.target.pieces or len(self.target.modes) < 2:
+            return []
+        points = np.array([each.laplace.point for each in self.target.modes])
+        moves = self.target.laplace.point + self.target.laplace.root.T / 100
+        places = np.array(self.target.coordinates(np.vstack([points, moves])))
+        places, around = np.hsplit(places, [len(points)])
+        sds = 100 * np.linalg.norm(around - places[:, :1], axis=1)
+        j = int((np.ptp(places, axis=1) / sds).argmax())
+        name, support, peaks = self.prior.names[j], self.target.supports[j], np.sort(places[j])
+        peaks = peaks[np.diff(peaks, prepend=-np.inf) > 2 * sds[j]]
+        below = self.marginal(name).cdf(support.value((peaks[1:] + peaks[:-1]) / 2))
+        pairs = zip(np.diff(below, prepend=0, append=1), support.value(peaks), strict=True)
+        parts = [f"{share:.1%} near {at:.3g}" for share, at in pairs if share >= _WORTH_SAYING]
+        if len(parts) < 2:
+            return []
+        return [
+            f"The posterior has several peaks, which are weighed together: {name} has "
+            f"{' and '.join(parts)}. One interval may describe that badly, so look at a plot."
+        ]
+
     @np.errstate(all="ignore")
     def notes(self) -> list[str]:
-        prior, lines = self.prior, self.target.notes(self.marginal)
+        prior, lines = self.prior, self.target.notes(self.marginal) + self._peak_notes()
         family = getattr(prior.model, "family", prior.model)
         name, simpler = family.declaration.tends_to or ("", "")
         if name in prior.names and prior.n:

@@ -1,6 +1,6 @@
 """One sample as a target: a point is on the axes of its `Space`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,7 +19,7 @@ from lossprior.inference.space import Space
 from lossprior.inference.target import Target
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.modes import Laplace, lower_root
+from lossprior.numerics.modes import Laplace, Mode, all_modes, lower_root
 from lossprior.numerics.ridges import missed_mass
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
@@ -114,11 +114,23 @@ class SampleTarget(Target):
     def log_constant(self) -> float:
         return self.integration.space.log_constant
 
+    @property
+    def first_mode(self) -> Mode:
+        return self.modes[0]
+
     @cached_property
-    def laplace(self) -> Laplace:
-        self.prior.factor.check_one_peak(f"a family with {len(self.prior.names)} parameters")
-        peak = self.integration.peak
-        return Laplace(peak.point, lower_root(peak.basis))
+    def modes(self) -> list[Mode]:
+        peaks = [each for each in self.integration.peaks if each.converged] or [
+            self.integration.peak
+        ]
+        found = [Mode(Laplace(each.point, lower_root(each.basis)), each.height) for each in peaks]
+        if len(self.prior.names) > MOST_ON_A_GRID:  # A grid finds a stated prior's peaks itself.
+            return all_modes(found[0], lambda known: [*found, *self._reached_from(known)])
+        return all_modes(found[0], lambda _: found)
+
+    @property
+    def stated_margins(self) -> Mapping[int, Any]:
+        return self.prior.factor.proper_margins
 
     def best(self) -> Sequence[Any] | None:
         u = self.integration.mode()
@@ -140,8 +152,10 @@ class SampleTarget(Target):
 
     def derived(self, fn: Callable[[Any], Any], new: Any, draws: Draws) -> Univariate:
         refuse_rows(new)
-        values = applied_at(fn, self.prior.model, self.coordinates(draws.points))
-        return Drawn(values, draws.weights, self._count_moments(fn))
+        return Drawn(self.quantity(fn, new)(draws.points), draws.weights, self._count_moments(fn))
+
+    def quantity(self, fn: Callable[[Any], Any], new: Any) -> Callable[[Floats], Floats]:
+        return lambda points: applied_at(fn, self.prior.model, self.coordinates(points))
 
     def predictive(self, new: Any, draws: Draws) -> Univariate:
         from lossprior.inference.regression.predictive import CountedPredictive

@@ -1,23 +1,26 @@
 """A model's posterior as a log-density on the whole of R^d: all that a method sees of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from lossprior.inference.ascents import climbed, prior_led
 from lossprior.inference.solution import Propriety
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.modes import Laplace, lower_root
-from lossprior.numerics.proposals import covering_mixture
+from lossprior.numerics.modes import Laplace, Mode, all_modes, lower_root
+from lossprior.numerics.proposals import Mixture, Proposal, covering_mixture
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
 
 _STEP = 1e-4  # Of a difference, in sds.
+_APART = 9.0  # In squared sds, beyond the number of parameters.
 
 
 class Surrogate(NamedTuple):
@@ -156,13 +159,45 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def laplace(self) -> Laplace:
-        """The highest mode, with the normal approximation there."""
+    def first_mode(self) -> Mode:
+        """The mode that is uphill from an ordinary start."""
 
     @property
-    def other_modes(self) -> Sequence[Laplace]:
-        """Those that hold mass and lie apart from it."""
+    def stated_margins(self) -> Mapping[int, Any]:
+        """By position, the stated distributions that could make a mode of their own."""
+        return {}
+
+    def starts(self, origin: Mode) -> Iterable[Floats]:
+        """Yield any other points from which an ascent could reach a further mode."""
         return ()
+
+    def climb(self, start: Floats, origin: Laplace) -> list[Mode]:
+        """Return the mode that is uphill from a point, if the ascent settles on one."""
+        return climbed(self.log_density, start, origin.root)
+
+    def _reached_from(self, known: Sequence[Mode]) -> Iterator[Mode]:
+        origin = known[-1]
+        margins = {j: (each, self.supports[j]) for j, each in self.stated_margins.items()}
+        led = prior_led(self.log_density, self.coordinates, margins, origin.laplace)
+        for start in chain(self.starts(origin), led):
+            if all(each.laplace.distance(start) > 1 for each in known):
+                yield from self.climb(start, origin.laplace)
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        """Those that hold mass, with the heaviest first."""
+        return all_modes(self.first_mode, self._reached_from)
+
+    @property
+    def laplace(self) -> Laplace:
+        """The normal approximation at the heaviest mode."""
+        return self.modes[0].laplace
+
+    @cached_property
+    def other_modes(self) -> list[Laplace]:
+        """Those that lie too far from it for one proposal's tails to cover."""
+        others, size = [each.laplace for each in self.modes[1:]], len(self.laplace.point)
+        return [each for each in others if self.laplace.distance(each.point) ** 2 > _APART + size]
 
     @abstractmethod
     def best(self) -> Sequence[Any] | None:
@@ -195,6 +230,10 @@ class Target(ABC):
     @abstractmethod
     def derived(self, fn: Callable[[Any], Any], new: Any, draws: Draws) -> Univariate:
         """Return the distribution of a function of the family, at any new rows."""
+
+    def quantity(self, fn: Callable[[Any], Any], new: Any) -> Callable[[Floats], Floats] | None:
+        """Return that function as one of points, if it depends on nothing else."""
+        return None
 
     @abstractmethod
     def predictive(self, new: Any, draws: Draws) -> Univariate:
@@ -229,9 +268,19 @@ class Target(ABC):
     def importance_draws(self, is_asked: bool) -> importance.Weighted:
         """Return weighted draws of `noncentred`, which may not be sound."""
         space = self.noncentred
-        modes = [space.around(e) for e in (self.laplace, *self.other_modes) if self.other_modes]
-        adapt = partial(covering_mixture, modes) if modes else None
-        return importance.importance_sample(space.log_density, space.centre, space.root, adapt)
+        if not self.other_modes:
+            return importance.importance_sample(space.log_density, space.centre, space.root)
+        normals = importance.quasi_normals(len(space.centre) + 1, 0, 4096)
+        pilot = importance.weigh(space.log_density, self.between_modes, normals)
+        adapt = partial(covering_mixture, self.between_modes)
+        return importance.by_mixture(space.log_density, pilot, adapt)
+
+    @cached_property
+    def between_modes(self) -> Mixture:
+        """A proposal in `noncentred` with a part at each mode, in rough proportion to its mass."""
+        parts = [Proposal(*self.noncentred.around(each.laplace), 5.0) for each in self.modes]
+        shares = np.exp([(each.log_mass - self.modes[0].log_mass) / 4 for each in self.modes])
+        return Mixture(tuple(parts), shares / shares.sum())
 
     def confirm(self, draws: Draws) -> bool:
         """Check draws. False asks for new ones, since the density has been refined."""

@@ -159,8 +159,9 @@ def weigh(log_density: LogDensity, proposal: Source, normals: Floats) -> Weighte
     return Weighted(points, *normalised(log_weights), proposal)
 
 
-def _flattened(weights: Floats, wanted: float) -> Floats:
+def flattened(weights: Floats, wanted: float) -> Floats:
     """Return the weights to a power below 1, if that is what it takes to rest on enough points."""
+    weights = weights / weights.sum()
     while effective_size(weights) < min(wanted, np.count_nonzero(weights) / 4):
         weights = weights**0.8 / (weights**0.8).sum()
     return weights
@@ -177,14 +178,14 @@ def matched(points: Floats, weights: Floats, old: Proposal) -> Proposal:
 def _refitted(pilot: Weighted, old: Proposal) -> Proposal:
     """Return the t that suits the pilot's weighted points best."""
     points, weights, size = pilot.points, pilot.weights, old.size
-    flattened = _flattened(weights, 4 * size + 20)
-    fit = matched(points, flattened, old)
+    flat = flattened(weights, 4 * size + 20)
+    fit = matched(points, flat, old)
     centre, root = fit.centre, fit.root
     squared = Proposal(centre, root, old.df).squared_radius(points)
 
     def second_moment(option: tuple[float, float]) -> Any:
         df, scale = option
-        return flattened @ (
+        return flat @ (
             weights
             * np.exp(log_old - Proposal(centre, root * scale, df).at_radius(squared / scale**2))
         )
@@ -201,7 +202,7 @@ def _mixed(log_density: LogDensity, pilot: Weighted, adapt: Adapter) -> Source:
     for attempt in range(12):
         if np.count_nonzero(pilot.weights) < 8 * size:
             break
-        mixture = adapt(pilot.points, _flattened(pilot.weights, 30 * size + 100))
+        mixture = adapt(pilot.points, flattened(pilot.weights, 30 * size + 100))
         pilot = weigh(log_density, mixture, quasi_normals(size + 1, 0, 4096 if size < 8 else 8192))
         efficiency = effective_size(pilot.weights) / len(pilot.weights)
         has_settled = efficiency > 0.5 or (attempt > 2 and 0.08 < efficiency < 1.1 * most)

@@ -74,7 +74,12 @@ def by_secants(heights: Heights, starts: Floats, basis: Floats) -> Slopes:
 
 @np.errstate(all="ignore")
 def ascend_all(
-    slopes: Slopes, starts: Floats, basis: Floats, tolerance: float = 1e-3, longest: Any = np.inf
+    slopes: Slopes,
+    starts: Floats,
+    basis: Floats,
+    tolerance: float = 1e-3,
+    longest: Any = np.inf,
+    most_steps: int = _MOST_STEPS,
 ) -> Peaks:
     """Climb from each row of `starts` until a step is under `tolerance` standard deviations.
 
@@ -95,7 +100,7 @@ def ascend_all(
     best, promised = np.full(count, -np.inf), np.full(count, np.inf)
     taken, radius = np.ones(count), np.full(count, 4.0)
     converged, active = np.zeros(count, dtype=bool), np.arange(count)
-    for _ in range(_MOST_STEPS):
+    for _ in range(most_steps):
         spacing = np.clip(np.minimum(promised, taken)[active] / 10, 1e-4, 0.02)
         spacing = np.minimum(spacing, (longest / 10 / np.abs(bases[active]).max(2)).min(1))
         value, gradient, curvature = slopes(

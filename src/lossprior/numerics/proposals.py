@@ -1,6 +1,5 @@
 """Proposals for importance sampling: a multivariate t, and a mixture of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import lgamma, log, pi
@@ -10,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.modes import Laplace
 from lossprior.symbolic.stable import softplus
 
 _GUARD, _GUARD_DF = 0.15, 2.0
@@ -140,8 +138,8 @@ def fitted_mixture(points: Floats, weights: Floats) -> Mixture:
     return Mixture(tuple(parts), shares / shares.sum())
 
 
-def covering_mixture(modes: Sequence[Laplace], points: Floats, weights: Floats) -> Mixture:
-    """Return `fitted_mixture`, with a fixed share kept for each mode so that none can be lost."""
-    fitted, fixed = fitted_mixture(points, weights), tuple(Proposal(*each, 5.0) for each in modes)
-    shares = np.full(len(fixed), _KEPT_FOR_MODES / len(fixed))
-    return Mixture(fitted.parts + fixed, np.append((1 - _KEPT_FOR_MODES) * fitted.shares, shares))
+def covering_mixture(fixed: Mixture, points: Floats, weights: Floats) -> Mixture:
+    """Return `fitted_mixture`, with a share kept for a `fixed` one so that no mode can be lost."""
+    fitted = fitted_mixture(points, weights)
+    shares = np.append((1 - _KEPT_FOR_MODES) * fitted.shares, _KEPT_FOR_MODES * fixed.shares)
+    return Mixture(fitted.parts + fixed.parts, shares)

@@ -7,7 +7,6 @@ from typing import Any
 
 import sympy as sp
 
-from lossprior.errors import ConvergenceError
 from lossprior.numerics.lumps import Lumps
 from lossprior.symbolic.domains import Coordinates, Domain
 
@@ -85,14 +84,10 @@ class Factor(ABC):
         """The jumps and valleys of each parameter whose own distribution has any."""
         return {}
 
-    def check_one_peak(self, model: str) -> None:
-        """Refuse several peaks, for a model whose method could miss one."""
-        for name, lumps in self.lumps.items():
-            if len(lumps.valleys):
-                raise ConvergenceError(
-                    f"The prior for {name} has a valley at {lumps.valleys[0]:.3g}, and {model} "
-                    "needs one peak. Give a distribution with one, or fit once with each part."
-                )
+    @property
+    def proper_margins(self) -> Mapping[int, Any]:
+        """By position, each parameter's own proper distribution."""
+        return {j: each for j, each in getattr(self, "margins", {}).items() if each.is_proper}
 
     def over(self, names: tuple[str, ...], domains: tuple[Domain, ...]) -> "Factor":
         """Return the factor on a regression's parameters, which only its rows can name."""

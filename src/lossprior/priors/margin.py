@@ -138,6 +138,14 @@ class Margin:
         low, middle, high = domain.coordinate(read.ppf(levels))
         return float(middle), float(high - low) / CENTRAL_80
 
+    @cached_property
+    @np.errstate(all="ignore")
+    def is_log_concave(self) -> bool:
+        """Whether the coordinate's log-density is concave, as far as thirty sds out."""
+        u = self.bulk[0] + self.bulk[1] * np.linspace(-30, 30, 241)
+        logs = self.log_density(u) + self.domain.log_slope(u) + 0 * u
+        return not (self.lumps or (np.diff(logs, 2) > 1e-6).any())
+
     def curvature(self, u: float, sd: float) -> float:
         """Return minus the second derivative of the coordinate's log-density, for a peak's `sd`.
 

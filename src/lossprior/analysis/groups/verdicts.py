@@ -7,7 +7,6 @@ import numpy as np
 
 from lossprior.analysis.groups.samples import Samples
 from lossprior.beliefs.records import Records
-from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.family import Family
 from lossprior.inference.existence import Existence, existence, on_typical_sample
 from lossprior.priors.information_factor import InformationFactor
@@ -57,7 +56,7 @@ def _bounded(prior: SamplePrior, samples: Samples) -> list[Existence | None]:
 def _settled(prior: SamplePrior, samples: Samples) -> list[Existence | None]:
     """Share verdicts among the groups that have enough distinct values, none of them too heavy."""
     family, atoms, records = prior.model, prior.atoms, samples.records
-    is_usual = BUILT_IN.get(family.name) == family.declaration
+    is_usual = family.is_built_in
     found = None
     if is_usual and atoms.window is None and records.window is None:
         found = _least_settled(family, prior.factor)

@@ -17,6 +17,7 @@ from lossprior.messages import Call, Keyword
 from lossprior.numerics.drawn import Scored, curve_moments
 from lossprior.numerics.links import from_link, to_link
 from lossprior.numerics.monotone import RisingCurve
+from lossprior.numerics.rare_events import Aimed
 from lossprior.numerics.transformed import at_scores
 from lossprior.symbolic.domains import Domain
 
@@ -114,6 +115,7 @@ def as_it_stands(model: Any, name: str, distribution: Any) -> Any:
 
 @np.errstate(all="ignore")
 def _carried(distribution: Any, source: _Scale, target: _Scale) -> Carried:
+    distribution = distribution.blunted(1.0) if isinstance(distribution, Aimed) else distribution
     if isinstance(distribution, Scored):
         scores, knots = distribution.curve.x, distribution.curve.y
     else:

@@ -1,21 +1,21 @@
 """The density of a hierarchy's parameters with the effects integrated out, and its peak."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lossprior.errors import ConvergenceError
+from lossprior.inference.ascents import MOST_ON_STENCIL, in_steps, top
 from lossprior.inference.hierarchy.start import by_moments, rough_widths
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
-from lossprior.numerics.modes import lower_root
-from lossprior.numerics.peak import Peak, Points, maximise, polish
+from lossprior.numerics.modes import Laplace, lower_root
+from lossprior.numerics.peak import polish
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
 TOLERANCE = 0.01  # Of the sd of the log-density's error, which bounds a mean's error in sds.
-_MOST_ON_STENCIL = 24
 _FARTHEST = 25.0  # In a log spread, from the peak; beyond it there is only rounding error.
 
 
@@ -32,15 +32,15 @@ class Marginal:
         The sd, over the posterior, of the integral's estimated error.
     """
 
-    def __init__(self, kernel: HierarchyKernel, is_wide: bool) -> None:
+    def __init__(self, kernel: HierarchyKernel, is_wide: bool, near: Laplace | None = None) -> None:
         self.kernel, self.space, self.integral = kernel, kernel.space, kernel.integral
         self.error, self._bias, self.peak = 0.0, 0.0, np.full(kernel.space.dimension, np.nan)
         self._first_error = 0.0
-        start = kernel.start
+        start = near.point if near else kernel.start
         if self.integral is not None:
             self.integral = (self.integral.widened() if is_wide else self.integral).near(start)
-            start = by_moments(kernel, self.integral.linearised(start))
-        self._climb(start, np.diag(rough_widths(kernel)))
+            start = start if near else by_moments(kernel, self.integral.linearised(start))
+        self._climb(start, near.root if near else np.diag(rough_widths(kernel)))
         if self.integral is not None:
             self.integral = self.integral.near(self.peak)
             self.check(
@@ -78,31 +78,8 @@ class Marginal:
             + (self.integral.constant if self.integral else 0.0)
         )
 
-    def _in_steps(
-        self, centre: Floats, basis: Floats, jacobian: bool
-    ) -> Callable[[Points], Floats]:
-        def log_density(steps: Points) -> Floats:
-            stacked = np.stack(np.broadcast_arrays(*steps), -1)
-            values = self.log_density(centre + stacked.reshape(-1, len(centre)) @ basis.T, jacobian)
-            return np.fmax(values, -np.inf).reshape(stacked.shape[:-1])
-
-        return log_density
-
-    def _top(self, start: Floats, basis: Floats, jacobian: bool) -> Peak:
-        """Return the peak, in steps along `basis` from `start`."""
-        density, origin = self._in_steps(start, basis, jacobian), np.zeros(len(start))
-        if len(start) <= _MOST_ON_STENCIL:
-            return maximise(density, origin, 1.0)
-
-        def local(at: Floats, curved: bool) -> Any:
-            return by_differences(lambda steps: density(list(steps.T)), at, origin + 0.05, curved)
-
-        found = ascend(local, origin, origin + 8, 1e-6)
-        root: Any = np.linalg.cholesky(positive_inverse(local(found.point, True).curvature))
-        return Peak(found.point, root, found.value, found.decrement < 1e-2)
-
     def _climb(self, start: Floats, basis: Floats) -> None:
-        found = self._top(start, basis, True)
+        found = top(self.log_density, start, basis)
         basis, peak = (
             basis @ found.basis if np.isfinite(found.height) else basis * np.nan,
             start + basis @ found.point,
@@ -132,14 +109,15 @@ class Marginal:
         self.integral = integral
         return integral is first
 
-    def mode(self) -> Floats | None:
+    def mode(self, near: Laplace) -> Floats | None:
         """Return the interior maximum of the stated parameters' density, if there is one."""
-        found = self._top(self.peak, self.root, False)
+        density = partial(self.log_density, jacobian=False)
+        found = top(density, near.point, near.root)
         if not found.converged:
             return None
         steps: Floats | None = found.point
-        if len(self.peak) <= _MOST_ON_STENCIL and (
+        if len(self.peak) <= MOST_ON_STENCIL and (
             self.integral is None or self.integral.method == "exactly"
         ):
-            steps = polish(self._in_steps(self.peak, self.root, False), found)
-        return None if steps is None else self.peak + self.root @ steps
+            steps = polish(in_steps(density, *near), found)
+        return None if steps is None else near.point + near.root @ steps

@@ -1,6 +1,6 @@
 """A hierarchy as a target: its parameters, with the effects integrated out where they can be."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from lossprior.inference.hierarchy import groups
 from lossprior.inference.hierarchy.folding import Folding
 from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
+from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits
 from lossprior.inference.hierarchy.share import of_hierarchy
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.predictive import Predictive
@@ -24,11 +25,10 @@ from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import moments_below
 from lossprior.numerics.importance import evenly, scattered
-from lossprior.numerics.modes import Laplace
+from lossprior.numerics.modes import Laplace, Mode
 from lossprior.numerics.proposals import Proposal
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
-from lossprior.priors.factor import Factor
 from lossprior.priors.hierarchy.construction import NO_GROUPS, HierarchyPrior
 from lossprior.symbolic.domains import Domain
 
@@ -69,23 +69,45 @@ class HierarchyTarget(Target):
         return notes
 
     @cached_property
-    def marginal(self) -> Marginal:
-        """The density, and its peak."""
-        for level in (self.prior.first, *self.prior.second.values()):
-            if isinstance(factor := getattr(level, "factor", None), Factor):
-                factor.check_one_peak("a hierarchy")
+    def _first(self) -> Marginal:
         return Marginal(self.prior.kernel, self.tails.has_wide_groups)
 
+    @cached_property
+    def first_mode(self) -> Mode:
+        first = self._first
+        return Mode(Laplace(first.peak, first.root), float(first.log_density(first.peak[None])[0]))
+
+    @cached_property
+    def marginal(self) -> Marginal:
+        """The density, with its integral prepared around the heaviest mode."""
+        if self.modes[0] is self.first_mode:
+            return self._first
+        return Marginal(self.prior.kernel, self.tails.has_wide_groups, self.laplace)
+
+    @cached_property
+    def stated_margins(self) -> Mapping[int, Any]:
+        prior, found = self.prior, {}
+        for label, level in (("", prior.first), *prior.second.items()):
+            for each in getattr(getattr(level, "factor", None), "proper_margins", {}).values():
+                if (name := f"{label}_{each.name}".removeprefix("_" * (not label))) in prior.names:
+                    found[prior.names.index(name)] = each
+        return found
+
+    @cached_property
+    def _first_folding(self) -> Folding:
+        return Folding(self._first)
+
+    def starts(self, origin: Mode) -> Iterable[Floats]:
+        if origin is not self.first_mode or self._first.integral is None:
+            return ()
+        return [*along_spreads(self._first_folding), *from_resistant_fits(self._first)]
+
     def log_density(self, points: Floats) -> Floats:
-        return self.marginal.log_density(points)
+        return vars(self).get("marginal", self._first).log_density(points)
 
     @property
     def log_constant(self) -> float:
         return self.marginal.log_constant
-
-    @property
-    def laplace(self) -> Laplace:
-        return Laplace(self.marginal.peak, self.marginal.root)
 
     def best(self) -> Sequence[Any] | None:
         if not (
@@ -93,7 +115,8 @@ class HierarchyTarget(Target):
         ):
             return None
         try:
-            point = self.marginal.mode()
+            modes = self.modes if self.propriety.is_proper else [self.first_mode]
+            point = self._first.mode(max(modes, key=lambda each: each.height).laplace)
         except ConvergenceError:
             if self.propriety.is_proper:
                 raise
@@ -160,7 +183,7 @@ class HierarchyTarget(Target):
 
     @cached_property
     def noncentred(self) -> Folding:
-        return Folding(self.marginal)
+        return self._first_folding if self.marginal is self._first else Folding(self.marginal)
 
     @cached_property
     def for_chains(self) -> Parameterisation:

@@ -39,7 +39,7 @@ METHODS = (
     Method("polynomial", "polynomial", "sampling:by_surrogate", ("hierarchy",)),
     Method("Laplace", "laplace", "laplace:by_laplace", ("regression", "hierarchy")),
     Method("importance", "importance", "sampling:by_importance", _EVERY, True),
-    Method("joint importance", "importance", "joint_importance:with_effects", ("hierarchy",)),
+    Method("joint importance", "importance", "joint_importance:with_effects", ("hierarchy",), True),
     Method("HMC", "hmc", "sampling:by_hmc", _EVERY),
     Method("pivots", "pivots", "pivots:by_pivots", ("regression",)),
     Method("Gibbs", "gibbs", "gibbs:by_gibbs", ("hierarchy",)),

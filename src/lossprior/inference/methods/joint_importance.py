@@ -1,5 +1,7 @@
 """Draws of the parameters and the effects together, for effects that cannot be integrated out."""
 
+from typing import Any
+
 import numpy as np
 
 from lossprior.errors import Declined
@@ -26,13 +28,15 @@ def with_effects(target: HierarchyTarget, asked: str | None) -> Sampled:
         raise Declined("The effects are integrated out, and importance sampling failed its checks.")
     kernel, folding = marginal.kernel, target.noncentred
     check_effects(kernel, "Sampling several groupings")
-    is_last = asked or not Whole(folding).suits_hmc
+    is_last = asked or target.other_modes or not Whole(folding).suits_hmc
     size, rng = len(marginal.peak), np.random.default_rng(0)
     trial = laplace.proposed(np.tile(marginal.peak, (128, 1)), rng)[1]
     if not trial.var() < (1.5 if is_last else 0.35):
         raise Declined("The effects are too far from normal for importance sampling.")
-    proposal = Proposal(folding.centre, folding.root, 10.0)
-    for start in (0, 512):
+    proposal: Any = Proposal(folding.centre, folding.root, 10.0)
+    if target.other_modes:
+        proposal = target.between_modes
+    for start in () if target.other_modes else (0, 512):
         pilot = importance.weigh(
             folding.log_density,
             proposal,

@@ -27,6 +27,7 @@ from lossprior.priors.regression.construction import RegressionPrior
 _ANCHORS = np.array([1.0, 1.5, 2.0])  # In gaps above the edge.
 _BEND = np.array([1.0, -2.0, 1.0])
 _MOST_LOST = 3e-8
+_N_MARKS = 81
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,18 +103,19 @@ class Ladder:
         return Ladder(self.base, self.edge - move) if abs(move) > self.gap / 50 else self
 
     def asked(self, method: str, *arguments: Any) -> "_Anchors":
-        """Return the anchors' answers. The parts ask in turn, so the last is kept."""
-        key = (method, *map(id, arguments))
+        """Return the anchors' answers. The parts ask in turn, so marginals and the last stay."""
+        key = (method, *(each if isinstance(each, str) else id(each) for each in arguments))
         if key not in self._last:
             answers = [getattr(each, method)(*arguments) for each in self.anchors]
-            self._last.clear()
+            for old in [each for each in self._last if each[0] != "marginal"]:
+                del self._last[old]
             self._last[key] = _Anchors(answers, 3e-4 if self.is_exact else 0.01), arguments
         return self._last[key][0]
 
 
 @dataclass(frozen=True, eq=False)
 class _NearEdge(Solution):
-    """The solution at a `share` of the first anchor's excess. Its draws are that anchor's."""
+    """The solution at a `share` of the first anchor's excess."""
 
     ladder: Ladder
     share: float
@@ -154,7 +156,12 @@ class _NearEdge(Solution):
         return self.ladder.anchors[0].notes()
 
     def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
-        return self.ladder.anchors[0].sample(n, rng)
+        draws = self.ladder.anchors[0].sample(n, rng)
+        marginals = {name: self.marginal(name) for name in draws}
+        return {
+            name: each.matched(draws[name]) if isinstance(each, _Extrapolated) else draws[name]
+            for name, each in marginals.items()
+        }
 
     def _extrapolated(self, method: str, *arguments: Any) -> Any:
         anchors = self.ladder.asked(method, *arguments)
@@ -188,6 +195,13 @@ class _Anchors:
         if self._last is None or not np.array_equal(self._last.x, x):
             self._last = _Reading(self, np.array(x))
         return self._last
+
+    @cached_property
+    def marks(self) -> tuple[Floats, Floats]:
+        """Values that span the first anchor out to the `reach`, and its chance below each."""
+        first, levels = self.parts[0], 1 / (1 + self.reach ** np.linspace(-1, 1, _N_MARKS))
+        values = np.quantile(first.rvs(round(6 / self.reach), rng=0), levels)
+        return values, first.cdf(values)
 
     @cached_property
     def lowest(self) -> Floats:
@@ -281,4 +295,16 @@ class _Extrapolated(Searched):
         return self._moment(self.guide.var(), self.anchors.parts[-1].var())
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        return self.guide._draw(shape, rng)
+        return self.matched(self.guide._draw(shape, rng))
+
+    def matched(self, draws: Floats) -> Floats:
+        """Return the guide's draws, each moved to where this has the same chance below it.
+
+        The mass that lies beyond the anchors' reach is put at that reach.
+        """
+        if self.discrete or np.ndim(self.guide.median()):
+            return draws
+        marks, levels = self.anchors.marks
+        scale, inverse = (np.arcsinh, np.sinh) if marks[0] <= 0 else (np.log, np.exp)
+        chances = np.interp(scale(draws), scale(marks), levels)
+        return inverse(np.interp(chances, np.maximum.accumulate(self._cdf(marks)), scale(marks)))

@@ -1,6 +1,6 @@
 """A regression under a factor with edges or corners, which Newton's steps on γ cannot cross."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 from math import prod
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError
+from lossprior.inference.regression.peaks import resistant_starts
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.inference.target import Parameterisation, Standardised, Target
+from lossprior.models.regression.limits import is_log_concave
 from lossprior.numerics import ascent, importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lines import locate
-from lossprior.numerics.modes import Laplace, lower_root
+from lossprior.numerics.modes import Laplace, Mode, lower_root
 from lossprior.numerics.peak import Peak, Points, maximise, polish
 from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior
@@ -33,7 +35,7 @@ def is_confined(prior: RegressionPrior) -> bool:
     if not isinstance(factor, Factor) or prior.encoding is None:
         return False
     if len(prior.names) > MOST_CONFINED:
-        return any(len(each.valleys) for each in factor.lumps.values())  # To be refused there.
+        return False
     return bool(factor.limits or factor.corners or factor.lumps)
 
 
@@ -101,24 +103,38 @@ class ConfinedTarget(RegressionTarget):
         return 0.0
 
     @cached_property
-    def laplace(self) -> Laplace:
-        return Laplace(self.bulk.point, lower_root(self.bulk.basis))
+    def first_mode(self) -> Mode:
+        return Mode(Laplace(self.bulk.point, lower_root(self.bulk.basis)), self.bulk.height)
 
     @cached_property
-    def other_modes(self) -> Sequence[Laplace]:
-        return ()
+    def stated_margins(self) -> Mapping[int, Any]:
+        return {} if self._piece else super().stated_margins
 
-    @cached_property
-    def kernel_laplace(self) -> Laplace:
-        if self.pieces:
-            return self.pieces[0].kernel_laplace
-        z, steps = self.bulk.point, self.bulk.basis.T
+    def starts(self, origin: Mode) -> Iterable[Floats]:
+        if origin is not self.first_mode or is_log_concave(self.kernel.response):
+            return ()
+        values = map(
+            self.kernel.stated, resistant_starts(self.kernel, self._in_kernel(origin.laplace))
+        )
+        starts = (np.array(list(map(Domain.coordinate, self.supports, each))) for each in values)
+        return [np.where(np.isfinite(each), each, origin.laplace.point) for each in starts]
+
+    def climb(self, start: Floats, origin: Laplace) -> list[Mode]:
+        return Target.climb(self, start, origin)
+
+    def _in_kernel(self, laplace: Laplace) -> Laplace:
+        z, steps = laplace.point, laplace.root.T
         moves = (self.kernel_points(z + steps) - self.kernel_points(z - steps)) / 2
         return Laplace(self.kernel_points(z[None])[0], lower_root(moves.T))
 
-    @property
+    @cached_property
+    def kernel_laplace(self) -> Laplace:
+        return self.pieces[0].kernel_laplace if self.pieces else self._in_kernel(self.laplace)
+
+    @cached_property
     def peak(self) -> ascent.Peak:
-        return ascent.Peak(self.kernel_laplace.point, np.nan, 0.0)
+        first = self.pieces[0] if self.pieces else self
+        return ascent.Peak(first.kernel_points(first.bulk.point[None])[0], np.nan, 0.0)
 
     @cached_property
     def noncentred(self) -> Parameterisation:
@@ -146,8 +162,6 @@ class ConfinedTarget(RegressionTarget):
         """The stretches between a stated prior's valleys and jumps, with the heaviest first."""
         if self._piece or not self.factor.lumps:
             return []
-        if len(self.prior.names) > MOST_CONFINED:
-            self.factor.check_one_peak(f"a regression with over {MOST_CONFINED} parameters")
         for with_jumps in (True, False):
             named = zip(self.prior.names, self.supports, strict=True)
             ranges = [self._ranges(name, support, with_jumps) for name, support in named]
@@ -182,7 +196,8 @@ class ConfinedTarget(RegressionTarget):
 
     def _best_within(self) -> Floats | None:
         """Move cornered parameters one at a time, then all that are not at a corner together."""
-        z, basis = self.bulk.point.copy(), self.bulk.basis
+        z, basis = max(self.modes, key=lambda each: each.height).laplace
+        z = z.copy()
         spreads, stated = np.hypot.reduce(basis, axis=1), self.factor.corners
         corners = {
             j: self.supports[j].coordinate(np.array(stated[name]))

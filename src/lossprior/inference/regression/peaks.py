@@ -1,17 +1,16 @@
 """Further peaks: heavy tails can either follow a cluster of outlying rows or ignore it."""
 
-from math import inf
-
 import numpy as np
 
-from lossprior.models.regression.location_scale import scale_of, tail_index
+from lossprior.models.regression.location_scale import scale_of
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import Peak, positive_inverse
+from lossprior.numerics.ascent import positive_inverse
+from lossprior.numerics.modes import Laplace, lower_root
 from lossprior.priors.regression.kernel import Kernel
 
 _N_SUBSETS, _N_REFINED, _N_CLIMBED = 64, 8, 3
-_MOST_ROWS, _MOST_SIZE = 500, 40
-_NEGLIGIBLE = 9.0  # In the log of a peak's mass.
+_N_TRIMMED = 20  # The columns with the most outlying values.
+_LEAST_ROWS, _ROWS_A_COEFFICIENT = 500, 6
 _APART = 9.0  # In squared sds, beyond the number of coefficients.
 
 
@@ -24,50 +23,41 @@ def laplace_covariance(kernel: Kernel, point: Floats) -> Floats | None:
     return (covariance + covariance.T) / 2
 
 
-@np.errstate(all="ignore")
-def all_peaks(kernel: Kernel) -> list[Peak]:
-    """Return the peaks that have mass and lie apart, highest first."""
-    size, response, first = kernel.layout.main.size, kernel.response, kernel.climb(kernel.start)
-    is_heavy = size <= _MOST_SIZE and tail_index(response) < inf
-    if not is_heavy or kernel.likelihood.records.is_exact.sum() <= 2 * size:
-        return [first]
-    if (covariance := laplace_covariance(kernel, first.point)) is None:
-        return [first]
-    found = [(first, covariance)]
-
-    def is_new(point: Floats) -> bool:
-        gaps = [(point[:size] - peak.point[:size], cov[:size, :size]) for peak, cov in found]
-        return all(gap @ positive_inverse(spread) @ gap > _APART + size for gap, spread in gaps)
-
-    n_climbed = 0
+def resistant_starts(kernel: Kernel, near: Laplace) -> list[Floats]:
+    """Return a few points (γ, v) whose planes fit many rows, and differ from that of `near`."""
+    size, response, starts = kernel.layout.main.size, kernel.response, list[Floats]()
+    if kernel.likelihood.records.is_exact.sum() <= 2 * size or response.family.discrete:
+        return []
+    root = lower_root(near.root[:size])
+    seen = [near.point[:size]]
     for gamma, scale in zip(*_resistant_fits(kernel), strict=True):
-        if n_climbed == _N_CLIMBED or not is_new(gamma):
-            continue
-        start = np.concatenate([gamma, first.point[size : kernel.size], np.zeros(len(response.v))])
-        if (own := scale_of(response)) and own.name in response.names:
-            place = response.names.index(own.name)
-            coordinate = response.domains[place].coordinate(scale**own.power)
-            start[kernel.size + place] = np.nan_to_num(coordinate, posinf=0, neginf=0)
-        peak, n_climbed = kernel.climb(start), n_climbed + 1
-        if peak.decrement < 1e-4 and is_new(peak.point):
-            covariance = laplace_covariance(kernel, peak.point)
-            found += [] if covariance is None else [(peak, covariance)]
-    masses = np.array([peak.value + np.linalg.slogdet(spread)[1] / 2 for peak, spread in found])
-    kept = [found[place][0] for place in np.flatnonzero(masses > masses.max() - _NEGLIGIBLE)]
-    return sorted(kept, key=lambda peak: -peak.value) or [first]
+        if (
+            len(starts) < _N_CLIMBED
+            and Laplace(gamma, root).distance(np.array(seen)).min() ** 2 > _APART + size
+        ):
+            start = np.concatenate([gamma, near.point[size : kernel.size], np.zeros(len(response.v))])
+            if (own := scale_of(response)) and own.name in response.names:
+                place = response.names.index(own.name)
+                coordinate = response.domains[place].coordinate(scale**own.power)
+                start[kernel.size + place] = np.nan_to_num(coordinate, posinf=0, neginf=0)
+            starts, seen = [*starts, start], [*seen, gamma]
+    return starts
 
 
 def _resistant_fits(kernel: Kernel) -> tuple[Floats, Floats]:
     """Return planes that pass close to many rows, and their residuals' scales.
 
-    They start through random sets of as many rows as coefficients, some of which hold no outlier.
+    They start through random sets of as many rows as coefficients, some of which hold no outlier,
+    and from the rows that are central in each column. The steps are those of Rousseeuw and Van
+    Driessen (2006), Data Mining and Knowledge Discovery 12, with soft weights.
     """
     likelihood, layout, rng = kernel.likelihood, kernel.layout.main, np.random.default_rng(0)
     records = likelihood.records
     chosen = np.flatnonzero(records.is_exact)
-    if len(chosen) > _MOST_ROWS or np.ptp(records.weights[chosen]):
+    most = max(_LEAST_ROWS, _ROWS_A_COEFFICIENT * layout.size)
+    if len(chosen) > most or np.ptp(records.weights[chosen]):
         shares = records.weights[chosen]
-        chosen = rng.choice(chosen, _MOST_ROWS, p=shares / shares.sum())
+        chosen = rng.choice(chosen, most, p=shares / shares.sum())
     rows = chosen if likelihood.index is None else likelihood.index[chosen]
     matrix = layout.columns[:, rows].T
     y = kernel.response.linked(records.low[chosen])
@@ -82,6 +72,13 @@ def _resistant_fits(kernel: Kernel) -> tuple[Floats, Floats]:
     centre = np.linalg.lstsq(matrix, y)[0]
     y, subsets = y - matrix @ centre, rng.integers(len(y), size=(_N_SUBSETS, layout.size + 1))
     fits = steps(matrix[subsets], np.ones(subsets.shape), y[subsets])
+    columns = matrix @ layout.from_stated(np.eye(layout.size)).T
+    gaps = np.abs(columns - np.median(columns, axis=0))
+    outlying = np.argsort(np.median(gaps, axis=0) / (gaps.mean(0) + 1e-300))[:_N_TRIMMED]
+    gaps = np.column_stack(
+        [gaps[:, outlying], np.linalg.norm(matrix, axis=1), np.abs(y - np.median(y))]
+    )
+    fits = np.vstack([fits, steps(matrix, floats(gaps <= np.quantile(gaps, 0.6, axis=0)).T, y)])
     rank = (2 * len(y)) // 5 + layout.size // 2
     for turn in range(6):
         residuals = y - fits @ matrix.T

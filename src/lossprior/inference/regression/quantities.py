@@ -39,7 +39,7 @@ Members = Callable[[Floats, Any, bool], AtRows]
 """Gives the family at points and at a slice of the new rows; if asked, with the rows first."""
 
 
-def _applied(fn: Callable[[Any], Any], members: Members, n_rows: int, points: Floats) -> Floats:
+def at_points(fn: Callable[[Any], Any], members: Members, n_rows: int, points: Floats) -> Floats:
     """Return fn(f), with a row for each point."""
     # The number of points is made one that no number of rows or of entries can be confused with.
     count = max(len(points), _FEWEST_POINTS)
@@ -81,7 +81,7 @@ def derived(
             f"derive takes up to {MAX_DERIVED_VALUES // len(points):,} rows at a time here, not "
             f"{n_rows:,}. Split the new rows."
         )
-    applied = partial(_applied, fn, members, n_rows)
+    applied = partial(at_points, fn, members, n_rows)
     probes = prober(applied)
     values = applied(np.vstack([points, probes.near, probes.far, weights @ points]))
     drawn, near, far, centre = np.split(values, len(points) + len(probes.falls) * np.arange(3))

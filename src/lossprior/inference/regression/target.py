@@ -1,7 +1,7 @@
 """A regression as a target: a point is γ, then the own parameters' coordinates."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,21 +12,22 @@ from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.conjugate import NormalLinear, is_conjugate
 from lossprior.inference.regression.firth import firth_mode
 from lossprior.inference.regression.noncentred import Folded
-from lossprior.inference.regression.peaks import all_peaks, laplace_covariance
+from lossprior.inference.regression.peaks import laplace_covariance, resistant_starts
 from lossprior.inference.regression.predictive import Predictive, settled_rows
-from lossprior.inference.regression.quantities import AtRows, Members, derived
+from lossprior.inference.regression.quantities import AtRows, Members, at_points, derived
 from lossprior.inference.regression.separated import RowSets, can_pivot, is_separated
 from lossprior.inference.regression.share import of_regression
 from lossprior.inference.regression.tails import Prober, Tails, missing_moments
 from lossprior.inference.regression.wide import has_stand_in
 from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
+from lossprior.models.regression.limits import is_log_concave
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.ascent import Peak, positive_inverse
 from lossprior.numerics.drawn import moments_below
-from lossprior.numerics.modes import Laplace
+from lossprior.numerics.modes import Laplace, Mode
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
@@ -109,38 +110,59 @@ class RegressionTarget(Target):
         return NormalLinear(self, self.kernel, self.tails.rule)
 
     @cached_property
-    def _peaks(self) -> list[Peak]:
+    def peak(self) -> Peak:
+        """The maximum of the kernel's density of (γ, v) that is uphill from its start."""
         is_solved = self.is_conjugate and not self.kernel.layout.collinear
         if is_solved and np.isfinite(point := self.conjugate().peak).all():
-            return [Peak(point, np.nan, 0.0)]
-        return all_peaks(self.kernel)
+            return Peak(point, 0.0, 0.0)
+        return self.kernel.climb(self.kernel.start)
 
-    @property
-    def peak(self) -> Peak:
-        """The maximum of the kernel's density of (γ, v)."""
-        return self._peaks[0]
-
-    def _normal_at(self, point: Floats) -> Laplace:
-        covariance = laplace_covariance(self.kernel, point)
+    def _mode_at(self, peak: Peak) -> list[Mode]:
+        covariance = laplace_covariance(self.kernel, peak.point)
         if covariance is None:
-            raise ConvergenceError(
-                "The posterior's peak could not be found. Look for extreme values in the data, "
-                "or add a belief."
-            )
-        return Laplace(point, floats(np.linalg.cholesky(covariance)))
+            return []
+        return [Mode(Laplace(peak.point, floats(np.linalg.cholesky(covariance))), peak.value)]
 
     @cached_property
+    def first_mode(self) -> Mode:
+        for mode in self._mode_at(self.peak):
+            return mode
+        raise ConvergenceError(
+            "The posterior's peak could not be found. Look for extreme values in the data, or add "
+            "a belief."
+        )
+
+    @cached_property
+    def stated_margins(self) -> Mapping[int, Any]:
+        margins = getattr(self.prior.factor, "proper_margins", {})
+        is_concave = not self.kernel.response.v and is_log_concave(self.kernel.response)
+        return {} if is_concave and all(e.is_log_concave for e in margins.values()) else margins
+
+    def starts(self, origin: Mode) -> Iterable[Floats]:
+        if origin is not self.first_mode or is_log_concave(self.kernel.response):
+            return ()
+        return resistant_starts(self.kernel, origin.laplace)
+
+    def climb(self, start: Floats, origin: Laplace) -> list[Mode]:
+        if self.stated_margins:  # The kernel's fixed differences could step over a narrow prior.
+            return super().climb(start, origin)
+        peak = self.kernel.climb(start)
+        return (
+            self._mode_at(peak) if peak.decrement < 1e-4 or self.kernel.likelihood.has_kink else []
+        )
+
+    @property
     def kernel_laplace(self) -> Laplace:
         """Laplace's approximation in (γ, v)."""
-        return self._normal_at(self.peak.point)
+        return self.laplace
 
-    @property
-    def laplace(self) -> Laplace:
-        return self.kernel_laplace
-
-    @cached_property
-    def other_modes(self) -> Sequence[Laplace]:
-        return [self._normal_at(each.point) for each in self._peaks[1:]]
+    def _highest(self) -> Peak:
+        """Return the highest of the maxima, which need not hold the most mass."""
+        is_alone = not self.stated_margins and is_log_concave(self.kernel.response)
+        if is_alone or not self.propriety.is_proper:
+            return self.peak
+        mode = max(self.modes, key=lambda each: each.height)
+        return self.peak if mode is self.first_mode else self.kernel.climb(mode.laplace.point)
 
     def best(self) -> Sequence[Any] | None:
         if (values := firth_mode(self.prior)) is not None:
@@ -158,8 +180,8 @@ class RegressionTarget(Target):
                 return None
             raise ImproperError(fault.reason)
         own = bool(kernel.response.auxiliary)
-        start = self.peak.point if own and self.propriety.is_proper else kernel.start
-        peak = kernel.climb(start, jacobian=False) if own else self.peak
+        start = self._highest().point if own and self.propriety.is_proper else kernel.start
+        peak = kernel.climb(start, jacobian=False) if own else self._highest()
         if not own and self.propriety.is_proper and peak.decrement < 1e-7:
             return peak.point
         # Toward an edge the slope and the curvature fade together, so the steps never shrink.
@@ -231,6 +253,11 @@ class RegressionTarget(Target):
         return derived(
             fn, members, len(rows), self.kernel_points(draws.points), draws.weights, probes
         )
+
+    def quantity(self, fn: Callable[[Any], Any], new: Any) -> Callable[[Floats], Floats]:
+        rows = self.prior.new_rows(new)
+        members = self._at(rows)[0]
+        return lambda points: at_points(fn, members, len(rows), self.kernel_points(points))
 
     def predictive(self, new: Any, draws: Draws) -> Univariate:
         rows, points = self.prior.new_rows(new), self.kernel_points(draws.points)

@@ -137,3 +137,18 @@ def is_near_its_link(response: Response) -> bool:
     y = np.ceil(y) if support.discrete else y
     values = _log_density(response, y, response.linked(y) + np.array([[0.0], [-2.5], [2.5]]))
     return bool((values.argmax(0) == 0).all())
+
+
+@lru_cache(maxsize=256)
+@np.errstate(all="ignore")
+def is_log_concave(response: Response) -> bool:
+    """Say whether a row's log-likelihood is concave in eta, so that no row can be ignored."""
+    if response.further:  # A spread that follows a predictor can.
+        return False
+    etas, y = np.linspace(-12, 12, 49)[:, None], np.nan_to_num(_outcomes(response), nan=1.0)
+    bends = [
+        np.diff(_log_density(response, y, etas, place, moved), 2, axis=0)
+        for place in range(max(len(response.v), 1))
+        for moved in (-2.0, 0.0, 2.0)
+    ]
+    return not (np.array(bends) > 1e-6).any()
