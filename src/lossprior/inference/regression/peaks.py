@@ -35,7 +35,9 @@ def resistant_starts(kernel: Kernel, near: Laplace) -> list[Floats]:
             len(starts) < _N_CLIMBED
             and Laplace(gamma, root).distance(np.array(seen)).min() ** 2 > _APART + size
         ):
-            start = np.concatenate([gamma, near.point[size : kernel.size], np.zeros(len(response.v))])
+            start = np.concatenate(
+                [gamma, near.point[size : kernel.size], np.zeros(len(response.v))]
+            )
             if (own := scale_of(response)) and own.name in response.names:
                 place = response.names.index(own.name)
                 coordinate = response.domains[place].coordinate(scale**own.power)
