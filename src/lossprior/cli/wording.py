@@ -1,6 +1,5 @@
 """The remedies in the library's messages, worded for someone who typed options and gave a file."""
 
-import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,15 +10,6 @@ from lossprior.errors import InputError, warn
 from lossprior.messages import Place, Remedy, pieces, relocated
 
 _OPTIONS = {"n_jobs": "--jobs", "priors": "--parameter", "effects": "--group-belief"}
-_NOT_YET_DATA = [
-    (r"\bGive at=", "Give --group-at"),
-    (r"effects=\{[^{}]*\}", "--group-belief and --group-c"),
-    (r"give effects= a prior for each", "give --group-belief and --group-c for each"),
-    (r"leave effects out", "leave --group-belief out"),
-    (r"lp\.family\('(\w+)', (\w+)=\.\.\.\)", r'--family "\1(\2=(low, high))"'),
-    (r"lp\.family\('(\w+)', (\w+=\([^()]*\))\)", r'--family "\1(\2)"'),
-    (r"\b(larger|with) c\b", r"\1 --c"),
-]
 _CALLS = {
     "lp.loss_matching": "the default prior",
     "lp.jeffreys": "--objective jeffreys",
@@ -67,10 +57,7 @@ def in_options(message: object) -> str:
     >>> in_options("It needs its trials, as in " + messages.FamilyWith("binomial", "trials", "10"))
     'It needs its trials, as in --family "binomial(trials=10)"'
     """
-    worded = "".join(map(_worded, pieces(str(message)))).rstrip()
-    for pattern, replacement in _NOT_YET_DATA:
-        worded = re.sub(pattern, replacement, worded)
-    return worded
+    return "".join(map(_worded, pieces(str(message)))).rstrip()
 
 
 def in_file(unit: str, numbers: Sequence[int]) -> Callable[[Place], Place]:

@@ -40,7 +40,7 @@ def improper(prior: SamplePrior, escape: Escape) -> Propriety:
             "range, as in "
             + FamilyWith(None, "name")
             + "."
-            + (f" {cause}" if not prior.n and (cause := _unfilled(prior)) else ""),
+            + (" " + cause if not prior.n and (cause := _unfilled(prior)) else ""),
         )
     return Propriety(
         False,

@@ -17,6 +17,7 @@ from lossprior.inference.share import of_sample
 from lossprior.inference.solution import Propriety, refuse_rows
 from lossprior.inference.space import Space
 from lossprior.inference.target import Target
+from lossprior.messages import C, FamilyWith
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Drawn
 from lossprior.numerics.modes import Laplace, Mode, all_modes, lower_root
@@ -75,7 +76,8 @@ class SampleTarget(Target):
         return self.existence.moments(j)[0]
 
     def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
-        prior, lines = self.prior, []
+        prior = self.prior
+        lines: list[str] = []
         for j, name in enumerate(prior.names):
             order, escape = self.existence.moments(j)
             if escape:
@@ -89,7 +91,8 @@ class SampleTarget(Target):
 
     def check_bounds(self, weighted: Callable[[int], tuple[Floats, Floats]]) -> None:
         """Warn of each range that the mass presses against; `weighted` gives values and masses."""
-        family, lines = self.prior.model, []
+        family = self.prior.model
+        lines: list[str] = []
         for name, (low, high) in family.ranges.items() if self.prior.n else ():
             values, masses = weighted(family.names.index(name))
             for bound in (low, high):
@@ -101,7 +104,7 @@ class SampleTarget(Target):
                     lines.append(
                         f"{share:.0%} of the probability for {name} lies close to its bound "
                         f"{bound:g}, so the answer depends on that bound. If the data may lie "
-                        f"beyond it, widen the range with lp.family({family.name!r}, {name}=...)."
+                        "beyond it, widen the range with " + FamilyWith(family.name, name) + "."
                     )
         self._crowded = lines
         for line in lines:
@@ -172,8 +175,8 @@ class SampleTarget(Target):
         guarded = self.integration.space.guarded
         if missed_mass(guarded, draws.points, draws.weights, draws.log_normaliser) > _MOST_MISSED:
             raise ConvergenceError(
-                "The distribution has a long, thin ridge that sampling cannot follow. More data or "
-                "a larger c would tame it, as would a range for a shape parameter."
+                "The distribution has a long, thin ridge that sampling cannot follow. More data "
+                "or a larger " + C + " would tame it, as would a range for a shape parameter."
             )
         values = self.stated(draws.points)
         self.check_bounds(lambda j: (values[j], draws.weights))

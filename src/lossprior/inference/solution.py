@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.messages import C
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.univariate import Univariate
 from lossprior.priors.construction import Settings
@@ -73,8 +74,8 @@ class Solution(ABC):
             raise ImproperError(reason)
         if self.lost_mass > 1e-6:
             raise ConvergenceError(
-                "This distribution is only just proper, and spreads over more than floating point "
-                "can hold. More data or a larger c would tame it."
+                "This distribution is only just proper, and spreads over more than floating "
+                "point can hold. More data or a larger " + C + " would tame it."
             )
         return self
 

@@ -13,7 +13,7 @@ from lossprior.beliefs.convert import read_belief
 from lossprior.beliefs.foreign import quick_log_density
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError, warn
-from lossprior.messages import Call, FamilyWith
+from lossprior.messages import Call, FamilyWith, Text, pieces
 from lossprior.numerics.lumps import Lumps, find_lumps
 from lossprior.numerics.support import Support
 from lossprior.numerics.univariate import Univariate
@@ -55,9 +55,11 @@ class Margin:
             try:
                 return read_belief(stated).on(Support(self.domain.low, self.domain.high))
             except InputError as error:
-                raise InputError(
-                    f"For {self.name}: {str(error).replace('belief', 'prior')}"
-                ) from None
+                words = [
+                    e.replace("belief", "prior") if isinstance(e, str) else e
+                    for e in pieces(str(error))
+                ]
+                raise InputError(Text(f"For {self.name}: ", *words)) from None
         raise InputError(
             f"The prior for {self.name} is a distribution, such as "
             + Call("scipy.stats.gamma", "2")

@@ -203,7 +203,8 @@ def density(prior: RegressionPrior, draws: Floats | None) -> Density:
             raise InputError(
                 f"With a predictor for {', '.join(prior.response.further)}, this default factor "
                 "changes with several predictors, and cannot be exported. State the priors with "
-                "lp.prior, or export the draws with to_arviz."
+                + Call("lp.prior")
+                + ", or export the draws with to_arviz."
             )
         total += term.rule.power * log_information(code, kernel, term, eta, u[size:])
     elif isinstance(term, Shifting | Determinant) and term.own:

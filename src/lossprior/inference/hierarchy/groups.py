@@ -11,6 +11,7 @@ from lossprior.inference.hierarchy.level_moments import rate_moments
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
 from lossprior.inference.regression.tails import Probes
+from lossprior.messages import Place
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.regression.frames import missing_rows
@@ -103,8 +104,10 @@ def at_rows(
         grouping, members = level.grouping, tails.rows.members[j] if len(tails.rows) else None
         if (missing := missing_rows(frame, grouping.columns)).any():
             raise InputError(
-                f"new: row {frame.index[missing.argmax()]} has no {grouping.name}. For a new "
-                "group, give any label that the data do not have."
+                "new: "
+                + Place("row", [frame.index[missing.argmax()]])
+                + f" has no {grouping.name}. For a new group, give any label that the data do "
+                "not have."
             )
         keys = grouping.keys([frame])
         z = (grouping if grouping.encodings else grouping.learnt(frame)).predictors(frame)

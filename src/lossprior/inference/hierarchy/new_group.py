@@ -14,6 +14,7 @@ from lossprior.errors import InputError, unknown
 from lossprior.inference.effective_size import Bends, Worth, local_information_ratio, unit_of
 from lossprior.inference.hierarchy.level_moments import is_light, link_order, response_moments
 from lossprior.inference.hierarchy.tails import HierarchyTails
+from lossprior.messages import InPython, Keyword
 from lossprior.models.hierarchy.second_level import FamilyEffects, NormalEffects
 from lossprior.models.regression import response as responses
 from lossprior.models.regression.design import read_design
@@ -85,7 +86,11 @@ def _place(tails: HierarchyTails, j: int, at: Any) -> _Place:
         return _Place(x, z)
     if at is None:
         if not prior.tables:
-            raise InputError("There are no rows whose covariates could be averaged. Give at=.")
+            raise InputError(
+                "There are no rows whose covariates could be averaged. Give "
+                + InPython("at=", Keyword("group_at"))
+                + "."
+            )
         frames = [table.frame for table in prior.tables]
         weights = np.concatenate([table.records.weights for table in prior.tables])
         x = np.average(np.vstack(list(map(encoding.matrix, frames))), 0, weights)

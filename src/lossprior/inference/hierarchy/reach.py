@@ -14,6 +14,7 @@ from lossprior.beliefs.records import Records
 from lossprior.inference.existence import Existence
 from lossprior.inference.solution import Propriety
 from lossprior.inference.solve import solve
+from lossprior.messages import Argument, C
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Mask
@@ -88,8 +89,11 @@ def _stated_fault(slot: Slot, prior: Construction, count: int) -> str:
     return (
         f"The prior of {label} leaves {names} improper with any data: the likelihood stays "
         "positive as the groups become alike, and that prior has infinite mass there, as 1/sd "
-        "has near 0. Give it a belief that has some spread, with c above 0, or leave effects "
-        "out for a default that is proper."
+        "has near 0. Give it a belief that has some spread, with "
+        + C
+        + " above 0, or leave "
+        + Argument("effects")
+        + " out for a default that is proper."
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.inference.solution import Propriety
+from lossprior.messages import InPython, PriorFor
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.regression.limits import shrinking
 from lossprior.numerics.arrays import Floats, Mask
@@ -114,5 +115,7 @@ def separation(rows: GroupedRows, bounds: tuple[Mask, Mask]) -> Propriety | None
     return Propriety(
         False,
         "The group effects together separate the outcomes perfectly, so the likelihood does not "
-        "fall as their sds grow. Drop a group term, add rows, or give effects= a prior for each.",
+        "fall as their sds grow. Drop a group term, add rows, or give "
+        + InPython("effects= a prior", PriorFor("", is_effect=True))
+        + " for each.",
     )

@@ -19,6 +19,7 @@ from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End
 from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
+from lossprior.messages import C, PriorFor
 from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.regression.limits import rises
@@ -129,11 +130,11 @@ class HierarchyTails:
     def _too_few(self, slot: Slot, members: Members | None, count: int) -> Propriety:
         name = slot.margin.names[0]
         grouping = next(each.grouping.name for each in self.space.levels if slot in each.slots)
-        remedy = f"effects={{{slot.margin.label!r}: lp.loss_matching('normal', belief, c=2)}}"
+        remedy = PriorFor(slot.margin.label, is_effect=True)
         if not len(self.rows) or members is None:
             return Propriety(
                 False,
-                f"The default prior of {name} is improper. Add data, or give {remedy}.",
+                f"The default prior of {name} is improper. Add data, or give " + remedy + ".",
             )
         if len(members) == 1:
             fact = f"{grouping} has one level, {members.groups.tolist()[0]!r}, so nothing shows "
@@ -145,7 +146,8 @@ class HierarchyTails:
                 "and not counting groups whose outcomes are all zero, all successes or all censored"
             )
         return Propriety(
-            False, f"{fact}. Add groups, drop the term, or say what a group is like with {remedy}."
+            False,
+            f"{fact}. Add groups, drop the term, or say what a group is like with " + remedy + ".",
         )
 
     @cached_property
@@ -203,7 +205,9 @@ class HierarchyTails:
                 return Propriety(
                     False,
                     "No row bounds the intercept: there are no data, or every outcome is at the "
-                    "same end of its range or censored. Add data, or give a belief with c above 0.",
+                    "same end of its range or censored. Add data, or give a belief with "
+                    + C
+                    + " above 0.",
                 )
         fault = self._unstated.separation()
         return fault if self._unstated.is_decided and not held else _doubted(fault)

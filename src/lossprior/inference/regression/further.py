@@ -16,6 +16,7 @@ from lossprior.inference.regression.peaks import laplace_covariance
 from lossprior.inference.regression.propriety import listed
 from lossprior.inference.regression.ray_rates import Ray, RayRates, free_axes
 from lossprior.inference.solution import Propriety
+from lossprior.messages import C
 from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.determinants import heaviest_basis
@@ -141,8 +142,8 @@ class FurtherRays:
             cause = f"Only {rows} bear on {name} in one direction, and they do not bound it"
         return Propriety(
             False if ray.is_certain else None,
-            f"{cause}, so the density does not fall along {names}. Give {name} a simpler formula, "
-            "add rows, or give a belief about y with a larger c.",
+            f"{cause}, so the density does not fall along {names}. Give {name} a simpler "
+            "formula, add rows, or give a belief about y with a larger " + C + ".",
         )
 
     def orders(self) -> Floats:

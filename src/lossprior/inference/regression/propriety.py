@@ -8,6 +8,7 @@ import numpy as np
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, counted_weight, untruncated
 from lossprior.inference.solution import Propriety
+from lossprior.messages import C, FamilyWith
 from lossprior.models.regression.limits import shrinking
 from lossprior.models.regression.location_scale import tail_index
 from lossprior.models.regression.response import Response
@@ -16,7 +17,7 @@ from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.factors import Flat, Summed
 from lossprior.priors.regression.kernel import Kernel
 
-_ADD_BELIEF = "give a belief about y, with c above 0"
+_ADD_BELIEF = "give a belief about y, with " + C + " above 0"
 
 
 def listed(kernel: Kernel, places: Iterable[int]) -> str:
@@ -79,7 +80,7 @@ def separation(
     names, moves = listed(kernel, layout.involved(ray)), ray @ layout.columns
     if not kernel.likelihood.records.total:
         return Propriety(
-            False, f"With no belief this prior is improper. Add data, or {_ADD_BELIEF}."
+            False, "With no belief this prior is improper. Add data, or " + _ADD_BELIEF + "."
         )
     if not np.abs(moves[up + down > 0]).max(initial=0) > 1e-6 * np.abs(moves).max():
         return Propriety(
@@ -102,7 +103,9 @@ def separation(
     return Propriety(
         None if falls_both_ways else False,
         f"{cause}: the likelihood never falls as {names} go{'es' * (' and ' not in names)} to "
-        f"infinity, and this prior does not stop that separation. {remedy}, or {_ADD_BELIEF}.",
+        f"infinity, and this prior does not stop that separation. {remedy}, or "
+        + _ADD_BELIEF
+        + ".",
     )
 
 
@@ -121,10 +124,10 @@ def heavy_end(kernel: Kernel, ends: list[End], size: int) -> Propriety | None:
         kind = "above 0" if kernel.response.family.discrete else "uncensored"
         return Propriety(
             None if is_cut else False,
-            f"{fact}: with {size} coefficient{'s' * (size != 1)}, c and the rows that "
-            f"are {kind}{' and not truncated' * is_cut} need a total weight above "
+            f"{fact}: with {size} coefficient{'s' * (size != 1)}, c and the rows that are "
+            f"{kind}{' and not truncated' * is_cut} need a total weight above "
             f"{weight - end.order / end.widening:g}, but have {weight:g}. Add data, or give a "
-            "belief with a larger c.",
+            "belief with a larger " + C + ".",
         )
     return None
 
@@ -203,7 +206,7 @@ def _heavy_ties(
         return None
     return Propriety(
         False,
-        f"Rows of weight {on_plane:g}, out of {weights.sum():g}, are fitted exactly, and the tails "
-        f"are heavy enough to ignore the rest, so {scale} collapses. Use lighter tails, as in "
-        "lp.family('student_t', df=(4, inf)), or add data.",
+        f"Rows of weight {on_plane:g}, out of {weights.sum():g}, are fitted exactly, and the "
+        f"tails are heavy enough to ignore the rest, so {scale} collapses. Use lighter tails, as "
+        "in " + FamilyWith("student_t", "df", "(4, inf)") + ", or add data.",
     )

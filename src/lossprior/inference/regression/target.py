@@ -21,6 +21,7 @@ from lossprior.inference.regression.tails import Prober, Tails, missing_moments
 from lossprior.inference.regression.wide import has_stand_in
 from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
+from lossprior.messages import C, Keyword
 from lossprior.models.regression.limits import is_log_concave
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics import importance
@@ -41,9 +42,10 @@ _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to li
 _MOST_WORK = 2e10  # Rows times coefficients squared: hours of sampling.
 _RIDGE_MASS = 2e-3  # Left unexplored, this much would move a 2.5% quantile by its own error.
 _SPIKES = (
-    "The predictors separate the outcomes completely, so the posterior lies along thin spikes far "
-    "from its mode, and they could not all be explored. Give a belief about y, with c of 1 or "
-    "more. mode() still gives Firth's estimate."
+    "The predictors separate the outcomes completely, so the posterior lies along thin spikes "
+    "far from its mode, and they could not all be explored. Give a belief about y, with "
+    + C
+    + " of 1 or more. mode() still gives Firth's estimate."
 )
 _quietly = np.errstate(all="ignore")
 
@@ -278,7 +280,9 @@ class RegressionTarget(Target):
         if is_dense and is_vast and not has_stand_in(kernel):
             raise InputError(
                 f"Sampling {layout.size:,} coefficients on {layout.n_rows:,} rows would take "
-                "hours. Use mode(), fewer coefficients, information=None or device='gpu'."
+                "hours. Use mode(), fewer coefficients, "
+                + Keyword("information", "None")
+                + " or device='gpu'."
             )
         return Folded(kernel, self.tails.ends, self.laplace)
 

@@ -87,7 +87,9 @@ def as_successes(values: Any, success: Any, missing: Any) -> Any:
     others = sorted(set(cells.tolist()) - {success}, key=str)
     if len(others) > 1:
         raise InputError(
-            f"A Bernoulli outcome has two labels, but beside success={success!r} there are "
+            "A Bernoulli outcome has two labels, but beside "
+            + Keyword("success", repr(success))
+            + f" there are "
             f"{', '.join(map(repr, others[:10]))}. Check the spelling, or recode the column."
         )
     flags = np.full(len(missing), np.nan)
