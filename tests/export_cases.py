@@ -112,6 +112,9 @@ _BUILDERS |= {
     ).update([2, 3, 5, 4], censored=[0, 0, 1, 0]),
     "categorical": lambda: lp.loss_matching("categorical", {"a": 0.2, "b": 0.5, "c": 0.3}, c=4),
     "vector": lambda: lp.loss_matching("multivariate_normal").update(FRAME[["year", "y", "se"]]),
+    "sd by x": lambda: lp.loss_matching(
+        lp.Regression("y ~ x", "student_t", predictors={"scale": "~ x + group"})
+    ).update(FRAME),
     "linear": lambda: lp.loss_matching(lp.Regression("y ~ year + group", "normal")).update(FRAME),
     "linear sum": lambda: _regression("y", "normal", stats.norm(1, 2), 3, information="sum"),
     "linear det": lambda: _regression("y", "student_t", information="det"),

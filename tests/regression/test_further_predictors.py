@@ -217,6 +217,11 @@ def test_compare_gives_the_log_likelihood_of_betareg():
     assert -found["loss"] * len(rows) == pytest.approx(86.97707, abs=1e-3)
 
 
+def test_a_location_is_not_a_further_parameter():
+    with pytest.raises(lp.InputError, match="belongs in the main formula"):
+        lp.Regression("y ~ x", "normal", parameter="sd", predictors={"mean": "~ x"})
+
+
 @pytest.mark.parametrize(
     ("formula", "predictors", "words"),
     [
@@ -228,7 +233,6 @@ def test_compare_gives_the_log_likelihood_of_betareg():
         ("y ~ x", {"sd": "~ offset(x)"}, "offset"),
         ("y ~ x", {"sd": "~ 0"}, "no terms"),
         ("y ~ x", {"sd": "~ (1 | g)"}, "group effects"),
-        ("y ~ (1 | g)", {"sd": "~ x"}, "group effects"),
         ("y | se(x) ~ 1", {"sd": "~ x"}, "no free parameter"),
         ("y ~ x", "sd ~ x", "maps"),
         (None, {"sd": "~ x"}, "need a formula"),

@@ -149,5 +149,5 @@ def _grouped(
         level.from_normals(rng.standard_normal((len(members.z), len(members), 1, 1)))
         for level, members in zip(levels, grouped.members, strict=True)
     ]
-    eta = grouped.predictor(gamma, effects).ravel()[own]
-    return _outcomes(response.at(eta, *v, *grouped.layout.constants(own)), rows, outcome, rng)
+    arguments = grouped.terms.arguments(own, grouped.predictor(gamma, effects), v)
+    return _outcomes(response.at(*map(np.ravel, arguments)), rows, outcome, rng)

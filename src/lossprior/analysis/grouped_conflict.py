@@ -55,8 +55,8 @@ def _total_excess(prior: HierarchyPrior, new: GroupedRows, earlier: GroupedRows)
             believed = _excess(worth, k if n_earlier else slot.margin.is_centred)
             gain = _excess(n_new, k) + believed - _excess(n_new + worth, shared)
             total += gain * bool(slot.margin.size)
-    if kernel.response.v:
-        n, k = new.records.total, kernel.space.size
+    if kernel.response.auxiliary:
+        n, k = new.records.total, kernel.space.layout.main.size
         worth = prior.worth + prior.n - n
         total += _excess(n, k) + _excess(worth, k) - _excess(n + worth, k)
     return total

@@ -68,7 +68,7 @@ class HierarchyFit(Fit, Units):
             first = slice(len(pooled.point))
             self.centre[first] = pooled.point
             self._first_basis[first, first] = np.linalg.cholesky(positive_inverse(pooled.curvature))
-        self._longest = np.where(np.arange(space.dimension) < space.size, np.inf, 1.0)
+        self._longest = np.where(np.arange(space.dimension) < space.layout.main.size, np.inf, 1.0)
         for axis, domain in enumerate(self.kernel.response.domains, space.size):
             self._longest[axis] = np.inf if domain.is_line else 1.0
         self.open_axes = np.flatnonzero(self._longest < np.inf).tolist()
@@ -203,7 +203,7 @@ class HierarchyFit(Fit, Units):
 
     def _idle_directions(self) -> Floats:
         """Return, as rows, the linear functions of a point that nothing in the sum bears on."""
-        size, moves = self.kernel.space.size, 1e-5 * self._first_basis.T
+        size, moves = self.kernel.space.layout.main.size, 1e-5 * self._first_basis.T
         ahead, behind = (self.chart.outward(self.point + each) for each in (moves, -moves))
         borne = [(each.values(ahead) - each.values(behind)) for each in self.beliefs]
         borne = [each / np.abs(each).max() for each in borne]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from lossprior.errors import InputError
 from lossprior.export.draws import effect_groups, split
 from lossprior.export.program import effects, regression
 from lossprior.export.program.chart import Chart, Density, robust_spread
@@ -50,6 +51,11 @@ class _Writer:
 
     def __init__(self, prior: HierarchyPrior, draws: Floats | None) -> None:
         self.prior, self.kernel, self.space = prior, prior.kernel, prior.kernel.space
+        if further := self.kernel.response.further:
+            raise InputError(
+                f"A hierarchy with a predictor for {', '.join(further)} cannot be exported as a "
+                "program. Export its draws with to_arviz."
+            )
         self.counts = {label: len(each) for label, each in effect_groups(prior).items()}
         self.chart = Chart.of_size(len(prior.names) + sum(self.counts.values()))
         self.code = self.chart.code

@@ -26,7 +26,8 @@ class Folding(Parameterisation):
         kernel, peak, root = marginal.kernel, marginal.peak, marginal.root
         self.marginal, self.kernel, self.space, self.peak = marginal, kernel, kernel.space, peak
         self.guides = marginal.integral.linearised(peak) if marginal.integral else []
-        size, self._information = self.space.size, entries(kernel.response)
+        self._layout, self._entries = self.space.layout.main, entries(kernel.response)
+        size = self._layout.size
         self._precision = np.linalg.inv(root @ root.T)[:size, :size]
 
         def first_level(gamma: Floats) -> Floats:
@@ -38,8 +39,8 @@ class Folding(Parameterisation):
         sizes, axes = np.linalg.eigh(curvature)  # type: ignore[arg-type]
         self._stiffness = axes * np.maximum(sizes, 0) @ axes.T
         own = self.space.split(peak[None]).v
-        is_scaled = own and self._information.is_flat and kernel.first.has_belief
-        self._at_peak = self._information(0.0, *own)[0] if is_scaled else None
+        is_scaled = own and self._entries.is_flat and kernel.first.has_belief
+        self._at_peak = self._information(own) if is_scaled else None
         self._centre, self._root = self._coefficients(peak[None])
         self._inverse = np.linalg.inv(self._root[..., 0])
         ahead, behind = (self.inverse(peak + side * root.T / 10) for side in (1, -1))
@@ -47,12 +48,15 @@ class Folding(Parameterisation):
         stretch = (self.unfolded(ahead)[1] - self.unfolded(behind)[1]) * 5
         self.centre, self.root = peak + basis @ stretch, lower_root(basis)
 
+    def _information(self, v: Sequence[Floats]) -> Floats:
+        return self._entries(0.0, *self.space.layout.expanded(v))[0]
+
     def _first_precision(self, parts: Parts) -> Floats:
         """Return the precision that the first level's prior gives γ."""
         stiffness = self._stiffness[..., None]
         if self._at_peak is None:
             return stiffness
-        return stiffness * self._information(0.0, *parts.v)[0] / self._at_peak
+        return stiffness * self._information(parts.v) / self._at_peak
 
     def _before_data(self, parts: Parts) -> Floats:
         """Return γ's precision where a belief about a group is all that bears on its centre."""
@@ -61,7 +65,7 @@ class Folding(Parameterisation):
         for level, effects in zip(self.space.levels, parts.effects, strict=True):
             for k, (margin, _, place) in enumerate(level.slots):
                 if margin.is_centred and (worth := self.kernel.second[margin.label].worth):
-                    row, is_shaped = self.space.layout.to_stated[place], True
+                    row, is_shaped = self._layout.to_stated[place], True
                     precision += (
                         np.outer(row, row)[..., None] * worth * effects.precision[k, k, 0, 0]
                     )
@@ -70,7 +74,7 @@ class Folding(Parameterisation):
 
     def _second_pull(self, slot: Slot, points: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """Return the slope and curvature of a second level's prior in γ, over γ's present width."""
-        size, layout = self.space.size, self.space.layout
+        size, layout = self._layout.size, self._layout
         row, move = layout.to_stated[slot.coefficient], np.zeros(points.shape[1])
         move[:size] = layout.from_stated(np.eye(size)[slot.coefficient])
         step = (stacks.solve_lower(stacks.cholesky(precision), row) ** 2).sum(0) ** 0.5
@@ -84,7 +88,7 @@ class Folding(Parameterisation):
 
     def _coefficients(self, points: Floats) -> tuple[Floats, Floats]:
         """Return roughly γ's mean given the other parameters, and a root of its covariance."""
-        size, points = self.space.size, points.copy()
+        size, points = self._layout.size, points.copy()
         points[:, :size] = self.peak[:size]
         parts = self.space.split(points)
         if not self.guides:
@@ -103,7 +107,7 @@ class Folding(Parameterisation):
         return np.mean(means, axis=0), stacks.cholesky(np.sum(covariances, axis=0))
 
     def _unfolded(self, folded: Floats) -> Floats:
-        size, (mean, root) = self.space.size, self._coefficients(folded)
+        size, (mean, root) = self._layout.size, self._coefficients(folded)
         scores = self._inverse @ (folded[:, :size] - self.peak[:size]).T
         gamma = self.peak[:size, None] + mean - self._centre + stacks.times(root, scores)
         log_stretch = stacks.log_determinant(root) - stacks.log_determinant(self._root)
@@ -111,7 +115,7 @@ class Folding(Parameterisation):
 
     def unfolded(self, folded: Floats) -> tuple[Floats, Floats]:
         """Return the true points, and the log determinant of the map."""
-        width = sum(each.n_distinct for each in self.guides) + self.space.size**2
+        width = sum(each.n_distinct for each in self.guides) + self._layout.size**2
         found = in_blocks(self._unfolded, folded, width // 4)
         return found[:-1].T, found[-1]
 
@@ -123,7 +127,7 @@ class Folding(Parameterisation):
         return self.marginal.log_density(points) + log_stretch
 
     def inverse(self, points: Floats) -> Floats:
-        size, (mean, root) = self.space.size, self._coefficients(points)
+        size, (mean, root) = self._layout.size, self._coefficients(points)
         scores = stacks.solve_lower(
             root, (points[:, :size] - self.peak[:size]).T - mean + self._centre
         )

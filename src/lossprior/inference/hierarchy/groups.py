@@ -15,6 +15,7 @@ from lossprior.messages import Place
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.regression.frames import missing_rows
+from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import moments_below
 from lossprior.numerics.progress import progress
@@ -89,7 +90,7 @@ def at_rows(
 ) -> tuple[Members, Floats, Probes]:
     """Return the family at a frame's rows, as the regression's predictions take it.
 
-    A point here holds each row's linear predictor, then v, then the stated parameters.
+    A point here holds each linear predictor at each row, then v, then the stated parameters.
     """
     prior, space, points = tails.prior, tails.space, draws.points
     if len(frame) * len(points) > MAX_DERIVED_VALUES:
@@ -98,7 +99,9 @@ def at_rows(
             f"not {len(frame):,}. Split the new rows."
         )
     rows, parts = prior.first.new_rows(frame), space.split(points)
-    eta = space.layout.in_basis(rows).arguments(parts.gamma)[0].T
+    rows = space.layout.in_basis(rows)
+    eta, *further = rows.arguments(points[:, : space.size])[: len(rows.spans)]
+    eta, own = eta.T, parts.v[len(further) :]
     batches, paths = list(draws.batches()), []
     for j, level in enumerate(space.levels):
         grouping, members = level.grouping, tails.rows.members[j] if len(tails.rows) else None
@@ -127,13 +130,17 @@ def at_rows(
             eta[is_new] += np.einsum("qn,qnd->nd", z[:, is_new], effects[:, fresh])
         for k, slot in enumerate(level.slots):
             paths += _paths(tails, slot, codes, z[k])
-    wide = np.column_stack([eta.T, *parts.v, *space.stated(points)])
-    n_rows, n_own = len(frame), len(parts.v)
+    wide = np.column_stack([eta.T, *further, *own, *space.stated(points)])
+    n_etas, n_own = len(frame) * len(rows.spans), len(own)
 
     def members_at(at: Floats, chosen: Any, rows_first: bool) -> AtRows:
         constants = [] if rows.constant is None else [rows.constant[None, chosen]]
-        own, stated = at[:, n_rows : n_rows + n_own].T, at[:, n_rows + n_own :].T
-        arguments = [at[:, :n_rows][:, chosen], *own[:, :, None], *constants]
+        own, stated = at[:, n_etas : n_etas + n_own].T, at[:, n_etas + n_own :].T
+        arguments = [
+            *(e[:, chosen] for e in np.hsplit(at[:, :n_etas], len(rows.spans))),
+            *own[:, :, None],
+            *constants,
+        ]
         named = dict(zip(prior.names, stated if rows_first else stated[:, :, None], strict=True))
         return AtRows(
             tails.kernel.response,
@@ -141,7 +148,7 @@ def at_rows(
             lambda: named,
         )
 
-    return members_at, wide, _probes(tails, wide, n_rows, paths)
+    return members_at, wide, _probes(tails, wide, rows, paths)
 
 
 def _paths(tails: HierarchyTails, slot: Slot, codes: Any, z: Floats) -> list[tuple[Floats, float]]:
@@ -163,12 +170,12 @@ def _paths(tails: HierarchyTails, slot: Slot, codes: Any, z: Floats) -> list[tup
 
 
 def _probes(
-    tails: HierarchyTails, wide: Floats, n_rows: int, paths: list[tuple[Floats, float]]
+    tails: HierarchyTails, wide: Floats, rows: Predictors, paths: list[tuple[Floats, float]]
 ) -> Probes:
     """Return pairs of far points. Along a path of negative order, exp(eta) is the spread."""
     low, centre, high = np.quantile(wide[:512], [0.1, 0.5, 0.9], axis=0)
     widths, n_own = 30 * (high - low), len(tails.space.own.supports)
-    found = []
+    found, n_rows, n_etas = [], len(rows), len(rows) * len(rows.spans)
 
     def add(order: float, growing: Floats, steady: Floats, rate: float = 1.0) -> None:
         near, far = (
@@ -187,11 +194,21 @@ def _probes(
             add(
                 end.order,
                 padded(side * scatter * bool(end.widening)),
-                padded(np.ones(1) * end.sign, n_rows + end.place),
+                padded(np.ones(1) * end.sign, n_etas + end.place),
                 end.widening,
             )
     for place, order in enumerate(tails.orders):
         if order < inf:
-            add(order, padded(np.ones(1), n_rows + n_own + place), still)
+            add(order, padded(np.ones(1), n_etas + n_own + place), still)
+
+    def moved(move: Floats) -> Floats:
+        gamma, space = move[: tails.space.size], tails.space
+        etas = np.concatenate([rows.matrix[:, span] @ gamma[span] for span in rows.spans])
+        stated = padded(space.layout.to_stated[space.shown] @ gamma, n_etas + n_own)
+        return centre + padded(etas) + stated
+
+    if loose := tails.further:
+        further = loose.paths(rows.matrix, widths[:n_rows].max())
+        found += [(moved(near), moved(far), fall) for near, far, fall in further]
     near, far = (np.reshape([each[k] for each in found], (-1, len(centre))) for k in (0, 1))
     return Probes(near, far, np.array([each[2] for each in found]))

@@ -75,8 +75,9 @@ def _place(tails: HierarchyTails, j: int, at: Any) -> _Place:
     prior, grouping = tails.prior, tails.space.levels[j].grouping
     encoding = prior.first.encoding
     assert encoding is not None
+    constants = {"Intercept", *(f"{name}_Intercept" for name, _ in encoding.further)}
     x, z = (
-        np.array([float(name == "Intercept") for name in names])
+        np.array([float(name in constants) for name in names])
         for names in (encoding.names, grouping.effects)
     )
     has_covariates = not (x.all() and z.all())
@@ -126,7 +127,9 @@ def new_group(
     if not z.any():
         raise InputError(f"The groups of {level.grouping.name} do not differ{words}.")
     parts = space.split(points)
-    second, centres = parts.effects[j], parts.gamma @ space.layout.rebased(x[None])[0]
+    row, main = space.layout.rebased(x[None])[0], space.layout.spans[0]
+    second, centres = parts.effects[j], parts.gamma @ row[main]
+    x = x * (np.arange(len(x)) < main.stop)  # No other coefficient moves the level.
     normals = np.random.default_rng(0).permutation(quasi_normals(1, 0, len(points))[:, 0])
     if isinstance(second, FamilyEffects):
         family, (size,), own = Member(second.family, second.u), z, level.slots[0].margin.scale
@@ -149,7 +152,11 @@ def new_group(
     )
     coordinates = from_link(response.link, knots)
     bends = _bends(scores, coordinates, is_light(tails, level, z))
-    c = _worth(tails, bends, [np.average(each, weights=weights) for each in parts.v])
+    c = _worth(
+        tails,
+        bends,
+        [np.average(each, weights=weights) for each in space.layout.expanded(parts.v, row)],
+    )
     n_moments = n_link_moments = moments_below(link_order(tails, level, x, z))
     if scale == "link" or response.domain.is_line:
         domain, coordinates = Domain(), knots
@@ -171,7 +178,9 @@ def new_group(
 def _worth(tails: HierarchyTails, bends: Bends, v: list[Any]) -> Worth:
     """Return the worth on the scale of the family's usual link, at typical own parameters."""
     model, tied = tails.prior.model, tails.kernel.response
-    usual = responses.response(tied.family, None, model.parameter, model.se is not None)
+    usual = responses.response(
+        tied.family, None, model.parameter, model.se is not None, tuple(tied.further)
+    )
     constants, unit = [1.0] * len(tied.constants), unit_of(tied.family)
     if model.se is not None:
         if not tails.prior.tables:

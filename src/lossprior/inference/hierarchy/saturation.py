@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.inference.regression.ray_rates import Effects
 from lossprior.inference.solution import Propriety
 from lossprior.messages import InPython, PriorFor
 from lossprior.models.hierarchy.rows import GroupedRows
@@ -51,13 +52,18 @@ def _residuals(rows: GroupedRows, targets: Floats, exact: Mask) -> Floats:
     return left
 
 
-def exact_fit(rows: GroupedRows, names: Sequence[str]) -> Propriety | None:
-    """Refuse data on which a continuous family can shrink onto the predictor and the effects."""
+def effects_of(rows: GroupedRows) -> Effects:
+    """Return what the rules for further predictors need of the groups."""
+    return Effects(_effects_matrix(rows), lambda chosen: _can_fit(rows[chosen]))
+
+
+def _can_fit(rows: GroupedRows) -> bool:
+    """Say whether the coefficients and the effects can fit every outcome exactly."""
     response, records = rows.response, rows.records
     exact, support = records.is_exact, response.family.support
     is_inside = exact | (records.low > support.low) & (records.high < support.high)
-    if (place := shrinking(response)) is None or not is_inside.any():
-        return None
+    if not is_inside.any():
+        return False
     targets = response.linked(np.where(is_inside, records.low / 2 + records.high / 2, np.nan))
     if rows.layout.offset is not None:
         targets -= rows.layout.offset[rows.index]
@@ -66,11 +72,16 @@ def exact_fit(rows: GroupedRows, names: Sequence[str]) -> Propriety | None:
         rounding = 1e-14 * np.abs(targets[exact]).max() + 1e-10 * np.ptp(targets[exact])
         targets -= 0 if rows.layout.level is None else targets[exact][0]
         if np.abs(_residuals(rows, np.where(exact, targets, 0.0), exact)).max() > rounding:
-            return None
-    if _is_contradicted(rows, unit or 1.0):
+            return False
+    return not _is_contradicted(rows, unit or 1.0)
+
+
+def exact_fit(rows: GroupedRows, names: Sequence[str]) -> Propriety | None:
+    """Refuse data on which a continuous family can shrink onto the predictor and the effects."""
+    if (place := shrinking(rows.response)) is None or not _can_fit(rows):
         return None
     return Propriety(
-        False if exact.all() else None,
+        False if rows.records.is_exact.all() else None,
         "The coefficients and the group effects can fit the "
         f"outcomes exactly, so nothing tells {names[rows.layout.size + place]} from the spread "
         "between groups. Add rows within the groups, give each row's se, or give a belief that has "

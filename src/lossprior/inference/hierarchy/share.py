@@ -55,7 +55,7 @@ def of_hierarchy(prior: HierarchyPrior, marginal: Marginal) -> Floats:
         moves, u = slopes(first_coordinates), first_coordinates(peak[None])[:, 0]
         sds = np.hypot.reduce(np.abs(moves @ root), axis=1)
         of_prior += moves.T @ factor.curvature(u, sds) @ moves
-    units = np.where(np.arange(len(peak)) < space.size, kernel.unit, 1.0)
+    units = np.where(np.arange(len(peak)) < space.layout.main.size, kernel.unit, 1.0)
     outer = np.outer(units, units)
     return shares(of_prior * outer, of_data * outer, slopes(space.coordinates) * units)
 

@@ -14,8 +14,9 @@ def rough_widths(kernel: HierarchyKernel) -> Floats:
     """Return a guess at the posterior sd of each coordinate."""
     space, counts = kernel.space, [len(each) for each in kernel.rows.members] or [1]
     widths = np.full(space.dimension, 0.8 * min(counts) ** -0.5)
-    widths[: space.size] *= kernel.unit
-    widths[space.own_places] = 0.8 * max(kernel.rows.records.total, 1) ** -0.5
+    size = space.layout.main.size
+    widths[:size] *= kernel.unit
+    widths[size : space.own_places.stop] = 0.8 * max(kernel.rows.records.total, 1) ** -0.5
     for level, count in zip(space.levels, counts, strict=False):
         widths[level.slots[0].places.start : level.places.stop] = 0.8 * count**-0.5
     return widths

@@ -17,6 +17,8 @@ from lossprior.inference.hierarchy.reach import Reach, is_proper, stated_reach
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End
+from lossprior.inference.regression.further import FurtherRays
+from lossprior.inference.regression.ray_rates import Ray
 from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.messages import C, PriorFor
@@ -24,9 +26,9 @@ from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.space import Slot
 from lossprior.models.regression.limits import rises
 from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.drawn import moments_below
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.hierarchy.spread import ExponentialSpread
-from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.stated_factor import StatedFactor
 
 _LONG = 4  # A spread with fewer moments than this can be vast.
@@ -44,7 +46,14 @@ class HierarchyTails:
         self.space, self.rows, self.first = self.kernel.space, self.kernel.rows, self.kernel.first
         self._is_bounded = bool(getattr(prior.first.factor, "is_proper", False))
         self._counted = prior.first.kernel  # It holds no data, in the prior that they updated.
-        self._unstated = Unstated(prior.first)
+        has_effects = self.kernel.response.further and len(self.rows)
+        effects = saturation.effects_of(self.rows) if has_effects else None
+        self._unstated = Unstated(prior.first, effects)
+
+    @property
+    def further(self) -> FurtherRays | None:
+        """The rays of any further predictors, along which moments can be lost."""
+        return self._unstated.loose
 
     @cached_property
     def bounds(self) -> tuple[Mask, Mask]:
@@ -61,7 +70,7 @@ class HierarchyTails:
     @cached_property
     def _free(self) -> Floats:
         """A basis of the directions of γ in which the first level's prior does not fall."""
-        first, layout = self.first, self.space.layout
+        first, layout = self.first, self.space.layout.main
         if self._is_bounded:
             return np.zeros((layout.size, 0))
         basis, free = np.eye(layout.size), self._unstated.free
@@ -73,7 +82,7 @@ class HierarchyTails:
                 if level.size and set(layout.involved(level[:, 0])) <= set(free)
                 else level[:, :0]
             )
-        if isinstance(first.factor, Determinant):
+        if first.follows_eta:
             basis = level if first.is_relative or first.held is not None else basis[:, :0]
         if first.joint is not None and layout.level is not None:
             basis = level
@@ -97,7 +106,7 @@ class HierarchyTails:
         return free @ axes[:, sizes <= 1e-13 * (columns**2).sum(1).max()]
 
     def _reach(self, slot: Slot, members: Members | None, k: int) -> Reach:
-        margin, layout, sides = slot.margin, self.space.layout, (np.zeros(0, bool),) * 2
+        margin, layout, sides = slot.margin, self.space.layout.main, (np.zeros(0, bool),) * 2
         count, absorbed = 0, self._free
         if members is not None:
             z, (floor, ceiling) = members.z[k], self.bounds
@@ -125,7 +134,7 @@ class HierarchyTails:
 
     def _pins(self, slot: Slot) -> bool:
         """Say whether the first level's prior bounds a margin's centre."""
-        return not (self.space.layout.to_stated[slot.coefficient] @ self._free).any()
+        return not (self.space.layout.main.to_stated[slot.coefficient] @ self._free).any()
 
     def _too_few(self, slot: Slot, members: Members | None, count: int) -> Propriety:
         name = slot.margin.names[0]
@@ -192,7 +201,7 @@ class HierarchyTails:
         if len(self.rows) and (floor & ceiling).all():
             return None
         if self._free.shape[1] == 1 and (held is not None or self.first.is_relative):
-            level = self.space.layout.level
+            level = self.space.layout.main.level
             if (
                 level is not None
                 and np.linalg.matrix_rank(np.column_stack([level, self._free])) == 1
@@ -224,21 +233,34 @@ class HierarchyTails:
             fault = checks.heavy_end(self._counted, self.ends, len(unstated.free))
             if unstated.may_shrink and not self.first.has_belief:
                 fault = fault or saturation.exact_fit(self.rows, self.prior.first.names)
+            if not fault and unstated.further:
+                # A prior on the groups adds to a ray's fall, by an amount that is not counted.
+                is_counted = not (self.prior.second or self.prior.effect_belief)
+                fault = unstated.further.fault()
+                fault = fault if is_counted else _doubted(fault)
             fault = fault if unstated.is_decided else _doubted(fault)
+        if not fault and self.further:
+            fault = _doubted(self.further.exact_fit(strictly=True))
         if not fault and len(self.kernel.information_spreads) > 1:
             fault = saturation.separation(self.rows, self.bounds)
         return fault or Propriety(True)
+
+    @property
+    def _rays(self) -> list[Ray]:
+        return self.further.rays if self.further else []
 
     @cached_property
     def widest(self) -> float:
         """The order of the spread along which all the levels widen together."""
         orders = [end.order / end.widening for end in self.ends if end.widening]
+        orders += [ray.rate / ray.least_widening for ray in self._rays if ray.least_widening]
         return inf if self._is_bounded else min(orders, default=inf)
 
     @cached_property
     def coefficient_orders(self) -> Floats:
         """For each coefficient, the order below which its moments exist."""
-        orders = np.full(self.space.size, self.widest)
+        orders, size = np.full(self.space.size, inf), self.space.layout.main.size
+        orders[:size] = np.minimum(self.widest, self.further.orders() if self.further else inf)
         for slot, reach in zip(self.space.slots, self.reaches.values(), strict=True):
             moved = [
                 place
@@ -265,6 +287,8 @@ class HierarchyTails:
             return 0.0
         if checks.separation(Directions(kernel), False, lambda: kernel.climb(kernel.start).point):
             return 0.0
+        if self.further and self.further.fault():
+            return 0.0
         return min(each.order for each in self.reaches.values())
 
     def exponential_moments(self, place: int) -> int:
@@ -277,17 +301,16 @@ class HierarchyTails:
             return 2
         if self.coefficient_orders[place] < inf:
             return 0
-        stated, kernel = self.space.layout.to_stated[place], self._counted
+        layout, kernel = self.space.layout.main, self._counted
+        if place >= layout.size and self.further:
+            return moments_below(self.further.tilts(self.space.layout.to_stated[place, None])[0])
         for members in self.rows.members:
             # If only the factor bounds it once the groups absorb it, it has the factor's tail.
-            every = np.eye(self.space.size)
+            every = np.eye(layout.size)
             for k in range(len(members.z)):
-                if any(
-                    place in self.space.layout.involved(e)
-                    for e in self._absorbed(members, k, every).T
-                ):
+                if any(place in layout.involved(e) for e in self._absorbed(members, k, every).T):
                     return 0
-        return Directions(kernel).exponential_moments(stated)
+        return Directions(kernel).exponential_moments(layout.to_stated[place])
 
     @cached_property
     def orders(self) -> Floats:

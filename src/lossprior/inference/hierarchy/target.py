@@ -14,6 +14,7 @@ from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
 from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits
 from lossprior.inference.hierarchy.share import of_hierarchy
 from lossprior.inference.hierarchy.tails import HierarchyTails
+from lossprior.inference.regression.further import Ridges
 from lossprior.inference.regression.predictive import Predictive
 from lossprior.inference.regression.quantities import derived
 from lossprior.inference.regression.tails import missing_moments
@@ -54,8 +55,21 @@ class HierarchyTarget(Target):
     def propriety(self) -> Propriety:
         return self.tails.propriety if self.prior.has_kernel else Propriety(False, NO_GROUPS)
 
+    @cached_property
+    def _ridges(self) -> Ridges | None:
+        further = self.tails.further
+        return further.ridges(self.log_density, lambda: self.laplace) if further else None
+
+    @cached_property
+    def _orders(self) -> Floats:
+        orders = self.tails.orders.copy()
+        if self._ridges:
+            shown = self.prior.kernel.space.shown
+            orders[: len(shown)] = orders[: len(shown)].clip(max=self._ridges.orders[shown])
+        return orders
+
     def n_moments(self, j: int) -> int:
-        return moments_below(self.tails.orders[j])
+        return moments_below(self._orders[j])
 
     def exponential_moments(self, j: int) -> Callable[[], int] | None:
         shown = self.prior.kernel.space.shown
@@ -63,7 +77,7 @@ class HierarchyTarget(Target):
 
     def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
         prior, integral = self.prior, self.marginal.integral
-        notes = missing_moments(prior.names, self.tails.orders) + prior.few_groups()
+        notes = missing_moments(prior.names, self._orders) + prior.few_groups()
         if integral is not None and integral.is_approximate:
             notes.append("The mode is that of Laplace's approximation to the effects' integral.")
         return notes
@@ -202,9 +216,11 @@ class HierarchyTarget(Target):
         # An own parameter's heavy tail, toward a simpler family, may hold no mass worth counting.
         space = self.marginal.space
         own = len(space.shown) + np.arange(len(space.own.supports))
-        return bool((np.delete(self.tails.orders, own) >= _LIGHT).all())
+        return bool((np.delete(self._orders, own) >= _LIGHT).all())
 
     def objection(self, method: str, is_asked: bool) -> str | None:
+        if self._ridges and (reason := self._ridges.objection(self.prior.first.response.further)):
+            return reason
         integral = self.marginal.integral
         is_rough = integral and (integral.is_approximate or not self.marginal.error < TOLERANCE)
         if method in ("polynomial", "Laplace", "importance") and is_rough:

@@ -144,7 +144,7 @@ class _Chains:
         """Move θ, with the effects held fixed."""
         space, guide = self.space, self.folding.guides[0]
         root = np.eye(space.dimension)[:, : space.own_places.stop] / self.rows.records.total**0.5
-        root[: space.size] *= guide.precisions.mean() ** -0.5
+        root[: space.layout.main.size] *= guide.precisions.mean() ** -0.5
         self._move(self.points + self._step("first", root), self.effects, 0.0, "first")
 
     def interweave(self, is_local: bool) -> Floats:

@@ -42,7 +42,8 @@ def _limit(values: list[Floats]) -> Floats:
 def _weight_rates(response: Response, power: float) -> Rates:
     log_weight, rest = entries(response).log_of_weight, [1.0] * (len(response.arguments) - 1)
     sides = (
-        _limit([log_weight(np.array([side * far]), *rest) for far in _FAR]) for side in (1, -1)
+        _limit([log_weight(np.array([side * far]), *rest) + np.zeros(1) for far in _FAR])
+        for side in (1, -1)
     )
     return Rates(*(power * each for each in sides))
 

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.inference.regression.directions import Rates, cheapest
-from lossprior.inference.regression.peaks import laplace_covariance
 from lossprior.inference.regression.propriety import listed
-from lossprior.inference.regression.ray_rates import Ray, RayRates, free_axes
+from lossprior.inference.regression.ray_rates import Effects, Ray, RayRates, free_axes
 from lossprior.inference.solution import Propriety
 from lossprior.messages import C
 from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.determinants import heaviest_basis
-from lossprior.numerics.importance import evaluated
+from lossprior.numerics.importance import LogDensity, evaluated
+from lossprior.numerics.modes import Laplace
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.kernel import Kernel
 
@@ -31,6 +31,7 @@ _MOST_SEARCHED, _MOST_PROBED = 4, 24
 _SLOW = 0.5  # A ray on which every row reaches its limit together has at least this rate.
 _OUT = np.array([20.0, 60.0, 200.0, 600.0])  # In sds: beyond where draws about the peak reach.
 _TELLING = 0.03  # Of an sd or a variance: about the error of 4,000 draws.
+_RIDGE_MASS = 2e-3  # Left unexplored, this much would move a 2.5% quantile by its own error.
 _LEVEL = 1e-7  # A rate below this is rounding.
 
 
@@ -39,6 +40,16 @@ class Ridges(NamedTuple):
 
     mass: float
     orders: Floats
+
+    def objection(self, names: Iterable[str]) -> str | None:
+        """Return why no method can be trusted, if so; `names` are the further parameters'."""
+        if not self.mass > _RIDGE_MASS:
+            return None
+        return (
+            f"The rows say too little of how {' and '.join(names)} varies, so the posterior runs "
+            "out along thin ridges, which cannot be explored. State normal priors for that "
+            "formula's coefficients, or use only factors in it."
+        )
 
 
 class _Predictor:
@@ -104,10 +115,17 @@ class _Predictor:
 class FurtherRays:
     """The rays of the `moving` coefficients, under the default factor on the `free` ones."""
 
-    def __init__(self, kernel: Kernel, rule: InformationRule, free: Mask, moving: Mask) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        rule: InformationRule,
+        free: Mask,
+        moving: Mask,
+        effects: Effects | None = None,
+    ) -> None:
         self.kernel = kernel
         self._predictors = [
-            _Predictor(RayRates(kernel, place, rule, free), moving)
+            _Predictor(RayRates(kernel, place, rule, free, effects), moving)
             for place in range(1, len(kernel.layout.parts))
         ]
 
@@ -156,19 +174,20 @@ class FurtherRays:
                 orders[moved] = np.minimum(orders[moved], ray.rate / speed)
         return orders
 
-    def ridges(self, peak: Callable[[], Floats]) -> Ridges:
+    def ridges(self, log_density: LogDensity, laplace: Callable[[], Laplace]) -> Ridges:
         """Weigh the thin ridges along very slow rays, taking each to be as wide as the peak.
 
         They arise where the family nears a simpler one in all the rows on one side of a plane.
         """
         kernel = self.kernel
         steps = np.array([ray.step for ray in self.rays if ray.rate < _SLOW])
-        covariance = laplace_covariance(kernel, peak()) if len(steps) else None
-        if covariance is None:
+        if not len(steps):
             return Ridges(0.0, np.full(kernel.size, inf))
+        peak, root = laplace()
+        steps, covariance = np.pad(steps, ((0, 0), (0, len(peak) - steps.shape[1]))), root @ root.T
         sds = np.vecdot(steps @ positive_inverse(covariance), steps) ** -0.5
         moves = ((sds[:, None] * steps)[:, None] * _OUT[:, None]).reshape(-1, steps.shape[1])
-        values = evaluated(kernel.log_density, peak() + np.vstack([0 * moves[0], moves]))
+        values = evaluated(log_density, peak + np.vstack([0 * moves[0], moves]))
         masses = np.exp(values[1:] - values[0]) * np.tile(_OUT, len(steps)) / np.sqrt(2 * np.pi)
         to_stated, size = kernel.layout.to_stated, kernel.size
         spreads = np.vecdot(to_stated @ covariance[:size, :size], to_stated) ** 0.5

@@ -6,7 +6,7 @@ the main coefficients. A volume or a determinant changes as its slowest independ
 Cauchy-Binet formula. docs/method.md has the derivation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from lossprior.priors.regression.kernel import Kernel
 
 _FAR = np.array([12.0, 14.0, 16.0])  # In a coordinate. Much further, terms cancel to noise.
 _NEARER = np.array([6.0, 10.0])  # For an information, which may take an integral.
+_MOST_DENSE = 120  # Records: a dense fit with group effects costs their cube.
 _AMPLE = 50.0  # A fall this fast leaves every moment, so a bound on it is enough.
 
 
@@ -59,16 +60,29 @@ class Ray(NamedTuple):
 
     On the way the main coefficients spread along each row of `spokes` as exp(speed × distance).
     `weight` is that of the rows that it moves, and `is_fitted` says that some are fitted exactly.
+    `least_widening` is that of the row whose spread grows most slowly.
     """
 
     step: Floats
     rate: float
     spokes: Floats
     speeds: Floats
+    least_widening: float
     toward: int
     weight: float
     is_fitted: bool
     is_certain: bool
+
+
+class Effects(NamedTuple):
+    """Group effects, which help to fit rows exactly.
+
+    `matrix` is sparse, with a row for each of the first records and a column for each effect. `fit`
+    says whether the effects and the coefficients can fit some of those records exactly.
+    """
+
+    matrix: Any
+    fit: Callable[[Any], bool]
 
 
 def free_axes(part: Layout, is_free: Mask) -> Floats:
@@ -79,7 +93,15 @@ def free_axes(part: Layout, is_free: Mask) -> Floats:
 class RayRates:
     """The rays of predictor `place`. The default factor `rule` covers the `free` coefficients."""
 
-    def __init__(self, kernel: Kernel, place: int, rule: InformationRule, free: Mask) -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        place: int,
+        rule: InformationRule,
+        free: Mask,
+        effects: Effects | None = None,
+    ) -> None:
+        self._effects = effects
         self.kernel, self.place, self.rule = kernel, place, rule
         self.records, layout = kernel.likelihood.records, kernel.layout
         self._axes = [
@@ -168,6 +190,7 @@ class RayRates:
             rate,
             spokes,
             speeds,
+            float(widenings.min()) if len(moves) else max(s.widening for s in self.sides.values()),
             sum(side.toward for side in used),
             float(self.records.weights @ (moves != 0)),
             bool(narrowings.any()),
@@ -209,13 +232,33 @@ class RayRates:
         offset = 0 if layout.offset is None else self.kernel.likelihood.by_record(layout.offset)
         return ends - offset
 
+    def _effect_columns(self, moved: Any) -> list[Floats]:
+        """Return the columns, at some records, of each effect that bears on them."""
+        if self._effects is None:
+            return []
+        count = self._effects.matrix.shape[0]
+        rows = self._effects.matrix[moved.clip(max=count - 1)]
+        return [rows[:, np.unique(rows.indices)].toarray().T * (moved < count)]
+
     def _shrunk(self, losses: Floats, narrowings: Floats) -> Iterator[float]:
         """Yield the rate of the rows whose spread shrinks, for planes through many of them."""
-        columns = self.kernel.likelihood.by_record(self.kernel.layout.main.columns)
-        (low, high), weights = self._targets, self.records.weights
         moved = np.flatnonzero(narrowings)
+        columns = self.kernel.likelihood.by_record(self.kernel.layout.main.columns)
+        if self._effects is not None and len(moved) > _MOST_DENSE:
+            count, width = self._effects.matrix.shape
+            n_left = max(len(moved) - width - len(columns), 1)
+            is_fitted = moved[-1] < count and self._effects.fit(moved)
+            yield 0.0 if is_fitted else float(np.sort(losses[moved])[:n_left].sum())
+            return
         moved = moved[np.argsort(-narrowings[moved], kind="stable")]
-        exact, bounds = moved[self.records.is_exact[moved]], moved[~self.records.is_exact[moved]]
+        columns = np.vstack([columns[:, moved], *self._effect_columns(moved)])
+        (low, high), weights = self._targets[:, moved], self.records.weights[moved]
+        losses, narrowings, is_exact = (
+            losses[moved],
+            narrowings[moved],
+            self.records.is_exact[moved],
+        )
+        exact, bounds = np.flatnonzero(is_exact), np.flatnonzero(~is_exact)
         orders = [exact]
         if len(exact) and np.isfinite(losses[exact[0]]):  # Heavy tails can ignore all but ties.
             _, kinds, counts = np.unique(low[exact], return_inverse=True, return_counts=True)

@@ -10,7 +10,7 @@ import numpy as np
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, untruncated
-from lossprior.inference.regression.further import Ridges
+from lossprior.inference.regression.further import FurtherRays
 from lossprior.inference.regression.unstated import Unstated
 from lossprior.inference.solution import Propriety
 from lossprior.models.regression.limits import spread_of
@@ -98,7 +98,7 @@ class Tails:
 
     def _ties(self) -> Propriety | None:
         """Doubt tied rows with a spread of their own, unless its prior's tails are thin."""
-        fault = loose.exact_fit(strictly=True) if (loose := self._unstated.loose) else None
+        fault = loose.exact_fit(strictly=True) if (loose := self.further) else None
         return fault and fault._replace(is_proper=None)
 
     @property
@@ -154,11 +154,10 @@ class Tails:
             or (loose and loose.fault())
         )
 
-    @cached_property
-    def ridges(self) -> Ridges:
-        """What lies far out along further predictors' slowest rays."""
-        loose = self._unstated.loose
-        return loose.ridges(self._peak) if loose else Ridges(0.0, np.full(self.kernel.size, inf))
+    @property
+    def further(self) -> FurtherRays | None:
+        """The rays of any further predictors, along which moments can be lost."""
+        return self._unstated.loose
 
     @cached_property
     def orders(self) -> Floats:
@@ -177,9 +176,8 @@ class Tails:
             domain = kernel.response.domains[end.place]
             if np.isinf(domain.high if end.sign > 0 else domain.low) and not domain.is_line:
                 orders[kernel.size + end.place] = min(orders[kernel.size + end.place], end.order)
-        if loose := self._unstated.loose:
+        if loose := self.further:
             orders[:size] = np.minimum(orders[:size], loose.orders())
-            orders[: kernel.size] = np.minimum(orders[: kernel.size], self.ridges.orders)
         return np.maximum(orders, self._least_moments + 0.5)
 
     def exponential_moments(self, place: int) -> int:
@@ -188,7 +186,7 @@ class Tails:
             return 2
         if np.isfinite(self.orders[place]):
             return 0
-        if place >= self.kernel.layout.main.size and (loose := self._unstated.loose):
+        if place >= self.kernel.layout.main.size and (loose := self.further):
             return moments_below(loose.tilts(self.kernel.layout.to_stated[place, None])[0])
         if self._safe_tilts[place] > 2:
             return 2
@@ -235,7 +233,7 @@ class Tails:
                     np.append(reach * np.exp(t * end.widening) * ray, t * along) for t in (12, 16)
                 )
                 add(near, far, 4 * end.order)
-        for path in loose.paths(whole_rows, reach) if (loose := self._unstated.loose) else ():
+        for path in loose.paths(whole_rows, reach) if (loose := self.further) else ():
             add(*path)
         for ray, order in self._sparse:
             for side in (1, -1):

@@ -11,6 +11,7 @@ from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.conjugate import NormalLinear, is_conjugate
 from lossprior.inference.regression.firth import firth_mode
+from lossprior.inference.regression.further import Ridges
 from lossprior.inference.regression.noncentred import Folded
 from lossprior.inference.regression.peaks import laplace_covariance, resistant_starts
 from lossprior.inference.regression.predictive import Predictive, settled_rows
@@ -40,7 +41,6 @@ _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
 _MOST_WORK = 2e10  # Rows times coefficients squared: hours of sampling.
-_RIDGE_MASS = 2e-3  # Left unexplored, this much would move a 2.5% quantile by its own error.
 _SPIKES = (
     "The predictors separate the outcomes completely, so the posterior lies along thin spikes "
     "far from its mode, and they could not all be explored. Give a belief about y, with "
@@ -76,18 +76,34 @@ class RegressionTarget(Target):
     def propriety(self) -> Propriety:
         return Propriety(False, NO_ROWS) if self.prior.encoding is None else self.tails.propriety
 
+    @cached_property
+    def _ridges(self) -> Ridges | None:
+        further = self.tails.further
+        return (
+            further.ridges(self.kernel.log_density, lambda: self.kernel_laplace)
+            if further
+            else None
+        )
+
+    @cached_property
+    def _orders(self) -> Floats:
+        orders = self.tails.orders.copy()
+        if self._ridges:
+            orders[: self.kernel.size] = orders[: self.kernel.size].clip(max=self._ridges.orders)
+        return orders
+
     def n_moments(self, j: int) -> int:
-        return moments_below(self.tails.orders[j])
+        return moments_below(self._orders[j])
 
     def exponential_moments(self, j: int) -> Callable[[], int] | None:
         return (lambda: self.tails.exponential_moments(j)) if j < self.kernel.size else None
 
     @property
     def _is_light(self) -> bool:
-        return bool(self.tails.orders[: self.kernel.size].min() >= _LIGHT)
+        return bool(self._orders[: self.kernel.size].min() >= _LIGHT)
 
     def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
-        notes = missing_moments(self.prior.names, self.tails.orders)
+        notes = missing_moments(self.prior.names, self._orders)
         seen, support = self.prior.encoded, self.kernel.response.family.support
         if self.prior.n and not any(
             (r.is_exact | (r.low > support.low) & (r.high < support.high)).any() for _, r, _ in seen
@@ -305,12 +321,8 @@ class RegressionTarget(Target):
         return is_dear or kernel.layout.n_rows < size**2 / 8
 
     def objection(self, method: str, is_asked: bool) -> str | None:
-        if self.tails.ridges.mass > _RIDGE_MASS:
-            return (
-                f"The rows say too little of how {' and '.join(self.kernel.response.further)} "
-                "varies, so the posterior runs out along thin ridges, which cannot be explored. "
-                "State normal priors for that formula's coefficients, or use only factors in it."
-            )
+        if self._ridges and (reason := self._ridges.objection(self.kernel.response.further)):
+            return reason
         if method == "Laplace" and not is_asked:
             size = self.kernel.size
             if not self._is_light or (size > 60 and self.kernel.layout.n_rows < size**2 / 4):

@@ -13,6 +13,7 @@ from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.directions import Directions
 from lossprior.inference.regression.ends import End, ends_by_profile, ends_by_rule
 from lossprior.inference.regression.further import FurtherRays
+from lossprior.inference.regression.ray_rates import Effects
 from lossprior.inference.solution import Propriety
 from lossprior.models.regression.limits import shrinking
 from lossprior.numerics.arrays import Floats
@@ -40,7 +41,8 @@ class Unstated:
         Whether the rules' faults are certain, or only those of a bound on the factor.
     """
 
-    def __init__(self, prior: RegressionPrior) -> None:
+    def __init__(self, prior: RegressionPrior, effects: Effects | None = None) -> None:
+        self._effects = effects
         self.prior, factor = prior, prior.factor
         self.held, self.rule = {}, factor if isinstance(factor, InformationRule) else _FLAT
         self.is_decided = isinstance(factor, InformationRule)
@@ -64,7 +66,7 @@ class Unstated:
         if not kernel.response.further:
             return None
         free, moving = (~np.isin(range(kernel.size), list(each)) for each in (self.held, still))
-        return FurtherRays(kernel, self.rule, free, moving)
+        return FurtherRays(kernel, self.rule, free, moving, self._effects)
 
     @cached_property
     def further(self) -> FurtherRays | None:

@@ -35,6 +35,7 @@ class Linearised:
         apart: bool = False,
     ) -> None:
         self.j, self.origin, self._entries = j, parts.gamma[0], entries(rows.response)
+        self._layout = rows.layout
         self._reference = self._information(parts.v)
         members = rows.members[j]
         eta = rows.predictor(parts.gamma, effects)
@@ -62,7 +63,8 @@ class Linearised:
             self._withins = np.vstack([members.totals(left.T * (weights * e)) for e in left.T]).T
 
     def _information(self, v: Sequence[Any]) -> Any:
-        return self._entries(0.0, *v)[0] if len(v) and self._entries.is_flat else 1.0
+        is_scaled = len(v) and self._entries.is_flat
+        return self._entries(0.0, *self._layout.expanded(v))[0] if is_scaled else 1.0
 
     def tightening(self, v: Sequence[Any]) -> Any:
         """Return the rows' precision, as a multiple of what it is at the origin."""

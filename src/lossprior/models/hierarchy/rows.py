@@ -33,7 +33,12 @@ class RowTerms(Likelihood):
         ]
 
     def arguments(self, rows: Any, eta: Floats, v: Sequence[Any]) -> list[Any]:
-        return [eta[rows], *v, *(c[:, None, None] for c in self.layout.constants(self.index[rows]))]
+        """Return the response's arguments at some records, where v is as `Parts` has it."""
+        places, count = self.index[rows], len(self.response.further)
+        if count:
+            v = self.layout.expanded(v, self.layout.columns[:, places])
+            v = [*(each.T[:, None] for each in v[:count]), *v[count:]]
+        return [eta[rows], *v, *(c[:, None, None] for c in self.layout.constants(places))]
 
     def _gathered(self, found: list[list[Any]], shape: tuple[int, ...]) -> list[Floats]:
         if len(found) == 1 and isinstance(self._groups[0].records, slice):
@@ -80,8 +85,8 @@ class GroupedRows:
 
     @cached_property
     def matrix(self) -> Floats:
-        """The predictors in the layout's basis, a row for each record."""
-        return self.layout.columns.T[self.index]
+        """The main predictor's columns in the layout's basis, a row for each record."""
+        return self.layout.main.columns.T[self.index]
 
     @cached_property
     def units(self) -> Any:
@@ -140,7 +145,7 @@ class GroupedRows:
     def _keys(self) -> list[Floats]:
         """Return all that describes each row, but for its group, outcome and weight."""
         layout, window = self.layout, self.records.window
-        keys = [*self.matrix.T, *self.members[0].z, *layout.constants(self.index)]
+        keys = [*layout.columns[:, self.index], *self.members[0].z, *layout.constants(self.index)]
         keys += [] if layout.offset is None else [layout.offset[self.index]]
         return keys + ([] if window is None else list(window))
 

@@ -46,7 +46,10 @@ class Level(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """Points taken apart: γ by rows, the own coordinates, and each grouping's distribution."""
+    """Points taken apart: the main predictor's γ by rows, v, and each grouping's distribution.
+
+    v has each further predictor's γ by rows, then the own coordinates.
+    """
 
     gamma: Floats
     v: list[Floats]
@@ -127,9 +130,8 @@ class Space:
             if len(root) > 1:
                 root = root * self._correlation_root(level, points)
             effects.append(NormalEffects(root))
-        return Parts(
-            points[:, : self.size], self.own.outward(list(points.T[self.own_places])), effects
-        )
+        gamma, *further = (points[:, span] for span in self.layout.spans)
+        return Parts(gamma, [*further, *self.own.outward(list(points.T[self.own_places]))], effects)
 
     def coordinates(self, points: Floats) -> list[Floats]:
         """Return each stated parameter's coordinate on its entry of `supports`."""

@@ -79,6 +79,11 @@ class Entries:
             return information(family).location == family.names.index(self.response.tied)
         return not any(each.has(ETA) for each in self.expressions)
 
+    @property
+    def is_uniform(self) -> bool:
+        """Whether no linear predictor changes the information."""
+        return self.is_flat and not self.response.further
+
     @cached_property
     def exact(self) -> Callable[..., list[Any]]:
         """The entries, from their formulas or by integration."""

@@ -1,6 +1,6 @@
 """All of a regression's predictor rows, in a basis in which its coefficients are well scaled."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -193,6 +193,16 @@ class Layout:
         """Return the `variables` at some rows, whose `columns` are given."""
         offset = None if self.offset is None else self.offset[rows]
         return variables(points, columns, self.spans, offset)
+
+    def expanded(self, v: Sequence[Any], columns: Floats | None = None) -> list[Any]:
+        """Return v with the coefficients that begin it, one block a further predictor, applied.
+
+        They are applied to some rows' `columns`, or by default to the average row.
+        """
+        if not (spans := self.spans[1:]):
+            return list(v)
+        columns = self.columns.mean(1) if columns is None else columns
+        return [*(each @ columns[s] for each, s in zip(v, spans, strict=False)), *v[len(spans) :]]
 
     def in_basis(self, rows: Predictors) -> Predictors:
         """Return further rows in the basis, so that their `arguments` take points (γ, v)."""

@@ -128,11 +128,6 @@ class Regression:
         object.__setattr__(self, "predictors", formulas or None)
         if formulas and self.formula is None:
             raise InputError("Further predictors name columns, so they need a formula and a table.")
-        if formulas and self.group_terms:
-            raise InputError(
-                "A model with group effects cannot also have a predictor for "
-                f"{', '.join(formulas)}. Leave that out, or write the groups as a factor."
-            )
 
     @property
     def further(self) -> Further:

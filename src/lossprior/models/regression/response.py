@@ -118,6 +118,12 @@ class Response:
                     f"{name} cannot have a predictor. Leave it out."
                 )
             raise unknown(f"further {self.family.name} parameter", name, free)
+        location = information(self.family).location if further else None
+        if location is not None and (name := self.family.names[location]) in further:
+            raise InputError(
+                f"{name} shifts the outcome, so it belongs in the main formula. Put its terms "
+                f"there, and give {self.tied} the further predictor."
+            )
 
     @property
     def plain(self) -> "Response":

@@ -52,6 +52,8 @@ class FirstLevel:
     ----------
     belief
         The kernel's likelihood of the records that have no groups, if there are any.
+    follows_eta
+        Whether the factor is a determinant that the main predictor changes.
     held
         The slot whose prior covers the intercept, if any.
     kinds
@@ -75,7 +77,8 @@ class FirstLevel:
             records = every.records[n_grouped:]
             self.belief = Likelihood(kernel.response, layout, records, index[n_grouped:])
         self.factor = factor = kernel.factor.default
-        self.is_relative = isinstance(factor, Determinant) and kernel.response.link == "log"
+        self.follows_eta = isinstance(factor, Determinant) and not self._entries.is_flat
+        self.is_relative = self.follows_eta and kernel.response.link == "log"
         intercepts = [
             level.slots[level.grouping.effects.index("Intercept")]
             for level in space.levels
@@ -86,7 +89,7 @@ class FirstLevel:
             0.0 if self.held is None else typical(self.held, second[self.held.margin.label])[0]
         )
         self._examples = self.kinds = np.arange(layout.n_rows)
-        if layout.n_rows > _FEW_ROWS and not self._entries.is_flat:
+        if layout.n_rows > _FEW_ROWS and not self._entries.is_uniform:
             offsets = [] if layout.offset is None else [layout.offset]
             hashes = row_hashes([*layout.columns, *offsets, *layout.constants()])
             _, self._examples, self.kinds = np.unique(hashes, True, True)
@@ -123,8 +126,7 @@ class FirstLevel:
         """Return each kind of row's information on eta where the effects are 0, as (kind, draw)."""
         layout = self.kernel.layout
         rows = slice(None) if self.kinds is self._examples else self._examples
-        eta = layout.block(points[:, : layout.size], layout.columns[:, rows], rows)
-        v = points[:, layout.size :].T[:, :, None]
+        eta, *v = layout.in_tile(points, layout.columns[:, rows], rows)
         return np.broadcast_to(self._entries.fast(eta, *v, *layout.constants(rows))[0], eta.shape).T
 
     def row_information(self, points: Floats) -> Floats:
@@ -144,7 +146,11 @@ class FirstLevel:
         values = factor.rough_log_values(points)
         if self.is_relative and isinstance(factor, Determinant):
             total = self._shares @ self.information(factor.anchored(points))
-            return values - factor.rule.power * factor.size * np.log(total)
+            count = factor.is_free[: self.space.layout.main.size].sum()
+            return values - factor.rule.power * count * np.log(total)
+        if self.held is not None and isinstance(factor, Determinant) and not self.follows_eta:
+            total = self._shares @ self.information(points)
+            return values - factor.rule.power * (factor.rule.option == "det") * np.log(total)
         has_intercept = isinstance(factor, Shifting) and factor.rule.option == "det"
         if self.held is not None and has_intercept and points.shape[1] > size:
             information = self._entries(0.0, *points[:, size:].T)[0]

@@ -15,7 +15,7 @@ from lossprior.models.hierarchy.quadrature import LADDERS, Conjugate, Quadrature
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.second_level import Margin
 from lossprior.models.hierarchy.space import Space
-from lossprior.models.regression.information import entries
+from lossprior.models.regression.information import entries, main_unit
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.hierarchy.first_level import EffectBelief, FirstLevel, typical
@@ -58,7 +58,7 @@ class HierarchyKernel:
         self._entries = entries(self.response)
 
         fixed = None
-        if self._entries.is_flat:
+        if self._entries.is_uniform:
             constants = pooled.layout.constants(index)
             fixed = self._entries(0.0, *constants)[0] if constants else np.ones(count)
         weights = records.weights / first.learning_rate
@@ -104,7 +104,7 @@ class HierarchyKernel:
         first = self.first_points(points)
         total = self.first.log_values(first) + self.log_second(points)
         information: Any = 1.0
-        if self.information_spreads and not self._entries.is_flat:
+        if self.information_spreads and not self._entries.is_uniform:
             information = self.first.information(first)
         elif self.information_spreads and self.space.layout.constant is None:
             information = self._entries(0.0, *first[:, self.space.size :].T)[0]
@@ -116,7 +116,7 @@ class HierarchyKernel:
     def log_prior(self, points: Floats) -> Floats:
         """Return log π(θ) + log π(φ), as a density of the stated parameters."""
         layout = self.space.layout
-        is_short = self._entries.is_flat and layout.constant is None
+        is_short = self._entries.is_uniform and layout.constant is None
         width = max([self.first.n_kinds, *map(len, self.rows.members)])
         return in_blocks(self._log_priors, points, 4 if is_short else width // 4)
 
@@ -166,8 +166,7 @@ class HierarchyKernel:
     @cached_property
     def unit(self) -> float:
         """A change in the linear predictor that matters to one row."""
-        v = list(self.pooled.start[self.space.size :])
-        return float(np.mean(self._entries.unit(v, self.space.layout.constants())))
+        return main_unit(self.response, self.space.layout, self.pooled.start)
 
     @cached_property
     def integral(self) -> Integral | None:
@@ -178,7 +177,7 @@ class HierarchyKernel:
         """Return the best way to integrate the effects out of some of the rows."""
         space = self.space
         if len(rows.members) == 1:
-            if has_normal_rows(rows) and space.levels[0].is_normal:
+            if has_normal_rows(rows) and space.levels[0].is_normal and self._entries.is_uniform:
                 return NormalIntegral(space, rows, self.start)
             if len(rows.members[0].z) in LADDERS:
                 return (Conjugate if Conjugate.suits(space, rows) else Quadrature)(space, rows)

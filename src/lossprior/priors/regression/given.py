@@ -64,6 +64,6 @@ def factor_term(
         rule, held = factor.rule, {j: each.bulk[0] for j, each in factor.margins.items()}
     term: Term = Flat(response, layout)
     if rule.option is not None and rule.power:
-        kind = Shifting if entries(response).is_flat and not response.further else Determinant
+        kind = Shifting if entries(response).is_uniform else Determinant
         term = (Summed if rule.option == "sum" else kind)(response, layout, design, rule, held)
     return Given(factor, names, term) if isinstance(factor, Factor) else term

@@ -143,6 +143,8 @@ class Kernel:
         """Return the maximum of the density of points, or of the stated parameters."""
         longest = np.full(len(start), 2.0)
         longest[: self.layout.main.size] = np.inf if self.response.link == "identity" else 10.0
+        for span, domain in zip(self.layout.spans[1:], self.response.further.values(), strict=True):
+            longest[span] = np.inf if domain.is_line else 2.0
         count = self.layout.n_rows
         if isinstance(self.factor.default, Determinant) and count > 50 * self.size:
             # The factor costs most and matters least, so the likelihood alone goes most of the way.
