@@ -4,8 +4,11 @@ from .api import scores as scores
 from .api.comparison import compare as compare
 from .api.conflict import conflict as conflict
 from .api.coverage import coverage as coverage
+from .api.design import Design as Design
+from .api.design import design as design
 from .api.families import families as families
 from .api.families import family as family
+from .api.joint import joint as joint
 from .api.loss_matching import jeffreys as jeffreys
 from .api.loss_matching import loss_matching as loss_matching
 from .api.objective import hartigan as hartigan
@@ -31,5 +34,10 @@ from .errors import ImproperError as ImproperError
 from .errors import InputError as InputError
 from .errors import LosspriorWarning as LosspriorWarning
 from .models.regression.model import Regression as Regression
+from .models.summarised import summarised as summarised
+from .planning.criteria import criterion as criterion
+from .planning.systems import k_of_n as k_of_n
+from .planning.systems import parallel as parallel
+from .planning.systems import series as series
 
 __version__: str

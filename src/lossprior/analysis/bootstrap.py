@@ -9,8 +9,9 @@ import numpy as np
 from lossprior.analysis.fitting.base import Fit, Resampler
 from lossprior.analysis.fitting.choose import best_fit
 from lossprior.analysis.parallel import Seeds, mapped
-from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.messages import C
+from lossprior.models.summarised import NEEDS_ROWS
 from lossprior.numerics.arrays import Floats, Seed
 from lossprior.numerics.progress import progress
 from lossprior.priors.construction import Construction
@@ -23,6 +24,8 @@ _LEFT_UNBROKEN = 1e-9  # Of each draw's mass. It stays as Mn has it, so no recor
 
 def finite_fit(construction: Construction, purpose: str) -> Fit:
     """Return the best fit, after refusing one that no finite parameter attains."""
+    if getattr(construction, "is_summarised", False):
+        raise InputError(NEEDS_ROWS.format(purpose))
     fit = best_fit(construction)
     if fit.escape:
         raise ImproperError(

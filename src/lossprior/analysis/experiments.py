@@ -80,7 +80,7 @@ def _outcomes(member: Member, rows: Any, outcome: str | None, rng: np.random.Gen
     return (rows, y) if outcome is None else rows.assign(**{outcome: y})
 
 
-def _design_rows(model: Regression, n: Any) -> tuple[Design, Any, str | None]:
+def design_rows(model: Regression, n: Any) -> tuple[Design, Any, str | None]:
     """Return the design, the rows of one data set, and the outcome's column."""
     design = model.design if isinstance(n, Integral) else replace(model, design=n).design
     if design is None or design.is_continuous:
@@ -104,7 +104,7 @@ def _design_rows(model: Regression, n: Any) -> tuple[Design, Any, str | None]:
 
 def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Experiment:
     model = prior.model
-    design, rows, outcome = _design_rows(model, n)
+    design, rows, outcome = design_rows(model, n)
     if prior.encoding is None:
         prior = regression_prior(replace(model, design=design), prior.factor, prior.prior_belief)
     assert prior.encoding is not None
@@ -120,7 +120,7 @@ def _regression(prior: RegressionPrior, truth: Mapping[str, Any], n: Any) -> Exp
 
 def _hierarchy(prior: HierarchyPrior, truth: Mapping[str, Any], n: Any) -> Experiment:
     """Each data set has fresh effects, so the coverage is averaged over them."""
-    _, rows, outcome = _design_rows(prior.model, n)
+    _, rows, outcome = design_rows(prior.model, n)
     support, start = prior.model.family.support, sum(len(t.records) for t in prior.first.data)
     any_value = support.low if support.discrete else Domain(support.low, support.high).value(0.0)
     with collected():

@@ -19,9 +19,11 @@ from lossprior.inference.solution import Grouped, Weighted
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
 from lossprior.numerics.univariate import MAX_DRAWN_VALUES, Univariate
+from lossprior.planning.vectors import derive
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.stated import read_rate
 from lossprior.report import display
+from lossprior.symbolic.domains import Domain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,6 +129,28 @@ class Prior(Exports):
         from lossprior.inference.effective_size import effective_size
 
         return effective_size(self.internals.construction, self.internals.solution)
+
+    def as_mixture(self, k: int | None = None) -> "pd.DataFrame":
+        """Return beta, gamma or normal components that stand for a prior of one parameter.
+
+        The table has their `weight` and parameters, rounded for a protocol. Its `distance` is the
+        largest gap between their cdf and the prior's. By default there are as few as come close.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> lp.loss_matching("bernoulli", 0.25, c=20).as_mixture().to_dict("records")
+        [{'weight': 1.0, 'a': 5.5, 'b': 15.5}]
+        """
+        from lossprior.numerics.standard_mixture import as_mixture
+
+        if len(self.names) != 1:
+            raise InputError(
+                f"A standard mixture is for one parameter, not {', '.join(self.names):.200}. Fix "
+                "the others, or take a hierarchy's new group."
+            )
+        (domain,) = getattr(self.model, "domains", [Domain()])
+        return as_mixture(self.marginal(self.names[0]), domain.low, domain.high, k)
 
     @property
     def weights(self) -> Floats:
@@ -370,11 +394,44 @@ class Prior(Exports):
         """Return the distribution of ``fn(f)``, such as ``lambda f: f.ppf(0.1)``.
 
         `f` is the family at an array of parameter values, with SciPy's method names and
-        `f.parameters`. A moment is NaN where the tail is too heavy for it.
+        `f.parameters`. A moment is NaN where the tail is too heavy for it. A function that gives
+        several numbers, such as ``lambda f: f.sf([50, 100])``, has an entry for each.
         """
         if not callable(fn):
             raise InputError(f"derive takes a function, such as lambda f: f.ppf(0.1), not {fn!r}.")
-        return self.internals.solution.derive(fn, new).drawn_from(self.internals.construction)
+        found = derive(self.model, self.internals.solution, fn, new)
+        return found.drawn_from(self.internals.construction)
+
+    def forecast(
+        self, horizon: ArrayLike, ages: Any = None, counts: Any = None, new: Any = None
+    ) -> Univariate:
+        """Return the distribution of the number of running units that fail within `horizon`.
+
+        An array of horizons gives an entry for each.
+
+        Parameters
+        ----------
+        ages, counts
+            How long the units have run, and how many there are of each age. By default they are
+            the right-censored rows.
+        new
+            The units' predictors in a regression; `ages` and `counts` may then name its columns.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> fans = lp.loss_matching("exponential").update(
+        ...     [400, 900, 1000], event=[1, 1, 0], weights=[1, 1, 50]
+        ... )
+        >>> fans.forecast(2000).interval(0.9)
+        (0.0, 10.0)
+        """
+        from lossprior.planning.forecast import forecast
+
+        prior = self.internals.construction
+        return forecast(prior, self.internals.solution, horizon, ages, counts, new).drawn_from(
+            prior
+        )
 
     def summary(self, level: float = 0.95, exp: bool = False) -> "pd.DataFrame":
         """Return the median, the central interval, the mean, the sd and the mode, as a table.

@@ -97,8 +97,11 @@ class Pool(Belief):
         return sum(weight * part.mean() for part, weight in self._pairs)
 
     def _density(self, x: Floats) -> Floats:
+        return np.exp(self._log_density(x))
+
+    def _log_density(self, x: Floats) -> Floats:
         alike = [(part, weight) for part, weight in self._pairs if part.discrete == self.discrete]
-        return np.sum([weight * part._density(x) for part, weight in alike], axis=0)
+        return np.logaddexp.reduce([np.log(w) + part._log_density(x) for part, w in alike])
 
     def _average(self, masses: list[Floats]) -> Floats:
         total = sum(weight * mass for weight, mass in zip(self.weights, masses, strict=True))

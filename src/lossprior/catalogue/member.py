@@ -1,11 +1,14 @@
 """A family at given parameter values, as a distribution with SciPy's method names."""
 
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from lossprior.catalogue.kernels import kernels
+from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, draws_shape, floats, plain
 from lossprior.numerics.support import BINARY
 from lossprior.numerics.univariate import Univariate
@@ -15,10 +18,59 @@ if TYPE_CHECKING:
     from lossprior.catalogue.family import Family
 
 _BRIEF: Any = {"float_kind": "{:.8g}".format}
+_STEP = 0.2
+_STEPS = _STEP * np.arange(-15, 17)
+_MOST_TERMS = 10_000
 _quietly = np.errstate(all="ignore")
 
 
-class Member(Univariate):
+class Lifetime(Univariate):
+    """A distribution with the measures of reliability and survival analysis."""
+
+    @abstractmethod
+    def logsf(self, x: ArrayLike) -> Any:
+        """Return the log of `sf`."""
+
+    @_quietly
+    def hazard(self, t: ArrayLike) -> Any:
+        """Return the rate of failure at `t` among those left; for counts, the chance of it."""
+        return plain(np.exp(self.logpdf(t) - self.logsf(floats(t) - self.discrete)))
+
+    @_quietly
+    def rmst(self, t: ArrayLike) -> Any:
+        """Return the restricted mean survival time: the mean of the lesser of a life and `t`."""
+        t = floats(t)
+        if not np.isfinite(t).all():
+            raise InputError(f"rmst needs a finite time, not {t}. With no limit, use mean.")
+        if not self.discrete:
+            left = self._sf(t)
+            return plain(t * left + self._partial_mean(t, self._cdf(t), left))
+        low = np.min(self.support()[0])
+        if not t.max() - low <= _MOST_TERMS:
+            raise InputError(f"For counts, rmst reaches {_MOST_TERMS:,} past the least of them.")
+        steps = np.arange(low, t.max())
+        terms = (np.clip(t - each, 0, 1) * self.sf(each) for each in steps)
+        return plain(sum(terms, np.minimum(t, low) + 0 * self._sf(t)))
+
+    @_quietly
+    def _partial_mean(self, t: Floats, below: Any, above: Any) -> Floats:
+        """Return the integral of x up to `t`, which has these chances on either side.
+
+        It runs over the probability, and so suits a member of any scale and shape. The rule is
+        tanh-sinh (Takahasi and Mori 1974, Publ. RIMS 9), which bears a singular end.
+        """
+        total: Any = 0.0
+        for logit, weight in zip(np.pi * np.sinh(_STEPS), np.cosh(_STEPS), strict=True):
+            share, rest = expit(logit), expit(-logit)
+            lower, upper = floats(below * share), floats(above + below * rest)
+            is_lower = lower < 1 - 1e-6  # Nearer to 1, only the upper tail keeps its digits.
+            x = self._ppf(lower)
+            x = x if is_lower.all() else np.where(is_lower, x, self._isf(np.minimum(upper, 1)))
+            total = total + np.pi * _STEP * weight * share * rest * np.fmin(x, t)
+        return np.where(below > 0, below * total, 0.0)
+
+
+class Member(Lifetime):
     """One distribution for each entry of the coordinates `u`, which any unset constants follow.
 
     A mean or variance whose integral diverges is infinite, so that it can still be ranked.

@@ -17,6 +17,7 @@ from lossprior.cli.files.cells import is_value
 from lossprior.cli.files.layout import read_table
 from lossprior.cli.files.table import Table
 from lossprior.cli.notation import as_float
+from lossprior.cli.planning import read_summary
 from lossprior.cli.wording import naming_rows
 from lossprior.errors import InputError
 from lossprior.models.columns import as_flags
@@ -25,11 +26,14 @@ from lossprior.models.observed import looked_up
 from lossprior.numerics.support import BINARY
 
 
-def add_options(parser: ArgumentParser) -> None:
+def add_options(parser: ArgumentParser, needs_file: bool = True) -> None:
     """Add the file, and the options that say how to read it."""
     group = parser.add_argument_group("data")
     add = group.add_argument
-    add("file", metavar="FILE", help="CSV, TSV, Excel or Parquet; - is standard input")
+    optional: dict[str, Any] = {} if needs_file else {"nargs": "?"}
+    add("file", metavar="FILE", help="CSV, TSV, Excel or Parquet; - is standard input", **optional)
+    if not needs_file:
+        add("--summarised", metavar="SUMMARY", help='in place of FILE, such as "n=23,total=16"')
     add("--column", help="the observations; needed if several columns could be")
     either = group.add_mutually_exclusive_group().add_argument
     either("--censored", metavar="COLUMN", help="true where the value is only a lower bound")
@@ -68,8 +72,28 @@ class Data:
 
     def posterior(self, prior: lp.Prior) -> lp.Prior:
         """Return the prior updated with these rows; messages give the file's own lines."""
+        if self.table is None:
+            return prior.update(self.columns)
         with naming_rows(self.table.unit, self.table.lines):
             return prior.update(self.columns, **self.keywords)
+
+
+def refuse_without_file(args: Namespace) -> None:
+    """Refuse the options that say how to read a file, when there is none."""
+    reading = ("column", "censored", "event", "left_censored", "upper", "weights", "truncated")
+    for name in (*reading, "sheet", "decimal", "by", "earlier"):
+        if getattr(args, name, None) is not None:
+            raise InputError(f"--{name.replace('_', '-')} needs a FILE of data.")
+
+
+def read_summarised(args: Namespace, model: Any) -> Data:
+    """Return the data that --summarised states."""
+    if (args.file is None) == (args.summarised is None):
+        raise InputError('Give a FILE of data, or else --summarised, as in "n=23,total=16".')
+    if args.formula is not None:
+        raise InputError("--summarised is for one sample. A regression needs a FILE of rows.")
+    refuse_without_file(args)
+    return Data(None, read_summary(args.summarised, "--summarised"), {})  # type: ignore[arg-type]
 
 
 def _bounds(text: str | None) -> list[float | str]:

@@ -52,7 +52,8 @@ def add_stating_options(parser: ArgumentParser) -> None:
     hierarchy.add_options(parser)
 
 
-def _defaults() -> dict[str, Any]:
+def stating_defaults() -> dict[str, Any]:
+    """Return the value that each of those options has when it is left out."""
     parser = ArgumentParser()
     add_stating_options(parser)
     return vars(parser.parse_args([]))
@@ -66,7 +67,7 @@ def prior_from_options(**options: Any) -> lp.Prior:
     >>> prior_from_options(family="poisson", belief="mean=4", c=2).names
     ('rate',)
     """
-    args = Namespace(**_defaults() | options)
+    args = Namespace(**stating_defaults() | options)
     saved = prior_options.saved_prior(args)
     if saved and args.formula is not None:
         regression_options.adopt_model(args, saved.model)
@@ -94,7 +95,11 @@ def answer(args: Namespace, prior: lp.Prior) -> Answer:
 
         program = program_of(prior.internals)
         names = ascii(list(program.outputs if isinstance(program, Program) else prior.names))[1:-1]
-        given = {n: vars(args)[n] for n, default in _defaults().items() if vars(args)[n] != default}
+        given = {
+            n: vars(args)[n]
+            for n, default in stating_defaults().items()
+            if vars(args)[n] != default
+        }
         options = ", ".join(f"{name}={value!a}" for name, value in given.items())
         text = _SCRIPTS[args.export].format(start=_START.format(options=options), names=names)
     return Answer({"tool": args.export, "program": text}, [text.rstrip()])

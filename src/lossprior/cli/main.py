@@ -17,7 +17,7 @@ from lossprior.cli.printing import printable
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError, LosspriorWarning
 
-COMMANDS = ("fit", "prior", "compare", "families")
+COMMANDS = ("fit", "prior", "compare", "design", "forecast", "system", "families")
 FAULT, REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 

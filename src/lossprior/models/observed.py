@@ -18,6 +18,7 @@ from lossprior.models.columns import (
     column_of,
     whole_if_near,
 )
+from lossprior.models.summarised import NEEDS_ROWS, Summarised
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.support import BINARY, Support
 
@@ -143,6 +144,8 @@ def observe(
 def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, Floats, str]:
     if isinstance(data, Records):  # Only their ends: weights and bounds come as keywords.
         return data.low, data.high, "The data"
+    if isinstance(data, Summarised):
+        raise InputError(NEEDS_ROWS.format("This"))
     if hasattr(type(data), "num_censored"):
         if any(each is not None for each in (options.censored, options.event, options.column)):
             raise InputError("CensoredData says what is censored: drop column, censored and event.")

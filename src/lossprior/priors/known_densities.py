@@ -74,7 +74,9 @@ def _guessed(stated: Any, x: sp.Symbol) -> sp.Expr | None:
     if isinstance(stated, Member):
         family = stated.family
         values = {each: number(stated.parameters[each.name]) for each in family.symbols}
-        return family.log_density.xreplace(values | {family.x: x})
+        # The constant is found from the values; in symbols it could be a vast factorial.
+        kernel = family.log_density.as_independent(family.x, as_Add=True)[1]
+        return kernel.xreplace(values | {family.x: x})
     is_scipy = hasattr(stated, "kwds") and type(stated.dist).__module__.startswith("scipy.")
     if is_scipy and getattr(stated.dist, "name", None) in _LOG_KERNELS:
         names = [*shape_names(stated.dist), "loc", "scale"]

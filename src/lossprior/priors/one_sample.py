@@ -22,8 +22,10 @@ from lossprior.models.columns import column_names
 from lossprior.models.earlier import Earlier, Unread
 from lossprior.models.loss import Loss
 from lossprior.models.observed import DataOptions, observe
+from lossprior.models.summarised import Summarised
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.support import BINARY
 from lossprior.priors.construction import Construction, OneSample
 from lossprior.priors.factor import Factor
 from lossprior.priors.formula import sample_formula
@@ -39,7 +41,7 @@ class SamplePrior(OneSample):
     """factor(θ) x exp(learning_rate x (c E log f(X | θ) + the rows' log-likelihood)).
 
     `cuts` holds the ranges outside which the belief's loss is infinite. `earlier` is the table
-    that the belief was read from, if any.
+    that the belief was read from, if any. If `is_summarised`, some rows only stand for a summary.
     """
 
     model: Family
@@ -51,6 +53,7 @@ class SamplePrior(OneSample):
     n_dropped: int = 0
     learning_rate: float = 1.0
     earlier: Earlier | None = None
+    is_summarised: bool = False
 
     def __post_init__(self) -> None:
         family = self.model
@@ -77,6 +80,9 @@ class SamplePrior(OneSample):
         self = self.with_earlier_read(data, options)
         if isinstance(self.stated_belief, Unread):
             _ = self.stated_belief.inner
+        if isinstance(data, Summarised):
+            self = replace(self, is_summarised=self.is_summarised or self.model.support != BINARY)
+            data, options = _standing_for(data, self.model, options)
         observed = observe(data, outcome_of(self.model), options)
         records = Records.joined([self.records, observed.records])
         if self.c and len(records) and (records.high == inf).all():
@@ -107,7 +113,7 @@ class SamplePrior(OneSample):
         return self.factor.is_stated
 
     def before_data(self) -> Self:
-        return replace(self, records=Records.exactly(), n_dropped=0)
+        return replace(self, records=Records.exactly(), n_dropped=0, is_summarised=False)
 
     @cached_property
     def atoms(self) -> Records:
@@ -197,7 +203,17 @@ class SamplePrior(OneSample):
             facts["belief"] = f"{self.stated_belief.describe()}, worth c = {self.c:g}"
         if self.cuts:
             facts["cut"] = ", ".join(f"{k} in {Domain(*ends)}" for k, ends in self.cuts.items())
-        return facts | self._data_facts(describe_rows(self.records, self.n_dropped))
+        rows = describe_rows(self.records, self.n_dropped)
+        return facts | self._data_facts(
+            f"n = {self.n:,.10g}, summarised" if self.is_summarised else rows
+        )
+
+
+def _standing_for(data: Summarised, family: Family, options: DataOptions) -> tuple[Any, Any]:
+    if any(each is not None for each in vars(options).values()):
+        raise InputError("A summary has no rows to censor, truncate or weigh. Give it alone.")
+    rows = data.rows_for(family)
+    return rows.low, DataOptions(weights=rows.weights)
 
 
 def describe_rows(records: Records, n_dropped: int = 0) -> str:
@@ -247,6 +263,9 @@ def match_loss(
     prior = SamplePrior(family, InformationFactor(family, option, power))
     if c == 0:
         return prior
+    if isinstance(belief, Summarised):
+        rows = _standing_for(belief, family, options or DataOptions())
+        return SamplePrior(family, prior.factor, earlier_belief(family, *rows), c)
     if options is not None:
         stated, earlier = earlier_belief(family, belief, options), Earlier.of(belief, options)
         return SamplePrior(family, prior.factor, stated, c, earlier=earlier)

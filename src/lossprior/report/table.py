@@ -1,23 +1,12 @@
-"""A summary as a pandas table that prints its notes."""
+"""Summaries as tables."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from html import escape
 from typing import Any
 
 import pandas as pd
 
+from lossprior.numerics.noted_frame import NotedFrame
 from lossprior.report.display import Summary, quantile_headings
-
-
-class NotedFrame(pd.DataFrame):
-    """A frame that shows `attrs["notes"]` under itself. What is made from it is a plain frame."""
-
-    def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.attrs.get("notes", ())])
-
-    def _repr_html_(self) -> str | None:
-        table = super()._repr_html_()
-        return table and table + "".join(f"<p>{escape(n)}</p>" for n in self.attrs.get("notes", ()))
 
 
 def noted_table(

@@ -36,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s FILE (--family FAMILY [--belief BELIEF --c N] | --prior FILE) [options]"
     )
-    data_options.add_options(parser)
+    data_options.add_options(parser, needs_file=False)
     prior_options.add_options(parser)
     parser.add_argument(
         "--earlier",
@@ -50,23 +50,31 @@ def configure(parser: ArgumentParser) -> None:
     groups.add_options(parser)
 
 
-def run(args: Namespace) -> Answer:
-    """Return the posterior beside the prior, and what it predicts beside the belief."""
-    groups.check_options(args)
-    output_options.check_options(args)
+def prior_and_data(args: Namespace) -> tuple[lp.Prior, data_options.Data]:
+    """Return the prior that the options state, and the data that are to update it."""
     if saved := prior_options.saved_prior(args):
         regression_options.adopt_model(args, saved.model)
     regression_options.check_options(args)
     model = saved.model if saved else read_family(args.family)
-    questions = findings.read_questions(args, model, has_rows=args.formula is not None)
     if args.formula is not None and not saved:
         model = regression_options.build_model(args, model)
-    read = data_options.read_sample if args.formula is None else regression_rows.read_rows
+    read: Any = data_options.read_sample if args.formula is None else regression_rows.read_rows
+    if args.file is None or args.summarised is not None:
+        read = data_options.read_summarised
     needs_file = args.where is not None or args.earlier is not None
     # A prior that needs no file is built first, so that a mistake in it is found at once.
     data = read(args, model) if needs_file else None
     prior = prior_options.made_robust(args, saved or _stated(args, model, data, read))
-    data = data or read(args, model)
+    return prior, data or read(args, model)
+
+
+def run(args: Namespace) -> Answer:
+    """Return the posterior beside the prior, and what it predicts beside the belief."""
+    groups.check_options(args)
+    output_options.check_options(args)
+    prior, data = prior_and_data(args)
+    model = prior.model
+    questions = findings.read_questions(args, model, has_rows=args.formula is not None)
     rows = regression_rows.rows_at(args, data, model)
     group_at = regression_rows.typed_rows(args.group_at and [args.group_at], "--group-at", data)
     if args.by is not None:
@@ -80,7 +88,7 @@ def run(args: Namespace) -> Answer:
     found["prior_share"] = posterior.prior_share
     found |= {"prior": findings.before_data(prior, posterior, questions)}
     found["diagnostics"] = posterior.diagnostics
-    if args.formula is None:
+    if args.formula is None and args.file is not None:
         column = args.column or data.keywords["column"]
         found["description"] |= {"column": column if isinstance(column, str) else column[0]}
     output_options.write(args, posterior, questions.answers)

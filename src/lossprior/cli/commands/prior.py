@@ -10,7 +10,8 @@ from lossprior.cli import (
     regression_rows,
     tables,
 )
-from lossprior.cli.printing import Answer, sentences
+from lossprior.cli.printing import Answer, aligned, sentences
+from lossprior.errors import InputError
 
 HELP = "Show the prior that a belief gives, before any data."
 _EXAMPLE = """example:
@@ -24,6 +25,14 @@ def configure(parser: ArgumentParser) -> None:
     findings.add_options(parser)
     output_options.add_options(parser)
     exports.add_option(parser)
+    parser.add_argument(
+        "--as-mixture",
+        nargs="?",
+        const=0,
+        type=int,
+        metavar="K",
+        help="also as K beta, gamma or normal components, or as few as come close",
+    )
 
 
 def run(args: Namespace) -> Answer:
@@ -31,6 +40,8 @@ def run(args: Namespace) -> Answer:
     output_options.check_options(args)
     prior = exports.prior_from_options(**vars(args))
     questions = findings.read_questions(args, prior.model)
+    if args.export and args.as_mixture is not None:
+        raise InputError("--export prints a program alone. Leave --as-mixture out.")
     if args.export:
         program = exports.answer(args, prior)
         output_options.write(args, prior, questions.answers)
@@ -46,5 +57,11 @@ def run(args: Namespace) -> Answer:
         at = regression_rows.typed_rows(args.group_at and [args.group_at], "--group-at", None)
         found |= hierarchy.findings(prior, args, questions.level, at)
         blocks += [*tables.predictions(found, prior.model), *hierarchy.blocks(found)]
+    if args.as_mixture is not None:
+        table = prior.as_mixture(args.as_mixture or None)
+        found["mixture"] = {name: table.attrs[name] for name in ("family", "distance")}
+        found["mixture"]["components"] = table.to_dict("records")
+        cells = [[f"{value:.12g}" for value in row] for row in table.to_numpy()]
+        blocks.append("\n".join([aligned([list(table), *cells], 0), *table.attrs["notes"]]))
     output_options.write(args, prior, questions.answers)
     return Answer(found, [*blocks, sentences([*found["notes"], *findings.worth_lines(found)])])

@@ -51,6 +51,8 @@ def read_prior(entry: Entry) -> Any:
         construction = prior.internals.construction
         if n_dropped := entry.get("dropped", Entry.count):
             construction = construction.with_core(lambda core: _with_dropped(core, n_dropped))
+        if entry.get("summarised", Entry.flag, False):
+            construction = construction.with_core(lambda core: replace(core, is_summarised=True))
         if "unread" in entry:
             earlier = Earlier(
                 None, DataOptions(), tuple(e.count() for e in entry["unread"].items())

@@ -21,7 +21,7 @@ from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.stated_factor import StatedFactor
 
-_ROWS = ("dropped", "data")
+_ROWS = ("dropped", "summarised", "data")
 
 
 def write_prior(construction: Construction, settings: Settings) -> Json:
@@ -68,6 +68,7 @@ def _sample(prior: SamplePrior) -> Json:
         **write_belief(prior.stated_belief, prior.c),
         **present(unread=(prior.earlier and prior.earlier.digests(())) or None),
         "dropped": prior.n_dropped,
+        "summarised": prior.is_summarised,
         "data": [write_outcomes(prior.records)] if len(prior.records) else [],
     }
 

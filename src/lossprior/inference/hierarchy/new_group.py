@@ -59,6 +59,12 @@ class NewGroup(Scored):
         worth = f", worth c = {self.c:.3g} {self.c.unit}" * bool(np.isfinite(self.c))
         return f"a new group's level{self.where}, with median {self.median():.4g}{worth}"
 
+    def as_mixture(self, k: int | None = None) -> Any:
+        """Return beta, gamma or normal components that stand for it; see `Prior.as_mixture`."""
+        from lossprior.numerics.standard_mixture import as_mixture
+
+        return as_mixture(self, self.domain.low, self.domain.high, k)
+
     def __repr__(self) -> str:
         return f"<{self.describe()}>"
 

@@ -1,0 +1,1 @@
+"""Designs before the data, and forecasts after them."""

@@ -1,0 +1,1 @@
+"""Designs whose chance of success is found by simulating the study."""
