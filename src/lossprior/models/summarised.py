@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import floor, inf, isfinite, sqrt
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lossprior.beliefs.records import Records
-from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
+
+if TYPE_CHECKING:  # The command line's help reads this module, and must not load SymPy.
+    from lossprior.catalogue.family import Family
 
 NEEDS_ROWS = "{} needs the observations themselves, and a summary does not give them."
 _STRAIGHT = 1e-9  # A departure from a polynomial, beside the values, that is only rounding.
@@ -26,7 +27,7 @@ class Summarised:
     mean: float
     sd: float | None = None
 
-    def rows_for(self, family: Family) -> Records:
+    def rows_for(self, family: "Family") -> Records:
         """Return one or two weighted values that give the family the data's own likelihood."""
         degree, support = sufficient_powers(family), family.support
         n, mean, sd = self.n, self.mean, self.sd
@@ -95,11 +96,13 @@ def summarised(
 
 
 @lru_cache(maxsize=256)
-def sufficient_powers(family: Family) -> int | None:
+def sufficient_powers(family: "Family") -> int | None:
     """Return 1 if the sum of x is sufficient, 2 if that of its square is needed too, or None.
 
     By the factorisation theorem, the log-ratio of two members is then such a polynomial in x.
     """
+    from lossprior.catalogue.member import Member
+
     if family.conditions:
         return None
     support, members = family.support, Member(family, [u[:, None] for u in family.trial_points])
