@@ -1,5 +1,6 @@
 """Quantities that turn or blow up, and verdicts that are hard to read from the tails."""
 
+import pickle
 import tracemalloc
 from math import inf
 
@@ -137,3 +138,47 @@ def test_predictions_at_many_rows_take_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40e6
+
+
+def test_a_small_regression_derives_on_its_grid():
+    rows = {"y": [3, 1, 4, 1, 5, 2], "t": [0, 0, 0, 1, 1, 1]}
+    posterior = lp.loss_matching(lp.Regression("y ~ t", "poisson")).update(rows)
+    found = posterior.derive(lambda f: 1 / f.parameters["t"])
+    log_ratio = 1 / found.ppf(LEVELS)
+    chances = 0.5 - stats.betaprime(8.5, 8.5).cdf(np.exp(log_ratio)) + (log_ratio > 0)
+    assert chances == pytest.approx(LEVELS, abs=1e-6)
+    assert pickle.loads(pickle.dumps(found)).ppf(0.3) == pytest.approx(found.ppf(0.3), rel=0.03)
+
+
+def test_a_weak_pole_takes_a_quantity_below_the_values_at_the_nodes():
+    posterior = lp.loss_matching("exponential").update(np.ones(100))
+    found = posterior.derive(lambda f: 1 + 1e-4 / (f.parameters["rate"] - 1.01))
+    assert found.cdf(0) == pytest.approx(np.diff(stats.gamma(100).cdf([100.99, 101]))[0], rel=1e-4)
+
+
+def test_an_edge_is_a_pole_only_if_the_prior_does_not_vanish_there():
+    rows = {"x": np.arange(12), "y": np.arange(12) + X}
+    for slope, count in ((stats.lognorm(1), 2), (stats.halfnorm(), 0)):
+        posterior = lp.prior(lp.Regression("y ~ x", "normal"), x=slope).update(rows)
+        assert n_moments(posterior.derive(lambda f: 1 / f.parameters["x"])) == count
+
+
+def test_ratios_in_a_hierarchy_and_in_vector_families():
+    rng = np.random.default_rng(0)
+    rows = {"y": rng.normal(20, 1, 30), "g": np.arange(30) % 6}
+    posterior = lp.loss_matching(lp.Regression("y ~ (1|g)", "normal")).update(rows)
+    new = {"g": [0, 1]}
+    assert n_moments(posterior.derive(lambda f: f.mean()[:, 0] / f.mean()[:, 1], new)) == 0
+    assert n_moments(posterior.derive(lambda f: f.parameters["g_sd"] / f.parameters["sd"], new))
+    pairs = lp.loss_matching("multivariate_normal").update(rng.normal(10, 1, (40, 2)))
+    assert n_moments(pairs.derive(lambda f: f.mean()[..., 0] / f.mean()[..., 1])) == 0
+
+
+@pytest.mark.parametrize(("scale", "count"), [(0.3, 2), (0.7, 1), (0.95, 0)])
+def test_a_new_studys_rate_has_the_moments_that_the_spreads_prior_leaves(scale, count):
+    # With a flat intercept and 4 studies, E exp(k eta) needs k² (1 + 1/4) < 1 / scale².
+    model = lp.Regression("e ~ (1 | study)", "poisson", offset="log(t)")
+    rows = {"e": [14, 9, 25, 11], "t": [120, 95, 160, 130], "study": range(4)}
+    posterior = lp.prior(model, study_sd=stats.halfnorm(scale=scale)).update(rows)
+    assert n_moments(posterior.new_group("study")) == count
+    assert n_moments(posterior.predictive({"t": [100], "study": [9]})) == count

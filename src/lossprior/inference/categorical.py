@@ -73,7 +73,13 @@ class DirichletSolution(ExactSolution):
         refuse_rows(new)
         n, rng = draw_count(len(self.alpha)), np.random.default_rng(0)
         draws = CategoricalMember(self.prior.model, rng.dirichlet(self.alpha, n))
-        return derived(fn, draws, n, self._edges(rng.dirichlet(self.alpha + 1, N_PROBES)))
+        probes = rng.dirichlet(self.alpha + 1, N_PROBES)
+
+        def members(logits: Floats) -> CategoricalMember:
+            odds = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -30))
+            return CategoricalMember(self.prior.model, odds / odds.sum(1, keepdims=True))
+
+        return derived(fn, draws, n, self._edges(probes), members, np.log(probes))
 
     def predictive(self, new: Any = None) -> Any:
         refuse_rows(new)

@@ -1,6 +1,7 @@
 """The distribution of a function of the parameters, from the quadrature."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from math import inf, nan
 from typing import TYPE_CHECKING, Any
@@ -11,9 +12,11 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, InputError, warn
 from lossprior.inference.marginals import GridVariable, mean_and_sd
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.cuts import summit, values_between_nodes
+from lossprior.numerics.cuts import Variable, summit, values_between_nodes
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import CrossingLevels, Levels
+from lossprior.numerics.quadrature import Quadrature
+from lossprior.numerics.ranking import Ranking
 from lossprior.numerics.roots import least_integer
 from lossprior.symbolic.domains import Coordinates
 
@@ -50,16 +53,17 @@ def applied_at(fn: Callable[[Any], Any], family: Any, u: Coordinates) -> Floats:
     return applied(fn, Member(family, u))
 
 
-class Derived(GridVariable):
-    """The distribution of a function of the family's coordinates."""
+class GridFunction(GridVariable):
+    """The distribution of any function of a grid's points."""
 
     @_quietly
-    def __init__(self, solution: "SampleGrid", function: Callable[[Coordinates], Floats]) -> None:
+    def __init__(self, solution: Any, quadrature: Quadrature, at: Variable) -> None:
         super().__init__(solution)
-        self.function = function
         grid = solution.grid()
-        self._on_grid = function(solution.integration.space.coordinates(grid.points))
-        values = np.broadcast_to(self._on_grid, grid.masses.shape)
+        on_grid = at(nodes := grid.points)
+        self._quadrature = quadrature
+        self._at: Variable = lambda v: on_grid if v is nodes else at(v)
+        values = np.broadcast_to(on_grid, grid.masses.shape)
         if (undefined := grid.masses[np.isnan(values)].sum()) > 1e-9:
             raise InputError(
                 f"The function is NaN for parameter values that hold {undefined:.2g} of the "
@@ -88,20 +92,33 @@ class Derived(GridVariable):
             if is_flat and not self.discrete:
                 self._atoms.append((side, float(end), float(there.sum()) or 1.0))
             ends.append(end)
-        # A quantity that is never negative, or never above 1, may crowd against that bound.
-        is_positive = not self.discrete and len(steps) > 0 and ends[0] >= 0
-        self._floor = 0.0 if is_positive else -inf
-        self._ceiling = 1.0 if is_positive and ends[1] <= 1 else inf
-        quartiles = self._rough([0.25, 0.5, 0.75])
-        self._median = quartiles[1]
-        self._width = max(quartiles[2] - quartiles[0], 1e-6 * np.abs(quartiles).max(), 1e-300)
-        reach = (-700, 37 if self._ceiling == 1 else 700) if is_positive else (-inf, inf)
-        low, self._centre, high = np.clip(self._spread_out(quartiles), *reach)
-        self._unit = float(high - low) or 1.0
+        self._ends, self._quartiles = ends or [nan, nan], self._rough([0.25, 0.5, 0.75])
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        source = {name: value for name, value in vars(self).items() if name == "_source"}
-        return Derived, (self.solution, self.function), source
+    @cached_property
+    @_quietly
+    def _ranking(self) -> Ranking:
+        """A pole that lies between the nodes can take the quantity past the bounds seen there."""
+        seen, at = [nan, nan] if self.discrete else list(self._ends), self._at
+
+        def watched(v: Sequence[Any]) -> Floats:
+            values = at(v)
+            if seen[0] >= 0:
+                seen[0] = np.fmin.reduce(values, axis=None, initial=seen[0])
+                seen[1] = np.fmax.reduce(values, axis=None, initial=seen[1])
+            return values
+
+        while True:
+            ranking = Ranking.fitted(self._quartiles, seen[0], seen[1], self._atoms)
+            self._levels[0] = levels = self._ranked_on(self.solution.grid(), ranking, watched)
+            if not levels.lines.turns_back or not (
+                seen[0] < ranking.floor or seen[1] > ranking.ceiling
+            ):
+                return ranking
+
+    @property
+    @abstractmethod
+    def order(self) -> int:
+        """How many of the first two moments exist."""
 
     def _is_discrete(self, steps: Floats) -> bool:
         is_whole = (steps == np.floor(steps)).all() and abs(self._rough([0.25, 0.75])).max() < 1e12
@@ -115,22 +132,6 @@ class Derived(GridVariable):
     def __repr__(self) -> str:
         return "<distribution of a derived quantity>"
 
-    def _at(self, v: Coordinates) -> Floats:
-        if v is self.solution.grid().points:
-            return self._on_grid
-        return self.function(self.solution.integration.space.coordinates(v))
-
-    @_quietly
-    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
-        u = self.solution.draw(int(np.prod(shape or ())), rng)
-        return np.reshape(np.broadcast_to(self.function(u), u[0].shape), shape or ())
-
-    def _spread_out(self, x: Any) -> Any:
-        if self._floor < 0:
-            return x
-        x = np.clip(x, 0, self._ceiling)
-        return np.log(x) - (np.log1p(-x) if self._ceiling == 1 else 0)
-
     def _scaled(self, x: Floats) -> Floats:
         if self._steps is not None:
             x = (
@@ -141,35 +142,19 @@ class Derived(GridVariable):
         for side, end, _ in self._atoms:
             at_end = end + max(abs(end) * 1e-14, 1e-300) if side < 0 else inf
             x = np.where(x == end, at_end, np.where(side * (x - end) > 0, side * inf, x))
-        return self._ranked(x)
-
-    def _ranked(self, x: Any) -> Floats:
-        return 4 * np.arcsinh((self._spread_out(x) - self._centre) / (3 * self._unit))
+        return self._ranking(x)
 
     def _unscaled(self, y: Floats) -> tuple[Floats, Any]:
-        z = self._centre + 3 * self._unit * np.sinh(y / 4)
-        log_slope = np.log(0.75 * self._unit * np.cosh(y / 4))
-        if self._floor < 0:
-            return z, log_slope
-        x = np.exp(z) if self._ceiling > 1 else 1 / (1 + np.exp(-z))
-        return x, log_slope + np.log(x) + (np.log1p(-x) if self._ceiling == 1 else 0)
+        return self._ranking.inverse(y)
 
     def _levels_on(self, grid: Grid) -> Levels:
-        quadrature = self.solution.integration.quadrature
-        view = self._with(_levels={})  # No cycle.
-        return CrossingLevels(quadrature, grid, view.ranked_at, view.blur)
+        ranking = self._ranking
+        if grid is self.solution.grid():
+            return self._levels[0]
+        return self._ranked_on(grid, ranking, self._at)
 
-    def blur(self, y: Floats) -> Floats:
-        """Return the quantity's rounding error at values of `ranked_at`, on that scale."""
-        x, log_slope = self._unscaled(y)
-        return np.fmin(np.abs(np.spacing(x)) * np.exp(-log_slope), 1)
-
-    def ranked_at(self, v: Coordinates) -> Floats:
-        """Return the quantity at the grid's points, on a scale where its spread is about 1."""
-        values = self._at(v)
-        for side, end, _ in self._atoms:  # Left flat, its edge would be lost on a secant search.
-            values = np.where(values == end, side * inf, values)
-        return self._ranked(values)
+    def _ranked_on(self, grid: Grid, ranking: Ranking, at: Variable) -> CrossingLevels:
+        return CrossingLevels(self._quadrature, grid, lambda v: ranking.of(at(v)), ranking.blur)
 
     def _density(self, x: Floats) -> Floats:
         if self._steps is None:
@@ -205,16 +190,12 @@ class Derived(GridVariable):
             lambda x: self._cdf(x) >= below, self._rough(below), *self._steps[[0, -1]]
         )
 
-    def _log_power(self, power: int, v: Coordinates) -> list[Floats]:
+    def _log_power(self, power: int, v: Sequence[Any]) -> list[Floats]:
         # Positive, as large as the quantity, and with each of its corners.
-        gap = self._at(v) - self._median
-        log_size = np.log(np.hypot(gap, 2 * self._width) + gap / 2)
+        low, middle, high = self._quartiles
+        gap, width = self._at(v) - middle, max(high - low, 1e-6 * max(-low, high), 1e-300)
+        log_size = np.log(np.hypot(gap, 2 * width) + gap / 2)
         return [np.where(log_size < inf, power * log_size, nan)]
-
-    @cached_property
-    def order(self) -> int:
-        """How many of the first two moments exist."""
-        return self.solution.exact_existence.moments_of(self.function)
 
     @cached_property
     @_quietly
@@ -233,13 +214,34 @@ class Derived(GridVariable):
             )
             mean = float(masses @ values)
             return mean, float(np.sqrt(masses @ (values - mean) ** 2)) if order > 1 else nan
-        quadrature = self.solution.integration.quadrature
         for power in range(order, 0, -1):
             try:
-                grid = quadrature.tabulate(
+                grid = self._quadrature.tabulate(
                     partial(self._log_power, power), self.solution.grid(), slack=8
                 ).grid
                 return mean_and_sd(grid, self._at(grid.points), power)
             except ConvergenceError:
                 warn(f"The {'sd' if power > 1 else 'mean'} could not be computed, so it is NaN.")
         return nan, nan
+
+
+class Derived(GridFunction):
+    """The distribution of a function of the family's coordinates, under a one-sample prior."""
+
+    def __init__(self, solution: "SampleGrid", function: Callable[[Coordinates], Floats]) -> None:
+        self.function, space = function, solution.integration.space
+        quadrature = solution.integration.quadrature
+        super().__init__(solution, quadrature, lambda v: function(space.coordinates(v)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = {name: value for name, value in vars(self).items() if name == "_source"}
+        return Derived, (self.solution, self.function), source
+
+    @cached_property
+    def order(self) -> int:
+        return self.solution.exact_existence.moments_of(self.function)
+
+    @_quietly
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        u = self.solution.draw(int(np.prod(shape or ())), rng)
+        return np.reshape(np.broadcast_to(self.function(u), u[0].shape), shape or ())

@@ -154,7 +154,7 @@ class Existence:
         left = moments_past_poles(
             lambda points: np.broadcast_to(at(list(points.T)), len(points)),
             *self._lines,
-            lambda points: space.log_density(list(points.T)) > -inf,
+            lambda points: space.log_density(list(points.T)),
         )
         return min(count, int(left[0]))
 

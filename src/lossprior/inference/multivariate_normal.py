@@ -213,7 +213,17 @@ class InverseWishartSolution(ExactSolution):
         refuse_rows(new)
         n = draw_count(4 * self.size**2)
         near, far = (self._draw(N_PROBES, np.random.default_rng(1), depth) for depth in DEPTHS)
-        return derived(fn, self._draw(n, np.random.default_rng(0)), n, [(self.t_df / 2, near, far)])
+        rng, typical = np.random.default_rng(0), self.scatter / self.df
+        draws, variances = self._draw(n, rng), np.diag(typical.diagonal())
+
+        def members(z: Floats) -> NormalMember:
+            """The last coordinate shrinks the covariances, to just past 0."""
+            mean = self.centre + z[:, :-1] * np.sqrt(typical.diagonal() / self.total)
+            share = 1 - (1 + 0.5 / self.size) * np.tanh(z[:, -1, None, None] / 10) ** 2
+            return NormalMember(self.prior.model, mean, variances + share * (typical - variances))
+
+        points = rng.standard_normal((N_PROBES, self.size + 1))
+        return derived(fn, draws, n, [(self.t_df / 2, near, far)], members, points)
 
     def predictive(self, new: Any = None) -> Any:
         refuse_rows(new)

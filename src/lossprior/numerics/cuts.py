@@ -40,7 +40,7 @@ class Lines:
         masses = np.moveaxis(grid.masses, axis, -1)
         self.across = masses.shape[:-1]
         masses = masses.reshape(-1, len(self.nodes))
-        self.held = np.flatnonzero(masses.sum(-1) > (1e-13 if len(self.across) > 1 else 1e-40))
+        self.held = np.flatnonzero(masses.sum(-1) > (1e-12 if len(self.across) > 1 else 1e-40))
         self.masses = masses[self.held]
         self.table = np.moveaxis(table, axis, -1).reshape(masses.shape)[self.held]
         self.closeness = 1
@@ -109,6 +109,11 @@ class Lines:
         """Whether the variable turns on any line."""
         return self._monotone[1] is not self.table
 
+    @property
+    def fineness(self) -> float:
+        """How closely to place a level: near a turn, a chance is the root of a distance."""
+        return 1e-11 if self.turns_back and len(self.across) < 2 else 6e-8
+
     @cached_property
     def profiles(self) -> Profiles:
         """The density along each line."""
@@ -141,22 +146,25 @@ class Lines:
         moved: Any = np.zeros(at_peak.size)
         density = moved
         if len(level):
-            along, wanted = self._on(line), levels[level]
+            wanted = levels[level]
+
+            def among(rows: Any) -> Callable[[Floats], Floats]:
+                along, level = self._on(line[rows]), wanted[rows]
+                return lambda z: along(unstretch(z)) - level
+
             gaps = values[line, node] - wanted, values[line, node + 1] - wanted
             start, stop = places[line, node], places[line, node + 1]
             # A parameter is linear in the stretched coordinate, so one secant step finds it.
             ends = stretch(start), stretch(stop)
-            tolerance = (1e-12 if self.turns_back else 1e-8) * (1 + np.abs(ends[0]) / 4)
-            t = unstretch(
-                root_between(lambda z: along(unstretch(z)) - wanted, ends, gaps, tolerance)
-            )
+            tolerance = (self.fineness / 6) * (1 + np.abs(ends[0]) / 4)
+            t = unstretch(root_between(among(slice(None)), ends, gaps, tolerance, among))
             up_to, past, height = self.profiles.at(line, t)
             tail = np.where(node < middle[line], up_to, -past)
             cell = level * count + line
             moved = np.bincount(cell, np.where(gaps[0] <= 0, tail, -tail), at_peak.size)
             if with_density:
                 room = np.minimum(t - start, stop - t) if self.turns_back else 1.0
-                step = np.clip(room / 1000, 1e-11, 1e-5)
+                along, step = self._on(line), np.clip(room / 1000, 1e-11, 1e-5)
                 slopes = np.abs(along(t + step) - along(t - step)) / (2 * step)
                 density = np.bincount(cell, np.fmax(height / slopes, 0), at_peak.size)
         moved, totals = moved.reshape(at_peak.shape), self.profiles.totals

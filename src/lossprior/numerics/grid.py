@@ -19,7 +19,7 @@ _DEGREES = np.arange(ORDER + 1.0)
 _TO_DENSITY = np.linalg.inv(chebyshev.chebvander(_NODES, ORDER - 1)).T / _WEIGHTS[:, None]
 _TO_INTEGRAL = chebyshev.chebint(_TO_DENSITY, lbnd=-1, axis=1)
 _TO_RUNNING = _TO_INTEGRAL @ chebyshev.chebvander(_NODES, ORDER).T
-_LAST_TERMS = legendre.legvander(_NODES, ORDER - 1)[:, -4:].copy()
+_LAST_TERMS = legendre.legvander(_NODES, ORDER - 1)[:, -8:].copy()
 _TO_ENDS = _TO_DENSITY @ chebyshev.chebvander([-1.0, 1.0], ORDER - 1).T
 
 _FEW = 8
@@ -252,8 +252,12 @@ def integral_errors(axis: Axis, masses: Floats, whole: Floats) -> Floats:
     """
     panels = np.vstack([masses, whole]).reshape(len(masses) + 1, -1, ORDER)
     terms = np.abs(panels @ _LAST_TERMS)
-    highest = terms[..., 2] + terms[..., 3]
-    errors = highest * np.fmin(2 * highest / (terms[..., 0] + terms[..., 1]), 1) ** 3
+    first, second, third, highest = np.moveaxis(terms[..., ::2] + terms[..., 1::2], -1, 0)
+    # A corner's terms oscillate, so they may be small for a degree or two by chance.
+    errors = np.maximum(
+        highest * np.fmin(2 * highest / third, 1) ** 3,
+        third * np.fmin(3 * (third + highest) / (first + second), 1) ** 3,
+    )
     ends, doubt = panels @ _TO_ENDS / axis.half[:, None], ORDER * highest / axis.half
     steps = np.abs(ends[:, 1:, 0] - ends[:, :-1, 1])
     steps = np.maximum(steps - steps[-1] - doubt[:, 1:] - doubt[:, :-1], 0)

@@ -27,6 +27,7 @@ from lossprior.numerics.roots import rising_root
 _RAGGED = 2e-5  # In a variable's highest polynomial terms, weighted by the mass.
 _MOST_NODES = 3_000_000
 _LOOSEST = 1e-3
+_SMALL = 1e-3  # A smaller chance keeps the relative accuracy of this one.
 _BLOCK = 4_000_000
 
 
@@ -109,7 +110,7 @@ class CrossingLevels(Levels):
         """Say whether the nodes leave it unclear what the variable does between them."""
         weighted = np.clip(np.nan_to_num(self.table), -30, 30) * self.grid.masses
         rough = sum(roughness(weighted, j).sum() for j in range(weighted.ndim))
-        return bool(rough > _RAGGED or np.ptp(self.table) == 0)
+        return bool(rough > _RAGGED or self.table.ndim == 1 or np.ptp(self.table) == 0)
 
     def finer(self, levels: Floats, parts: Shares) -> "CrossingLevels | None":
         """Return the levels on a finer grid, if the parts change too fast from line to line."""
@@ -120,7 +121,8 @@ class CrossingLevels(Levels):
         smaller = np.where(below <= above, parts.below, parts.above)
         spread = lines.spread(np.vstack([smaller, lines.profiles.totals]))
         least = 1e-4 if len(lines.across) > 1 else 1e-12  # Smaller shares are good only absolutely.
-        allowed = self._tolerance * np.minimum(100 * np.maximum(np.minimum(below, above), least), 1)
+        shares = np.maximum(np.minimum(below, above), least)
+        allowed = self._tolerance * np.minimum(shares / _SMALL, 1)
         blurs = self.blur(levels)[:, None] if self.blur else 0.0
         for k, j in enumerate(j for j in range(len(grid.axes)) if j != lines.axis):
             sums = spread.sum(2 - k) if len(lines.across) > 1 else spread
@@ -221,7 +223,7 @@ class CrossingLevels(Levels):
             return _normal_score(latest[1].below.sum(-1), latest[1].above.sum(-1)) - target
 
         # Next to a turning value, a chance changes as the root of the distance.
-        found = rising_root(excess, start, step, (1e-12 if self.lines.turns_back else 6e-8) / step)
+        found = rising_root(excess, start, step, self.lines.fineness / step)
         finer = last = self.finer(*latest)
         while finer:
             last, finer = finer, finer.finer(latest[0], finer.lines.shares(latest[0]))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from lossprior.numerics.arrays import Floats, Mask, floats
 
 _MAX_STEPS = 200
+_WORTH_DROPPING = 500
 
 
 def root_between(
@@ -16,15 +17,18 @@ def root_between(
     ends: tuple[Floats, Floats],
     values: tuple[Floats, Floats],
     tolerance: float | Floats,
+    among: Callable[[Any], Callable[[Floats], Floats]] | None = None,
 ) -> Floats:
     """Return a root of `f` between each pair of ends, at which its `values` differ in sign.
 
-    Secant steps are kept inside the bracket, and give way to bisection when they stall.
+    Secant steps are kept inside the bracket, and give way to bisection when they stall. If
+    `among` gives `f` for some of a flat array of roots, the slowest are finished on their own.
     """
     (low, high), (f_low, f_high) = ends, values
     previous, f_previous, point, f_point = low, f_low, high, f_high
     step = older_step = 2 * np.abs(high - low)
     done = np.zeros(np.shape(low), dtype=bool)
+    roots, rows = np.empty(done.size), np.arange(done.size)
     for _ in range(_MAX_STEPS):
         secant = point - f_point * (point - previous) / (f_point - f_previous)
         useful = ((secant - low) * (secant - high) <= 0) & (np.abs(secant - point) < older_step / 2)
@@ -33,11 +37,21 @@ def root_between(
         older_step, step = step, np.abs(trial - point)
         done = (step <= tolerance + 4e-16 * np.abs(trial)) | ~np.isfinite(trial)
         if done.all():
-            return trial
+            point = trial
+            break
+        if among and done.sum() > max(len(done) / 2, _WORTH_DROPPING):
+            roots[rows], tolerance = trial, np.broadcast_to(tolerance, done.shape)[~done]
+            state = np.array([low, high, f_low, point, f_point, trial, step, older_step])
+            low, high, f_low, point, f_point, trial, step, older_step = state[:, ~done]
+            rows, done = rows[~done], done[~done]
+            f = among(rows)
         previous, f_previous, point, f_point = point, f_point, trial, f(trial)
         like_low = (f_point > 0) == (f_low > 0)
         low, high = np.where(like_low, point, low), np.where(like_low, high, point)
-    return point
+    if len(rows) == len(roots):
+        return point
+    roots[rows] = point
+    return roots
 
 
 def rising_root(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from lossprior.errors import ConvergenceError, InputError
 from lossprior.numerics.arrays import Floats, floats, plain
 from lossprior.numerics.divergence import Tail, diverges, growth
 from lossprior.numerics.panels import halve_intervals, normal_rule, refine
@@ -152,7 +153,12 @@ def _toward_zero(size: Univariate) -> tuple[float, Tail]:
     """Return the deepest normal score that a positive distribution resolves, and its tail there."""
     for reach in (30.0, 21.0, 15.0, 10.0, 7.0, 5.0, 3.0, 1.5):
         scores = -reach * np.sqrt([0.25, 0.5, 1])
-        points = at_scores(size, scores)
+        try:
+            points = at_scores(size, scores)
+        except (InputError, ConvergenceError):  # A posterior's quantiles do not go so far.
+            if reach < 2:
+                raise
+            continue
         masses = size._cdf(points)
         if points[2] > 1e-140 and np.allclose(masses, ndtr(scores), rtol=1e-5, atol=0):
             break

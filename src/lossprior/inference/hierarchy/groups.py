@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.inference.hierarchy.level_moments import rate_moments
+from lossprior.inference.hierarchy.level_moments import level_tilt, rate_moments
 from lossprior.inference.hierarchy.tails import HierarchyTails
 from lossprior.inference.regression.quantities import MAX_DERIVED_VALUES, AtRows, Members
 from lossprior.inference.regression.tails import Probes
@@ -155,15 +155,18 @@ def _paths(tails: HierarchyTails, slot: Slot, codes: Any, z: Floats) -> list[tup
     """Return the ways in which the rows' predictors can follow one spread, each with its order."""
     reach, margin = tails.reaches[slot.margin.label], slot.margin
     order, found = min(reach.order, margin.tail_index), []
-    if margin.replaces and margin.scale.high == inf:  # A rate itself has the power tail.
+    is_rate, tilt = margin.replaces and margin.scale.high == inf, level_tilt(tails, slot)
+    if is_rate:  # A rate itself has the power tail.
         order = rate_moments(tails, slot) + 0.5
+    elif tilt:  # The prior holds the spread.
+        order = tilt / np.abs(z).max(initial=1e-300)
     for side, is_open in zip((-1, 1), reach.sides, strict=True):
         moving = np.append(is_open, True)[codes] * z * side
         if moving.any() and order < inf:
             found.append(
                 (
                     moving / np.abs(moving).max() * np.linspace(1, 2, len(z)),
-                    -order if margin.replaces and margin.scale.high == inf else order,
+                    -order if is_rate or tilt else order,
                 )
             )
     return found
@@ -211,4 +214,28 @@ def _probes(
         further = loose.paths(rows.matrix, widths[:n_rows].max())
         found += [(moved(near), moved(far), fall) for near, far, fall in further]
     near, far = (np.reshape([each[k] for each in found], (-1, len(centre))) for k in (0, 1))
-    return Probes(near, far, np.array([each[2] for each in found]))
+    falls = np.array([each[2] for each in found])
+    is_free = [True] * n_rows + [False] * n_own + [each.is_line for each in tails.space.supports]
+    density = _within_limits(tails, wide[:, n_rows + n_own :])
+    return Probes(near, far, falls, density, np.array(is_free))
+
+
+def _within_limits(tails: HierarchyTails, stated: Floats) -> Callable[[Floats], Floats]:
+    """Return a log-density that is flat within the limits of the parameters, which end a point.
+
+    At a limit that the draws keep well clear of, the density is taken to vanish.
+    """
+    names, given = tails.prior.names, getattr(tails.prior.first.factor, "limits", {})
+    limits = [
+        given.get(name, (domain.low, domain.high))
+        for name, domain in zip(names, tails.space.supports, strict=True)
+    ]
+    ends, nearest = np.transpose(limits), np.array([stated.min(0), stated.max(0)])
+    is_clear = np.abs(nearest - ends) > np.abs(stated[:512].mean(0) - ends) / 10
+    low, high = np.where(is_clear, (ends + nearest) / 2, ends)
+
+    def log_density(points: Floats) -> Floats:
+        values = points[:, -len(limits) :]
+        return np.where(((values > low) & (values < high)).all(1), 0.0, -inf)
+
+    return log_density

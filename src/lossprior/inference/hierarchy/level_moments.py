@@ -45,6 +45,19 @@ def _widest_tilt(tails: HierarchyTails, slot: Slot) -> float:
     return float(np.sqrt(far)) * (1 - 1e-6) if far > 0.9 * near else 0.0
 
 
+def level_tilt(tails: HierarchyTails, slot: Slot) -> float:
+    """Return the same for the effect together with the coefficient that is its mean.
+
+    With no light prior of its own, that has a variance of sd² / groups. With more coefficients
+    that widen, nothing is claimed.
+    """
+    reach, tilt = tails.reaches[slot.margin.label], _widest_tilt(tails, slot)
+    loose = [j for j in reach.absorbed if not tails.has_light_prior(j)]
+    if len(loose) > 1 or (loose and not len(reach.sides[0])):
+        return 0.0
+    return tilt / (1 + 1 / len(reach.sides[0])) ** 0.5 if loose else tilt
+
+
 def _spread_tilt(tails: HierarchyTails, level: Level, z: Floats) -> float:
     pairs = [(abs(size), slot) for slot, size in zip(level.slots, z, strict=True) if size]
     return float(1 / np.sum([size / np.float64(_widest_tilt(tails, slot)) for size, slot in pairs]))
@@ -84,4 +97,15 @@ def response_moments(tails: HierarchyTails, level: Level, x: Floats, z: Floats) 
         own = moments_below(tilt := _spread_tilt(tails, level, z))
         if tilt == inf and tails.widest == inf:
             return 2
+        reach = tails.reaches[slot.margin.label]
+        is_alone = len(tails.reaches) == 1 and not tails.further
+        if (
+            is_alone
+            and not any(end.widening for end in tails.ends)
+            and (tilt := level_tilt(tails, slot))
+        ):
+            followers = [j for j in others if j in reach.absorbed and x[j] == z[0] == 1]
+            loose = [j for j in followers if not tails.has_light_prior(j)]
+            others = [j for j in others if j not in loose]
+            own = min([moments_below(tilt), *map(tails.moments_from_rows, loose)]) if loose else own
     return min([own, *(tails.exponential_moments(j) if x[j] == 1 else 0 for j in others)])

@@ -296,12 +296,11 @@ class HierarchyTails:
 
         One that widens with a spread has none. For the rest, the rows' own tails decide.
         """
-        factor = self.prior.first.factor
-        if isinstance(factor, StatedFactor) and factor.has_light_tail(place):
+        if self.has_light_prior(place):
             return 2
         if self.coefficient_orders[place] < inf:
             return 0
-        layout, kernel = self.space.layout.main, self._counted
+        layout = self.space.layout.main
         if place >= layout.size and self.further:
             return moments_below(self.further.tilts(self.space.layout.to_stated[place, None])[0])
         for members in self.rows.members:
@@ -310,7 +309,17 @@ class HierarchyTails:
             for k in range(len(members.z)):
                 if any(place in layout.involved(e) for e in self._absorbed(members, k, every).T):
                     return 0
-        return Directions(kernel).exponential_moments(layout.to_stated[place])
+        return self.moments_from_rows(place)
+
+    def has_light_prior(self, place: int) -> bool:
+        """Say whether exp(coefficient) has a variance before any data."""
+        factor = self.prior.first.factor
+        return isinstance(factor, StatedFactor) and factor.has_light_tail(place)
+
+    def moments_from_rows(self, place: int) -> int:
+        """Return how many of two moments exp(coefficient) would have if there were no effects."""
+        stated = self.space.layout.main.to_stated[place]
+        return Directions(self._counted).exponential_moments(stated)
 
     @cached_property
     def orders(self) -> Floats:

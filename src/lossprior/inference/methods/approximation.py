@@ -17,6 +17,8 @@ from lossprior.symbolic.domains import Domain
 
 MomentCount = Callable[[], int]
 """Gives how many of the first two moments exist, which may be slow to work out."""
+# Beside an exact method, what is still taken from 4,000 draws is good to 2.5 standard errors.
+FROM_DRAWS = {"error_from_draws": 0.02}
 
 
 class Approximation(ABC):

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError, Declined
+from lossprior.inference.derived import GridFunction
 from lossprior.inference.marginals import GridVariable, mean_and_sd
-from lossprior.inference.methods.approximation import Approximation, MomentCount
+from lossprior.inference.methods.approximation import FROM_DRAWS, Approximation, MomentCount
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.drawn import Drawn
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.level_sets import CrossingLevels, Levels
 from lossprior.numerics.peak import Peak, Points
-from lossprior.numerics.quadrature import Quadrature
+from lossprior.numerics.quadrature import Quadrature, draw
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
@@ -24,6 +26,8 @@ from lossprior.symbolic.domains import Domain
 # The most records, by the number of parameters, at which a grid is quick enough to be the default.
 _MOST_RECORDS = {1: 20_000, 2: 1000}
 _MOST_CELLS = 30_000_000  # Of nodes times records; past this the grid gives way to sampling.
+_BLOCK = 20_000  # Points at which a user's function is taken at once, at each of the new rows.
+_N_PICKLED = 40_000
 
 
 class Integrated(Approximation):
@@ -31,6 +35,8 @@ class Integrated(Approximation):
 
     Building it raises `ConvergenceError` if the density is too rough or too spread out.
     """
+
+    target: RegressionTarget
 
     def __init__(self, target: RegressionTarget, insist: bool) -> None:
         super().__init__(target)
@@ -68,25 +74,74 @@ class Integrated(Approximation):
     @property
     def diagnostics(self) -> dict[str, Any]:
         """The method, and its measure of its own error."""
-        return {"method": "quadrature", "error": self.error, "nodes": self.grid().values.size}
+        return {
+            "method": "quadrature",
+            "error": self.error,
+            "nodes": self.grid().values.size,
+        } | FROM_DRAWS
 
     @property
     def log_normaliser(self) -> float:
         """The log of the density's integral."""
         return self.grid().log_integral + float(np.log(self._folded.root.diagonal()).sum())
 
-    def predictive(self, new: Any) -> Univariate | None:
-        if not self.can_deepen:
-            return None
+    def _nodes(self) -> Draws:
         masses = self.grid().masses
         kept = masses > 1e-14
         points, weights = self.points(self.grid().points)[kept], masses[kept] / masses[kept].sum()
-        return self.target.predictive(new, Draws(points, weights, {}, None))
+        return Draws(points, weights, {}, None)
+
+    def predictive(self, new: Any) -> Univariate | None:
+        return self.target.predictive(new, self._nodes()) if self.can_deepen else None
+
+    def derived(self, fn: Callable[[Any], Any], new: Any) -> Univariate | None:
+        """Return a single quantity's distribution; a batch, or a count, is left to draws."""
+        if not self.can_deepen:
+            return None
+        function = self.target.quantity(fn, new)
+        if function(self.points([np.zeros(1)] * len(self._folded.centre))).ndim > 1:
+            return None
+        on_nodes = self.target.derived(fn, new, self._nodes())
+        assert isinstance(on_nodes, Drawn)
+        if on_nodes.discrete and np.ptp(on_nodes.values) > 1:
+            return None
+        return Quantity(self, function, int(on_nodes.n_moments))
 
     def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> "Linear":
         function, space = self.target.linear_map[j], self._folded
         unit = float(np.linalg.norm(function @ space.root))
         return Linear(self, function, space.centre, unit, self._domain(j, raised), n_moments)
+
+
+class Quantity(GridFunction):
+    """A function of (γ, v), with `order` of its first two moments."""
+
+    def __init__(
+        self, solution: Integrated, function: Callable[[Floats], Floats], order: int
+    ) -> None:
+        def at(z: Points) -> Floats:
+            points = solution.points(z)
+            flat = points.reshape(-1, len(z))
+            blocks = np.array_split(flat, len(flat) // _BLOCK + 1)
+            return np.concatenate(list(map(function, blocks))).reshape(points.shape[:-1])
+
+        self._order = order
+        super().__init__(solution, solution.quadrature, at)
+
+    @property
+    def order(self) -> int:
+        return self._order
+
+    @np.errstate(all="ignore")
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        z = draw(self.solution.grid(), int(np.prod(shape or ())), rng)
+        return self._at(z).reshape(shape or ())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A lambda cannot be pickled, so the function's values at many exact draws are."""
+        values = self._draw((_N_PICKLED,), np.random.default_rng(0))
+        source = {name: value for name, value in vars(self).items() if name == "_source"}
+        return Drawn, (values, np.full(_N_PICKLED, 1 / _N_PICKLED), self.order), source
 
 
 class Linear(GridVariable):

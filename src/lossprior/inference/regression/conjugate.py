@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lossprior.inference.methods.approximation import Approximation, MomentCount
+from lossprior.inference.methods.approximation import FROM_DRAWS, Approximation, MomentCount
 from lossprior.inference.regression.ends import spread_order
 from lossprior.inference.target import Target
 from lossprior.models.regression.information import entries
@@ -106,7 +106,7 @@ class NormalLinear(Approximation):
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        return {"method": "closed form", "error": 0.0, "df": self._df}
+        return {"method": "closed form", "error": 0.0, "df": self._df} | FROM_DRAWS
 
     @cached_property
     @_quietly

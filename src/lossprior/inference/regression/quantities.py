@@ -16,7 +16,7 @@ from lossprior.numerics.poles import lines_through, moments_past_poles
 
 MAX_DERIVED_VALUES = 100_000_000
 _FEWEST_POINTS = 37
-_LINES, _MANY_ENTRIES = 5, 50  # Any one line crosses a pole that is a plane, as most are.
+_LINES, _MANY_ENTRIES = 3, 50  # Any one line crosses a pole that is a plane, as most are.
 _quietly = np.errstate(all="ignore")
 
 
@@ -96,7 +96,8 @@ def derived(
         drawn = np.where(undefined, centre[0], drawn)
     n_moments = probes.n_moments(near, far, centre[0])
     if np.any(n_moments):
-        lines = lines_through(points, weights, _LINES if drawn[0].size < _MANY_ENTRIES else 2)
-        left = moments_past_poles(applied, *lines, probes.is_possible)
+        count = _LINES if drawn[0].size < _MANY_ENTRIES else 1
+        lines = lines_through(points, weights, count, probes.is_free)
+        left = moments_past_poles(applied, *lines, probes.log_density)
         n_moments = np.minimum(n_moments, left.reshape(drawn.shape[1:]))
     return Drawn(drawn, weights, n_moments)

@@ -27,13 +27,15 @@ _STEEPEST = 6.0  # The second moment of a cube of exp(eta).
 class Probes(NamedTuple):
     """Pairs of points far out along paths, and the fall in log mass between each two.
 
-    `is_possible` says at which points the density is positive.
+    `log_density` need only show where the density is 0, and how it falls on the way there.
+    `is_free` marks the coordinates that are predictors or coefficients.
     """
 
     near: Floats
     far: Floats
     falls: Floats
-    is_possible: Callable[[Floats], Mask] = lambda points: np.ones(len(points), dtype=bool)
+    log_density: Callable[[Floats], Floats]
+    is_free: Mask
 
     def n_moments(self, near: Floats, far: Floats, centre: Floats) -> Any:
         """Return how many of two moments a quantity has, from its values at the points."""
@@ -245,10 +247,8 @@ class Tails:
                 speed = np.abs(rows @ ray).max()
                 add(16 * ray / speed, 24 * ray / speed, 8 * rate / speed)
         ends = [np.reshape([path[k] for path in paths], (-1, len(peak))) for k in (0, 1)]
-        return Probes(ends[0], ends[1], np.array([path[2] for path in paths]), self._is_possible)
-
-    def _is_possible(self, points: Floats) -> Mask:
-        return self.kernel.log_density(points) > -inf
+        falls, is_free = np.array([path[2] for path in paths]), np.arange(len(peak)) < size
+        return Probes(ends[0], ends[1], falls, self.kernel.log_density, is_free)
 
     def _is_explosive(
         self, function: Callable[[Floats], Floats], rows: Floats, spokes: Floats
