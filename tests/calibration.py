@@ -26,12 +26,12 @@ def rank(prior, true, data):
         return [posterior.marginal(name).cdf(value) for name, value in true.items()]
 
 
-def ranks(family, truth, replications, n=25, n_jobs=1):
+def ranks(family, truth, replications, n=25, n_jobs=1, seed=0):
     """Return the posterior cdf at the true value: a row a replication, a column a parameter."""
     levels = [0.02, 0.2, 0.5, 0.8, 0.98]
     belief = dict(zip(levels, truth.ppf(levels), strict=True)) if family.conditions else truth
     c, n = (5, n) if len(family.names) < 3 else (200, 200)
-    prior, rng = lp.loss_matching(family, belief, c), np.random.default_rng(0)
+    prior, rng = lp.loss_matching(family, belief, c), np.random.default_rng(seed)
     draws = prior.sample(replications, rng)
     truths = [dict(zip(draws, each, strict=True)) for each in zip(*draws.values(), strict=True)]
     jobs = [delayed(rank)(prior, true, family.at(**true).rvs(n, rng=rng)) for true in truths]

@@ -76,11 +76,14 @@ def _calibrated(found: Disagreement, simulated: Floats) -> float:
 
 
 @np.errstate(all="ignore")
-def conflict_probability(prior: Construction, posterior: Construction, data: Construction) -> float:
+def conflict_probability(prior: Construction, posterior: Construction) -> float:
     """Return the chance of as much disagreement, were the parameter drawn from the prior.
 
-    `posterior` is `prior` with the new rows, and `data` holds those rows alone.
+    `posterior` is `prior` with the new rows.
     """
+    if not posterior.n > prior.n:
+        raise InputError("conflict needs data: give some, or a posterior that has seen some.")
+    prior, data = prior.split_from(posterior)
     if prior.has_groups:
         return _grouped_probability(prior, posterior)
     belief, pooled = _informed_fits(prior, posterior)

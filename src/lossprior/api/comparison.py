@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lossprior.analysis import candidates
 from lossprior.analysis.comparison import fit_all, ranking, read_penalty
-from lossprior.api.loss_matching import loss_matching
+from lossprior.api.building import Parts, built
 from lossprior.errors import InputError
 from lossprior.models.observed import DataOptions
 from lossprior.priors.construction import Construction
+from lossprior.priors.factor import InformationRule
 from lossprior.priors.stated import stated_worth
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Ranking(NamedTuple):
 
 def _built(belief: Any, c: float, where: Any, every: list[Any], model: Any) -> Construction:
     candidates.check_same_belief(model, belief, every)
-    return loss_matching(model, belief, c, where=where).internals.construction
+    return built(model, Parts(InformationRule(), {}, where=where), belief, c)
 
 
 def compare(

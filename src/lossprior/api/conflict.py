@@ -4,7 +4,6 @@ from typing import Any
 
 from lossprior.analysis.conflict import conflict_probability
 from lossprior.api.prior import Prior, checked_prior
-from lossprior.errors import InputError
 from lossprior.models.observed import DataOptions
 
 
@@ -47,7 +46,4 @@ def conflict(
         options = DataOptions(column, censored, event, truncated, weights)
         before = before.with_earlier_read(data, options)
         after = before.updated(data, options)
-    if not after.n > before.n:
-        raise InputError("conflict needs data: give some, or a posterior that has seen some.")
-    belief, rows = before.split_from(after)
-    return conflict_probability(belief, after, rows)
+    return conflict_probability(before, after)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from math import nan
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,6 @@ from lossprior.messages import joined, relocated
 from lossprior.models.belief_loss import outcome_of
 from lossprior.models.observed import DataOptions
 from lossprior.report.display import describe_distribution, described, quantile_headings
-
-if TYPE_CHECKING:
-    from lossprior.api.prior import Prior
 
 _GROUPS_A_JOB = 8
 
@@ -48,7 +45,7 @@ class _Fitted(NamedTuple):
 
 
 def update_by(
-    prior: "Prior", data: Any, by: Any, options: DataOptions, request: Request, n_jobs: int | None
+    prior: Any, data: Any, by: Any, options: DataOptions, request: Request, n_jobs: int | None
 ) -> pd.DataFrame:
     """Return the table of `Prior.update_by`."""
     headings, table = request.headings, GroupedTable(data, by, options)
@@ -117,11 +114,11 @@ class _Jobs:
             yield list(map(self.table.part, self.groups[start : start + self.size]))
 
 
-def _fit_each(prior: "Prior", request: Request, parts: list[Part]) -> list[_Fitted]:
+def _fit_each(prior: Any, request: Request, parts: list[Part]) -> list[_Fitted]:
     return [_fit(prior, request, part) for part in parts]
 
 
-def _fit(prior: "Prior", request: Request, part: Part) -> _Fitted:
+def _fit(prior: Any, request: Request, part: Part) -> _Fitted:
     posterior = None
     try:
         with collected() as warnings:
@@ -142,7 +139,7 @@ def _fit(prior: "Prior", request: Request, part: Part) -> _Fitted:
     return _Fitted(noted, None, bool(warnings))
 
 
-def _derived(posterior: "Prior", name: str, function: Any, level: float) -> list[float]:
+def _derived(posterior: Any, name: str, function: Any, level: float) -> list[float]:
     if name in posterior.names:
         raise InputError(f"{name!r} is a parameter. Give the derived quantity another name.")
     row = list(describe_distribution(posterior.derive(function), level).values())

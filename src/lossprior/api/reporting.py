@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.analysis.conflict import conflict_probability
 from lossprior.api.comparison import Ranking, ranked
-from lossprior.api.conflict import conflict
-from lossprior.api.prior import Prior
 from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
@@ -101,14 +100,15 @@ def _checks(subject: Subject) -> Checks:
     if not subject.prior.n:
         return Checks((None, ""), (None, ""), "")
     found, reason = attempt(lambda: _ranking(subject))
-    p, why = attempt(lambda: conflict(subject.prior))
+    part = subject.prior.internals.construction.informative
+    p, why = attempt(lambda: conflict_probability(part.before_data(), part))
     if p is None and not subject.prior.internals.construction.holds_belief:
         why = "There is no belief for the data to conflict with."
     return Checks((p, why), (found and found[0], reason), found[1] if found else "")
 
 
-def write_report(prior: Prior, path: Any, derived: Mapping[str, Any], command: str | None) -> None:
-    """Write the page. A part that cannot be computed says why, and the rest stands."""
+def write_report(prior: Any, path: Any, derived: Mapping[str, Any], command: str | None) -> None:
+    """Write the page of a `Prior`. A part that cannot be computed says why, and the rest stands."""
     writable(path)
     if not isinstance(derived, Mapping):
         raise InputError("derived maps names to functions, as in {'B10': lambda f: f.ppf(0.1)}.")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lossprior.api.loss_matching import Parts, built
+from lossprior.api.building import Parts, built
 from lossprior.api.prior import Prior
 from lossprior.errors import InputError
 from lossprior.priors.factor import InformationRule

@@ -14,11 +14,8 @@ from lossprior.numerics.listed import Listed
 from lossprior.numerics.support import Support
 
 
-class Atoms(Listed, Belief):
-    """Distinct rising values, with positive weights that sum to 1."""
-
-    def atoms(self) -> Records:
-        return Records(self.values, self.values, self.weights)
+class OnlyAtoms:
+    """For a belief whose `atoms` hold all of its mass, which leaves nothing to integrate."""
 
     def nodes(
         self, integrand: Integrand | None = None, tolerance: float = 1e-9
@@ -30,6 +27,13 @@ class Atoms(Listed, Belief):
 
     def span(self) -> tuple[float, float]:
         return inf, -inf
+
+
+class Atoms(OnlyAtoms, Listed, Belief):
+    """Distinct rising values, with positive weights that sum to 1."""
+
+    def atoms(self) -> Records:
+        return Records(self.values, self.values, self.weights)
 
     def describe(self) -> str:
         return f"{len(self.values)} values"

@@ -1,16 +1,12 @@
 """A partial statement, together with what one family makes of it."""
 
 from dataclasses import dataclass
-from math import inf
 
-import numpy as np
-
-from lossprior.beliefs.base import Belief, Delegating, Integrand
+from lossprior.beliefs.atoms import OnlyAtoms
+from lossprior.beliefs.base import Belief, Delegating
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Member
-from lossprior.numerics.arrays import Floats
-from lossprior.numerics.divergence import Tail
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,21 +52,10 @@ class Completed(Delegating):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Unfilled(Completed):
+class Unfilled(OnlyAtoms, Completed):
     """A model sees only the statement's cells, as censored rows; `shape` is the statement's own."""
 
     remark: str = "as intervals, with nothing filled in"
 
     def atoms(self) -> Records:
         return self.stated.cells()
-
-    def nodes(
-        self, integrand: Integrand | None = None, tolerance: float = 1e-9
-    ) -> tuple[Floats, Floats]:
-        return np.empty(0), np.empty(0)
-
-    def tails(self) -> tuple[Tail, ...]:
-        return ()
-
-    def span(self) -> tuple[float, float]:
-        return inf, -inf

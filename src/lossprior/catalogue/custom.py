@@ -2,19 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from lossprior.catalogue.declaration import Declaration, Range
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.kernels import integrated, kernels
 from lossprior.catalogue.numerical import integrator
 from lossprior.errors import InputError, unknown
 from lossprior.symbolic.domains import Domain
-
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
 
 MAX_PARAMETERS = 4
 
@@ -99,7 +97,7 @@ def _support(support: Any, discrete: bool) -> tuple[float | str, float | str]:
 
 
 @np.errstate(all="ignore")
-def check_density(family: "Family") -> None:
+def check_density(family: Form) -> None:
     """Refuse a family whose density does not integrate to 1, or disagrees with its cdf."""
     for symbol in family.symbols:
         if not any(each.has(symbol) for each in (family.log_density, *family.ends)):

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
+from lossprior.catalogue.form import Form
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.symbolic.domains import Coordinates
 from lossprior.symbolic.numpy_code import compiled
 
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
 
-
-def at_full_shape(family: "Family", expression: sp.Expr, *leading: sp.Symbol) -> Callable[..., Any]:
+def at_full_shape(family: Form, expression: sp.Expr, *leading: sp.Symbol) -> Callable[..., Any]:
     """Compile a function of `leading` and the coordinates, whose result has all their shapes."""
     function = compiled([*leading, *family.u, *family.unset], expression)
 
@@ -29,7 +27,7 @@ def at_full_shape(family: "Family", expression: sp.Expr, *leading: sp.Symbol) ->
 class LogDensity:
     """The log-density or log mass, which is minus infinity off the support."""
 
-    def __init__(self, family: "Family") -> None:
+    def __init__(self, family: Form) -> None:
         self.family = family
         self.expression = family.stable(family.log_density)
 
@@ -51,6 +49,6 @@ class LogDensity:
 
 
 @lru_cache(maxsize=256)
-def log_density(family: "Family") -> LogDensity:
+def log_density(family: Form) -> LogDensity:
     """Return the family's log-density, compiled once."""
     return LogDensity(family)

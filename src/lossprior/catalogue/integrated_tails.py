@@ -1,19 +1,17 @@
 """The cdf and the quantiles of a continuous family that states neither, from its density."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import legendre
 
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.numerical import STEP, blocks, integrator
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.numerics.arrays import Floats, distinct_rows
 from lossprior.numerics.lines import Peaks, between, half_line, log_sum_exp
 from lossprior.numerics.roots import newton_root
 from lossprior.symbolic.domains import Coordinates, coordinate_between, value_between
-
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
 
 _RUNG = 0.4  # In log distance from the peak.
 _STEEPEST = 4.0  # The most that the log-density may change between a point and its rung.
@@ -26,7 +24,7 @@ class IntegratedTails:
     Inner methods take y, the coordinate of x on a standard member's support, and that member's row.
     """
 
-    def __init__(self, family: "Family", u: Coordinates) -> None:
+    def __init__(self, family: Form, u: Coordinates) -> None:
         self._log_f, self._ends = integrator(family).log_f, family.bounds(u)
         self._members = members = distinct_members(family, u)
         found = [integrator(family).marks(each) for _, each in blocks(members.u, (members.size,))]

@@ -1,10 +1,11 @@
 """Quantiles from a family's cdf, where it has no formula for them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.integrated_tails import tail_excess
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.numerics.arrays import Floats, distinct_rows
@@ -12,10 +13,6 @@ from lossprior.numerics.interpolation import at_many
 from lossprior.numerics.roots import least_integer, newton_root, rising_root
 from lossprior.symbolic.domains import Coordinates, Domain, coordinate_between, value_between
 from lossprior.symbolic.stable import log1mexp
-
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
-    from lossprior.catalogue.kernels import Kernels
 
 COUNTABLE = 1e12  # Beyond this, rounding hides single counts.
 _MANY = 100
@@ -27,7 +24,7 @@ class Inversion:
     Inner methods take the rows that are still unsolved.
     """
 
-    def __init__(self, kernels: "Kernels", log_p: Floats, log_q: Floats, u: Coordinates) -> None:
+    def __init__(self, kernels: Any, log_p: Floats, log_q: Floats, u: Coordinates) -> None:
         self._kernels, self._family = kernels, kernels.family
         self._members = members = distinct_members(self._family, u)
         (self._log_p, self._log_q, rows), self._inverse = distinct_rows(
@@ -88,7 +85,7 @@ class Inversion:
 
 
 def by_shape(
-    solve: Callable[..., Floats], family: "Family", log_p: Floats, log_q: Floats, u: Coordinates
+    solve: Callable[..., Floats], family: Form, log_p: Floats, log_q: Floats, u: Coordinates
 ) -> Floats:
     """Return `solve(log_p, log_q, u)`, interpolated if it is one quantile of many shapes."""
     if family.discrete or np.ndim(log_p) or np.broadcast(*u, 0).size < _MANY:
@@ -110,7 +107,7 @@ def by_shape(
 
 def invert(
     excess: Callable[[Floats], Floats],
-    family: "Family",
+    family: Form,
     start: Floats,
     step: Any = 1.0,
     tolerance: float = 1e-12,

@@ -5,12 +5,13 @@ Callers silence NumPy's floating-point warnings: infinities are part of the arit
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from lossprior.catalogue.density import at_full_shape, log_density
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.integrated_tails import IntegratedTails
 from lossprior.catalogue.inversion import Inversion, by_shape
 from lossprior.catalogue.numerical import integrator
@@ -19,16 +20,13 @@ from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_complement
 from lossprior.symbolic.stable import log1mexp, mended
 
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
-
 _NARROW = 1e-5  # An interval with less of its tail's mass than this is better done by density.
 
 
 class Kernels:
     """Each function takes `u`: the family's coordinates, then any unset constants."""
 
-    def __init__(self, family: "Family") -> None:
+    def __init__(self, family: Form) -> None:
         self.family = family
         self.log_density = log_density(family)
         self.log_density_expression = self.log_density.expression
@@ -127,7 +125,7 @@ class Kernels:
         return self._moments[1](*u)
 
 
-def integrated(family: "Family", x: Floats, u: Coordinates) -> tuple[Floats, Floats]:
+def integrated(family: Form, x: Floats, u: Coordinates) -> tuple[Floats, Floats]:
     """Return the log cdf and the log survival inside the support, from the density alone."""
     if family.discrete:
         return integrator(family).count_tails(x, u)
@@ -135,6 +133,6 @@ def integrated(family: "Family", x: Floats, u: Coordinates) -> tuple[Floats, Flo
 
 
 @lru_cache(maxsize=256)
-def kernels(family: "Family") -> Kernels:
+def kernels(family: Form) -> Kernels:
     """Return the family's kernels; each is compiled on first use."""
     return Kernels(family)

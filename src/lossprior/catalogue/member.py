@@ -1,21 +1,19 @@
 """A family at given parameter values, as a distribution with SciPy's method names."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, draws_shape, floats, plain
 from lossprior.numerics.support import BINARY
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Coordinates
-
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
 
 _BRIEF: Any = {"float_kind": "{:.8g}".format}
 _STEP = 0.2
@@ -76,7 +74,7 @@ class Member(Lifetime):
     A mean or variance whose integral diverges is infinite, so that it can still be ranked.
     """
 
-    def __init__(self, family: "Family", u: Coordinates) -> None:
+    def __init__(self, family: Form, u: Coordinates) -> None:
         self.family = family
         self.u = list(u)
         self.discrete = family.discrete

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy import special
 
 from lossprior.catalogue.features import CORNERS, components, corners
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, distinct_rows
@@ -17,9 +18,6 @@ from lossprior.numerics.support import Support
 from lossprior.symbolic.domains import Coordinates, coordinate_between, slope, substitute
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
-
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
 
 MAX_LISTED = 20_000
 STEP = 1 / 10
@@ -51,7 +49,7 @@ class Integrator:
     support, in which no node overflows.
     """
 
-    def __init__(self, family: "Family") -> None:
+    def __init__(self, family: Form) -> None:
         self.family = family
         self.y = sp.Dummy("y", real=True)
         low, high = family.ends
@@ -270,6 +268,6 @@ def blocks(
 
 
 @lru_cache(maxsize=256)
-def integrator(family: "Family") -> Integrator:
+def integrator(family: Form) -> Integrator:
     """Return the family's integrator, compiled once."""
     return Integrator(family)

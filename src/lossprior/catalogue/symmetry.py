@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossprior.catalogue.density import log_density
+from lossprior.catalogue.form import Form
 from lossprior.numerics.arrays import Floats, distinct_rows
 from lossprior.symbolic.domains import Coordinates, Domain
-
-if TYPE_CHECKING:
-    from lossprior.catalogue.family import Family
 
 _SHIFT, _UNIT = 0.37, 1.21
 _POWERS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
@@ -76,7 +74,7 @@ class Distinct(NamedTuple):
         return len(self.u[0]) if self.u else 1
 
 
-def distinct_members(family: "Family", u: Coordinates) -> Distinct:
+def distinct_members(family: Form, u: Coordinates) -> Distinct:
     """Return the members at `u`, keeping one of those that differ only by a shift or a unit."""
     if not len(u):
         return Distinct([], np.zeros((), dtype=np.intp), 0.0, 0.0)
@@ -85,7 +83,7 @@ def distinct_members(family: "Family", u: Coordinates) -> Distinct:
 
 
 @lru_cache(maxsize=256)
-def symmetry(family: "Family") -> Symmetry:
+def symmetry(family: Form) -> Symmetry:
     """Return the family's symmetry. Fixing a parameter removes the maps that would move it."""
     if family.discrete or not family.names:
         return Symmetry(None, None)
@@ -105,7 +103,7 @@ def symmetry(family: "Family") -> Symmetry:
 
 
 @np.errstate(all="ignore")
-def _by_trial(family: "Family") -> Symmetry:
+def _by_trial(family: Form) -> Symmetry:
     u = [row[:, None] for row in family.trial_points]
     low, high = (np.broadcast_to(end, u[0].shape) for end in family.bounds(u))
     spots = np.array([-0.4, 0.3, 0.9])

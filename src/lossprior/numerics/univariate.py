@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
@@ -221,6 +222,5 @@ class Inverted(Univariate):
 
 
 def _combined(left: Univariate | float, symbol: str, right: Univariate | float) -> Univariate:
-    from lossprior.numerics.arithmetic import combined  # Its results are subclasses of ours.
-
-    return combined(left, symbol, right)
+    # Looked up by name when it is used, since its results are subclasses of ours.
+    return resolve_name(f"{__package__}.arithmetic:combined")(left, symbol, right)

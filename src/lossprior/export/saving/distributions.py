@@ -25,7 +25,6 @@ from lossprior.export.saving.entry import Entry, Json, present, written
 from lossprior.export.saving.families import read_family, write_family
 from lossprior.export.saving.origin import origin_of
 from lossprior.export.saving.rows import (
-    read_frame,
     read_outcomes,
     read_weights,
     write_frame,
@@ -42,7 +41,6 @@ from lossprior.priors.score import JointScorePrior, ScorePrior
 from lossprior.priors.stated import positive_number
 
 _SCORE_NUMBERS = ("u0", "reach", "c", "w", "scale", "centre", "domain")
-_QUESTIONS = ("marginal", "predictive", "new_group")
 
 
 def _limits(limits: Support | None) -> Json:
@@ -121,14 +119,12 @@ def write_belief(belief: Any, c: float, role: str = "The belief") -> Json:
 
 def _write_other(stated: Any, role: str) -> Json:
     if origin := origin_of(stated):
-        from lossprior.export.saving.writing import write_prior  # A prior holds distributions.
-
-        prior = write_prior(origin.construction, origin.settings)
         at = origin.at
         if at is not None and not isinstance(at, int | float):
             at = write_frame(as_frame(at, "at"), None)
         scale = None if origin.scale == "response" else origin.scale
-        return present(kind=origin.method, name=origin.name, at=at, scale=scale, of=prior)
+        # The writer of priors, which called us, puts the origin's prior in its place.
+        return present(kind=origin.method, name=origin.name, at=at, scale=scale, of=origin)
     if saved := foreign.write_foreign(stated):
         return saved
     family = getattr(stated, "dist", stated)
@@ -215,20 +211,6 @@ def _member(entry: Entry) -> Any:
     return read_family(entry["family"]).at(**entry["parameters"].members(Entry.array))
 
 
-def _asked(method: str) -> Callable[[Entry], Any]:
-    def read(entry: Entry) -> Any:
-        from lossprior.export.saving.reading import read_prior  # A prior holds distributions.
-
-        arguments = entry.get("name", lambda each: [each.text()], [])
-        keywords = {}
-        if method == "new_group":
-            at = entry.get("at", lambda each: each.count() if each.value == 0 else read_frame(each))
-            keywords = {"at": at, "scale": entry.get("scale", Entry.text, "response")}
-        return getattr(read_prior(entry["of"]), method)(*arguments, **keywords)
-
-    return read
-
-
 READERS: dict[str, Callable[[Entry], Any]] = {
     "quantiles": _quantiles,
     "moments": _moments,
@@ -241,7 +223,6 @@ READERS: dict[str, Callable[[Entry], Any]] = {
     "score_prior": _score_prior,
     "member": _member,
     **foreign.READERS,
-    **{method: _asked(method) for method in _QUESTIONS},
 }
 
 

@@ -4,11 +4,12 @@ from typing import Any
 
 from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.vector import Categorical, MultivariateNormal
 from lossprior.export.saving.entry import Entry, Json, present, written
 
 
-def write_family(family: Family | Categorical | MultivariateNormal) -> Json:
+def write_family(family: Form | Categorical | MultivariateNormal) -> Json:
     """Return a family, with what is fixed or held to a range."""
     if isinstance(family, Categorical):
         return present(name=family.name, categories=family.categories)

@@ -16,7 +16,7 @@ from lossprior.export.saving import regression
 from lossprior.export.saving.distributions import READERS, read_distribution
 from lossprior.export.saving.entry import Entry, Json
 from lossprior.export.saving.families import read_family
-from lossprior.export.saving.rows import read_outcomes, read_weights, update_keywords
+from lossprior.export.saving.rows import read_frame, read_outcomes, read_weights, update_keywords
 from lossprior.export.saving.scales import as_it_stands
 from lossprior.models.belief_loss import IS_OPENING
 from lossprior.models.earlier import Earlier
@@ -208,3 +208,19 @@ _KEYWORDS: dict[str, Callable[[Entry], Json]] = {
     "maximum_entropy": _constraints,
     "reference": _order,
 }
+
+
+def _asked(method: str) -> Callable[[Entry], Any]:
+    def read(entry: Entry) -> Any:
+        arguments = entry.get("name", lambda each: [each.text()], [])
+        keywords = {}
+        if method == "new_group":
+            at = entry.get("at", lambda each: each.count() if each.value == 0 else read_frame(each))
+            keywords = {"at": at, "scale": entry.get("scale", Entry.text, "response")}
+        return getattr(read_prior(entry["of"]), method)(*arguments, **keywords)
+
+    return read
+
+
+# These distributions hold a prior of their own.
+READERS.update({method: _asked(method) for method in ("marginal", "predictive", "new_group")})

@@ -7,8 +7,10 @@ from lossprior.errors import InputError
 from lossprior.export.saving.distributions import write_belief, write_distribution
 from lossprior.export.saving.entry import Json, present, written
 from lossprior.export.saving.families import write_family
+from lossprior.export.saving.origin import Origin
 from lossprior.export.saving.regression import Writer, function_name
 from lossprior.export.saving.rows import write_outcomes, write_weights
+from lossprior.export.saving.walk import objects_in
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.models.regression.model import Regression
 from lossprior.priors.categorical import CategoricalPrior
@@ -27,6 +29,9 @@ _ROWS = ("dropped", "summarised", "data")
 def write_prior(construction: Construction, settings: Settings) -> Json:
     """Return a prior. The device is left out, since it belongs to a machine."""
     saved, rate = _stated(construction), construction.core.learning_rate
+    for each in objects_in(saved):
+        if isinstance(origin := each.get("of"), Origin):
+            each["of"] = write_prior(origin.construction, origin.settings)
     rows = {key: saved.pop(key) for key in _ROWS if saved.get(key)}
     options = present(
         learning_rate=None if rate == 1 else rate,

@@ -12,6 +12,7 @@ from lossprior.beliefs.moments import Moments
 from lossprior.beliefs.quantiles import Quantiles
 from lossprior.beliefs.rescaled import CountMember, Rescaled
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.form import Form
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
@@ -82,7 +83,7 @@ def _as_belief(member: Member) -> Belief | None:
     return _usable(Rescaled.whole(member), member.family)
 
 
-def _usable(shape: Belief, family: Family) -> Belief | None:
+def _usable(shape: Belief, family: Form) -> Belief | None:
     """Return the shape, unless much of its mass lies where floating point cannot hold it."""
     try:
         shape.check_within(family.support)

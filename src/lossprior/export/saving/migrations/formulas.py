@@ -11,7 +11,7 @@ from typing import Any
 
 from lossprior.errors import InputError, warn
 from lossprior.export.saving.entry import Json
-from lossprior.export.saving.migrations.walk import objects_in
+from lossprior.export.saving.walk import objects_in
 from lossprior.models import formulaic_calls
 from lossprior.models.expressions import (
     ELEMENTWISE,

@@ -11,9 +11,9 @@ from lossprior.errors import collected, warn
 from lossprior.export.saving.distributions import read_distribution
 from lossprior.export.saving.entry import Entry, Json
 from lossprior.export.saving.families import read_family
-from lossprior.export.saving.migrations.walk import objects_in
 from lossprior.export.saving.reading import read_prior
 from lossprior.export.saving.regression import read_regression
+from lossprior.export.saving.walk import objects_in
 from lossprior.export.saving.writing import write_prior
 from lossprior.inference.mixture.building import typical_quantiles
 from lossprior.inference.mixture.parts import Priors
