@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf, nan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from lossprior.catalogue.features import CORNERS
 from lossprior.catalogue.information import information
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
+from lossprior.inference.gridded import Gridded
 from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.cubature import Rule, by_marginals, by_panels
 from lossprior.numerics.grid import Grid
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
-
-if TYPE_CHECKING:
-    from lossprior.inference.methods.sample_grid import SampleGrid
 
 Kernel = Callable[[Floats, Coordinates], Floats]
 Maker = Callable[[Grid], Rule]
@@ -49,7 +47,7 @@ def absolute_size(member: Member) -> Floats:
 class Averages:
     """One that a short rule cannot vouch for, such as a tiny one, is its own integral."""
 
-    def __init__(self, solution: "SampleGrid") -> None:
+    def __init__(self, solution: Gridded) -> None:
         self.solution, self.space = solution, solution.integration.space
         family = self.space.family
         has_corner = family.log_density.has(*CORNERS) and not family.discrete

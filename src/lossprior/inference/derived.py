@@ -4,12 +4,13 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from math import inf, nan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, InputError, warn
+from lossprior.inference.gridded import Gridded
 from lossprior.inference.marginals import GridVariable, mean_and_sd
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.cuts import Variable, summit, values_between_nodes
@@ -19,9 +20,6 @@ from lossprior.numerics.quadrature import Quadrature
 from lossprior.numerics.ranking import Ranking
 from lossprior.numerics.roots import least_integer
 from lossprior.symbolic.domains import Coordinates
-
-if TYPE_CHECKING:
-    from lossprior.inference.methods.sample_grid import SampleGrid
 
 _MOST_STEPS = 400
 _LEAST_ATOM = 1e-7
@@ -228,7 +226,7 @@ class GridFunction(GridVariable):
 class Derived(GridFunction):
     """The distribution of a function of the family's coordinates, under a one-sample prior."""
 
-    def __init__(self, solution: "SampleGrid", function: Callable[[Coordinates], Floats]) -> None:
+    def __init__(self, solution: Gridded, function: Callable[[Coordinates], Floats]) -> None:
         self.function, space = function, solution.integration.space
         quadrature = solution.integration.quadrature
         super().__init__(solution, quadrature, lambda v: function(space.coordinates(v)))

@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from math import inf, nan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from lossprior.errors import ConvergenceError, InputError
+from lossprior.inference.gridded import Gridded
 from lossprior.messages import C
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.cuts import Shares
@@ -16,9 +17,6 @@ from lossprior.numerics.level_sets import AxisLevels, CrossingLevels, Levels
 from lossprior.numerics.products import lost_mass
 from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates
-
-if TYPE_CHECKING:
-    from lossprior.inference.methods.sample_grid import SampleGrid
 
 _ORDINARY = 4e-3  # A smaller tail probability is worked out on a grid that reaches farther.
 _DEEPEST = 1e-24
@@ -29,7 +27,7 @@ _quietly = np.errstate(all="ignore")
 class GridVariable(Inverted):
     """A rising function of a well-scaled variable y, whose levels are found on the grid."""
 
-    def __init__(self, solution: "SampleGrid") -> None:
+    def __init__(self, solution: Gridded) -> None:
         self.solution = solution
         self._levels: dict[int, Levels] = {}
         self._least = _DEEPEST
@@ -150,7 +148,7 @@ class Parameter(GridVariable):
     their last use.
     """
 
-    def __init__(self, solution: "SampleGrid", j: int, known: Known) -> None:
+    def __init__(self, solution: Gridded, j: int, known: Known) -> None:
         super().__init__(solution)
         self._known, self._levels = known, known.levels
         self.j, self.space = j, solution.integration.space

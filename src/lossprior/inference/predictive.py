@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
 from math import inf, nan
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,14 +13,12 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import InputError
 from lossprior.inference.averages import SMALL, Averages, Kernel, absolute_size
 from lossprior.inference.derived import Derived
+from lossprior.inference.gridded import Gridded
 from lossprior.inference.marginals import TABLE_REACH
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.interpolation import at_many
 from lossprior.numerics.univariate import Inverted
 from lossprior.symbolic.domains import Coordinates, Domain
-
-if TYPE_CHECKING:
-    from lossprior.inference.methods.sample_grid import SampleGrid
 
 _MANY = 40
 _quietly = np.errstate(all="ignore")
@@ -51,7 +48,7 @@ class Averaged(Inverted):
 class Predictive(Averaged):
     """Many points at once are interpolated from a few."""
 
-    def __init__(self, solution: "SampleGrid") -> None:
+    def __init__(self, solution: Gridded) -> None:
         self.solution, self.space = solution, solution.integration.space
         self.family = self.space.family
         self.discrete = self.family.discrete
