@@ -6,6 +6,34 @@ from scipy import stats
 
 from lossprior.catalogue.lookup import family
 
+
+def _pearson3(mean, sd, skew):
+    return stats.gamma(4 / skew**2, mean - 2 * sd / skew, sd * skew / 2)
+
+
+def _log_pearson3(mean, sd, skew):
+    logs = _pearson3(mean * np.log(10), sd * np.log(10), skew)
+    shape, start, scale = logs.args
+
+    class Exponentiated(stats.rv_continuous):
+        def _logpdf(self, x):
+            return logs.logpdf(np.log(x)) - np.log(x)
+
+        def _cdf(self, x):
+            return logs.cdf(np.log(x))
+
+        def _sf(self, x):
+            return logs.sf(np.log(x))
+
+        def _ppf(self, q):
+            return np.exp(logs.ppf(q))
+
+        def _munp(self, n):
+            return np.exp(n * start) * (1 - n * scale) ** -shape
+
+    return Exponentiated(a=np.exp(start))()
+
+
 _CASES = [
     ("normal", {"mean": 3.0, "sd": 2.0}, stats.norm(3, 2)),
     ("normal_precision", {"mean": -1.0, "precision": 4.0}, stats.norm(-1, 0.5)),
@@ -36,11 +64,17 @@ _CASES = [
     ("geometric", {"p": 0.2}, stats.geom(0.2)),
     ("negative_binomial", {"mean": 6.0, "size": 2.0}, stats.nbinom(2, 0.25)),
     ("negative_binomial", {"mean": 90.0, "size": 0.3}, stats.nbinom(0.3, 0.3 / 90.3)),
+    ("smallest_extreme_value", {"loc": 2.0, "scale": 1.5}, stats.gumbel_l(2, 1.5)),
+    ("pearson3", {"mean": 2.0, "sd": 1.5, "skew": 0.5}, _pearson3(2, 1.5, 0.5)),
+    ("pearson3", {"mean": 2.0, "sd": 1.5, "skew": 0.0}, stats.norm(2, 1.5)),
+    ("log_pearson3", {"mean": 1.0, "sd": 0.2, "skew": 0.5}, _log_pearson3(1, 0.2, 0.5)),
+    ("beta_binomial", {"p": 0.3, "precision": 5.0}, stats.betabinom(12, 1.5, 3.5)),
+    ("beta_binomial", {"p": 0.6, "precision": 0.5}, stats.betabinom(12, 0.3, 0.2)),
 ]
 
 
 def named(name):
-    return family(name, trials=12) if name == "binomial" else family(name)
+    return family(name, trials=12) if family(name).unset else family(name)
 
 
 CASES = [pytest.param(named(name), values, truth, id=name) for name, values, truth in _CASES]

@@ -44,7 +44,8 @@ def _add_family(family, values, truth):
 
 
 for _case in FIRST_CASES:
-    _add_family(*_case.values)
+    if _case.id != "log_pearson3":  # Its formulas are those of pearson3, and slow to compile.
+        _add_family(*_case.values)
 
 
 def _frame():

@@ -30,10 +30,10 @@ def test_distribution_matches_scipy(family, values, truth):
     x = np.concatenate([truth.ppf(LEVELS), [-50.0, 1e4]])
     log_density = truth.logpmf if family.discrete else truth.logpdf
     with np.errstate(all="ignore"):
-        expected = log_density(x)
+        expected, below, above = log_density(x), truth.cdf(x), truth.sf(x)
     assert_allclose(member.pdf(x), np.exp(expected), rtol=1e-8, atol=1e-300)
-    assert_allclose(member.cdf(x), truth.cdf(x), rtol=1e-8, atol=1e-300)
-    assert_allclose(member.sf(x), truth.sf(x), rtol=1e-8, atol=1e-15)
+    assert_allclose(member.cdf(x), below, rtol=1e-8, atol=1e-300)
+    assert_allclose(member.sf(x), above, rtol=1e-8, atol=1e-15)
     assert_allclose(member.ppf(LEVELS), truth.ppf(LEVELS), rtol=1e-8)
     assert_allclose(member.isf(LEVELS), truth.isf(LEVELS), rtol=1e-8)
     assert_allclose(member.support(), truth.support())
@@ -96,6 +96,23 @@ def test_draws_follow_the_distribution(family, values, truth):
     draws = pickle.loads(pickle.dumps(family)).at(**values).rvs(4000, rng=1)
     x = truth.ppf([0.1, 0.5, 0.8])
     assert_allclose((draws[:, None] <= x).mean(0), truth.cdf(x), atol=4.5 * 0.5 / np.sqrt(4000))
+
+
+@pytest.mark.parametrize("skew", [-1.3, -0.3, -3.1e-3, -2.9e-3, 1e-7, 0.05, 0.36])
+def test_pearson3_keeps_its_digits_through_zero_skew(skew):
+    member, z = lookup("pearson3").at(mean=0, sd=1, skew=skew), np.array([-3.0, -0.2, 1.4])
+    with mpmath.workdps(50):
+        g = mpmath.mpf(skew)
+        a = 4 / g**2
+
+        def density(z):
+            x = a + 2 * z / g
+            return 2 / abs(g) * mpmath.exp((a - 1) * mpmath.log(x) - x - mpmath.loggamma(a))
+
+        assert_allclose(member.pdf(z), [float(density(each)) for each in z], rtol=1e-11)
+        masses = [float(mpmath.quad(density, [z[0], each])) for each in z[1:]]
+    assert_allclose(member.cdf(z[1:]) - member.cdf(z[0]), masses, rtol=1e-7)
+    assert_allclose(member.ppf(member.cdf(z)), z, rtol=1e-8)
 
 
 @pytest.mark.parametrize("df", [0.01, 3, 49, 51, 1e3, 1e12])

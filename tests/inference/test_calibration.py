@@ -10,7 +10,8 @@ from calibration import p_values, ranks
 from catalogue_cases import FIRST_CASES
 from scipy import stats
 
-CASES = {case.id: case.values for case in FIRST_CASES}
+# A Pearson III takes a second a fit, so it is held to a brute-force grid instead.
+CASES = {case.id: case.values for case in FIRST_CASES if "pearson3" not in case.id}
 ONE_PARAMETER = [name for name, (family, *_) in CASES.items() if len(family.names) == 1]
 QUICK = ["normal", "normal_precision", "lognormal", "gamma", "inverse_gamma", "weibull"]
 POOLS = {

@@ -6,9 +6,14 @@ import pytest
 import lossprior as lp
 from lossprior.catalogue import lookup
 
-FIXED = {"binomial": {"trials": 6}}
+FIXED = {"binomial": {"trials": 6}, "beta_binomial": {"trials": 6}}
 FAMILIES = [lp.family(name, **FIXED.get(name, {})) for name in lookup.families()]
 REGRESSED = [each for each in FAMILIES if not each.conditions]
+STARTS = {
+    "gev": "loc - scale/shape",
+    "pearson3": "mean - 2*sd/skew",
+    "log_pearson3": "exp(log(10)*(mean - 2*sd/skew))",
+}
 LEVELS = [0.025, 0.5, 0.975]
 
 
@@ -20,10 +25,11 @@ def clone(family):
     """Return the family as a user would declare it, from its density alone."""
     declared, support = family.declaration, family.declaration.support
     text = declared.log_density.replace("trials", "6")
+    domains = dict(declared.parameters)
     if declared.inside:  # A user cannot state an end that changes sides, so the shape is positive.
-        family = family.given(shape=(0.05, 1.0))
-        support = ("loc - scale/shape", np.inf) if "loc" in family.names else support
-    domains = dict(declared.parameters) | ({"shape": (0, np.inf)} if declared.inside else {})
+        family = family.given(**{family.names[-1]: (0.05, 1.0)})
+        support = (STARTS.get(family.name, 0), np.inf)
+        domains[family.names[-1]] = (0, np.inf)
     support = tuple(6 if end == "trials" else end for end in support)
     own = lp.Family("own", text, domains, support, discrete=family.discrete)
     return family, own.given(**family.ranges)

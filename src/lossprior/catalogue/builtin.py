@@ -1,8 +1,10 @@
 """The built-in families of one number. To add one, declare it here."""
 
 from math import inf
+from typing import Any
 
-import lossprior.catalogue.curvatures  # noqa: F401  It defines functions that are named below.
+# These define functions that are named below.
+from lossprior.catalogue import beta_binomial, curvatures, pearson  # noqa: F401
 from lossprior.catalogue.declaration import Declaration
 
 REAL, POSITIVE, UNIT = (-inf, inf), (0.0, inf), (0.0, 1.0)
@@ -10,6 +12,36 @@ _LOCATION_SCALE = {"loc": REAL, "scale": POSITIVE}
 _SHAPE_SCALE = {"shape": POSITIVE, "scale": POSITIVE}
 _Z = "((x - loc)/scale)"
 _T_TAIL = f"exp(log_incomplete_beta(df/2, 1/2, log(df/{_Z}**2)))/2"
+_SHAPES = "p*precision, (1 - p)*precision"
+
+
+def _pearson3(name: str, y: str, log_slope: str, **rest: Any) -> Declaration:
+    """Return the family in which `y`, a function of x, has Pearson's type III distribution."""
+    z, rim = f"(({y} - mean)/sd)", "((4 - skew**2)*(2 - skew**2))"
+    return Declaration(
+        name,
+        f"{log_slope} - log(sd) - log(2*pi)/2 - stirling_rest(skew**2/4)"
+        f" + pearson3_exponent(skew, {z})",
+        {"mean": REAL, "sd": POSITIVE, "skew": REAL},
+        ranges={"skew": (-1.4, 1.4)},  # The information is infinite from the root of 2 on.
+        inside=f"sd + skew*({y} - mean)/2",
+        cdf=f"exp(log_pearson3_cdf(skew, {z}))",
+        sf=f"exp(log_pearson3_cdf(-skew, -{z}))",
+        information=(
+            *("2/(sd**2*(2 - skew**2))", "-2*skew/(sd**2*(2 - skew**2))", f"2*skew**2/(sd*{rim})"),
+            *("4/(sd**2*(2 - skew**2))", f"-4*skew/(sd*{rim})"),
+            f"trigamma_rest(skew**2/4) + 2*skew**2/{rim}",
+        ),
+        determinant="4*(trigamma_rest(skew**2/4) + 2*skew**2/(4 - skew**2)**2)"
+        "/(sd**4*(2 - skew**2))",
+        **rest,
+    )
+
+
+def _log_pearson3_moment(order: int) -> str:
+    s = f"({order}*log(10)*sd)"
+    return f"exp({order}*log(10)*mean - {s}**2*log1p_rest(-skew*{s}/2))"
+
 
 _DECLARATIONS = (
     Declaration(
@@ -193,6 +225,22 @@ _DECLARATIONS = (
         determinant="pi**2/(6*scale**4)",
     ),
     Declaration(
+        "smallest_extreme_value",
+        f"-log(scale) + {_Z} - exp({_Z})",
+        _LOCATION_SCALE,
+        REAL,
+        sf=f"exp(-exp({_Z}))",
+        quantile="loc + scale*log(-log_q)",
+        mean="loc - EulerGamma*scale",
+        variance="pi**2*scale**2/6",
+        information=(
+            "1/scale**2",
+            "(1 - EulerGamma)/scale**2",
+            "(pi**2/6 + (1 - EulerGamma)**2)/scale**2",
+        ),
+        determinant="pi**2/(6*scale**4)",
+    ),
+    Declaration(
         "cauchy",
         f"-log(pi*scale) - log(1 + {_Z}**2)",
         _LOCATION_SCALE,
@@ -263,6 +311,25 @@ _DECLARATIONS = (
             "2/((1 + shape)*(1 + 2*shape))",
         ),
     ),
+    _pearson3(
+        "pearson3",
+        "x",
+        "0",
+        support=REAL,
+        quantile="mean + sd*pearson3_quantile(skew, log_p, log_q)",
+        mean="mean",
+        variance="sd**2",
+    ),
+    _pearson3(
+        "log_pearson3",
+        "log(x)/log(10)",
+        "-log(x) - log(log(10))",
+        support=POSITIVE,
+        quantile="exp(log(10)*(mean + sd*pearson3_quantile(skew, log_p, log_q)))",
+        mean=f"where(skew*sd*log(10) < 2, {_log_pearson3_moment(1)}, inf)",
+        variance="where(skew*sd*log(10) < 1,"
+        f" {_log_pearson3_moment(2)} - {_log_pearson3_moment(1)}**2, inf)",
+    ),
     Declaration(
         "bernoulli",
         "x*log(p) + (1 - x)*log(1 - p)",
@@ -284,6 +351,23 @@ _DECLARATIONS = (
         sf="betainc(x + 1, trials - x, p)",
         mean="trials*p",
         variance="trials*p*(1 - p)",
+    ),
+    Declaration(
+        "beta_binomial",
+        "log(binomial(trials, x)) + log_rising(p*precision, x)"
+        " + log_rising((1 - p)*precision, trials - x) - log_rising(precision, trials)",
+        {"p": UNIT, "precision": POSITIVE},
+        (0.0, "trials"),
+        discrete=True,
+        constants=("trials",),
+        mean="trials*p",
+        variance="trials*p*(1 - p)*(precision + trials)/(precision + 1)",
+        tends_to=("precision", "binomial"),
+        information=(
+            f"beta_binomial_information(0, trials, {_SHAPES})/(p*(1 - p))**2",
+            f"beta_binomial_information(1, trials, {_SHAPES})/(p*(1 - p)*precision)",
+            f"beta_binomial_information(2, trials, {_SHAPES})/precision**2",
+        ),
     ),
     Declaration(
         "poisson",

@@ -23,8 +23,8 @@ class Declaration:
     ranges
         Default ranges, narrower than the domain.
     inside
-        An expression, linear in `x`, that is positive exactly on the support, for a support
-        whose finite end changes sides.
+        An expression, linear in `x` or its log, that is positive exactly on the support, for a
+        support whose finite end changes sides.
     location
         The parameter that shifts x or log x. It is found from the density if left out.
     cdf, sf

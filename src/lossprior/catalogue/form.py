@@ -127,7 +127,7 @@ class Form(ABC):
 
     @cached_property
     def conditions(self) -> tuple[sp.Expr, ...]:
-        """Expressions, linear in x, that must be positive; none unless the support moves."""
+        """Expressions, monotone in x, that must be positive; none unless the support moves."""
         low, high = self.ends
         every = [self.x - low, high - self.x]
         if self.declaration.inside:
@@ -153,8 +153,11 @@ class Form(ABC):
         lows, highs = [self.ends[0]], [self.ends[1]]
         if self.declaration.inside:
             inside = self.expression(self.declaration.inside)
+            is_logged = inside.has(sp.log(self.x))
+            inside = inside.xreplace({sp.log(self.x): self.x})
             rate = inside.diff(self.x)
             edge = -inside.subs(self.x, 0) / rate if rate != 0 else sp.S.Zero
+            edge = sp.exp(edge) if is_logged else edge
             lows.append(sp.Piecewise((edge, rate > 0), (-sp.oo, True)))
             highs.append(sp.Piecewise((edge, rate < 0), (sp.oo, True)))
         arguments = [*self.symbols, *self.unset]

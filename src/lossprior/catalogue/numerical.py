@@ -69,9 +69,9 @@ class Integrator:
         return family.stable(expression)
 
     def _compiled(self, expressions: Any) -> Callable[..., Any]:
-        return compiled(
-            [self.family.x if self.family.discrete else self.y, *self.family.u], expressions
-        )
+        family = self.family
+        variable = family.x if family.discrete else self.y
+        return compiled([variable, *family.u, *family.unset], expressions)
 
     def function(self, expressions: Any) -> Callable[..., Any]:
         """Compile an expression in x and the parameters, or a list, as a function of (y, *u)."""

@@ -14,6 +14,7 @@ from lossprior.symbolic.domains import Coordinates, Domain
 
 _SHIFT, _UNIT = 0.37, 1.21
 _POWERS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
+_IN_DECADES = float(1 / np.log(10))  # The power of a mean of log10 x.
 _STRETCHES = None  # In place of a power: the parameter is on the line, in the unit of x.
 
 
@@ -125,7 +126,8 @@ def _by_trial(family: Form) -> Symmetry:
 
     moves = [(False, True) if domain.is_line else (False,) for domain in family.domains]
     powers: list[tuple[float | None, ...]] = [
-        (*_POWERS, _STRETCHES) if domain.is_line else _POWERS for domain in family.domains
+        (*_POWERS, _STRETCHES, _IN_DECADES) if domain.is_line else _POWERS
+        for domain in family.domains
     ]
     shifted = first_that_holds([Symmetry(each, None) for each in product(*moves)], _SHIFT, 1.0)
     scaled = first_that_holds([Symmetry(None, each) for each in product(*powers)], 0.0, _UNIT)

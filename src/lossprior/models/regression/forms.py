@@ -70,7 +70,7 @@ class Forms:
         expanded = sp.Add(*(sp.expand_mul(part, deep=False) for part in parts))
         for term in sp.Add.make_args(expanded):
             statistic, rest = term.as_independent(*etas, *v, as_Add=False)
-            if not term.has(*etas):
+            if not term.has(*etas) and not (term.has(*v) and term.has(*response.constants)):
                 self.free += term
             elif rest.has(x, *response.constants):
                 self.entangled += term

@@ -130,6 +130,8 @@ class Entries:
         if self.log_weight is None or self.response.auxiliary:
             return None
         first = self.log_weight.diff(ETA)
+        if first.has(sp.Derivative):
+            return None
         forms = [sp.exp(self.log_weight), economical(first), economical(first.diff(ETA))]
         return compiled(self.response.arguments, forms)
 

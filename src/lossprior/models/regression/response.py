@@ -242,7 +242,7 @@ def _usual_parameter(family: Family) -> str | None:
         return declared[0]
     if (location := information(family).location) is not None and not family.fixed:
         return family.names[location]
-    named = (name for name in ("mean", "meanlog", "loc", "scale") if name in declared)
+    named = (name for name in ("mean", "meanlog", "loc", "scale", "p") if name in declared)
     return next(named, None if location is None else family.names[location])
 
 
