@@ -29,12 +29,13 @@ class Shares(NamedTuple):
 class Lines:
     """The lines that hold mass, with the variable at places between which it is monotone.
 
-    `table` is the variable at the grid's nodes. One that is not `plain` may turn back.
+    A variable that is not `plain` may turn back. The lines are tabulated by one of `use`,
+    `look_closely` and `follow`.
     """
 
-    def __init__(
-        self, grid: Grid, variable: Variable, table: Floats, axis: int, is_plain: bool
-    ) -> None:
+    table: Floats
+
+    def __init__(self, grid: Grid, variable: Variable, axis: int, is_plain: bool) -> None:
         self.grid, self.variable, self.axis, self.is_plain = grid, variable, axis, is_plain
         self.nodes = grid.axes[axis].nodes
         masses = np.moveaxis(grid.masses, axis, -1)
@@ -42,8 +43,37 @@ class Lines:
         masses = masses.reshape(-1, len(self.nodes))
         self.held = np.flatnonzero(masses.sum(-1) > (1e-12 if len(self.across) > 1 else 1e-40))
         self.masses = masses[self.held]
-        self.table = np.moveaxis(table, axis, -1).reshape(masses.shape)[self.held]
         self.closeness = 1
+        # Lines that a coarser grid had too: their numbers, and their places and values there.
+        self._kept: tuple[Any, Floats, Floats] | None = None
+
+    def use(self, table: Floats) -> "Lines":
+        """Take the variable's values at the grid's nodes."""
+        self.table = np.moveaxis(table, self.axis, -1).reshape(-1, len(self.nodes))[self.held]
+        return self
+
+    def follow(self, coarser: "Lines") -> "Lines":
+        """Tabulate as on a grid with fewer lines, and keep what is known of those."""
+        self.nodes, self.closeness = coarser.nodes, coarser.closeness
+        _, new, old = np.intersect1d(self._labels, coarser._labels, return_indices=True)
+        fresh = np.delete(np.arange(len(self.held)), new)
+        self.table = np.empty((len(self.held), len(self.nodes)))
+        self.table[new] = coarser.table[old]
+        if len(fresh):
+            self.table[fresh] = self.along(fresh[:, None], self.nodes[None])
+        self._kept = new, coarser._monotone[0][old], coarser._monotone[1][old]
+        return self
+
+    def _fixed(self, lines: Any) -> list[Floats]:
+        others = [axis for j, axis in enumerate(self.grid.axes) if j != self.axis]
+        indices = np.unravel_index(self.held[lines], self.across) if others else ()
+        return [axis.nodes[index] for axis, index in zip(others, indices, strict=True)]
+
+    @property
+    def _labels(self) -> Any:
+        """Each line's place across the grid, as one number."""
+        fixed = self._fixed(slice(None))
+        return fixed[0] + 1j * fixed[-1]
 
     def look_closely(self) -> None:
         """Tabulate the variable between the nodes too, so that a narrow feature is seen."""
@@ -54,9 +84,7 @@ class Lines:
             self.table = self.along(np.arange(len(self.held))[:, None], self.nodes[None])
 
     def _on(self, lines: Any) -> Callable[[Floats], Floats]:
-        others = [axis for j, axis in enumerate(self.grid.axes) if j != self.axis]
-        indices = np.unravel_index(self.held[lines], self.across) if others else ()
-        fixed = [axis.nodes[index] for axis, index in zip(others, indices, strict=True)]
+        fixed = self._fixed(lines)
         return lambda t: self.variable(
             self.grid.warp([*fixed[: self.axis], t, *fixed[self.axis :]])
         )
@@ -100,8 +128,13 @@ class Lines:
         places = np.broadcast_to(self.nodes, self.table.shape)
         if self.is_plain or not len(self.turns.line):
             return places, self.table
-        places, values, at = places.copy(), self.table.copy(), self.turns[:2]
-        places[at], values[at], _ = sharpened(self.along, self.nodes, self.table, self.turns)
+        places, values, turns = places.copy(), self.table.copy(), self.turns
+        if self._kept:
+            kept = self._kept[0]
+            places[kept], values[kept] = self._kept[1:]
+            turns = turns.chosen(~np.isin(turns.line, kept))
+        at = turns[:2]
+        places[at], values[at], _ = sharpened(self.along, self.nodes, self.table, turns)
         return places, values
 
     @property
@@ -174,7 +207,7 @@ class Lines:
 
 def values_between_nodes(grid: Grid, variable: Variable, table: Floats) -> Floats:
     """Return the distinct values that a closer look along each axis finds."""
-    choices = [Lines(grid, variable, table, axis, False) for axis in range(table.ndim)]
+    choices = [Lines(grid, variable, axis, False).use(table) for axis in range(table.ndim)]
     for each in choices:
         each.look_closely()
     return np.unique(np.concatenate([each.table[each.near > 1e-18] for each in choices]))

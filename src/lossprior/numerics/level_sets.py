@@ -95,16 +95,22 @@ class CrossingLevels(Levels):
         like: Lines | None = None,
     ) -> None:
         self.quadrature, self.grid, self.variable = quadrature, grid, variable
-        self.table = np.broadcast_to(variable(grid.points), grid.values.shape)
-        self.blur, size, is_plain = blur, self.table.ndim, blur is None
+        self.blur, size, is_plain = blur, len(grid.axes), blur is None
         self._tolerance = level_error(size) / 12
         self._smoothness = 3e-6 if size > 2 else 3e-7  # Between many values asked at once.
-        axes = [like.axis] if like else range(size)
-        choices = [Lines(grid, variable, self.table, axis, is_plain) for axis in axes]
-        if like.closeness > 1 if like else not is_plain and size < 3 and self._is_ragged():
+        if like:
+            self.lines: Lines = Lines(grid, variable, like.axis, is_plain).follow(like)
+            return
+        choices = [Lines(grid, variable, axis, is_plain).use(self.table) for axis in range(size)]
+        if not is_plain and size < 3 and self._is_ragged():
             for each in choices:
                 each.look_closely()
-        self.lines = max(choices, key=lambda each: each.merit) if choices[1:] else choices[0]
+        self.lines = max(choices, key=lambda each: each.merit) if size > 1 else choices[0]
+
+    @cached_property
+    def table(self) -> Floats:
+        """The variable at the grid's nodes."""
+        return np.broadcast_to(self.variable(self.grid.points), self.grid.values.shape)
 
     def _is_ragged(self) -> bool:
         """Say whether the nodes leave it unclear what the variable does between them."""
