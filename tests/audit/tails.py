@@ -58,4 +58,21 @@ def fitted_value(rng):
     yield from _tails(found, exact.ppf(TAILS), exact.isf(TAILS))
 
 
-PROBLEMS = (log_rate_ratio, derived_rate_ratio, chance_in_one_cell, fitted_value)
+def beside_a_turn_or_a_pole(rng):
+    posterior, shapes = _rates(rng)
+    exact, power = stats.betaprime(shapes[1], shapes[0]), rng.choice([-2, -1, 1, 2])
+    centre, name = np.log(exact.ppf(rng.uniform(0.02, 0.98))), posterior.names[1]
+    found = posterior.derive(lambda f: abs(f.parameters[name] - centre) ** power, {"g": ["a"]})
+    gaps = np.r_[found.ppf(TAILS), found.isf(TAILS)] ** (1 / power)
+    inside = exact.cdf(np.exp(centre + gaps)) - exact.cdf(np.exp(centre - gaps))
+    chances = np.minimum(inside, 1 - inside)
+    yield Check("log of each tail", np.log(chances + 1e-300), np.log(np.tile(TAILS, 2)), np.log(2))
+
+
+PROBLEMS = (
+    log_rate_ratio,
+    derived_rate_ratio,
+    chance_in_one_cell,
+    fitted_value,
+    beside_a_turn_or_a_pole,
+)

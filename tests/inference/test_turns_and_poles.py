@@ -182,3 +182,12 @@ def test_a_new_studys_rate_has_the_moments_that_the_spreads_prior_leaves(scale, 
     posterior = lp.prior(model, study_sd=stats.halfnorm(scale=scale)).update(rows)
     assert n_moments(posterior.new_group("study")) == count
     assert n_moments(posterior.predictive({"t": [100], "study": [9]})) == count
+
+
+def test_a_sampled_tail_beside_a_pole():
+    rows = {"x": np.arange(12), "y": X}
+    line = stats.linregress(rows["x"], X)
+    posterior = lp.loss_matching(lp.Regression("y ~ x", "normal")).update(rows)
+    found = posterior.derive(lambda f: 1 / f.parameters["x"]).isf([1e-3, 1e-6])
+    slope = stats.t(10, line.slope, line.stderr)
+    assert slope.cdf(1 / found) - slope.cdf(0) == pytest.approx([1e-3, 1e-6], rel=0.4)

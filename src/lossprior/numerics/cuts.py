@@ -55,13 +55,13 @@ class Lines:
     def follow(self, coarser: "Lines") -> "Lines":
         """Tabulate as on a grid with fewer lines, and keep what is known of those."""
         self.nodes, self.closeness = coarser.nodes, coarser.closeness
-        _, new, old = np.intersect1d(self._labels, coarser._labels, return_indices=True)
+        _, new, old = np.intersect1d(self.labels, coarser.labels, return_indices=True)
         fresh = np.delete(np.arange(len(self.held)), new)
         self.table = np.empty((len(self.held), len(self.nodes)))
         self.table[new] = coarser.table[old]
         if len(fresh):
             self.table[fresh] = self.along(fresh[:, None], self.nodes[None])
-        self._kept = new, coarser._monotone[0][old], coarser._monotone[1][old]
+        self._kept = new, coarser.monotone[0][old], coarser.monotone[1][old]
         return self
 
     def _fixed(self, lines: Any) -> list[Floats]:
@@ -70,7 +70,7 @@ class Lines:
         return [axis.nodes[index] for axis, index in zip(others, indices, strict=True)]
 
     @property
-    def _labels(self) -> Any:
+    def labels(self) -> Any:
         """Each line's place across the grid, as one number."""
         fixed = self._fixed(slice(None))
         return fixed[0] + 1j * fixed[-1]
@@ -123,7 +123,7 @@ class Lines:
         return change * ((25 if total > 1e-4 else 4) if is_ridge else 0.04)
 
     @cached_property
-    def _monotone(self) -> tuple[Floats, Floats]:
+    def monotone(self) -> tuple[Floats, Floats]:
         """The places and the values, with the node nearest each turn moved onto it."""
         places = np.broadcast_to(self.nodes, self.table.shape)
         if self.is_plain or not len(self.turns.line):
@@ -140,7 +140,7 @@ class Lines:
     @property
     def turns_back(self) -> bool:
         """Whether the variable turns on any line."""
-        return self._monotone[1] is not self.table
+        return self.monotone[1] is not self.table
 
     @property
     def fineness(self) -> float:
@@ -165,12 +165,12 @@ class Lines:
     def extremes(self) -> Floats:
         """Return each line's highest turn, and minus its lowest, laid out across the grid."""
         found, (line, node, sign) = np.full((2, len(self.held)), -np.inf), self.turns
-        np.fmax.at(found, ((sign < 0) * 1, line), sign * self._monotone[1][line, node])
+        np.fmax.at(found, ((sign < 0) * 1, line), sign * self.monotone[1][line, node])
         return self.spread(found, -np.inf)
 
     def shares(self, levels: Floats, with_density: bool = False) -> Shares:
         """Return each line's part of the shares, a row for each level."""
-        (places, values), middle, count = self._monotone, self._middle, len(self.held)
+        (places, values), middle, count = self.monotone, self._middle, len(self.held)
         is_below = values <= levels[:, None, None]
         level, line, node = np.nonzero(is_below[..., 1:] != is_below[..., :-1])
         # Each line is counted whole on the side where its peak lies, and each cut then moves a

@@ -2,6 +2,7 @@
 
 Each round fits a proposal to the draws beyond a rising level, as in the cross-entropy method
 (Rubinstein and Kroese 2004). All rounds are pooled by Veach and Guibas's (1995) balance heuristic.
+A tail that this cannot reach is left to subset simulation.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.monotone import RisingCurve
 from lossprior.numerics.proposals import Proposal
+from lossprior.numerics.splitting import split_tail
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
 
@@ -44,7 +46,7 @@ def aimed_tail(
     covariance = importance.mean_and_covariance(z, weights)[1]
     order = np.argsort(-values)
     anchor = values[order[weights[order].cumsum().searchsorted(_ANCHOR)]]
-    level, chance = anchor, _ANCHOR
+    level, chance, ordinary = anchor, _ANCHOR, (z, weights)
     parts: list[Proposal] = []
     pool, logs, pooled = np.empty((0, size)), np.empty(0), np.empty(0)
     for turn in range(_MOST_ROUNDS):
@@ -75,7 +77,8 @@ def aimed_tail(
             return knots, np.log(levels[first])
         chance = max(chance * _STEP, levels[~is_known[places]].max(initial=0) * (chance < RARE))
         level = values[min(max(beyond.searchsorted(chance), 2 * size + 10), len(values) - 1)]
-    return _unsettled()
+    knots, logs = split_tail(log_density, *ordinary, quantity, (anchor, _ANCHOR), DEEPEST)
+    return (knots, logs) if logs.min(initial=0) < np.log(_PROMISED) else _unsettled()
 
 
 def _unsettled(side: int = 0) -> FarTail:
@@ -118,8 +121,9 @@ class Aimed(Univariate):
                 (self.bulk.isf if side > 0 else self.bulk.ppf)(RARE)
             )
             # The two estimates differ a little at the joint, and that soon fades.
-            gap = joint - np.interp(-np.log(RARE), -logs, knots)
-            knots = knots + gap * np.clip(1 + (logs - np.log(RARE)) / 1.5, 0, 1)
+            there = np.interp(joint, knots, logs)
+            fading = np.clip(1 + (logs - there) / 1.5, 0, 1)
+            logs = logs + np.clip(np.log(RARE) - there, -1, 1) * fading
             is_kept = (logs < np.log(RARE) - 0.1) & (knots > joint) & np.isfinite(knots)
             knots, depths = (
                 np.append(joint, knots[is_kept]),
