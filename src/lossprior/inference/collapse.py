@@ -39,19 +39,21 @@ def collapse(space: Space, ties: Floats) -> Escape | None:
         def point(t: Floats, rung: float, inner: int = inner, outer: int = outer) -> list[Any]:
             return [{inner: t, outer: rung}.get(axis, each) for axis, each in enumerate(origin)]
 
-        if _holds_its_mass(space, ties, point, origin[inner], rungs):
-            return Escape(outer, sign, True)
+        near, far = _slopes(space, ties, point, origin[inner], rungs)
+        if (holds := far > _LEVEL).any():
+            # A slope that keeps falling, as under a lognormal prior, may turn farther out.
+            return Escape(outer, sign, bool((far > near + 5 * _LEVEL)[holds].any()))
     return None
 
 
-def _holds_its_mass(
+def _slopes(
     space: Space,
     ties: Floats,
     point: Callable[[Floats, float], list[Any]],
     start: float,
     rungs: Floats,
-) -> bool:
-    """Say whether a spike rises along the rungs on some tied value, and its mass does not fall."""
+) -> Floats:
+    """Return the last two slopes of the log mass, for each tied value on which a spike rises."""
     log_density, x = kernels(space.family).log_density, space.loss.frame.x(ties)[:, None]
     centres, heights, masses = np.full(x.shape, start), [], []
     for k, rung in enumerate(rungs):
@@ -62,12 +64,12 @@ def _holds_its_mass(
         peaks = locate(alone, 24, 1e-5)
         heights.append(peaks.height)
         if k > 1 and not (heights[-1] - heights[-2] > 0.2).any():
-            return False
+            return np.empty((2, 0))
         shifts, floor = peaks.centre[:, None], peaks.height[:, None] - 0.5
         centres = centres + shifts
-        if k >= len(rungs) - 2:
+        if k >= len(rungs) - 3:
             widths = _WIDTHS[(alone(shifts + _WIDTHS) < floor).argmax(-1), None]
             terms = np.fmax(space.log_density(point(centres + widths * _ACROSS, rung)), -np.inf)
             masses.append(log_sum_exp(terms + np.log(widths)))
-    slopes = (masses[1] - masses[0]) / (_DEPTHS[-1] - _DEPTHS[-2])
-    return bool(((slopes > _LEVEL) & (heights[-1] - heights[-2] > 0.2)).any())
+    slopes = np.diff(masses, axis=0) / np.diff(_DEPTHS[-3:])[:, None]
+    return slopes[:, heights[-1] - heights[-2] > 0.2]
