@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 from shared_files import SHARED
 
 import lossprior as lp
+from lossprior.models.regression.tabulated import Tabulated
 
 _RNG = np.random.default_rng(1)
 ROWS = pd.DataFrame({"x": _RNG.normal(size=36), "g": np.repeat(["a", "b"], [24, 12])})
@@ -122,6 +123,30 @@ def test_a_family_of_ones_own_takes_a_predictor_for_its_zeros():
         alone = lp.loss_matching(INFLATED).update(part["k"]).marginal("zero")
         found = special.expit(joint.marginal(f"zero_g[{level}]").ppf([0.1, 0.5, 0.9]))
         assert alone.cdf(found) == pytest.approx([0.1, 0.5, 0.9], abs=0.012)
+
+
+@pytest.mark.parametrize("family", ["weibull", "gamma"])
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_a_constant_predictor_leaves_what_exists_unchanged(family, count):
+    def verdict(predictors):
+        model = lp.Regression("t ~ 1", family, predictors=predictors)
+        posterior = lp.loss_matching(model).update(ROWS[:count], censored="running")
+        if not posterior.is_proper:
+            return posterior.is_proper
+        intercept = posterior.marginal("Intercept")
+        return list(np.isfinite([intercept.mean(), intercept.std()]))
+
+    assert verdict({"shape": "~ 1"}) == verdict(None)
+
+
+def test_a_table_of_the_information_matches_what_it_stands_for():
+    def exact(a, b, c):  # The kink is more than a tile can follow.
+        return [np.exp(np.abs(a - 3.1)), 0, np.tanh(b - c) / 2, 1 + b**2, 0, np.exp(a - c / 2)]
+
+    at = np.random.default_rng(0).normal(0, 1.5, (3, 4, 500)) * [[1], [1], [1], [20]]
+    for found, expected in zip(Tabulated(exact, 3)(*at[:, :2]), exact(*at[:, :2]), strict=True):
+        assert found == pytest.approx(expected, rel=0.01, abs=0.01)
+    assert Tabulated(exact, 3)(*at[:, 3])[3] == pytest.approx(exact(*at[:, 3])[3], rel=0.01)
 
 
 def _with_group(values):

@@ -18,6 +18,7 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError
 from lossprior.inference.solve import solve
 from lossprior.inference.space import Space
+from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
@@ -134,7 +135,11 @@ def _regression_losses(
     batch, arguments = Batch(planned.matrix.T, kernel.layout, response), planned.arguments
     member = response.at(*arguments(truths))
     y, second = member.rvs((len(truths), len(at)), rng=rng), forms(response).exact.second
-    rows = batch.slopes(lambda p, chosen: second(y[chosen], *arguments(p)), np.ones(y.shape))
+
+    def terms(points: Floats, chosen: Any) -> Derivatives:
+        return Derivatives.of(second(y[chosen], *arguments(points)), len(response.variables))
+
+    rows = batch.slopes(terms, np.ones(y.shape))
     weights = kernel.likelihood.records.weights
     believed = own_slopes(kernel, np.broadcast_to(weights, (len(truths), len(weights))))
 

@@ -52,7 +52,10 @@ def _pivots(matrices: Floats) -> Floats:
         return triangle.diagonal() * (not failed)
     # Elimination across the whole batch: unlike LAPACK's, it survives a singular member.
     if matrices.shape[-1] > 12:
-        return np.array([_pivots(each) for each in matrices])
+        try:
+            return np.asarray(np.linalg.cholesky(matrices).diagonal(0, 1, 2))
+        except np.linalg.LinAlgError:
+            return np.array([_pivots(each) for each in matrices])
     work = np.moveaxis(matrices, 0, -1).copy()
     for k in range(len(work)):
         work[k:, k] -= np.einsum("ijb,jb->ib", work[k:, :k], work[k, :k])

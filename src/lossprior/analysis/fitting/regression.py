@@ -87,7 +87,7 @@ class RegressionFit(Fit):
         kernel, rows = self.kernel, self.records
         layout, likelihood, count = kernel.layout, kernel.likelihood, len(rows)
         eta, *v = layout.variables(self.point)
-        values = likelihood.record_terms(eta, v)[0, :count]
+        values = likelihood.record_terms(eta, v).value[:count]
         at = slice(count) if likelihood.index is None else likelihood.index[:count]
         constant = forms(kernel.response).constant_part(rows.low, *layout.constants(at))
         return values + np.where(rows.is_exact, constant, 0.0)

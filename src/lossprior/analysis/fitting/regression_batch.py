@@ -21,7 +21,7 @@ _CELLS = 2**15  # Of draws by records: the temporaries then stay in the cache.
 _MOST_PRODUCTS = 2**22
 _ROUNDINGS = (0.1, 0.01, 1e-3, 1e-4, 1e-5)  # Of a kink, in typical residuals.
 
-Terms = Callable[[Floats, Any], Sequence[Any]]
+Terms = Callable[[Floats, Any], Derivatives]
 """From the draws' points and positions, to `Likelihood.record_terms`."""
 
 
@@ -71,16 +71,14 @@ class Batch:
             return np.array([blocks[j] * row @ blocks[k].T for row in weights])
         return (weights @ self._products[j, k]).reshape(-1, len(blocks[j]), len(blocks[k]))
 
-    def _sums(self, terms: Sequence[Any], weights: Floats) -> tuple[Floats, Floats, Floats]:
-        found, places = (
-            Derivatives.of([weights * e for e in terms], len(self._places)),
-            self._places,
-        )
+    def _sums(self, terms: Derivatives, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        places = self._places
         curvature = np.empty((len(weights), places[-1].stop, places[-1].stop))
-        for (j, k), term in found.curvature.items():
-            curvature[:, places[j], places[k]] = block = self._block(j, k, term)
+        for (j, k), term in terms.curvature.items():
+            curvature[:, places[j], places[k]] = block = self._block(j, k, weights * term)
             curvature[:, places[k], places[j]] = block.swapaxes(1, 2)
-        return found.value.sum(1), self.gradients(found.score), curvature
+        gradients = self.gradients([weights * each for each in terms.score])
+        return (weights * terms.value).sum(1), gradients, curvature
 
     def slopes(self, terms: Terms, weights: Floats) -> Slopes:
         """Return the derivatives of the records' sum, under each row of `weights`."""
@@ -102,9 +100,9 @@ class Batch:
 def own_slopes(kernel: Kernel, weights: Floats) -> Slopes:
     """Return the derivatives of a kernel's own records, under each row of `weights`."""
 
-    def terms(points: Floats, chosen: Any) -> Sequence[Any]:
+    def terms(points: Floats, chosen: Any) -> Derivatives:
         eta, *v = kernel.layout.variables(points)
-        return list(kernel.likelihood.record_terms(eta, v, 2))
+        return kernel.likelihood.record_terms(eta, v, 2)
 
     return Batch.of(kernel).slopes(terms, weights)
 
@@ -131,13 +129,15 @@ def climb_all(kernel: Kernel, weights: Floats, start: Floats, basis: Floats) -> 
     rows, y = exact if index is None else index[exact], records.low[exact]
     residual = np.abs(response.linked(y) - kernel.layout.predictor(start[:size])[rows]).mean()
 
-    def terms(points: Floats, chosen: Any) -> Sequence[Any]:
+    def terms(points: Floats, chosen: Any) -> Derivatives:
         eta, *v = kernel.layout.variables(points)
         found = kernel.likelihood.record_terms(eta, v, 2)
         arguments = y, *kernel.likelihood.arguments(rows, eta, v)
-        for total, term in zip(found, _rounded_terms(response)(width, *arguments), strict=True):
+        for total, term in zip(
+            found.entries, _rounded_terms(response)(width, *arguments), strict=True
+        ):
             total[:, exact] = term
-        return list(found)
+        return found
 
     slopes = Batch.of(kernel).slopes(terms, weights)
     for rounding in _ROUNDINGS[: None if len(weights) == 1 else 3]:

@@ -55,7 +55,7 @@ def record_sizes(prior: RegressionPrior) -> Floats:
 def record_terms(likelihood: Likelihood, points: Floats) -> Floats:
     """Return each record's log-likelihood, less its constant, as (point, record)."""
     eta, *v = likelihood.layout.variables(points)
-    return likelihood.record_terms(eta, v)[0]
+    return likelihood.record_terms(eta, v).value
 
 
 class RegressionUnits(Units):
@@ -90,7 +90,7 @@ class RegressionUnits(Units):
     @cached_property
     def local(self) -> tuple[Floats, Floats]:
         eta, *v = self.kernel.layout.variables(self.point)
-        scores = self._batch.by_point(list(self.kernel.likelihood.record_terms(eta, v)[1:]))
+        scores = self._batch.by_point(self.kernel.likelihood.record_terms(eta, v).score)
         return self.basis, self.basis.T @ scores / self._sizes
 
     def gradients(self, points: Floats, counts: Floats, chosen: Any) -> Floats:

@@ -32,13 +32,18 @@ class End(NamedTuple):
 
 
 def counted_weight(kernel: Kernel) -> float:
-    """Return the weight of the rows whose likelihood falls as the spread grows."""
+    """Return the weight of the `counted` records."""
+    return float(kernel.likelihood.records.weights @ counted(kernel))
+
+
+def counted(kernel: Kernel) -> np.ndarray:
+    """Return which records lose likelihood as the spread grows, wherever the predictor wanders."""
     records, support = kernel.likelihood.records, kernel.response.family.support
     counts = (records.low > support.low) & (records.high < support.high)
     counts |= (records.low > support.low) & (support.discrete and support.high == inf)
     if records.window is not None:
         counts &= untruncated(kernel)
-    return float(records.weights @ counts)
+    return counts
 
 
 def untruncated(kernel: Kernel) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossprior.inference.regression.ends import untruncated
+from lossprior.inference.regression.ends import counted, untruncated
 from lossprior.inference.regression.propriety import fits_within, rounding_of
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
@@ -27,6 +27,7 @@ from lossprior.priors.regression.kernel import Kernel
 _FAR = np.array([12.0, 14.0, 16.0])  # In a coordinate. Much further, terms cancel to noise.
 _NEARER = np.array([6.0, 10.0])  # For an information, which may take an integral.
 _MOST_DENSE = 120  # Records: a dense fit with group effects costs their cube.
+_CLEARLY = 1e3  # Of a residual over its rounding, to be sure without a careful fit.
 _AMPLE = 50.0  # A fall this fast leaves every moment, so a bound on it is enough.
 
 
@@ -128,8 +129,8 @@ class RayRates:
         if not is_ruled.all():
             losses = np.where(is_ruled, losses, self._measured(sign))
         widening = limit.fall if limit.sides else np.isnan(limit.fall) * max(-growths[0], 0)
-        if widening:  # A truncated row need not lose where the main predictor has wandered to.
-            losses = np.where(is_whole, losses, 0.0)
+        if widening:
+            losses = np.where(counted(self.kernel), losses, 0.0)
         is_certain = bool(limit.sides) or (not growths.any() or self.rule.option is None)
         is_certain = is_certain and bool(is_whole.all()) and not np.isnan(limit.fall)
         return Side(losses * records.weights, widening, 0.0, sum(limit.sides), growths, is_certain)
@@ -140,7 +141,7 @@ class RayRates:
         start, values = variables[self.place], []
         for far in _FAR:
             variables[self.place] = start + sign * far
-            values.append(self.kernel.likelihood.record_terms(variables[0], variables[1:])[0])
+            values.append(self.kernel.likelihood.record_terms(variables[0], variables[1:]).value)
         near, far = -np.diff(values, axis=0) / (_FAR[1] - _FAR[0])
         is_speeding = (values[-1] == -inf) | (far > np.maximum(1.1 * near, 1))
         return np.where(is_speeding, inf, np.fmax(far.round(2), 0.0))
@@ -232,6 +233,16 @@ class RayRates:
         offset = 0 if layout.offset is None else self.kernel.likelihood.by_record(layout.offset)
         return ends - offset
 
+    def _is_scattered(self, columns: Floats, moved: Any) -> bool:
+        """Say whether a few of these records already lie on no plane, as is usual."""
+        few = moved[:: len(moved) // (4 * len(columns)) + 1]
+        few = few[self.records.is_exact[few]]
+        y, matrix = self._targets[0, few], columns[:, few].T
+        rounding = rounding_of(self.kernel.response, y)
+        for _ in range(2):
+            y = y - matrix @ np.linalg.lstsq(matrix, y)[0]
+        return bool(np.abs(y).max(initial=0) > _CLEARLY * rounding)
+
     def _effect_columns(self, moved: Any) -> list[Floats]:
         """Return the columns, at some records, of each effect that bears on them."""
         if self._effects is None:
@@ -244,6 +255,9 @@ class RayRates:
         """Yield the rate of the rows whose spread shrinks, for planes through many of them."""
         moved = np.flatnonzero(narrowings)
         columns = self.kernel.likelihood.by_record(self.kernel.layout.main.columns)
+        if self._effects is None and losses[moved[0]] == inf and self._is_scattered(columns, moved):
+            yield inf
+            return
         if self._effects is not None and len(moved) > _MOST_DENSE:
             count, width = self._effects.matrix.shape
             n_left = max(len(moved) - width - len(columns), 1)

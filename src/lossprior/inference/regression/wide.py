@@ -141,7 +141,8 @@ class WideKernel:
     def _of_block(self, points: Floats) -> tuple[Floats, Floats]:
         kernel, likelihood = self.kernel, self.kernel.likelihood
         eta, v = self._arguments(points)
-        values, by_eta, *by_own = likelihood.record_terms(eta, v)  # type: ignore[arg-type]
+        terms = likelihood.record_terms(eta, list(v))
+        values, (by_eta, *by_own) = terms.value, terms.score
         weights = likelihood.records.weights
         values, by_eta = values @ weights + self._of_own(points), (self._to_rows @ by_eta.T).T
         moves = _STEP * np.eye(points.shape[1])[kernel.size :]

@@ -11,7 +11,7 @@ from lossprior.catalogue.information import information, tidy
 from lossprior.models.regression.derivatives import pairs_of
 from lossprior.models.regression.layout import Layout
 from lossprior.models.regression.response import ETA, Response, economical
-from lossprior.models.regression.tabulated import Tabulated
+from lossprior.models.regression.tabulated import MOST_VARIABLES, Tabulated
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import slope
 from lossprior.symbolic.functions import Special
@@ -112,9 +112,9 @@ class Entries:
         """The entries for blocks of draws by rows: from a table, where the formula is slow."""
         nodes = (node for each in self.expressions or () for node in each.atoms(Special))
         is_slow = self.expressions is None or any(type(node).__name__ in _SLOW for node in nodes)
-        if is_slow and len(self.response.arguments) == 2 == len(self.response.symbols):
-            table = Tabulated(self.exact)
-            return table if table.is_usable else self.exact
+        size = len(self.response.variables)
+        if is_slow and 1 < size <= MOST_VARIABLES and not self.response.constants:
+            return Tabulated(self.exact, size)
         return self.exact
 
     @cached_property

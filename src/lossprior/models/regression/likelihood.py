@@ -176,8 +176,8 @@ class Likelihood:
             total += self._by_row(rows, function(*data, *self.arguments(rows, eta, v)) * weights)
         return total
 
-    def record_terms(self, eta: Floats, v: Sequence[Any], order: int = 1) -> Floats:
-        """Return the `Derivatives.entries` of each record, unweighted, on a first axis.
+    def record_terms(self, eta: Floats, v: Sequence[Any], order: int = 1) -> Derivatives:
+        """Return each record's unweighted log-likelihood, with its derivatives up to this order.
 
         `eta` may have leading axes for several points, against which `v` broadcasts.
         """
@@ -188,7 +188,7 @@ class Likelihood:
             found = self._terms(group, eta, v, order == 2).entries
             for total, term in zip(terms, found, strict=True):
                 total[..., group.records] += term if group.weights[0] > 0 else -term
-        return terms
+        return Derivatives.of(list(terms), size)
 
     def _terms(self, group: _Group, eta: Floats, v: Sequence[Any], curved: bool) -> Derivatives:
         arguments, size = self.arguments(group.rows, eta, v), 1 + len(v)

@@ -1,79 +1,108 @@
-"""A table of a row's information, for families whose formula for it is slow.
+"""A table of a row's information, for families whose formula for it is slow or is an integral.
 
-It is good to about 1e-3, which is far inside the error of the draws that use it.
+It is filled a tile at a time, as points reach it. A tile is interpolated from Chebyshev points
+(Trefethen 2013, Approximation Theory and Approximation Practice, chapter 8) onto a fine lattice.
+It is good to about 1e-3, and 1e-2 at worst, which is inside the error of the draws that use it.
 """
 
 from collections.abc import Callable
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
+from lossprior.models.regression.derivatives import pairs_of
 from lossprior.numerics.arrays import Floats
 
-_ETA, _V = np.arange(-16, 24.1, 0.5), np.arange(-8, 16.1, 0.5)
-_FINER = 12
-_TOLERANCE = 1e-3
+MOST_VARIABLES = 3  # With more, a tile would take megabytes.
+_WIDTH, _N_TILES = 2.0, 26  # Along each variable, about 0. The outermost tiles are never filled.
+_N_NODES = {2: 14, 3: 10}  # Along each variable, by their number.
+_BITS = {2: 6, 3: 4}  # A tile has 2 to this power of cells along each.
+_TOLERANCE = 5e-3  # Of a tile's last Chebyshev coefficients.
+_UNFILLED = -1
 
 
-def _longest_run(flags: Any) -> slice:
-    """Return the longest unbroken run of true flags."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
-    return slice(*max(edges, key=lambda run: run[1] - run[0], default=(0, 0)))
+def _along_each(matrix: Any, values: Floats, count: int) -> Floats:
+    """Apply a matrix along each of the last `count` axes."""
+    for _ in range(count):
+        values = np.moveaxis(values @ matrix.T, -1, -count)
+    return values
 
 
 class Tabulated:
-    """The entries (on eta, across, on v) of a family with one own parameter, by interpolation."""
+    """The information's upper triangle, as a function of `size` variables.
 
-    def __init__(self, exact: Callable[..., list[Any]]) -> None:
-        from scipy.interpolate import make_interp_spline
+    It holds the logs of the diagonal and the correlations, which vary slowly. Tile 0 is NaN, and
+    stands for every place where `exact` must be asked.
+    """
 
-        self._exact = exact
-        smooth = self._smooth(_ETA, _V)
-        tame = _longest_run((np.abs(smooth) < 80).all((0, 1)))
-        self._eta, smooth = _ETA[tame], smooth[..., tame]
-        self.is_usable = len(self._eta) > 8
-        if not self.is_usable:
-            return
-        for axis, knots in ((1, _V), (2, self._eta)):
-            fine = np.linspace(knots[0], knots[-1], (len(knots) - 1) * _FINER + 1)
-            smooth = make_interp_spline(knots, smooth, k=5, axis=axis)(fine)
-        # A link that saturates fast, such as cloglog, leaves a shorter stretch of eta.
-        middles = slice(_FINER // 2, None, _FINER)
-        misses = smooth[:, middles, middles] - self._smooth(self._eta[:-1] + 0.25, _V[:-1] + 0.25)
-        kept = _longest_run((np.abs(misses) < _TOLERANCE).all((0, 1)))
-        self._eta, self.is_usable = self._eta[kept], kept.stop > kept.start
-        smooth = smooth[..., kept.start * _FINER : kept.stop * _FINER + 1]
-        self._shape = smooth.shape[1:]
-        self._tables = [
-            np.ascontiguousarray(each).ravel() if each.any() else None for each in smooth
-        ]
+    def __init__(self, exact: Callable[..., list[Any]], size: int) -> None:
+        self._exact, self._size, self._pairs = exact, size, pairs_of(size)
+        self._bits = _BITS[size]
+        self._side = (1 << self._bits) + 1
+        self._starts = np.pad(np.full([_N_TILES - 2] * size, _UNFILLED), 1).ravel()
+        probed = exact(*np.zeros((size, 1)))
+        self._kept = [j for j, each in enumerate(probed) if np.ndim(each) or each != 0]
+        self._tables = np.full((len(self._kept), self._side**size), np.nan, np.float32)
+        self._used, self._lock = self._side**size, Lock()
 
     @np.errstate(all="ignore")
-    def _smooth(self, eta: Floats, v: Floats) -> Floats:
-        on_eta, across, on_v = np.broadcast_arrays(*self._exact(eta, v[:, None]))
-        return np.array([np.log(on_eta), across / np.sqrt(on_eta * on_v), np.log(on_v)])
+    def _fill(self, tiles: Any) -> None:
+        size, count = self._size, _N_NODES[self._size]
+        nodes = chebyshev.chebpts1(count)
+        corners = np.array(np.unravel_index(tiles, [_N_TILES] * size)) - _N_TILES / 2
+        within = (nodes[np.indices([count] * size)] + 1) / 2
+        at = _WIDTH * (corners.reshape(size, -1, *[1] * size) + within[:, None])
+        found = dict(zip(self._pairs, np.broadcast_arrays(*self._exact(*at), at[0]), strict=False))
+        smooth = [
+            np.log(entry) if j == k else entry / np.sqrt(found[j, j]) / np.sqrt(found[k, k])
+            for (j, k), entry in found.items()
+        ]
+        to_series = np.linalg.inv(chebyshev.chebvander(nodes, count - 1))
+        series = _along_each(to_series, np.array(smooth)[self._kept], size)
+        is_last = np.indices([count] * size).max(0) == count - 1
+        is_sound = (np.abs(series[:, :, is_last]) < _TOLERANCE).all((0, 2))
+        lattice = chebyshev.chebvander(np.linspace(-1, 1, self._side), count - 1)
+        values = _along_each(lattice, series[:, is_sound], size).reshape(len(series), -1)
+        stop = self._used + values.shape[1]
+        if stop > self._tables.shape[1]:
+            self._tables = np.pad(self._tables, ((0, 0), (0, stop)))
+        self._tables[:, self._used : stop] = values
+        self._starts[tiles] = is_sound * (self._used + (is_sound.cumsum() - 1) * self._side**size)
+        self._used = stop
 
-    def __call__(self, eta: Floats, v: Floats) -> list[Any]:
-        (height, width), scale = self._shape, _FINER / 0.5
-        x, y = (eta - self._eta[0]) * scale, (v - _V[0]) * scale
-        outside = ~((x >= 0) & (x < width - 1) & ((y >= 0) & (y < height - 1)))
-        column, row = x.astype(np.intp).clip(0, width - 2), y.astype(np.intp).clip(0, height - 2)
-        corner, x, y = row * width + column, x - column, y - row
+    def _cells(self, variables: tuple[Any, ...]) -> tuple[Any, list[Any]]:
+        """Return each point's lowest corner in the tables, and its place within that cell."""
+        tiles, corners, shares, n_cells = 0, 0, list[Any](), 1 << self._bits
+        for each in variables[::-1]:  # The last have the fewest values.
+            scaled = (each + _WIDTH * _N_TILES / 2) * (n_cells / _WIDTH)
+            cells = scaled.astype(np.intp).clip(0, _N_TILES * n_cells - 1)
+            tiles = tiles + (cells >> self._bits) * _N_TILES ** len(shares)
+            corners = corners + (cells & n_cells - 1) * self._side ** len(shares)
+            shares.append(scaled - cells)
+        if (starts := self._starts.take(tiles)).min() == _UNFILLED:
+            with self._lock:
+                if len(new := np.unique(np.extract(self._starts.take(tiles) == _UNFILLED, tiles))):
+                    self._fill(new)
+            starts = self._starts.take(tiles)
+        return starts + corners, shares
 
-        def looked_up(table: Floats) -> Floats:
-            base = table.take(corner)  # A plane through three corners errs as little as four do.
-            return (
-                base + x * (table[1:].take(corner) - base) + y * (table[width:].take(corner) - base)
-            )
-
-        first, correlation, last = (
-            0.0 if each is None else looked_up(each) for each in self._tables
-        )
-        across = 0.0 if self._tables[1] is None else correlation * np.exp((first + last) / 2)
-        found: list[Any] = [np.exp(first), across, np.exp(last)]
-        if outside.any():
-            exact = self._exact(eta[outside], np.broadcast_to(v, eta.shape)[outside])
-            for entry, values in zip(found, exact, strict=True):
-                if np.ndim(entry):
-                    entry[outside] = values
-        return found
+    def __call__(self, *variables: Any) -> list[Any]:
+        corners, shares = self._cells(variables)
+        found: dict[tuple[int, int], Any] = dict.fromkeys(self._pairs, 0.0)
+        for place, table in zip(self._kept, self._tables, strict=True):
+            # A plane through the nearest corners errs as little as all the corners do.
+            value = base = table.take(corners)
+            for axis, share in enumerate(shares):
+                value = value + share * (table[self._side**axis :].take(corners) - base)
+            j, k = self._pairs[place]
+            found[j, k] = np.exp(value) if j == k else value
+        for j, k in (self._pairs[place] for place in self._kept):
+            if j != k:
+                found[j, k] = found[j, k] * np.sqrt(found[j, j] * found[k, k])
+        if (outside := np.isnan(found[0, 0])).any():
+            exact = self._exact(*(np.broadcast_to(e, outside.shape)[outside] for e in variables))
+            for place in self._kept:
+                found[self._pairs[place]][outside] = exact[place]
+        return list(found.values())

@@ -11,7 +11,8 @@ from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import Local
 from lossprior.priors.factor import Factor, InformationRule
-from lossprior.priors.regression.factors import Determinant, Flat, Shifting, Summed, Term
+from lossprior.priors.regression.factors import Determinant, Flat, Shifting, Summed
+from lossprior.priors.regression.term import Term
 from lossprior.priors.stated_factor import StatedFactor
 from lossprior.symbolic.domains import Domain
 
