@@ -52,6 +52,8 @@ def test_the_posterior_and_a_new_site_match_a_grid():
         sd = np.sqrt(mass @ (values[:, 0] - mean) ** 2)
         assert table.loc[name, "mean"] == pytest.approx(mean, abs=0.04 * sd)
         assert table.loc[name, "sd"] == pytest.approx(sd, rel=0.05)
+    derived = posterior.derive(lambda f: f.std(), {"site": [0], "noisy": [1]})
+    assert derived.mean() == pytest.approx(mass @ np.exp(a + b)[:, 0], rel=0.01)
     spread = np.sqrt(np.exp(2 * (a + b)) + tau**2 + 1 / weights.sum(1, keepdims=True))
     found = posterior.predictive({"site": [99], "noisy": [1]}).cdf(3.0)
     assert found == pytest.approx(mass @ stats.norm.cdf(3, centre, spread)[:, 0], abs=0.01)

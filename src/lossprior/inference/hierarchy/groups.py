@@ -215,8 +215,8 @@ def _probes(
         found += [(moved(near), moved(far), fall) for near, far, fall in further]
     near, far = (np.reshape([each[k] for each in found], (-1, len(centre))) for k in (0, 1))
     falls = np.array([each[2] for each in found])
-    is_free = [True] * n_rows + [False] * n_own + [each.is_line for each in tails.space.supports]
-    density = _within_limits(tails, wide[:, n_rows + n_own :])
+    is_free = [True] * n_etas + [False] * n_own + [each.is_line for each in tails.space.supports]
+    density = _within_limits(tails, wide[:, n_etas + n_own :])
     return Probes(near, far, falls, density, np.array(is_free))
 
 
