@@ -159,8 +159,8 @@ class Design:
         """Return the design for the rest of the study, given each arm's data so far, or None.
 
         Its `power` is the conditional power, and its `assurance` the predictive probability of
-        success. The keywords are those of `Prior.update`. A regression's data take the place of
-        its first planned rows.
+        success. The keywords are those of `Prior.update`. Each of a regression's rows takes the
+        place of a planned one with the same predictors.
         """
         if len(data) != len(self.plan.priors):
             raise InputError(

@@ -12,6 +12,7 @@ from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.priors.construction import Construction
 
+ONE_NUMBER = "A criterion's function gives one number for each parameter value."
 CLOSEST = 1e-6  # To 0 or 1, for a probability that the quadrature can still tell from it.
 
 
@@ -53,7 +54,12 @@ class Criterion:
     def values(self, *members: Any) -> Floats:
         """Return the quantity, for each arm's family at arrays of parameter values."""
         if callable(self.quantity):
-            found = self.quantity(*members)
+            try:
+                found = self.quantity(*members)
+            except ValueError as error:
+                if "broadcast" not in str(error):  # NumPy's word, as for f.sf([50, 100]).
+                    raise
+                raise InputError(ONE_NUMBER) from error
         elif len(members) == 1:
             found = members[0].parameters[self.quantity]
         else:

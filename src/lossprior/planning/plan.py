@@ -104,7 +104,7 @@ class Plan:
                 )
         sizes = tuple(max(round(n - more, 9), 0) for n, more in zip(planned, added, strict=True))
         if self.has_rows:
-            sizes = (self.sizes[0].iloc[round(added[0]) :],)
+            sizes = (_rows_left(self.sizes[0], posteriors[0].core.data[len(self.priors[0].core.data) :]),)
         seen = tuple(n + more for n, more in zip(self.seen, added, strict=True))
         return replace(self, priors=tuple(posteriors), sizes=sizes, seen=seen)
 
@@ -204,9 +204,26 @@ def _sizes(n: Any, n_arms: int) -> tuple[float, ...]:
     return tuple(float(each) if each % 1 else int(each) for each in sizes)
 
 
+def _rows_left(planned: Any, tables: Sequence[Any]) -> Any:
+    """Return the planned rows, less one like each of those that have been seen."""
+    is_left = np.ones(len(planned), dtype=bool)
+    for table in tables:
+        names = [name for name in planned.columns if name in table.frame.columns]
+        for row, count in zip(table.frame[names].to_numpy(), table.records.weights, strict=True):
+            (alike,) = np.nonzero(is_left & (planned[names].to_numpy() == row).all(1))
+            if len(alike) < count:
+                raise InputError(
+                    f"No planned row is left for the interim row {dict(zip(names, row.tolist(), strict=True))}. "
+                    "Update the prior with these data, and design the rest of the study from that."
+                )
+            is_left[alike[: round(count)]] = False
+    return planned[is_left].reset_index(drop=True)
+
+
 def _rows(prior: Construction, n: Any) -> Any:
     from lossprior.analysis.experiments import design_rows
 
     if prior.model.formula is None:
         raise InputError("A regression's design needs a formula, and n as a table of its rows.")
-    return design_rows(prior.model, n)[1]
+    _, rows, outcome = design_rows(prior.model, n)
+    return rows.drop(columns=outcome, errors="ignore")

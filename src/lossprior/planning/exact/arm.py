@@ -151,8 +151,11 @@ class Posteriors:
     log_prior: Floats
 
     @classmethod
-    def resolving(cls, arm: Arm, totals: Floats) -> Self:
-        """Return panels that suit the posteriors after these totals; with none, the prior."""
+    def resolving(cls, arm: Arm, totals: Floats, near: Floats | None = None) -> Self:
+        """Return panels that suit the posteriors after these totals; with none, the prior.
+
+        They also suit the likelihood of totals `near` those given, by default the same.
+        """
         rate = arm.prior.core.learning_rate
         places = np.unique(np.round(arm.total.score(totals) / 1.5), return_index=True)[1]
         probes = np.union1d(totals[places], totals[-1:])[:, None]
@@ -170,7 +173,7 @@ class Posteriors:
             return held[0]
 
         held: list[Floats] = []
-        axis, values = refined(arm.first_edges(totals), evaluate, masses_of, _ROUGHNESS)
+        axis, values = refined(arm.first_edges(totals if near is None else near), evaluate, masses_of, _ROUGHNESS)
         (used,) = np.nonzero((held[0] > _NEGLIGIBLE / ORDER).any(0))
         first, last = (used[0] // ORDER, used[-1] // ORDER + 1) if len(used) else (0, 1)
         log_prior = np.logaddexp.reduce(values[:-1, first * ORDER : last * ORDER])
@@ -181,6 +184,8 @@ class Posteriors:
         own = self.axis.edges
         edges = np.union1d(own, edges[(edges > own[0]) & (edges < own[-1])])
         is_apart = np.diff(edges, append=inf) > 1e-6 * np.diff(own).min()
+        if is_apart.sum() == len(own):
+            return self
         axis = Axis(edges[is_apart])
         return type(self)(self.arm, axis, np.logaddexp.reduce(self.arm.log_parts(axis.nodes)))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.planning.criteria import Criterion
+from lossprior.planning.criteria import ONE_NUMBER, Criterion
 from lossprior.planning.exact.arm import Arm, Posteriors
 from lossprior.planning.exact.panels import covered, crossings
 
@@ -56,7 +56,7 @@ def gaps_of(criterion: Criterion, arms: Sequence[Arm]) -> list[Gap]:
         values = criterion.values(*map(Arm.member, arms, (u, v)))
         shape = np.broadcast_shapes(u.shape, v.shape)
         if values.ndim > len(shape) or values.size not in (u.size, v.size, np.prod(shape)):
-            raise InputError("A criterion's function gives one number for each parameter value.")
+            raise InputError(ONE_NUMBER)
         if not isinstance(criterion.quantity, str) and np.isnan(values).mean() > 0.5:
             raise InputError(f"The function in {criterion} is NaN. Make it defined everywhere.")
         return values - bound if side > 0 else bound - values

@@ -13,6 +13,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.planning.exact.arm import STEP, Arm, Posteriors, lattice
 from lossprior.planning.exact.totals import Total
 
+FEW = 1000  # Outcomes an arm, up to which all are worked out at once.
 _LEFT_OUT = 1e-8  # Of a prior's mass, on each side.
 _CELLS = 1 << 20
 
@@ -74,7 +75,8 @@ class OverPrior(Outcomes):
     """One case: the prior predictive distribution."""
 
     def __init__(self, arm: Arm) -> None:
-        self.total, self._prior = arm.total, Posteriors.resolving(arm, np.empty(0))
+        every = np.arange(arm.total.high + 1 if arm.total.high <= FEW else 0, dtype=float)
+        self.total, self._prior = arm.total, Posteriors.resolving(arm, np.empty(0), every)
         (masses,) = self._prior.masses()
         if np.isnan(masses).any():
             raise ImproperError(

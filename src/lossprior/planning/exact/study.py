@@ -12,13 +12,12 @@ from lossprior.numerics.arrays import Floats
 from lossprior.planning.criteria import Criterion
 from lossprior.planning.exact.arm import Arm, is_exact
 from lossprior.planning.exact.boundary import Boundary, Passing
-from lossprior.planning.exact.outcomes import AtTruths, Outcomes, OverPrior
+from lossprior.planning.exact.outcomes import FEW, AtTruths, Outcomes, OverPrior
 from lossprior.planning.exact.panels import refined
 from lossprior.planning.truths import Truth
 from lossprior.priors.construction import Construction
 
 MOST_OUTCOMES = 200_000
-_FEW = 1000  # Outcomes an arm, for which the whole boundary is found once and kept.
 _ROUGHNESS = 1e-6  # Of the integrand on a panel; at a kink, that is about its error.
 _SHOWN = 21  # Rows of a boundary in a continuous outcome.
 _quietly = np.errstate(all="ignore")
@@ -31,7 +30,7 @@ class ExactStudy:
         self, priors: Sequence[Construction], sizes: Sequence[float], criteria: Sequence[Criterion]
     ) -> None:
         self.arms, self.criteria = list(map(Arm, priors, sizes)), criteria
-        self._is_small = all(arm.total.high <= _FEW for arm in self.arms)
+        self._is_small = all(arm.total.high <= FEW for arm in self.arms)
 
     def _boundary(self, within: tuple[float, float] | None = None) -> Boundary:
         total = self.arms[0].total
@@ -112,7 +111,7 @@ class ExactStudy:
                 "boundary(at=[10, 20, 30])."
             ) from None
         low, high = outcomes.central(0.99)
-        if outcomes.total.discrete and high - low < _FEW:
+        if outcomes.total.discrete and high - low < FEW:
             return _listed(low, high)
         totals = np.linspace(low, high, _SHOWN)
         return np.round(totals) if outcomes.total.discrete else totals

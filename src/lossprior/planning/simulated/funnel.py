@@ -44,7 +44,7 @@ class Funnel(NamedTuple):
 def funnel_of(trials: Trials, outcomes: Floats, centre: Floats, widths: Floats) -> Funnel:
     """Return the funnel along which the chance of outlasting the test is constant, if any."""
     size = len(centre)
-    if trials.duration is None or size < 2 or np.isinf(outcomes).mean() < _HEAVY:
+    if trials.duration is None or size < 2 or np.isinf(outcomes).sum() <= _HEAVY * outcomes.size:
         return Funnel()
     points = centre + widths * np.random.default_rng(0).standard_normal((3 * size, size))
     steps = np.multiply.outer([1e-3, -1e-3], np.diag(widths))[:, :, None]

@@ -15,7 +15,7 @@ from lossprior.inference.beyond_support import check_within_support
 from lossprior.inference.solution import Solution
 from lossprior.inference.solve import solve
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.planning.criteria import Criterion
+from lossprior.planning.criteria import ONE_NUMBER, Criterion
 from lossprior.planning.simulated.posteriors import Posteriors
 from lossprior.planning.simulated.trials import Trials
 from lossprior.priors.construction import Construction, Settings
@@ -25,6 +25,7 @@ from lossprior.priors.construction import Construction, Settings
 # last one still misjudges fall on both sides, and so all but cancel. The third number is the share
 # of the draws that must count: below it, the proposal may have missed a tail.
 _STAGES = ((96, 1.6, 0.55), (384, 0.6, 0.45), (1536, 0.0, 0.35))
+_BEST_SHARE = 0.8  # That of a normal posterior. The error grows far faster than the share falls.
 _N_PAIRINGS, _N_PAIRS = 4, 40_000  # Of two arms' draws: together, and for a study that is alone.
 _OPEN: Any = None  # The verdict on a study that is still to be judged.
 _MOST_POINTS = 1 << 18
@@ -120,7 +121,8 @@ class Verdicts:
                 # No draw beyond a bound shows only that under about one in `worth` lies there.
                 margins = ndtri(chances.clip(0.2 / worth, 1 - 0.2 / worth) if clear else chances)
                 margin = (margins - thresholds).min(0)
-                is_clear = (np.abs(margin) * worth**0.5 >= clear) & (worth > share * count)
+                doubt = clear * np.maximum(_BEST_SHARE * count / worth, 1) ** 4 / worth**0.5
+                is_clear = (np.abs(margin) >= doubt) & (worth > share * count)
                 found[chosen[is_clear]] = (chances > ndtr(thresholds)).all(0)[is_clear]
                 left.append(chosen[~is_clear])
             pending = np.concatenate(left)
@@ -173,8 +175,8 @@ def _held(criterion: Criterion, members: Sequence[Any], count: int) -> Mask:
     values = criterion.values(*members)
     if values.shape not in ((count,), (count, 1)):
         raise InputError(
-            "A criterion's function gives one number for each parameter value. In a regression "
-            "f's methods have a column for each planned row, as in f.mean()[:, 1] - f.mean()[:, 0]."
+            f"{ONE_NUMBER} In a regression f's methods have a column for each planned row, as in "
+            "f.mean()[:, 1] - f.mean()[:, 0]."
         )
     if np.isnan(values).mean() > 0.5:
         raise InputError(f"The quantity in {criterion} is NaN. Choose one that always exists.")
