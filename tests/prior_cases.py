@@ -235,6 +235,7 @@ CASES |= {
             Intercept=_arms().new_group(),
         )
     ),
+    "summarised": Case(lambda: lp.jeffreys("poisson").update(lp.summarised(2.5, total=7)), COUNTS),
     "vague": Case(
         lambda: lp.prior("bernoulli", p=stats.beta(11, 32)).robust(0.2, stats.beta(1, 1)), _CURES
     ),

@@ -8,6 +8,7 @@ import numpy as np
 
 from lossprior.numerics.arrays import Floats
 
+_MANY, _SAFE = 500, 600.0  # Rows; and a log whose exponential keeps all its digits.
 LineFunction = Callable[[Floats], Floats]
 """Maps points of shape (..., k), or (k,) for all lines, to log values of shape (..., k)."""
 
@@ -27,6 +28,13 @@ class Peaks(NamedTuple):
 
 def log_sum_exp(values: Floats, axis: int = -1) -> Floats:
     """Return log(sum(exp(values))), without the overhead of SciPy's."""
+    if axis == -1 and values.size > _MANY * values.shape[-1] > 0:
+        # NumPy reduces many short rows slowly, and most of them need no shift.
+        with np.errstate(all="ignore"):
+            found = np.log(np.exp(values) @ np.ones(values.shape[-1]))
+        if (is_far := ~(np.abs(found) < _SAFE)).any():
+            found[is_far] = log_sum_exp(values[is_far], 1)
+        return found
     top = values.max(axis=axis, keepdims=True)
     shift = np.where(np.isfinite(top), top, 0.0)
     return np.log(np.exp(values - shift).sum(axis=axis)) + shift.squeeze(axis)

@@ -1,7 +1,7 @@
 """The distribution that a user states for one parameter."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
 
@@ -24,6 +24,13 @@ from lossprior.symbolic.numpy_code import compiled
 
 CENTRAL_80 = 2.5631  # In sds of a normal.
 _FAR = np.array([12.0, 24.0, 48.0])
+
+
+@lru_cache(maxsize=512)
+def _compiled_term(term: sp.Expr, symbol: sp.Symbol, domain: Domain) -> Callable[[Any], Any]:
+    """Distributions of one kind mostly differ in their terms' coefficients, and so share these."""
+    u = sp.Dummy("u", real=True)
+    return compiled([u], in_coordinates(term, {symbol: (u, domain)}))
 
 
 class Margin:
@@ -109,10 +116,9 @@ class Margin:
     def log_density(self) -> Callable[[Any], Any]:
         """The log-density of the value, as a function of its coordinate."""
         if self.log_expression is not None:
-            u = sp.Dummy("u", real=True)
-            return compiled(
-                [u], in_coordinates(self.log_expression, {self.symbol: (u, self.domain)})
-            )
+            pairs = (each.as_coeff_Mul() for each in sp.Add.make_args(self.log_expression))
+            terms = [(float(k), _compiled_term(e, self.symbol, self.domain)) for k, e in pairs]
+            return lambda u: sum(k * term(u) for k, term in terms)
 
         of_value = quick_log_density(self.read)
 

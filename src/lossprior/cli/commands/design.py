@@ -9,6 +9,7 @@ import lossprior as lp
 from lossprior.cli import exports, planning, prior_options, regression_rows, tables
 from lossprior.cli.notation import read_probability
 from lossprior.cli.printing import Answer, aligned, sentences
+from lossprior.cli.wording import in_options
 from lossprior.errors import ImproperError, InputError
 
 HELP = "Plan a study: its decision boundary, power, assurance and sample size."
@@ -145,14 +146,26 @@ def run(args: Namespace) -> Answer:
             if drawn or not (truths or found["boundary"] or args.failures is not None):
                 raise
             found["notes"].append("The priors are too vague for assurance. Give --truth-from.")
-    for truth in (truths or [[]]) if target else ():
-        arms = truth or drawn or None
-        size = plan.sample_size(target, arms and (arms if len(arms) > 1 else arms[0]), **effort)
-        found["sample_size"].append({"target": target, "truth": truth or None, **_size(size)})
+    found["sample_size"] = _sizes(plan, target, truths, drawn, effort) if target else []
     if args.failures is not None:
         size = plan.sample_size(failures=args.failures)
         found["sample_size"].append({"failures": args.failures, "truth": None, **_size(size)})
     return Answer(found, _blocks(found, plan))
+
+
+def _sizes(plan: lp.Design, target: Any, truths: list[Any], drawn: Any, effort: Any) -> list[Any]:
+    """Return the size for each truth. A null among them has none, and that is no error."""
+    found = []
+    for truth in truths or [None]:
+        arms = truth or drawn or None
+        try:
+            size = _size(plan.sample_size(target, arms and (arms[0], arms)[len(arms) > 1], **effort))
+        except InputError as error:
+            size = {"n": None, "note": in_options(error)}
+        found.append({"target": target, "truth": truth, **size})
+    if not any(each["n"] for each in found):
+        raise InputError(found[0]["note"])
+    return found
 
 
 def _chance(chance: Any) -> dict[str, Any]:
@@ -187,9 +200,7 @@ def _blocks(found: dict[str, Any], plan: lp.Design) -> list[str]:
     rows = found["boundary"] or ()
     cells = [[f"{value:.6g}" for value in row.values()] for row in rows]
     notes = [
-        "Sample size"
-        + (f" at {_truth_label(e['truth'])} is" if e["truth"] else "")
-        + f" {e['note']}"
+        (f"At {_truth_label(e['truth'])}: " if e["truth"] else "") + "n = " * bool(e["n"]) + e["note"]
         for e in found["sample_size"]
     ]
     if chances and not plan.is_exact:

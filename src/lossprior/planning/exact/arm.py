@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lossprior.beliefs.base import Belief
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Member
 from lossprior.numerics.arrays import Floats
@@ -102,16 +103,19 @@ class Arm:
         return -low, high
 
     @cached_property
-    def _marks(self) -> Floats:
-        """Coordinates of the quantiles of each distribution that was stated, or pooled in one."""
-        marks = [np.empty((0, len(_LEVELS)))]
-        for _, part in parts_of(self.prior):
-            for margin in getattr(part.factor, "margins", {}).values():
-                leaves: Any = (
-                    getattr(margin.read, "leaves", list)() if margin.log_expression is None else ()
-                )
-                marks += [leaf.ppf(_LEVELS) for leaf, _ in leaves]
-        return self.domain.coordinate(np.vstack(marks))
+    def leaves(self) -> list[Any]:
+        """The stated distributions that have no formula, or those that are pooled in them."""
+        factors = [part.factor for _, part in parts_of(self.prior)]
+        margins = [each for factor in factors for each in getattr(factor, "margins", {}).values()]
+        reads = [each.read for each in margins if each.log_expression is None]
+        return [leaf for read in reads if isinstance(read, Belief) for leaf, _ in read.leaves()]
+
+    def narrow_peaks(self, edges: Floats) -> Floats:
+        """Return edges around the peaks that could lie unseen between two nodes."""
+        marks = self.domain.coordinate(np.array([each.ppf(_LEVELS) for each in self.leaves]))
+        widths = np.diff(edges)[edges[1:-1].searchsorted(marks[:, 1:])]
+        is_narrow = np.diff(marks) < _NARROW * widths
+        return np.append(marks[:, 1:][is_narrow], marks[:, :-1][is_narrow])
 
     def first_edges(self, totals: Floats) -> Floats:
         """Return edges that run over the whole domain, and lie close where the mass may be."""
@@ -124,12 +128,7 @@ class Arm:
             ladder = np.concatenate([low - steps, high + steps])
         else:
             ladder = np.concatenate([-_LADDER, [0], _LADDER])
-        edges = np.unique(np.concatenate([ladder, near]).clip(*self.ends))
-        # A narrow peak beside a broad one could lie unseen between two nodes.
-        marks = self._marks
-        widths = np.diff(edges)[edges[1:-1].searchsorted(marks[:, 1:])]
-        is_narrow = np.diff(marks) < _NARROW * widths
-        return np.union1d(edges, np.append(marks[:, 1:][is_narrow], marks[:, :-1][is_narrow]))
+        return np.unique(np.concatenate([ladder, near]).clip(*self.ends))
 
 
 @lru_cache(maxsize=256)
@@ -174,6 +173,10 @@ class Posteriors:
 
         held: list[Floats] = []
         axis, values = refined(arm.first_edges(totals if near is None else near), evaluate, masses_of, _ROUGHNESS)
+        # Where the nodes find all of a stated distribution's mass, no peak of it has been missed.
+        is_whole = abs(np.exp(values[:-1]).sum(0) @ axis.weights - 1) < _ROUGHNESS / 10
+        if arm.leaves and not is_whole and len(more := arm.narrow_peaks(axis.edges)):
+            axis, values = refined(np.union1d(axis.edges, more), evaluate, masses_of, _ROUGHNESS)
         (used,) = np.nonzero((held[0] > _NEGLIGIBLE / ORDER).any(0))
         first, last = (used[0] // ORDER, used[-1] // ORDER + 1) if len(used) else (0, 1)
         log_prior = np.logaddexp.reduce(values[:-1, first * ORDER : last * ORDER])

@@ -73,7 +73,8 @@ def crossings(
     gaps = np.broadcast_to(gap(u[:, None], v), (len(u), len(v)))
     inside = gaps > 0
     rows, columns = np.divmod(np.flatnonzero(inside[1:] != inside[:-1]), len(v))
-    ends, values = (u[rows], u[rows + 1]), (gaps[rows, columns], gaps[rows + 1, columns])
+    values = gaps[rows, columns], gaps[rows + 1, columns]
+    ends = u[rows], u[rows + (values[0] != 0)]  # Like arms often tie exactly on a node.
     if not len(rows):
         return inside, rows, columns, ends[0]
     at = root_between(lambda x: gap(x, v[columns]), ends, values, 1e-4 * (ends[1] - ends[0]))

@@ -15,7 +15,7 @@ from scipy.special import fdtri, ndtri
 
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.many_peaks import Heights, ascend_all, differenced
-from lossprior.planning.simulated.funnel import Funnel, funnel_of
+from lossprior.planning.simulated.funnel import Funnel, at_duration, at_peaks
 from lossprior.planning.simulated.trials import Density, Trials
 
 _CELLS = 1 << 16  # Of points by rows at a time, so that the temporaries stay in the cache.
@@ -30,33 +30,41 @@ class Posteriors:
     def __init__(self, trials: Trials, outcomes: Floats, starts: Floats) -> None:
         self._likelihood, self._n_rows = trials.log_likelihood(outcomes), outcomes.shape[1]
         self.size = size = starts.shape[1]
-        longest = np.array([inf if domain.is_line else 1.5 for domain in trials.domains])
-        self._centres, self._bases, self._funnel = [], [], Funnel()
-        priors = trials.log_priors(_spanning(starts))
-        widths = _widths(partial(self._heights, priors[0]), starts[:8])
-        self._funnel = funnel_of(trials, outcomes, np.median(starts, axis=0), widths)
-        starts = self._funnel.outward(starts, -1)[0]
-        for prior in priors:
+        self._longest = np.array([inf if domain.is_line else 1.5 for domain in trials.domains])
+        self._priors, self._funnel = trials.log_priors(_spanning(starts)), Funnel()
+        heights, every = partial(self._heights, self._priors[0]), np.arange(len(starts))
+        widths = _widths(heights, starts[:8])
+        self._funnel = at_duration(trials, outcomes, np.median(starts, axis=0), widths)
+        self._climb(self._funnel.outward(starts[:, None], every, -1)[0][:, 0])
+        if self._funnel.tips is None and size > 1:
+            self._funnel = at_peaks(trials, heights, self._centres[0].copy(), self._bases[0])
+            if self._funnel.tips is not None:
+                self._climb(self._centres[0])
+        axes = np.vstack([np.eye(size), -np.eye(size)])
+        around = self._centres[0][:, None] + 2 * axes @ self._bases[0].swapaxes(1, 2)
+        around = self._funnel.outward(around, every)[0].reshape(-1, size)
+        self._priors = trials.log_priors(_spanning(around))
+
+    def _climb(self, starts: Floats) -> None:
+        """Place the proposals. One that falls short of its peak shows it in uneven weights."""
+        self._centres: list[Floats] = []
+        self._bases: list[Floats] = []
+        for prior in self._priors:
             heights = partial(self._heights, prior)
             basis = np.diag(_widths(heights, starts[:8]))
-            centres = ascend_all(differenced(heights), starts, basis, 0.2, longest).points
-            bases = np.broadcast_to(basis, (len(starts), size, size))
+            centres = ascend_all(differenced(heights), starts, basis, 0.2, self._longest).points
+            bases = np.broadcast_to(basis, (len(starts), *basis.shape))
             for spacing in (0.05, 0.7):
                 bases = _whitened(heights, centres, bases, spacing)
             self._centres.append(centres)
             self._bases.append(bases)
-        axes = np.vstack([np.eye(size), -np.eye(size)])
-        around = self._centres[0][:, None] + 2 * axes @ self._bases[0].swapaxes(1, 2)
-        self._priors = trials.log_priors(
-            _spanning(self._funnel.outward(around)[0].reshape(-1, size))
-        )
 
     def _heights(self, prior: Density, points: Floats, chosen: Any) -> Floats:
         found = np.empty(points.shape[:2])
         step = max(_CELLS // (points.shape[1] * min(self._n_rows + 1, 64)), 1)
         for start in range(0, len(points), step):
             some = slice(start, start + step)
-            at, log_slope = self._funnel.outward(points[some])
+            at, log_slope = self._funnel.outward(points[some], chosen[some])
             found[some] = self._likelihood(at, chosen[some]) + prior(at) + log_slope
         return np.where(found < inf, found, -inf)
 
@@ -80,7 +88,7 @@ class Posteriors:
             points.append(at)
             logs.append(self._heights(prior, at, chosen) - log_proposal + volumes[:, None])
             _refit(centres, bases, chosen, at, _normalised(logs[-1]))
-        return self._funnel.outward(np.hstack(points))[0], _normalised(np.hstack(logs))
+        return self._funnel.outward(np.hstack(points), chosen)[0], _normalised(np.hstack(logs))
 
 
 def _normalised(logs: Floats) -> Floats:

@@ -22,7 +22,7 @@ from lossprior.symbolic.domains import Domain
 Density = Callable[[Floats], Floats]
 """From points, whose last axis runs over the coordinates, to their log-density."""
 
-_THINNING = 1e-3  # In the log-density; the simulation's own error is far larger.
+_THINNING = 0.01  # In the log-density at the outermost points; in the bulk it is far less.
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,11 +20,11 @@ from lossprior.planning.simulated.posteriors import Posteriors
 from lossprior.planning.simulated.trials import Trials
 from lossprior.priors.construction import Construction, Settings
 
-# Each stage has its draws, and the distance from a threshold that it takes as clear, in normal
-# scores times the root of the effective draws. A closer study goes on to the next. The few that the
+# Each stage has its draws, and the distance from a threshold that it takes as clear, in standard
+# errors of as many independent draws. A closer study goes on to the next. The few that the
 # last one still misjudges fall on both sides, and so all but cancel. The third number is the share
 # of the draws that must count: below it, the proposal may have missed a tail.
-_STAGES = ((96, 1.6, 0.55), (384, 0.6, 0.45), (1536, 0.0, 0.35))
+_STAGES = ((96, 1.0, 0.55), (384, 0.45, 0.45), (1536, 0.0, 0.35))
 _BEST_SHARE = 0.8  # That of a normal posterior. The error grows far faster than the share falls.
 _N_PAIRINGS, _N_PAIRS = 4, 40_000  # Of two arms' draws: together, and for a study that is alone.
 _OPEN: Any = None  # The verdict on a study that is still to be judged.
@@ -110,6 +110,8 @@ class Verdicts:
             pending = pending[~fitted.is_level(pending)] if len(pending) else pending
         size = sum(each.size for each in posteriors)
         thresholds = ndtri([each.probability for each in self.criteria])[:, None]
+        # That of a share's normal score, from one draw.
+        spread = (np.sqrt(2 * np.pi * ndtr(thresholds) * ndtr(-thresholds)) * np.exp(thresholds**2 / 2)).max()
         rows = self.arms[0].rows
         width = 1 if rows is None else len(rows)
         for draws, clear, share in _STAGES:
@@ -121,7 +123,7 @@ class Verdicts:
                 # No draw beyond a bound shows only that under about one in `worth` lies there.
                 margins = ndtri(chances.clip(0.2 / worth, 1 - 0.2 / worth) if clear else chances)
                 margin = (margins - thresholds).min(0)
-                doubt = clear * np.maximum(_BEST_SHARE * count / worth, 1) ** 4 / worth**0.5
+                doubt = clear * spread * np.maximum(_BEST_SHARE * count / worth, 1) ** 4 / worth**0.5
                 is_clear = (np.abs(margin) >= doubt) & (worth > share * count)
                 found[chosen[is_clear]] = (chances > ndtr(thresholds)).all(0)[is_clear]
                 left.append(chosen[~is_clear])
