@@ -60,8 +60,8 @@ def test_reference_size_by_assurance():
     rule = lp.criterion("difference", above=0, probability=0.975)
     found = [lp.design(priors, [n, n // 2], rule).assurance(*drawn) for n in case["n1"]]
     assert found == pytest.approx(case["pos"], abs=1e-7)
-    size = lp.design(priors, [20, 10], rule).sample_size(0.8, drawn)
-    assert 40 < size[0] == 2 * size[1] <= 50
+    assert lp.design(priors, [20, 10], rule).sample_size(0.8, drawn) == (44, 22)
+    assert lp.design(priors, [42, 21], rule).assurance(*drawn) < 0.8
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,10 @@ def test_a_regression_allows_for_each_units_age_and_row():
     expected = (1 - unit.sf(running.t + 0.2) / unit.sf(running.t)).sum(1).mean()
     assert fit.forecast(0.2).mean() == pytest.approx(expected, rel=0.01)
     assert fit.forecast(0.2, "t", new=running).mean() == pytest.approx(expected, rel=0.01)
+    one = fit.predictive({"load": [1]}).cdf(0.5)[0]
+    assert fit.forecast(0.5, 0, 10, {"load": [1]}).mean() == pytest.approx(10 * one, rel=0.01)
+    both = lp.joint(fit, VALVE).derive(lambda a, b: a.cdf(0.5) * b.sf(800), [{"load": [1]}, None])
+    assert both.mean() == pytest.approx(one / 1.1**2, rel=0.01)
 
 
 @pytest.mark.parametrize(

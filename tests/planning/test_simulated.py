@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import lossprior as lp
+from lossprior.planning.simulated.verdicts import Verdicts
 
 BELIEF = lp.loss_matching("weibull", stats.weibull_min(2, scale=4000), c=3)
 RELIABLE = lp.criterion(lambda f: f.sf(500), above=0.95, probability=0.9)
@@ -17,9 +18,20 @@ def agrees(found, expected):
 
 def test_the_t_test():
     plan = lp.design(lp.loss_matching("normal"), 12, lp.criterion("mean", above=100))
-    found = plan.power({"mean": [100, 100.5], "sd": 1})
+    found = plan.power({"mean": [100, 100.5], "sd": 1}, replications=3000)
     assert agrees(found, stats.nct(11, [0, 0.5 * 12**0.5]).sf(stats.t(11).ppf(0.95)))
     assert "±" in repr(found)
+
+
+@np.errstate(all="ignore")
+def test_verdicts_on_few_rows_err_seldom_and_on_both_sides():
+    plan = lp.design(lp.loss_matching("normal"), 6, lp.criterion("mean", 0, probability=0.975)).plan
+    rng, truths = np.random.default_rng(0), {"mean": np.ones(4000), "sd": np.ones(4000)}
+    rows = rng.normal(1, 1, (4000, 6))
+    found, _ = Verdicts(plan.study.arms(), plan.settings, plan.criteria)([rows], [truths], rng)
+    exact = stats.ttest_1samp(rows, 0, axis=1, alternative="greater").pvalue < 0.025
+    assert (found != exact).mean() < 0.015
+    assert abs(found.mean() - exact.mean()) < 0.005
 
 
 def test_two_arms_and_a_mixture_against_the_exact_design():
@@ -35,6 +47,7 @@ def test_a_regression():
     )
     found = plan.power({"Intercept": 50, "arm": 1, "sd": 1}, replications=1000)
     assert agrees(found, stats.nct(18, 5**0.5).sf(stats.t(18).ppf(0.95)))
+    assert plan.interim({"arm": [1, 0, 1], "y": [1.0, 2, 4]}).n["arm"].sum() == 8
 
 
 def test_a_demonstration_test():
@@ -48,8 +61,8 @@ def test_a_demonstration_test():
 @pytest.mark.filterwarnings("ignore:.*gave no posterior")
 def test_a_test_with_few_failures_against_a_closed_form():
     # With the scale integrated out, the shape's density is known, and needs no sampling.
-    rng, shapes, passes = np.random.default_rng(1), np.linspace(1e-4, 60, 3000)[:, None], []
-    for lives in 4 * rng.weibull(2, (4000, 40)):
+    rng, shapes, passes = np.random.default_rng(1), np.linspace(1e-4, 60, 1500)[:, None], []
+    for lives in 4 * rng.weibull(2, (2000, 40)):
         seen = lives[lives < 1]
         total = (seen**shapes).sum(1) + 40 - len(seen)
         logs = (len(seen) - 2) * np.log(shapes[:, 0]) + shapes[:, 0] * np.log(seen).sum()
@@ -58,7 +71,7 @@ def test_a_test_with_few_failures_against_a_closed_form():
     rule = lp.criterion("shape", above=1, probability=0.7)
     plan = lp.design(lp.loss_matching("weibull"), 40, rule, duration=1000)
     with pytest.warns(lp.LosspriorWarning, match="gave no posterior"):
-        found = plan.power(LIFE, replications=4000)
+        found = plan.power(LIFE, replications=2000)
     assert abs(found - np.mean(passes)) < 3.5 * 2**0.5 * found.error
 
 

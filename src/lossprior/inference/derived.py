@@ -31,8 +31,8 @@ def applied(fn: Callable[[Any], Any], member: Member) -> Floats:
     shape = np.broadcast_shapes(*map(np.shape, member.u))
     flat = Member(member.family, [np.broadcast_to(each, shape).ravel() for each in member.u])
     advice = InputError(
-        "derive needs one number for each parameter value, as from lambda f: f.ppf(0.1). "
-        "Call it once for each quantity."
+        "derive needs one number for each parameter value, as from lambda f: f.ppf(0.1), "
+        "or a list of up to 2,000 such quantities."
     )
     try:
         result = fn(flat)

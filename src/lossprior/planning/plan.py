@@ -104,7 +104,9 @@ class Plan:
                 )
         sizes = tuple(max(round(n - more, 9), 0) for n, more in zip(planned, added, strict=True))
         if self.has_rows:
-            sizes = (_rows_left(self.sizes[0], posteriors[0].core.data[len(self.priors[0].core.data) :]),)
+            sizes = (
+                _rows_left(self.sizes[0], posteriors[0].core.data[len(self.priors[0].core.data) :]),
+            )
         seen = tuple(n + more for n, more in zip(self.seen, added, strict=True))
         return replace(self, priors=tuple(posteriors), sizes=sizes, seen=seen)
 
@@ -212,8 +214,9 @@ def _rows_left(planned: Any, tables: Sequence[Any]) -> Any:
         for row, count in zip(table.frame[names].to_numpy(), table.records.weights, strict=True):
             (alike,) = np.nonzero(is_left & (planned[names].to_numpy() == row).all(1))
             if len(alike) < count:
+                given = dict(zip(names, row.tolist(), strict=True))
                 raise InputError(
-                    f"No planned row is left for the interim row {dict(zip(names, row.tolist(), strict=True))}. "
+                    f"No planned row is left for the interim row {given}. "
                     "Update the prior with these data, and design the rest of the study from that."
                 )
             is_left[alike[: round(count)]] = False

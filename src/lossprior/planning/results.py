@@ -20,7 +20,7 @@ class Chance(float):
 
 
 class Chances(np.ndarray):
-    """An array of chances, with `error` and `replications`. What is made from it has neither."""
+    """An array of chances, with `error` and `replications`. What is made from it is plain."""
 
     error: Floats
     replications: int = 0
@@ -28,11 +28,20 @@ class Chances(np.ndarray):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array)[()] if return_scalar else np.asarray(array)
 
+    def __getitem__(self, index: Any) -> Any:
+        return chances(np.array(np.asarray(self)[index]), self.replications)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return chances, (np.asarray(self), self.replications)
+
     def __repr__(self) -> str:
         text = repr(np.asarray(self))
         if not self.replications:
             return text
         return f"{text} ± up to {self.error.max():.4f} ({self.replications:,} replications)"
+
+    def __str__(self) -> str:
+        return repr(self) if self.replications else str(np.asarray(self))
 
 
 def chances(values: Floats, replications: int = 0) -> Any:

@@ -12,6 +12,7 @@ from lossprior.errors import InputError
 from lossprior.inference.solution import Solution
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.drawn import Drawn
+from lossprior.numerics.rare_events import Aimed
 from lossprior.numerics.stacked import Stacked
 from lossprior.numerics.univariate import Univariate
 
@@ -95,6 +96,7 @@ def drawn(table: Callable[..., Floats], members: Sequence[Member]) -> Drawn:
 
 def weighted_values(found: Any) -> tuple[Floats, Floats]:
     """Return the draws and weights behind a regression's derived quantity, or a mixture's."""
+    found = found.bulk if isinstance(found, Aimed) else found
     if isinstance(found, Drawn):
         return found.values, found.weights
     values, weights = zip(*map(weighted_values, found.parts), strict=True)

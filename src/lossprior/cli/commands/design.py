@@ -159,7 +159,9 @@ def _sizes(plan: lp.Design, target: Any, truths: list[Any], drawn: Any, effort: 
     for truth in truths or [None]:
         arms = truth or drawn or None
         try:
-            size = _size(plan.sample_size(target, arms and (arms[0], arms)[len(arms) > 1], **effort))
+            size = _size(
+                plan.sample_size(target, arms and (arms[0], arms)[len(arms) > 1], **effort)
+            )
         except InputError as error:
             size = {"n": None, "note": in_options(error)}
         found.append({"target": target, "truth": truth, **size})
@@ -200,7 +202,9 @@ def _blocks(found: dict[str, Any], plan: lp.Design) -> list[str]:
     rows = found["boundary"] or ()
     cells = [[f"{value:.6g}" for value in row.values()] for row in rows]
     notes = [
-        (f"At {_truth_label(e['truth'])}: " if e["truth"] else "") + "n = " * bool(e["n"]) + e["note"]
+        (f"At {_truth_label(e['truth'])}: " if e["truth"] else "")
+        + "n = " * bool(e["n"])
+        + e["note"]
         for e in found["sample_size"]
     ]
     if chances and not plan.is_exact:

@@ -172,7 +172,9 @@ class Posteriors:
             return held[0]
 
         held: list[Floats] = []
-        axis, values = refined(arm.first_edges(totals if near is None else near), evaluate, masses_of, _ROUGHNESS)
+        axis, values = refined(
+            arm.first_edges(totals if near is None else near), evaluate, masses_of, _ROUGHNESS
+        )
         # Where the nodes find all of a stated distribution's mass, no peak of it has been missed.
         is_whole = abs(np.exp(values[:-1]).sum(0) @ axis.weights - 1) < _ROUGHNESS / 10
         if arm.leaves and not is_whole and len(more := arm.narrow_peaks(axis.edges)):

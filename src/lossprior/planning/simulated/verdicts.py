@@ -111,7 +111,9 @@ class Verdicts:
         size = sum(each.size for each in posteriors)
         thresholds = ndtri([each.probability for each in self.criteria])[:, None]
         # That of a share's normal score, from one draw.
-        spread = (np.sqrt(2 * np.pi * ndtr(thresholds) * ndtr(-thresholds)) * np.exp(thresholds**2 / 2)).max()
+        spread = (
+            np.sqrt(2 * np.pi * ndtr(thresholds) * ndtr(-thresholds)) * np.exp(thresholds**2 / 2)
+        ).max()
         rows = self.arms[0].rows
         width = 1 if rows is None else len(rows)
         for draws, clear, share in _STAGES:
@@ -123,7 +125,9 @@ class Verdicts:
                 # No draw beyond a bound shows only that under about one in `worth` lies there.
                 margins = ndtri(chances.clip(0.2 / worth, 1 - 0.2 / worth) if clear else chances)
                 margin = (margins - thresholds).min(0)
-                doubt = clear * spread * np.maximum(_BEST_SHARE * count / worth, 1) ** 4 / worth**0.5
+                doubt = (
+                    clear * spread * np.maximum(_BEST_SHARE * count / worth, 1) ** 4 / worth**0.5
+                )
                 is_clear = (np.abs(margin) >= doubt) & (worth > share * count)
                 found[chosen[is_clear]] = (chances > ndtr(thresholds)).all(0)[is_clear]
                 left.append(chosen[~is_clear])
