@@ -31,6 +31,10 @@ def test_a_summary_is_not_taken_for_rows(tmp_path):
     posterior.save(tmp_path / "p.json")
     with pytest.raises(lp.InputError, match="observations themselves"):
         lp.load(tmp_path / "p.json").bootstrap()
+    many = lp.summarised(500, total=2200)
+    assert "looks wrong" not in repr(lp.jeffreys("poisson").update(many).summary())
+    with pytest.raises(lp.InputError, match="observations themselves"):
+        lp.compare(["poisson", "geometric"], many)
 
 
 @pytest.mark.parametrize(

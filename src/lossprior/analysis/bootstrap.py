@@ -24,7 +24,7 @@ _LEFT_UNBROKEN = 1e-9  # Of each draw's mass. It stays as Mn has it, so no recor
 
 def finite_fit(construction: Construction, purpose: str) -> Fit:
     """Return the best fit, after refusing one that no finite parameter attains."""
-    if getattr(construction, "is_summarised", False):
+    if construction.core.is_summarised:
         raise InputError(NEEDS_ROWS.format(purpose))
     fit = best_fit(construction)
     if fit.escape:

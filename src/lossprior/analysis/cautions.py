@@ -35,7 +35,7 @@ def _sampled(posterior: Construction) -> Construction:
 
 
 def _variance_lines(posterior: Construction, data: Fit) -> list[str]:
-    if posterior.core.learning_rate != 1 or not data.is_smooth:
+    if posterior.core.learning_rate != 1 or posterior.core.is_summarised or not data.is_smooth:
         return []
     if not (found := clear_mismatch(data.resampler().influence())):
         return []

@@ -8,6 +8,7 @@ from lossprior.analysis.comparison import fit_all, ranking, read_penalty
 from lossprior.api.building import Parts, built
 from lossprior.errors import InputError
 from lossprior.models.observed import DataOptions
+from lossprior.models.summarised import NEEDS_ROWS, Summarised
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.stated import stated_worth
@@ -110,6 +111,8 @@ def ranked(
         raise InputError(
             "compare needs data. For every family that suits them, call compare(None, data)."
         )
+    if isinstance(data, Summarised):  # It may be sufficient for each model, but not between them.
+        raise InputError(NEEDS_ROWS.format("compare"))
     if discrete is not None and (models is not None or not isinstance(discrete, bool)):
         raise InputError(
             "discrete is True or False, and only chooses families when models is None."

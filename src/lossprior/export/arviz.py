@@ -73,7 +73,8 @@ def data_tree(
     coords = dict(zip(_SAMPLE, map(np.arange, shape), strict=True))
 
     count = shape[0] * shape[1]
-    seen = observations(construction) if construction.n else None
+    has_rows = construction.n and not construction.core.is_summarised
+    seen = observations(construction) if has_rows else None
     if seen and log_likelihood and (n_rows := _n_rows(seen.weights)) * count > MOST_CELLS:
         raise InputError(
             f"The log-likelihood of {n_rows:,} rows at {count:,} draws would pass the limit of "

@@ -36,6 +36,7 @@ class Construction(ABC):
 
     model: Any
     worths: Any = None
+    is_summarised = False  # Whether some of its rows only stand for a summary of the data.
     is_regression = False  # So that other code need not import regression to ask.
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -41,7 +41,7 @@ class SamplePrior(OneSample):
     """factor(θ) x exp(learning_rate x (c E log f(X | θ) + the rows' log-likelihood)).
 
     `cuts` holds the ranges outside which the belief's loss is infinite. `earlier` is the table
-    that the belief was read from, if any. If `is_summarised`, some rows only stand for a summary.
+    that the belief was read from, if any.
     """
 
     model: Family

@@ -126,7 +126,7 @@ def _prior(saved: Json, model: Any, is_named: bool = False) -> _Code | None:
 def _update(subject: Subject) -> str:
     core, prior = subject.core, subject.prior
     every = [table.records for table in core.data] if core.is_regression else []
-    every += [core.records] if isinstance(core, SamplePrior) else []
+    every += [core.records] if isinstance(core, SamplePrior) and not core.is_summarised else []
     is_used = {
         "censored": any(not each.is_exact.all() for each in every),
         "truncated": any(each.window is not None for each in every),

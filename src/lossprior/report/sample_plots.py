@@ -50,6 +50,7 @@ def _scale(curves: dict[str, Any], records: Records, support: Support) -> Scale:
 
 def observations(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: Axes) -> None:
     """Draw the distribution of one observation; with censored data, its survival."""
+    with_data = with_data and not subject.core.is_summarised
     records = subject.core.records if with_data else Records.exactly()
     curves = {} if subject.belief is None else {"belief": subject.belief}
     curves |= {stage.label: Predicted(stage) for stage in stages if not stage.reason}
