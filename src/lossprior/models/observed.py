@@ -91,7 +91,11 @@ def observe(
 
     def as_events(values: Any, role: str) -> Floats:
         name = getattr(options, role) if isinstance(getattr(options, role), str) else "status"
-        advice = f'Say which value counts, as in {role}="{name} == 2" or "{name} == \'Failed\'".'
+        advice = (
+            "Say which value counts, as in "
+            + Keyword(role, f'"{name} == 2"')
+            + f""" or "{name} == 'Failed'"."""
+        )
         return as_flags(values, role, advice)
 
     columns = {
@@ -228,7 +232,9 @@ def looked_up(data: Any, value: Any, role: str) -> Any:
     if term.column is not None:
         if role in ("event", "censored") and term.column not in (names := column_names(data) or ()):
             error = unknown("column", value, names)
-            raise InputError(f'{error} For a label, write {role}="status == {value!r}".')
+            raise InputError(
+                f"{error} For a label, write " + Keyword(role, f'"status == {value!r}"') + "."
+            )
         return column_of(data, term.column, role)
     return on_rows(term, data, f"{role}={value!r}")
 

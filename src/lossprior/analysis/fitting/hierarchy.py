@@ -28,6 +28,7 @@ _LOOSE = 1e3  # A variance of a log or a logit that only a ridge has.
 _FLAT = 1e-4  # The same, for the least of the scores' singular values over the greatest.
 _COLLAPSED = 14.0  # A fall in the log of a spread, to a millionth, that only an exact fit gives.
 _OVER_KINKS = 0.4  # A spacing of differences that spans the kinks at a rule's nodes.
+_DEAR = 5e6  # Cells for one curvature, past which secants go most of the way more quickly.
 _LEAST_UNITS = 5  # Fewer say next to nothing of how the fit varies.
 
 
@@ -101,6 +102,10 @@ class HierarchyFit(Fit, Units):
         self.point, self.basis = self.centre, self._first_basis
         self.use([self.kernel.integral_of(rows) for rows in parts])
         self._idle = self._idle_directions()
+        work = sum(each.cost for each in self.integrals) * len(self.point) ** 2
+        if work > _DEAR and not len(self._idle):
+            heights, start = self.heights(self.counts[None]), self.point[None]
+            self.point = self._ascended(by_secants(heights, start, self.basis), start).points[0]
         while True:
             peak = self._ascended(self._own_slopes, self.point[None])
             self.point = peak.points[0]
@@ -116,8 +121,9 @@ class HierarchyFit(Fit, Units):
         own = self.kernel.space.own_places
         if np.abs(self.point - self.centre)[own].max(initial=0) > _COLLAPSED and self._is_rising():
             raise ImproperError(
-                "The coefficients and the group effects fit the outcomes exactly, so the "
-                "likelihood has no maximum. Add rows within the groups, or drop a group term."
+                "The coefficients and the group effects fit the outcomes exactly, or to a "
+                "millionth of their spread, so the likelihood has no maximum that can be found. "
+                "Add rows within the groups, or drop a group term."
             )
         self._unit_values, error = self._at_finest()
         self.log_likelihood = float(self._unit_values @ self.counts)

@@ -115,13 +115,13 @@ class Units(Resampler):
         steps, scores = self.local
         directions = self.functions @ steps
         directions /= np.hypot.reduce(directions, axis=1, keepdims=True)
+        bends = (lambda: self.bends(directions @ steps.T)) if self.has_bends else None
+        return Influence(scores, self.counts, directions, bends)
 
-        def bends() -> Floats:
-            around = np.array([[-SPACING], [0], [SPACING]])
-            lines = (self.values(self.point + around * move) for move in directions @ steps.T)
-            return np.array([[-1, 2, -1] @ each for each in lines]) / SPACING**2
-
-        return Influence(scores, self.counts, directions, bends if self.has_bends else None)
+    def bends(self, moves: Floats) -> Floats:
+        """Return each unit's curvature along each row of `moves`."""
+        values = self.values(self.point + SPACING * np.vstack([0 * moves[0], moves, -moves]))
+        return (2 * values[0] - np.add(*np.split(values[1:], 2))) / SPACING**2
 
     @cached_property
     def _settled(self) -> float:
