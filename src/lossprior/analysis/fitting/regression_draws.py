@@ -10,7 +10,6 @@ import sympy as sp
 
 from lossprior.analysis.fitting.regression_batch import Batch, climb_all
 from lossprior.analysis.fitting.units import Units, whitening
-from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response, economical
 from lossprior.models.regression.spread import Spread
@@ -96,7 +95,7 @@ class RegressionUnits(Units):
 
     def bends(self, moves: Floats) -> Any:
         eta, *v = self.kernel.layout.variables(self.point)
-        found = Derivatives.of(list(self.kernel.likelihood.record_terms(eta, v, 2)), 1 + len(v))
+        found = self.kernel.likelihood.record_terms(eta, v, 2)
         loads = self._batch.loads(moves)
         return sum(
             (2 - (i == j)) * loads[i] * loads[j] * e for (i, j), e in found.curvature.items()
