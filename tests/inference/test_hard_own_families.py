@@ -53,13 +53,78 @@ def test_a_generalised_gamma_on_its_curved_ridge():
     assert prior.update(x).marginal("p").cdf(np.exp(0.3)) == pytest.approx(truth, abs=1e-4)
 
 
-def test_draws_that_miss_a_ridge_are_refused():
-    """A quarter of this posterior lies on a plateau toward the half-normal."""
-    density = "-log(w) - log(2*pi)/2 - ((x - m)/w)**2/2 + log(erfc(-a*(x - m)/w/sqrt(2)))"
-    family = lp.Family("skew_normal", density, {"m": REAL, "w": POSITIVE, "a": REAL}, REAL)
-    posterior = lp.loss_matching(family).update(stats.skewnorm(3).rvs(60, random_state=4))
-    with pytest.raises(lp.ConvergenceError, match="ridge"):
-        posterior.update([], method="importance").marginal("a")
+SKEW = "log(2/s) - log(2*pi)/2 - ((x - m)/s)**2/2 + log(normal_cdf(a*(x - m)/s))"
+TRIANGULAR = "where(x < t, log(2*x/t), log(2*(1 - x)/(1 - t)))"
+
+
+def test_draws_follow_a_generalised_gamma_to_both_of_its_limits():
+    density = "log(p) - d*log(a) + (d - 1)*log(x) - (x/a)**p - loggamma(d/p)"
+    family = lp.Family("generalised_gamma", density, dict.fromkeys("adp", POSITIVE), POSITIVE)
+    n, x = 30, stats.gengamma(2, 1.5).rvs(30, random_state=5)
+    log_p, d = np.arange(-10, 16, 0.05)[:, None] + 0.025, np.exp(np.arange(-2, 12, 0.05))
+    p, prior = np.exp(log_p), lp.loss_matching(family)
+    logs = n * log_p + d * np.log(x).sum() - n * special.gammaln(d / p) + np.log(d)
+    logs += special.gammaln(n * d / p) + prior.log_kernel(a=1, d=d, p=p)
+    logs -= n * d / p * special.logsumexp(p * np.log(x), axis=1, keepdims=True)
+    masses = np.exp(logs - logs.max()).sum(1)
+    cuts, posterior = np.array([-2, -1, 0, 1, 2]), prior.update(x)
+    truth = [masses[log_p[:, 0] < cut].sum() / masses.sum() for cut in cuts]
+    assert "ridge" in posterior.diagnostics["method"]
+    assert posterior.diagnostics["error"] < 4e-3
+    assert_allclose(posterior.marginal("p").cdf(np.exp(cuts)), truth, atol=1e-3)
+
+
+def test_the_information_near_a_simpler_family():
+    skew = lp.jeffreys(lp.Family("skew", SKEW, {"m": REAL, "s": POSITIVE, "a": REAL}, REAL))
+    a, z = np.array([0.01, 0.05, 0.2, 1, 3])[:, None], np.arange(-12, 12, 0.01)
+    ratio = np.exp(stats.norm.logpdf(a * z) - special.log_ndtr(a * z))
+    scores = np.stack([z - a * ratio, z * z - 1 - a * z * ratio, z * ratio], -1)
+    scores *= np.sqrt(0.01 * stats.skewnorm.pdf(z, a))[..., None]
+    truth = np.log(np.linalg.svd(scores, compute_uv=False)).sum(-1)
+    assert_allclose(skew.log_kernel(m=0, s=1, a=a[:, 0]), truth, atol=1e-6)
+
+
+def test_the_information_of_two_shapes_has_no_bad_bands():
+    density = "where(x < 0.5, log(w + (1-w)*exp(-m)), log(1-w) + x*log(m) - m - loggamma(x+1))"
+    family = lp.Family("zip", density, {"w": (0, 1), "m": POSITIVE}, POSITIVE, discrete=True)
+    w, m = special.expit(np.linspace(-9, 3, 25))[:, None], np.exp(np.linspace(-3, 3, 9))
+    truth = np.log(stats.poisson.sf(1, m) / m / (w + (1 - w) * np.exp(-m))) / 2
+    assert_allclose(lp.jeffreys(family).log_kernel(w=w, m=m), truth, atol=1e-6)
+
+
+def test_corners_jumps_and_humps():
+    triangular = lp.jeffreys(lp.Family("triangular", TRIANGULAR, {"t": (0, 1)}, (0, 1)))
+    t = np.array([0.01, 0.3, 0.9])
+    assert_allclose(triangular.log_kernel(t=t), -np.log(t * (1 - t)) / 2, atol=1e-6)
+    density = "where(x < 1, log(a) - a*x, log(b) - a - b*(x - 1))"
+    pieces = lp.Family("pieces", density, {"a": POSITIVE, "b": POSITIVE}, POSITIVE).at(a=1, b=2)
+    assert_allclose(pieces.sf([0.2, 0.9, 2]), np.exp([-0.2, -0.9, -3]), rtol=1e-7)
+    density = "log(w*exp(-x**2/2) + (1 - w)*50*exp(-(50*(x - m))**2/2)) - log(2*pi)/2"
+    humps = lp.Family("humps", density, {"w": (0, 1), "m": REAL}, REAL).at(w=0.3, m=40)
+    assert_allclose(humps.cdf([0, 20, 40]), [0.15, 0.3, 0.65], rtol=1e-7)
+
+
+def test_five_parameters():
+    """A multinomial with flat priors on its conditional chances has beta posteriors."""
+    names, counts = "abcde", np.array([9, 7, 12, 5, 8, 6])
+    density = "+".join(
+        f"where(x < {j - 0.5}, 0, where(x < {j + 0.5}, log({name}), log(1 - {name})))"
+        for j, name in enumerate(names)
+    )
+    family = lp.Family("steps", density, dict.fromkeys(names, (0, 1)), (0, 5), discrete=True)
+    posterior = lp.uniform(family).update(np.repeat(range(6), counts))
+    truth = (counts + 1) / (counts[::-1].cumsum()[::-1] + 2)
+    assert_allclose(list(posterior.mean().values()), truth[:5], atol=3e-3)
+
+
+def test_special_functions_in_a_density():
+    zeta = lp.Family("zeta", "-s*log(x) - log(zeta(s))", {"s": (1, inf)}, (1, inf), discrete=True)
+    s, h = np.array([1.2, 2, 5]), 1e-3
+    bend = np.log(special.zeta(s + h) * special.zeta(s - h) / special.zeta(s) ** 2) / h**2
+    assert_allclose(np.ptp(lp.jeffreys(zeta).log_kernel(s=s) - np.log(bend) / 2), 0, atol=2e-5)
+    density = "log(x/s**2) - (x**2 + v**2)/(2*s**2) + log(besseli(0, x*v/s**2))"
+    rice = lp.Family("rice", density, {"v": POSITIVE, "s": POSITIVE}, POSITIVE).at(v=100, s=1)
+    assert rice.cdf(101) == pytest.approx(stats.rice(100).cdf(101), rel=1e-7)
 
 
 def test_a_family_that_no_data_make_proper_asks_for_a_range():

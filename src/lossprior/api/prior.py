@@ -220,7 +220,7 @@ class Prior(Exports):
             self.internals.settings, **{k: v for k, v in chosen.items() if v is not None}
         )
         updated = self.internals.construction.updated(data, options, rate)
-        if updated.is_stated:
+        if any(each.is_stated for each in (updated.core, *getattr(updated, "second", {}).values())):
             from lossprior.inference.beyond_support import check_within_support
 
             check_within_support(updated)

@@ -39,6 +39,7 @@ __all__ = [
 
 _P = sp.Symbol("p", positive=True)
 _SLOPE, _CURVATURE, _THETA = sp.symbols("dp ddp theta", real=True)
+_NEAR_END = 1e-3  # In interquartile ranges.
 _quietly = np.errstate(all="ignore")
 
 
@@ -62,16 +63,38 @@ def _expect(distribution: Any, fn: Callable[[Floats], Floats], *kinks: float) ->
     return value if np.isfinite(value) else np.nan
 
 
+def _steadied(belief: Belief, fn: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+    """Return `fn`, following its own power next to a finite end, where differences are noise."""
+    spread = float(np.ptp(belief.ppf([0.25, 0.75])))
+    ends = []
+    for end, inward in zip(belief.support(), (1, -1), strict=True):
+        if np.isfinite(end) and end:
+            near, far = fn(end + inward * spread * _NEAR_END * np.array([1.0, 2.0]))
+            if (power := np.log2(far / near)) < -1:
+                ends.append((end, near, power))
+
+    def steadied(x: Floats) -> Floats:
+        values = fn(x)
+        for end, near, power in ends:
+            distance = np.abs(x - end) / (spread * _NEAR_END)
+            values = np.where(distance < 1, near * distance**power, values)
+        return values
+
+    return steadied
+
+
+@_quietly
 def _expect_of_slopes(distribution: Any, fn: Callable[[Floats], Floats], *kinks: float) -> float:
     """Return an expectation of differences, which over a posterior are too noisy to refine."""
     if not isinstance(distribution, Inverted) or isinstance(distribution, Belief):
-        return _expect(distribution, fn, *kinks)
+        return _expect(distribution, _steadied(_belief(distribution), fn), *kinks)
     points, weights = _belief(distribution).nodes()
     terms = fn(points[weights > 1e-10]) * weights[weights > 1e-10]
     is_settled = terms[[0, -1]].sum() <= 1e-4 * terms.sum()
     return float(terms.sum()) if is_settled else np.nan
 
 
+@_quietly
 def _log_derivatives(distribution: Any) -> Callable[[Floats], tuple[Floats, Floats]]:
     """Return a function for (log p)' and (log p)''. At a corner they are those to its right."""
     density = _read(distribution)
@@ -84,11 +107,23 @@ def _log_derivatives(distribution: Any) -> Callable[[Floats], tuple[Floats, Floa
     is_proper = getattr(distribution, "is_proper", True)
     lower, middle, upper = density.ppf([0.25, 0.5, 0.75]) if is_proper else (-1, 0, 1)
 
+    ladder = (upper - lower) * 1.5 ** np.arange(60.0)
+    legible = []
+    for sign, end in ((-1, low), (1, high)):
+        logs = density.logpdf(middle + sign * ladder) if np.isinf(end) else ladder * 0
+        n_good = int(np.isfinite(logs).cumprod().sum())
+        legible.append(middle + sign * ladder[n_good - 3] if 3 <= n_good < len(logs) else end)
+
     def at(theta: Floats) -> tuple[Floats, Floats]:
         piece = edges[1:-1].searchsorted(theta, "right")
-        scale = np.maximum(upper - lower, np.abs(theta - middle)) / 2
-        first, second = derivatives(density.logpdf, theta, edges[piece], edges[piece + 1], scale)
-        inside = (theta >= low) & (theta <= high) & np.isfinite(density.logpdf(theta))
+        scale = np.maximum(upper - lower, np.abs(np.clip(theta, *legible) - middle)) / 2
+        # Where a density underflows, its log goes on from the last point at which it does not.
+        held = np.clip(theta, *legible)
+        first, second = derivatives(density.logpdf, held, edges[piece], edges[piece + 1], scale)
+        first = first + np.where(np.abs(second * scale) > 1e-6 * np.abs(first), second, 0) * (
+            theta - held
+        )
+        inside = (theta >= low) & (theta <= high) & np.isfinite(density.logpdf(held))
         return np.where(inside, first, np.nan), np.where(inside, second, np.nan)
 
     return at

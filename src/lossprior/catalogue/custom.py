@@ -14,7 +14,7 @@ from lossprior.catalogue.numerical import integrator
 from lossprior.errors import InputError, unknown
 from lossprior.symbolic.domains import Domain
 
-MAX_PARAMETERS = 4
+MAX_PARAMETERS = 8
 
 
 def as_text(expression: Any, role: str, renamed: Mapping[str, str] | None = None) -> str:

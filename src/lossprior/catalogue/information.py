@@ -136,7 +136,7 @@ class Information:
         scores = integrator(self.family).scores(y, *columns)
         return [np.where(is_held, each * roots, 0.0) for each in scores]
 
-    def log_pivots(self, u: Coordinates, order: list[int]) -> Floats:
+    def log_pivots(self, u: Coordinates, order: list[int], rough: bool = False) -> Floats:
         """Return the log information on each parameter that those before it in `order` leave.
 
         The scores are made orthogonal node by node (modified Gram-Schmidt; Björck 1967). Near a
@@ -156,12 +156,12 @@ class Information:
                     rest = rest - _dot(rest, each) * each
                 left = _dot(rest, rest)
                 earlier.append(rest / np.sqrt(left))
-                is_sound = np.abs(_dot(earlier[-1], roots)) < _MOST_BIAS
+                is_sound = np.abs(_dot(earlier[-1], roots)) < (1e-2 if rough else _MOST_BIAS)
                 is_sound &= left > _ROUNDING * _dot(scores[j], scores[j])
                 pivots.append(np.where(is_sound, left, np.nan))
             return np.log(np.hstack(pivots))
 
-        return integrator(self.family).integrate(reduce, u, len(order))
+        return integrator(self.family).integrate(reduce, u, len(order), rough)
 
     def integrated(self, u: Coordinates) -> Floats:
         """Return `in_coordinates` as the variance of the score, by quadrature."""

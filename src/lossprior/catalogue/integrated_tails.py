@@ -1,5 +1,6 @@
 """The cdf and the quantiles of a continuous family that states neither, from its density."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,7 @@ class IntegratedTails:
     def __init__(self, family: Form, u: Coordinates) -> None:
         self._log_f, self._ends = integrator(family).log_f, family.bounds(u)
         self._members = members = distinct_members(family, u)
-        found = [integrator(family).marks(each) for _, each in blocks(members.u, (members.size,))]
-        self._marks = [Peaks(*each) for each in np.concatenate(found, axis=-1)]
+        self._marks = _marks(family, members.size, np.array(members.u, dtype=float).tobytes())
         self._peaks, self._is_one_hump = self._marks[0], integrator(family).is_one_hump
         has_low, has_high = (bool(np.isfinite(end).any()) for end in self._ends)
         is_line = not (has_low or has_high)
@@ -104,6 +104,14 @@ class IntegratedTails:
 
         y = newton_root(excess, centre, np.where(log_p < log_q, left, right))
         return value_between(self._origin + self._unit * y[inverse], *self._ends)
+
+
+@lru_cache(maxsize=2)
+def _marks(family: Form, size: int, packed: bytes) -> list[Peaks]:
+    """Return the members' peaks and corners, which each kind of censored row asks for in turn."""
+    u = np.frombuffer(packed).reshape(-1, size)
+    found = [integrator(family).marks(each) for _, each in blocks(u, (size,), 1024)]
+    return [Peaks(*each) for each in np.concatenate(found, axis=-1)]
 
 
 def tail_excess(

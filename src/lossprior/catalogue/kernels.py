@@ -4,7 +4,7 @@ Callers silence NumPy's floating-point warnings: infinities are part of the arit
 """
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from lossprior.catalogue.density import at_full_shape, log_density
 from lossprior.catalogue.form import Form
 from lossprior.catalogue.integrated_tails import IntegratedTails
 from lossprior.catalogue.inversion import Inversion, by_shape
-from lossprior.catalogue.numerical import integrator
+from lossprior.catalogue.numerical import OVERFLOW, integrator
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_complement
@@ -55,11 +55,15 @@ class Kernels:
         return [lambda x, *u, side=side: integrated(family, x, u)[side] for side in (0, 1)]
 
     def _log_tail(self, upper: bool, x: Floats, u: Coordinates) -> Floats:
+        x = np.floor(x) if self.family.discrete else x
+        return self._held(upper, x, u, self._log_tails[upper](x, *u))
+
+    def _held(self, upper: bool, x: Floats, u: Coordinates, value: Floats) -> Floats:
+        """Return a log tail's formula inside the support, and its limits outside."""
         low, high = self.family.bounds(u)
         if self.family.discrete:
-            x = np.floor(x)
-            low = np.ceil(low) - 1
-        value = np.minimum(self._log_tails[upper](x, *u), 0.0)
+            x, low = np.floor(x), np.ceil(low) - 1
+        value = np.minimum(value, 0.0)
         at_low, at_high = (0.0, -np.inf) if upper else (-np.inf, 0.0)
         return np.where(x <= low, at_low, np.where(x >= high, at_high, value))
 
@@ -73,10 +77,16 @@ class Kernels:
 
     def log_between(self, low: Floats, high: Floats, u: Coordinates) -> Floats:
         """Return log P(low < X <= high), from whichever tail keeps its digits."""
-        whole, part = self.log_cdf(high, u), self.log_cdf(low, u)
-        if (is_upper := part > -0.01).any():
-            whole = mended(whole, lambda x, *u: self.log_sf(x, u), is_upper, low, *u)
-            part = mended(part, lambda x, *u: self.log_sf(x, u), is_upper, high, *u)
+        if self.log_tail_expressions:
+            whole, part = self.log_cdf(high, u), self.log_cdf(low, u)
+            if (is_upper := part > -0.01).any():
+                whole = mended(whole, lambda x, *u: self.log_sf(x, u), is_upper, low, *u)
+                part = mended(part, lambda x, *u: self.log_sf(x, u), is_upper, high, *u)
+        else:  # One integration gives both tails at both ends.
+            ends = np.stack(np.broadcast_arrays(low, high, *u)[:2])
+            found = integrated(self.family, np.floor(ends) if self.family.discrete else ends, u)
+            below, above = (self._held(side, ends, u, found[side]) for side in (False, True))
+            whole, part = np.where(below[0] > -0.01, above, below[::-1])
         log_share = part - whole
         value = np.where(whole == -np.inf, whole, whole + log1mexp(log_share))
         domain = Domain(self.family.support.low, self.family.support.high)
@@ -129,7 +139,15 @@ def integrated(family: Form, x: Floats, u: Coordinates) -> tuple[Floats, Floats]
     """Return the log cdf and the log survival inside the support, from the density alone."""
     if family.discrete:
         return integrator(family).count_tails(x, u)
-    return IntegratedTails(family, u).log_tails(x)
+    logs = (np.abs(e) for e, domain in zip(u, family.domains, strict=False) if not domain.is_line)
+    is_held: Any = reduce(np.maximum, logs, 0.0) < OVERFLOW
+    if np.all(is_held):
+        return IntegratedTails(family, u).log_tails(x)
+    x, is_held, *u = np.broadcast_arrays(x, is_held, *u)
+    tails = np.full((2, *x.shape), np.nan)
+    if is_held.any():
+        tails[:, is_held] = integrated(family, x[is_held], [each[is_held] for each in u])
+    return tails[0], tails[1]
 
 
 @lru_cache(maxsize=256)

@@ -14,29 +14,30 @@ from lossprior.catalogue.symmetry import distinct_members
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, distinct_rows
 from lossprior.numerics.lines import Peaks, between, locate, log_sum_exp, widths_at
+from lossprior.numerics.roots import newton_root
 from lossprior.numerics.support import Support
 from lossprior.symbolic.domains import Coordinates, coordinate_between, slope, substitute
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.stable import log1mexp
 
 MAX_LISTED = 20_000
 STEP = 1 / 10
 _FINE_STEPS = (1 / 20, 1 / 60)
+_FIRST_STEP, _FIRST_TOLERANCE = 1 / 9, 1e-12  # It is enough for most smooth densities.
 _TOLERANCE = 3e-10
 _BLOCK = 128
+_MANY = 200  # For more members than this, climbing to the peak is cheaper than searching.
+OVERFLOW = 750.0  # No search helps a member whose parameters floating point cannot hold.
+_SMALL_TAIL = -7.0  # The log of a chance that, as 1 less the rest, would lose three digits.
 
 # A sum over counts is listed at first and integrated from there on. The handover is so smooth
 # that the two parts add up exactly.
 _LISTED = np.arange(66.0)
 _HANDOVER, _HANDOVER_WIDTH = 32.0, 4.2
 
-# Small counts need no search for their peak: one short rule of the same kind serves them all.
-_SHORT_LISTED, _SHORT_REST = np.arange(26.0), np.exp(np.arange(1.1, 8, 0.08))
-_SHORT_NODES = np.append(_SHORT_LISTED, _SHORT_REST)
-_SHORT_LOG_WEIGHTS = np.append(
-    special.log_ndtr((14 - _SHORT_LISTED) / 1.6),
-    special.log_ndtr((_SHORT_REST - 14) / 1.6) + np.log(0.08 * _SHORT_REST),
-)
+# Most counts need no search for their peak: one fixed rule of the same kind serves them all.
+_SHORT_LISTED, _SHORT_STEP, _SHORT_REACHES = np.arange(26.0), 0.08, (7.0, 15.0)
 
 Rule = tuple[Floats, Floats]
 Reduction = Callable[[Floats, Floats, list[Floats]], Floats]
@@ -54,13 +55,17 @@ class Integrator:
         self.y = sp.Dummy("y", real=True)
         low, high = family.ends
         log_slope = 0 if family.discrete else sp.log(slope(self.y, low, high))
-        self._log_density = self.function(family.log_density + log_slope)
+        self._log_density_expression = self._rewritten(family.log_density + log_slope)
+        self._log_density = self._compiled(self._log_density_expression)
         self.has_corner = family.log_density.has(*CORNERS)
         self.corners = [] if family.discrete else corners(family.log_density, family.x)
         self._corners = compiled(family.symbols, self.corners)
         humps = [] if family.discrete else components(family.log_density, family.x)
         self._humps = [self.function(each + log_slope) for each in humps]
         self.is_one_hump = not (self.corners or humps)
+        # On a bounded support, each end may make a peak of its own in y.
+        is_open = (high - low).is_infinite and not family.conditions
+        self._is_climbable = bool(self.is_one_hump and is_open and not self.has_corner)
 
     def _rewritten(self, expression: sp.Expr) -> sp.Expr:
         family = self.family
@@ -99,13 +104,35 @@ class Integrator:
         values = np.broadcast_to((part or self._log_density)(y, *u), shape)
         return np.where(values < np.inf, values, -np.inf)
 
+    @cached_property
+    def _fall_and_bend(self) -> Callable[..., Any]:
+        slope = self._log_density_expression.diff(self.y)
+        return self._compiled([-stabilise(slope), -stabilise(slope.diff(self.y))])
+
+    def summits(self, u: Coordinates) -> Floats:
+        """Return where a smooth density of y peaks, to full precision, at flat coordinates."""
+        u = np.broadcast_arrays(*u)
+
+        def fall(y: Floats, rows: Any) -> tuple[Floats, Floats]:
+            value, bend = self._fall_and_bend(y, *(each[rows] for each in u))
+            return np.where(np.isnan(value), np.sign(y), value), bend + 0 * y
+
+        return newton_root(fall, np.zeros(len(u[0])), 1.0)
+
     def corners_at(self, u: Coordinates) -> list[Any]:
         """Return the values of x at which the density is not smooth."""
         return self._corners(*self.family.values(u))
 
     def marks(self, u: list[Floats]) -> list[Peaks]:
         """Return the highest peak of the density of y, then any others, then its corners."""
-        reach = 2 * np.ceil(4 + 0.55 * _size(u)) + (30 if self.family.fixed else 0)
+        reach = 2 * np.ceil(4 + 0.55 * self._size(u)) + (30 if self.family.fixed else 0)
+        if self._is_climbable and u and len(u[0]) > _MANY:
+            centre = self.summits([each[:, 0] for each in u])
+            height = self.log_f(centre[:, None], u)[:, 0]
+            peak = np.array([centre, height, *widths_at(partial(self.log_f, u=u), centre, reach)])
+            if (lost := np.flatnonzero(~np.isfinite(height))).size:
+                peak[:, lost] = locate(partial(self.log_f, u=[e[lost] for e in u]), reach, 0.5)
+            return [Peaks(*peak)]
         flatness = 1e-9 if self.has_corner and not self.corners else 0.5
         found = [
             locate(partial(self.log_f, u=u, part=each), reach, flatness)
@@ -167,13 +194,16 @@ class Integrator:
         y, log_weights = (np.concatenate(parts, axis=-1) for parts in zip(*halves, strict=True))
         return y, log_weights
 
-    def _small_counts(self, u: list[Floats]) -> Rule:
-        x = self.family.support.low + _SHORT_NODES[None]
-        return x, _SHORT_LOG_WEIGHTS + self.log_f(x, u)
+    def _counts_up_to(self, log_reach: float, u: list[Floats]) -> Rule:
+        rest = np.exp(np.arange(1.1, log_reach, _SHORT_STEP))
+        shares = special.log_ndtr(np.append(14 - _SHORT_LISTED, rest - 14) / 1.6)
+        shares[len(_SHORT_LISTED) :] += np.log(_SHORT_STEP * rest)
+        x = self.family.support.low + np.append(_SHORT_LISTED, rest)[None]
+        return x, shares + self.log_f(x, u)
 
     def _from_origin(self, u: list[Floats]) -> Rule:
         """Return a rule for a density with an edge near y = 0 and a tail that is far longer."""
-        reach = max(6 + 1.2 * _size(u), 45 if self.family.support == Support() else 0)
+        reach = max(6 + 1.2 * self._size(u), 45 if self.family.support == Support() else 0)
         t = np.arange(-reach, reach + 1e-9, 1 / 7)
         y = np.sinh(t)
         return y, np.log(np.cosh(t) / 7) + self.log_f(y, u)
@@ -183,31 +213,40 @@ class Integrator:
         columns = [np.reshape(each, (-1, 1)) for each in u]
         return np.exp(log_sum_exp(self._rule(columns, STEP / 10)[1]))
 
-    def integrate(self, reduce: Reduction, u: Coordinates, size: int = 1) -> Floats:
+    def integrate(
+        self, reduce: Reduction, u: Coordinates, size: int = 1, rough: bool = False
+    ) -> Floats:
         """Return `reduce(y, log_weights, u)`, of shape (rows, size), at every parameter value.
 
         The rule is refined until it gives the density a mass of 1; NaN marks where it never does.
+        If `rough`, the first rule must do, and need give only three digits.
         """
         shape = np.broadcast_shapes(*map(np.shape, u))
         result = np.full((int(np.prod(shape)), size), np.nan)
         rules: list[Callable[[list[Floats]], Rule]] = [
             partial(self._rule, step=step) for step in _FINE_STEPS
         ]
-        support = self.family.support
+        support, n_guesses = self.family.support, 1
         if not support.discrete:
             rules.insert(1, self._from_origin)
+            rules, n_guesses = [partial(self._rule, step=_FIRST_STEP), *rules], 2
         elif support.low > -np.inf and support.high == np.inf:
-            rules.insert(0, self._small_counts)
+            rules = [partial(self._counts_up_to, each) for each in _SHORT_REACHES] + rules
+            n_guesses = len(_SHORT_REACHES)
+        rules, loosest = (rules[:1], 1e-3) if rough and not support.discrete else (rules, 1e-7)
         for rows, columns in blocks(u, shape):
             for attempt, rule in enumerate(rules):
                 y, log_weights = rule(columns)
                 error = np.abs(log_sum_exp(log_weights))
                 values = reduce(y, log_weights, columns)
-                is_rough = error > (_TOLERANCE if attempt < len(rules) - 1 else 1e-7)
+                is_rough = (error > _FIRST_TOLERANCE) & (
+                    attempt == 0 and len(rules) > 1 and not support.discrete
+                )
+                is_rough |= error > (_TOLERANCE if attempt < len(rules) - 1 else loosest)
                 good = ~(is_rough | np.isnan(error) | np.isnan(values).any(-1))
                 result[rows[good]] = values[good]
                 # Where the density is integrated to rounding, a finer rule would fail as well.
-                retry = ~good & ~(error < 1e-14) & ((error < 1e-3) | (attempt == 0))
+                retry = ~good & ~(error < 1e-14) & ((error < 1e-3) | (attempt < n_guesses))
                 if not retry.any():
                     break
                 rows, columns = rows[retry], [each[retry] for each in columns]
@@ -244,16 +283,24 @@ class Integrator:
         (x, *u), inverse = distinct_rows([x, *u])
         below, above = np.empty((2, len(x)))
         for rows, (count, *columns) in blocks([x, *u], x.shape):
-            above[rows] = log_sum_exp(self._counts_from(count + 1, 1, columns, STEP)[1])
-            below[rows] = np.log(-np.expm1(np.minimum(above[rows], 0)))
-            if np.all(count - self.family.bounds(columns)[0] < MAX_LISTED / 10):
+            is_listed = np.all(count - self.family.bounds(columns)[0] < MAX_LISTED / 10)
+            if is_listed:
                 below[rows] = log_sum_exp(self._counts_from(count, -1, columns, STEP)[1])
+                above[rows] = log1mexp(below[rows])
+            # Only a small upper tail needs a sum of its own, which is far slower.
+            far = ~(above[rows] > _SMALL_TAIL) if is_listed else np.ones(len(rows), dtype=bool)
+            if far.any():
+                rule = self._counts_from(count[far] + 1, 1, [each[far] for each in columns], STEP)
+                above[rows[far]] = log_sum_exp(rule[1])
+            if not is_listed:
+                below[rows] = log1mexp(above[rows])
         return below[inverse], above[inverse]
 
-
-def _size(u: list[Floats]) -> float:
-    """Return the log of how extreme a width these coordinates could give a density."""
-    return min(max((np.nan_to_num(np.abs(each)).max() for each in u), default=0.0), 300)
+    def _size(self, u: list[Floats]) -> float:
+        """Return the log of how extreme a width these coordinates could give a density."""
+        pairs = zip(self.family.domains, map(np.abs, u), strict=True)
+        sizes = (np.fmin(e, 2 * np.log1p(e) + 10) if d.is_line else e for d, e in pairs)
+        return min(max((each[each < OVERFLOW].max(initial=0) for each in sizes), default=0), 300)
 
 
 def blocks(

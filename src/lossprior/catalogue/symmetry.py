@@ -1,8 +1,8 @@
 """How a family's parameters follow a shift of x and a change of its unit, found by trial."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from lossprior.numerics.arrays import Floats, distinct_rows
 from lossprior.symbolic.domains import Coordinates, Domain
 
 _SHIFT, _UNIT = 0.37, 1.21
-_POWERS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
+_NUDGE = 1e-5
 _IN_DECADES = float(1 / np.log(10))  # The power of a mean of log10 x.
 _STRETCHES = None  # In place of a power: the parameter is on the line, in the unit of x.
 
@@ -105,30 +105,43 @@ def symmetry(family: Form) -> Symmetry:
 
 @np.errstate(all="ignore")
 def _by_trial(family: Form) -> Symmetry:
+    """Fit the parameters' moves that match a small move of x, then try them on a large one."""
     u = [row[:, None] for row in family.trial_points]
-    low, high = (np.broadcast_to(end, u[0].shape) for end in family.bounds(u))
-    spots = np.array([-0.4, 0.3, 0.9])
-    x = np.array([Domain(a, b).value(spots) for a, b in zip(low[:, 0], high[:, 0], strict=True)])
+    ends = [np.broadcast_to(end, u[0].shape) for end in family.bounds(u)]
+    spots = np.linspace(-0.4, 0.9, max(3, len(u)))
+    x = np.array([Domain(a, b).value(spots) for a, b in np.hstack(ends)])
     density = log_density(family)
-    expected = density(x, u)
 
-    def first_that_holds(candidates: list[Symmetry], shift: float, unit: float) -> Symmetry | None:
-        moved = np.stack([each.moved(u, shift, np.log(unit)) for each in candidates], axis=1)
+    def traits(u: Coordinates, shift: float = 0.0, unit: float = 1.0) -> Floats:
+        """Return the log-density and the ends of (X - shift) / unit."""
+        moved = [np.broadcast_to((end - shift) / unit, ends[0].shape) for end in family.bounds(u)]
+        return np.hstack([density(shift + unit * x, u) + np.log(unit), *moved])
 
-        def close(found: Floats, wanted: Floats) -> Any:
-            matches = np.isclose(found, wanted, rtol=1e-9, atol=1e-9)
-            return np.broadcast_to(matches, (len(candidates), *x.shape)).all(axis=(1, 2))
+    def slope(at: Callable[[float], Floats]) -> Floats:
+        return np.nan_to_num((at(_NUDGE) - at(-_NUDGE)) / (2 * _NUDGE), posinf=0, neginf=0)
 
-        holds = close(density(shift + unit * x, list(moved)) + np.log(unit), expected)
-        for found, end in zip(family.bounds(list(moved)), (low, high), strict=True):
-            holds &= close(found, shift + unit * end)
-        return candidates[holds.argmax()] if holds.any() else None
+    def fitted(columns: list[Floats], change: Floats) -> Floats:
+        matrix = np.reshape(columns, (len(columns), change.size)).T
+        rates = np.linalg.lstsq(matrix, -change.ravel())[0]
+        return np.where(
+            np.abs(rates - _IN_DECADES) < 1e-3, _IN_DECADES, np.round(2 * rates) / 2 + 0.0
+        )
 
-    moves = [(False, True) if domain.is_line else (False,) for domain in family.domains]
-    powers: list[tuple[float | None, ...]] = [
-        (*_POWERS, _STRETCHES, _IN_DECADES) if domain.is_line else _POWERS
-        for domain in family.domains
-    ]
-    shifted = first_that_holds([Symmetry(each, None) for each in product(*moves)], _SHIFT, 1.0)
-    scaled = first_that_holds([Symmetry(None, each) for each in product(*powers)], 0.0, _UNIT)
-    return Symmetry(shifted.shifts if shifted else None, scaled.powers if scaled else None)
+    def holds(maps: Symmetry, shift: float, unit: float) -> bool:
+        found = traits(maps.moved(u, shift, np.log(unit)), shift, unit)
+        return np.allclose(found, traits(u), rtol=1e-9, atol=1e-9)
+
+    every = range(len(u))
+    slopes = [slope(lambda h, j=j: traits([*u[:j], u[j] + h, *u[j + 1 :]])) for j in every]  # type: ignore[misc]
+    lines = [j for j in every if family.domains[j].is_line]
+    moves = fitted([slopes[j] for j in lines], slope(lambda h: traits(u, h)))
+    shifts = tuple(j in lines and bool(moves[lines.index(j)]) for j in every)
+    rates = fitted(
+        slopes + [slopes[j] * u[j] for j in lines], slope(lambda h: traits(u, 0.0, np.exp(h)))
+    ).tolist()
+    stretched = [j for j, rate in zip(lines, rates[len(u) :], strict=True) if rate]
+    powers = tuple(_STRETCHES if j in stretched else rates[j] for j in every)
+    return Symmetry(
+        shifts if holds(Symmetry(shifts, None), _SHIFT, 1.0) else None,
+        powers if holds(Symmetry(None, powers), 0.0, _UNIT) else None,
+    )

@@ -15,13 +15,14 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.peak import Points, maximise
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.score import ScorePrior
-from lossprior.priors.score_shape import FLAT
+from lossprior.priors.score_shape import FLAT, resolve
 from lossprior.priors.stated_factor import MOST_CONFINED, StatedFactor
 from lossprior.symbolic.domains import Domain
 
 _CLOSE = 2.0  # In log-likelihood.
 _LEVEL = 0.01  # An edge this near the top of a ridge is taken to lie on it.
 _MOST_UNSCREENED, _MOST_PROFILED, _FAR = 4, 3, 8.0
+_MOSTLY_BEYOND, _PARTLY_BEYOND = 0.9, 0.05  # Of the posterior that there would be with no edge.
 _ADVICE = (
     "Widen the prior with reach= or a larger domain, or use the Lomax shape, which is the "
     "default on an unbounded domain and has no edge."
@@ -79,12 +80,71 @@ def _nearest(
     return [edge for edge in ranked if distance(edge) < _FAR or not peak.converged]
 
 
+def _widened(prior: Any) -> tuple[Any, list[tuple[int, int, float]]]:
+    """Return the prior with a Lomax shape for each score prior that has an edge, and the edges."""
+    factor = getattr(prior, "factor", None)
+    if not (isinstance(factor, StatedFactor) and factor.cut_edges):
+        return prior, []
+    given, joint = dict(factor.distributions), factor.joint
+    for j, _, _ in factor.cut_edges:
+        name, ends = factor.names[j], (factor.domains[j].low, factor.domains[j].high)
+        if name in given:
+            old = factor.distributions[name]
+            stated = dict.fromkeys(old.stated) | {"w": 1.0, "shape": "lomax"}
+            form = resolve(stated | {"scale": float(np.ptp(old.support()))}, inf, False)
+            given[name] = ScorePrior(stated, form, ends, old.centre)
+        else:
+            stated = dict.fromkeys(joint.stated) | {"w": 1.0, "shape": "lomax"}
+            joint = replace(joint, form=resolve(stated, inf, False))
+    wide = replace(factor, distributions=given, joint=joint)
+    return replace(prior, factor=wide), factor.cut_edges
+
+
+def _check_hierarchy(prior: Any) -> None:
+    """Fit once without the edges, since a hierarchy's likelihood has no quick maximum."""
+    first, cuts = _widened(prior.first)
+    edges, second = [(first.names[j], side, end) for j, side, end in cuts], {}
+    for grouping, margins in prior.margins.items():
+        for label, effect, margin in zip(grouping.labels, grouping.effects, margins, strict=True):
+            if label in prior.second:
+                second[label], cuts = _widened(prior.second[label])
+                names = dict(zip(margin.shown, margin.names, strict=True))
+                edges += [(names.get(j, effect), side, end) for j, side, end in cuts]
+    if not (edges and prior.n):
+        return
+    with suppress(ImproperError, ConvergenceError):
+        wide = solve(replace(prior, first=first, second=second), Settings()).checked()
+        marginals = {name: wide.marginal(name) for name, _, _ in edges}
+        beyond, name, end = max(
+            (
+                float(
+                    0.5
+                    + side
+                    * (0.5 - marginals[name].cdf(np.clip(end, *marginals[name].ppf([0.01, 0.99]))))
+                ),
+                name,
+                end,
+            )
+            for name, side, end in edges
+        )
+        fact = (
+            f"without the edge at {end:.6g}, {name} would be about {marginals[name].median():.3g}"
+        )
+        if beyond > _MOSTLY_BEYOND:
+            raise InputError(f"The data lie beyond the prior's support: {fact}. {_ADVICE}")
+        if beyond > _PARTLY_BEYOND:
+            warn(f"The answer depends on an edge of the prior's support: {fact}. {_ADVICE}")
+
+
 @np.errstate(all="ignore")
 def check_within_support(construction: Construction) -> None:
     """Refuse if the likelihood peaks outside the support, and warn if it is high at an edge."""
+    if hasattr(construction, "second"):
+        _check_hierarchy(construction)
+        return
     factor = getattr(construction, "factor", None)
     if not (isinstance(factor, StatedFactor) and factor.cut_edges and construction.n):
-        return
+        return None
     names, domains = factor.names, factor.domains
     if len(names) > MOST_CONFINED:
         raise InputError(

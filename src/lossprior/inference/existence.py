@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import combinations
 from math import inf
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
+from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.inference.collapse import collapse
 from lossprior.inference.space import Space
@@ -28,6 +30,8 @@ from lossprior.symbolic.domains import Coordinates
 _BINS = 12
 _AMPLE = 24
 _HEAVY = 300
+_MOST_CROSSED = 4
+_HELD = Way(*np.empty((3, 0)))
 _MOST_TIES = 48
 
 
@@ -52,7 +56,12 @@ class Existence:
         space, location = self._space, information(self.prior.model).location
         first, last = self.prior.extremes
         candidates = space.order if last <= first and space.loss.terms else space.order[-1:]
-        return [_tails(space, j) for j in (candidates if location is None else [location])]
+        inner = candidates if location is None else [location]
+        # The ladders multiply, so among many parameters they are climbed two at a time.
+        most = _MOST_CROSSED - (self.prior.factor.rough is not self.prior.factor)
+        size = len(space.order) - 1 if len(space.order) <= most else 2
+        outer = {j: combinations(set(space.order) - {j}, size) for j in inner}
+        return [_tails(space, j, moving) for j in inner for moving in outer[j]]
 
     def _escape(self, log_factor: LogDensity | None = None) -> Escape | None:
         found = [escape for tails in self._tails if (escape := tails.escape(log_factor))]
@@ -183,10 +192,12 @@ def can_collapse(prior: SamplePrior) -> bool:
     return bool(_tally(prior.loss.records)[1].max(initial=0) > 1)
 
 
-def _tails(space: Space, inner: int) -> Tails:
+def _tails(space: Space, inner: int, moving: tuple[int, ...]) -> Tails:
     origin = space.origin()
     ways = {
         axis: (_way(space, j, origin[axis], -1), _way(space, j, origin[axis], 1))
+        if j in moving
+        else (_HELD, _HELD)
         for axis, j in enumerate(space.order)
         if j != inner
     }
@@ -281,6 +292,12 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
     if not is_usual or rows.window is not None or can_collapse(prior):
         return exact
     x, weights = rows.low[rows.is_exact], rows.weights[rows.is_exact]
+    if len(x) and len(x) < min(len(rows), _AMPLE) and not kernels(family).log_tail_expressions:
+        # Each interval takes an integral. It cannot matter if the exact rows do as well as any.
+        lighter = Existence(SamplePrior(family, prior.factor, records=rows[rows.is_exact]))
+        best, every = on_typical_sample(family, prior.factor), range(len(family.names))
+        if not lighter.escape and all(lighter.moments(j)[0] >= best.moments(j)[0] for j in every):
+            return lighter
     if len(x) < _AMPLE or weights.min() < 1:
         return exact
     (distinct,), weights = merged([x], weights)

@@ -47,6 +47,9 @@ class Integration:
         self.prior = prior
         self.space = space = Space(prior, prior.loss)
         self.peak = maximise(space.log_density, space.origin(), space.width)
+        if not self.peak.converged:  # A long stride may have ended in rounding noise.
+            careful = maximise(space.guarded, space.origin(), space.width)
+            self.peak = careful if careful.converged else self.peak
         self.landmarks = self._other_peaks()
         if self.peak.converged and (prior.needs_probes or space.loss.is_entangled):
             self.space = space = Space(prior, self._fitted_loss())

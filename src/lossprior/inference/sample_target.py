@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
 from lossprior.errors import ConvergenceError, InputError, warn
 from lossprior.inference import reasons
@@ -71,6 +72,13 @@ class SampleTarget(Target):
             )
         escape = self.existence.escape
         return reasons.improper(prior, escape) if escape else Propriety(True)
+
+    @property
+    def integrates_tails(self) -> bool:
+        """Whether each value of the density takes integrals, for want of a formula for the cdf."""
+        rows = self.prior.loss.records
+        needs_tails = not rows.is_exact.all() or rows.window is not None
+        return needs_tails and not kernels(self.prior.model).log_tail_expressions
 
     def n_moments(self, j: int) -> int:
         return self.existence.moments(j)[0]

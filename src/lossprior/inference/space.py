@@ -15,10 +15,11 @@ from lossprior.models.loss import Loss
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.peak import Points
+from lossprior.priors.factor import Factor
 from lossprior.priors.one_sample import SamplePrior
 
 # Depths below the peak, in log-density. Only up to two parameters are tabulated far into a tail.
-_NO_MASS, _NO_TAIL = 18.0, 70.0
+_NO_MASS, _NO_TAIL = 14.0, 70.0
 _ASIDE = 0.05
 
 
@@ -177,19 +178,26 @@ class Space:
         """Return the family's coordinates."""
         return self.outward(self.in_frame(v)[0])
 
-    def _with_factor(self, u: Points, rest: Any) -> Any:
+    def _with_factor(self, frame: Points, rest: Any) -> Any:
         """Return `rest` plus the log factor. A costly one is exact only where there is mass."""
-        factor, domains, u = self.prior.factor, self.family.domains, self.outward(u)
-        total = rest + factor.rough.log_density_of_coordinates(u, domains)
-        if factor.rough is factor or self.walled:
+        factor, domains, u = self.prior.factor, self.family.domains, self.outward(frame)
+        if factor.rough is factor:
+            return rest + factor.log_density_of_coordinates(u, domains)
+        rest, *u = np.broadcast_arrays(rest, *u)
+        total = np.array(rest, dtype=np.float64)
+
+        def add(part: Factor, rows: Any) -> Floats:
+            if rows.any():
+                chosen = [each[rows] for each in u]
+                total[rows] = rest[rows] + part.log_density_of_coordinates(chosen, domains)
             return total
-        total = np.array(np.broadcast_arrays(total, *u)[0], dtype=np.float64)
+
+        add(factor.rough, np.isfinite(rest))
+        if self.walled:
+            return total
         self._top = max(self._top, total[total < inf].max(initial=-inf))
-        near = total > self._top - (_NO_MASS if len(u) > 2 else _NO_TAIL)
-        if near.any():
-            rest, *u = (np.broadcast_to(each, near.shape)[near] for each in (rest, *u))
-            total[near] = rest + factor.log_density_of_coordinates(u, domains)
-        return total
+        widths = sum(np.log1p(np.abs(e)) for e, d in zip(frame, domains, strict=True) if d.is_line)
+        return add(factor, total + widths > self._top - (_NO_MASS if len(u) > 2 else _NO_TAIL))
 
     def _full(self, value: Any, v: Points) -> Floats:
         shape = np.broadcast(*v, 0).shape

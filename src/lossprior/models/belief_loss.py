@@ -132,8 +132,9 @@ def _finite_ranges(family: Family, tail: Tail) -> dict[str, Range]:
     parts = separation(family, "density")
     assert parts is not None
     ranges = {}
-    for statistic, function in zip(parts.statistics, parts.functions, strict=True):
-        if not statistic.expression.has(family.x) and statistic.kind != "distance":
+    every = zip(parts.statistics, parts.functions, parts.is_idle, strict=True)
+    for statistic, function, is_idle in every:
+        if is_idle or (not statistic.expression.has(family.x) and statistic.kind != "distance"):
             continue
 
         def is_infinite(*u: Any, kind: str = statistic.kind, f: Any = function) -> Any:

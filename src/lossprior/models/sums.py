@@ -68,6 +68,11 @@ class Separation:
             compiled([family.x, *(family.u[j] for j in each.needs)], each.expression)
             for each in self.statistics
         ]
+        self.is_idle = [
+            not (each.needs or self._total.diff(each.symbol).has(*family.u))
+            for each in self.statistics
+        ]
+        """Whether each statistic only adds a constant, which no posterior depends on."""
         size = len(family.u)
         self.is_entangled = any(
             len(each.needs) >= min(size, 2) and each.kind != "distance" for each in self.statistics

@@ -31,9 +31,10 @@ def extended(function: RowFunction, boxes: Sequence[float], step: float, points:
         pending = np.flatnonzero(np.isnan(result) & (sizes > size) & (sizes < np.inf))
         if not len(pending):
             continue
-        core = np.clip(points[pending], -_CORE, _CORE)
-        ray = (points[pending] - core) / (sizes[pending, None] - _CORE)
-        reaches = size - _CORE - step * np.arange(3.0)
+        inner = min(_CORE, size)
+        core = np.clip(points[pending], -inner, inner)
+        ray = (points[pending] - core) / (sizes[pending, None] - inner)
+        reaches = size - inner - step * np.arange(3.0)
         stops = core + reaches[:, None, None] * ray
         row, axis = np.nonzero(ray * ((ray != 0).sum(-1, keepdims=True) > 1))
         aside = stops[0, row] - step * np.eye(points.shape[1])[axis] * np.sign(ray[row])

@@ -29,6 +29,7 @@ _ANCHOR = 0.05  # The chance at which the aimed draws are scaled to the ordinary
 _STEP = 0.06  # Of each level's chance, over the one before.
 _N_DRAWS, _MOST_ROUNDS = 2048, 14
 _LEAST_ESS = 25  # Beyond a level. The chance's relative error is then a fifth.
+_FEWEST = 4  # The same, within a factor of 2.
 
 FarTail = tuple[Floats, Floats]
 """Rising values, and the log of the chance beyond each."""
@@ -47,6 +48,12 @@ def aimed_tail(
     order = np.argsort(-values)
     anchor = values[order[weights[order].cumsum().searchsorted(_ANCHOR)]]
     level, chance, ordinary = anchor, _ANCHOR, (z, weights)
+    levels, beyond = np.geomspace(DEEPEST, 2 * RARE, 36), weights[order].cumsum()
+    places = np.minimum(beyond.searchsorted(levels), len(beyond) - 1)
+    is_known = (beyond**2 >= _FEWEST * (weights[order] ** 2).cumsum())[places]
+    if is_known[levels > _PROMISED].all():  # The draws were already spread that far.
+        knots, first = np.unique(values[order[places[is_known]]], return_index=True)
+        return knots, np.log(levels[is_known][first])
     parts: list[Proposal] = []
     pool, logs, pooled = np.empty((0, size)), np.empty(0), np.empty(0)
     for turn in range(_MOST_ROUNDS):
@@ -68,7 +75,6 @@ def aimed_tail(
         weights = importance.normalised((logs - proposed)[order])[0] * _ANCHOR
         beyond = weights.cumsum()
         is_known = beyond**2 >= _LEAST_ESS * (weights**2).cumsum()
-        levels = np.geomspace(DEEPEST, 2 * RARE, 36)
         places = np.minimum(beyond.searchsorted(levels), len(beyond) - 1)
         # Until a proposal has been aimed that far, stray draws can only seem to cover the tail.
         needed = levels > (_PROMISED if turn == _MOST_ROUNDS - 1 else 0)

@@ -21,6 +21,7 @@ _POWER_RUNGS = np.array([1.0, 3, 6, 9, 13, 18, 24, 32])
 _LIMIT_RUNGS = np.array([4.0, 11, 16, 21])
 _INNER_RUNGS = np.array([4.0, 8, 16, 32, 64, 128, 1e3, 1e5, 1e8])
 _FLAT = 3e-4  # A slope nearer 0 than this is 0.
+_SUNK = 1e4
 _LOST = 1e11  # So far below the peak, a line's own shape is lost in rounding.
 
 
@@ -77,11 +78,16 @@ def _verdict(values: Floats, reach: Floats) -> bool | None:
     """Say whether every row falls off, or None if one of them cannot be read."""
     # So far down, a row seems to stop falling when its steps are lost in rounding.
     steps = np.abs(np.diff(values, prepend=0))
-    near, far = last_slopes(
-        np.where((values < -_LOST) & (steps < -1e-14 * values), np.nan, values), reach
-    )
+    readable = np.where((values < -_LOST) & (steps < -1e-14 * values), np.nan, values)
+    # One that has sunk out of sight and then vanishes has ended, whatever it did on the way.
+    is_sunk = np.isfinite(values) & (values < np.fmax.reduce(values, -1, keepdims=True) - _SUNK)
+    readable[is_sunk.any(-1) & (values[..., -1] == -np.inf)] = np.nan
+    near, far = last_slopes(readable, reach)
     # A gentle slope is believed only if it is steady: otherwise it is noise, or is fading out.
     unsteady = (far > -0.2) & ~(np.abs(near - far) < 0.15 * np.abs(far))
+    # One that fades as 1 / reach is a power of the log, whose integral ends if that is below -1.
+    nearer, power = last_slopes(readable, np.log(reach))
+    unsteady &= ~((power < -2) & (np.abs(nearer - power) < 0.15 * np.abs(power)))
     if (far > np.where(unsteady, -0.01, -_FLAT)).any() or (values == np.inf).any():
         return False
     return None if unsteady.any() else True
@@ -201,7 +207,7 @@ class Tails:
         for position, (j, (down, up)) in enumerate(self.ways.items()):
             rows = np.moveaxis(masses, position, -1)
             rows = rows.reshape(-1, rows.shape[-1])
-            for sign, way in ((-1, down), (1, up)):
+            for sign, way in ((-1, down), (1, up)) if len(up.points) else ():
                 outward = rows[:, len(down.points) + sign :: sign]
                 # The lines from just before an unreadable one are not to be trusted either.
                 doubtful = np.isnan(outward).cumsum(-1) > 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,16 @@ RowFunction = Callable[[Floats], Floats]
 
 # The functions here straighten out far from 0, so the tiles can widen.
 _EDGES = np.array([-29, -15, -7.5, -3, 0, 3, 7.5, 15, 29])
-_ORDERS = {1: 16, 2: 12, 3: 10}
-_MOST_CUTS = {1: 11, 2: 5, 3: 3}
+_ORDERS = {1: 16, 2: 12, 3: 9}
+_MOST_CUTS = {1: 8, 2: 5, 3: 3}
 _MOST_CUTS_AT_FAILURE = 2
 _FAILED = 1e6  # In place of an error.
 _FEW = 64  # So few points cost less than the tiles that they might need.
-_TOLERANCE = 1e-6  # Of the highest term that is kept; the first one left out is smaller.
+_TOLERANCES = {
+    1: 1e-6,
+    2: 1e-6,
+    3: 6e-6,
+}  # Of the highest term that is kept; the first one left out is smaller.
 _NOISE = 2e-5  # An error below this that halving does not lessen is the function's own.
 _AT_ONCE = 4096
 
@@ -68,6 +73,7 @@ class _Tile:
         self.function, self.low, self.high = function, low, high
         self.earlier_errors = errors
         self.middle, self.order = (low + high) / 2, _ORDERS[len(low)]
+        self._n_asked = 0
         self._halves: dict[bool, _Tile] = {}
 
     @cached_property
@@ -89,11 +95,14 @@ class _Tile:
         return values, np.array([max(before / 8, last) for before, last in tops])
 
     def __call__(self, points: Floats) -> Floats:
+        self._n_asked += len(points)
+        if len(self.low) > 2 and self._n_asked < self.order**3 / 2:  # Not yet worth its cost.
+            return directly(self.function, points)
         coefficients, errors = self._fit
         if coefficients is None:
             return np.full(len(points), np.nan)
         error, cuts = errors.max(), len(self.earlier_errors)
-        if error < _TOLERANCE or (
+        if error < _TOLERANCES[len(errors)] or (
             cuts and self.earlier_errors[-1] / 8 < error < _NOISE and len(errors) == 1
         ):
             blocks = (points[i : i + _AT_ONCE] for i in range(0, len(points), _AT_ONCE))
@@ -146,13 +155,19 @@ class Lattice:
         self._values = np.array([np.nan])
 
     def __call__(self, points: Floats) -> Floats:
-        digits = self._BASE ** np.arange(points.shape[1])
-        places = points / self.spacing + self._BASE // 2
+        size = points.shape[1]
+        digits = self._BASE ** np.arange(size)
+        places = np.ascontiguousarray(points.T) / self.spacing + self._BASE // 2
         corner = np.floor(places + 1e-9)
-        order = (corner - places).argsort(1)
-        shares = -np.diff(np.take_along_axis(places - corner, order, 1), prepend=1, append=0)
-        keys = np.hstack([(corner.astype(int) @ digits)[:, None], digits[order]]).cumsum(1)
-        keys = np.where(shares > 1e-9, keys, keys[:, :1])
+        parts, steps = list(places - corner), list(digits)
+        for first, second in combinations(range(size), 2):  # Sorts far faster than `argsort`.
+            swap = (parts[first] < parts[second]) * (steps[second] - steps[first])
+            steps[first], steps[second] = steps[first] + swap, steps[second] - swap
+            pair = parts[first], parts[second]
+            parts[first], parts[second] = np.maximum(*pair), np.minimum(*pair)
+        shares = -np.diff(parts, axis=0, prepend=1, append=0)
+        keys = np.cumsum([digits @ corner.astype(int), *steps], axis=0)
+        keys = np.where(shares > 1e-9, keys, keys[0])
         found = self._keys.searchsorted(keys, "right") - 1
         if len(new := np.unique(keys[self._keys[found] != keys])):
             nodes = (new[:, None] // digits % self._BASE - self._BASE // 2) * self.spacing
@@ -160,4 +175,4 @@ class Lattice:
             self._values = np.insert(self._values, at, self.function(nodes))
             self._keys = np.insert(self._keys, at, new)
             found = self._keys.searchsorted(keys)
-        return np.einsum("ij,ij->i", self._values[found], shares)
+        return np.einsum("ij,ij->j", self._values[found], shares)

@@ -143,5 +143,5 @@ def require_information(family: Family, prior: str) -> None:
             + Call("lp.loss_matching")
             + ", or "
             + Call("lp.reference")
-            + " with all but one parameter fixed."
+            + "."
         )

@@ -134,7 +134,8 @@ def _closed_form(family: Family, option: str, free: tuple[int, ...]) -> sp.Expr 
     determinant = derived.determinant if is_whole else tidy(block.det(method="berkowitz"))
     if (j := _location(family, option, free)) is None:
         return determinant
-    unit = 1 if family.domains[j].is_line else family.symbols[j] - family.domains[j].ends()[0]
+    end = next((each for each in family.domains[j].ends() if each.is_finite), None)
+    unit = 1 if end is None else family.symbols[j] - end
     return tidy(determinant / (derived.matrix[j, j] * unit**2))
 
 

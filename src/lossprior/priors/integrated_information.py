@@ -15,8 +15,8 @@ from lossprior.numerics.extension import extended
 from lossprior.numerics.tiles import Lattice, RowFunction, Tiled, directly
 
 _N_TRIALS = 5
-_BOXES = (28.4, 19.4, 13.4, 10.4, 7.4, 4.4)
-_LATTICE_SPACING, _LATTICE_BOX = 2.0, 12.0
+_BOXES: tuple[float, ...] = (28.4, 19.4, 13.4, 10.4, 7.4, 4.4)
+_LATTICE_BOX = 12.0
 
 
 def log_sum(family: Family, free: list[int], *u: Any) -> Any:
@@ -52,9 +52,16 @@ class LogDeterminant:
         self._exact = partial(extended, Tiled(function), _BOXES, 1.0)
         self.rough: Callable[..., Any] | None = None
         if size > 1:
-            mended = partial(extended, partial(directly, function), _BOXES[2:], 1.0)
-            lattice = Lattice(partial(_off_zeros, mended), _LATTICE_SPACING)
-            table = partial(extended, lattice, (_LATTICE_BOX,), _LATTICE_SPACING)
+            spacing, boxes = 2.0, _BOXES[2:]
+            if (
+                len(self._order) > 3 and size > 2
+            ):  # Then each integral is dear, and the lattice is large.
+                spacing, boxes, function = 4.0, _BOXES[-2:], partial(self._at_standard, rough=True)
+                for _, pivot, _ in self._straight:
+                    function = partial(_with_zero, function, pivot)
+            mended = partial(extended, partial(directly, function), (*boxes, 2.9), 1.0)
+            lattice = Lattice(partial(_off_zeros, mended), spacing)
+            table = partial(extended, lattice, (_LATTICE_BOX,), spacing)
             self.rough = partial(self._from, table)
 
     def _log_slopes(self, u: Any) -> Any:
@@ -63,11 +70,11 @@ class LogDeterminant:
         bounded = (j for j in self._kept if domains[j].high - domains[j].low < np.inf)
         return sum(2 * domains[j].log_slope(u[j]) for j in bounded)
 
-    def _at_standard(self, points: Floats) -> Floats:
+    def _at_standard(self, points: Floats, rough: bool = False) -> Floats:
         u = np.zeros((len(self.family.names), len(points)))
         for j, each in zip(self._shapes, points.T, strict=True):
             u[j] = np.sinh(each) if self.family.domains[j].is_line else each
-        pivots = information(self.family).log_pivots(list(u), self._order)
+        pivots = information(self.family).log_pivots(list(u), self._order, rough)
         return pivots[:, len(self._order) - len(self._kept) :].sum(-1) - self._log_slopes(u)
 
     def _from(self, table: RowFunction, *u: Any) -> Any:
@@ -105,7 +112,7 @@ def _straight_direction(function: RowFunction, size: int) -> tuple[Any, int, flo
     moved = trials + np.vstack([np.zeros(size), directions])[:, None]
     heights = function(moved.reshape(-1, size)).reshape(-1, _N_TRIALS)
     for direction, rises in zip(directions, heights[1:] - heights[0], strict=True):
-        if np.abs(rises - (slope := np.round(rises[0]))).max() < 1e-7:
+        if np.abs(rises - (slope := np.round(rises[0]))).max() < 5e-7:
             return direction, int(np.abs(direction).argmax()), slope
     return None
 

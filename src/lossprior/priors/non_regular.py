@@ -26,6 +26,7 @@ SAMPLE_SIZE, SAMPLES = 100, 400
 _GRID = np.sinh(np.linspace(-2.6, 2.6, 21))
 _LOGITS = 2 * np.sinh(np.linspace(-2.8, 2.8, 41))
 _NEGLIGIBLE = 25.0  # A fall in log-likelihood.
+_GENTLE = 12.0  # A distance in the log of the parameter.
 _AT_ONCE = 50_000
 
 
@@ -63,8 +64,16 @@ def _log_ratios(family: Family, u: float, x: Floats) -> Floats:
     """Return log[L(u) / ∫ L] for each row of x, with the integral over the coordinate."""
     density, least, most = kernels(family).log_density, x.min(axis=1), x.max(axis=1)
 
+    (domain,) = family.domains
+
+    def log_weight(at: Floats) -> Any:
+        """Any positive weight has the same limit. This one ends a likelihood that levels off."""
+        if domain.high - domain.low < np.inf:
+            return domain.log_slope(at)
+        return 0.0 if domain.is_line else -(((at - u) / _GENTLE) ** 4)
+
     def log_likelihood(at: Floats) -> Floats:
-        return np.fmax(density(x, [at[:, None]]).sum(axis=1), -np.inf)
+        return np.fmax(density(x, [at[:, None]]).sum(axis=1) + log_weight(at), -np.inf)
 
     def is_possible(at: Floats) -> Any:
         low, high = family.bounds([at])

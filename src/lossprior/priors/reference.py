@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.information import information
+from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import InputError
 from lossprior.messages import Call, FamilyWith
 from lossprior.numerics.lines import log_sum_exp
 from lossprior.numerics.panels import interval_rule
-from lossprior.priors.derived import DerivedFactor, Form, log_slopes, require_information
+from lossprior.priors.derived import DerivedFactor, Form, log_slopes
+from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.minors import (
     TOLERANCE,
     Positions,
@@ -48,11 +51,20 @@ class ReferenceFactor(DerivedFactor):
             return simulated(family, *self.simulation)
         if len(family.names) == 1 and any(end.free_symbols for end in family.ends):
             return limit_at_jumps(family) or simulated(family)
-        require_information(family, "A reference prior for several parameters")
+        # At a moving jump, the squared mean score stands for the information (Ghosal 1997).
         groups = [tuple(sorted(map(family.names.index, group))) for group in self.order]
         entangled = first_entangled(family, groups)
         if entangled is None:
             return product_form(family, reference_terms(groups))
+        maps, default = symmetry(family), InformationFactor(family)
+        if (
+            information(family).jumps
+            and len(groups) == len(family.names) == 2
+            and maps.shifts
+            and maps.powers
+        ):
+            # Two moving ends are a location and a scale, whose prior is the right Haar measure.
+            return Form(lambda *u: default.log_density(u), default.expression)
         return _on_compact_set(family, groups, entangled)
 
 

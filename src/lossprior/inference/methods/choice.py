@@ -35,6 +35,8 @@ METHODS = (
     Method("pieces", None, "pieces:by_pieces", ("confined",), True),
     Method("closed form", "exact", "closed_form:in_closed_form", ("regression",), True),
     Method("quadrature", "quadrature", "sample_grid:on_a_grid", ("sample",), True),
+    Method("ridge", "ridge", "ridge:along_a_ridge", ("sample",), True),
+    Method("large grid", "quadrature", "sample_grid:on_a_large_grid", ("sample",), True),
     Method("quadrature", "quadrature", "quadrature:by_quadrature", ("regression",)),
     Method("polynomial", "polynomial", "sampling:by_surrogate", ("hierarchy",)),
     Method("Laplace", "laplace", "laplace:by_laplace", ("regression", "hierarchy")),

@@ -1,11 +1,13 @@
 """A one-sample prior's distribution, by adaptive quadrature."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.errors import ConvergenceError, Declined
 from lossprior.inference.derived import Derived, applied_at
 from lossprior.inference.marginals import Known, Parameter
@@ -20,11 +22,16 @@ from lossprior.numerics.products import lost_mass
 from lossprior.numerics.quadrature import Tabulation, draw
 from lossprior.numerics.univariate import Univariate
 
+_NEARLY_NORMAL = 0.42  # Below this, grids of ordinary problems pass a million nodes.
+_SLOW = "A grid would take seconds, for a ridge or for a cdf that must be integrated."
+_SMALL, _LARGE = 1_300_000, 6_000_000  # Nodes.
+
 
 class SampleGrid(Approximation):
     """One grid, which all results share."""
 
     target: SampleTarget
+    most_nodes: float = np.inf
 
     def __init__(self, target: SampleTarget) -> None:
         super().__init__(target)
@@ -41,6 +48,8 @@ class SampleGrid(Approximation):
         space, peak = self.integration.space, self.integration.peak
 
         def log_powers(v: Points) -> list[Any]:
+            if np.broadcast(*v, 0).size > self.most_nodes:
+                raise Declined(_SLOW)
             logs = []
             for j, order in orders.items():
                 domain, axis = space.family.domains[j], space.order.index(j)
@@ -65,6 +74,8 @@ class SampleGrid(Approximation):
         quadrature = self.integration.quadrature
         try:
             found = quadrature.tabulate(self._log_powers(self._orders)), True
+        except Declined:
+            raise
         except ConvergenceError:
             found = quadrature.tabulate(), False
         self._deeper[0] = found[0].grid
@@ -143,8 +154,33 @@ class SampleGrid(Approximation):
         return Predictive(self)
 
 
+def _within(target: SampleTarget, most_nodes: float) -> SampleGrid:
+    grid = SampleGrid(target)
+    grid.most_nodes = most_nodes
+    with suppress(ConvergenceError):
+        grid.grid()
+        grid.most_nodes = np.inf
+        return grid
+    raise Declined(_SLOW)
+
+
 def on_a_grid(target: SampleTarget, asked: str | None) -> SampleGrid:
-    """Return the adaptive quadrature of a few parameters."""
-    if len(target.prior.names) > MOST_ON_A_GRID:
+    """Return the quadrature of a few parameters, unless a user's family would take it seconds."""
+    prior = target.prior
+    if len(prior.names) > MOST_ON_A_GRID:
         raise Declined(f"A grid takes up to {MOST_ON_A_GRID} parameters.")
-    return SampleGrid(target)
+    is_built_in = BUILT_IN.get(prior.model.name) == prior.model.declaration
+    if asked or is_built_in or len(prior.names) < MOST_ON_A_GRID or prior.factor.landmarks:
+        return SampleGrid(target)
+    from lossprior.numerics.spine import normality
+
+    if target.integrates_tails or normality(target.log_density, *target.laplace) < _NEARLY_NORMAL:
+        raise Declined(_SLOW)
+    return _within(target, _SMALL)
+
+
+def on_a_large_grid(target: SampleTarget, asked: str | None) -> SampleGrid:
+    """Return the quadrature that `on_a_grid` passed over, if it has one peak to hold."""
+    if len(target.prior.names) > MOST_ON_A_GRID or target.other_modes:
+        raise Declined("No grid of a few million nodes would hold it.")
+    return _within(target, _LARGE)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from lossprior.beliefs.base import Belief
 from lossprior.beliefs.convert import as_belief
 from lossprior.beliefs.stated import shares
 from lossprior.beliefs.wrapped import is_distribution
@@ -22,6 +23,7 @@ from lossprior.numerics.thinning import gauss_rule
 
 _MOST_ROWS = 4096
 _MOST_NODES = 40
+_NEAR_ZERO, _LOG_STEP = 0.15, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ def read_design(value: Any, as_arrays: bool, role: str = "design") -> Design | N
     return Design(frame, np.full(len(frame), 1 / len(frame)), frame)
 
 
-def _column(name: str, value: Any) -> tuple[Any, Floats, bool]:
+def _column(name: str, value: Any, is_alone: bool) -> tuple[Any, Floats, bool]:
     """Return a column's values, their chances, and whether they stand for a continuum."""
     if isinstance(value, Mapping) and all(isinstance(key, str | bool) for key in value):
         chances = shares(list(value.values()), f"The chances of the levels of {name}")
@@ -82,15 +84,37 @@ def _column(name: str, value: Any) -> tuple[Any, Floats, bool]:
         return 2 + np.cos(np.outer([5, 12], z) + 1) * np.exp(-((z / 4) ** 2))
 
     points, weights = exact_nodes(belief, None if belief.discrete else ripples)
+    if is_alone and not belief.discrete and belief.pdf(np.array([-1e-9, 1e-9]) * spread).any():
+        points, weights = _graded_toward_zero(belief, points, weights, spread)
     if belief.discrete and (points == np.floor(points)).all():
         points = points.astype(np.int64)
     return points, weights, not belief.discrete
 
 
+def _graded_toward_zero(
+    belief: Belief, points: Floats, weights: Floats, spread: float
+) -> tuple[Floats, Floats]:
+    """Return the rule with nodes at every scale near 0, where a steep slope's information lies."""
+
+    def share(x: Floats) -> Floats:
+        return np.exp(-((x / (_NEAR_ZERO * spread)) ** 2))
+
+    sizes = spread * np.exp(np.arange(-32, np.log(7 * _NEAR_ZERO), _LOG_STEP))
+    near = np.concatenate([-sizes[::-1], sizes])
+    masses = belief.pdf(near) * share(near) * np.abs(near)
+    rest = weights * (1 - share(points))
+    points, weights = (
+        np.append(points, near),
+        np.append(rest, masses / masses.sum() * (1 - rest.sum())),
+    )
+    order = points.argsort()[weights[points.argsort()] > 0]
+    return points[order], weights[order]
+
+
 def _independent_columns(stated: Mapping[str, Any]) -> Design:
     import pandas as pd
 
-    columns = {name: _column(name, value) for name, value in stated.items()}
+    columns = {name: _column(name, value, len(stated) == 1) for name, value in stated.items()}
     levels = ndtr(quasi_normals(len(columns), 0, _MOST_ROWS)).T
     typical = pd.DataFrame(
         {

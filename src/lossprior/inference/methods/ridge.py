@@ -1,0 +1,90 @@
+"""One sample whose parameters the data barely tell apart, by draws along their ridge."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from lossprior.catalogue.information import information
+from lossprior.catalogue.numerical import integrator
+from lossprior.catalogue.symmetry import symmetry
+from lossprior.errors import Declined
+from lossprior.inference.methods.approximation import Sampled
+from lossprior.inference.sample_target import MOST_ON_A_GRID, SampleTarget
+from lossprior.inference.space import Space
+from lossprior.numerics.arrays import Floats
+from lossprior.numerics.spine import longest_spines, normality
+
+_MANY, _FEWER = 2**16, 2**14  # Draws.
+_PLAIN = 0.2
+_WELL_FITTED = 0.85  # With a smaller effective share of them, another spine is tried too.
+_STAYS_NEAR = 5.0  # In a standard member's units.
+
+
+def _to_location(space: Space) -> Callable[[Floats], Floats]:
+    """Return what the location lies above a member's peak, as a move of points.
+
+    Near a limiting family the location runs off exponentially while the peak stays with the data.
+    So the ridge is far straighter with the peak in its place, which changes no volume.
+    """
+    family, maps = space.family, symmetry(space.family)
+    j = information(family).location
+    is_free = j is not None and space.limits[j] == (-np.inf, np.inf) and not family.conditions
+    if j is None or not (
+        is_free and integrator(family).is_one_hump and (maps.shifts or maps.powers)
+    ):
+        return np.zeros_like
+    corners = np.random.default_rng(0).choice([-3.0, 3.0], (len(space.order), 24))
+    extremes = maps.standardised(list(corners))[0]
+    if (np.abs(integrator(family).summits(extremes)) < _STAYS_NEAR).all():
+        return np.zeros_like
+    rate = 1.0 if maps.shifts else maps.powers and maps.powers[j]
+    direction = np.eye(len(space.order))[space.order.index(j)]
+
+    def move(points: Floats) -> Floats:
+        u = space.in_frame(list((points * (1 - direction)).T))[0]
+        return -np.outer(
+            np.nan_to_num(integrator(family).summits(u), posinf=0, neginf=0), rate * direction
+        )
+
+    return move
+
+
+def along_a_ridge(target: SampleTarget, asked: str | None) -> Sampled:
+    """Return weighted draws that follow the shape parameter with the longest tail."""
+    space, (centre, root) = target.integration.space, target.laplace
+    is_spared = len(centre) > MOST_ON_A_GRID and not asked
+    if is_spared and normality(target.log_density, centre, root) > _PLAIN:
+        raise Declined("The posterior is near enough to normal for plain draws.")
+    family, move = space.family, _to_location(space)
+    if len(centre) < 2 or not np.isfinite(root).all():
+        raise Declined("There is no ridge to follow.")
+
+    def straightened(points: Floats) -> Floats:
+        return points - move(points)
+
+    def log_density(points: Floats) -> Floats:
+        return np.fmax(space.guarded(list((points + move(points)).T)), -np.inf)
+
+    near = straightened(centre + np.vstack([0 * centre, 1e-3 * root.T]))
+    steps = (near[1:] - near[0]) / 1e-3
+    standard = symmetry(family).standardised(family.trial_points)[0]
+    shapes = [axis for axis, j in enumerate(space.order) if np.abs(standard[j]).max() > 1e-9]
+    axes = [(axis, family.domains[space.order[axis]].is_line) for axis in shapes or [0]]
+    is_cheap = len(centre) <= MOST_ON_A_GRID and not target.integrates_tails
+    count, found = _MANY if is_cheap else _FEWER, []
+    for spine in longest_spines(log_density, near[0], steps.T @ steps, axes):
+        with suppress(Declined):
+            draws = spine.draws(count)
+            if all(spine.covers(straightened(each[0][None])[0]) for each in target.other_modes):
+                found.append(draws)
+                if draws.diagnostics["ess"] > _WELL_FITTED * count:
+                    break
+    if not found:
+        raise Declined("The posterior's mass does not lie along one ridge that can be followed.")
+    best = min(found, key=lambda each: each.diagnostics["error"])
+    best = replace(best, transform=lambda points: points + move(points))
+    values = target.stated(best.points)
+    target.check_bounds(lambda j: (values[j], best.weights))
+    return Sampled(target, best)
