@@ -83,11 +83,11 @@ class SimulatedStudy:
                 reasons += why
                 advance(len(found))
         if len(reasons) == count * n_cases:
-            raise ImproperError(f"None of the simulated studies gave a posterior. {reasons[0]}")
+            raise ImproperError("None of the simulated studies gave a posterior. " + reasons[0])
         if reasons:
             warn(
-                f"{len(reasons):,} of {count * n_cases:,} simulated studies gave no posterior, and "
-                f"do not count as successes. The first: {reasons[0]}"
+                f"{len(reasons):,} of {count * n_cases:,} simulated studies gave no posterior, "
+                "and do not count as successes. The first: " + reasons[0]
             )
         return np.concatenate(successes).reshape(n_cases, count).mean(1), count
 
