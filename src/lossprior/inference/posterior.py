@@ -67,6 +67,13 @@ class Posterior(Solution):
         return self._sampler.draws
 
     @cached_property
+    def joint_draws(self) -> Draws:
+        """The first draws from which the target can give the family at any rows."""
+        found = self._attempts.first(lambda e: e.draws is not None and self.target.suffice(e.draws))
+        assert found.draws is not None
+        return found.draws
+
+    @cached_property
     @np.errstate(all="ignore")
     def propriety(self) -> Propriety:
         return self.target.propriety
@@ -87,7 +94,7 @@ class Posterior(Solution):
                     "Only a Markov chain can sample this posterior, and that gives no normalising "
                     "constant. Simplify the group terms."
                 ) from None
-        return found + self.target.log_constant
+        return found + self.approximation.log_constant
 
     @cached_property
     def _diagnostics(self) -> dict[str, Any]:
@@ -145,7 +152,10 @@ class Posterior(Solution):
         found = self.approximation.derived(fn, new)
         if found is not None:
             return found
-        found, quantity = self.target.derived(fn, new, self.draws), self.target.quantity(fn, new)
+        found, quantity = (
+            self.target.derived(fn, new, self.joint_draws),
+            self.target.quantity(fn, new),
+        )
         if quantity is None or found.discrete or np.ndim(found.median()):
             return found
         return Aimed(found, Domain(), partial(_tail, self._attempts, quantity))
@@ -153,11 +163,11 @@ class Posterior(Solution):
     @np.errstate(all="ignore")
     def predictive(self, new: Any = None) -> Univariate:
         found = self.approximation.predictive(new)
-        return self.target.predictive(new, self.draws) if found is None else found
+        return self.target.predictive(new, self.joint_draws) if found is None else found
 
     def _peak_notes(self) -> list[str]:
         """Return a line on how separate peaks share the parameter in which they differ most."""
-        if self.target.pieces or len(self.target.modes) < 2:
+        if self.target.pieces or not self.target.has_several_modes:
             return []
         points = np.array([each.laplace.point for each in self.target.modes])
         moves = self.target.laplace.point + self.target.laplace.root.T / 100

@@ -189,6 +189,11 @@ class Target(ABC):
         return all_modes(self.first_mode, self._reached_from)
 
     @property
+    def has_several_modes(self) -> bool:
+        """Whether a second one holds any mass."""
+        return len(self.modes) > 1
+
+    @property
     def laplace(self) -> Laplace:
         """The normal approximation at the heaviest mode."""
         return self.modes[0].laplace
@@ -281,6 +286,10 @@ class Target(ABC):
         parts = [Proposal(*self.noncentred.around(each.laplace), 5.0) for each in self.modes]
         shares = np.exp([(each.log_mass - self.modes[0].log_mass) / 4 for each in self.modes])
         return Mixture(tuple(parts), shares / shares.sum())
+
+    def suffice(self, draws: Draws) -> bool:
+        """Say whether these draws are enough for `derived` and `predictive`."""
+        return True
 
     def confirm(self, draws: Draws) -> bool:
         """Check draws. False asks for new ones, since the density has been refined."""

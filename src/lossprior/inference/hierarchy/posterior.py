@@ -25,7 +25,7 @@ class GroupedPosterior(Posterior, Grouped):
             raise InputError(
                 "There are no groups yet. Update the prior with data, or use new_group."
             )
-        draws = self.target.effect_draws(self.draws)
+        draws = self.target.effect_draws(self.joint_draws)
         return groups.effect_table(self.target.tails, draws, np.array(probabilities))
 
     @np.errstate(all="ignore")

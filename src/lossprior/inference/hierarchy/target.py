@@ -1,5 +1,7 @@
 """A hierarchy as a target: its parameters, with the effects integrated out where they can be."""
 
+from lossprior.inference.hierarchy.nested import against_nesting
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +13,13 @@ from lossprior.inference.hierarchy import groups
 from lossprior.inference.hierarchy.folding import Folding
 from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
+from lossprior.inference.hierarchy.nested import (
+    MOST_COEFFICIENTS,
+    MOST_OUTER,
+    MOST_SPREADS,
+    NODES,
+    Nested,
+)
 from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits
 from lossprior.inference.hierarchy.share import of_hierarchy
 from lossprior.inference.hierarchy.tails import HierarchyTails
@@ -22,6 +31,8 @@ from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.limits import is_log_concave
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import moments_below
@@ -35,6 +46,7 @@ from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
 _CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
+_WORTH_NESTING = 700  # Cells of work at one point, above which thousands of points take long.
 _COSTLY = 1e4  # Cells of work at one point.
 _MOST_FOR_ONE_T = 24  # In more dimensions a single long-tailed proposal wastes most of its draws.
 _ROUGH = "The effects cannot be integrated out accurately enough."
@@ -76,11 +88,42 @@ class HierarchyTarget(Target):
         return (lambda: self.tails.exponential_moments(shown[j])) if j < len(shown) else None
 
     def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:
-        prior, integral = self.prior, self.marginal.integral
+        prior, integral = self.prior, self.prior.kernel.integral
         notes = missing_moments(prior.names, self._orders) + prior.few_groups()
         if integral is not None and integral.is_approximate:
             notes.append("The mode is that of Laplace's approximation to the effects' integral.")
         return notes
+
+    def _nest(self) -> Nested | str:
+        try:
+            if reason := against_nesting(self.prior.kernel, self.tails.orders, self.stated_margins):
+                return reason
+            found = Nested(self.prior.kernel)
+            _ = found.draws  # They make the last checks.
+            return found
+        except Declined as declined:
+            return str(declined)
+
+    @cached_property
+    def nested(self) -> Nested | str:
+        """The nested Laplace approximation, or the reason for doing without."""
+        integral = self.prior.kernel.integral
+        least = _WORTH_NESTING * (30 if integral and integral.method == "exactly" else 1)
+        if integral is None or not (integral.is_approximate or integral.cost > least):
+            return "Importance sampling is quick enough."
+        return self._nest()
+
+    def insist_on_nesting(self) -> None:
+        """Try it even where other methods are quick."""
+        self.nested = self._nest()
+
+    @property
+    def has_several_modes(self) -> bool:
+        return isinstance(self.nested, str) and super().has_several_modes
+
+    def suffice(self, draws: Draws) -> bool:
+        integral = self.prior.kernel.integral
+        return draws.effects is not None or not (integral and integral.is_approximate)
 
     @cached_property
     def _first(self) -> Marginal:
@@ -129,6 +172,9 @@ class HierarchyTarget(Target):
         ):
             return None
         try:
+            if self.propriety.is_proper and isinstance(self.nested, Nested):
+                point = self.nested.mode()
+                return None if point is None else [each[0] for each in self.stated(point[None])]
             modes = self.modes if self.propriety.is_proper else [self.first_mode]
             point = self._first.mode(max(modes, key=lambda each: each.height).laplace)
         except ConvergenceError:
@@ -221,6 +267,8 @@ class HierarchyTarget(Target):
     def objection(self, method: str, is_asked: bool) -> str | None:
         if self._ridges and (reason := self._ridges.objection(self.prior.first.response.further)):
             return reason
+        if method == "nested Laplace":
+            return None
         integral = self.marginal.integral
         is_rough = integral and (integral.is_approximate or not self.marginal.error < TOLERANCE)
         if method in ("polynomial", "Laplace", "importance") and is_rough:

@@ -39,6 +39,11 @@ class Approximation(ABC):
     def log_normaliser(self) -> float | None:
         """The log of the integral of the target's `log_density`, if the method gives it."""
 
+    @property
+    def log_constant(self) -> float:
+        """What `log_normaliser` leaves out."""
+        return self.target.log_constant
+
     @abstractmethod
     def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> Univariate:
         """Return the distribution of parameter j, or if `raised`, of its exponential."""

@@ -38,6 +38,7 @@ METHODS = (
     Method("ridge", "ridge", "ridge:along_a_ridge", ("sample",), True),
     Method("large grid", "quadrature", "sample_grid:on_a_large_grid", ("sample",), True),
     Method("quadrature", "quadrature", "quadrature:by_quadrature", ("regression",)),
+    Method("nested Laplace", "nested", "nested:by_nesting", ("hierarchy",), True),
     Method("polynomial", "polynomial", "sampling:by_surrogate", ("hierarchy",)),
     Method("Laplace", "laplace", "laplace:by_laplace", ("regression", "hierarchy")),
     Method("importance", "importance", "sampling:by_importance", _EVERY, True),

@@ -101,8 +101,11 @@ class HierarchyKernel:
         return total
 
     def _log_priors(self, points: Floats) -> Floats:
-        first = self.first_points(points)
-        total = self.first.log_values(first) + self.log_second(points)
+        return self.first.log_values(self.first_points(points)) + self.log_spreads(points)
+
+    def log_spreads(self, points: Floats) -> Floats:
+        """Return log π(φ)."""
+        first, total = self.first_points(points), self.log_second(points)
         information: Any = 1.0
         if self.information_spreads and not self._entries.is_uniform:
             information = self.first.information(first)

@@ -1,0 +1,75 @@
+"""The nested Laplace approximation, against samplers of the exact posterior."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hierarchy_coverage import simulate
+from shared_files import SHARED
+
+import lossprior as lp
+
+ENDS = ["q2.5", "q50", "q97.5"]
+
+
+def assert_close(found, expected, sds):
+    errors = np.abs(found - expected) / np.asarray(sds)[:, None]
+    assert errors[:, 1].max() < 0.07 and errors.max() < 0.15
+
+
+@pytest.mark.parametrize("case", ["bernoulli", "weibull", "negative_binomial", "normal, slopes"])
+def test_it_agrees_with_importance_sampling(case):
+    model, rows, _ = simulate(case, np.random.default_rng(3))
+    prior = lp.loss_matching(model)
+    nested, exact = (
+        prior.update(rows, censored="open", method=m) for m in ("nested", "importance")
+    )
+    found, expected = (
+        np.transpose(list(each.quantile([0.16, 0.5, 0.84]).values())).T for each in (nested, exact)
+    )
+    assert_close(found, expected, (expected[:, 2] - expected[:, 0]) / 2)
+    at = exact.quantile(0.5)
+    assert nested.logpdf(at) == pytest.approx(exact.logpdf(at), abs=0.04)
+
+
+def test_small_binary_groups_within_others_agree_with_chains():
+    rng, inner = np.random.default_rng(1), np.arange(160) // 2
+    x, outer = rng.normal(size=160), inner // 5
+    eta = x + 2 * rng.normal(size=80)[inner] + rng.normal(size=16)[outer]
+    rows = {"y": rng.logistic(size=160) < eta, "x": x, "inner": inner, "outer": outer}
+    prior = lp.loss_matching(lp.Regression("y ~ x + (1 | outer) + (1 | inner)", "bernoulli"))
+    nested, chains = prior.update(rows), prior.update(rows, method="hmc").summary()
+    assert nested.diagnostics["method"].startswith("nested")
+    assert_close(nested.summary()[ENDS].to_numpy(), chains[ENDS].to_numpy(), chains["sd"])
+
+
+def test_it_declines_what_it_cannot_vouch_for():
+    rows = {"y": np.random.default_rng(0).normal(size=40), "g": np.arange(40) % 8}
+    posterior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "cauchy")).update(
+        rows, method="nested"
+    )
+    with pytest.raises(lp.ConvergenceError, match=r"log-concave\. Leave method out"):
+        posterior.mean()
+
+
+@pytest.mark.parametrize("name", ["cbpp_obs", "epilepsy", "grouseticks"])
+def test_published_models_against_long_nuts_runs(name):
+    if not (stored := SHARED / "trials" / "nested_ep.json").exists():
+        pytest.skip("The outside data sets are absent.")
+    suite = json.loads((SHARED / "real-models" / "suite.json").read_text())
+    model = next(each for each in suite if each["name"] == name)
+    rows = pd.read_csv(
+        SHARED / "real-models" / "data" / model["data"], dtype=dict.fromkeys(model["factors"], str)
+    )
+    call, expected = (
+        model["lossprior"],
+        json.loads(stored.read_text())[name]["q2.5, q50, q97.5, sd"],
+    )
+    prior = lp.loss_matching(
+        lp.Regression(call["formula"], call["family"], **call["keywords"]), information=None
+    )
+    table = np.array(list(expected.values()))
+    assert_close(
+        prior.update(rows).summary().loc[list(expected), ENDS].to_numpy(), table[:, :3], table[:, 3]
+    )
