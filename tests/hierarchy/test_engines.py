@@ -44,7 +44,7 @@ def test_chains_agree_with_importance_sampling(method, name):
     prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "poisson"))
     default, chains = prior.update(counts()), prior.update(counts(), method=method)
     assert default.diagnostics["method"] == "importance sampling"
-    assert list(default.diagnostics["declined"]) == ["polynomial", "Laplace"]
+    assert list(default.diagnostics["declined"]) == ["nested Laplace", "polynomial", "Laplace"]
     assert chains.diagnostics["method"] == name
     assert_agree(default, chains)
 

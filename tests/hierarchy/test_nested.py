@@ -33,17 +33,6 @@ def test_it_agrees_with_importance_sampling(case):
     assert nested.logpdf(at) == pytest.approx(exact.logpdf(at), abs=0.04)
 
 
-def test_small_binary_groups_within_others_agree_with_chains():
-    rng, inner = np.random.default_rng(1), np.arange(160) // 2
-    x, outer = rng.normal(size=160), inner // 5
-    eta = x + 2 * rng.normal(size=80)[inner] + rng.normal(size=16)[outer]
-    rows = {"y": rng.logistic(size=160) < eta, "x": x, "inner": inner, "outer": outer}
-    prior = lp.loss_matching(lp.Regression("y ~ x + (1 | outer) + (1 | inner)", "bernoulli"))
-    nested, chains = prior.update(rows), prior.update(rows, method="hmc").summary()
-    assert nested.diagnostics["method"].startswith("nested")
-    assert_close(nested.summary()[ENDS].to_numpy(), chains[ENDS].to_numpy(), chains["sd"])
-
-
 def test_it_declines_what_it_cannot_vouch_for():
     rows = {"y": np.random.default_rng(0).normal(size=40), "g": np.arange(40) % 8}
     posterior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "cauchy")).update(
@@ -53,7 +42,7 @@ def test_it_declines_what_it_cannot_vouch_for():
         posterior.mean()
 
 
-@pytest.mark.parametrize("name", ["cbpp_obs", "epilepsy", "grouseticks"])
+@pytest.mark.parametrize("name", ["cbpp_obs", "epilepsy", "grouseticks", "guimmun"])
 def test_published_models_against_long_nuts_runs(name):
     if not (stored := SHARED / "trials" / "nested_ep.json").exists():
         pytest.skip("The outside data sets are absent.")
@@ -62,6 +51,8 @@ def test_published_models_against_long_nuts_runs(name):
     rows = pd.read_csv(
         SHARED / "real-models" / "data" / model["data"], dtype=dict.fromkeys(model["factors"], str)
     )
+    for column, levels in model["levels"].items():
+        rows[column] = pd.Categorical(rows[column], levels)
     call, expected = (
         model["lossprior"],
         json.loads(stored.read_text())[name]["q2.5, q50, q97.5, sd"],

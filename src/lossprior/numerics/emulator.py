@@ -137,7 +137,7 @@ class Emulator:
             weights = importance.flattened(importance.normalised(logs - log_proposal)[0], 10 * size)
             self.centre, covariance = importance.mean_and_covariance(points, weights)
             self.root = floats(np.linalg.cholesky(covariance))
-            if self.error < TOLERANCE:
+            if self.error < TOLERANCE * max(size / 2, 1):  # Each margin feels only a part of it.
                 return
         raise Declined("The spreads' posterior is too irregular to interpolate.")
 

@@ -5,10 +5,7 @@ the few other parameters t are integrated numerically. Here the largest grouping
 quadrature, and what Laplace's method then misses is measured by importance draws and put back.
 """
 
-from lossprior.models.regression.limits import is_log_concave
-from lossprior.models.regression.information import entries
 from collections.abc import Mapping
-
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -22,6 +19,8 @@ from lossprior.inference.hierarchy.correction import Probe
 from lossprior.models.hierarchy.integral import has_normal_rows
 from lossprior.models.hierarchy.latent import Conditional, Latent, Quadratic
 from lossprior.models.hierarchy.space import Parts
+from lossprior.models.regression.information import entries
+from lossprior.models.regression.limits import is_log_concave
 from lossprior.numerics import emulator, importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.ascent import by_differences
@@ -43,7 +42,9 @@ _LEAST_ORDER = 6  # Heavier tails reach further than an interpolant can be belie
 _N_DRAWS = 2**14
 
 
-def against_nesting(kernel: HierarchyKernel, orders: Floats, stated: Mapping[int, Any]) -> str | None:
+def against_nesting(
+    kernel: HierarchyKernel, orders: Floats, stated: Mapping[int, Any]
+) -> str | None:
     """Return why a model does not suit, given its tails and its stated distributions."""
     space = kernel.space
     sizes = sorted((len(each) * len(each.z), len(each.z)) for each in kernel.rows.members)
@@ -53,9 +54,7 @@ def against_nesting(kernel: HierarchyKernel, orders: Floats, stated: Mapping[int
         return "It needs groups with normal effects, and no belief about one group."
     if not is_log_concave(kernel.response) or kernel.rows.terms.has_kink:
         return "The rows' likelihood is not smooth and log-concave."
-    if not all(
-        each.is_log_concave for each in stated.values() if each.domain.is_line
-    ):
+    if not all(each.is_log_concave for each in stated.values() if each.domain.is_line):
         return "A stated prior could make a further peak."
     is_dear = kernel.information_spreads and not entries(kernel.response).is_flat
     if is_dear or orders[: space.size].min() < _LEAST_ORDER:

@@ -1,7 +1,5 @@
 """A hierarchy as a target: its parameters, with the effects integrated out where they can be."""
 
-from lossprior.inference.hierarchy.nested import against_nesting
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,11 +12,8 @@ from lossprior.inference.hierarchy.folding import Folding
 from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
 from lossprior.inference.hierarchy.nested import (
-    MOST_COEFFICIENTS,
-    MOST_OUTER,
-    MOST_SPREADS,
-    NODES,
     Nested,
+    against_nesting,
 )
 from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits
 from lossprior.inference.hierarchy.share import of_hierarchy
@@ -31,8 +26,6 @@ from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
-from lossprior.models.regression.information import entries
-from lossprior.models.regression.limits import is_log_concave
 from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import moments_below
