@@ -58,3 +58,41 @@ def test_fisher_informations_where_a_density_underflows():
     assert lp.scores.fisher_information(stats.cosine()) == pytest.approx(0.5, rel=1e-4)
     found = lp.scores.relative_fisher_information(stats.cauchy(), stats.laplace())
     assert found == pytest.approx(1.5 - 4 / np.pi, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("domains", "settings"),
+    [
+        ([(0, 1), (0, inf)], {"u0": 1.31}),
+        ([(0, 1), (-1, 2)], {}),
+        ([(0, 1), (0, 2)], {"c": 0}),
+        ([(0, 1), (0, 3)], {"shape": "lomax", "centre": [0, 1]}),
+    ],
+)
+def test_a_joint_score_prior_with_bounded_coordinates(domains, settings):
+    joint = lp.score_prior(domains, **settings)
+    axes = [low + (high - low) * (np.arange(300) + 0.5) / 300 for low, high in joint.support()]
+    points = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
+    masses = joint.pdf(points) * np.prod(np.diff(joint.support())) / len(points)
+    assert masses.sum() == pytest.approx(1, abs=2e-4)
+    assert_allclose(joint.mean(), masses @ points, atol=2e-4)
+    assert_allclose(joint.cov(), np.cov(points.T, aweights=masses, ddof=0), atol=2e-4)
+    assert_allclose(joint.rvs(4000, rng=0).std(0), np.diag(joint.cov()) ** 0.5, rtol=0.06)
+
+
+def test_a_joint_lomax_on_an_interval_and_a_half_line():
+    joint = lp.score_prior([(0, inf), (0, 1)])
+    total = integrate.dblquad(lambda a, b: joint.pdf([a, b]), 0, 1, 0, inf, epsabs=1e-3)[0]
+    assert total == pytest.approx(1, abs=1e-3)
+    family = lp.Family(
+        "zip",
+        "where(x < 0.5, log(w + (1-w)*exp(-m)), log(1-w) + x*log(m) - m - loggamma(x+1))",
+        {"m": (0, inf), "w": (0, 1)},
+        (0, inf),
+        discrete=True,
+    )
+    m, w = np.meshgrid(np.arange(0, 12, 0.02) + 0.01, np.arange(0, 1, 0.004) + 0.002)
+    masses = (w + (1 - w) * np.exp(-m)) ** 2 * (1 - w) ** 3 * m**7 * np.exp(-3 * m)
+    masses /= (1 + m + np.abs(w - 0.5)) ** 3
+    found = lp.prior(family, joint=joint).update([0, 0, 1, 2, 4]).mean()["w"]
+    assert found == pytest.approx((masses * w).sum() / masses.sum(), abs=1e-4)

@@ -8,10 +8,12 @@ import numpy as np
 
 from lossprior.catalogue.custom import as_range
 from lossprior.errors import InputError
+from lossprior.priors.cut_score import CutScorePrior
 from lossprior.priors.score import JointScorePrior, ScorePrior
 from lossprior.priors.score_shape import resolve
 
 MOST_DOMAINS = 200
+MOST_BOUNDED = 5  # Each multiplies the terms of the normaliser, which cancel.
 
 
 def score_prior(
@@ -33,7 +35,7 @@ def score_prior(
     Parameters
     ----------
     domain
-        A pair of ends, or for a joint prior a list of half-lines and whole lines.
+        A pair of ends, or for a joint prior a list of such pairs.
     shape
         "peak", "smooth", "flat", "bowl" or "lomax". By default it is a bowl if c = 0, flat if
         u0 = 0, and a peak if c is given; otherwise Lomax on an unbounded domain with neither `u0`
@@ -88,13 +90,21 @@ def score_prior(
         stated["c"] = next(iter(c))
     middles = tuple(map(_centre, domains, centres))
     for ends, middle in zip(domains, middles, strict=True):
-        if isfinite(ends[1] - ends[0]) or (ends != (-inf, inf) and middle not in ends):
+        if ends[1] - ends[0] == inf and ends != (-inf, inf) and middle not in ends:
             raise InputError(
-                f"A joint prior takes whole lines, and half-lines centred at their end, but got "
-                f"{ends} with the centre {middle:g}. Give that parameter a prior of its own."
+                f"In a joint prior a half-line is centred at its end, but got {ends} with the "
+                f"centre {middle:g}. Give that parameter a prior of its own."
             )
-    form = resolve(stated, inf, set(domains) == {(-inf, inf)})
-    return JointScorePrior(stated | {"domain": domains, "centre": middles}, form, domains, middles)
+    n_bounded = sum(isfinite(high - low) for low, high in domains)
+    if n_bounded > MOST_BOUNDED:
+        raise InputError(
+            f"A joint prior has up to {MOST_BOUNDED} bounded domains, but got {n_bounded}. Give "
+            "the others priors of their own."
+        )
+    farthest = sum(max(m - low, high - m) for (low, high), m in zip(domains, middles, strict=True))
+    form = resolve(stated, farthest, set(domains) == {(-inf, inf)})
+    kind = CutScorePrior if n_bounded else JointScorePrior
+    return kind(stated | {"domain": domains, "centre": middles}, form, domains, middles)
 
 
 def _centre(ends: tuple[float, float], centre: Any) -> float:

@@ -90,13 +90,17 @@ def saved_prior(args: Namespace) -> lp.Prior | None:
 
 
 def build_prior(
-    args: Namespace, model: Any, where: Any = None, earlier: Mapping[str, Any] | None = None
+    args: Namespace,
+    model: Any,
+    where: Any = None,
+    earlier: Mapping[str, Any] | None = None,
+    rows: Any = None,
 ) -> lp.Prior:
     """Return the prior that the options state for a model; `earlier` has rows as its keywords."""
     effects = hierarchy.second_levels(args, model)
     if args.objective is not None:
         _refuse_parts(args, "--objective")
-        return objective_prior(model, args.objective)
+        return objective_prior(model, args.objective, rows)
     if args.no_complete and args.belief is None and not effects:
         raise InputError("--no-complete is for a --belief.")
     belief: Any = None

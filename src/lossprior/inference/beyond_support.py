@@ -144,7 +144,7 @@ def check_within_support(construction: Construction) -> None:
         return
     factor = getattr(construction, "factor", None)
     if not (isinstance(factor, StatedFactor) and factor.cut_edges and construction.n):
-        return None
+        return
     names, domains = factor.names, factor.domains
     if len(names) > MOST_CONFINED:
         raise InputError(

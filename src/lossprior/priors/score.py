@@ -57,7 +57,8 @@ class _Scored:
         return f"{self.shape} score prior on {where}, {listed}"
 
 
-def _improper() -> ImproperError:
+def flat_is_improper() -> ImproperError:
+    """Return the error for a result that a flat prior on an unbounded domain lacks."""
     return ImproperError(
         "A flat prior on an unbounded domain has no finite mass. Bound the domain, choose another "
         "shape, or pass it to lp.prior and update it with data."
@@ -108,7 +109,7 @@ class ScorePrior(_Scored, Univariate):
     @_quietly
     def _masses(self) -> tuple[float, float]:
         if not self.is_proper:
-            raise _improper()
+            raise flat_is_improper()
         left, right = self.form.profile.head(np.array(self._ends)).tolist()
         return left, right
 
@@ -212,7 +213,10 @@ class JointScorePrior(_Scored):
     @cached_property
     def directions(self) -> Floats:
         """The side of its centre on which each parameter lies; 0 for both."""
-        return np.array([float(isfinite(low) - isfinite(high)) for low, high in self.domains])
+        pairs = zip(self.domains, self.centre, strict=True)
+        return np.array(
+            [float((low == centre) - (high == centre)) for (low, high), centre in pairs]
+        )
 
     @_quietly
     def _log_moment(self, order: int) -> float:
@@ -234,10 +238,10 @@ class JointScorePrior(_Scored):
         points, profile = floats(x), self.form.profile
         if points.shape[-1:] != (self.dim,):
             raise InputError(f"A point has {self.dim} values, but got the shape {points.shape}.")
-        offsets = points - self.centre
+        offsets, (low, high) = points - self.centre, np.transpose(self.domains)
         t = np.minimum(np.abs(offsets).sum(axis=-1) / self.form.unit, profile.reach)
         power = (self.dim + 1) / 2 if self.shape == "lomax" else 1
-        outside = (offsets * self.directions < 0).any(axis=-1)
+        outside = ((points < low) | (points > high)).any(axis=-1)
         return plain(np.where(outside, -inf, power * profile.log_height(t) - self._log_total))
 
     def pdf(self, x: ArrayLike) -> Any:
@@ -246,7 +250,7 @@ class JointScorePrior(_Scored):
 
     def _radial_mean(self, order: int) -> float:
         if not self.is_proper:
-            raise _improper()
+            raise flat_is_improper()
         if self.shape == "lomax":
             return nan
         log_ratio = self._log_moment(self.dim - 1 + order) - self._log_moment(self.dim - 1)
@@ -288,10 +292,12 @@ class JointScorePrior(_Scored):
     ) -> Floats:
         """Return random points; `rng`, or SciPy's `random_state`, is a seed or a generator."""
         if not self.is_proper:
-            raise _improper()
+            raise flat_is_improper()
         generator = np.random.default_rng(random_state if rng is None else rng)
         shape = () if size is None else tuple(np.atleast_1d(size))
-        n = int(np.prod(shape))
-        sizes = self._radii(n, generator)[:, None] * generator.dirichlet(np.ones(self.dim), n)
-        signs = np.where(self.directions, self.directions, generator.choice([-1, 1], sizes.shape))
-        return (self.centre + signs * sizes * self.form.unit).reshape(*shape, self.dim)
+        return self._draws(int(np.prod(shape)), generator).reshape(*shape, self.dim)
+
+    def _draws(self, n: int, rng: np.random.Generator) -> Floats:
+        sizes = self._radii(n, rng)[:, None] * rng.dirichlet(np.ones(self.dim), n)
+        signs = np.where(self.directions, self.directions, rng.choice([-1, 1], sizes.shape))
+        return self.centre + signs * sizes * self.form.unit

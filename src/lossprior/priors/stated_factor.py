@@ -113,7 +113,7 @@ class StatedFactor(Factor):
             for j, margin in self.margins.items():
                 counts[j] = np.isfinite([margin.read.mean(), margin.read.var()]).sum()
             if isinstance(self.joint, JointScorePrior):
-                counts[self.joined] = 2 * isfinite(self.joint.reach)
+                counts[self.joined] = 2 * np.isfinite(self.joint.support()).all(1)
             elif hasattr(self.joint, "df"):
                 counts[self.joined] = (self.joint.df > 1) + (self.joint.df > 2) * 1
             elif hasattr(self.joint, "cov"):

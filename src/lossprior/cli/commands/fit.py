@@ -62,6 +62,7 @@ def prior_and_data(args: Namespace) -> tuple[lp.Prior, data_options.Data]:
     if args.file is None or args.summarised is not None:
         read = data_options.read_summarised
     needs_file = args.where is not None or args.earlier is not None
+    needs_file |= args.objective is not None and args.formula is not None
     # A prior that needs no file is built first, so that a mistake in it is found at once.
     data = read(args, model) if needs_file else None
     prior = prior_options.made_robust(args, saved or _stated(args, model, data, read))
@@ -99,7 +100,7 @@ def _stated(args: Namespace, model: Any, data: data_options.Data | None, read: A
     """Return the prior that the options state, with any earlier rows read as the data are."""
     where = regression_rows.typed_rows(args.where, "--where", data)
     if args.earlier is None:
-        return prior_options.build_prior(args, model, where)
+        return prior_options.build_prior(args, model, where, rows=data)
     if args.belief is not None:
         raise InputError("--earlier is the belief. Give it or --belief, not both.")
     try:
