@@ -209,3 +209,11 @@ ONE = lp.design(JEFFREYS, 40, lp.criterion("p", above=0.2))
 def test_refusals(call, words):
     with pytest.raises(lp.InputError, match=words):
         call()
+
+
+def test_a_difference_by_hand_with_a_robust_control():
+    treated = JEFFREYS.update(lp.summarised(24, 15)).marginal("p")
+    control = beta(200, 800).robust(0.5, stats.beta(90, 10)).marginal("p")
+    parts = (stats.beta(200, 800), stats.beta(90, 10))
+    expected = np.mean([each.expect(stats.beta(15.5, 9.5).sf) for each in parts])
+    assert (treated - control).sf(0) == pytest.approx(expected, abs=1e-7)

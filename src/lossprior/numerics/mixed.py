@@ -14,6 +14,7 @@ from lossprior.numerics.roots import least_integer, rising_root
 from lossprior.numerics.univariate import Inverted, Univariate
 
 _NEGLIGIBLE = 1e-12
+_TABLE_REACH = 1e-11  # Just short of the parts that are left out.
 _FARTHEST = 740.0  # Powers of e; beyond, a float is 0 or infinite.
 _TOO_FAR = (
     "This is too far into a tail to compute, since the prior is only just proper at the least c. "
@@ -105,6 +106,8 @@ class Mixed(Searched):
 
     def __init__(self, parts: Sequence[Univariate], weights: Floats, n_nodes: int = 0) -> None:
         self.parts, self.weights, self.discrete = parts, weights, parts[0].discrete
+        # Its quantiles are searched for, so inside another integral it is worth a table.
+        self.table_reach = max(_TABLE_REACH, *(part.table_reach for part in parts))
         self._ends = [0, n_nodes - 1] if n_nodes else []
         pairs = zip(parts, weights.tolist(), strict=True)
         self._held = [(part, weight) for part, weight in pairs if weight > _NEGLIGIBLE]
