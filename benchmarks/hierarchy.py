@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from peers import best_time, nuts_seconds, print_rows, set_up_jax, summarised
+from scipy import stats
 
 import lossprior as lp
 
@@ -26,7 +27,10 @@ def simulate(family, seed, n_groups=N_GROUPS, size=GROUP_SIZE):
 
 
 def fit(family, formula, frame):
-    posterior = lp.loss_matching(lp.Regression(formula, family)).update(frame)
+    return described(lp.loss_matching(lp.Regression(formula, family)).update(frame))
+
+
+def described(posterior):
     results = posterior.mean(), posterior.std(), posterior.quantile([0.025, 0.5, 0.975])
     return np.vstack([np.transpose(list(each.values())) for each in results])
 
@@ -98,6 +102,29 @@ def beside_nuts(family, formula, target):
     return job, ours, PEER, theirs, target, f"within {gap:.2f} sd of the peer"
 
 
+def with_a_belief():
+    """Time a normal hierarchy whose groups' levels are believed to be N(0, 1), worth two groups."""
+    jnp, model = set_up_jax().numpy, lp.Regression("y ~ (1 | group)", "normal")
+
+    def log_density(point, y):
+        (mean, log_sd, log_tau), levels = point[:3], point[3:]
+        squares = jnp.sum((levels - mean) ** 2) + 2 * (mean**2 + 1)
+        rows = -y.size * log_sd - jnp.sum((y - levels[:, None]) ** 2) * jnp.exp(-2 * log_sd) / 2
+        return rows - (len(y) + 2) * log_tau - squares * jnp.exp(-2 * log_tau) / 2
+
+    def job(frame):
+        second = lp.loss_matching("normal", stats.norm(), 2)
+        return described(lp.loss_matching(model, effects={"group": second}).update(frame))
+
+    frames = [simulate("normal", seed) for seed in range(N_SETS)]
+    tables = [each["y"].to_numpy().reshape(N_GROUPS, -1) for each in frames]
+    theirs, draws = nuts_seconds(log_density, np.zeros(3 + N_GROUPS), tables, watched=slice(3))
+    found, draws = job(frames[-1]), np.concatenate([draws[..., :1], np.exp(draws[..., 1:3])], -1)
+    gap = np.abs((found - summarised(draws)) / found[1]).max()
+    label = f"normal hierarchy, {N_GROUPS} × {GROUP_SIZE}, with a belief about one group"
+    return label, best_time(job, frames), PEER, theirs, 20, f"within {gap:.2f} sd of the peer"
+
+
 def growth(family):
     """Return the time for 100,000 groups, beside ten times that for 10,000."""
     small, large = (
@@ -118,8 +145,9 @@ def growth(family):
 
 
 def rows():
+    yield with_a_belief()
     for family in ("normal", "poisson", "bernoulli"):
-        yield beside_nuts(family, "y ~ (1 | group)", 10)
+        yield beside_nuts(family, "y ~ (1 | group)", None)
     for family in ("normal", "poisson", "bernoulli"):
         yield beside_nuts(family, "sloped ~ x + (1 | group)", None)
     for family in ("normal", "poisson", "bernoulli"):

@@ -81,7 +81,7 @@ def side_by_side(family, label, target):
     make, log_density, start = JOBS[family]
     data_sets, nodes = [make(seed) for seed in range(N_DATA_SETS)], belief_nodes(family)
     peer_sets = [for_peer(each, nodes) for each in data_sets]
-    theirs, draws = nuts_seconds(log_density, start, peer_sets)
+    theirs, draws = nuts_seconds(log_density, start, peer_sets, dense_mass=True)
     seconds = best_time(lambda data: ours(family, data), data_sets)
     found, sampled = ours(family, data_sets[-1]), summarised(np.exp(draws))
     gap = np.abs((found - sampled)[2:] / sampled[1]).max()
@@ -97,7 +97,7 @@ def whole_process():
         np.savetxt(path, table, fmt="%.8g", delimiter=",", header="hours,running", comments="")
         peer_data = for_peer(data, belief_nodes("weibull"))
         np.savez(Path(folder, "peer.npz"), *peer_data)
-        n_draws = draws_needed(weibull_log_density, JOBS["weibull"][2], peer_data)
+        n_draws = draws_needed(weibull_log_density, JOBS["weibull"][2], peer_data, True)
         command = [sys.executable, "-m", "lossprior", "fit", path, "--column", "hours"]
         command += ["--censored", "running", "--family", "weibull", "--c", str(WORTH)]
         command += ["--belief", "5%=20,50%=70,95%=160"]
@@ -106,7 +106,7 @@ def whole_process():
             best_time(lambda c: subprocess.run(c, check=True, capture_output=True), [each] * 6)
             for each in (command, script)
         )
-    return "the same, as a whole new process", seconds, "NumPyro", theirs, 2, "as above"
+    return "the same, as a whole new process", seconds, "NumPyro", theirs, 4, "as above"
 
 
 def completion():
@@ -119,7 +119,7 @@ def completion():
 
 
 def rows():
-    yield side_by_side("gamma", "gamma with a belief, n = 50", 20)
+    yield side_by_side("gamma", "gamma with a belief, n = 50", 30)
     yield side_by_side("weibull", "Weibull with a belief, n = 200, 30% censored", 10)
     yield whole_process()
     yield completion()
@@ -127,7 +127,7 @@ def rows():
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        run = compiled_nuts(weibull_log_density, int(sys.argv[2]))
+        run = compiled_nuts(weibull_log_density, int(sys.argv[2]), True)
         print(summarised(np.exp(run(1, JOBS["weibull"][2], tuple(np.load(sys.argv[1]).values())))))
     else:
         print_rows(rows())

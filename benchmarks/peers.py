@@ -98,6 +98,7 @@ def print_rows(rows, with_header=True):
     for job, ours, peer, theirs, target, accuracy in rows:
         missed = " (missed)" if target and theirs / ours < target else ""
         ratio = f"{theirs / ours:,.1f}×" if theirs < 100 * ours else f"{theirs / ours:,.0f}×"
+        ratio = f"{theirs / ours:.2g}×" if theirs < ours else ratio
         cells = [job, duration(ours), peer, duration(theirs), ratio]
         cells += [f"{target:g}×{missed}" if target else "", accuracy]
         print("| " + " | ".join(cells) + " |", flush=True)

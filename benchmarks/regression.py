@@ -139,7 +139,7 @@ def against_nuts(family, target):
 
 
 def logistic():
-    yield against_nuts("bernoulli", 20)
+    yield against_nuts("bernoulli", 60)
 
 
 def families():
@@ -163,7 +163,7 @@ def from_gradients(n, p, n_sets):
 def large():
     data_sets, peer, theirs = from_gradients(100_000, 20, 4)
     checked = accuracy("bernoulli", data_sets[-1], 2**13)
-    yield "the same, 100,000 × 20", ours("bernoulli", data_sets), peer, theirs, 500, checked
+    yield "the same, 100,000 × 20", ours("bernoulli", data_sets), peer, theirs, 1500, checked
 
 
 def wide():

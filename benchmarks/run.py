@@ -13,7 +13,16 @@ from pathlib import Path
 
 from peers import print_rows
 
-PARTS = ["one_sample", "regression", "hierarchy", "analysis", "objective", "planning", "scale"]
+PARTS = [
+    "one_sample",
+    "regression",
+    "hierarchy",
+    "real_models",
+    "analysis",
+    "objective",
+    "planning",
+    "scale",
+]
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--rows"]:

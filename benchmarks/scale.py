@@ -59,7 +59,7 @@ def against_scipy(job, build, peer, target, n_groups=10_000, n_timed=None, censo
 
 def groups():
     job = "10,000 Weibull groups of 20, full posteriors"
-    yield against_scipy(job, lambda: lp.loss_matching("weibull"), stats.weibull_min, 10)
+    yield against_scipy(job, lambda: lp.loss_matching("weibull"), stats.weibull_min, 15)
 
 
 def more_groups():

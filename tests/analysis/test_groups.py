@@ -232,7 +232,7 @@ def test_derived_quantities():
         ({"weights": [1, 2]}, "weights has 2 values"),
         ({"weights": pd.Series([1, 2, 3], [2, 1, 0])}, "different indexes"),
         ({"level": 95}, "level lies between"),
-        ({"method": "nuts"}, "Leave method"),
+        ({"method": "gibbs"}, "no method for this model"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"exp": True}, "exp is for a regression"),
         ({"derived": {"b10": 0.1}}, "derived maps names"),
