@@ -140,7 +140,7 @@ def test_flat_on_an_unbounded_domain_is_improper():
         ((0, 1), {"centre": 2}, "centre"),
         ((1, 0), {}, "rising"),
         ((0, 1), {"shape": "peek"}, "peak"),
-        ([HALF, (0, 1)], {"u0": 1}, "half-lines"),
+        ([(0, 1)] * 6, {}, "bounded domains"),
         ([HALF, HALF], {"u0": 1, "c": [2, 3]}, "equal"),
     ],
 )

@@ -177,7 +177,11 @@ class Posterior(Solution):
         j = int((np.ptp(places, axis=1) / sds).argmax())
         name, support, peaks = self.prior.names[j], self.target.supports[j], np.sort(places[j])
         peaks = peaks[np.diff(peaks, prepend=-np.inf) > 2 * sds[j]]
-        below = self.marginal(name).cdf(support.value((peaks[1:] + peaks[:-1]) / 2))
+        below = (
+            self.marginal(name)
+            .blunted(_WORTH_SAYING)
+            .cdf(support.value((peaks[1:] + peaks[:-1]) / 2))
+        )
         pairs = zip(np.diff(below, prepend=0, append=1), support.value(peaks), strict=True)
         parts = [f"{share:.1%} near {at:.3g}" for share, at in pairs if share >= _WORTH_SAYING]
         if len(parts) < 2:

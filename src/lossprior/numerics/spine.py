@@ -27,7 +27,15 @@ from lossprior.numerics.many_peaks import ascend_all, differenced
 from lossprior.numerics.sampling import Draws
 
 # Knots, on the grid's stretched coordinate. Each stage starts from where the last one points.
-_STAGES = ((1, 2, 3), (4.5, 6, 7.5), (9, 11, 13), (15.5, 18, 21), (25, 30, 36), (44, 54, 66, 80))
+_STAGES = (
+    (1, 2, 3),
+    (4.5, 6, 7.5),
+    (9, 11, 13),
+    (15.5, 18, 21),
+    (25, 30, 36),
+    (44, 54, 66),
+    (84, 104, 128),
+)
 _FADED = 18.0  # A fall in the log of the mass.
 _SPACING = 0.3  # Of differences, in sds: wide enough to describe the bulk, and to ride over noise.
 _N_PILOTS, _N_CELLS, _N_PARTS = 128, 4096, 8
