@@ -16,7 +16,7 @@ from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.drawn import Scored
 from lossprior.numerics.proposals import Proposal
-from lossprior.numerics.rare_events import Aimed, FarTail, aimed_tail
+from lossprior.numerics.rare_events import Aimed, FarTail, aimed_tail, drawn_tail
 from lossprior.numerics.sampling import Draws
 from lossprior.numerics.univariate import Univariate
 from lossprior.symbolic.domains import Domain
@@ -37,6 +37,8 @@ def _tail(attempts: Attempts, quantity: Callable[[Floats], Floats], side: int) -
         normal = Proposal(space.centre, space.root, 30.0)
         normals = importance.quasi_normals(len(space.centre) + 1, 0, 2048)
         z, weights, *_ = importance.weigh(space.log_density, normal, normals)
+    elif draws.reaches_tails:
+        return drawn_tail(side * quantity(draws.points), draws.weights)
     else:
         z, weights = space.inverse(draws.points), draws.weights
     exactly = partial(space.log_density, roughly=False)

@@ -29,7 +29,7 @@ _ANCHOR = 0.05  # The chance at which the aimed draws are scaled to the ordinary
 _STEP = 0.06  # Of each level's chance, over the one before.
 _N_DRAWS, _MOST_ROUNDS = 2048, 14
 _LEAST_ESS = 25  # Beyond a level. The chance's relative error is then a fifth.
-_FEWEST = 4  # The same, within a factor of 2.
+_FEWEST = 6  # Draws beyond a level, which give its chance within a factor of 2.
 
 FarTail = tuple[Floats, Floats]
 """Rising values, and the log of the chance beyond each."""
@@ -48,12 +48,7 @@ def aimed_tail(
     order = np.argsort(-values)
     anchor = values[order[weights[order].cumsum().searchsorted(_ANCHOR)]]
     level, chance, ordinary = anchor, _ANCHOR, (z, weights)
-    levels, beyond = np.geomspace(DEEPEST, 2 * RARE, 36), weights[order].cumsum()
-    places = np.minimum(beyond.searchsorted(levels), len(beyond) - 1)
-    is_known = (beyond**2 >= _FEWEST * (weights[order] ** 2).cumsum())[places]
-    if is_known[levels > _PROMISED].all():  # The draws were already spread that far.
-        knots, first = np.unique(values[order[places[is_known]]], return_index=True)
-        return knots, np.log(levels[is_known][first])
+    levels = np.geomspace(DEEPEST, 2 * RARE, 36)
     parts: list[Proposal] = []
     pool, logs, pooled = np.empty((0, size)), np.empty(0), np.empty(0)
     for turn in range(_MOST_ROUNDS):
@@ -85,6 +80,14 @@ def aimed_tail(
         level = values[min(max(beyond.searchsorted(chance), 2 * size + 10), len(values) - 1)]
     knots, logs = split_tail(log_density, *ordinary, quantity, (anchor, _ANCHOR), DEEPEST)
     return (knots, logs) if logs.min(initial=0) < np.log(_PROMISED) else _unsettled()
+
+
+def drawn_tail(values: Floats, weights: Floats) -> FarTail:
+    """Return the upper tail of draws that were spread into it from the start."""
+    order, levels = np.argsort(-values), np.geomspace(DEEPEST, 2 * RARE, 36)
+    places = weights[order].cumsum().searchsorted(levels)
+    knots, first = np.unique(values[order[places[places >= _FEWEST]]], return_index=True)
+    return knots, np.log(levels[places >= _FEWEST][first])
 
 
 def _unsettled(side: int = 0) -> FarTail:

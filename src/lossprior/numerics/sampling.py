@@ -39,6 +39,7 @@ class Draws:
     known_log_normaliser: float | None = None
     transform: Callable[[Floats], Floats] = np.asarray
     effects: tuple[Floats, list[Floats]] | None = None
+    reaches_tails: bool = False  # Whether the proposal was spread far enough for small chances.
 
     @classmethod
     def of_weighted(cls, found: importance.Weighted, log_density: LogDensity) -> "Draws":

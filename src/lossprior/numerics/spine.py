@@ -248,13 +248,21 @@ class Spine:
         weights, log_total = normalised(self._heights(t, others) - log_proposal)
         points, ess = self._points(t, others), effective_size(weights)
         # Uneven weights hint at heavier ones that were not drawn, which no spread can show.
-        error = _error(points, weights) * (count / ess) ** 2 + self.lost_mass
+        error = float(_error(points, weights) * (count / ess) ** 2 + self.lost_mass)
         if not (error < _MOST_ERROR and self.lost_mass < _MOST_LOST):
             raise Declined("The posterior's ridge could not be followed.")
         found = {"method": "importance sampling along a ridge", "error": error, "ess": ess}
         found["n_draws"] = count
         kept = weights > 0
-        return Draws(points[kept], weights[kept], found, self.log_density, None, log_total)
+        return Draws(
+            points[kept],
+            weights[kept],
+            found,
+            self.log_density,
+            None,
+            log_total,
+            reaches_tails=True,
+        )
 
 
 def normality(log_density: LogDensity, centre: Floats, root: Floats) -> float:

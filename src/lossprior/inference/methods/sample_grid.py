@@ -174,7 +174,8 @@ def on_a_grid(target: SampleTarget, asked: str | None) -> SampleGrid:
         return SampleGrid(target)
     from lossprior.numerics.spine import normality
 
-    if target.integrates_tails or normality(target.log_density, *target.laplace) < _NEARLY_NORMAL:
+    is_slow = target.integrates_tails or any(map(len, target.integration.landmarks))
+    if is_slow or normality(target.log_density, *target.laplace) < _NEARLY_NORMAL:
         raise Declined(_SLOW)
     return _within(target, _SMALL)
 
