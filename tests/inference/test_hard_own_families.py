@@ -115,6 +115,7 @@ def test_five_parameters():
     posterior = lp.uniform(family).update(np.repeat(range(6), counts))
     truth = (counts + 1) / (counts[::-1].cumsum()[::-1] + 2)
     assert_allclose(list(posterior.mean().values()), truth[:5], atol=3e-3)
+    assert posterior.predictive().ppf([0.1, 0.95]).tolist() == [0, 5]
 
 
 def test_special_functions_in_a_density():

@@ -30,6 +30,7 @@ from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Domain
 
 MOST_ON_A_GRID = 3
+_FOR_AN_AVERAGE = 2**13
 _MOST_MISSED = 0.006  # Of the mass, along a ridge that the draws did not follow.
 _CROWDED = 0.25  # Of the mass, within a twentieth of a range from its bound.
 
@@ -173,10 +174,17 @@ class SampleTarget(Target):
 
         refuse_rows(new)
 
-        def members(points: Floats, *_: Any) -> Any:
-            return Member(self.prior.model, [each[:, None] for each in self.coordinates(points)])
+        def members(points: Floats, rows: Any, *_: Any) -> Any:
+            shape = len(points), np.size(rows)
+            return Member(
+                self.prior.model,
+                [np.broadcast_to(e[:, None], shape) for e in self.coordinates(points)],
+            )
 
-        return CountedPredictive(members, (), draws.points, draws.weights, self._count_moments)
+        # An average needs far fewer of a ridge's evenly spread draws than a quantile does.
+        some = slice(_FOR_AN_AVERAGE if draws.reaches_tails else None)
+        points, weights = draws.points[some], draws.weights[some] / draws.weights[some].sum()
+        return CountedPredictive(members, (), points, weights, self._count_moments)
 
     def confirm(self, draws: Draws) -> bool:
         assert draws.log_normaliser is not None
