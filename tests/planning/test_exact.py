@@ -151,16 +151,23 @@ def test_a_control_with_no_patients():
     assert chance(above) < 0.95 < chance(above + 1)
 
 
-@pytest.mark.parametrize(("null", "truth"), [(0.2, 0.4), (0.02, 0.08), (0.85, 0.97)])
-def test_sample_size_against_every_size(null, truth):
+@pytest.mark.parametrize(
+    ("null", "truth", "a", "b"), [(0.2, 0.4, 0.5, 0.5), (0.02, 0.08, 0.5, 0.5), (0.5, 0.6, 33, 19)]
+)
+def test_sample_size_against_every_size(null, truth, a, b):
     def power(n):
         y = np.arange(n + 1)
-        return stats.binom.pmf(y, n, truth) @ (stats.beta.sf(null, y + 0.5, n - y + 0.5) > 0.95)
+        return stats.binom.pmf(y, n, truth) @ (stats.beta.sf(null, y + a, n - y + b) > 0.95)
 
     reaches = np.array([power(n) >= 0.8 for n in range(1, 200)])
-    size = lp.design(JEFFREYS, 10, lp.criterion("p", above=null)).sample_size(0.8, truth)
+    size = lp.design(beta(a, b), 10, lp.criterion("p", above=null)).sample_size(0.8, truth)
     assert (size, size.from_which) == (reaches.argmax() + 1, np.flatnonzero(~reaches)[-1] + 2)
     assert size.is_stable == (size == size.from_which) == ("do not" not in repr(size))
+
+
+def test_a_size_that_rests_on_the_prior():
+    size = lp.design(beta(90, 10), 5, lp.criterion("p", above=0.5)).sample_size(0.8, 0.3)
+    assert (size, size.from_which, size.is_stable) == (1, None, False)
 
 
 def test_demonstration_tests_with_counts():

@@ -1,7 +1,6 @@
 """The least size at which a design reaches a target, though its chance need not rise steadily."""
 
 from collections.abc import Callable
-from functools import cache
 from math import ceil
 from typing import NamedTuple
 
@@ -50,36 +49,48 @@ def search(
             chances[step] = chance_at(step)
         return chances[step] >= target
 
-    @cache
-    def crossing(low: int, high: int) -> range:
-        """Return the steps among which the chance crosses the target, between a miss and a hit."""
-        while high - low > max(1, precision * high):
-            middle = (low + high) // 2
-            low, high = (low, middle) if reaches(middle) else (middle, high)
-        width = 0 if sd_at is None else ceil(high * min(_TOOTH / sd_at(high), 1))
-        return range(max(high - width, first), min(high + width, last) + 1)
+    def crossing(miss: int, hit: int) -> int:
+        """Return a step that reaches the target, just above one that does not."""
+        while hit - miss > max(1, precision * hit):
+            middle = (miss + hit) // 2
+            miss, hit = (miss, middle) if reaches(middle) else (middle, hit)
+        return hit
+
+    def outermost(step: int, side: int) -> None:
+        """Try each step, downward for hits or upward for misses, to a whole tooth past the last."""
+        if sd_at is None:
+            return
+        latest, share = step, min(_TOOTH / sd_at(step), 1)
+        while abs(step - latest) <= ceil(latest * share) and first <= step <= last:
+            latest = step if reaches(step) == (side < 0) else latest
+            step += side
+
+    def is_settled() -> bool:
+        if not reaches(ladder[-1]):
+            return ladder[-1] >= 4 * max(_AMPLE, first) and is_hopeless()
+        if sd_at is None:
+            return True
+        # Until some size has missed, the prior alone may be passing, and more data could undo that.
+        is_ample = ladder[-1] >= max(_AMPLE, 2 * first) and not all(map(reaches, ladder))
+        return is_ample and reaches(ladder[-2]) and not is_hopeless()
 
     ladder = [min(max(first, start), last)]
     while ladder[0] > first and reaches(ladder[0]):
         ladder.insert(0, max(ladder[0] // 2, first))
-    while ladder[-1] < last:
-        is_ample = ladder[-1] >= max(_AMPLE, 2 * first) or sd_at is None
-        if is_ample and all(map(reaches, ladder[-1 - (sd_at is not None) :])):
-            break
-        if ladder[-1] >= 4 * max(_AMPLE, first) and not reaches(ladder[-1]) and is_hopeless():
-            break
+    while ladder[-1] < last and not is_settled():
         ladder.append(min(first - 1 + 2 * (ladder[-1] - first + 1), last))
     hits = list(map(reaches, ladder))
+    if sd_at is not None and max(map(chances.__getitem__, ladder[:4])) > target / 2:
+        # A prior that nearly passes alone leaves small sizes on either side of the target.
+        ladder = sorted({*ladder, *range(first, min(first + _AMPLE, last))})
+        hits = list(map(reaches, ladder))
     if not any(hits):
         return Search(None, None, chances)
-    place = hits.index(True)
-    least = next(filter(reaches, crossing(*ladder[place - 1 : place + 1]))) if place else first
+    if place := hits.index(True):
+        outermost(crossing(ladder[place - 1], ladder[place]), -1)
     if hits[-1] and not all(hits):
         place = len(hits) - hits[::-1].index(False)
-        next(
-            (step for step in crossing(*ladder[place - 1 : place + 1])[::-1] if not reaches(step)),
-            0,
-        )
+        outermost(crossing(ladder[place - 1], ladder[place]), 1)
     last_miss = max((step for step in chances if not reaches(step)), default=0)
     later = min((step for step in chances if step > last_miss), default=None)
-    return Search(min(least, *filter(reaches, list(chances))), later, chances)
+    return Search(min(filter(reaches, chances)), later, chances)
