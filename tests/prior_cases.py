@@ -235,6 +235,12 @@ CASES |= {
             Intercept=_arms().new_group(),
         )
     ),
+    "composite": Case(
+        lambda: lp.loss_matching(lp.competing({"a": "exponential", "b": "exponential"})).update(
+            HOURS[:4], cause=["a", "b", None, "b"]
+        ),
+        HOURS[4:],
+    ),
     "summarised": Case(lambda: lp.jeffreys("poisson").update(lp.summarised(2.5, total=7)), COUNTS),
     "vague": Case(
         lambda: lp.prior("bernoulli", p=stats.beta(11, 32)).robust(0.2, stats.beta(1, 1)), _CURES

@@ -2,6 +2,12 @@ from .analysis.decisions import decide as decide
 from .analysis.dirichlet import DirichletProcess as DirichletProcess
 from .api import scores as scores
 from .api.comparison import compare as compare
+from .api.composites import competing as competing
+from .api.composites import cure as cure
+from .api.composites import hurdle as hurdle
+from .api.composites import mixture as mixture
+from .api.composites import shifted as shifted
+from .api.composites import zero_inflated as zero_inflated
 from .api.conflict import conflict as conflict
 from .api.coverage import coverage as coverage
 from .api.design import Design as Design

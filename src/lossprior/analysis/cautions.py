@@ -15,8 +15,8 @@ from lossprior.beliefs.completed import Completed
 from lossprior.beliefs.quantiles import Quantiles
 from lossprior.catalogue.member import Member
 from lossprior.messages import C, InPython
+from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction
-from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
 _STRONG = 0.003
@@ -75,7 +75,7 @@ def _nearest(part: Completed) -> Member:
     if part.nearest is not None:
         return part.nearest
     rows = SamplePrior(
-        part.family, InformationFactor(part.family), records=part.stated.cells().scaled(_AMPLE)
+        part.family, information_factor(part.family), records=part.stated.cells().scaled(_AMPLE)
     )
     fit = SampleFit(rows)
     return Member(part.family, fit.space.coordinates(fit.point))

@@ -43,6 +43,7 @@ def compare(
     event: Any = None,
     truncated: Any = None,
     weights: Any = None,
+    cause: Any = None,
     where: Any = None,
     discrete: bool | None = None,
     n_jobs: int | None = None,
@@ -54,7 +55,7 @@ def compare(
     models
         Families or regressions, as a list or a mapping from names. None takes every built-in
         family whose support holds the data.
-    data, column, censored, event, truncated, weights
+    data, column, censored, event, truncated, weights, cause
         As for `Prior.update`. A row that one model must drop is dropped from all.
     belief, c, where
         As for `loss_matching`. The one belief gives each model a matching prior.
@@ -88,7 +89,7 @@ def compare(
     """
     from lossprior.report.table import noted_table
 
-    options = DataOptions(column, censored, event, truncated, weights)
+    options = DataOptions(column, censored, event, truncated, weights, cause)
     found = ranked(models, data, options, belief, c, penalty, where, discrete, n_jobs)
     table = noted_table(list(found.rows.values()), found.notes, list(found.rows), "model")
     table.attrs["fits"] = found.fits

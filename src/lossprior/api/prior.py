@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 
 import lossprior
 from lossprior.api.exports import Exports
+from lossprior.catalogue.family import Family
 from lossprior.errors import ImproperError, InputError, unknown
 from lossprior.export.saving.origin import Origin
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import Grouped, Weighted
+from lossprior.models.causes import NEEDS_COMPETING
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
 from lossprior.numerics.univariate import MAX_DRAWN_VALUES, Univariate
@@ -183,6 +185,7 @@ class Prior(Exports):
         event: Any = None,
         truncated: Any = None,
         weights: Any = None,
+        cause: Any = None,
         method: str | None = None,
         learning_rate: float | str | None = None,
         device: str | None = None,
@@ -205,6 +208,8 @@ class Prior(Exports):
             have been seen. Both ends are included.
         weights
             How many times each row counts; for proportions under a binary family, their totals.
+        cause
+            Under `competing`, the name of each failure's cause. A missing one is masked.
         method, device
             How to compute the result; by default the library chooses. With `device="gpu"`, JAX
             makes a regression's passes over its rows.
@@ -214,7 +219,9 @@ class Prior(Exports):
             chooses it again at each later update.
         """
         rate, sandwich = read_rate(learning_rate)
-        options = DataOptions(column, censored, event, truncated, weights)
+        options = DataOptions(column, censored, event, truncated, weights, cause)
+        if cause is not None and not isinstance(self.model, Family):
+            raise InputError(NEEDS_COMPETING)
         chosen: dict[str, Any] = {"method": method, "device": device, "sandwich": sandwich}
         settings = replace(
             self.internals.settings, **{k: v for k, v in chosen.items() if v is not None}

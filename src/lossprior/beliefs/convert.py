@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Number
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,13 @@ from lossprior.beliefs.quantiles import stated_quantiles
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.stated import MOST_STATED, numbers, shares
 from lossprior.beliefs.wrapped import Wrapped, is_distribution
+from lossprior.catalogue.family import Family
+from lossprior.catalogue.member import Member
 from lossprior.errors import InputError, warn
 from lossprior.messages import Call, StatedQuantiles
 from lossprior.numerics.support import Support
+
+_ANY_AGE = 1e100
 
 
 def as_belief(value: Any, support: Support, *, open_tails: bool = False) -> Belief:
@@ -44,6 +48,8 @@ def read_belief(value: Any) -> Belief:
         return stated_quantiles(value, None)
     if isinstance(value, Number | np.generic) or getattr(value, "shape", None) == ():
         return from_moments(value)
+    if isinstance(value, Member) and value.family.declaration.atom is not None:
+        return _beside_an_atom(value)
     if is_distribution(value):
         return Wrapped(value)
     if hasattr(value, "num_censored"):
@@ -56,6 +62,16 @@ def read_belief(value: Any) -> Belief:
         + StatedQuantiles()
         + f", a mean, or a list of earlier observations. Got {value!r:.100}."
     )
+
+
+def _beside_an_atom(member: Member) -> Belief:
+    """Return a hurdle's zeros, or the share that outlasts any age, with the rest of its mass."""
+    family = cast(Family, member.family)
+    ((part, places),) = family.parts
+    share = member.parameters[[*family.declaration.parameters][-1]]
+    rest = Wrapped(Member(part, [member.u[j] for j in places]))
+    ends = (0.0, 0.0) if family.declaration.atom == 0 else (_ANY_AGE, np.inf)
+    return updated(rest, 1 - share, Records(*np.reshape([*ends, share], (3, 1))))
 
 
 def as_stated(value: Any) -> Any:

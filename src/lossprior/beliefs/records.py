@@ -1,7 +1,7 @@
 """Weighted rows, each exact or censored: the form of observed data and of a belief's atoms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from lossprior.beliefs.scipy_private import censored_parts
 from lossprior.numerics.arrays import Floats, Mask, floats
 
+MASKED = -1
+
 
 @dataclass(frozen=True, eq=False)
 class Records:
@@ -19,12 +21,14 @@ class Records:
     Row i is exactly `low[i]` where that equals `high[i]`, and otherwise is known only to lie in
     (`low[i]`, `high[i]`]; either end may be infinite. `window`, of shape (2, n), says that the
     row could only have been seen in (`window[0, i]`, `window[1, i]`], which is truncation.
+    `causes` has the place of each failure's cause among competing ones, or `MASKED`.
     """
 
     low: Floats
     high: Floats
     weights: Floats
     window: Floats | None = None
+    causes: Floats | None = None
 
     @classmethod
     def exactly(cls, values: ArrayLike = (), weights: ArrayLike = 1.0) -> Self:
@@ -47,22 +51,28 @@ class Records:
         if len(filled) < 2:
             return filled[0] if filled else cls.exactly()
         truncated = any(part.window is not None for part in filled)
+        has_causes = any(part.causes is not None for part in filled)
         return cls(
             np.concatenate([part.low for part in filled]),
             np.concatenate([part.high for part in filled]),
             np.concatenate([part.weights for part in filled]),
             np.hstack([part.window_or_line() for part in filled]) if truncated else None,
+            np.concatenate([part.causes_or_masked() for part in filled]) if has_causes else None,
         )
 
     def window_or_line(self) -> Floats:
         return np.tile([[-np.inf], [np.inf]], len(self)) if self.window is None else self.window
+
+    def causes_or_masked(self) -> Floats:
+        return np.full(len(self), float(MASKED)) if self.causes is None else self.causes
 
     def __len__(self) -> int:
         return len(self.low)
 
     def __getitem__(self, rows: Any) -> Self:
         window = None if self.window is None else self.window[:, rows]
-        return type(self)(self.low[rows], self.high[rows], self.weights[rows], window)
+        causes = None if self.causes is None else self.causes[rows]
+        return type(self)(self.low[rows], self.high[rows], self.weights[rows], window, causes)
 
     @cached_property
     def is_exact(self) -> Mask:
@@ -82,4 +92,4 @@ class Records:
 
     def scaled(self, factor: ArrayLike) -> Self:
         """Return the same rows with their weights multiplied by `factor`."""
-        return type(self)(self.low, self.high, self.weights * floats(factor), self.window)
+        return replace(self, weights=self.weights * floats(factor))

@@ -2,8 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a composite is made: by the function called `kind`, from `parts`.
+
+    `shares` names the chances that it adds.
+    """
+
+    kind: str
+    parts: tuple[Any, ...]
+    shares: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,12 @@ class Declaration:
         Any other new name there is a positive parameter.
     if_binary
         A warning for a regression whose outcomes are all 0 or 1.
+    atom
+        An end of a continuous support that has a mass of its own: the first of `recipe.shares`.
+    by_cause
+        The log-density of a failure at x from each of several competing causes.
+    recipe
+        What a composite is made of.
     """
 
     name: str
@@ -66,3 +85,6 @@ class Declaration:
     tends_to: tuple[str, str] | None = None
     by_mean: Mapping[str, str] = field(default_factory=dict, hash=False)
     if_binary: str | None = None
+    atom: float | None = None
+    by_cause: Mapping[str, str] = field(default_factory=dict, hash=False)
+    recipe: Recipe | None = None

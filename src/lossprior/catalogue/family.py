@@ -1,7 +1,7 @@
 """`Family`: one normalised log-density, as users declare it and ask for its members."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,25 @@ class Family(Form):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return declared, self._key
+
+    @cached_property
+    def parts(self) -> list[tuple["Family", tuple[int, ...]]]:
+        """Each family that a composite holds, and where its free parameters are in `names`."""
+        found = []
+        for part in self.declaration.recipe.parts if self.declaration.recipe else ():
+            names = part.names | {name: name for name in part.declaration.constants}
+            fixed, ranges = (
+                tuple((own, settings[name]) for own, name in names.items() if name in settings)
+                for settings in (self.fixed, self.ranges)
+            )
+            family = declared(part.declaration, fixed, ranges)
+            found.append((family, tuple(self.names.index(names[own]) for own in family.names)))
+        return found
+
+    @property
+    def has_several_parts(self) -> bool:
+        """Whether it is a composite of several families, or holds one."""
+        return len(self.parts) > 1 or any(part.has_several_parts for part, _ in self.parts)
 
     def given(self, **settings: float | Range) -> "Family":
         """Return the family with parameters fixed (a number) or held to a range (a pair)."""

@@ -112,7 +112,7 @@ class Form(ABC):
     @cached_property
     def x(self) -> sp.Symbol:
         """The observation."""
-        if self.discrete and self.support.low == 0:
+        if (self.discrete or self.declaration.atom == 0) and self.support.low == 0:
             return sp.Symbol("x", nonnegative=True)
         return Domain(self.support.low, self.support.high).symbol("x")
 

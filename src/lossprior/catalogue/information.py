@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy import special
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
@@ -24,10 +25,15 @@ _ROUNDING = 1e-19  # With less than this share of its variance left, a score has
 
 
 class Information:
-    """The information of a family, in its stated parameters or in their coordinates."""
+    """The information of a family, in its stated parameters or in their coordinates.
 
-    def __init__(self, family: Family) -> None:
-        self.family = family
+    With `apart`, a composite of one family has that family's information and its added chance's,
+    as if each had a row of its own. Beside an atom, that is the truth but for a weight.
+    """
+
+    def __init__(self, family: Family, apart: bool = False) -> None:
+        self.family, self._apart = family, apart
+        self._in_blocks = apart or family.declaration.atom is not None
         self.slopes = [
             slope(u, *domain.ends()) for u, domain in zip(family.u, family.domains, strict=True)
         ]
@@ -61,6 +67,8 @@ class Information:
     def matrix(self) -> sp.Matrix | None:
         """The information in the stated parameters, or None if there is no closed form."""
         family, declaration = self.family, self.family.declaration
+        if self._in_blocks:
+            return self._blocks()
         if declaration.information is None:
             return self._solved()
         pairs = combinations_with_replacement(declaration.parameters, 2)
@@ -72,11 +80,36 @@ class Information:
             ]
         )
 
+    @property
+    def _share(self) -> str:
+        return [*self.family.declaration.parameters][-1]
+
+    def _blocks(self) -> sp.Matrix | None:
+        family, ((part, places),) = self.family, self.family.parts
+        own = information(part, self._apart and bool(part.parts)).matrix if places else sp.Matrix()
+        if own is None:
+            return None
+        names = {symbol: family.symbols[j] for symbol, j in zip(part.symbols, places, strict=True)}
+        share = family.expression(self._share)
+        added = [1 / (share * (1 - share))] * (len(family.names) - len(places))
+        return sp.diag(own.xreplace(names) * (1 if self._apart else 1 - share), *added)
+
+    def _integrated_blocks(self, u: Coordinates) -> Floats:
+        family, ((part, places),) = self.family, self.family.parts
+        size, count = len(family.names), len(places)
+        share = special.expit(u[count]) if size > count else family.fixed[self._share]
+        own = information(part, self._apart and bool(part.parts))
+        found = np.zeros((*np.broadcast(*u).shape, size, size))
+        found[..., :count, :count] = own.in_coordinates([*u[:count], *u[size:]])
+        found *= 1 if self._apart else np.asarray(1 - share)[..., None, None]
+        found[..., count:, count:] = np.asarray(share * (1 - share))[..., None, None]
+        return found
+
     @cached_property
     def _exponential_form(self) -> tuple[sp.Expr, list[sp.Expr]] | None:
         """The terms without x and each statistic's weight, for a full exponential family."""
         family, x = self.family, self.family.x
-        if family.conditions:
+        if family.conditions or family.parts:
             return None
         terms = split(stabilise(family.log_density), x, expand_data=True)
         offset = in_plain_functions(terms.pop(sp.S.One, sp.S.Zero))
@@ -165,6 +198,8 @@ class Information:
 
     def integrated(self, u: Coordinates) -> Floats:
         """Return `in_coordinates` as the variance of the score, by quadrature."""
+        if self._in_blocks:
+            return self._integrated_blocks(u)
         size = len(self.family.names)
 
         def reduce(y: Floats, log_weights: Floats, columns: list[Floats]) -> Floats:
@@ -224,6 +259,6 @@ def tidy(expression: sp.Expr) -> sp.Expr:
 
 
 @lru_cache(maxsize=256)
-def information(family: Family) -> Information:
+def information(family: Family, apart: bool = False) -> Information:
     """Return the family's information, derived once."""
-    return Information(family)
+    return Information(family, apart)

@@ -15,6 +15,7 @@ from lossprior.symbolic.domains import Coordinates, Domain, coordinate_between, 
 from lossprior.symbolic.stable import log1mexp
 
 COUNTABLE = 1e12  # Beyond this, rounding hides single counts.
+_OVERFLOW = 1e307  # A root here is only the jump to a mass at infinity.
 _MANY = 100
 
 
@@ -121,4 +122,5 @@ def invert(
     if support.discrete:
         guess = domain.value(start)
         return least_integer(lambda x: excess(x) >= -1e-13, guess, support.low, support.high)
-    return domain.value(rising_root(lambda y: excess(domain.value(y)), start, step, tolerance))
+    found = domain.value(rising_root(lambda y: excess(domain.value(y)), start, step, tolerance))
+    return np.where(found > _OVERFLOW, np.inf, found)

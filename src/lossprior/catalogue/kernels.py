@@ -65,7 +65,8 @@ class Kernels:
             x, low = np.floor(x), np.ceil(low) - 1
         value = np.minimum(value, 0.0)
         at_low, at_high = (0.0, -np.inf) if upper else (-np.inf, 0.0)
-        return np.where(x <= low, at_low, np.where(x >= high, at_high, value))
+        is_below = x < low if self.family.declaration.atom == 0 else x <= low
+        return np.where(is_below, at_low, np.where(x >= high, at_high, value))
 
     def log_cdf(self, x: Floats, u: Coordinates) -> Floats:
         """Return log P(X <= x)."""
@@ -97,6 +98,18 @@ class Kernels:
         middle = (start + end) / 2
         by_density = self.log_density(domain.value(middle), u) + domain.log_slope(middle)
         return np.where(narrow & np.isfinite(middle), by_density + np.log(end - start), value)
+
+    def log_cause_expression(self, cause: int) -> sp.Expr:
+        """Return the stable log-density of a failure from one of several competing causes."""
+        family = self.family
+        return family.stable(family.expression([*family.declaration.by_cause.values()][cause]))
+
+    def log_term(self, kind: str | int) -> Callable[..., Floats]:
+        """Return the kernel that is "log_" and this name, or the log-density of this cause."""
+        if isinstance(kind, str):
+            return getattr(self, f"log_{kind}")
+        function = at_full_shape(self.family, self.log_cause_expression(kind), self.family.x)
+        return lambda x, u: function(x, *u)
 
     @cached_property
     def _quantile(self) -> Callable[..., Any] | None:

@@ -50,6 +50,7 @@ def add_options(parser: ArgumentParser, needs_file: bool = True) -> None:
         metavar="COLUMN",
         help="the value lies between --column and this; an empty cell in either is an open end",
     )
+    add("--cause", metavar="COLUMN", help="under competing(...), each failure's cause, if known")
     add("--weights", metavar="COLUMN", help="how many times each row counts")
     add(
         "--truncated",
@@ -80,7 +81,16 @@ class Data:
 
 def refuse_without_file(args: Namespace) -> None:
     """Refuse the options that say how to read a file, when there is none."""
-    reading = ("column", "censored", "event", "left_censored", "upper", "weights", "truncated")
+    reading = (
+        "column",
+        "censored",
+        "event",
+        "left_censored",
+        "upper",
+        "weights",
+        "truncated",
+        "cause",
+    )
     for name in (*reading, "sheet", "decimal", "by", "earlier"):
         if getattr(args, name, None) is not None:
             raise InputError(f"--{name.replace('_', '-')} needs a FILE of data.")
@@ -125,7 +135,8 @@ def _companion_texts(args: Namespace) -> list[Any]:
 
 def companions(args: Namespace, table: Table | None) -> list[str]:
     """Return the columns read for censoring, weights and truncation."""
-    return [name for each in terms_in(table, _companion_texts(args)) for name in each.variables]
+    read = [name for each in terms_in(table, _companion_texts(args)) for name in each.variables]
+    return read + [args.cause] * bool(args.cause)
 
 
 def open_table(args: Namespace, wanted: list[str], settings: Iterable[Any] = ()) -> Table:
@@ -167,6 +178,10 @@ def with_companions(
             else:
                 columns[name] = table.numbers(name)
     roles = {role: spelt.get(getattr(args, role)) for role in ("censored", "event", "weights")}
+    if args.cause:
+        if grouping(args):
+            raise InputError("--cause cannot be used with --by. Fit each group on its own.")
+        columns[args.cause], roles["cause"] = table.labels(args.cause), args.cause
     bounds = [spelt.get(each, each) for each in _bounds(args.truncated)]
     return Data(table, columns, keywords | roles | {"truncated": bounds or None})
 

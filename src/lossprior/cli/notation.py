@@ -15,7 +15,9 @@ BELIEF_FORMS = (
     '"histogram(edges=[0,50,100,200],counts=[3,5,2])"'
 )
 _CALL = re.compile(r"([A-Za-z][\w -]*)(?:\((.*)\))?", re.DOTALL)
-_SEPARATOR = re.compile(r"[,;](?![^()[\]]*[)\]])")
+_LABELLED = re.compile(r"(?:(\w+)\s*=\s*)?(.*)", re.DOTALL)
+_COMPOSITES = ("zero_inflated", "hurdle", "cure", "shifted", "mixture", "competing")
+_DEEPEST = 8  # Of brackets.
 
 
 def as_float(text: str) -> float | None:
@@ -43,7 +45,16 @@ def _trimmed(text: str, option: str) -> str:
 
 def split_items(text: str) -> list[str]:
     """Return what stands between the commas that are outside any brackets."""
-    return list(filter(str.strip, _SEPARATOR.split(text)))
+    items, depth = [""], 0
+    for letter in text:
+        depth += (letter in "([") - (letter in ")]")
+        if depth > _DEEPEST:
+            raise InputError(f"Brackets may nest {_DEEPEST} deep, but got {text!r:.80}.")
+        if letter in ",;" and depth <= 0:
+            items.append("")
+        else:
+            items[-1] += letter
+    return list(filter(str.strip, items))
 
 
 def read_settings(text: str, option: str, fold: Callable[[str], str] = str.lower) -> dict[str, str]:
@@ -79,8 +90,27 @@ def read_family(text: str) -> Any:
     gev(loc, scale=2, shape in (-0.3, 0.5))
     """
     name, settings = read_call(text, "--family", 'weibull, "normal(sd=2)" or "gev(shape=(0,1))"')
-    given = read_settings(settings, "--family")
-    return lp.family(name, **{key: _value_or_range(value) for key, value in given.items()})
+    family: Any = name
+    if name.lower().replace("-", "_") in _COMPOSITES:
+        family, settings = _composite(name.lower().replace("-", "_"), settings)
+    given = read_settings(settings, "--family", str if family is not name else str.lower)
+    return lp.family(family, **{key: _value_or_range(value) for key, value in given.items()})
+
+
+def _composite(kind: str, text: str) -> tuple[Any, str]:
+    """Return the composite of the families in its brackets, and the settings beside them."""
+    from lossprior.catalogue.composite.kinds import composed  # Help is printed without it.
+
+    parts, settings = {}, []
+    for item in split_items(text):
+        label, value = _LABELLED.fullmatch(item.strip()).groups("")  # type: ignore[union-attr]
+        if label and not (_CALL.fullmatch(value) and as_float(value) is None):
+            settings.append(item)
+        elif label in parts:
+            raise InputError(f"--family needs a different name for each family in {kind}(...).")
+        else:
+            parts[label] = read_family(value)
+    return composed(kind, parts), ",".join(settings)
 
 
 def read_label(text: str) -> float | str:

@@ -45,7 +45,7 @@ def of_records(
         u = [np.asarray(each) for each in at(draws)]
         for sign, kind, ends, places in sorted_terms(records, family.support):
             own = [each[..., places] if each.shape[-1:] == (len(records),) else each for each in u]
-            total[:, places] += sign * getattr(kernels(family), f"log_{kind}")(*ends, own)
+            total[:, places] += sign * kernels(family).log_term(kind)(*ends, own)
         return total
 
     columns = {"y": np.where(records.low > -np.inf, records.low, records.high)}

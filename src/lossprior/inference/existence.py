@@ -252,6 +252,12 @@ def _sketch(records: Records) -> Records:
     """Return a few rows with the same limiting slopes, which weights, ties and extremes set."""
     if len(records) <= 3 * _BINS:
         return records
+    if records.causes is not None:
+        by_cause = {
+            k: replace(records[records.causes == k], causes=None) for k in set(records.causes)
+        }
+        sketches = {k: _sketch(each) for k, each in by_cause.items()}
+        return Records.joined([replace(e, causes=np.full(len(e), k)) for k, e in sketches.items()])
     window = [] if records.window is None else list(records.window)
     (low, high, *window), weights = merged([records.low, records.high, *window], records.weights)
     rows = Records(low, high, weights, np.array(window) if window else None)
@@ -289,6 +295,7 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
     family, rows = prior.model, prior.atoms
     is_usual = family.ranges.items() <= family.declaration.ranges.items() and not prior.cuts
     is_usual = is_usual and isinstance(prior.factor, InformationFactor) and not family.discrete
+    is_usual = is_usual and not family.parts
     if not is_usual or rows.window is not None or can_collapse(prior):
         return exact
     x, weights = rows.low[rows.is_exact], rows.weights[rows.is_exact]

@@ -10,6 +10,7 @@ from lossprior.inference.existence import Existence, on_typical_sample
 from lossprior.inference.solution import Propriety
 from lossprior.messages import C, Call, FamilyWith, Keyword
 from lossprior.numerics.tails import Escape
+from lossprior.priors.composite import information_factor
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
@@ -63,7 +64,7 @@ def _cause(prior: SamplePrior, escape: Escape) -> str:
     if not prior.n and (cause := _unfilled(prior)):
         return cause
     if isinstance(factor, InformationFactor):
-        default = InformationFactor(family)
+        default = information_factor(family)
         if (
             factor != default
             and prior.loss.records.total

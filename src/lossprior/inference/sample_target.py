@@ -8,8 +8,9 @@ import numpy as np
 
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Member
-from lossprior.errors import ConvergenceError, InputError, warn
+from lossprior.errors import ConvergenceError, Declined, InputError, warn
 from lossprior.inference import reasons
+from lossprior.inference.composite import TiedExistence, existence_of, restrictions
 from lossprior.inference.derived import applied_at
 from lossprior.inference.existence import Existence, existence
 from lossprior.inference.integration import Integration
@@ -32,6 +33,7 @@ from lossprior.symbolic.domains import Domain
 MOST_ON_A_GRID = 3
 _FOR_AN_AVERAGE = 2**13
 _MOST_MISSED = 0.006  # Of the mass, along a ridge that the draws did not follow.
+_MOST_TIED_DRAWS = 2**15
 _CROWDED = 0.25  # Of the mass, within a twentieth of a range from its bound.
 
 
@@ -44,7 +46,7 @@ class SampleTarget(Target):
 
     def __init__(self, prior: SamplePrior) -> None:
         super().__init__(prior)
-        self.exact_existence = Existence(prior)
+        self.exact_existence = existence_of(prior)
         self.may_lose_mass = len(prior.names) <= MOST_ON_A_GRID
         self._crowded: list[str] = []
 
@@ -71,6 +73,8 @@ class SampleTarget(Target):
                 "No parameter value is possible: the ranges, the belief and the data contradict "
                 "each other. Widen a range.",
             )
+        if isinstance(self.existence, TiedExistence):
+            return self.existence.propriety
         escape = self.existence.escape
         return reasons.improper(prior, escape) if escape else Propriety(True)
 
@@ -96,7 +100,7 @@ class SampleTarget(Target):
         for name, (low, high) in (prior.model.ranges | dict(prior.cuts)).items():
             source = "the belief's tail" if name in prior.cuts else "the family"
             lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")
-        return lines + self._crowded
+        return lines + restrictions(prior) + self._crowded
 
     def check_bounds(self, weighted: Callable[[int], tuple[Floats, Floats]]) -> None:
         """Warn of each range that the mass presses against; `weighted` gives values and masses."""
@@ -105,7 +109,7 @@ class SampleTarget(Target):
         for name, (low, high) in family.ranges.items() if self.prior.n else ():
             values, masses = weighted(family.names.index(name))
             for bound in (low, high):
-                reach = (high - low if high - low < np.inf else max(abs(bound), 1)) / 20
+                reach = (high - low if high - low < np.inf else abs(bound)) / 20
                 share = (
                     (masses * (np.abs(values - bound) < reach)).sum() if abs(bound) < np.inf else 0
                 )
@@ -113,7 +117,9 @@ class SampleTarget(Target):
                     lines.append(
                         f"{share:.0%} of the probability for {name} lies close to its bound "
                         f"{bound:g}, so the answer depends on that bound. If the data may lie "
-                        "beyond it, widen the range with " + FamilyWith(family.name, name) + "."
+                        "beyond it, widen the range with "
+                        + FamilyWith(family.name if family.is_built_in else None, name)
+                        + "."
                     )
         self._crowded = lines
         for line in lines:
@@ -143,6 +149,20 @@ class SampleTarget(Target):
     @property
     def stated_margins(self) -> Mapping[int, Any]:
         return self.prior.factor.proper_margins
+
+    @property
+    def most_draws(self) -> int | None:
+        return _MOST_TIED_DRAWS if self.prior.model.has_several_parts else None
+
+    def objection(self, method: str, is_asked: bool) -> str | None:
+        if method == "ensemble" and not (is_asked or self.prior.model.has_several_parts):
+            return "An ensemble is for composites of several parts."
+        if method in ("HMC", "NUTS") and not is_asked and self.prior.model.has_several_parts:
+            return (
+                "The data tell the parts apart too weakly for the posterior to be sampled. Use "
+                "fewer parts, or state a prior for their shapes."
+            )
+        return None
 
     def best(self) -> Sequence[Any] | None:
         u = self.integration.mode()
@@ -187,10 +207,11 @@ class SampleTarget(Target):
         return CountedPredictive(members, (), points, weights, self._count_moments)
 
     def confirm(self, draws: Draws) -> bool:
-        assert draws.log_normaliser is not None
-        guarded = self.integration.space.guarded
+        guarded, is_tied = self.integration.space.guarded, self.prior.model.has_several_parts
+        if draws.log_normaliser is None:
+            raise Declined("The chains' draws could not be checked against the density's integral.")
         if missed_mass(guarded, draws.points, draws.weights, draws.log_normaliser) > _MOST_MISSED:
-            raise ConvergenceError(
+            raise (Declined if is_tied else ConvergenceError)(
                 "The distribution has a long, thin ridge that sampling cannot follow. More data "
                 "or a larger " + C + " would tame it, as would a range for a shape parameter."
             )

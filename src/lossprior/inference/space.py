@@ -83,7 +83,7 @@ class Space:
 
     def conditions(self) -> list[tuple[Any, float, bool]]:
         """Return each expression that must be positive, its x, and whether it is in the frame."""
-        family, found = self.family, [(each, 0.0, False) for each in self.prior.factor.conditions]
+        family, found = self.family, [(each, 0.0, False) for each in self.prior.conditions]
         for condition in family.conditions:
             first, last = self.prior.extremes
             rate = condition.diff(family.x)

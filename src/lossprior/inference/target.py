@@ -270,15 +270,22 @@ class Target(ABC):
         """Return why a method should not even be tried, if it should not."""
         return None
 
+    @property
+    def most_draws(self) -> int | None:
+        """The importance draws past which a later method is quicker, if that is known."""
+        return None
+
     def importance_draws(self, is_asked: bool) -> importance.Weighted:
         """Return weighted draws of `noncentred`, which may not be sound."""
-        space = self.noncentred
+        space, most = self.noncentred, self.most_draws
         if not self.other_modes:
-            return importance.importance_sample(space.log_density, space.centre, space.root)
+            return importance.importance_sample(
+                space.log_density, space.centre, space.root, most=most
+            )
         normals = importance.quasi_normals(len(space.centre) + 1, 0, 4096)
         pilot = importance.weigh(space.log_density, self.between_modes, normals)
         adapt = partial(covering_mixture, self.between_modes)
-        return importance.by_mixture(space.log_density, pilot, adapt)
+        return importance.by_mixture(space.log_density, pilot, adapt, most)
 
     @cached_property
     def between_modes(self) -> Mixture:

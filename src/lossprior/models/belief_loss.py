@@ -42,7 +42,8 @@ def outcome_of(family: Family) -> Outcome:
     for statistic, function in zip(parts.statistics, parts.functions, strict=True):
         values = function(ends, *(family.trial_points[j] for j in statistic.needs)) + 0 * ends
         closed &= (np.isfinite(values) | (statistic.kind == "log_sum") & (values < 0)).all(-1)
-    return Outcome(support, f"The {family.name} family", (not closed[0], not closed[1]))
+    owner, causes = f"The {family.name} family", tuple(family.declaration.by_cause)
+    return Outcome(support, owner, (not closed[0], not closed[1]), causes=causes)
 
 
 def belief_for(family: Family, stated: Any) -> tuple[Belief, dict[str, Range]]:

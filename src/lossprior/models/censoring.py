@@ -9,8 +9,8 @@ from lossprior.beliefs.records import Records
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import Support
 
-Kind = Literal["density", "cdf", "sf", "between"]
-"""A term is the family's kernel of this name, after "log_"."""
+Kind = Literal["density", "cdf", "sf", "between"] | int
+"""A term is the family's `log_term` of this kind. A number is the density of that cause."""
 
 
 class Terms(NamedTuple):
@@ -39,7 +39,10 @@ def sorted_terms(records: Records, support: Support) -> list[Terms]:
     ['density', 'sf']
     """
     exact = records.is_exact
-    found = list(_chosen(1, "density", [records.low], exact))
+    is_masked = True if records.causes is None else records.causes < 0
+    found = list(_chosen(1, "density", [records.low], exact & is_masked))
+    for cause in () if records.causes is None else np.unique(records.causes[records.causes >= 0]):
+        found += _chosen(1, int(cause), [records.low], records.causes == cause)
     if not exact.all():
         found += _intervals(1, records.low, records.high, ~exact, support)
     if records.window is not None:

@@ -74,7 +74,8 @@ class Loss:
             (sign, row_sum(family, kind, rows, records.weights[at]))
             for sign, kind, rows, at in term_groups(family, records, self.frame)
         ]
-        self.constant = -float(records.weights @ records.is_exact) * np.log(self.frame.unit)
+        has_density = records.is_exact & (records.low != family.declaration.atom)
+        self.constant = -float(records.weights @ has_density) * np.log(self.frame.unit)
 
     def __call__(self, u: Coordinates) -> Any:
         return self.in_frame(self.frame.inward(u)) + self.constant

@@ -10,6 +10,7 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError, unknown, warn
 from lossprior.messages import Argument, Keyword, Place, joined
+from lossprior.models.causes import read_causes
 from lossprior.models.columns import (
     as_flags,
     as_numbers,
@@ -32,12 +33,14 @@ class DataOptions:
     event: Any = None
     truncated: Any = None
     weights: Any = None
+    cause: Any = None
 
     def variables(self, data: Any) -> list[str]:
         """Return the columns that the keywords other than `column` read."""
         ends = self.truncated if isinstance(self.truncated, tuple | list) else ()
         names = column_names(data) or ()
-        texts = [e for e in (self.censored, self.event, self.weights, *ends) if isinstance(e, str)]
+        given = (self.censored, self.event, self.weights, self.cause, *ends)
+        texts = [each for each in given if isinstance(each, str)]
         if all(each in names for each in texts):
             return texts
         from lossprior.models.evaluation import setting_variables
@@ -57,6 +60,7 @@ class Outcome:
         "Choose a family whose support includes this value, or drop the row if it marks missing "
         "data."
     )
+    causes: tuple[str, ...] = ()
 
 
 class Observed(NamedTuple):
@@ -136,7 +140,14 @@ def observe(
 
     report_missing(missing, data)
     kept = ~missing & (weights > 0)
-    records = Records(low, high, np.ascontiguousarray(weights), window)
+    causes = data.causes if isinstance(data, Records) and outcome.causes else None
+    if causes is not None and causes.max(initial=0) >= len(outcome.causes):
+        raise InputError(f"{outcome.owner} has only the causes {', '.join(outcome.causes)}.")
+    if options.cause is not None:
+        labels = looked_up(data, options.cause, "cause")
+        check_aligned({"The data": data, "cause": labels})
+        causes = read_causes(labels, outcome.causes, low, high, kept)
+    records = Records(low, high, np.ascontiguousarray(weights), window, causes)
     if shares is not None:
         counts = np.column_stack([successes, weights - successes]) * kept[:, None]
         places, is_failure = np.nonzero(counts > 0)

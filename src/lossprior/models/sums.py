@@ -90,6 +90,8 @@ def separation(family: Family, kind: Kind) -> Separation | None:
     """Return a kind of term split into statistics, or None where it must be summed row by row."""
     if kind == "density":
         return Separation(family, kernels(family).log_density_expression)
+    if isinstance(kind, int):
+        return Separation(family, kernels(family).log_cause_expression(kind))
     tails = kernels(family).log_tail_expressions
     if kind == "between" or tails is None or family.conditions:
         return None
@@ -169,7 +171,7 @@ class Distances:
 
 class _Direct(RowSum):
     def __call__(self, u: Coordinates, extended: bool = False) -> Any:
-        method, count = getattr(kernels(self.family), f"log_{self.kind}"), len(self.rows)
+        method, count = kernels(self.family).log_term(self.kind), len(self.rows)
         return over_rows(lambda *a: method(*a[:count], a[count:]), self.rows, self.weights, u)
 
     def with_magnitude(self, u: Coordinates) -> tuple[Any, Any]:

@@ -105,9 +105,13 @@ class Mixture:
         points = np.empty((len(normals), normals.shape[1] - 1))
         for index, part in enumerate(self.parts):
             points[chosen == index] = part.points(normals[chosen == index])[0]
+        return points, self.log_density(points)
+
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log-density at points."""
         logs = np.array([part.at_radius(part.squared_radius(points)) for part in self.parts])
         top = logs.max(0)
-        return points, top + np.log(self.shares @ np.exp(logs - top))
+        return top + np.log(self.shares @ np.exp(logs - top))
 
 
 def fitted_mixture(points: Floats, weights: Floats) -> Mixture:

@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from lossprior.beliefs.base import Belief
-from lossprior.beliefs.mixture import updated
+from lossprior.beliefs.mixture import Updated, updated
 from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.declaration import Range
@@ -26,10 +26,11 @@ from lossprior.models.summarised import Summarised
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.support import BINARY
+from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction, OneSample
 from lossprior.priors.factor import Factor
 from lossprior.priors.formula import sample_formula
-from lossprior.priors.information_factor import InformationFactor
+from lossprior.priors.ties import needs_tie, ordering
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.numpy_code import compiled
 
@@ -60,11 +61,17 @@ class SamplePrior(OneSample):
         if family.unset:
             raise InputError(
                 f"The {family.name} family needs its {family.unset[0]}, as in "
-                + FamilyWith(family.name, str(family.unset[0]), "10")
+                + FamilyWith(
+                    family.name if family.is_built_in else None, str(family.unset[0]), "10"
+                )
                 + "."
             )
         if not family.names:
             raise InputError(f"Every parameter of {family} is fixed. Leave one free to learn.")
+        if family.declaration.by_cause and hasattr(self.factor, "is_tied"):
+            is_tied = needs_tie(family, self._with_causes)
+            if is_tied != self.factor.is_tied:
+                object.__setattr__(self, "factor", replace(cast(Any, self.factor), is_tied=is_tied))
 
     @property
     def n(self) -> float:
@@ -166,6 +173,24 @@ class SamplePrior(OneSample):
                 limits[name] = max(low, earlier[0]), min(high, earlier[1])
         return limits
 
+    @property
+    def conditions(self) -> tuple[Any, ...]:
+        """Expressions in the parameters that must be positive."""
+        return (*self.factor.conditions, *(ordering(self.model) if self.is_ordered else ()))
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether nothing but their order tells a composite's like parts apart."""
+        return not (self._with_causes.causes_or_masked() >= 0).any()
+
+    @property
+    def _with_causes(self) -> Records:
+        """The rows that may name their causes, with any that now count as belief."""
+        earlier = [self.stated_belief.records] if isinstance(self.stated_belief, Updated) else []
+        return Records.joined(
+            [each for each in (*earlier, self.records) if each.causes is not None]
+        )
+
     @cached_property
     def extremes(self) -> tuple[float, float]:
         """The support must start below the first of these, and end above the second."""
@@ -179,7 +204,7 @@ class SamplePrior(OneSample):
         for name, (low, high) in self.limits.items():
             value = values[self.names.index(name)]
             inside = inside & (value >= low) & (value <= high)
-        for condition in self.factor.conditions:
+        for condition in self.conditions:
             inside = inside & (compiled(family.symbols, condition)(*values) > 0)
         if family.conditions:
             low, high = family.bounds(u)
@@ -260,7 +285,7 @@ def match_loss(
     With `options`, the belief is earlier rows, and they say how to read them.
     """
     family = lookup.family(model)
-    prior = SamplePrior(family, InformationFactor(family, option, power))
+    prior = SamplePrior(family, information_factor(family, option, power))
     if c == 0:
         return prior
     if isinstance(belief, Summarised):

@@ -15,8 +15,8 @@ from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.lumps import Lumps
+from lossprior.priors.composite import information_factor
 from lossprior.priors.factor import Factor, InformationRule
-from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.margin import CENTRAL_80, Margin
 from lossprior.priors.score import JointScorePrior, ScorePrior
 from lossprior.symbolic.domains import Coordinates, Domain
@@ -42,6 +42,7 @@ class StatedFactor(Factor):
     joint: Any = None
     rule: InformationRule = field(default_factory=InformationRule)
     family: Family | None = None
+    is_tied: bool = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StatedFactor, tuple(getattr(self, each.name) for each in fields(self))
@@ -83,7 +84,7 @@ class StatedFactor(Factor):
             (j, None if sp.Tuple(*family.ends).has(family.symbols[j]) else margin.bulk[0])
             for j, margin in self.margins.items()
         )
-        return InformationFactor(family, self.rule.option, self.rule.power, held)
+        return information_factor(family, self.rule.option, self.rule.power, held, self.is_tied)
 
     @cached_property
     def _symbols(self) -> list[sp.Symbol]:

@@ -22,6 +22,7 @@ from lossprior.models.sums import merged, separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.many_peaks import Heights, Peaks, ascend_all, corner_search, differenced
 from lossprior.numerics.peak import Points, maximise, polish
+from lossprior.priors.composite import information_factor
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
@@ -165,7 +166,7 @@ class SampleFit(Fit, Units):
 
     def _find_limit(self) -> None:
         """Start from the posterior's peak, which a factor holds away from the edges."""
-        factor = self.prior.factor if self.with_factor else InformationFactor(self.family)
+        factor = self.prior.factor if self.with_factor else information_factor(self.family)
         solution = SampleTarget(replace(self.prior, factor=factor))
         (first, last), rows = self.prior.extremes, self.prior.loss.records
         # Intervals with no point in common bound the loss, and their tails are slow to examine.
@@ -231,7 +232,8 @@ class SampleFit(Fit, Units):
 
     def row_values(self) -> Floats:
         log_unit = np.log(self.space.loss.frame.unit)
-        return self.values_of(self.records, list(self.point)) - log_unit * self.records.is_exact
+        has_density = self.records.is_exact & (self.records.low != self.family.declaration.atom)
+        return self.values_of(self.records, list(self.point)) - log_unit * has_density
 
     def resampler(self) -> Resampler:
         self._rows = rows = measure(self.prior, self.space.loss)
@@ -270,7 +272,7 @@ class SampleFit(Fit, Units):
     @cached_property
     def _off_the_limits(self) -> Floats:
         """A start from which a draw's minimiser can move away from a limit that the fit's is at."""
-        prior = replace(self.prior, factor=InformationFactor(self.family))
+        prior = replace(self.prior, factor=information_factor(self.family))
         return SampleTarget(prior).integration.peak.point
 
 

@@ -29,7 +29,7 @@ def record_values(family: Family, records: Records, frame: Frame, u: Coordinates
         if kind == "density":  # A belief's nodes for a count need not be whole numbers.
             values[..., at] += kernels(family).log_density.unbounded(*rows, *columns)
         else:
-            values[..., at] += sign * getattr(kernels(family), f"log_{kind}")(*rows, columns)
+            values[..., at] += sign * kernels(family).log_term(kind)(*rows, columns)
     return values
 
 
@@ -51,7 +51,7 @@ def batch_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Float
 
     parts = separation(family, kind)
     if parts is None:
-        method, count = getattr(kernels(family), f"log_{kind}"), len(rows)
+        method, count = kernels(family).log_term(kind), len(rows)
 
         def direct(u: Coordinates, chosen: Any, sized: bool = True) -> tuple[Any, Any]:
             total = summed(lambda *a: method(*a[:count], a[count:]), False, u, chosen)

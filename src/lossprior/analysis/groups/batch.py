@@ -43,6 +43,7 @@ def can_batch(prior: Construction) -> TypeGuard[SamplePrior]:
     kind = getattr(getattr(prior, "factor", None), "kind", None)
     return (
         isinstance(prior, SamplePrior)
+        and not prior.model.has_several_parts
         and (isinstance(prior.factor, InformationFactor) or kind in _FROM_INFORMATION)
         and len(prior.names) <= 2
         and not (prior.limits or prior.model.conditions or has_corners(prior.model))

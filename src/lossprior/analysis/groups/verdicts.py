@@ -8,6 +8,7 @@ import numpy as np
 from lossprior.analysis.groups.samples import Samples
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
+from lossprior.inference.composite import existence_of
 from lossprior.inference.existence import Existence, existence, on_typical_sample
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
@@ -25,7 +26,7 @@ def verdicts(prior: SamplePrior, samples: Samples) -> list[Existence]:
 
 def _own(prior: SamplePrior, rows: Records) -> Existence:
     posterior = replace(prior, records=Records.joined([prior.records, rows]))
-    return existence(posterior, Existence(posterior))
+    return existence(posterior, existence_of(posterior))
 
 
 def _orders(found: Existence) -> list[int] | None:

@@ -1,6 +1,5 @@
 """``lossprior compare``."""
 
-import re
 from argparse import ArgumentParser, Namespace
 from math import isnan
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import lossprior as lp
 from lossprior.analysis.comparison import PENALTIES
 from lossprior.cli import data_options, regression_options, regression_rows
-from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family
+from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, split_items
 from lossprior.cli.printing import Answer, aligned, sentences
 from lossprior.cli.wording import in_file, in_options, naming_rows
 from lossprior.errors import InputError
@@ -21,7 +20,6 @@ _EXAMPLES = """examples:
   lossprior compare lives.csv --column hours --event failed
   lossprior compare lives.csv --family weibull,gamma --belief "5%=20,50%=70,95%=160" --c 5
   lossprior compare trial.csv --family bernoulli --formula "cured ~ dose" --formula "cured ~ 1\""""
-_FAMILY = re.compile(r"(?:[^,(]|\((?:[^()]|\([^()]*\))*\)|\()+")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -65,7 +63,7 @@ def run(args: Namespace) -> Answer:
     from lossprior.api.comparison import ranked  # Help is printed without it.
 
     regression_options.check_options(args)
-    listed = [text for each in args.family or () for text in _FAMILY.findall(each)]
+    listed = [text for each in args.family or () for text in split_items(each)]
     models = [lp.family(read_family(text.strip())) for text in listed]
     if args.family and args.discrete is not None:
         raise InputError("--counts and --measurements choose the families, so leave --family out.")

@@ -63,6 +63,9 @@ def _tails(family: Family, last: float) -> list[sp.Expr]:
 def row_term(family: Family, group: Terms) -> Any:
     """Return a group's term, as a function of its ends, the coordinates and any constants."""
     rest = (*family.u, *family.unset)
+    if isinstance(group.kind, int):
+        term = kernels(family).log_cause_expression(group.kind)
+        return sp.Lambda((family.x, *family.u), term)
     if group.kind == "density":
         return sp.Lambda((family.x, *rest), kernels(family).log_density_expression)
     tails = _tails(family, max(each.max() for each in group.ends))

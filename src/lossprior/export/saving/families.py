@@ -3,7 +3,9 @@
 from typing import Any
 
 from lossprior.catalogue.builtin import BUILT_IN
+from lossprior.catalogue.composite.kinds import composed
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.family import declared as whole
 from lossprior.catalogue.form import Form
 from lossprior.catalogue.vector import Categorical, MultivariateNormal
 from lossprior.export.saving.entry import Entry, Json, present, written
@@ -16,7 +18,10 @@ def write_family(family: Form | Categorical | MultivariateNormal) -> Json:
     if isinstance(family, MultivariateNormal):
         return present(name=family.name, dimension=family.dimension)
     declared, saved = family.declaration, present(name=family.name)
-    if BUILT_IN.get(family.name) != declared:
+    if recipe := declared.recipe:
+        parts = {each.label: write_family(whole(each.declaration)) for each in recipe.parts}
+        saved |= present(composite=recipe.kind, parts=parts)
+    elif BUILT_IN.get(family.name) != declared:
         saved |= present(
             log_density=declared.log_density,
             parameters={name: written(ends) for name, ends in declared.parameters.items()},
@@ -40,7 +45,9 @@ def read_family(entry: Entry) -> Any:
     settings |= entry.get("ranges", lambda each: each.members(Entry.pair), {})
     settings |= entry.get("fixed", lambda each: each.members(Entry.number), {})
     with entry.checking():
-        if "log_density" in entry:
+        if "composite" in entry:
+            family = composed(entry["composite"].text(), entry["parts"].members(read_family))
+        elif "log_density" in entry:
             family = Family(
                 family,
                 entry["log_density"].text(),

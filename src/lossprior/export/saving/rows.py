@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.beliefs.records import Records
+from lossprior.beliefs.records import MASKED, Records
 from lossprior.errors import InputError
 from lossprior.export.saving.entry import Entry, Json, present, written
 from lossprior.models.columns import converted
@@ -49,6 +49,7 @@ def write_outcomes(records: Records) -> Json:
         saved = {"values": written(records.low)}
     else:
         saved = {"low": written(records.low), "high": written(records.high)}
+    saved |= {} if records.causes is None else {"causes": written(records.causes)}
     return saved | write_window(records.window) | write_weights(records.weights)
 
 
@@ -62,12 +63,15 @@ def read_outcomes(entry: Entry) -> Records:
     usable, window = (low <= high) & (low < inf) & (high > -inf), read_window(entry, len(low))
     if window is not None:
         usable &= (window[0] <= low) & (high <= window[1]) & (window[0] < window[1])
+    causes = entry.get("causes", lambda each: each.numbers(len(low)))
+    if causes is not None:
+        usable &= (causes == MASKED) | ((low == high) & (causes >= 0) & (causes % 1 == 0))
     if not usable.all():
         raise entry.refusal(
             f"Row {usable.argmin()} must be a finite value or a rising pair of ends, inside any "
             "bounds within which it was seen."
         )
-    return Records(low, high, read_weights(entry, len(low)), window)
+    return Records(low, high, read_weights(entry, len(low)), window, causes)
 
 
 def update_keywords(weights: Floats, window: Floats | None, discrete: bool) -> Json:

@@ -23,6 +23,7 @@ from lossprior.inference.solve import solve
 from lossprior.messages import Call, Keyword
 from lossprior.models.earlier import Unread
 from lossprior.numerics.support import Support
+from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.finite import FinitePrior
@@ -126,7 +127,7 @@ def _vague(base: Construction) -> Construction:
         isinstance(base.factor, InformationFactor) or is_partial
     ):
         if base.stated_belief is not None:
-            return replace(base, factor=InformationFactor(base.model), c=1.0)
+            return replace(base, factor=information_factor(base.model), c=1.0)
         vague = match_loss(base.model, typical_quantiles(base), 1.0, "independent", 0.5)
         return vague.with_rate(base.learning_rate)
     if not base.worth:

@@ -103,7 +103,7 @@ class Predictive(Univariate):
                 moved, seen[:] = x != seen, x
                 for side, is_side in ((1, ~from_above), (-1, from_above)):
                     if (some := moved & is_side).any():
-                        part = Member(f.family, u if some.all() else [e[:, some] for e in u])
+                        part = Member(f.family, [e[:, some] if e.shape[1] > 1 else e for e in u])
                         tail = weights @ (part.cdf if side > 0 else part.sf)(x[some])
                         known[some] = side * np.log(tail / mass[some])
                 return known.copy()
@@ -112,7 +112,12 @@ class Predictive(Univariate):
             scouts = [each[few] for each in f.u]
             typical = Member(f.family, [each[:: _N_SCOUTS // 2 - 1] for each in scouts])
             low, high = (np.median(domain.coordinate(typical.ppf(p)), 0) for p in (0.2, 0.8))
-            start, step = (low + high) / 2, high - low
+            start, step = np.broadcast_arrays((low + high) / 2, high - low, level)[:2]
+            if not np.isfinite(step).all():  # One of them is at an atom.
+                start = np.nan_to_num(
+                    np.where(np.isfinite(low), low, high) + 0 * level, nan=0, posinf=0, neginf=0
+                )
+                step = np.ones_like(start)
             # A few draws come close for little, which leaves all of them only a few steps.
             for u, weights, tolerance in (
                 (scouts, np.full(_N_SCOUTS, 1 / _N_SCOUTS), 1e-2),

@@ -9,6 +9,7 @@ import sympy as sp
 from lossprior.catalogue.kernels import kernels
 from lossprior.models.regression.derivatives import pairs_of
 from lossprior.models.regression.response import Response, economical
+from lossprior.symbolic.functions import Special
 from lossprior.symbolic.numpy_code import compiled
 
 Compiled = Callable[..., Any]
@@ -135,7 +136,9 @@ class Forms:
             "Piecewise",
             "atan2",
         )
-        if any(type(node).__name__ in awkward for node in sp.preorder_traversal(expression)):
+        is_opaque = any(type(each).definition is None for each in expression.atoms(Special))
+        nodes = sp.preorder_traversal(expression)
+        if is_opaque or any(type(node).__name__ in awkward for node in nodes):
             return None
         return Differentiable(self.response, expression)
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
 from lossprior.models.regression.derivatives import pairs_of
 from lossprior.models.regression.layout import Layout
-from lossprior.models.regression.response import ETA, Response, economical
+from lossprior.models.regression.response import ETA, Response, economical, response
 from lossprior.models.regression.tabulated import MOST_VARIABLES, Tabulated
 from lossprior.numerics.arrays import Floats
-from lossprior.symbolic.domains import slope
+from lossprior.symbolic.domains import Domain, slope
 from lossprior.symbolic.functions import Special
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
@@ -22,17 +23,21 @@ _SLOW = ("trigamma_excess", "log_size_information")
 
 
 class Entries:
-    """The information's upper triangle, row by row, as a function of a response's arguments."""
+    """The information's upper triangle, row by row, as a function of a response's arguments.
+
+    A composite's parts are taken apart, as its default prior takes them.
+    """
 
     def __init__(self, response: Response) -> None:
         self.response = response
         self.pairs = pairs_of(len(response.variables))
+        self._information = information(response.family, bool(response.family.parts))
 
     @cached_property
     def _stated(self) -> sp.Matrix | None:
         """The matrix in the tied and the own parameters, if it has a closed form."""
         response, family = self.response, self.response.family
-        matrix = information(family).matrix
+        matrix = self._information.matrix
         if matrix is None:
             return None
         values = sp.Matrix(family.symbols).xreplace(response.substitution)
@@ -96,7 +101,7 @@ class Entries:
 
         def integrated(*arguments: Any) -> list[Any]:
             arguments = tuple(np.broadcast_arrays(*arguments))
-            matrix = information(response.family).in_coordinates(response.coordinates(*arguments))
+            matrix = self._information.in_coordinates(response.coordinates(*arguments))
             moves = np.stack(np.broadcast_arrays(*jacobian(*arguments), arguments[0])[:-1], -1)
             moves = moves.reshape(*arguments[0].shape, size, -1)
             moved = moves.swapaxes(-1, -2) @ matrix @ moves
@@ -110,12 +115,36 @@ class Entries:
     @cached_property
     def fast(self) -> Callable[..., list[Any]]:
         """The entries for blocks of draws by rows: from a table, where the formula is slow."""
+        if (parts := self.response.family.parts) and (found := self._from_part(parts[0][0])):
+            return found
         nodes = (node for each in self.expressions or () for node in each.atoms(Special))
         is_slow = self.expressions is None or any(type(node).__name__ in _SLOW for node in nodes)
         size = len(self.response.variables)
         if is_slow and 1 < size <= MOST_VARIABLES and not self.response.constants:
             return Tabulated(self.exact, size)
         return self.exact
+
+    def _from_part(self, part: Family) -> Callable[..., list[Any]] | None:
+        """Return a composite's entries by way of its part's table, which has one axis fewer."""
+        whole, added = self.response, [*self.response.family.declaration.parameters][-1]
+        if whole.auxiliary.get(added) != Domain(0, 1):
+            return None
+        inner, names = (
+            entries(response(part, whole.link, whole.tied)),
+            [whole.tied, *whole.auxiliary],
+        )
+        if inner.fast is inner.exact:
+            return None
+        places = [names.index(each) for each in (whole.tied, *inner.response.auxiliary)]
+        pairs = [tuple(sorted((places[i], places[j]))) for i, j in inner.pairs]
+        last = names.index(added)
+
+        def placed(*at: Any) -> list[Any]:
+            found = dict(zip(pairs, inner.fast(*(at[j] for j in places)), strict=True))
+            found[last, last] = 0.25 / np.cosh(at[last] / 2) ** 2
+            return [found.get(pair, 0.0) for pair in self.pairs]
+
+        return placed
 
     @cached_property
     def log_of_weight(self) -> Callable[..., Any]:

@@ -64,7 +64,7 @@ class Likelihood:
         def function(*arguments: Any) -> Any:
             if derivatives:
                 return derivatives.value(*arguments)
-            kernel = getattr(kernels(response.family), f"log_{kind}")
+            kernel = kernels(response.family).log_term(kind)
             return kernel(*arguments[:n_ends], response.coordinates(*arguments[n_ends:]))
 
         weights = terms.weights(self.records)

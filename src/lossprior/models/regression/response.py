@@ -66,6 +66,11 @@ class Response:
                 f"The support of {family.name} moves with its parameters, so it cannot be used in "
                 "a regression. Try gumbel, weibull or gamma."
             )
+        if family.has_several_parts:
+            raise InputError(
+                f"{family.name} is for one sample. For known causes, fit a regression to each, "
+                "with the others' rows censored."
+            )
         texts = family.declaration.by_mean
         if tied not in (None, "mean") or not set(texts) <= set(family.names):
             texts = {}
@@ -237,6 +242,8 @@ class Response:
 
 
 def _usual_parameter(family: Family) -> str | None:
+    if family.parts:
+        return _usual_parameter(family.parts[0][0])
     declared = list(family.declaration.parameters)
     if len(declared) == 1:
         return declared[0]

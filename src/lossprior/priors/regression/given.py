@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.errors import InputError
+from lossprior.messages import Keyword
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import Layout
@@ -65,6 +67,12 @@ def factor_term(
         rule, held = factor.rule, {j: each.bulk[0] for j, each in factor.margins.items()}
     term: Term = Flat(response, layout)
     if rule.option is not None and rule.power:
+        if response.family.parts and rule.option != "independent":
+            raise InputError(
+                f"A regression on {response.family.name} has only the default, "
+                + Keyword("information", "'independent'")
+                + ", which takes each part's own."
+            )
         kind = Shifting if entries(response).is_uniform else Determinant
         term = (Summed if rule.option == "sum" else kind)(response, layout, design, rule, held)
     return Given(factor, names, term) if isinstance(factor, Factor) else term

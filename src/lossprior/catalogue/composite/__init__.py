@@ -1,0 +1,1 @@
+"""Families that are made of others, by writing their formulas into one."""
