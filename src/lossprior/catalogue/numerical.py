@@ -27,6 +27,7 @@ _FINE_STEPS = (1 / 20, 1 / 60)
 _FIRST_STEP, _FIRST_TOLERANCE = 1 / 9, 1e-12  # It is enough for most smooth densities.
 _TOLERANCE = 3e-10
 _BLOCK = 128
+_MOST_CLIMBS = 24
 _MANY = 200  # For more members than this, climbing to the peak is cheaper than searching.
 OVERFLOW = 750.0  # No search helps a member whose parameters floating point cannot hold.
 _SMALL_TAIL = -7.0  # The log of a chance that, as 1 less the rest, would lose three digits.
@@ -111,9 +112,11 @@ class Integrator:
 
     def summits(self, u: Coordinates) -> Floats:
         """Return where a smooth density of y peaks, to full precision, at flat coordinates."""
-        u = np.broadcast_arrays(*u)
+        u, steps = np.broadcast_arrays(*u), iter(range(_MOST_CLIMBS))
 
         def fall(y: Floats, rows: Any) -> tuple[Floats, Floats]:
+            if next(steps, None) is None:  # The few absurd members that are left give NaN.
+                return y * np.nan, y
             value, bend = self._fall_and_bend(y, *(each[rows] for each in u))
             return np.where(np.isnan(value), np.sign(y), value), bend + 0 * y
 

@@ -41,7 +41,7 @@ _SPACING = 0.3  # Of differences, in sds: wide enough to describe the bulk, and 
 _N_PILOTS, _N_CELLS, _N_PARTS = 128, 4096, 8
 _AS_GUESSED = 4.0
 _MOST_ERROR = 0.024  # Three standard errors of 4,000 independent draws.
-_MOST_TRIES = 4
+_MOST_TRIES, _MOST_TURNS = 4, 10
 _MOST_LOST = 1e-3  # The mass per unit of the stretched coordinate where a ridge is lost.
 
 
@@ -113,9 +113,12 @@ class Spine:
         """
         t, centres, roots, *_ = guess
         differences = differenced(lambda others, rows: self._heights(t[rows, None], others))
+        turns = iter(range(_MOST_TURNS))
         latest, is_near = np.array(roots), np.zeros(len(t), dtype=bool)
 
         def slopes(points: Floats, bases: Floats, _: Floats, rows: Any) -> Any:
+            if next(turns, None) is None:  # A climb that takes longer has left the ridge.
+                return np.full(len(rows), np.nan), 0 * points, 0 * bases
             found = differences(points, bases, np.full(len(rows), _SPACING), rows)
             is_sound = np.isfinite(found[2]).all((1, 2))
             sizes, axes = np.linalg.eigh(found[2][is_sound])

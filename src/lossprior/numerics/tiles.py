@@ -19,6 +19,7 @@ _ORDERS = {1: 16, 2: 12, 3: 9}
 _MOST_CUTS = {1: 8, 2: 5, 3: 3}
 _MOST_CUTS_AT_FAILURE = 2
 _FAILED = 1e6  # In place of an error.
+_LEFT = np.inf  # In place of a value that is left to the function, so that one call does them all.
 _FEW = 64  # So few points cost less than the tiles that they might need.
 _TOLERANCES = {
     1: 1e-6,
@@ -61,6 +62,8 @@ class Tiled:
             if key not in self._tiles:
                 self._tiles[key] = _Tile(self.function, _EDGES[place], _EDGES[place + 1])
             result[rows] = self._tiles[key](points[rows])
+        if (is_left := result == _LEFT).any():
+            result[is_left] = directly(self.function, points[is_left])
         return result
 
 
@@ -97,7 +100,7 @@ class _Tile:
     def __call__(self, points: Floats) -> Floats:
         self._n_asked += len(points)
         if len(self.low) > 2 and self._n_asked < self.order**3 / 2:  # Not yet worth its cost.
-            return directly(self.function, points)
+            return np.full(len(points), _LEFT)
         coefficients, errors = self._fit
         if coefficients is None:
             return np.full(len(points), np.nan)
@@ -111,7 +114,7 @@ class _Tile:
         if is_failing and len(errors) == 1 and abs(self.middle[0]) > _EDGES[-3]:
             return np.full(len(points), np.nan)  # This far out, the limiting slope serves.
         if is_failing or cuts == _MOST_CUTS[len(errors)]:
-            return directly(self.function, points)
+            return np.full(len(points), _LEFT)
         axis, result = int(errors.argmax()), np.empty(len(points))
         is_upper = points[:, axis] > self.middle[axis]
         for side, rows in ((False, ~is_upper), (True, is_upper)):
