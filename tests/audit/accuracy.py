@@ -35,6 +35,31 @@ def from_a_uniform(rng):
     yield from _as_stated(posterior, posterior.derive(lambda f: f.ppf(p)), quantile_below)
 
 
+def chance_under_a_uniform(rng):
+    n = rng.integers(3, 40)
+    x = rng.random(n)
+    span = np.ptp(x)
+    posterior, t = lp.loss_matching("uniform").update(x), x.max() + span * rng.uniform(-2, 1) / n
+
+    def exceeds(y):
+        # The chance of passing t exceeds y where low + (1 - y) width > t.
+        def share(r):
+            width = span / r
+            above = np.clip((x.min() - t + (1 - y) * width) / (width - span), 0, 1)
+            return above * n * (n - 1) * r ** (n - 2) * (1 - r)
+
+        corners = span * np.array([(1 - y) / (t - x.min()), y / (x.max() - t)])
+        return integrate.quad(share, 0, 1, points=corners.clip(0, 1), epsabs=1e-11)[0]
+
+    found, y = posterior.derive(lambda f: f.sf(t)), rng.uniform(0, 2, 4) / (n + 2)
+    stated = min(posterior.diagnostics["error"], ON_A_GRID)
+    yield Check("chances", found.sf(y), [exceeds(each) for each in y], stated)
+    past = (t - x.max()) / span
+    mean = ((1 + past) ** (1 - n) if past > 0 else 1 - (n - 1) * past) / (n + 1)
+    yield Check("mean", found.mean(), mean, stated)
+    yield Check("predictive", posterior.predictive().sf(t), mean, stated)
+
+
 def from_a_lognormal(rng):
     x, z = rng.normal(rng.normal(0, 3), rng.uniform(0.1, 1.5), rng.integers(3, 300)), rng.normal()
     posterior = lp.loss_matching("lognormal").update(np.exp(x))
@@ -100,6 +125,7 @@ def predictions_at_many_rows(rng):
 
 PROBLEMS = (
     from_a_uniform,
+    chance_under_a_uniform,
     from_a_lognormal,
     from_a_gamma,
     from_three_parameters,

@@ -212,10 +212,11 @@ class GridFunction(GridVariable):
             )
             mean = float(masses @ values)
             return mean, float(np.sqrt(masses @ (values - mean) ** 2)) if order > 1 else nan
+        slack = 1 if self.solution.can_deepen else 8  # A corner needs the tighter, if affordable.
         for power in range(order, 0, -1):
             try:
                 grid = self._quadrature.tabulate(
-                    partial(self._log_power, power), self.solution.grid(), slack=8
+                    partial(self._log_power, power), self.solution.grid(), slack=slack
                 ).grid
                 return mean_and_sd(grid, self._at(grid.points), power)
             except ConvergenceError:
