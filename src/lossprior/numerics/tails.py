@@ -22,6 +22,7 @@ _LIMIT_RUNGS = np.array([4.0, 11, 16, 21])
 _INNER_RUNGS = np.array([4.0, 8, 16, 32, 64, 128, 1e3, 1e5, 1e8])
 _FLAT = 3e-4  # A slope nearer 0 than this is 0.
 _SUNK = 1e4
+_PLUNGE = 100.0  # A fall this deep to the first rung is an end, if the rest cannot be read.
 _LOST = 1e11  # So far below the peak, a line's own shape is lost in rounding.
 
 
@@ -226,11 +227,12 @@ class Tails:
 
     def escape_with(self, at_nodes: Any, at_far: Any) -> Escape | None:
         """Return `escape` for a log factor that is given at `nodes` and at `far`."""
-        verdicts = []
-        for j, sign, rows, reach in self.rays(self.masses(at_nodes)):
+        verdicts, masses = [], self.masses(at_nodes)
+        for j, sign, rows, reach in self.rays(masses):
             legible = ~(np.fmax.reduce(rows, axis=-1) < -_LOST)
             ends = _verdict(rows[legible], reach)
             unread = np.isnan(rows[-1]).any() and np.isnan(last_slopes(rows[-1], reach)[1])
+            unread = unread and not rows[-1, 0] < masses[self.centre] - _PLUNGE
             verdicts.append((j, sign, None if unread and ends else ends))
         far = self.far_terms + at_far
         for side, sign in enumerate((-1, 1)):
