@@ -4,13 +4,14 @@ Tied parts behave like one family that has their common place and spread, so the
 few distinct values. Moments are judged part by part, and on straight rays.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from lossprior.catalogue.family import Family
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.inference.existence import Existence, on_typical_sample
 from lossprior.inference.solution import Propriety
@@ -158,6 +159,14 @@ class TiedExistence(Existence):
 def existence_of(prior: SamplePrior) -> Existence:
     """Return the verdicts for any one-sample prior."""
     return (TiedExistence if prior.model.has_several_parts else Existence)(prior)
+
+
+def moments_of_part(part: Family, stated: Collection[str]) -> dict[str, int]:
+    """Return how many moments each unstated parameter has in an ample sample from the part."""
+    if part.unset or part.parts or not part.names or set(stated) & set(part.names):
+        return {}
+    own = on_typical_sample(part, information_factor(part))
+    return {name: own.moments(j)[0] for j, name in enumerate(part.names)}
 
 
 def restrictions(prior: SamplePrior) -> list[str]:

@@ -75,7 +75,7 @@ log_softplus = special_function(
 )
 log_add = special_function(
     "log_add",
-    np.logaddexp,
+    stable.log_add,
     lambda a, b: sp.log(sp.exp(a) + sp.exp(b)),
     fdiff=lambda self, argindex=1: sp.exp(self.args[argindex - 1] - self),
 )

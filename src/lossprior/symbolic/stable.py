@@ -16,6 +16,12 @@ def softplus(z: Any) -> Any:
     return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
 
 
+@np.errstate(invalid="ignore")
+def log_add(a: Any, b: Any) -> Any:
+    """Return `numpy.logaddexp`, several times faster."""
+    return np.maximum(a, b) + np.log1p(np.exp(np.fmin(-np.abs(a - b), 0)))
+
+
 def log_softplus(z: Any) -> Any:
     """Return log(softplus(z))."""
     return np.where(z < -40, z, np.log(softplus(z)))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError, ImproperError, InputError
+from lossprior.inference.composite import moments_of_part
 from lossprior.inference.regression import propriety as checks
 from lossprior.inference.regression.conjugate import NormalLinear, is_conjugate
 from lossprior.inference.regression.firth import firth_mode
@@ -39,6 +40,7 @@ from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
+_MOST_FOR_ENSEMBLE = 300  # Rows. Past them, its 200,000 evaluations take too long.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
 _MOST_WORK = 2e10  # Rows times coefficients squared: hours of sampling.
 _SPIKES = (
@@ -90,6 +92,14 @@ class RegressionTarget(Target):
         orders = self.tails.orders.copy()
         if self._ridges:
             orders[: self.kernel.size] = orders[: self.kernel.size].clip(max=self._ridges.orders)
+        response = self.kernel.response
+        for part, _ in response.family.parts:
+            if response.tied not in part.names and response.tied != "mean" and not response.further:
+                # No predictor moves the part, so it lacks the moments that it lacks in one sample.
+                counts = moments_of_part(part, getattr(self.prior.factor, "distributions", {}))
+                own = [counts.get(name, 2) for name in response.names]
+                own_orders = np.where(np.array(own) < 2, np.array(own) + 0.5, np.inf)
+                orders[self.kernel.size :] = orders[self.kernel.size :].clip(max=own_orders)
         return orders
 
     def n_moments(self, j: int) -> int:
@@ -320,9 +330,16 @@ class RegressionTarget(Target):
         is_dear = isinstance(kernel.factor, Determinant) and not kernel.layout.is_sparse
         return is_dear or kernel.layout.n_rows < size**2 / 8
 
+    @property
+    def most_draws(self) -> int | None:
+        is_cheap = self.kernel.layout.n_rows <= _MOST_FOR_ENSEMBLE and self.kind == "regression"
+        return 2**15 if is_cheap and self.kernel.response.family.parts else None
+
     def objection(self, method: str, is_asked: bool) -> str | None:
         if self._ridges and (reason := self._ridges.objection(self.kernel.response.further)):
             return reason
+        if method == "ensemble" and not (is_asked or self.most_draws):
+            return "An ensemble is for a composite family on few rows."
         if method == "Laplace" and not is_asked:
             size = self.kernel.size
             if not self._is_light or (size > 60 and self.kernel.layout.n_rows < size**2 / 4):
