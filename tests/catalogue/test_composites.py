@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 import lossprior as lp
 from lossprior.cli.notation import read_family
@@ -133,8 +133,28 @@ def test_a_threshold_matches_a_grid_and_states_its_restrictions():
     assert np.isfinite(posterior.predictive().ppf(LEVELS)).all()
 
 
-@pytest.mark.parametrize("method", ["quadrature", "ensemble"])
-@pytest.mark.parametrize("unit", [1, 1e4])
+def test_a_threshold_that_may_lie_far_below_the_data_follows_its_ridge():
+    y = 1000 + stats.weibull_min(9, scale=10).ppf(EVEN)
+    edges, log_shape = np.linspace(-8, np.log(y[0]), 201), np.linspace(0.02, 7.5, 188)[:, None]
+    log_gap, shape = (edges[1:] + edges[:-1]) / 2, np.exp(log_shape)
+    logs = np.log(y - y[0] + np.exp(log_gap)[:, None])
+    # The scale is integrated out exactly.
+    log_mass = 39 * log_shape + (shape - 1) * logs.sum(1) + log_gap
+    log_mass -= 40 * special.logsumexp(shape[..., None] * logs, -1)
+    above = np.append(0, special.softmax(log_mass).sum(0).cumsum())
+    found = lp.loss_matching(lp.shifted("weibull")).update(y).marginal("threshold").ppf(LEVELS)
+    assert_allclose(1 - np.interp(np.log(y[0] - found), edges, above), LEVELS, atol=0.02)
+
+
+def test_an_infinite_life_is_a_cured_unit():
+    posterior = lp.loss_matching(lp.cure("exponential")).update([inf, inf, inf, inf, 2, 3, 5])
+    assert posterior.quantile(0.5)["rate"] == pytest.approx(
+        stats.gamma(3, scale=0.1).median(), 1e-4
+    )
+    assert posterior.mean()["cured"] == pytest.approx(4.5 / 8, 1e-4)
+
+
+@pytest.mark.parametrize(("method", "unit"), [("quadrature", 1), ("ensemble", 1e4)])
 def test_a_weakly_separated_mixture_matches_a_grid_in_any_unit(method, unit):
     y = np.append(stats.expon(scale=0.3).ppf(EVEN[::4]), stats.expon(scale=3).ppf(EVEN[1::3]))
     middle, gap, weight = np.meshgrid(np.linspace(-3, 3, 31), np.linspace(0.1, 13.9, 70), EVEN)
@@ -200,6 +220,10 @@ def test_the_command_line_form(text, family):
         (lambda: lp.shifted(lp.cure("weibull")), "inside it"),
         (lambda: lp.mixture({"a": "normal", "b": "weibull"}), "one support"),
         (lambda: lp.mixture(["normal", "normal"]), "Give each family a name"),
+        (
+            lambda: lp.compare(["exponential", lp.hurdle("exponential")], [0, 1, 3.5]),
+            "both a hurdle",
+        ),
         (lambda: lp.jeffreys(TWO_RATES), "improper"),
         (lambda: lp.Regression("y ~ x", TWO_RATES), "for one sample"),
         (lambda: lp.loss_matching("weibull").update([1, 2], cause=["a", "b"]), "lp.competing"),

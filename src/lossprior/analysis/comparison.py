@@ -13,6 +13,7 @@ import numpy as np
 from lossprior.analysis.fitting.choose import best_fit, without_chains
 from lossprior.analysis.parallel import tracked
 from lossprior.beliefs.records import Records
+from lossprior.catalogue.family import Family
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
 from lossprior.inference.solve import solve
 from lossprior.messages import C, joined
@@ -42,6 +43,7 @@ class Entry:
     total: float = nan
     parameters: dict[str, float] = field(default_factory=dict)
     discrete: bool = False
+    has_atom_at_zero: bool = False
     records: Records = field(default_factory=Records.exactly)
     row_values: Floats = field(default_factory=lambda: np.empty(0))
     log_evidence: float = nan
@@ -91,13 +93,14 @@ def _entry(
         posterior = prior.updated(data, DataOptions(**{**vars(options), "column": column}))
         counted, greatest = restated(posterior)
         fit = best_fit(counted)
-        total = posterior.worth + posterior.n
+        total, family = posterior.worth + posterior.n, getattr(model, "family", model)
         return Entry(
             remark=fit.escape or "",
             loss=(greatest - fit.log_likelihood) / total,
             total=total,
             parameters=fit.parameters,
-            discrete=getattr(model, "family", model).discrete,
+            discrete=family.discrete,
+            has_atom_at_zero=isinstance(family, Family) and family.declaration.atom == 0,
             records=fit.records,
             row_values=fit.row_values(),
             log_evidence=_log_evidence(posterior) if prior.worth else nan,
@@ -130,6 +133,11 @@ def _check_comparable(fitted: Mapping[str, Entry]) -> None:
             raise InputError(
                 f"{counts} gives the chance of a count, and {density} a density, whose size "
                 "depends on the unit. They cannot be ranked together: keep to one kind."
+            )
+        if entry.has_atom_at_zero != lead.has_atom_at_zero and (lead.records.high == 0).any():
+            raise InputError(
+                f"Of {first} and {name}, one gives the chance of a zero and the other a density "
+                "there. They cannot be ranked together: give both a hurdle."
             )
         read = ("low", "high", "weights", "window")  # A formula may say how to read each.
         if not all(np.array_equal(*(getattr(e.records, k) for e in (entry, lead))) for k in read):

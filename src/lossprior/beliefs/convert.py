@@ -11,7 +11,7 @@ from lossprior.beliefs.base import Belief
 from lossprior.beliefs.mixture import Pool, updated
 from lossprior.beliefs.moments import from_moments
 from lossprior.beliefs.quantiles import stated_quantiles
-from lossprior.beliefs.records import Records
+from lossprior.beliefs.records import ANY_AGE, Records
 from lossprior.beliefs.stated import MOST_STATED, numbers, shares
 from lossprior.beliefs.wrapped import Wrapped, is_distribution
 from lossprior.catalogue.family import Family
@@ -19,8 +19,6 @@ from lossprior.catalogue.member import Member
 from lossprior.errors import InputError, warn
 from lossprior.messages import Call, StatedQuantiles
 from lossprior.numerics.support import Support
-
-_ANY_AGE = 1e100
 
 
 def as_belief(value: Any, support: Support, *, open_tails: bool = False) -> Belief:
@@ -70,7 +68,7 @@ def _beside_an_atom(member: Member) -> Belief:
     ((part, places),) = family.parts
     share = member.parameters[[*family.declaration.parameters][-1]]
     rest = Wrapped(Member(part, [member.u[j] for j in places]))
-    ends = (0.0, 0.0) if family.declaration.atom == 0 else (_ANY_AGE, np.inf)
+    ends = (0.0, 0.0) if family.declaration.atom == 0 else (ANY_AGE, np.inf)
     return updated(rest, 1 - share, Records(*np.reshape([*ends, share], (3, 1))))
 
 

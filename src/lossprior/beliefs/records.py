@@ -12,6 +12,7 @@ from lossprior.beliefs.scipy_private import censored_parts
 from lossprior.numerics.arrays import Floats, Mask, floats
 
 MASKED = -1
+ANY_AGE = 1e100  # A unit that never fails is still running at this age.
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,7 @@ from lossprior.symbolic.domains import Domain
 MOST_ON_A_GRID = 3
 _FOR_AN_AVERAGE = 2**13
 _MOST_MISSED = 0.006  # Of the mass, along a ridge that the draws did not follow.
-_MOST_TIED_DRAWS = 2**15
+_MOST_COMPOSITE_DRAWS = 2**15
 _CROWDED = 0.25  # Of the mass, within a twentieth of a range from its bound.
 
 
@@ -152,15 +152,15 @@ class SampleTarget(Target):
 
     @property
     def most_draws(self) -> int | None:
-        return _MOST_TIED_DRAWS if self.prior.model.has_several_parts else None
+        return _MOST_COMPOSITE_DRAWS if self.prior.model.parts else None
 
     def objection(self, method: str, is_asked: bool) -> str | None:
-        if method == "ensemble" and not (is_asked or self.prior.model.has_several_parts):
-            return "An ensemble is for composites of several parts."
-        if method in ("HMC", "NUTS") and not is_asked and self.prior.model.has_several_parts:
+        if method == "ensemble" and not (is_asked or self.prior.model.parts):
+            return "An ensemble is for composite families."
+        if method in ("HMC", "NUTS") and not is_asked and self.prior.model.parts:
             return (
-                "The data tell the parts apart too weakly for the posterior to be sampled. Use "
-                "fewer parts, or state a prior for their shapes."
+                "The data identify this composite too weakly for the posterior to be sampled. Use "
+                "a simpler family, or state a prior for a shape."
             )
         return None
 
@@ -207,11 +207,11 @@ class SampleTarget(Target):
         return CountedPredictive(members, (), points, weights, self._count_moments)
 
     def confirm(self, draws: Draws) -> bool:
-        guarded, is_tied = self.integration.space.guarded, self.prior.model.has_several_parts
+        guarded = self.integration.space.guarded
         if draws.log_normaliser is None:
             raise Declined("The chains' draws could not be checked against the density's integral.")
         if missed_mass(guarded, draws.points, draws.weights, draws.log_normaliser) > _MOST_MISSED:
-            raise (Declined if is_tied else ConvergenceError)(
+            raise (Declined if self.prior.model.parts else ConvergenceError)(
                 "The distribution has a long, thin ridge that sampling cannot follow. More data "
                 "or a larger " + C + " would tame it, as would a range for a shape parameter."
             )

@@ -43,7 +43,8 @@ def outcome_of(family: Family) -> Outcome:
         values = function(ends, *(family.trial_points[j] for j in statistic.needs)) + 0 * ends
         closed &= (np.isfinite(values) | (statistic.kind == "log_sum") & (values < 0)).all(-1)
     owner, causes = f"The {family.name} family", tuple(family.declaration.by_cause)
-    return Outcome(support, owner, (not closed[0], not closed[1]), causes=causes)
+    open_ends, is_cure = (not closed[0], not closed[1]), family.declaration.atom == inf
+    return Outcome(support, owner, open_ends, causes=causes, may_be_infinite=is_cure)
 
 
 def belief_for(family: Family, stated: Any) -> tuple[Belief, dict[str, Range]]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossprior.beliefs.records import Records
+from lossprior.beliefs.records import ANY_AGE, Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.symmetry import Symmetry, symmetry
 from lossprior.models.censoring import Terms, sorted_terms
@@ -28,6 +28,8 @@ class Frame(NamedTuple):
     def around(cls, family: Family, records: Records, centre: float | None = None) -> "Frame":
         """Return a frame in which the rows, or `centre`, are near 0 with a spread near 1."""
         maps = symmetry(family)
+        if family.declaration.atom == np.inf:
+            records = records[records.low < ANY_AGE]
         if not len(records) or (maps.shifts is None and maps.powers is None):
             return cls(maps)
         some = records[:: len(records) // 1000] if len(records) > 2000 else records

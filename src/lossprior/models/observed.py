@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossprior.beliefs.records import Records
+from lossprior.beliefs.records import ANY_AGE, Records
 from lossprior.errors import InputError, unknown, warn
 from lossprior.messages import Argument, Keyword, Place, joined
 from lossprior.models.causes import read_causes
@@ -61,6 +61,7 @@ class Outcome:
         "data."
     )
     causes: tuple[str, ...] = ()
+    may_be_infinite: bool = False
 
 
 class Observed(NamedTuple):
@@ -108,6 +109,8 @@ def observe(
     }
     if outcome.support.discrete:
         low, high = whole_if_near(low), whole_if_near(high)
+    if outcome.may_be_infinite:
+        low = np.minimum(low, ANY_AGE)
     missing = np.isnan(low) if also_missing is None else np.isnan(low) | also_missing
     for column in columns.values():
         missing |= np.isnan(column)

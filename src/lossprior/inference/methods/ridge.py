@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
+from lossprior.catalogue.member import Member
 from lossprior.catalogue.numerical import integrator
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import Declined
@@ -14,6 +17,10 @@ from lossprior.inference.methods.approximation import Sampled
 from lossprior.inference.sample_target import MOST_ON_A_GRID, SampleTarget
 from lossprior.inference.space import Space
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.ensemble import ensemble
+from lossprior.numerics.importance import importance_sample
+from lossprior.numerics.modes import lower_root
+from lossprior.numerics.sampling import Draws
 from lossprior.numerics.spine import longest_spines, normality
 
 _MANY, _FEWER = 2**16, 2**14  # Draws.
@@ -30,6 +37,10 @@ def _to_location(space: Space) -> Callable[[Floats], Floats]:
     """
     family, maps = space.family, symmetry(space.family)
     j = information(family).location
+    if _has_threshold(family):
+        return partial(
+            _to_threshold, space, space.order.index(family.symbols.index(family.ends[0]))
+        )
     is_free = j is not None and space.limits[j] == (-np.inf, np.inf) and not family.conditions
     if j is None or not (
         is_free and integrator(family).is_one_hump and (maps.shifts or maps.powers)
@@ -49,6 +60,20 @@ def _to_location(space: Space) -> Callable[[Floats], Floats]:
         )
 
     return move
+
+
+def _has_threshold(family: Family) -> bool:
+    return (
+        bool(family.parts) and family.ends[0] in family.symbols and family.declaration.atom is None
+    )
+
+
+def _to_threshold(space: Space, axis: int, points: Floats) -> Floats:
+    """Return what a threshold lies above the median, which stays with the data as it falls."""
+    direction = np.eye(len(space.order))[axis]
+    u = space.in_frame(list((points * (1 - direction)).T))[0]
+    u[space.order[axis]] = np.zeros(len(points))
+    return -np.outer(np.nan_to_num(Member(space.family, u).median(), posinf=0), direction)
 
 
 def along_a_ridge(target: SampleTarget, asked: str | None) -> Sampled:
@@ -81,9 +106,14 @@ def along_a_ridge(target: SampleTarget, asked: str | None) -> Sampled:
                 found.append(draws)
                 if draws.diagnostics["ess"] > _WELL_FITTED * count:
                     break
+    if not found and _has_threshold(family):  # Its two walls bend the ridge, but chains follow.
+        start = lower_root(steps.T)
+        pilot = importance_sample(log_density, near[0], start, most=_FEWER)
+        peaks = straightened(np.array([each.laplace.point for each in target.modes]))
+        found = [Draws.of_chains(ensemble(log_density, pilot, peaks), log_density)]
     if not found:
         raise Declined("The posterior's mass does not lie along one ridge that can be followed.")
-    best = min(found, key=lambda each: each.diagnostics["error"])
+    best = min(found, key=lambda each: each.diagnostics.get("error", 0.0))
     best = replace(best, transform=lambda points: points + move(points))
     values = target.stated(best.points)
     target.check_bounds(lambda j: (values[j], best.weights))
