@@ -135,3 +135,15 @@ def test_a_family_that_no_data_make_proper_asks_for_a_range():
     with pytest.raises(lp.ImproperError, match="Give a range for a"):
         lp.loss_matching(family).update(x).mean()
     assert lp.loss_matching(lp.family(family, a=(0, 5))).update(x).is_proper
+
+
+def test_a_jump_that_moves_inside_the_support():
+    """The mean score of t is 2 exp(-t), which stands for the root of the information."""
+    density = "where(x < t, -x, log(3) - t - 3*(x - t))"
+    family = lp.Family("change", density, {"t": (0, 3)}, POSITIVE)
+    x, t = np.array([0.2, 0.5, 0.9, 1.1, 1.3, 1.6]), (np.arange(30_000)[:, None] + 0.5) / 10_000
+    masses = np.exp(np.where(x < t, -x, np.log(3) + 2 * t - 3 * x).sum(1) - t[:, 0])
+    found = lp.loss_matching(family).update(x).mean()["t"]
+    assert found == pytest.approx(masses @ t[:, 0] / masses.sum(), abs=1e-5)
+    with pytest.raises(lp.InputError, match="jumps"):
+        lp.jeffreys(family)

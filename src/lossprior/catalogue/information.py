@@ -52,7 +52,7 @@ class Information:
     @cached_property
     @np.errstate(all="ignore")
     def jumps(self) -> tuple[int, ...]:
-        """The parameters that move an end of the support at which the density is not 0."""
+        """The parameters that move a jump in the density, at an end of the support or inside."""
         family, u = self.family, self.family.trial_points
         moving: set[sp.Symbol] = set()
         for end, bound, inward in zip(family.ends, family.bounds(u), (1, -1), strict=True):
@@ -61,6 +61,11 @@ class Information:
                     kernels(family).log_density(bound + inward * gap, u) for gap in (1e-6, 1e-12)
                 )
                 moving |= end.free_symbols if np.all(np.abs(nearer - near) < 1e-3) else set()
+        if family.log_density.has(sp.Piecewise, sp.sign):
+            found = integrator(family)
+            for corner, x in zip(found.corners, found.corners_at(u), strict=True):
+                below, above = (kernels(family).log_density(x + gap, u) for gap in (-1e-9, 1e-9))
+                moving |= corner.free_symbols if np.any(np.abs(above - below) > 1e-5) else set()
         return tuple(j for j, each in enumerate(family.symbols) if each in moving)
 
     @cached_property

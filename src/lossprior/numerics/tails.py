@@ -162,9 +162,11 @@ class Tails:
         spacing = 1e-14 * np.maximum(abs(origin[inner]), np.abs(peaks.centre))
         self.unread |= self._legible & (np.maximum(peaks.left, peaks.right) < spacing)
         self._followed = self._legible & ~self.unread
+        extremes = [np.concatenate([d.reach[::-1], [0.0], u.reach]) for d, u in ways.values()]
+        delay = np.exp(np.asarray(sum(crossed(extremes))))[..., None]
+        # Two extremes together can widen a line past the reach of the search.
+        self._followed &= np.minimum(widths.max(-1), delay[..., 0]) < np.exp(reach - 3)
         if inner_is_log or is_pinned:  # An extreme on another axis can put off the fall by as much.
-            extremes = [np.concatenate([d.reach[::-1], [0.0], u.reach]) for d, u in ways.values()]
-            delay = np.exp(np.asarray(sum(crossed(extremes))))[..., None]
             late = slice(-3 if inner_is_log else 0, None)
             self.distances[..., late] = np.maximum(widths, delay)[..., None] * _INNER_RUNGS[late]
             self._followed &= (delay[..., 0] < 1e9) | (not inner_is_log)

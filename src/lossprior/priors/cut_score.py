@@ -42,8 +42,7 @@ class CutScorePrior(JointScorePrior):
     @cached_property
     def _block(self) -> list[int]:
         """The coordinates to integrate over. A Lomax's other ones leave a Lomax behind."""
-        is_bounded = np.isfinite(self._rooms).all(1)
-        return [j for j in range(self.dim) if self.shape != "lomax" or is_bounded[j]]
+        return [j for j in range(self.dim) if self.shape != "lomax" or self._rooms[j].max() < inf]
 
     def _log_height(self, t: Floats) -> Floats:
         power = (len(self._block) + 1) / 2 if self.shape == "lomax" else 1
@@ -54,7 +53,8 @@ class CutScorePrior(JointScorePrior):
         """Return the integral of h times these coordinates' offsets, in the profile's unit."""
         terms: Terms = {(0.0, 0): 1.0}
         for j in self._block:
-            power, joined = factors.count(j), defaultdict(float)
+            power = factors.count(j)
+            joined: Terms = defaultdict(float)
             for sign, room in zip((-1, 1), self._rooms[j], strict=True):
                 for (shift, order), weight in _side_terms(room, power).items() if room else ():
                     for (before, degree), share in terms.items():
@@ -100,7 +100,8 @@ class CutScorePrior(JointScorePrior):
         for _ in range(_MOST_PROPOSED // (size * self.dim) + 20):
             if np.isfinite(self._rooms).all():
                 points = rng.uniform(low, high, (size, self.dim))
-                top = np.max(self.logpdf([self.centre, np.where(self._rooms.argmax(1), high, low)]))
+                corner = np.where(self._rooms.argmax(1), high, low)
+                top = np.max(self.logpdf(np.array([self.centre, corner])))
                 is_kept = np.log(rng.random(size)) < self.logpdf(points) - top
             else:
                 points = super()._draws(size, rng)

@@ -34,6 +34,9 @@ def split(expression: sp.Expr, x: sp.Symbol, *, expand_data: bool = False) -> Te
         for part in expression.args:
             for statistic, weight in split(part, x, expand_data=expand_data).items():
                 terms[statistic] = terms.get(statistic, 0) + weight
+    elif expression.is_Mul and any(each.has(x) for each in expression.atoms(sp.Rel)):
+        weight, statistic = expression.as_independent(x)  # Multiplied out, it would only cancel.
+        return {statistic: weight}
     elif expression.is_Mul:
         terms = reduce(_times, (split(f, x, expand_data=expand_data) for f in expression.args))
     elif expression.is_Pow and expression.exp in (2, 3, 4):
