@@ -127,6 +127,16 @@ def test_proper_priors_stay_proper():
     assert not prior.update([*X, X.min()]).is_proper
 
 
+def test_the_ridge_of_one_observation_is_followed_as_it_narrows():
+    posterior = lp.prior("normal", mean=stats.norm(), sd=stats.halfcauchy(0, 1.7)).update([-1.1])
+    evidence = integrate.quad(
+        lambda sd: stats.halfcauchy.pdf(sd, 0, 1.7) * stats.norm.pdf(1.1, 0, np.hypot(1, sd)),
+        0,
+        inf,
+    )[0]
+    assert posterior.log_evidence == pytest.approx(np.log(evidence), abs=1e-7)
+
+
 def test_predictions_at_many_rows_take_little_memory():
     rng = np.random.default_rng(0)
     rows = {name: rng.normal(size=5000) for name in "abc"}

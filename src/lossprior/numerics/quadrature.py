@@ -85,6 +85,8 @@ class Quadrature:
         if not (np.isfinite(peak.height) and np.isfinite(peak.basis).all()):
             raise ConvergenceError("The density has no peak that floating point can represent.")
         upright = [len(each) > 0 for each in self.corners] or [False] * size
+        neck = self._neck(peak) if self.is_wide and size == 2 else None
+        upright[-1] |= neck is not None
         warp = Warp.fitted(peak, upright, self.heavy or [False] * size)
         if self.is_wide and size > 1 and not upright[-1] and not any(map(len, self.landmarks)):
             warp = replace(warp, funnel=self._funnel(peak))
@@ -96,7 +98,25 @@ class Quadrature:
                 around = np.add.outer(values, np.concatenate([-steps, [0], steps]))
                 edges = np.union1d(_FIRST_AXIS.edges, warp.grid_coordinate(j, around))
                 axes[j] = Axis(edges)
+        if neck is not None:
+            around = neck + warp.scales[-1] * np.outer([-1, 1], 5.0 ** -np.arange(13))
+            axes[-1] = Axis(np.union1d(axes[-1].edges, warp.grid_coordinate(size - 1, around)))
         return Grid(self.log_density, warp, axes)
+
+    def _neck(self, peak: Peak) -> float | None:
+        """Return the place on the last axis onto which a ridge that holds mass narrows, if any.
+
+        One observation gives a location such a ridge as the scale falls. It would soon slip
+        between the nodes, so the panels must close in on it.
+        """
+        outer = peak.point[0] + np.array([[-8.0], [-14.0], [8.0], [14.0]])
+        found = locate(lambda v: self.log_density([outer, v]), 24, 1e-3)
+        widths = (found.left + found.right) / np.hypot.reduce(peak.basis[-1])
+        for near in (0, 2):
+            is_held = found.height[near] + np.log(widths[near]) > peak.height - 20
+            if is_held and widths[near + 1] < min(widths[near] / 20, 1e-3):
+                return float(found.centre[near + 1])
+        return None
 
     def _funnel(self, peak: Peak) -> tuple[int, float] | None:
         """Return the axis along which the last one widens exponentially, and at what rate."""
