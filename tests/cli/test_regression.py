@@ -78,3 +78,11 @@ def test_whole_levels_are_named_as_the_file_writes_them(cli, write):
     found = cli.json("fit d.csv --formula 'y ~ C(k)' --family normal --save s.json")
     assert list(found["parameters"]) == ["Intercept", "C(k)[T.2]", "C(k)[T.10]", "sd"]
     assert cli.json("fit d.csv --prior s.json")["parameters"]["C(k)[T.10]"]["q50"] == approx(4.5)
+
+
+def test_a_score_prior_on_each_coefficient(cli, write):
+    write("y\n3\n4\n")
+    found = cli.json("fit d.csv --formula 'y ~ 1' --family poisson --objective score")
+    t = np.linspace(-5, 5, 20001)
+    masses = np.exp(7 * t - 2 * np.exp(t)) / (1 + np.abs(t)) ** 2
+    assert found["parameters"]["Intercept"]["mean"] == approx(masses @ t / masses.sum(), abs=0.01)
