@@ -53,7 +53,7 @@ def bootstrap():
         seconds,
         "scikit-learn",
         theirs,
-        30,
+        40,
         accuracy,
     )
 
