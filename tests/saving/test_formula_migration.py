@@ -50,7 +50,7 @@ def test_a_centre_that_two_names_shared_is_kept_with_a_warning():
     assert "center(`CD4+`) and center(`CD4-`) were fitted with the same constants" in message
 
 
-@pytest.mark.parametrize("name", ["quoted", "dot", "unused-stated", "unused"])
+@pytest.mark.parametrize("name", ["quoted", "centred-spline", "dot", "unused-stated", "unused"])
 def test_a_formula_that_was_read_rightly_stays_as_it_is(name):
     prior, messages = loaded(name)
     saved = json.loads((FOLDER / f"{name}.json").read_text())["prior"]["regression"]

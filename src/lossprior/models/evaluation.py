@@ -236,6 +236,9 @@ class _Evaluator(NamedTuple):
                 "Make it a column."
             )
         x, state = self._numbers(call.args[0]), self.state.setdefault(ast.unparse(call), {})
+        if function_in(call.args[0]) == "bs":  # Each column keeps its number, which starts at 1.
+            labels = self.value(call.args[0]).labels
+            x = {label.strip("[]"): column for label, column in zip(labels, x.T, strict=True)}
         return formulaic_calls.transformed(name, x, arguments, keywords, state)
 
     def _labels(self, node: ast.expr) -> Any:

@@ -126,7 +126,7 @@ def coding(stated: Any, levels: Sequence[Any], is_reduced: bool) -> Basis:
     return Basis(table.to_numpy(np.float64), [form.format(name="", field=each) for each in fields])
 
 
-def transformed(name: str, x: Floats, arguments: list[Any], keywords: Any, state: Any) -> Any:
+def transformed(name: str, x: Any, arguments: list[Any], keywords: Any, state: Any) -> Any:
     """Return a column centred or scaled, or its `Basis`. An empty `state` is filled in."""
     from formulaic.transforms import TRANSFORMS
 

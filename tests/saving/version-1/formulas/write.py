@@ -43,6 +43,8 @@ CASES = {
     "flags": lambda: fit("y ~ I(a + b) + I(-a) + I((dose > 3) + (pre > 0)) + I(b + dose)"),
     "idle": lambda: fit("y ~ -pre + dose:dose + g - a + (b - 1)"),
     "scaled": lambda: fit("y ~ 2:dose + g"),
+    "scaled-levels": lambda: fit("y ~ dose + 2:g + 3:C(site):pre"),
+    "centred-spline": lambda: fit("y ~ center(bs(dose, df=4))"),
     "labels": lambda: fit("y ~ C(a * b) + I(dose + (g == 1))"),
     "offset": lambda: fit("count ~ a", family="poisson", offset="log(dose, 2)"),
     "groups": lambda: fit("y ~ log(dose, 2) + (0 + log(dose, 2) | site)"),

@@ -4,6 +4,7 @@ Version 1 gave a formula's text to formulaic, and evaluated its terms on pandas 
 """
 
 import ast
+import itertools
 import re
 from contextlib import suppress
 from copy import deepcopy
@@ -48,7 +49,7 @@ def _migrated(prior: Json) -> "_Reading":
     own = [model, *(prior.get(key) for key in ("data", "belief", "where"))]
     tables = [each["columns"] for part in own for each in objects_in(part) if "columns" in each]
     columns = {name: column["values"] for table in tables for name, column in table.items()}
-    reading = _Reading(columns, terms.get("levels", {}))
+    reading = _Reading(columns, terms)
     before = {key: model[key] for key in ("formula", *SETTINGS) if isinstance(model.get(key), str)}
     after = {
         key: reading.formula(text) if key == "formula" else reading.setting(text)
@@ -64,7 +65,8 @@ def _migrated(prior: Json) -> "_Reading":
                 + "If that is not what you meant, correct it and fit the data again."
             )
     if "levels" in terms:
-        terms["levels"] = {reading.keys.get(k, k): v for k, v in terms["levels"].items()}
+        kept = {k: v for k, v in terms["levels"].items() if k not in reading.spelt_out}
+        terms["levels"] = {reading.keys.get(k, k): v for k, v in kept.items()}
     if "constants" in terms:
         terms["constants"] = _constants(terms["constants"], reading.learnt)
     for owner, key in ((prior["factor"], "distributions"), (prior, "effects")):
@@ -92,11 +94,15 @@ class _Reading(ast.NodeTransformer):
     ----------
     keys, learnt
         Today's text of each factor by its old one; each transform's old key by today's.
+    spelt_out
+        The factors that have become one indicator for each level, wherever they stand.
     """
 
-    def __init__(self, columns: dict[str, list[Any]], levels: Json) -> None:
+    def __init__(self, columns: dict[str, list[Any]], terms: Json) -> None:
         self._columns = {name: type(values[0]) for name, values in columns.items() if values}
-        self._levels = levels
+        self._levels = terms.get("levels", {})
+        self._coefficients = terms.get("coefficients", [])
+        self.spelt_out: set[str] = set()
         self.keys: dict[str, str] = {}
         self.learnt: dict[str, str] = {}
         self.powers: list[tuple[str, str]] = []
@@ -146,9 +152,12 @@ class _Reading(ast.NodeTransformer):
         return fitted, False
 
     def _sides(self, text: str, columns: tuple[str, ...] = ()) -> list[list[list[str]]]:
-        return [list(map(self._term, side)) for side in formulaic_calls.own_reading(text, columns)]
+        read = formulaic_calls.own_reading(text, columns)
+        spelt = [[each for term in side for each in self._terms(term)] for side in read]
+        self.spelt_out -= {f[0] for side in read for t in side if not _is_scaled(t) for f in t}
+        return spelt
 
-    def _term(self, factors: list[tuple[str, str]]) -> list[str]:
+    def _terms(self, factors: list[tuple[str, str]]) -> list[list[str]]:
         spelt = []
         for text, kind in factors:
             code = of_column(text).text if kind == "lookup" else self._code(text)
@@ -156,12 +165,35 @@ class _Reading(ast.NodeTransformer):
                 self.keys[text] = code
                 code = code if function_in(tree_of(code)) else f"{{{code}}}"
             spelt += [code] * (code != "1")
-        is_scaled = any(kind == "literal" and text != "1" for text, kind in factors)
-        if is_scaled and not any(text in self._levels for text, _ in factors):  # As in 2:x.
-            texts = (text for text, kind in factors if kind != "literal")
-            spelt = [f"I({' * '.join(spelt).replace('{', '(').replace('}', ')')})"]
-            self.keys[":".join(texts)] = spelt[0]
-        return spelt
+        if not _is_scaled(factors):
+            return [spelt]
+        codes = [each.replace("{", "(").replace("}", ")") for each in spelt]
+        texts = (each for each in factors if each[0] != "1")
+        choices = [self._columns_of(*each, code) for each, code in zip(texts, codes, strict=True)]
+        terms = []
+        for column in itertools.product(*choices):
+            old = ":".join(name for name, _ in column if name)
+            if old in self._coefficients or all(len(each) == 1 for each in choices):
+                # formulaic squared the number for each factor that kept all its levels.
+                n_full = sum(bool(re.search(r"\[(?!T\.).*\]$", name)) for name, _ in column)
+                parts = (
+                    code if name else f"{float(code) ** 2**n_full:.17g}" for name, code in column
+                )
+                self.keys[old] = f"I({' * '.join(parts)})"
+                terms.append([self.keys[old]])
+        return terms
+
+    def _columns_of(self, text: str, kind: str, code: str) -> list[tuple[str, str]]:
+        """Return the old name and today's code of each column that a factor may have had."""
+        if text not in self._levels:
+            return [(text * (kind != "literal"), code)]
+        self.spelt_out.add(text)
+        labels = re.sub(r"^C\((.*)\)$", r"\1", code)
+        return [
+            (f"{text}[{coding}{level}]", f"({labels} == {level!r})")
+            for level in self._levels[text]
+            for coding in ("", "T.")
+        ]
 
     def _code(self, text: str) -> str:
         return ast.unparse(self.visit(tree_of(text)))
@@ -225,6 +257,11 @@ class _Reading(ast.NodeTransformer):
         if name in LEARNT:
             self.learnt[ast.unparse(node)] = old
         return node
+
+
+def _is_scaled(factors: list[tuple[str, str]]) -> bool:
+    """Say whether a term has a number among its factors, as 2:x has."""
+    return any(kind == "literal" and text != "1" for text, kind in factors)
 
 
 def _as_identifier(quoted: re.Match[str]) -> str:
