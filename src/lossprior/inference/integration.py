@@ -248,6 +248,9 @@ class Integration:
         has_corners = any(map(len, self.corners)) or bool(self.corner_parameters)
         is_near = near.converged or has_corners  # Newton's steps cannot settle on a corner.
         point = polish(space.log_kernel, near, has_corners) if is_near else None
+        if point is None and near.converged:  # Its axes may not last along a ridge that bends.
+            near = maximise(space.log_kernel, near.point, space.width)
+            point = polish(space.log_kernel, near, has_corners) if near.converged else None
         return None if point is None else [float(each) for each in space.coordinates(point)]
 
 

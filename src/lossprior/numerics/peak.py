@@ -68,7 +68,9 @@ def maximise(log_density: LogDensity, start: Floats, width: float, tolerance: fl
     offsets, weights = stencil(len(start))
     point, basis, spacing, swept = start, np.eye(len(start)) * width, 0.4, False
     values = np.array([-np.inf])
-    for _ in range(_MAX_STEPS):
+    for count in range(_MAX_STEPS):
+        if count == _MAX_STEPS // 2:  # Wide differences would leave a thin ridge that bends.
+            spacing /= 20
         values = log_density(point[:, None] + basis @ (spacing * offsets))
         if not abs(values[0]) < 1e15 and not swept:
             point, swept = _sweep(log_density, _sweep(log_density, point)), True
