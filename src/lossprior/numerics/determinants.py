@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from lossprior.numerics.arrays import Floats
 
 _LOST = 1e-10  # A pivot this far below the largest diagonal entry has kept only six digits.
+_DEPENDENT = 1e-7  # The share of a column's length below which it adds no direction.
 
 
 def log_determinants(matrices: Floats) -> Any:
@@ -69,7 +70,7 @@ def heaviest_basis(columns: Floats, order: Any) -> list[int]:
     start, stop = 0, 8 * len(columns)
     while len(chosen) < len(columns) and start < len(order):  # The first few mostly suffice.
         left = columns[:, order[start:stop]]
-        least = 1e-7 * np.linalg.norm(left, axis=0)
+        least = _DEPENDENT * np.linalg.norm(left, axis=0)
         left = left - axes.T @ (axes @ left)
         while len(chosen) < len(columns) and (is_new := np.linalg.norm(left, axis=0) > least).any():
             first = int(is_new.argmax())
@@ -80,23 +81,32 @@ def heaviest_basis(columns: Floats, order: Any) -> list[int]:
     return chosen
 
 
-def graded_log_determinant(columns: Floats, log_weights: Floats) -> float:
-    """Return log det Σ weight × x xᵀ, however many powers of ten the weights span.
+def graded_log_determinants(columns: Floats, log_weights: Floats) -> Floats:
+    """Return log det Σ weight × x xᵀ for each row of weights, however many powers of ten they span.
 
-    In the basis of the heaviest independent columns, a heavy one has exactly no part along a
-    lighter one, so its rounding cannot swamp that direction.
+    The axes come from the heaviest independent columns in turn, so a heavy one has exactly no part
+    along a lighter one, and its rounding cannot swamp that direction.
 
     Examples
     --------
     >>> columns = np.array([[1.0, 1, 1], [1, 1, 2]])
-    >>> round(graded_log_determinant(columns, np.array([0, 0, -900.0])), 6)
-    -899.306853
+    >>> graded_log_determinants(columns, np.array([[0, 0, -900.0], [0, 0, -np.inf]])).round(6)
+    array([-899.306853,        -inf])
     """
-    chosen = heaviest_basis(columns, (-log_weights).argsort())
-    if len(chosen) < len(columns) or not np.isfinite(log_weights[chosen]).all():
-        return -np.inf
-    parts = np.linalg.lstsq(columns[:, chosen], columns)[0]
-    excess = log_weights - log_weights[chosen, None]
-    scaled = np.where(excess > 0, 0.0, parts * np.exp(np.minimum(excess, 0) / 2))
-    volume = np.linalg.slogdet(columns[:, chosen])[1]
-    return float(log_weights[chosen].sum() + 2 * volume + np.linalg.slogdet(scaled @ scaled.T)[1])
+    every, least = np.arange(len(log_weights)), _DEPENDENT * np.linalg.norm(columns, axis=0)
+    left = np.repeat(columns[None], len(every), 0)
+    scaled, total = np.empty_like(left), np.zeros(len(every))
+    with np.errstate(all="ignore"):
+        for k in range(len(columns)):
+            lengths = np.linalg.norm(left, axis=1)
+            eligible = np.where(lengths > least, log_weights, -np.inf)
+            first = eligible.argmax(1)
+            axis = left[every, :, first] / lengths[every, first, None]
+            parts, heaviest = np.einsum("pi,pin->pn", axis, left), eligible[every, first]
+            left -= axis[:, :, None] * parts[:, None]
+            scaled[:, k], total = (
+                parts * np.exp((eligible - heaviest[:, None]) / 2),
+                total + heaviest,
+            )
+        values = total + np.linalg.slogdet(scaled @ scaled.swapaxes(1, 2))[1]
+    return np.where(np.isfinite(total), values, -np.inf)

@@ -12,7 +12,7 @@ from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.determinants import (
     blocked_log_determinants,
     checked_log_determinants,
-    graded_log_determinant,
+    graded_log_determinants,
     log_determinants,
 )
 from lossprior.priors.regression.term import InformationTerm, Term
@@ -143,8 +143,10 @@ class Determinant(InformationTerm):
     def log_values(self, points: Floats) -> Floats:
         values = self._of_blocks(points, self._entries.exact)
         if not self.own and not self.response.further:
-            for place in np.flatnonzero(np.isnan(values)):
-                values[place] = self._graded(self.anchored(points[place]))
+            lost = np.flatnonzero(np.isnan(values))
+            height = max(_MOST_MATRIX_CELLS // self.free_columns.size, 1) if len(lost) else 1
+            for places in (lost[start : start + height] for start in range(0, len(lost), height)):
+                values[places] = self._graded(self.anchored(points[places]))
         return values
 
     def rough_log_values(self, points: Floats) -> Floats:
@@ -166,10 +168,11 @@ class Determinant(InformationTerm):
         apart = () if self.held else self.layout.apart
         return checked_log_determinants(matrices, max(self.size, 1), apart)
 
-    def _graded(self, point: Floats) -> float:
-        layout = self.layout
-        log_weights = self._entries.log_of_weight(*layout.variables(point), *layout.constants())
-        value = graded_log_determinant(self.free_columns, log_weights + np.log(self.design))
+    def _graded(self, points: Floats) -> Floats:
+        layout, columns = self.layout, self.free_columns
+        logs = self._entries.log_of_weight(*layout.variables(points), *layout.constants())
+        logs = np.broadcast_to(logs + np.log(self.design), (len(points), columns.shape[1]))
+        value = graded_log_determinants(columns, logs)
         return self.rule.power * (value - 2 * self.log_volume)
 
     @cached_property
