@@ -15,6 +15,7 @@ Variable = Callable[[Sequence[Any]], Floats]
 
 _CLOSER = {1: 64, 2: 8}  # By dimension: how much more closely a ragged variable is searched.
 _SCOUTED_TURNS = 12
+_TOUCHING = 0.04  # The merit left to lines that a level set touches.
 _PLATEAU = np.array([[-1e-4, 1e-4]])  # Steps in which a rounded top falls by more than rounding.
 
 
@@ -110,9 +111,11 @@ class Lines:
         """How smoothly the cuts should move from line to line, beside those along other axes."""
         slopes = np.fmin(np.fmax(np.abs(np.diff(self.table) / np.diff(self.nodes)), 0), 10)
         change = float(np.vdot(slopes, self.near[:, 1:])) / self.closeness
-        masses = np.zeros(0) if self.is_plain else self.near[self.turns[:2]]
+        masses = self.near[self.turns[:2]]
         if (total := masses.sum()) < 1e-9:
             return change
+        if self.is_plain:  # It turns only along a slanting axis, so another will do.
+            return change * _TOUCHING
         shares = (np.arange(_SCOUTED_TURNS) + 0.5) / _SCOUTED_TURNS
         some = self.turns.chosen(np.unique(masses.cumsum().searchsorted(shares * total)))
         _, values, is_sharp = sharpened(self.along, self.nodes, self.table, some)
@@ -120,7 +123,7 @@ class Lines:
         # ridge climbs, level sets touch the lines that cross it, and the cuts move abruptly.
         gaps = np.diff(np.sort(values))
         is_ridge = is_sharp.mean() > 0.5 or (gaps < 1e-6).sum() * 2 > len(gaps)
-        return change * ((25 if total > 1e-4 else 4) if is_ridge else 0.04)
+        return change * ((25 if total > 1e-4 else 4) if is_ridge else _TOUCHING)
 
     @cached_property
     def monotone(self) -> tuple[Floats, Floats]:
