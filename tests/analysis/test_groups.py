@@ -11,7 +11,7 @@ from lossprior.analysis.groups.verdicts import verdicts
 from lossprior.api import groups
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.builtin import BUILT_IN
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import collected
 
 NUMBERS = ["q50", "q2.5", "q97.5", "mean", "sd", "mode"]
@@ -29,7 +29,7 @@ def single_fits(monkeypatch):
 
 def typical(name):
     family = lp.family(name, **{"trials": 12} if BUILT_IN[name].constants else {})
-    return family, Member(family, [row[0] for row in family.trial_points])
+    return family, Distribution(family, [row[0] for row in family.trial_points])
 
 
 def simulated(member, sizes, seed=0):

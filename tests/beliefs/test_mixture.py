@@ -7,7 +7,7 @@ import lossprior as lp
 from lossprior.beliefs.convert import as_belief
 from lossprior.beliefs.mixture import updated
 from lossprior.beliefs.records import Records
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 LINE, POSITIVE = Support(), Support(0, np.inf)
 EXPONENTIAL = as_belief(stats.expon(scale=10), POSITIVE)

@@ -10,7 +10,7 @@ from scipy import integrate, stats
 
 import lossprior as lp
 from lossprior.beliefs.convert import as_belief
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 LINE, POSITIVE, UNIT = Support(), Support(0, np.inf), Support(0, 1)
 COUNTS = Support(0, np.inf, discrete=True)

@@ -168,8 +168,8 @@ def test_many_groups_need_no_dense_matrix():
 def test_a_mixture_of_hierarchies_and_an_unnamed_grouping_are_refused_plainly():
     rows = {"y": [9, 11, 13, 15, 4, 6, 9, 10], "site": list("AABBCCDD"), "day": list("abababba")}
     one_site = lp.loss_matching(lp.family("normal", mean=0), stats.norm(0, 3), c=2)
-    model, worths = lp.Regression("y ~ (1 | site)", "normal"), {2: 0.5, 5: 0.5}
-    mixed = lp.loss_matching(model, stats.norm(10, 2), c=worths, effects={"site": one_site})
+    model, c_distribution = lp.Regression("y ~ (1 | site)", "normal"), {2: 0.5, 5: 0.5}
+    mixed = lp.loss_matching(model, stats.norm(10, 2), c=c_distribution, effects={"site": one_site})
     with pytest.raises(lp.InputError, match="Give c as a number"):
         mixed.update(rows).to_stan()
     with pytest.warns(lp.LosspriorWarning, match="no log_likelihood"):

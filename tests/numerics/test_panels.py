@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lossprior import ConvergenceError
-from lossprior.numerics import panels
+from lossprior.numerics.quadrature import panels
 
 
 @pytest.mark.parametrize("size", [1, 5, 13, 14, 40, 128, 1001, 20_000])

@@ -3,12 +3,12 @@ import pytest
 from scipy import special, stats
 
 from lossprior import ConvergenceError
-from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.importance import Weighted, importance_sample, pareto_k
-from lossprior.numerics.near_normal import near_normal
-from lossprior.numerics.nuts import nuts
+from lossprior.numerics.distributions.drawn import Drawn
 from lossprior.numerics.progress import progress
-from lossprior.numerics.sampling import Draws
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.importance import Weighted, importance_sample, pareto_k
+from lossprior.numerics.sampling.near_normal import near_normal
+from lossprior.numerics.sampling.nuts import nuts
 
 
 def log_gammas(shapes):

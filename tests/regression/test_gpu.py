@@ -9,7 +9,7 @@ from scipy import special
 
 import lossprior as lp
 from lossprior.errors import collected
-from lossprior.inference.regression import engine
+from lossprior.inference.regression import solve as engine
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(300, 3)), columns=["a", "b", "c"])

@@ -43,7 +43,7 @@ def outcomes(family, n):
 
 def tied(family):
     """Return a parameter of the family itself that a regression can be on."""
-    usual = lp.Regression("y ~ 1", family).response.tied
+    usual = lp.Regression("y ~ 1", family).response.modelled
     return usual if usual in family.names else family.names[-1]
 
 

@@ -74,6 +74,6 @@ def test_a_bounded_prediction_needs_no_search_of_the_tails(monkeypatch):
     X, y = separated(14, 3, 1)
     posterior = LOGISTIC.update((X, y))
     assert np.isnan(posterior.derive(lambda f: f.mean() / f.cdf(0), X[y > 0]).mean()).any()
-    monkeypatch.delattr("lossprior.inference.regression.directions.Directions.slowest")
+    monkeypatch.delattr("lossprior.inference.existence.directions.Directions.slowest")
     chances = posterior.derive(lambda f: f.mean(), X).mean()
     assert chances == pytest.approx(posterior.predictive(X).mean())

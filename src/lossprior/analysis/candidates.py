@@ -22,7 +22,7 @@ from lossprior.models.regression import frames
 from lossprior.models.regression.as_sample import outcome_column
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import dot_columns, needed_columns
-from lossprior.numerics.support import BINARY, Support
+from lossprior.numerics.distributions.support import BINARY, Support
 
 MOST_MODELS = 10_000
 _SPARSE = 0.25  # Whole numbers that fill less of their range than this look like measurements.

@@ -13,7 +13,7 @@ from lossprior.analysis.sandwich import clear_mismatch
 from lossprior.beliefs.base import Belief
 from lossprior.beliefs.completed import Completed
 from lossprior.beliefs.quantiles import Quantiles
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.messages import C, InPython
 from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction
@@ -56,7 +56,7 @@ def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) ->
     pooled = best_fit(posterior, rough=True)
     found = disagreement(belief_fit(belief, rough=True), data, pooled)
     # A spread that is estimated from few observations lengthens the statistic's tail about so much.
-    least = min(belief.worth, posterior.n)
+    least = min(belief.prior_sample_size, posterior.n)
     inflation = least / max(least - pooled.rank + 1, least / 4) if data.has_spread else 1.0
     if not found.tail(inflation) < _STRONG:
         return []
@@ -70,7 +70,7 @@ def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) ->
     ]
 
 
-def _nearest(part: Completed) -> Member:
+def _nearest(part: Completed) -> Distribution:
     """Return the member that completes a statement, or else any of those that fit it best."""
     if part.nearest is not None:
         return part.nearest
@@ -78,7 +78,7 @@ def _nearest(part: Completed) -> Member:
         part.family, information_factor(part.family), records=part.stated.cells().scaled(_AMPLE)
     )
     fit = SampleFit(rows)
-    return Member(part.family, fit.space.coordinates(fit.point))
+    return Distribution(part.family, fit.space.coordinates(fit.point))
 
 
 def _misfit_line(part: Belief) -> list[str]:
@@ -140,6 +140,6 @@ def cautions(posterior: Construction) -> list[str]:
         with suppress(ValueError, ArithmeticError):
             lines += _variance_lines(posterior, data)
         # A mixture yields to a conflict, and says by how much.
-        if posterior.informative is posterior and part.worth:
+        if posterior.informative is posterior and part.prior_sample_size:
             lines += _conflict_lines(belief, part, data)
     return lines

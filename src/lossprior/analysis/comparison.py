@@ -93,7 +93,7 @@ def _entry(
         posterior = prior.updated(data, DataOptions(**{**vars(options), "column": column}))
         counted, greatest = restated(posterior)
         fit = best_fit(counted)
-        total, family = posterior.worth + posterior.n, getattr(model, "family", model)
+        total, family = posterior.prior_sample_size + posterior.n, getattr(model, "family", model)
         return Entry(
             remark=fit.escape or "",
             loss=(greatest - fit.log_likelihood) / total,
@@ -103,7 +103,7 @@ def _entry(
             has_atom_at_zero=isinstance(family, Family) and family.declaration.atom == 0,
             records=fit.records,
             row_values=fit.row_values(),
-            log_evidence=_log_evidence(posterior) if prior.worth else nan,
+            log_evidence=_log_evidence(posterior) if prior.prior_sample_size else nan,
             clusters=fit.clusters,
             approximation=fit.approximation,
         )
@@ -139,7 +139,7 @@ def _check_comparable(fitted: Mapping[str, Entry]) -> None:
                 f"Of {first} and {name}, one gives the chance of a zero and the other a density "
                 "there. They cannot be ranked together: give both a hurdle."
             )
-        read = ("low", "high", "weights", "window")  # A formula may say how to read each.
+        read = ("low", "high", "weights", "truncation")  # A formula may say how to read each.
         if not all(np.array_equal(*(getattr(e.records, k) for e in (entry, lead))) for k in read):
             raise InputError(
                 f"{first} and {name} describe different outcomes, so their losses cannot be "

@@ -12,7 +12,7 @@ from lossprior.analysis.fitting.one_sample import SampleFit
 from lossprior.beliefs.completed import Unfilled
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.inference.sample_target import SampleTarget
+from lossprior.inference.sample.target import SampleTarget
 from lossprior.messages import C, Call
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
@@ -52,7 +52,9 @@ def belief_fit(prior: Any, rough: bool = False) -> Fit | Saturated:
         spare = len(masses) - 2  # One statement places the family; the rest are left to shape it.
         if spare < len(stated.family.names) - 1:
             places = prior.kernel.rank if joint else 1
-            return Saturated(prior.worth * float(masses @ np.log(masses)), places + spare)
+            return Saturated(
+                prior.prior_sample_size * float(masses @ np.log(masses)), places + spare
+            )
     return best_fit(prior, rough)
 
 
@@ -87,7 +89,7 @@ def conflict_probability(prior: Construction, posterior: Construction) -> float:
     if prior.has_groups:
         return _grouped_probability(prior, posterior)
     belief, pooled = _informed_fits(prior, posterior)
-    worth = prior.worth + prior.n
+    worth = prior.prior_sample_size + prior.n
     try:
         found, is_pull = disagreement(belief, best_fit(data), pooled), False
     except (ImproperError, ConvergenceError):
@@ -111,7 +113,7 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit | 
         assert isinstance(posterior, SamplePrior)
         if SampleTarget(prior).propriety.is_proper:
             return SampleFit(prior, with_factor=True), SampleFit(posterior, with_factor=True)
-    if not prior.worth + prior.n:
+    if not prior.prior_sample_size + prior.n:
         raise _no_belief(prior)
     if prior.is_regression:  # Its earlier rows are belief, in both fits alike.
         posterior = replace(cast(Any, prior), is_held=False)
@@ -121,7 +123,7 @@ def _informed_fits(prior: Construction, posterior: Construction) -> tuple[Fit | 
 def _grouped_probability(prior: Any, posterior: Any) -> float:
     from lossprior.analysis.grouped_conflict import separate_fits
 
-    if not any(each.settled.worth + each.n for each in (prior, *prior.second.values())):
+    if not any(each.settled.prior_sample_size + each.n for each in (prior, *prior.second.values())):
         raise _no_belief(prior)
     *fits, excess = separate_fits(prior, posterior)
     found = disagreement(*fits)

@@ -12,7 +12,7 @@ from lossprior.analysis.groups.samples import Samples
 from lossprior.analysis.parallel import Seeds, mapped
 from lossprior.analysis.sandwich import calibrated
 from lossprior.errors import ConvergenceError, ImproperError, InputError, collected
-from lossprior.inference.beyond_support import check_within_support
+from lossprior.inference.existence.beyond_support import check_within_support
 from lossprior.inference.solve import solve
 from lossprior.models.belief_loss import outcome_of
 from lossprior.models.observed import DataOptions, observe

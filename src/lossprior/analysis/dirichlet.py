@@ -19,11 +19,11 @@ from lossprior.beliefs.stated import Range, number, read_range
 from lossprior.errors import ImproperError, InputError
 from lossprior.models.observed import DataOptions, Outcome, observe
 from lossprior.numerics.arrays import Floats, Seed
-from lossprior.numerics.divergence import diverges
-from lossprior.numerics.listed import Listed
+from lossprior.numerics.distributions.listed import Listed
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.progress import progress
-from lossprior.numerics.support import Support
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.tails.divergence import diverges
 
 MOST_ATOMS_DRAWN = 2_000_000_000
 MOST_ATOMS_HELD = 100_000_000
@@ -110,7 +110,7 @@ class DirichletProcess:
             return Updated(belief, self.c, Records.exactly())
         factor = self.c / (belief.c + belief.records.total)
         records = belief.records.scaled(factor)
-        if records.window is not None and np.isfinite(records.window).any():
+        if records.truncation is not None and np.isfinite(records.truncation).any():
             kind = "truncated"
         elif (records.high[~records.is_exact] < inf).any():
             kind = "left- or interval-censored"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError, collected
 from lossprior.messages import Keyword
 from lossprior.models.observed import DataOptions
@@ -75,7 +75,9 @@ def experiment(construction: Construction, truth: Any, n: Any) -> Experiment:
     return Experiment(construction.names, np.array(values), simulate)
 
 
-def _outcomes(member: Member, rows: Any, outcome: str | None, rng: np.random.Generator) -> Any:
+def _outcomes(
+    member: Distribution, rows: Any, outcome: str | None, rng: np.random.Generator
+) -> Any:
     y = member.rvs(rng=rng)
     return (rows, y) if outcome is None else rows.assign(**{outcome: y})
 

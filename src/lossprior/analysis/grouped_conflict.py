@@ -49,7 +49,7 @@ def _total_excess(prior: HierarchyPrior, new: GroupedRows, earlier: GroupedRows)
         means = _between(new, j) / len(level.slots)
         for i, slot in enumerate(level.slots):
             second = prior.second.get(slot.margin.label)
-            worth = n_earlier + (second.worth + second.n if second else 0)
+            worth = n_earlier + (second.prior_sample_size + second.n if second else 0)
             k = means + sum(later == i for later, _ in level.grouping.pairs)
             shared = 0 if kernel.first.has_belief else k  # Such a belief may settle the means.
             believed = _excess(worth, k if n_earlier else slot.margin.is_centred)
@@ -57,7 +57,7 @@ def _total_excess(prior: HierarchyPrior, new: GroupedRows, earlier: GroupedRows)
             total += gain * bool(slot.margin.size)
     if kernel.response.auxiliary:
         n, k = new.records.total, kernel.space.layout.main.size
-        worth = prior.worth + prior.n - n
+        worth = prior.prior_sample_size + prior.n - n
         total += _excess(n, k) + _excess(worth, k) - _excess(n + worth, k)
     return total
 

@@ -19,7 +19,7 @@ def restated(posterior: Construction) -> tuple[Construction, float]:
     its cells' masses, or for moments that of the family's own completion.
     """
     core = posterior.core
-    if not posterior.worth:
+    if not posterior.prior_sample_size:
         return posterior, 0.0
     if isinstance(getattr(core, "stated_belief", None), Belief):
         belief, least = _as_divergence(core.model, core.stated_belief)

@@ -14,16 +14,16 @@ from lossprior.analysis.fitting.regression_batch import Batch, longest, own_slop
 from lossprior.analysis.fitting.reweighted_loss import batch_sum
 from lossprior.analysis.fitting.vector import VectorFit
 from lossprior.beliefs.records import Records
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import ConvergenceError
+from lossprior.inference.sample.space import Space
 from lossprior.inference.solve import solve
-from lossprior.inference.space import Space
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import positive_inverse
-from lossprior.numerics.many_peaks import Heights, Peaks, Slopes, ascend_all
+from lossprior.numerics.optimise.ascent import positive_inverse
+from lossprior.numerics.optimise.many_peaks import Heights, Peaks, Slopes, ascend_all
 from lossprior.priors.construction import Settings
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
@@ -91,7 +91,7 @@ def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) ->
     u = space.loss.frame.inward(
         family.coordinates(list(solution.sample(N_SIMULATIONS, rng).values()))
     )
-    x = Member(family, [each[:, None] for each in u]).rvs((N_SIMULATIONS, n), rng=rng)
+    x = Distribution(family, [each[:, None] for each in u]).rvs((N_SIMULATIONS, n), rng=rng)
     total, worth = batch_sum(family, "density", [x], np.ones(x.shape)), prior.c + prior.n
 
     def peaks(heights: Heights, space: Space, weight: float) -> Peaks:
@@ -146,7 +146,7 @@ def _regression_losses(
     def both(*where: Any) -> Any:
         return tuple(map(np.add, believed(*where), rows(*where)))
 
-    worth, n = prior.worth, counts.sum()
+    worth, n = prior.prior_sample_size, counts.sum()
     basis = np.linalg.cholesky(positive_inverse(fit.curvature))
 
     def peaks(slopes: Slopes, weight: float) -> Any:

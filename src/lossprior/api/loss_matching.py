@@ -83,8 +83,12 @@ def loss_matching(
         from lossprior.inference.mixture.building import read_worths, typical_worth
         from lossprior.inference.mixture.construction import MixturePrior
 
-        if (worths := read_worths(c)) is not None:
-            return Prior(MixturePrior(built(model, parts, belief, typical_worth(worths)), worths))
+        if (c_distribution := read_worths(c)) is not None:
+            return Prior(
+                MixturePrior(
+                    built(model, parts, belief, typical_worth(c_distribution)), c_distribution
+                )
+            )
     return Prior(built(model, parts, belief, c))
 
 

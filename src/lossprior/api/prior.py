@@ -20,7 +20,7 @@ from lossprior.inference.solution import Grouped, Weighted
 from lossprior.models.causes import NEEDS_COMPETING
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
-from lossprior.numerics.univariate import MAX_DRAWN_VALUES, Univariate
+from lossprior.numerics.distributions.univariate import MAX_DRAWN_VALUES, Univariate
 from lossprior.planning.vectors import derive
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.stated import read_rate
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from lossprior.inference.mixture.solution import MixtureSolution
+    from lossprior.inference.mixture.solution import MixturePosterior
 
 
 class Prior(Exports):
@@ -80,7 +80,7 @@ class Prior(Exports):
 
         A mixture's c is the average over its parts, with the weights that the data give them.
         """
-        return self.internals.construction.worth + self.n
+        return self.internals.construction.prior_sample_size + self.n
 
     @property
     def n(self) -> float:
@@ -144,7 +144,7 @@ class Prior(Exports):
         >>> lp.loss_matching("bernoulli", 0.25, c=20).as_mixture().to_dict("records")
         [{'weight': 1.0, 'a': 5.5, 'b': 15.5}]
         """
-        from lossprior.numerics.standard_mixture import as_mixture
+        from lossprior.numerics.distributions.standard_mixture import as_mixture
 
         if len(self.names) != 1:
             raise InputError(
@@ -172,9 +172,9 @@ class Prior(Exports):
     @property
     def learnt_c(self) -> Univariate:
         """The distribution of c given the data so far, if c was given as a distribution."""
-        if self.internals.construction.worths is None:
+        if self.internals.construction.c_distribution is None:
             raise AttributeError("c is learnt only if it was given as a distribution.")
-        return cast("MixtureSolution", self.internals.solution).worth
+        return cast("MixturePosterior", self.internals.solution).prior_sample_size
 
     def update(
         self,
@@ -228,7 +228,7 @@ class Prior(Exports):
         )
         updated = self.internals.construction.updated(data, options, rate)
         if any(each.is_stated for each in (updated.core, *getattr(updated, "second", {}).values())):
-            from lossprior.inference.beyond_support import check_within_support
+            from lossprior.inference.existence.beyond_support import check_within_support
 
             check_within_support(updated)
         if settings.sandwich:

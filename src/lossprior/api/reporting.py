@@ -21,7 +21,7 @@ from lossprior.models.observed import DataOptions
 from lossprior.models.regression.frames import joined
 from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import Table
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.report.page import Checks, page
 from lossprior.report.recipe import recipe
 from lossprior.report.subject import Subject, attempt
@@ -48,14 +48,14 @@ def _rival_families(family: Family, records: Records, belief: Any) -> list[Famil
 def _ranked(models: Any, data: Any, options: DataOptions, subject: Subject, belief: Any) -> Ranking:
     """Rank under the belief too, unless it is a mean, which is too little for most rivals."""
     is_used = belief is not None and not (subject.belief and subject.belief.is_only_a_mean)
-    belief, worth = (belief, subject.core.worth) if is_used else (None, None)
+    belief, worth = (belief, subject.core.prior_sample_size) if is_used else (None, None)
     found = ranked(models, data, options, belief, worth, "aic")
     note = f"The loss is that of the {'belief and the data' if is_used else 'data alone'}."
     return found._replace(notes=[note, *found.notes])
 
 
 def _options(records: Records, family: Family) -> DataOptions:
-    return DataOptions(**update_keywords(records.weights, records.window, family.discrete))
+    return DataOptions(**update_keywords(records.weights, records.truncation, family.discrete))
 
 
 def _rank_families(subject: Subject) -> tuple[Ranking, str]:

@@ -18,8 +18,8 @@ from lossprior.catalogue.custom import as_text
 from lossprior.errors import InputError
 from lossprior.messages import Argument
 from lossprior.numerics.arrays import Floats, floats, plain
-from lossprior.numerics.derivatives import derivatives
-from lossprior.numerics.univariate import Inverted, Univariate
+from lossprior.numerics.distributions.univariate import Inverted, Univariate
+from lossprior.numerics.interpolation.derivatives import derivatives
 from lossprior.priors.stated import positive_number
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.parse import parse

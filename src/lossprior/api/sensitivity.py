@@ -18,7 +18,9 @@ Conclusion = Callable[[Prior], bool]
 
 
 def _at(posterior: Prior, c: float) -> Prior:
-    return Prior(posterior.internals.construction.with_worth(c), posterior.internals.settings)
+    return Prior(
+        posterior.internals.construction.with_prior_sample_size(c), posterior.internals.settings
+    )
 
 
 def _holds(posterior: Prior, conclusion: Conclusion, c: float) -> bool:
@@ -98,9 +100,9 @@ def sensitivity(
     posterior = checked_prior(prior, "sensitivity")
     if data is not None or keywords:
         posterior = posterior.update(data, **keywords)
-    worths = tipping.read_worths(c, posterior.internals.construction.informative.worth)
+    sizes = tipping.read_worths(c, posterior.internals.construction.informative.prior_sample_size)
     claim = tipping.read_conclusion(conclusion, level)
-    found = tracked("Varying c", partial(_rows, posterior, level, claim), worths, n_jobs)
+    found = tracked("Varying c", partial(_rows, posterior, level, claim), sizes, n_jobs)
     rows, notes = [row for part, _ in found for row in part], [why for _, why in found if why]
     if len(notes) == len(found):
         raise ImproperError(f"No value of c gives a distribution. {notes[-1]}")
@@ -118,7 +120,7 @@ def sensitivity(
         if not points:
             verdict = "holds" if rows[0]["holds"] else "fails"
             notes.append(
-                f"The conclusion {verdict} at every c tried, from {worths[0]:g} to {worths[-1]:g}."
+                f"The conclusion {verdict} at every c tried, from {sizes[0]:g} to {sizes[-1]:g}."
             )
     columns = max(rows, key=len)
     table = noted_table([{key: row.get(key, nan) for key in columns} for row in rows], notes)

@@ -9,9 +9,9 @@ from lossprior.beliefs.diffuse import outside_error
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.divergence import Tail
-from lossprior.numerics.listed import Listed
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.listed import Listed
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.tails.divergence import Tail
 
 
 class OnlyAtoms:

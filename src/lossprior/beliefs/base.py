@@ -10,10 +10,10 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.divergence import Tail as Tail
-from lossprior.numerics.divergence import diverges as diverges
-from lossprior.numerics.support import Support
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.tails.divergence import Tail as Tail
+from lossprior.numerics.tails.divergence import diverges as diverges
 
 Integrand: TypeAlias = Callable[[Floats], Floats]
 
@@ -65,7 +65,7 @@ class Belief(Univariate):
         """Whether it is a whole distribution, which a lone quantile is not."""
         return all(leaf is self or leaf.has_shape for leaf, _ in self.leaves())
 
-    def landmarks(self, q: Any) -> Any:
+    def starting_points(self, q: Any) -> Any:
         """Return quantiles to start a search from; with no shape, a value that was stated."""
         if self.has_shape:
             return self.ppf(q)

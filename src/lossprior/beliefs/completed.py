@@ -6,7 +6,7 @@ from lossprior.beliefs.atoms import OnlyAtoms
 from lossprior.beliefs.base import Belief, Delegating
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +19,7 @@ class Completed(Delegating):
     stated: Belief
     family: Family
     shape: Belief
-    nearest: Member | None = None
+    nearest: Distribution | None = None
     remark: str = ""
 
     @property

@@ -11,10 +11,10 @@ from lossprior.beliefs.base import LARGEST, Integrand
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.divergence import Tail, tail_among
-from lossprior.numerics.panels import halve_intervals, normal_rule, refine
-from lossprior.numerics.support import Support
-from lossprior.numerics.transformed import at_scores, scores_of
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.distributions.transformed import at_scores, scores_of
+from lossprior.numerics.quadrature.panels import halve_intervals, normal_rule, refine
+from lossprior.numerics.tails.divergence import Tail, tail_among
 
 REACH = 37.0  # The mass beyond is 6e-300, near the smallest float.
 BULK = 6.0  # Any quantile function is believed this far out.

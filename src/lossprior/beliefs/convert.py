@@ -15,10 +15,10 @@ from lossprior.beliefs.records import ANY_AGE, Records
 from lossprior.beliefs.stated import MOST_STATED, numbers, shares
 from lossprior.beliefs.wrapped import Wrapped, is_distribution
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError, warn
 from lossprior.messages import Call, StatedQuantiles
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 
 def as_belief(value: Any, support: Support, *, open_tails: bool = False) -> Belief:
@@ -46,7 +46,7 @@ def read_belief(value: Any) -> Belief:
         return stated_quantiles(value, None)
     if isinstance(value, Number | np.generic) or getattr(value, "shape", None) == ():
         return from_moments(value)
-    if isinstance(value, Member) and value.family.declaration.atom is not None:
+    if isinstance(value, Distribution) and value.family.declaration.atom is not None:
         return _beside_an_atom(value)
     if is_distribution(value):
         return Wrapped(value)
@@ -62,12 +62,12 @@ def read_belief(value: Any) -> Belief:
     )
 
 
-def _beside_an_atom(member: Member) -> Belief:
+def _beside_an_atom(member: Distribution) -> Belief:
     """Return a hurdle's zeros, or the share that outlasts any age, with the rest of its mass."""
     family = cast(Family, member.family)
     ((part, places),) = family.parts
     share = member.parameters[[*family.declaration.parameters][-1]]
-    rest = Wrapped(Member(part, [member.u[j] for j in places]))
+    rest = Wrapped(Distribution(part, [member.u[j] for j in places]))
     ends = (0.0, 0.0) if family.declaration.atom == 0 else (ANY_AGE, np.inf)
     return updated(rest, 1 - share, Records(*np.reshape([*ends, share], (3, 1))))
 

@@ -14,8 +14,8 @@ from lossprior.beliefs.base import LARGEST, Belief, Integrand
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.divergence import Tail, tail_among
-from lossprior.numerics.panels import ORDER, block_rule, blocks, halve_blocks, refine
+from lossprior.numerics.quadrature.panels import ORDER, block_rule, blocks, halve_blocks, refine
+from lossprior.numerics.tails.divergence import Tail, tail_among
 
 MOST_LISTED = 2048
 # Distances from the median, in spreads; every third is the edge of a block.

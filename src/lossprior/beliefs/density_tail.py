@@ -9,9 +9,9 @@ from numpy.polynomial import chebyshev
 
 from lossprior.beliefs.base import LARGEST
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.lines import log_sum_exp
-from lossprior.numerics.monotone import RisingCurve
-from lossprior.numerics.panels import halve_intervals, interval_rule
+from lossprior.numerics.interpolation.monotone import RisingCurve
+from lossprior.numerics.optimise.lines import log_sum_exp
+from lossprior.numerics.quadrature.panels import halve_intervals, interval_rule
 
 _NODES = chebyshev.chebpts1(14)
 _FIT = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1)).T
@@ -88,14 +88,14 @@ def density_tail(
         return bool(log_density(x) > np.maximum(-depth - log_slope, -700))  # Or it underflows.
 
     edges = [0.0]
-    for rung in ray.rungs()[1:]:  # One at a time, since a density may be slow far out.
-        if not is_alive(rung):
+    for refinement_level in ray.rungs()[1:]:  # One at a time, since a density may be slow far out.
+        if not is_alive(refinement_level):
             last = edges[-1]
-            for step in (rung - last) / 2.0 ** np.arange(1, 3 if depth < 100 else 40):
+            for step in (refinement_level - last) / 2.0 ** np.arange(1, 3 if depth < 100 else 40):
                 last += step * is_alive(last + step)
             edges += [last] * bool(last > edges[-1])
             break
-        edges.append(rung)
+        edges.append(refinement_level)
     panels = len(edges) > 1 and _fitted(heights, np.array(edges), log_mass, depth, noise)
     if not panels:
         return None

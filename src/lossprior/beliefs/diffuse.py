@@ -10,8 +10,8 @@ from lossprior.beliefs.base import Belief, Integrand
 from lossprior.errors import InputError
 from lossprior.messages import Call
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.divergence import diverges, growth
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.tails.divergence import diverges, growth
 
 _NEGLIGIBLE_WEIGHT = 1e-190  # Beyond the tails' points, where a finite integrand may overflow.
 

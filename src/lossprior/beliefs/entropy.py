@@ -13,12 +13,12 @@ from lossprior.beliefs.counts import Count
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.bisection import least_where
-from lossprior.numerics.lines import log_sum_exp
-from lossprior.numerics.panels import ORDER, block_rule, blocks, interval_rule
-from lossprior.numerics.support import Support
-from lossprior.numerics.tilting import balancing_rates
-from lossprior.numerics.univariate import Inverted
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.distributions.univariate import Inverted
+from lossprior.numerics.optimise.bisection import least_where
+from lossprior.numerics.optimise.lines import log_sum_exp
+from lossprior.numerics.quadrature.panels import ORDER, block_rule, blocks, interval_rule
+from lossprior.numerics.sampling.tilting import balancing_rates
 
 _FARTHEST = 750.0  # In scales. An exponential density underflows there, and no tail is heavier.
 

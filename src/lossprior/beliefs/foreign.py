@@ -17,9 +17,9 @@ from lossprior.beliefs.density_tail import DensityTail, Ray, density_tail
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.beliefs.scipy_private import searches_for_quantiles
 from lossprior.numerics.arrays import Floats, Mask, floats
-from lossprior.numerics.divergence import diverges
-from lossprior.numerics.roots import least_integer
-from lossprior.numerics.univariate import Inverted, Univariate
+from lossprior.numerics.distributions.univariate import Inverted, Univariate
+from lossprior.numerics.optimise.roots import least_integer
+from lossprior.numerics.tails.divergence import diverges
 
 _NEW_STYLE_NAMES = {
     "ppf": "icdf",

@@ -14,10 +14,10 @@ from lossprior.beliefs.records import Records
 from lossprior.beliefs.redistribution import redistributed
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.bisection import least_where
-from lossprior.numerics.divergence import Tail
-from lossprior.numerics.listed import SLACK
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.listed import SLACK
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.optimise.bisection import least_where
+from lossprior.numerics.tails.divergence import Tail
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,7 +177,7 @@ class Updated(Delegating):
         worth = self.c + exact.total
         if belief is not None and known is not None and len(exact):
             known = Pool((belief, known), (self.c / worth, exact.total / worth))
-        if known is not None and len(exact) == len(records) and records.window is None:
+        if known is not None and len(exact) == len(records) and records.truncation is None:
             return known
         return redistributed(known, worth, records)
 
@@ -257,7 +257,7 @@ def updated(belief: Belief | None, c: float, records: Records, discrete: bool = 
         low, high = (
             np.where(single, np.floor(records.high), end) for end in (records.low, records.high)
         )
-        records = Records(low, high, records.weights, records.window)
+        records = Records(low, high, records.weights, records.truncation)
     if belief is None or c == 0:
         if not len(records):
             raise InputError("There is no belief yet: c is 0 and there are no observations.")

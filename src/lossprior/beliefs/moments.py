@@ -14,7 +14,7 @@ from lossprior.beliefs.quantiles import ScoreCurve
 from lossprior.beliefs.stated import Range, flag, number, read_range, settled
 from lossprior.beliefs.wrapped import Wrapped
 from lossprior.errors import InputError, warn
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 
 @dataclass(frozen=True, eq=False, repr=False)

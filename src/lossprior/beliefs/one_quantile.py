@@ -9,8 +9,8 @@ import numpy as np
 from lossprior.beliefs.base import Belief, Integrand
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.divergence import Tail
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.tails.divergence import Tail
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,9 +18,9 @@ from lossprior.beliefs.stated import MOST_STATED, Range, flag, number, read_rang
 from lossprior.errors import InputError
 from lossprior.messages import Call, StatedQuantiles
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.divergence import Tail
-from lossprior.numerics.monotone import RisingCurve
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.interpolation.monotone import RisingCurve
+from lossprior.numerics.tails.divergence import Tail
 
 
 class ScoreCurve(Continuous):

@@ -20,7 +20,7 @@ class Records:
     """Rows with positive weights.
 
     Row i is exactly `low[i]` where that equals `high[i]`, and otherwise is known only to lie in
-    (`low[i]`, `high[i]`]; either end may be infinite. `window`, of shape (2, n), says that the
+    (`low[i]`, `high[i]`]; either end may be infinite. `truncation`, of shape (2, n), says that the
     row could only have been seen in (`window[0, i]`, `window[1, i]`], which is truncation.
     `causes` has the place of each failure's cause among competing ones, or `MASKED`.
     """
@@ -28,7 +28,7 @@ class Records:
     low: Floats
     high: Floats
     weights: Floats
-    window: Floats | None = None
+    truncation: Floats | None = None
     causes: Floats | None = None
 
     @classmethod
@@ -51,7 +51,7 @@ class Records:
         filled = [part for part in parts if len(part)]
         if len(filled) < 2:
             return filled[0] if filled else cls.exactly()
-        truncated = any(part.window is not None for part in filled)
+        truncated = any(part.truncation is not None for part in filled)
         has_causes = any(part.causes is not None for part in filled)
         return cls(
             np.concatenate([part.low for part in filled]),
@@ -62,7 +62,11 @@ class Records:
         )
 
     def window_or_line(self) -> Floats:
-        return np.tile([[-np.inf], [np.inf]], len(self)) if self.window is None else self.window
+        return (
+            np.tile([[-np.inf], [np.inf]], len(self))
+            if self.truncation is None
+            else self.truncation
+        )
 
     def causes_or_masked(self) -> Floats:
         return np.full(len(self), float(MASKED)) if self.causes is None else self.causes
@@ -71,9 +75,9 @@ class Records:
         return len(self.low)
 
     def __getitem__(self, rows: Any) -> Self:
-        window = None if self.window is None else self.window[:, rows]
+        truncation = None if self.truncation is None else self.truncation[:, rows]
         causes = None if self.causes is None else self.causes[rows]
-        return type(self)(self.low[rows], self.high[rows], self.weights[rows], window, causes)
+        return type(self)(self.low[rows], self.high[rows], self.weights[rows], truncation, causes)
 
     @cached_property
     def is_exact(self) -> Mask:

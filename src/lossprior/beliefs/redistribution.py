@@ -16,8 +16,8 @@ from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, InputError
 from lossprior.messages import C
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.listed import SLACK
-from lossprior.numerics.univariate import Inverted
+from lossprior.numerics.distributions.listed import SLACK
+from lossprior.numerics.distributions.univariate import Inverted
 
 _Cells = NDArray[np.intp]
 
@@ -220,22 +220,22 @@ def _self_consistent(exact: Floats, censored: _Ranges, windows: _Ranges) -> Floa
 
 
 def redistributed(known: Belief | None, worth: float, records: Records) -> Belief:
-    """Return the distribution, given the belief and the exact rows as `known`, of that `worth`."""
+    """Return the distribution, given the belief and the exact rows as `known`, of that size."""
     if known is None:
         raise _unidentified("a distribution, since no value is exact")
     rows = records[~records.is_exact]
-    window, seen = np.empty((2, 0)), np.empty(0)
+    truncation, seen = np.empty((2, 0)), np.empty(0)
     low, high = rows.low, rows.high
-    if records.window is not None and rows.window is not None:
-        narrowed = np.isfinite(records.window).any(axis=0)
-        window, seen = records.window[:, narrowed], records.weights[narrowed]
-        low, high = np.maximum(low, rows.window[0]), np.minimum(high, rows.window[1])
-    edges = np.unique(np.concatenate([[-inf, inf], low, high, *window]))
+    if records.truncation is not None and rows.truncation is not None:
+        narrowed = np.isfinite(records.truncation).any(axis=0)
+        truncation, seen = records.truncation[:, narrowed], records.weights[narrowed]
+        low, high = np.maximum(low, rows.truncation[0]), np.minimum(high, rows.truncation[1])
+    edges = np.unique(np.concatenate([[-inf, inf], low, high, *truncation]))
     shares = mass_between(known, edges[:-1], edges[1:])
     censored = _Ranges.between(edges, low, high, rows.weights)
-    windows = _Ranges.between(edges, window[0], window[1], seen)
+    windows = _Ranges.between(edges, truncation[0], truncation[1], seen)
     unplaced, stop = 0.0, len(shares)
-    if (high == inf).all() and (window[1] == inf).all():
+    if (high == inf).all() and (truncation[1] == inf).all():
         masses, unplaced, stop = _product_limit(worth * shares, censored, windows)
     else:
         masses = _self_consistent(worth * shares, censored, windows)

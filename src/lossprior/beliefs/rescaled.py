@@ -12,7 +12,7 @@ from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.foreign import ForeignCount
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.kernels import kernels
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.symbolic.stable import log1mexp
 
@@ -25,11 +25,11 @@ _quietly = np.errstate(all="ignore")
 class Rescaled(Continuous):
     """The density p f(x) / P in each of the `intervals`: p is its weight, and P f's own mass."""
 
-    member: Member
+    member: Distribution
     intervals: Records
 
     @classmethod
-    def whole(cls, member: Member) -> "Rescaled":
+    def whole(cls, member: Distribution) -> "Rescaled":
         """Return the member itself."""
         support = member.family.support
         return cls(member, Records(np.array([support.low]), np.array([support.high]), np.ones(1)))

@@ -8,7 +8,7 @@ import numpy as np
 from lossprior.beliefs.base import LARGEST
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 Range: TypeAlias = Support | tuple[float | None, float | None] | None
 

@@ -20,7 +20,7 @@ from lossprior.beliefs.foreign import (
 )
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import floats
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 
 def is_distribution(value: object) -> bool:

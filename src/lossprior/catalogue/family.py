@@ -9,7 +9,7 @@ import numpy as np
 from lossprior.catalogue.custom import check_density, declare
 from lossprior.catalogue.declaration import Declaration, Range
 from lossprior.catalogue.form import Form
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import named_values
 from lossprior.symbolic.domains import Domain
@@ -97,14 +97,14 @@ class Family(Form):
                 fixed[name] = value
         return declared(self.declaration, tuple(fixed.items()), tuple(ranges.items()))
 
-    def at(self, **values: Any) -> Member:
+    def at(self, **values: Any) -> Distribution:
         """Return the distribution at parameter values, which may be arrays."""
         with np.errstate(all="ignore"):
             u = self.coordinates(named_values(self.names, values))
         for name, domain, coordinate in zip(self.names, self.domains, u, strict=True):
             if not np.isfinite(coordinate).all():
                 raise InputError(f"{name} lies in {domain}, but got {values[name]!r}.")
-        return Member(self, u)
+        return Distribution(self, u)
 
     def _checked_setting(self, name: str, setting: Any) -> float | Range:
         parameters, constants = self.declaration.parameters, self.declaration.constants

@@ -13,7 +13,7 @@ from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.catalogue.declaration import Declaration, Range
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 from lossprior.symbolic.domains import Coordinates, Domain, in_coordinates
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.parse import number, parse

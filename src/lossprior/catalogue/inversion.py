@@ -9,8 +9,8 @@ from lossprior.catalogue.form import Form
 from lossprior.catalogue.integrated_tails import tail_excess
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.numerics.arrays import Floats, distinct_rows
-from lossprior.numerics.interpolation import at_many
-from lossprior.numerics.roots import least_integer, newton_root, rising_root
+from lossprior.numerics.interpolation.chebyshev import at_many
+from lossprior.numerics.optimise.roots import least_integer, newton_root, rising_root
 from lossprior.symbolic.domains import Coordinates, Domain, coordinate_between, value_between
 from lossprior.symbolic.stable import log1mexp
 

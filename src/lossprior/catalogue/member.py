@@ -11,8 +11,8 @@ from lossprior.catalogue.form import Form
 from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, draws_shape, floats, plain
-from lossprior.numerics.support import BINARY
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.support import BINARY
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.symbolic.domains import Coordinates
 
 _BRIEF: Any = {"float_kind": "{:.8g}".format}
@@ -68,7 +68,7 @@ class Lifetime(Univariate):
         return np.where(below > 0, below * total, 0.0)
 
 
-class Member(Lifetime):
+class Distribution(Lifetime):
     """One distribution for each entry of the coordinates `u`, which any unset constants follow.
 
     A mean or variance whose integral diverges is infinite, so that it can still be ranked.

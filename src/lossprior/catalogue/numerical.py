@@ -13,9 +13,9 @@ from lossprior.catalogue.form import Form
 from lossprior.catalogue.symmetry import distinct_members
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, distinct_rows
-from lossprior.numerics.lines import Peaks, between, locate, log_sum_exp, widths_at
-from lossprior.numerics.roots import newton_root
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.optimise.lines import Peaks, between, locate, log_sum_exp, widths_at
+from lossprior.numerics.optimise.roots import newton_root
 from lossprior.symbolic.domains import Coordinates, coordinate_between, slope, substitute
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled

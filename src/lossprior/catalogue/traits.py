@@ -14,7 +14,7 @@ from lossprior.catalogue import lookup
 from lossprior.catalogue.density import log_density
 from lossprior.catalogue.family import Family
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.grid import crossed
+from lossprior.numerics.quadrature.grid import crossed
 from lossprior.symbolic.domains import Domain
 
 TRIAL_COORDINATES = np.array([[-0.4], [0.3], [0.9]])

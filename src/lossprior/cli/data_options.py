@@ -23,7 +23,7 @@ from lossprior.errors import InputError
 from lossprior.models.columns import as_flags
 from lossprior.models.expressions import Expression, of_column, setting
 from lossprior.models.observed import looked_up
-from lossprior.numerics.support import BINARY
+from lossprior.numerics.distributions.support import BINARY
 
 
 def add_options(parser: ArgumentParser, needs_file: bool = True) -> None:

@@ -11,7 +11,7 @@ import xarray as xr
 from lossprior.errors import ConvergenceError, ImproperError, InputError, warn
 from lossprior.export.draws import Sampler, effect_groups, split
 from lossprior.export.pointwise import Observations, observations
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 
@@ -54,8 +54,8 @@ def _rows(seen: Observations, draws: Floats) -> tuple[dict[str, Any], Floats]:
 
 @np.errstate(all="ignore")
 def data_tree(
-    after: tuple[Construction, Solution],
-    before: tuple[Construction, Solution],
+    after: tuple[Construction, Posterior],
+    before: tuple[Construction, Posterior],
     shape: tuple[Any, Any],
     rng: np.random.Generator,
     log_likelihood: bool,
@@ -106,7 +106,7 @@ def data_tree(
         try:
             if not prior_solution.propriety.is_proper:
                 raise ImproperError(prior_solution.propriety.reason)
-            if prior.is_regression and not (prior.is_stated or prior.worth):
+            if prior.is_regression and not (prior.is_stated or prior.prior_sample_size):
                 raise ConvergenceError("With no belief, its tails would take minutes to sample.")
             tree["prior"] = group(
                 labels, Sampler(prior, prior_solution)(count, rng)[:, : len(names)]

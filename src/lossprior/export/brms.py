@@ -15,7 +15,7 @@ from lossprior.export.comments import commented
 from lossprior.export.r_formula import Script
 from lossprior.export.r_terms import literal
 from lossprior.export.standard import nearest
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.models.hierarchy.groups import Grouping
 from lossprior.models.regression.encoding import Encoding
 from lossprior.models.regression.limits import rises
@@ -278,7 +278,7 @@ def _dependence(slots: list[_Slot], labels: list[str]) -> str:
 
 
 @np.errstate(all="ignore")
-def text(prior: Construction, solution: Solution) -> str:
+def text(prior: Construction, solution: Posterior) -> str:
     """Return R code that defines `priors` and, if brms has them, `family` and `formula`."""
     facts, prior = prior.facts(), prior.informative
     if not isinstance(prior, SamplePrior | RegressionPrior | HierarchyPrior):

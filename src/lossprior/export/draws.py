@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.hierarchy.construction import HierarchyPrior
@@ -33,7 +33,7 @@ def split(prior: Construction, columns: Any) -> tuple[dict[str, Any], dict[str, 
 class Sampler:
     """Draws as rows. Those with effects come from one pool, of `most` if that is given."""
 
-    def __init__(self, prior: Construction, solution: Solution, most: int | None = None) -> None:
+    def __init__(self, prior: Construction, solution: Posterior, most: int | None = None) -> None:
         self._prior, self._solution, self._most = prior, solution, most
         self._pool: Floats | None = None
 

@@ -51,8 +51,8 @@ def of_records(
     columns = {"y": np.where(records.low > -np.inf, records.low, records.high)}
     if not records.is_exact.all():
         columns |= {"y_low": records.low, "y_high": records.high}
-    if records.window is not None:
-        columns |= {"truncated_low": records.window[0], "truncated_high": records.window[1]}
+    if records.truncation is not None:
+        columns |= {"truncated_low": records.truncation[0], "truncated_high": records.truncation[1]}
     return Observations(columns, records.weights, log_likelihood)
 
 

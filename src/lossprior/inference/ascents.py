@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.modes import Laplace, Mode, lower_root
-from lossprior.numerics.peak import Peak, Points, maximise
+from lossprior.numerics.optimise.modes import Laplace, Mode, lower_root
+from lossprior.numerics.optimise.peak import Peak, Points, maximise
 from lossprior.priors.margin import Margin
 from lossprior.symbolic.domains import Domain
 
@@ -35,7 +35,7 @@ def top(log_density: Density, start: Floats, basis: Floats) -> Peak:
     density, origin = in_steps(log_density, start, basis), np.zeros(basis.shape[1])
     if len(origin) <= MOST_ON_STENCIL:
         return maximise(density, origin, 1.0)
-    from lossprior.numerics.ascent import ascend, by_differences, positive_inverse
+    from lossprior.numerics.optimise.ascent import ascend, by_differences, positive_inverse
 
     def local(at: Floats, curved: bool) -> Any:
         return by_differences(lambda steps: density(list(steps.T)), at, origin + 0.05, curved)

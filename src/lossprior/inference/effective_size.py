@@ -15,10 +15,10 @@ import sympy as sp
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.errors import InputError
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import BINARY
-from lossprior.numerics.transformed import at_scores
+from lossprior.numerics.distributions.support import BINARY
+from lossprior.numerics.distributions.transformed import at_scores
 from lossprior.priors.construction import Construction
 
 _SCORES = np.linspace(-6, 6, 49)
@@ -28,7 +28,7 @@ _RESOLVED = 1e-13  # A second difference this small beside the log-density is mo
 _SETTLED = 0.01  # The share of the result that the mass beyond the last nodes may seem to hold.
 
 
-class Worth(float):
+class SampleSize(float):
     """A number of observations, and the `unit` in which they are counted."""
 
     unit: str
@@ -42,7 +42,7 @@ class Worth(float):
         return f"{self:.4g} {self.unit}"
 
 
-class Bends(NamedTuple):
+class Curvatures(NamedTuple):
     """Minus a log-density's second derivative at rising coordinates `u`, which have `masses`.
 
     `is_light` is False if the tails are known to be too heavy for the mean of a ratio.
@@ -64,7 +64,7 @@ def unit_of(family: Family) -> str:
     return "units of exposure" if is_rate else "observations"
 
 
-def local_information_ratio(bends: Bends, of_one: Callable[[Floats], Floats]) -> float:
+def local_information_ratio(bends: Curvatures, of_one: Callable[[Floats], Floats]) -> float:
     """Return the mean of curvature over `of_one` observation's information.
 
     That is a + b for a beta and the rate for a gamma. Where the tails make it diverge, it is the
@@ -83,7 +83,7 @@ def local_information_ratio(bends: Bends, of_one: Callable[[Floats], Floats]) ->
 
 
 @np.errstate(all="ignore")
-def effective_size(prior: Construction, solution: Solution) -> Worth:
+def effective_size(prior: Construction, solution: Posterior) -> SampleSize:
     """Return the worth of a prior for one parameter of one sample."""
     family = prior.model
     if not isinstance(family, Family) or len(family.names) != 1:
@@ -99,22 +99,22 @@ def effective_size(prior: Construction, solution: Solution) -> Worth:
         return information(family).in_coordinates([u])[..., 0, 0] / trials
 
     worth = local_information_ratio(_bends(prior, solution, of_one), of_one)
-    return Worth(worth, unit_of(family))
+    return SampleSize(worth, unit_of(family))
 
 
-def _bends(prior: Any, solution: Solution, of_one: Callable[[Floats], Floats]) -> Bends:
+def _bends(prior: Any, solution: Posterior, of_one: Callable[[Floats], Floats]) -> Curvatures:
     (name,), (domain,) = prior.names, prior.model.domains
     factor = getattr(prior, "factor", None)
     stated = getattr(factor, "distributions", {}).get(name)
     known = getattr(getattr(stated, "source", stated), "bends", None)
-    if known is not None and not prior.worth + prior.n:
+    if known is not None and not prior.prior_sample_size + prior.n:
         return known
     knots = domain.coordinate(at_scores(solution.marginal(name), _SCORES))
     low, middle, high = np.interp([-1, 0, 1], _SCORES, knots)
     sd = (high - low) / 2
     if getattr(prior, "limits", None) or getattr(factor, "corners", None):
         # An edge or a corner has no curvature, so a normal with the same central 68% stands in.
-        return Bends(np.array([middle]), np.ones(1), np.array([sd**-2]), False)
+        return Curvatures(np.array([middle]), np.ones(1), np.array([sd**-2]), False)
     knots = np.unique(knots[np.isfinite(knots)])
     u = np.interp(np.arange((len(knots) - 1) * _BETWEEN + 1) / _BETWEEN, range(len(knots)), knots)
     widths = np.gradient(u)
@@ -128,4 +128,4 @@ def _bends(prior: Any, solution: Solution, of_one: Callable[[Floats], Floats]) -
     usual = of_one(u) / np.mean(of_one(np.array([middle]))) / sd**2
     kept = np.isfinite(curvatures) & (usual * steps**2 > _RESOLVED * (1 + np.abs(logs[1])))
     masses = np.exp(logs[1] - logs[1, kept].max()) * widths
-    return Bends(u[kept], masses[kept], curvatures[kept])
+    return Curvatures(u[kept], masses[kept], curvatures[kept])

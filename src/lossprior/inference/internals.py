@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.inference.solve import solve
 from lossprior.priors.construction import Construction, Settings
 
@@ -14,10 +14,10 @@ class Internals:
 
     construction: Construction
     settings: Settings
-    engine: Solution
+    engine: Posterior
 
     @property
-    def solution(self) -> Solution:
+    def solution(self) -> Posterior:
         """The engine, once it is known to give a distribution."""
         return self.engine.checked()
 

@@ -10,15 +10,15 @@ import numpy as np
 from lossprior.errors import ConvergenceError
 from lossprior.inference.methods.approximation import Approximation, MomentCount
 from lossprior.inference.methods.choice import Attempts
-from lossprior.inference.solution import Propriety, Solution
+from lossprior.inference.solution import Posterior, Propriety
 from lossprior.inference.target import Target
-from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.drawn import Scored
-from lossprior.numerics.proposals import Proposal
-from lossprior.numerics.rare_events import Aimed, FarTail, aimed_tail, drawn_tail
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.drawn import QuantileSpline
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.sampling import importance
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.proposals import Proposal
+from lossprior.numerics.sampling.rare_events import Aimed, FarTail, aimed_tail, drawn_tail
 from lossprior.symbolic.domains import Domain
 
 _WORTH_SAYING = 0.001
@@ -45,7 +45,7 @@ def _tail(attempts: Attempts, quantity: Callable[[Floats], Floats], side: int) -
     return aimed_tail(exactly, z, weights, lambda z: side * quantity(space.points(z)))
 
 
-class Posterior(Solution):
+class NumericalPosterior(Posterior):
     """Marginals come from the `approximation`; the rest from it too, or else from `draws`."""
 
     def __init__(self, target: Target, method: str | None = None) -> None:
@@ -90,7 +90,7 @@ class Posterior(Solution):
         found = self.approximation.log_normaliser
         if found is None:
             try:
-                return Posterior(self.target, "importance").log_normaliser
+                return NumericalPosterior(self.target, "importance").log_normaliser
             except ConvergenceError:
                 raise ConvergenceError(
                     "Only a Markov chain can sample this posterior, and that gives no normalising "
@@ -129,7 +129,7 @@ class Posterior(Solution):
         if (name, raised) not in self._marginals:
             j, count = self.prior.names.index(name), np.errstate(all="ignore")(n_moments)
             found = self.approximation.marginal(j, count, raised)
-            if isinstance(found, Scored):
+            if isinstance(found, QuantileSpline):
                 quantity = partial(_coordinate, self.target, j, raised)
                 found = Aimed(found, found.domain, partial(_tail, self._attempts, quantity))
             self._marginals[name, raised] = found
@@ -181,7 +181,7 @@ class Posterior(Solution):
         peaks = peaks[np.diff(peaks, prepend=-np.inf) > 2 * sds[j]]
         below = (
             self.marginal(name)
-            .blunted(_WORTH_SAYING)
+            .with_tolerance(_WORTH_SAYING)
             .cdf(support.value((peaks[1:] + peaks[:-1]) / 2))
         )
         pairs = zip(np.diff(below, prepend=0, append=1), support.value(peaks), strict=True)

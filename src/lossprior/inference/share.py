@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lossprior.catalogue.information import information
-from lossprior.inference.space import Space
+from lossprior.inference.sample.space import Space
 from lossprior.models.loss import Loss
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.peak import Peak, Points, stencil
+from lossprior.numerics.optimise.peak import Peak, Points, stencil
 
 if TYPE_CHECKING:
     from lossprior.priors.factor import Factor
@@ -52,12 +52,12 @@ def curvature(log_density: Callable[[Points], Any], point: Floats, steps: Floats
 
 
 @np.errstate(all="ignore")
-def of_sample(space: Space, peak: Peak, has_corners: bool) -> Floats:
+def of_sample(space: Space, peak: Peak, has_kinks: bool) -> Floats:
     """Return the shares for one sample."""
     prior, family, frame = space.prior, space.family, space.loss.frame
     u = np.array(space.in_frame(peak.point)[0], dtype=float)
     basis = peak.basis[np.argsort(space.order)]
-    is_rough = has_corners or bool(information(family).jumps)
+    is_rough = has_kinks or bool(information(family).jumps)
 
     def of_rows(loss: Loss) -> Floats:
         if not is_rough and np.isfinite(found := curvature(loss.in_frame, u, _STEP * basis)).all():

@@ -9,7 +9,7 @@ import numpy as np
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.messages import C
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.construction import Settings
 
 
@@ -20,7 +20,7 @@ class Propriety(NamedTuple):
     reason: str = ""
 
 
-class Solution(ABC):
+class Posterior(ABC):
     """A normalised distribution over the parameters, computed lazily and deterministically.
 
     Only `propriety` and `mode` are asked of an improper one. What cannot be computed to the
@@ -92,7 +92,7 @@ class Solution(ABC):
         return []
 
 
-class Weighted(Solution):
+class Weighted(Posterior):
     """A mixture, or a distribution on a finite set."""
 
     @property
@@ -101,7 +101,7 @@ class Weighted(Solution):
         """The probability of each part, or of each candidate."""
 
 
-class Grouped(Solution):
+class Grouped(Posterior):
     """A hierarchy's distribution."""
 
     @abstractmethod
@@ -113,7 +113,7 @@ class Grouped(Solution):
         """Return the distribution of a new group's level in the named grouping."""
 
 
-class ExactSolution(Solution):
+class ExactPosterior(Posterior):
     """A distribution in closed form, or on a finite set."""
 
     prior: Any
@@ -125,7 +125,9 @@ class ExactSolution(Solution):
     def prior_share(self) -> Floats:
         """Return the share for complete rows, each of which has the same expected information."""
         prior = self.prior
-        return np.full(len(prior.names), prior.worth / (prior.worth + prior.n))
+        return np.full(
+            len(prior.names), prior.prior_sample_size / (prior.prior_sample_size + prior.n)
+        )
 
     @staticmethod
     def check(settings: Settings) -> None:

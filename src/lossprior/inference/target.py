@@ -11,12 +11,12 @@ import numpy as np
 
 from lossprior.inference.ascents import climbed, prior_led
 from lossprior.inference.solution import Propriety
-from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.modes import Laplace, Mode, all_modes, lower_root
-from lossprior.numerics.proposals import Mixture, Proposal, covering_mixture
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.modes import Laplace, Mode, all_modes, lower_root
+from lossprior.numerics.sampling import importance
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.proposals import Mixture, Proposal, covering_mixture
 from lossprior.symbolic.domains import Domain
 
 _STEP = 1e-4  # Of a difference, in sds.

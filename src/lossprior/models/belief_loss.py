@@ -18,8 +18,8 @@ from lossprior.messages import Call, FamilyWith, StatedQuantiles
 from lossprior.models.completion.rules import completed, moments_needed
 from lossprior.models.observed import Outcome
 from lossprior.models.sums import separation
-from lossprior.numerics.bisection import least_where
-from lossprior.numerics.divergence import Tail, diverges, speeds_up
+from lossprior.numerics.optimise.bisection import least_where
+from lossprior.numerics.tails.divergence import Tail, diverges, speeds_up
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.functions import in_plain_functions
 from lossprior.symbolic.statistics import Statistic

@@ -7,7 +7,7 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 Kind = Literal["density", "cdf", "sf", "between"] | int
 """A term is the family's `log_term` of this kind. A number is the density of that cause."""
@@ -45,8 +45,8 @@ def sorted_terms(records: Records, support: Support) -> list[Terms]:
         found += _chosen(1, int(cause), [records.low], records.causes == cause)
     if not exact.all():
         found += _intervals(1, records.low, records.high, ~exact, support)
-    if records.window is not None:
-        found += _intervals(-1, records.window[0], records.window[1], True, support)
+    if records.truncation is not None:
+        found += _intervals(-1, records.truncation[0], records.truncation[1], True, support)
     return found
 
 

@@ -11,13 +11,13 @@ from lossprior.catalogue.symmetry import Symmetry, symmetry
 from lossprior.models.censoring import Terms, sorted_terms
 from lossprior.models.sums import RowSum, merged, row_sum
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.thinning import thin
+from lossprior.numerics.quadrature.thinning import thin
 from lossprior.symbolic.domains import Coordinates, Domain
 
 _WORTH_THINNING = 20
 
 
-class Frame(NamedTuple):
+class Standardisation(NamedTuple):
     """An origin and a unit for x that the family's symmetry allows, so that no digits are lost."""
 
     maps: Symmetry
@@ -25,7 +25,9 @@ class Frame(NamedTuple):
     unit: float = 1.0
 
     @classmethod
-    def around(cls, family: Family, records: Records, centre: float | None = None) -> "Frame":
+    def around(
+        cls, family: Family, records: Records, centre: float | None = None
+    ) -> "Standardisation":
         """Return a frame in which the rows, or `centre`, are near 0 with a spread near 1."""
         maps = symmetry(family)
         if family.declaration.atom == np.inf:
@@ -69,9 +71,11 @@ class Loss:
     `edges` lie inside it. They also silence NumPy's floating-point warnings.
     """
 
-    def __init__(self, family: Family, records: Records, frame: Frame | None = None) -> None:
+    def __init__(
+        self, family: Family, records: Records, frame: Standardisation | None = None
+    ) -> None:
         self.family, self.records = family, records
-        self.frame = frame or Frame.around(family, records)
+        self.frame = frame or Standardisation.around(family, records)
         self.terms = [
             (sign, row_sum(family, kind, rows, records.weights[at]))
             for sign, kind, rows, at in term_groups(family, records, self.frame)
@@ -83,9 +87,9 @@ class Loss:
         return self.in_frame(self.frame.inward(u)) + self.constant
 
     @property
-    def is_entangled(self) -> bool:
+    def is_nonseparable(self) -> bool:
         """Whether it takes a pass over the rows for every combination of the parameters."""
-        return any(term.is_entangled for _, term in self.terms)
+        return any(term.is_nonseparable for _, term in self.terms)
 
     def in_frame(self, u: Coordinates, extended: bool = False) -> Any:
         """Return the log-likelihood of the rows in the frame, which is short of `constant`."""
@@ -112,7 +116,7 @@ class Loss:
             (
                 sign,
                 self._thinned(term, probes, tolerances)
-                if term.is_entangled or (scattered and term.takes_a_pass)
+                if term.is_nonseparable or (scattered and term.takes_a_pass)
                 else term,
             )
             for sign, term in self.terms
@@ -128,7 +132,7 @@ class Loss:
         # Most densities are smoothest in the support's coordinate, such as log x.
         low, high = self.frame.x(family.support.low), self.frame.x(family.support.high)
         (x,), weights = (
-            (term.rows, term.weights) if term.is_entangled else merged(term.rows, term.weights)
+            (term.rows, term.weights) if term.is_nonseparable else merged(term.rows, term.weights)
         )
         domain = Domain(low - 1, np.inf) if x[0] <= low else Domain(low, high)
         if not np.isfinite(domain.coordinate(x[[0, -1]])).all():
@@ -141,7 +145,7 @@ class Loss:
         return row_sum(family, term.kind, [domain.value(y)], weights)
 
 
-def term_groups(family: Family, records: Records, frame: Frame) -> list[Terms]:
+def term_groups(family: Family, records: Records, frame: Standardisation) -> list[Terms]:
     """Return the records' terms, with their ends in the frame."""
     found = sorted_terms(records, family.support)
     return [each._replace(ends=list(map(frame.x, each.ends))) for each in found]

@@ -21,7 +21,7 @@ from lossprior.models.columns import (
 )
 from lossprior.models.summarised import NEEDS_ROWS, Summarised
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.support import BINARY, Support
+from lossprior.numerics.distributions.support import BINARY, Support
 
 
 @dataclass(frozen=True)
@@ -135,11 +135,11 @@ def observe(
         low = high = np.floor(shares)
     _check_support(rows, low, high, outcome)
 
-    window = None
+    truncation = None
     if options.truncated is not None:
-        window = np.array([columns["truncated[0]"], columns["truncated[1]"]])
-        window = whole_if_near(window) if outcome.support.discrete else window
-        low, high, window = _truncate(rows, low, high, window, outcome.support)
+        truncation = np.array([columns["truncated[0]"], columns["truncated[1]"]])
+        truncation = whole_if_near(truncation) if outcome.support.discrete else truncation
+        low, high, truncation = _truncate(rows, low, high, truncation, outcome.support)
 
     report_missing(missing, data)
     kept = ~missing & (weights > 0)
@@ -150,7 +150,7 @@ def observe(
         labels = looked_up(data, options.cause, "cause")
         check_aligned({"The data": data, "cause": labels})
         causes = read_causes(labels, outcome.causes, low, high, kept)
-    records = Records(low, high, np.ascontiguousarray(weights), window, causes)
+    records = Records(low, high, np.ascontiguousarray(weights), truncation, causes)
     if shares is not None:
         counts = np.column_stack([successes, weights - successes]) * kept[:, None]
         places, is_failure = np.nonzero(counts > 0)
@@ -320,28 +320,35 @@ def _check_support(rows: _Checker, low: Floats, high: Floats, outcome: Outcome) 
 
 
 def _truncate(
-    rows: _Checker, low: Floats, high: Floats, window: Floats, support: Support
+    rows: _Checker, low: Floats, high: Floats, truncation: Floats, support: Support
 ) -> tuple[Floats, Floats, Floats]:
     """Return the rows cut to their windows, whose stated ends are both included."""
     exact = low == high
     rows.refuse(
-        window[0] >= window[1], Argument("truncated") + " must rise", window[0], "its lower end"
+        truncation[0] >= truncation[1],
+        Argument("truncated") + " must rise",
+        truncation[0],
+        "its lower end",
     )
-    outside = (high < window[0]) | (low > window[1]) | (~exact & (low == window[1]))
+    outside = (high < truncation[0]) | (low > truncation[1]) | (~exact & (low == truncation[1]))
     rows.refuse(
-        outside | (~exact & (high == window[0]) & (not support.discrete)),
+        outside | (~exact & (high == truncation[0]) & (not support.discrete)),
         "Truncated data lie inside their bounds",
         advice="Values count from 0, not from the bound. Correct the value or its bounds.",
     )
     if support.discrete:
-        if (window[0] == support.low).all() and (window[1] >= support.high).all():
+        if (truncation[0] == support.low).all() and (truncation[1] >= support.high).all():
             warn(
                 Argument("truncated")
                 + " includes its ends, so it excludes no count here. To exclude "
                 f"{support.low:g}, start it at {support.low + 1:g}."
             )
-        window = np.array([np.ceil(window[0]) - 1, np.floor(window[1])])
-    return np.where(exact, low, np.maximum(low, window[0])), np.minimum(high, window[1]), window
+        truncation = np.array([np.ceil(truncation[0]) - 1, np.floor(truncation[1])])
+    return (
+        np.where(exact, low, np.maximum(low, truncation[0])),
+        np.minimum(high, truncation[1]),
+        truncation,
+    )
 
 
 def report_missing(missing: Mask, data: Any) -> None:

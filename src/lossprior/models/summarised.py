@@ -101,11 +101,14 @@ def sufficient_powers(family: "Family") -> int | None:
 
     By the factorisation theorem, the log-ratio of two members is then such a polynomial in x.
     """
-    from lossprior.catalogue.member import Member
+    from lossprior.catalogue.member import Distribution
 
     if family.conditions:
         return None
-    support, members = family.support, Member(family, [u[:, None] for u in family.trial_points])
+    support, members = (
+        family.support,
+        Distribution(family, [u[:, None] for u in family.trial_points]),
+    )
     if support.discrete and support.low > -inf:
         x = np.arange(support.low, min(support.low + 40, support.high) + 1)
     else:

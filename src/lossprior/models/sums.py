@@ -13,7 +13,7 @@ from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.models.censoring import Kind
 from lossprior.numerics.arrays import Floats, distinct_rows, floats
-from lossprior.numerics.lines import log_sum_exp
+from lossprior.numerics.optimise.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.statistics import separate
@@ -74,7 +74,7 @@ class Separation:
         ]
         """Whether each statistic only adds a constant, which no posterior depends on."""
         size = len(family.u)
-        self.is_entangled = any(
+        self.is_nonseparable = any(
             len(each.needs) >= min(size, 2) and each.kind != "distance" for each in self.statistics
         )
 
@@ -101,7 +101,7 @@ def separation(family: Family, kind: Kind) -> Separation | None:
 class RowSum(ABC):
     """One kind of term, summed over weighted rows; `rows` holds one array, or two for "between"."""
 
-    is_entangled = True
+    is_nonseparable = True
     """Whether it takes a pass over the rows for every combination of the parameters."""
     takes_a_pass = True
     """Whether it does so for each value of some parameter."""
@@ -121,7 +121,7 @@ class RowSum(ABC):
 class _Separated(RowSum):
     def __init__(self, parts: Separation, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._parts, self.is_entangled = parts, parts.is_entangled
+        self._parts, self.is_nonseparable = parts, parts.is_nonseparable
         self.takes_a_pass = any(e.needs and e.kind != "distance" for e in parts.statistics)
         self._sums: list[tuple[Any, tuple[int, ...]]] = []
         for statistic, function in zip(parts.statistics, parts.functions, strict=True):
@@ -188,7 +188,7 @@ def merged(rows: Sequence[Floats], weights: Floats) -> tuple[list[Floats], Float
 def row_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Floats) -> RowSum:
     """Return the cheapest way to sum a kind of term over rows."""
     parts = separation(family, kind)
-    if parts is None or parts.is_entangled or family.discrete:
+    if parts is None or parts.is_nonseparable or family.discrete:
         rows, weights = merged(rows, weights)
     if parts is None:
         return _Direct(family, kind, rows, weights)

@@ -19,7 +19,7 @@ from lossprior.models.columns import (
 )
 from lossprior.models.observed import DataOptions, Outcome, looked_up, observe
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 
 
 class Tally(NamedTuple):

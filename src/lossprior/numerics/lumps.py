@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.symbolic.domains import Domain
 
 MOST_JUMPS = 500  # More than this are each too slight to matter by themselves.

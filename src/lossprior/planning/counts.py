@@ -10,8 +10,8 @@ import numpy as np
 
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.listed import Listed
-from lossprior.numerics.univariate import MOST_LISTED_VALUES
+from lossprior.numerics.distributions.listed import Listed
+from lossprior.numerics.distributions.univariate import MOST_LISTED_VALUES
 
 MOST_GROUPS = 200  # Units of nearly the same chance are merged beyond this.
 _TOGETHER = 25

@@ -16,15 +16,15 @@ from scipy.special import ndtr
 
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
-from lossprior.inference.solution import Solution, refuse_rows
+from lossprior.inference.solution import Posterior, refuse_rows
 from lossprior.models.observed import looked_up
 from lossprior.models.sums import merged
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.listed import Listed
-from lossprior.numerics.stacked import Stacked
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.listed import Listed
+from lossprior.numerics.distributions.stacked import Stacked
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.planning.counts import failure_count
 from lossprior.planning.vectors import at, drawn_member, weighted_values
 from lossprior.priors.construction import Construction
@@ -48,7 +48,7 @@ Chances = Callable[[float, Any, Any], tuple[Floats, Floats]]
 
 
 def forecast(
-    prior: Construction, solution: Solution, horizon: Any, ages: Any, counts: Any, new: Any
+    prior: Construction, solution: Posterior, horizon: Any, ages: Any, counts: Any, new: Any
 ) -> Univariate:
     """Return the distribution of the number of failures, with an entry for each horizon."""
     family = getattr(prior.model, "family", prior.model)
@@ -97,19 +97,19 @@ def _count(chances: Chances, counts: Floats, horizon: float) -> Listed:
 
 
 @np.errstate(all="ignore")
-def _failing(f: Member, ages: Floats, horizon: float) -> Floats:
+def _failing(f: Distribution, ages: Floats, horizon: float) -> Floats:
     """A unit that is older than a member allows is about to fail."""
     now, then = f.logsf(ages), f.logsf(ages + horizon)
     return np.where(now > -inf, -np.expm1(np.minimum(then - now, 0)), float(horizon > 0))
 
 
-def _in_sample(member: Member, fleet: Fleet, horizon: float, groups: Any, draws: Any) -> Any:
+def _in_sample(member: Distribution, fleet: Fleet, horizon: float, groups: Any, draws: Any) -> Any:
     found = _failing(at(member, (draws, None)), fleet.ages[groups], horizon)
     return found, np.full(len(found), 1 / len(found))
 
 
 def _in_regression(
-    solution: Solution, fleet: Fleet, horizon: float, groups: Any, draws: Any
+    solution: Posterior, fleet: Fleet, horizon: float, groups: Any, draws: Any
 ) -> Any:
     rows = getattr(fleet.rows, "iloc", fleet.rows)[groups]
     failing = partial(_failing, ages=fleet.ages[groups], horizon=horizon)

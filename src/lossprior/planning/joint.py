@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import refuse_rows
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.drawn import Drawn, weighted_moments
-from lossprior.numerics.stacked import Stacked
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.drawn import Drawn, weighted_moments
+from lossprior.numerics.distributions.stacked import Stacked
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.planning.vectors import as_table, at, drawn, drawn_member, weighted_values
 
 MOST_POSTERIORS = 100
@@ -72,7 +72,7 @@ class Joint:
         def entry(*k: int) -> Univariate:
             index: Any = (slice(None), *k)
 
-            def one(*members: Member) -> Floats:
+            def one(*members: Distribution) -> Floats:
                 return table(*members)[index]
 
             values = found.values[index]
@@ -80,7 +80,7 @@ class Joint:
 
         return Stacked(entry, shape[0], found) if shape else entry()
 
-    def _member(self, part: Internals, row: Any) -> Member:
+    def _member(self, part: Internals, row: Any) -> Distribution:
         """Return the family at draws, which are the same wherever one posterior is given."""
         sources = [each.construction for each in self._parts]
         rng, model = (
@@ -92,7 +92,7 @@ class Joint:
             return drawn_member(model, part.solution, _N_DRAWS, rng)
         families = []
 
-        def coordinates(f: Member) -> Floats:
+        def coordinates(f: Distribution) -> Floats:
             families.append(f.family)
             if row is None or np.shape(f.u[0])[1] != 1:
                 raise InputError("A regression needs one row, as in new=[{'load': [40]}, None].")
@@ -100,10 +100,12 @@ class Joint:
 
         values, weights = weighted_values(part.solution.derive(coordinates, row))
         picked = values.reshape(len(values), -1)[rng.choice(len(weights), _N_DRAWS, p=weights)]
-        return Member(families[0], list(picked.T))
+        return Distribution(families[0], list(picked.T))
 
     @np.errstate(all="ignore")
-    def _moments(self, fn: Callable[..., Floats], members: Sequence[Member], values: Floats) -> int:
+    def _moments(
+        self, fn: Callable[..., Floats], members: Sequence[Distribution], values: Floats
+    ) -> int:
         """Return how many moments exist: in the draws' tail, and over each posterior alone."""
         tail = np.sort(np.abs(values - np.median(values)))[-_TAIL:]
         heaviness = np.log(tail[1:] / tail[0]).mean() if tail[0] > 0 else 0.0
@@ -113,7 +115,7 @@ class Joint:
             if not count or not isinstance(part.construction.model, Family):
                 continue
 
-            def alone(f: Member, source: Any = part.construction) -> Floats:
+            def alone(f: Distribution, source: Any = part.construction) -> Floats:
                 held = np.full(len(f.u[0]), typical)
                 pairs = zip(self._parts, members, strict=True)
                 return fn(*(f if e.construction is source else at(m, held) for e, m in pairs))

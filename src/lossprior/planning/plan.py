@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
 from lossprior.planning.criteria import Criterion, read_criteria
 from lossprior.planning.exact.arm import is_exact
@@ -154,7 +154,7 @@ class Plan:
         rng = np.random.default_rng(0)
         draws = [truth.draws(20_000, rng) for truth in truths]
         members = [
-            Member(prior.model, prior.model.coordinates([each[name] for name in prior.names]))
+            Distribution(prior.model, prior.model.coordinates([each[name] for name in prior.names]))
             for prior, each in zip(self.priors, draws, strict=True)
         ]
         return float(np.all([e.contains(e.values(*members)) for e in self.criteria], axis=0).mean())

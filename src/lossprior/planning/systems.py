@@ -18,8 +18,8 @@ from scipy.special import expit
 from lossprior.catalogue.member import Lifetime
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, floats, plain
-from lossprior.numerics.roots import root_between
-from lossprior.numerics.univariate import Inverted
+from lossprior.numerics.distributions.univariate import Inverted
+from lossprior.numerics.optimise.roots import root_between
 
 _LEVELS = expit([-16, -8, -3.5, -1, 1, 3.5, 8, 16, 30])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.rare_events import Aimed
-from lossprior.numerics.stacked import Stacked
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.distributions.stacked import Stacked
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.sampling.rare_events import Aimed
 
 MOST_ENTRIES = 2000
 _N_DRAWS, _MOST_VALUES = 200_000, 20_000_000
@@ -22,32 +22,34 @@ _BLOCK = 8192  # Draws at a time, so that the temporaries stay in the cache.
 _FEW = 16  # Entries, up to which quadrature over one or two parameters is as quick as draws.
 
 
-def drawn_member(family: Family, solution: Solution, count: int, rng: Any) -> Member:
+def drawn_member(family: Family, solution: Posterior, count: int, rng: Any) -> Distribution:
     """Return the family at draws of its parameters."""
     draws = solution.sample(count, rng)
     with np.errstate(all="ignore"):
-        return Member(family, family.coordinates([draws[name] for name in family.names]))
+        return Distribution(family, family.coordinates([draws[name] for name in family.names]))
 
 
-def at(member: Member, index: Any) -> Member:
+def at(member: Distribution, index: Any) -> Distribution:
     """Return some of a member's entries."""
-    return Member(member.family, [each[index] for each in np.broadcast_arrays(*member.u)])
+    return Distribution(member.family, [each[index] for each in np.broadcast_arrays(*member.u)])
 
 
 @np.errstate(all="ignore")
-def as_table(fn: Callable[..., Any], members: Sequence[Member]) -> Callable[..., Floats] | None:
+def as_table(
+    fn: Callable[..., Any], members: Sequence[Distribution]
+) -> Callable[..., Floats] | None:
     """Return `fn` with a row for each parameter value and any entries after it; None if unlike.
 
     It may give a list of quantities, or pass an array to a method, as in ``f.sf([50, 100])``.
     """
 
-    def listed(*members: Member) -> Floats:
+    def listed(*members: Distribution) -> Floats:
         return np.moveaxis(floats(fn(*members)), 0, -1)
 
-    def spread(*members: Member) -> Floats:
+    def spread(*members: Distribution) -> Floats:
         return floats(fn(*(at(each, np.s_[:, None]) for each in members)))
 
-    def stacked(*members: Member) -> Floats:
+    def stacked(*members: Distribution) -> Floats:
         return floats(fn(*members))
 
     for form in (stacked, listed, spread):
@@ -61,7 +63,7 @@ def as_table(fn: Callable[..., Any], members: Sequence[Member]) -> Callable[...,
     return None
 
 
-def derive(family: Any, solution: Solution, fn: Callable[[Any], Any], new: Any) -> Univariate:
+def derive(family: Any, solution: Posterior, fn: Callable[[Any], Any], new: Any) -> Univariate:
     """Return the distribution of fn(f); for one sample, with an entry for each of its numbers."""
     try:
         return solution.derive(fn, new)
@@ -80,7 +82,7 @@ def derive(family: Any, solution: Solution, fn: Callable[[Any], Any], new: Any) 
 
 
 @np.errstate(all="ignore")
-def drawn(table: Callable[..., Floats], members: Sequence[Member]) -> Drawn:
+def drawn(table: Callable[..., Floats], members: Sequence[Distribution]) -> Drawn:
     """Return the distribution of a function's values at draws, with no moments."""
     starts = range(0, len(members[0].u[0]), _BLOCK)
     values = np.concatenate(

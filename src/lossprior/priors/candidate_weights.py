@@ -10,12 +10,12 @@ from lossprior.beliefs.wrapped import Wrapped
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.kernels import kernels
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.catalogue.numerical import integrator
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, Mask, frozen
-from lossprior.numerics.lines import log_sum_exp
-from lossprior.numerics.tilting import balancing_rates
+from lossprior.numerics.optimise.lines import log_sum_exp
+from lossprior.numerics.sampling.tilting import balancing_rates
 from lossprior.priors.maximum_entropy import constraint_offsets, no_maximiser
 from lossprior.priors.profiles import exp_remainder
 from lossprior.symbolic.numpy_code import compiled
@@ -86,7 +86,7 @@ def _least_in_exponential_family(family: Family, u: Floats) -> Floats:
 
 def _least_divergence(family: Family, u: Floats, j: int, others: Any) -> tuple[float, int]:
     """Return the least KL(f_j || f_k) over the `others`, and that k."""
-    density, own = kernels(family).log_density, Wrapped(Member(family, list(u[:, j])))
+    density, own = kernels(family).log_density, Wrapped(Distribution(family, list(u[:, j])))
 
     def log_ratios(x: Floats, rivals: Any) -> Floats:
         return density(x, list(u[:, j])) - density(x, list(u[:, rivals, None]))

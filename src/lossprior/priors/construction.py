@@ -30,12 +30,12 @@ class Construction(ABC):
     ----------
     model
         The family or the regression, as the user would give it.
-    worths
+    c_distribution
         The distribution of c, if it is learnt.
     """
 
     model: Any
-    worths: Any = None
+    c_distribution: Any = None
     is_summarised = False  # Whether some of its rows only stand for a summary of the data.
     is_regression = False  # So that other code need not import regression to ask.
 
@@ -57,7 +57,7 @@ class Construction(ABC):
     def holds_belief(self) -> bool:
         """Whether a belief or a stated distribution is part of it."""
         factor = getattr(self.core, "factor", None)
-        return bool(self.informative.worth or getattr(factor, "holds_belief", False))
+        return bool(self.informative.prior_sample_size or getattr(factor, "holds_belief", False))
 
     @property
     def informative(self) -> "Construction":
@@ -82,9 +82,9 @@ class Construction(ABC):
         """Return the construction with this learning rate."""
         return self.with_core(lambda core: replace(core, learning_rate=rate))
 
-    def with_worth(self, c: float) -> "Construction":
+    def with_prior_sample_size(self, c: float) -> "Construction":
         """Return the construction with its stated belief worth `c`; the data stay as they are."""
-        if not self.informative.worth:
+        if not self.informative.prior_sample_size:
             raise InputError(
                 "This prior has no belief to weigh. Build it with "
                 + Call("lp.loss_matching", "model, belief, c")
@@ -92,10 +92,10 @@ class Construction(ABC):
                 + C
                 + " above 0."
             )
-        return self._with_worth(c)
+        return self._with_prior_sample_size(c)
 
-    def _with_worth(self, c: float) -> "Construction":
-        return self.with_core(lambda core: core.with_worth(c))
+    def _with_prior_sample_size(self, c: float) -> "Construction":
+        return self.with_core(lambda core: core.with_prior_sample_size(c))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -104,7 +104,7 @@ class Construction(ABC):
 
     @property
     @abstractmethod
-    def worth(self) -> float:
+    def prior_sample_size(self) -> float:
         """The number of observations that the stated belief is worth."""
 
     @property
@@ -134,7 +134,7 @@ class Construction(ABC):
     def as_prior(self) -> "Construction":
         """Return the same distribution with its rows counted as belief: Mn, worth c + n."""
         before: Any = self.before_data()
-        return replace(before, stated_belief=self.belief, c=self.worth + self.n)
+        return replace(before, stated_belief=self.belief, c=self.prior_sample_size + self.n)
 
     def split_from(self, posterior: Self) -> tuple["Construction", "Construction"]:
         """Return this prior on its posterior's design, and the rows it lacks, with no belief."""
@@ -169,10 +169,10 @@ class OneSample(Construction):
     learning_rate: float
 
     @property
-    def worth(self) -> float:
+    def prior_sample_size(self) -> float:
         return self.c
 
-    def _with_worth(self, c: float) -> Construction:
+    def _with_prior_sample_size(self, c: float) -> Construction:
         return replace(cast(Any, self), c=c)
 
     def _with_rows(self, n_dropped: int, learning_rate: float | None, **changes: Any) -> Self:

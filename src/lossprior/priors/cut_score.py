@@ -9,7 +9,7 @@ import numpy as np
 
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.panels import interval_rule
+from lossprior.numerics.quadrature.panels import interval_rule
 from lossprior.priors.score import JointScorePrior, flat_is_improper
 
 _MOST_PROPOSED = 10**8  # Numbers drawn for rejection.

@@ -71,7 +71,7 @@ class DerivedFactor(Factor):
     @cached_property
     def corners(self) -> Mapping[str, tuple[float, ...]]:
         family, expression = self.family, self.expression
-        return {} if expression is None else corners_of(expression, family.symbols, family.domains)
+        return {} if expression is None else kinks_of(expression, family.symbols, family.domains)
 
 
 def objective(function: Function) -> Function:
@@ -104,7 +104,7 @@ def in_parameters(family: Family, text: Any, role: str) -> sp.Expr:
     return parse(as_text(text, role), fixed | dict(zip(family.names, family.symbols, strict=True)))
 
 
-def corners_of(
+def kinks_of(
     expression: sp.Expr, symbols: Sequence[sp.Symbol], domains: Sequence[Domain]
 ) -> dict[str, tuple[float, ...]]:
     """Return the values of single parameters at which an expression bends or jumps."""

@@ -75,7 +75,7 @@ class Factor(ABC):
         return {}
 
     @property
-    def landmarks(self) -> Mapping[str, tuple[float, ...]]:
+    def starting_points(self) -> Mapping[str, tuple[float, ...]]:
         """Values of each parameter, such as quantiles, near which the factor has its own mass."""
         return {}
 

@@ -41,8 +41,8 @@ class FinitePrior(Construction):
         return replace(self, sample=change(self.sample))
 
     @property
-    def worth(self) -> float:
-        return self.sample.worth
+    def prior_sample_size(self) -> float:
+        return self.sample.prior_sample_size
 
     @property
     def n(self) -> float:

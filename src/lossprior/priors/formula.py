@@ -31,7 +31,7 @@ def sample_formula(family: Family, factor: Factor, measure: Records, latex: bool
         exponent = show(_exponent(family, exact))
         parts.append(rf"\exp\left({exponent}\right)" if latex else f"exp({exponent})")
     words = ["P(censored rows)"] * (len(exact) < len(measure))
-    words += ["1/P(truncation bounds)"] * (measure.window is not None)
+    words += ["1/P(truncation bounds)"] * (measure.truncation is not None)
     parts += [rf"\text{{{each}}}" if latex else each for each in words]
     return (r" \cdot " if latex else " × ").join(parts) or "1"
 

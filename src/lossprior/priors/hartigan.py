@@ -12,7 +12,7 @@ from lossprior.catalogue.information import information, tidy
 from lossprior.errors import ConvergenceError, InputError
 from lossprior.messages import Call
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.panels import interval_rule
+from lossprior.numerics.quadrature.panels import interval_rule
 from lossprior.priors.derived import (
     DerivedFactor,
     Form,

@@ -11,8 +11,8 @@ from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.extension import extended
-from lossprior.numerics.tiles import Lattice, RowFunction, Tiled, directly
+from lossprior.numerics.interpolation.extension import extended
+from lossprior.numerics.interpolation.tiles import Lattice, RowFunction, Tiled, directly
 
 _N_TRIALS = 5
 _BOXES: tuple[float, ...] = (28.4, 19.4, 13.4, 10.4, 7.4, 4.4)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.catalogue.member import Member
-from lossprior.numerics.univariate import Univariate
+from lossprior.catalogue.member import Distribution
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.score import ScorePrior
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.parse import number, parse
@@ -71,7 +71,7 @@ def shape_names(family: Any) -> list[str]:
 def _guessed(stated: Any, x: sp.Symbol) -> sp.Expr | None:
     if isinstance(stated, ScorePrior):
         return _of_score_prior(stated, x)
-    if isinstance(stated, Member):
+    if isinstance(stated, Distribution):
         family = stated.family
         values = {each: number(stated.parameters[each.name]) for each in family.symbols}
         # The constant is found from the values; in symbols it could be a vast factorial.

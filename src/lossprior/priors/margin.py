@@ -14,10 +14,10 @@ from lossprior.beliefs.foreign import quick_log_density
 from lossprior.beliefs.wrapped import is_distribution
 from lossprior.errors import InputError, warn
 from lossprior.messages import Call, FamilyWith, Text, pieces
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.lumps import Lumps, find_lumps
-from lossprior.numerics.support import Support
-from lossprior.numerics.univariate import Univariate
-from lossprior.priors.derived import corners_of
+from lossprior.priors.derived import kinks_of
 from lossprior.priors.known_densities import log_density_of
 from lossprior.symbolic.domains import Domain, in_coordinates
 from lossprior.symbolic.numpy_code import compiled
@@ -94,7 +94,7 @@ class Margin:
     def corners(self) -> tuple[float, ...]:
         """The values at which the density is not smooth."""
         if self.log_expression is not None:
-            return corners_of(self.log_expression, [self.symbol], [self.domain]).get(self.name, ())
+            return kinks_of(self.log_expression, [self.symbol], [self.domain]).get(self.name, ())
         return tuple(self.lumps.jumps if self.lumps else getattr(self.stated, "corners", ()))
 
     def describe(self) -> str:

@@ -13,10 +13,10 @@ from lossprior.catalogue.family import Family
 from lossprior.errors import ConvergenceError, InputError
 from lossprior.messages import FamilyWith
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.panels import interval_rule
-from lossprior.numerics.roots import rising_root
-from lossprior.numerics.tilting import balancing_rates, tilted
-from lossprior.priors.derived import DerivedFactor, Form, corners_of, in_parameters
+from lossprior.numerics.optimise.roots import rising_root
+from lossprior.numerics.quadrature.panels import interval_rule
+from lossprior.numerics.sampling.tilting import balancing_rates, tilted
+from lossprior.priors.derived import DerivedFactor, Form, in_parameters, kinks_of
 from lossprior.symbolic.logs import log_of
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.parse import number
@@ -65,7 +65,7 @@ class EntropyFactor(DerivedFactor):
         return Form(log_density, base * sp.exp(exponent))
 
     @property
-    def landmarks(self) -> Mapping[str, tuple[float, ...]]:
+    def starting_points(self) -> Mapping[str, tuple[float, ...]]:
         return self._solved[1]
 
 
@@ -130,7 +130,7 @@ class _Integrals:
         u = [family.u[j] for j in block.positions]
         self.offsets = compiled(u, [family.stable(each) for each in block.offsets])
         self.log_base = compiled(u, log_of(family.stable(block.base)))
-        corners = corners_of(sp.Tuple(block.base, *block.offsets), family.symbols, family.domains)
+        corners = kinks_of(sp.Tuple(block.base, *block.offsets), family.symbols, family.domains)
         self.ends, self.corners = [], []
         for name, domain in zip(self.names, self.domains, strict=True):
             ends = domain.coordinate(np.array(family.ranges.get(name, (domain.low, domain.high))))

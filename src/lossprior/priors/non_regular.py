@@ -15,8 +15,8 @@ from lossprior.catalogue.information import information
 from lossprior.catalogue.kernels import kernels
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.lines import log_sum_exp
-from lossprior.numerics.panels import interval_rule
+from lossprior.numerics.optimise.lines import log_sum_exp
+from lossprior.numerics.quadrature.panels import interval_rule
 from lossprior.priors.derived import Form, closed_form, log_slopes
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.numpy_code import compiled

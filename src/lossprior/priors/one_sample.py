@@ -25,7 +25,7 @@ from lossprior.models.observed import DataOptions, observe
 from lossprior.models.summarised import Summarised
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import BINARY
+from lossprior.numerics.distributions.support import BINARY
 from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction, OneSample
 from lossprior.priors.factor import Factor
@@ -106,7 +106,7 @@ class SamplePrior(OneSample):
     def as_prior(self) -> Construction:
         return replace(cast(SamplePrior, super().as_prior()), earlier=None)
 
-    def _with_worth(self, c: float) -> Construction:
+    def _with_prior_sample_size(self, c: float) -> Construction:
         if c:
             return replace(self, c=c)
         return replace(self, c=0.0, stated_belief=None, cuts={}, earlier=None)
@@ -142,7 +142,7 @@ class SamplePrior(OneSample):
         else:
             columns = [np.reshape(each, (-1, 1)) for each in probes]
             x, weights = self.stated_belief.nodes(lambda x: density(x, columns), tolerance)
-        if parts.is_entangled and all(each.kind != "log_sum" for each in parts.statistics):
+        if parts.is_nonseparable and all(each.kind != "log_sum" for each in parts.statistics):
             # Such a loss grows slowly, and its farthest nodes could only overflow.
             x, weights = x[weights > 1e-40], weights[weights > 1e-40]
         weights = weights * (self.c * self.learning_rate)
@@ -244,7 +244,9 @@ def _standing_for(data: Summarised, family: Family, options: DataOptions) -> tup
 def describe_rows(records: Records, n_dropped: int = 0) -> str:
     """Return the count of the rows, and of those that are censored, truncated or dropped."""
     truncated = (
-        0 if records.window is None else records.weights @ np.isfinite(records.window).any(0)
+        0
+        if records.truncation is None
+        else records.weights @ np.isfinite(records.truncation).any(0)
     )
     counts = {
         "censored": records.censored_weight,

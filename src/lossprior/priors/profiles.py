@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import dawsn
 
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.hermite import Quintic
-from lossprior.numerics.panels import interval_rule
-from lossprior.numerics.roots import root_between
+from lossprior.numerics.interpolation.hermite import Quintic
+from lossprior.numerics.optimise.roots import root_between
+from lossprior.numerics.quadrature.panels import interval_rule
 
 LEVEL = 1e-17  # A profile that has fallen by less than this is flat, to rounding.
 _DEEPEST = 80.0  # Beyond this fall in log h lies 4e-18 of the reach.

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from lossprior.errors import ImproperError, InputError
 from lossprior.numerics.arrays import Floats, Seed, floats, plain
-from lossprior.numerics.lines import log_sum_exp
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.lines import log_sum_exp
 from lossprior.priors.score_shape import Shape
 
 _quietly = np.errstate(all="ignore")

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.roots import rising_root, root_between
+from lossprior.numerics.optimise.roots import rising_root, root_between
 from lossprior.priors.profiles import (
     LEVEL,
     Bowl,

@@ -23,7 +23,7 @@ from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.parse import number
 
 MOST_CONFINED = 60  # Parameters, for the methods that respect edges and corners.
-_LANDMARKS = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
+_STARTING_LEVELS = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 _MOST_SIGNS = 4
 
 
@@ -172,7 +172,7 @@ class StatedFactor(Factor):
 
         A density with corners or edges bends only there, so a normal of its width stands in.
         """
-        from lossprior.numerics.ascent import by_differences  # It loads LAPACK.
+        from lossprior.numerics.optimise.ascent import by_differences  # It loads LAPACK.
 
         found, joined = np.zeros((len(u), len(u))), self.joined
         for j, margin in self.margins.items():
@@ -188,7 +188,9 @@ class StatedFactor(Factor):
             found[np.ix_(joined, joined)] = near.curvature
         for j, name in enumerate(self.names):
             if name in self.corners or name in self.limits:
-                marks = self.domains[j].coordinate(np.array(self.landmarks.get(name, ())[1:-1]))
+                marks = self.domains[j].coordinate(
+                    np.array(self.starting_points.get(name, ())[1:-1])
+                )
                 found[j], found[:, j] = 0, 0
                 found[j, j] = (CENTRAL_80 / np.ptp(marks)) ** 2 if len(marks) > 1 else 0
         return found
@@ -262,11 +264,15 @@ class StatedFactor(Factor):
         return {each.name: each.lumps for each in self.margins.values() if each.lumps}
 
     @cached_property
-    def landmarks(self) -> dict[str, tuple[float, ...]]:
-        marks = {j: each.read.ppf(_LANDMARKS) for j, each in self.margins.items() if each.is_proper}
+    def starting_points(self) -> dict[str, tuple[float, ...]]:
+        marks = {
+            j: each.read.ppf(_STARTING_LEVELS) for j, each in self.margins.items() if each.is_proper
+        }
         if hasattr(self.joint, "rvs") and getattr(self.joint, "is_proper", True):
             draws = np.reshape(self.joint.rvs(size=500, random_state=0), (500, -1))
-            marks |= dict(zip(self.joined, np.quantile(draws, _LANDMARKS, axis=0).T, strict=True))
+            marks |= dict(
+                zip(self.joined, np.quantile(draws, _STARTING_LEVELS, axis=0).T, strict=True)
+            )
         inside = {
             j: v[(v > self.domains[j].low) & (v < self.domains[j].high)] for j, v in marks.items()
         }

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.report.subject import Stage
@@ -32,7 +32,7 @@ class Predicted:
     def _members(self) -> Any:
         family, draws = self.stage.prior.model, self.stage.draws(_N_DRAWS)
         u = np.array(family.coordinates([draws[name] for name in family.names]))
-        return Member(family, list(u[:, np.isfinite(u).all(0), None]))
+        return Distribution(family, list(u[:, np.isfinite(u).all(0), None]))
 
     def _either(self, method: str, at: Any, from_draws: Callable[[], Any]) -> Floats:
         family = self.stage.prior.model

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 
 from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.messages import Argument
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.construction import Construction
 
 _MOST_SHARES = 6
@@ -58,7 +58,7 @@ def summarise(prior: Internals, level: float = 0.95, ratios: bool = False) -> Su
 
 
 def described(
-    construction: Construction, solution: Solution, level: float, ratios: bool
+    construction: Construction, solution: Posterior, level: float, ratios: bool
 ) -> Summary:
     """Summarise a proper solution; with `ratios`, coefficients are exponentiated."""
     modes, notes, rows = solution.mode(), solution.notes(), {}
@@ -84,7 +84,9 @@ def is_too_wide(prior: Internals) -> bool:
     """Say whether sampling this prior could take far longer than a fit, and would say little."""
     whole, core = prior.construction, prior.construction.core
     is_objective = core.is_regression and not core.is_stated
-    return bool(is_objective and not whole.worth + whole.n and prior.engine.propriety.is_proper)
+    return bool(
+        is_objective and not whole.prior_sample_size + whole.n and prior.engine.propriety.is_proper
+    )
 
 
 def _basis(prior: Internals) -> list[str]:
@@ -112,12 +114,12 @@ def _percent(share: float) -> str:
     return "under 0.1%" if share < 0.001 else f"{100 * share:.{0 if share > 0.095 else 1}f}%"
 
 
-def _heading(construction: Construction, solution: Solution) -> str:
+def _heading(construction: Construction, solution: Posterior) -> str:
     state = {True: "proper", False: "improper", None: "not known to be proper"}
     return f"{'Posterior' if construction.n else 'Prior'} ({state[solution.propriety.is_proper]})"
 
 
-def as_text(construction: Construction, solution: Solution) -> str:
+def as_text(construction: Construction, solution: Posterior) -> str:
     """Return what the prior is, with its formula. Nothing is integrated."""
     facts = construction.facts() | {"density": f"∝ {construction.formula()}"}
     width = max(map(len, facts))
@@ -125,7 +127,7 @@ def as_text(construction: Construction, solution: Solution) -> str:
     return "\n".join([_heading(construction, solution), *lines])
 
 
-def as_html(construction: Construction, solution: Solution) -> str:
+def as_html(construction: Construction, solution: Posterior) -> str:
     """Return the same for a notebook, with the formula typeset."""
     facts = construction.facts() | {"density": rf"$\propto {construction.formula(latex=True)}$"}
     rows = "".join(

@@ -43,8 +43,8 @@ def contours(
     shape = np.cov((positions.clip(*ends) - centre) / unit)
     root = unit * np.linalg.cholesky(shape + 1e-9 * np.eye(2))
     scores = np.linalg.solve(root, positions - centre)
-    reaches = np.quantile(scores, [0.004, 0.996], axis=1).T.clip(-6, 6) + np.array([-0.7, 0.7])
-    lines = [np.linspace(low, high, _N_CELLS) for low, high in reaches]
+    tail_orders = np.quantile(scores, [0.004, 0.996], axis=1).T.clip(-6, 6) + np.array([-0.7, 0.7])
+    lines = [np.linspace(low, high, _N_CELLS) for low, high in tail_orders]
     mesh = np.tensordot(root, np.meshgrid(*lines, indexing="ij"), 1) + centre[..., None]
 
     def values_at(at: Any) -> list[Floats]:

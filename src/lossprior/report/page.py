@@ -12,7 +12,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 
 from lossprior.beliefs.convert import as_stated
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.finite import FinitePrior
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.digits import figure
@@ -232,7 +232,7 @@ def page(
         version=version,
         facts=construction.facts(),
         has_data=bool(prior.n),
-        has_belief=bool(construction.informative.worth),
+        has_belief=bool(construction.informative.prior_sample_size),
         is_stated=construction.holds_belief,
         is_proper=before.prior.is_proper,
         formulas=list(map(mathml, formulas)),

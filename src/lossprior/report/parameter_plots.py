@@ -20,7 +20,7 @@ FOREST_LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975]
 def scale_of(stages: Sequence[Stage], name: str) -> Scale:
     """Return the scale that shows the last stage whole, and the bulk of any before it."""
     *earlier, last = (stage.outline(name) for stage in stages)
-    low, inner_low, middle, inner_high, high = last.blunted(1e-3).ppf(
+    low, inner_low, middle, inner_high, high = last.with_tolerance(1e-3).ppf(
         [0.002, 0.05, 0.5, 0.95, 0.998]
     )
     bulks = [each.ppf([0.04, 0.96]) for each in earlier]

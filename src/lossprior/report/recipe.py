@@ -129,7 +129,7 @@ def _update(subject: Subject) -> str:
     every += [core.records] if isinstance(core, SamplePrior) and not core.is_summarised else []
     is_used = {
         "censored": any(not each.is_exact.all() for each in every),
-        "truncated": any(each.window is not None for each in every),
+        "truncated": any(each.truncation is not None for each in every),
         "weights": any((each.weights != 1).any() for each in every),
     }
     keywords: Json = {role: _Code(role) for role in is_used if is_used[role]}

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 
 from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError, InputError
-from lossprior.inference.regression.predictive import Predictive
+from lossprior.inference.prediction.predictive import Predictive
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import BINARY
+from lossprior.numerics.distributions.support import BINARY
 from lossprior.report.canvas import INK, STYLES, Scale, colour, styled
 from lossprior.report.sample_plots import draw_observations, is_unfilled, stated_points
 from lossprior.report.subject import Stage, Subject, attempt

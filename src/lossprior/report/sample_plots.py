@@ -13,7 +13,7 @@ from lossprior.beliefs.mixture import updated
 from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import BINARY, Support
+from lossprior.numerics.distributions.support import BINARY, Support
 from lossprior.report.canvas import DATA, INK, STYLES, Scale, as_text, styled, without_heights
 from lossprior.report.curves import Predicted, Within
 from lossprior.report.joint_plot import contours
@@ -32,7 +32,7 @@ def _scale(curves: dict[str, Any], records: Records, support: Support) -> Scale:
     """Return the scale that shows the data and the belief whole, and the predictives' bulk."""
     solid, values = [], np.concatenate([records.low, records.high])
     if "belief" in curves:
-        solid.append(attempt(lambda: curves["belief"].landmarks([0.01, 0.5, 0.99]))[0])
+        solid.append(attempt(lambda: curves["belief"].starting_points([0.01, 0.5, 0.99]))[0])
     if len(values := values[np.isfinite(values)]):
         tail = 0.01 * (len(records) > 200)
         solid.append(np.quantile(values, [tail, 0.5, 1 - tail]))
@@ -71,12 +71,12 @@ def draw_observations(
         axes.axvline(curves.pop("belief").mean(), label="belief: the mean", **STYLES["belief"])
     stated = stated_points(curves.pop("belief")) if is_unfilled(belief) else None
     low, high = -inf, inf
-    if (window := records.window) is not None:
-        low, high = window[0].min(), window[1].max()
-        inner = np.where(window == [[low], [high]], [[-inf], [inf]], window)
-        records = replace(records, window=inner if np.isfinite(inner).any() else None)
+    if (truncation := records.truncation) is not None:
+        low, high = truncation[0].min(), truncation[1].max()
+        inner = np.where(truncation == [[low], [high]], [[-inf], [inf]], truncation)
+        records = replace(records, truncation=inner if np.isfinite(inner).any() else None)
     cut = {label: Within(each, low, high) for label, each in curves.items()}
-    is_plain = records.is_exact.all() and records.window is None
+    is_plain = records.is_exact.all() and records.truncation is None
     if not is_plain:
         _survival(axes, cut, records, scale, support.discrete)
     else:

@@ -23,7 +23,9 @@ def has_sampled_design(posterior: Internals) -> bool:
     whole, core = posterior.construction, posterior.construction.core
     if not (whole.n and core.is_regression) or whole.has_groups or core.model.design is not None:
         return False
-    return bool(whole.worth) and sum(len(each.records) for each in core.data) > 2 * _n_kept(core)
+    return bool(whole.prior_sample_size) and sum(
+        len(each.records) for each in core.data
+    ) > 2 * _n_kept(core)
 
 
 def shown_before(posterior: Internals) -> Internals:

@@ -28,10 +28,10 @@ class Stop(NamedTuple):
 def stops(subject: Subject) -> list[Stop]:
     """Return the result from no belief up to many times the stated c; none without a belief."""
     prior, last = subject.prior, subject.stages[-1]
-    worth = prior.internals.construction.informative.worth
+    worth = prior.internals.construction.informative.prior_sample_size
     if not worth:
         return []
-    is_learnt = prior.internals.construction.worths is not None
+    is_learnt = prior.internals.construction.c_distribution is not None
     is_exact = not last.reason and prior.diagnostics["method"] in ("exact", "closed form")
     is_hard = len(prior.names) > 2 or bool(getattr(prior.model, "conditions", ()))
     is_slow = is_hard and not is_exact
@@ -41,7 +41,8 @@ def stops(subject: Subject) -> list[Stop]:
             return last
         other, reason = attempt(
             lambda: type(prior)(
-                prior.internals.construction.with_worth(multiple * worth), prior.internals.settings
+                prior.internals.construction.with_prior_sample_size(multiple * worth),
+                prior.internals.settings,
             )
         )
         return (

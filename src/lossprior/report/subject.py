@@ -11,8 +11,8 @@ from scipy.special import ndtr
 
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
 from lossprior.inference.solution import Weighted
-from lossprior.numerics.drawn import Scored
-from lossprior.numerics.monotone import RisingCurve
+from lossprior.numerics.distributions.drawn import QuantileSpline
+from lossprior.numerics.interpolation.monotone import RisingCurve
 from lossprior.priors.factor import Factor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.report.display import TOO_WIDE, is_too_wide
@@ -50,7 +50,7 @@ class Stage:
     @property
     def learns_c(self) -> bool:
         """Whether it is a mixture over c, in which every exact value is a sum over many fits."""
-        return self.prior.internals.construction.worths is not None
+        return self.prior.internals.construction.c_distribution is not None
 
     def draws(self, count: int | None = None) -> dict[str, Any]:
         """Return draws of the parameters, the same on every run; all the plots share them."""
@@ -87,7 +87,7 @@ class Stage:
                 knots = domain.coordinate(values)
                 if np.isfinite(knots).all() and (np.diff(knots) > 0).all():
                     curve = RisingCurve(scores, knots)
-                    self._outlines[name] = Scored(curve, domain, lambda: (nan, nan))
+                    self._outlines[name] = QuantileSpline(curve, domain, lambda: (nan, nan))
         return self._outlines[name]
 
 

@@ -85,9 +85,9 @@ def separate(
         return tuple(index for index, each in enumerate(parameters) if part.has(each))
 
     terms = split(expression, x)
-    entangled = [each for each in terms if len(needs(each)) == len(parameters) > 1]
-    if len(entangled) > 1:  # They gain nothing apart, and share work together.
-        terms[sp.Add(*(_joined(terms.pop(each), each) for each in entangled))] = sp.S.One
+    nonseparable = [each for each in terms if len(needs(each)) == len(parameters) > 1]
+    if len(nonseparable) > 1:  # They gain nothing apart, and share work together.
+        terms[sp.Add(*(_joined(terms.pop(each), each) for each in nonseparable))] = sp.S.One
 
     statistics, total = [], sp.S.Zero
     for index, (part, weight) in enumerate(terms.items()):

@@ -8,7 +8,7 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.many_peaks import Peaks
+from lossprior.numerics.optimise.many_peaks import Peaks
 
 
 class Influence(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from lossprior.analysis.fitting.base import Fit
 from lossprior.errors import ImproperError, InputError
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.inference.solve import solve
 from lossprior.priors.construction import Construction, Settings
 
@@ -21,14 +21,14 @@ _FITS = {
 
 def best_fit(construction: Construction, rough: bool = False) -> Fit:
     """Return the minimiser of the expected loss; a `rough` one is quick, and may give up."""
-    if not construction.worth + construction.n:
+    if not construction.prior_sample_size + construction.n:
         raise ImproperError("There are no data and no belief to fit. Add either.")
     if name := _FITS.get(type(construction).__name__):
         return resolve_name(f"{__package__}.{name}")(construction, rough)
     raise InputError("This needs a best fit, which is not found on a finite set of candidates.")
 
 
-def without_chains(prior: Construction) -> Solution:
+def without_chains(prior: Construction) -> Posterior:
     """Return a solution that raises `ConvergenceError` where it would otherwise run long chains."""
     if not prior.is_regression:
         return solve(prior, Settings())

@@ -15,8 +15,14 @@ from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.models.hierarchy.integral import Integral
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import positive_inverse
-from lossprior.numerics.many_peaks import Peaks, Slopes, ascend_all, by_secants, differenced
+from lossprior.numerics.optimise.ascent import positive_inverse
+from lossprior.numerics.optimise.many_peaks import (
+    Peaks,
+    Slopes,
+    ascend_all,
+    by_secants,
+    differenced,
+)
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior

@@ -95,6 +95,6 @@ def belief_terms(prior: HierarchyPrior) -> Iterator[Term]:
         yield Term(of_joint, joint.likelihood.records.weights)
     for slot in kernel.space.slots:
         second: Any = prior.second.get(slot.margin.label)
-        if second is not None and second.worth + second.n:
+        if second is not None and second.prior_sample_size + second.n:
             nodes = measure(second, second.loss)
             yield Term(partial(_of_effects, kernel.space, slot, second, nodes), nodes.weights)

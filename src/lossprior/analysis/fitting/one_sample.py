@@ -13,15 +13,21 @@ from lossprior.analysis.fitting.units import SPACING, Units
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import ConvergenceError, ImproperError
-from lossprior.inference.sample_target import SampleTarget
-from lossprior.inference.space import Space, axis_order
+from lossprior.inference.sample.space import Space, axis_order
+from lossprior.inference.sample.target import SampleTarget
 from lossprior.models.loss import Loss
 from lossprior.models.sums import merged, separation
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.many_peaks import Heights, Peaks, ascend_all, corner_search, differenced
-from lossprior.numerics.peak import Points, maximise, polish
+from lossprior.numerics.optimise.many_peaks import (
+    Heights,
+    Peaks,
+    ascend_all,
+    differenced,
+    kink_search,
+)
+from lossprior.numerics.optimise.peak import Points, maximise, polish
 from lossprior.priors.composite import information_factor
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
@@ -33,7 +39,7 @@ _PAST_A_LIMIT = 40  # Widths of a space's bend, at which a coordinate is exactly
 
 
 @lru_cache(maxsize=256)
-def has_corners(family: Family) -> bool:
+def has_kinks(family: Family) -> bool:
     """Whether the loss has a kink at each observation."""
     parts = separation(family, "density")
     return parts is not None and any(each.kind == "distance" for each in parts.statistics)
@@ -43,8 +49,8 @@ def climb(
     family: Family, heights: Heights, starts: Floats, basis: Floats, tolerance: float = 1e-3
 ) -> Peaks:
     """Return each function's maximum, by the method that suits the family."""
-    if has_corners(family):
-        return corner_search(heights, starts, np.hypot.reduce(basis, axis=-1), tolerance**2)
+    if has_kinks(family):
+        return kink_search(heights, starts, np.hypot.reduce(basis, axis=-1), tolerance**2)
     longest = np.array([inf if family.domains[j].is_line else 1.5 for j in axis_order(family)])
     return ascend_all(differenced(heights), starts, basis, tolerance, longest)
 
@@ -141,8 +147,8 @@ class SampleFit(Fit, Units):
             return False
         if rough:
             return True
-        if has_corners(self.family):
-            found = corner_search(
+        if has_kinks(self.family):
+            found = kink_search(
                 lambda points, _: self._values(list(points[0].T))[None],
                 peak.point[None],
                 np.hypot.reduce(peak.basis, axis=1),
@@ -170,7 +176,7 @@ class SampleFit(Fit, Units):
         solution = SampleTarget(replace(self.prior, factor=factor))
         (first, last), rows = self.prior.extremes, self.prior.loss.records
         # Intervals with no point in common bound the loss, and their tails are slow to examine.
-        is_bounded = first < last and rows.window is None and not rows.is_exact.any()
+        is_bounded = first < last and rows.truncation is None and not rows.is_exact.any()
         if not (is_bounded or solution.propriety.is_proper):
             raise ImproperError(solution.propriety.reason)
         start = solution.integration.peak
@@ -237,10 +243,10 @@ class SampleFit(Fit, Units):
 
     def resampler(self) -> Resampler:
         self._rows = rows = measure(self.prior, self.space.loss)
-        if self.family.discrete and rows.is_exact.all() and rows.window is None:
+        if self.family.discrete and rows.is_exact.all() and rows.truncation is None:
             (values,), weights = merged([rows.low], rows.weights)
             self._rows = Records.exactly(values, weights)
-        self.counts, self.has_bends = self._rows.weights, not has_corners(self.family)
+        self.counts, self.has_bends = self._rows.weights, not has_kinks(self.family)
         self.spacing = SPACING if self.has_bends else 1e-6
         self.functions = np.eye(self.rank)[np.argsort(self.space.order)]
         return self
@@ -264,7 +270,7 @@ class SampleFit(Fit, Units):
     def climb(self, counts: Floats) -> Peaks:
         starts = np.tile(self.point if self.is_smooth else self._off_the_limits, (len(counts), 1))
         # A parameter may run off to where rounding hides the smaller gain.
-        may_run = self.space.loss.is_entangled or (self.has_spread and self.family.discrete)
+        may_run = self.space.loss.is_nonseparable or (self.has_spread and self.family.discrete)
         return climb(
             self.family, self.heights(counts), starts, self.basis, 0.01 if may_run else 1e-3
         )
@@ -299,7 +305,7 @@ def measure(prior: SamplePrior, loss: Loss) -> Records:
         return prior.records
     if belief.is_only_a_mean:  # It says nothing of the spread, so the family supplies that.
         alone = SampleFit(prior.before_data())
-        member = Member(prior.model, alone.space.coordinates(alone.point))
+        member = Distribution(prior.model, alone.space.coordinates(alone.point))
         values = member.ppf((np.arange(_N_BELIEF_ATOMS) + 0.5) / _N_BELIEF_ATOMS)
         values = values + (belief.mean() - values.mean())
         return Records.joined([Records.exactly(values, prior.c / len(values)), prior.records])

@@ -9,12 +9,12 @@ from lossprior.analysis.fitting.base import Fit, Resampler
 from lossprior.analysis.fitting.regression_batch import climb_all
 from lossprior.beliefs.records import Records
 from lossprior.errors import ConvergenceError, ImproperError
-from lossprior.inference.regression import propriety as checks
-from lossprior.inference.regression.further import FurtherRays
+from lossprior.inference.existence import faults as checks
+from lossprior.inference.existence.further import FurtherRays
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.models.regression.forms import forms
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import positive_inverse
+from lossprior.numerics.optimise.ascent import positive_inverse
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
 

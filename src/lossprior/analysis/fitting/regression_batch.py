@@ -9,11 +9,11 @@ import numpy as np
 import sympy as sp
 
 from lossprior.models.regression.derivatives import Derivatives, pairs_of
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
 from lossprior.models.regression.rows import variables
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.many_peaks import Peaks, Slopes, ascend_all
+from lossprior.numerics.optimise.many_peaks import Peaks, Slopes, ascend_all
 from lossprior.priors.regression.kernel import Kernel
 from lossprior.symbolic.numpy_code import compiled
 
@@ -28,7 +28,7 @@ Terms = Callable[[Floats, Any], Derivatives]
 class Batch:
     """Turns each record's derivatives by (eta, v) into each draw's by its point (γ, v)."""
 
-    def __init__(self, columns: Floats, layout: Layout, response: Response) -> None:
+    def __init__(self, columns: Floats, layout: DesignMatrix, response: Response) -> None:
         self.columns, self._places = columns, layout.places(len(response.variables))
         self._blocks = [columns[span] for span in layout.spans]
 

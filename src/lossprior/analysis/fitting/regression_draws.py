@@ -14,7 +14,7 @@ from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response, economical
 from lossprior.models.regression.spread import Spread
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.many_peaks import Peaks
+from lossprior.numerics.optimise.many_peaks import Peaks
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.symbolic import functions
 from lossprior.symbolic.numpy_code import compiled
@@ -75,7 +75,7 @@ class RegressionUnits(Units):
         domains = enumerate(kernel.response.domains, size)
         self.open_axes = [axis for axis, domain in domains if not domain.is_line]
         self.has_bends = bool(kernel.response.auxiliary) and not likelihood.has_kink
-        is_plain = bool(records.is_exact.all()) and records.window is None
+        is_plain = bool(records.is_exact.all()) and records.truncation is None
         self.is_regular = is_plain and not likelihood.has_kink
 
     def values(self, points: Floats) -> Floats:

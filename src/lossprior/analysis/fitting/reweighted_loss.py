@@ -10,10 +10,10 @@ from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
 from lossprior.models.censoring import Kind
-from lossprior.models.loss import Frame, term_groups
+from lossprior.models.loss import Standardisation, term_groups
 from lossprior.models.sums import Distances, separation
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.lines import log_sum_exp
+from lossprior.numerics.optimise.lines import log_sum_exp
 from lossprior.symbolic.domains import Coordinates
 
 Sum = Callable[..., tuple[Any, Any]]
@@ -21,7 +21,9 @@ Sum = Callable[..., tuple[Any, Any]]
 rows and the size of the terms that cancel in it. A third argument of False skips the size."""
 
 
-def record_values(family: Family, records: Records, frame: Frame, u: Coordinates) -> Floats:
+def record_values(
+    family: Family, records: Records, frame: Standardisation, u: Coordinates
+) -> Floats:
     """Return each record's log-likelihood in the frame, on a last axis after those of `u`."""
     columns = [np.asarray(each)[..., None] for each in u]
     values = np.zeros((*np.shape(u[0]), len(records)))
@@ -83,7 +85,7 @@ def _distance(centre: Callable[..., Any], x: Floats, *u: Any) -> Any:
     return np.abs(x - centre(0.0, *u))
 
 
-def reweighted(family: Family, records: Records, frame: Frame, weights: Floats) -> Sum:
+def reweighted(family: Family, records: Records, frame: Standardisation, weights: Floats) -> Sum:
     """Return the records' log-likelihood in the frame, with each row of `weights` for their own."""
     terms = [
         (sign, batch_sum(family, kind, rows, weights[:, at]))

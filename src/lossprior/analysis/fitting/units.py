@@ -10,8 +10,8 @@ import numpy as np
 from lossprior.analysis.fitting.base import Influence, Resampler
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.many_peaks import Heights, Peaks
-from lossprior.numerics.peak import stencil
+from lossprior.numerics.optimise.many_peaks import Heights, Peaks
+from lossprior.numerics.optimise.peak import stencil
 
 SPACING = 1e-2  # Of differences, in standard deviations.
 _SETTLED = 0.02  # In standard deviations. The step is still taken, so the error is far less.

@@ -13,7 +13,7 @@ from lossprior.beliefs.records import Records
 from lossprior.beliefs.vector import moments_of
 from lossprior.errors import ImproperError, InputError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.many_peaks import Peaks
+from lossprior.numerics.optimise.many_peaks import Peaks
 from lossprior.priors.categorical import CategoricalPrior
 from lossprior.priors.multivariate_normal import NormalVectorPrior
 

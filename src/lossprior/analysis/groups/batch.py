@@ -7,25 +7,25 @@ from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
-from lossprior.analysis.fitting.one_sample import has_corners
+from lossprior.analysis.fitting.one_sample import has_kinks
 from lossprior.analysis.groups.density import GroupDensity
 from lossprior.analysis.groups.samples import Samples
 from lossprior.analysis.groups.verdicts import verdicts
 from lossprior.errors import ConvergenceError
-from lossprior.inference.existence import Existence
-from lossprior.inference.integration import shell
-from lossprior.inference.reasons import missing_moment
+from lossprior.inference.existence.reasons import missing_moment
+from lossprior.inference.existence.sample import Existence
+from lossprior.inference.sample.integration import shell
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.many_grids import ManyDensities
-from lossprior.numerics.many_peaks import Heights, ascend_all, differenced
-from lossprior.numerics.peak import Points
+from lossprior.numerics.optimise.many_peaks import Heights, ascend_all, differenced
+from lossprior.numerics.optimise.peak import Points
+from lossprior.numerics.quadrature.many_grids import ManyDensities
 from lossprior.priors.construction import Construction
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
 _MOST_GROUPS, _MOST_CELLS = 1024, 1 << 15
-MOST_ROWS, _MOST_ENTANGLED_ROWS = 1000, 100  # Past these, a single fit is faster.
+MOST_ROWS, _MOST_NONSEPARABLE_ROWS = 1000, 100  # Past these, a single fit is faster.
 _NOISY = 1e-8
 _FROM_INFORMATION = ("reference", "probability_matching", "hartigan")  # Smooth, with power tails.
 
@@ -46,16 +46,16 @@ def can_batch(prior: Construction) -> TypeGuard[SamplePrior]:
         and not prior.model.has_several_parts
         and (isinstance(prior.factor, InformationFactor) or kind in _FROM_INFORMATION)
         and len(prior.names) <= 2
-        and not (prior.limits or prior.model.conditions or has_corners(prior.model))
+        and not (prior.limits or prior.model.conditions or has_kinks(prior.model))
     )
 
 
 def batches(prior: SamplePrior, samples: Samples) -> Iterator[Any]:
     """Yield the groups that are to go together: those of like size, so that little is padded."""
     parts = separation(prior.model, "density")
-    is_entangled = parts is None or parts.is_entangled
-    most_rows = _MOST_ENTANGLED_ROWS if is_entangled else MOST_ROWS
-    most = _MOST_GROUPS // (8 if is_entangled else 1)
+    is_nonseparable = parts is None or parts.is_nonseparable
+    most_rows = _MOST_NONSEPARABLE_ROWS if is_nonseparable else MOST_ROWS
+    most = _MOST_GROUPS // (8 if is_nonseparable else 1)
     groups = samples.sizes.argsort(kind="stable")
     has_event = samples.total(samples.records.high < inf) > 0
     groups = groups[(has_event & (samples.sizes <= most_rows))[groups]]
@@ -86,7 +86,7 @@ def fit_batch(prior: SamplePrior, levels: Floats, samples: Samples, moments: boo
     for spacing in (1e-3, 0.4):
         bases, curvatures = _whitened(heights, peaks.points, bases, spacing)
     passed &= (curvatures > 0.3) & (density.rounding(_axes(peaks.points), every)[:, 0] < _NOISY)
-    if prior.needs_probes or density.shared.is_entangled:
+    if prior.needs_probes or density.shared.is_nonseparable:
         probes = peaks.points[:, None] + (bases @ shell(size)).swapaxes(1, 2)
         depths = np.where(passed[:, None], peaks.values[:, None] - heights(probes, every), inf)
         try:

@@ -7,11 +7,11 @@ import numpy as np
 from lossprior.analysis.fitting.reweighted_loss import batch_sum
 from lossprior.analysis.groups.samples import Samples
 from lossprior.catalogue.symmetry import symmetry
-from lossprior.inference.space import axis_order
-from lossprior.models.loss import Frame, Loss, term_groups
+from lossprior.inference.sample.space import axis_order
+from lossprior.models.loss import Loss, Standardisation, term_groups
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.peak import Points
+from lossprior.numerics.optimise.peak import Points
 from lossprior.priors.one_sample import SamplePrior
 
 _THINNING_TOLERANCE = 1e-7
@@ -36,21 +36,21 @@ class GroupDensity:
         self.frame = frame = _frames(prior, samples)
         records, places = samples.records, np.arange(len(samples.records))
         self._terms, self.cost = [], 1
-        for sign, kind, rows, at in term_groups(self.family, records, Frame(frame.maps)):
+        for sign, kind, rows, at in term_groups(self.family, records, Standardisation(frame.maps)):
             cells, is_real = samples.padded(places[at])
             taken = places[at][cells]
             owners = samples.owners[taken]
-            own = Frame(frame.maps, frame.shift[owners], frame.unit[owners])  # type: ignore[index]
+            own = Standardisation(frame.maps, frame.shift[owners], frame.unit[owners])  # type: ignore[index]
             weights = records.weights[taken] * is_real * prior.learning_rate
             term = batch_sum(self.family, kind, [own.x(each[cells]) for each in rows], weights)
             self._terms.append((sign, term))
             parts = separation(self.family, kind)
-            self.cost += cells.shape[1] * (parts is None or parts.is_entangled)
+            self.cost += cells.shape[1] * (parts is None or parts.is_nonseparable)
 
     def _frame_for(self, chosen: Any, like: Any) -> Any:
         shape = (-1, *[1] * (np.ndim(like) - 1))
         maps, *arrays = self.frame
-        return Frame(maps, *(each[chosen].reshape(shape) for each in arrays))  # type: ignore[index]
+        return Standardisation(maps, *(each[chosen].reshape(shape) for each in arrays))  # type: ignore[index]
 
     def in_frame(self, v: Points) -> list[Any]:
         """Return the coordinates in the groups' frames, in the family's order."""
@@ -63,7 +63,7 @@ class GroupDensity:
     def _in_shared_frame(self, v: Points, chosen: Any) -> list[Any]:
         # Straight from one frame to the other, so that a large offset costs no digits.
         (maps, shift, unit), target = self._frame_for(chosen, v[0]), self.shared.frame
-        return Frame(maps, target.x(shift), unit / target.unit).outward(self.in_frame(v))
+        return Standardisation(maps, target.x(shift), unit / target.unit).outward(self.in_frame(v))
 
     def _with_loss(self, total: Any, v: Points, chosen: Any) -> Floats:
         if self.shared.terms:
@@ -100,7 +100,7 @@ class GroupDensity:
         self.shared = loss
 
 
-def _frames(prior: SamplePrior, samples: Samples) -> Frame:
+def _frames(prior: SamplePrior, samples: Samples) -> Standardisation:
     """Return one frame whose origin and unit are arrays, from each group's quartiles."""
     maps, records = symmetry(prior.model), samples.records
     values = np.where(records.low > prior.model.support.low, records.low, records.high)
@@ -108,4 +108,4 @@ def _frames(prior: SamplePrior, samples: Samples) -> Frame:
     low, middle, high = (values[samples.starts + samples.sizes * k // 4] for k in (1, 2, 3))
     unit = np.abs((high - low) / 1.35 if maps.shifts else middle)
     unit = np.where(unit > 0, unit, prior.loss.frame.unit) if maps.powers else np.ones(len(unit))
-    return Frame(maps, middle * bool(maps.shifts), unit)  # type: ignore[arg-type]
+    return Standardisation(maps, middle * bool(maps.shifts), unit)  # type: ignore[arg-type]

@@ -24,10 +24,12 @@ class Samples:
         """Return rows that come in any order, with a group's equal rows merged."""
         if not len(records):
             return cls(records, owners, count)
-        window = [] if records.window is None else list(records.window)
-        keys, weights = merged([owners, records.low, records.high, *window], records.weights)
-        owners, low, high, *window = keys
-        return cls(Records(low, high, weights, np.array(window) if window else None), owners, count)
+        truncation = [] if records.truncation is None else list(records.truncation)
+        keys, weights = merged([owners, records.low, records.high, *truncation], records.weights)
+        owners, low, high, *truncation = keys
+        return cls(
+            Records(low, high, weights, np.array(truncation) if truncation else None), owners, count
+        )
 
     @cached_property
     def sizes(self) -> Any:

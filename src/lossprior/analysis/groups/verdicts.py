@@ -8,8 +8,8 @@ import numpy as np
 from lossprior.analysis.groups.samples import Samples
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
-from lossprior.inference.composite import existence_of
-from lossprior.inference.existence import Existence, existence, on_typical_sample
+from lossprior.inference.existence.composite import existence_of
+from lossprior.inference.existence.sample import Existence, existence, on_typical_sample
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
@@ -41,7 +41,7 @@ def _orders(found: Existence) -> list[int] | None:
 def _bounded(prior: SamplePrior, samples: Samples) -> list[Existence | None]:
     """For counts, a row's likelihood is at most 1: if one row gives every moment, so do all."""
     records = samples.records
-    if records.window is not None:
+    if records.truncation is not None:
         return [None] * samples.count
 
     @lru_cache
@@ -59,7 +59,7 @@ def _settled(prior: SamplePrior, samples: Samples) -> list[Existence | None]:
     family, atoms, records = prior.model, prior.atoms, samples.records
     is_usual = family.is_built_in
     found = None
-    if is_usual and atoms.window is None and records.window is None:
+    if is_usual and atoms.truncation is None and records.truncation is None:
         found = _least_settled(family, prior.factor)
     if found is None:
         return [None] * samples.count

@@ -15,7 +15,7 @@ from lossprior.export.program.arrays import Arrays
 from lossprior.export.program.chart import Chart, Density
 from lossprior.export.program.densities import density_of, typical_draws
 from lossprior.inference.internals import Internals
-from lossprior.inference.solution import Solution, Weighted
+from lossprior.inference.solution import Posterior, Weighted
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.finite import FinitePrior
@@ -112,7 +112,7 @@ def program_of(prior: Internals) -> Program | Finite:
     return _BUILT[prior]
 
 
-def _build(construction: Construction, solution: Solution) -> Program | Finite:
+def _build(construction: Construction, solution: Posterior) -> Program | Finite:
     is_proper, reason = solution.propriety
     names, facts = construction.names, construction.facts()
     if isinstance(construction, FinitePrior):

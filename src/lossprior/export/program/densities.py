@@ -11,7 +11,7 @@ from lossprior.errors import ConvergenceError, InputError
 from lossprior.export.draws import Sampler, split
 from lossprior.export.program.chart import Density
 from lossprior.export.program.code import Code
-from lossprior.inference.solution import Solution
+from lossprior.inference.solution import Posterior
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 
@@ -28,7 +28,7 @@ _N_CHECKS = 6
 _WORST_ERROR = 1e-4
 
 
-def typical_draws(prior: Construction, solution: Solution) -> Floats | None:
+def typical_draws(prior: Construction, solution: Posterior) -> Floats | None:
     """Return enough draws to scale a chart by, or None if there is no way to draw."""
     if not solution.propriety.is_proper:
         return None

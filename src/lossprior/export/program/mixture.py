@@ -85,14 +85,14 @@ def density(prior: MixturePrior, draws: Floats | None) -> Density:
 
     # A log kernel is usually linear in c, so that the parts at the two ends give all between.
     informative = prior.parts[: len(prior.parts) - (prior.vague is not None)]
-    ladder = [each for each in informative if each.construction.worth] or informative
+    ladder = [each for each in informative if each.construction.prior_sample_size] or informative
     first, last = ladder[0], ladder[-1]
     probes = list(last.solution.sample(5, np.random.default_rng(0)).values())
     ends = [each.construction.log_kernel(probes) for each in (first, last)]
     terms = []
     for part in prior.parts:
         if part in ladder[1:-1]:
-            low, own, high = (each.construction.worth for each in (first, part, last))
+            low, own, high = (each.construction.prior_sample_size for each in (first, part, last))
             share = (own - low) / (high - low)
             truth = part.construction.log_kernel(probes)
             gaps = truth - (1 - share) * ends[0] - share * ends[1]

@@ -14,7 +14,7 @@ from lossprior.export.program.factors import coordinate_range, log_factor, porta
 from lossprior.export.program.interpolant import Axis, interpolant
 from lossprior.export.program.limits import Condition, Parameter, Placed, place
 from lossprior.export.program.rows import row_term
-from lossprior.inference.space import Space
+from lossprior.inference.sample.space import Space
 from lossprior.models.censoring import Terms, sorted_terms
 from lossprior.models.sums import merged
 from lossprior.numerics.arrays import Floats

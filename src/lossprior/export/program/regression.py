@@ -18,10 +18,10 @@ from lossprior.export.program.rows import row_term
 from lossprior.messages import Call, Keyword
 from lossprior.models.censoring import sorted_terms
 from lossprior.models.regression.information import entries
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import positive_inverse
+from lossprior.numerics.optimise.ascent import positive_inverse
 from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import Determinant, Shifting, Summed
@@ -57,7 +57,7 @@ def log_likelihood(
     return total
 
 
-def predictor(code: Code, layout: Layout, gamma: sp.Expr) -> sp.Expr:
+def predictor(code: Code, layout: DesignMatrix, gamma: sp.Expr) -> sp.Expr:
     """Return eta at each of the layout's rows."""
     eta = code.product(layout.columns.T, gamma, "eta")
     return eta if layout.offset is None else code.formula(eta + code.datum(layout.offset), "eta")

@@ -17,7 +17,7 @@ from lossprior.beliefs.scipy_private import histogram_edges
 from lossprior.beliefs.stated import numbers, shares
 from lossprior.beliefs.vector import VectorBelief, moments_of
 from lossprior.beliefs.wrapped import Wrapped
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.catalogue.vector import NormalMember
 from lossprior.errors import InputError
 from lossprior.export.saving import foreign
@@ -32,11 +32,11 @@ from lossprior.export.saving.rows import (
     write_weights,
 )
 from lossprior.export.saving.scales import Carried
-from lossprior.inference.multivariate_normal import StudentVector
+from lossprior.inference.exact.multivariate_normal import StudentVector
 from lossprior.messages import Call
 from lossprior.models.belief_loss import belief_for
 from lossprior.models.regression.frames import as_frame
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 from lossprior.priors.score import JointScorePrior, ScorePrior
 from lossprior.priors.stated import positive_number
 
@@ -100,7 +100,7 @@ def write_distribution(stated: Any, role: str) -> Json:
             given = present(**stated.stated)
             numeric = {key: written(given[key]) for key in _SCORE_NUMBERS if key in given}
             return {"kind": "score_prior"} | numeric | {"shape": stated.shape}
-        case Member() if not stated.family.unset:
+        case Distribution() if not stated.family.unset:
             values = {name: written(stated.parameters[name]) for name in stated.family.names}
             return {"kind": "member", "family": write_family(stated.family), "parameters": values}
         case NormalMember():

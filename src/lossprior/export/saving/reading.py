@@ -174,7 +174,7 @@ def _read_data(entry: Entry, model: Any) -> tuple[Any, Json]:
         data = rows if names is None else dict(zip(names, rows.T, strict=True))
         return data, {"weights": read_weights(entry, len(rows))}
     records = read_outcomes(entry)
-    return records, update_keywords(records.weights, records.window, model.discrete)
+    return records, update_keywords(records.weights, records.truncation, model.discrete)
 
 
 def _constraints(factor: Entry) -> Json:

@@ -161,7 +161,7 @@ def _write_observed(table: Table, has_outcome: bool) -> Json:
     saved = {} if has_outcome else {"values": written(records.low)}
     if not records.is_exact.all():
         saved["censored"] = (~records.is_exact).tolist()
-    return saved | write_window(records.window) | write_weights(records.weights)
+    return saved | write_window(records.truncation) | write_weights(records.weights)
 
 
 def read_observed(entry: Entry, model: Regression) -> tuple[Any, Json]:
@@ -170,8 +170,8 @@ def read_observed(entry: Entry, model: Regression) -> tuple[Any, Json]:
         return _read_table(entry), {}
     data = read_frame(entry["rows"])
     size = len(data)
-    weights, window = read_weights(entry, size), read_window(entry, size)
-    keywords = update_keywords(weights, window, model.family.discrete)
+    weights, truncation = read_weights(entry, size), read_window(entry, size)
+    keywords = update_keywords(weights, truncation, model.family.discrete)
     keywords["censored"] = entry.get("censored", Entry.labels)
     if model.formula is None:
         y: Any = entry["values"].numbers(size)

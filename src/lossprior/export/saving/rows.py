@@ -31,9 +31,9 @@ def read_weights(entry: Entry, n_rows: int) -> Floats:
     return weights
 
 
-def write_window(window: Floats | None) -> Json:
+def write_window(truncation: Floats | None) -> Json:
     """Return the members that hold the bounds of truncation, if there are any."""
-    return {} if window is None else dict(zip(_WINDOW, written(window), strict=True))
+    return {} if truncation is None else dict(zip(_WINDOW, written(truncation), strict=True))
 
 
 def read_window(entry: Entry, n_rows: int) -> Floats | None:
@@ -50,7 +50,7 @@ def write_outcomes(records: Records) -> Json:
     else:
         saved = {"low": written(records.low), "high": written(records.high)}
     saved |= {} if records.causes is None else {"causes": written(records.causes)}
-    return saved | write_window(records.window) | write_weights(records.weights)
+    return saved | write_window(records.truncation) | write_weights(records.weights)
 
 
 def read_outcomes(entry: Entry) -> Records:
@@ -60,9 +60,9 @@ def read_outcomes(entry: Entry) -> Records:
     else:
         low = entry["low"].numbers()
         high = entry["high"].numbers(len(low))
-    usable, window = (low <= high) & (low < inf) & (high > -inf), read_window(entry, len(low))
-    if window is not None:
-        usable &= (window[0] <= low) & (high <= window[1]) & (window[0] < window[1])
+    usable, truncation = (low <= high) & (low < inf) & (high > -inf), read_window(entry, len(low))
+    if truncation is not None:
+        usable &= (truncation[0] <= low) & (high <= truncation[1]) & (truncation[0] < truncation[1])
     causes = entry.get("causes", lambda each: each.numbers(len(low)))
     if causes is not None:
         usable &= (causes == MASKED) | ((low == high) & (causes >= 0) & (causes % 1 == 0))
@@ -71,13 +71,16 @@ def read_outcomes(entry: Entry) -> Records:
             f"Row {usable.argmin()} must be a finite value or a rising pair of ends, inside any "
             "bounds within which it was seen."
         )
-    return Records(low, high, read_weights(entry, len(low)), window, causes)
+    return Records(low, high, read_weights(entry, len(low)), truncation, causes)
 
 
-def update_keywords(weights: Floats, window: Floats | None, discrete: bool) -> Json:
+def update_keywords(weights: Floats, truncation: Floats | None, discrete: bool) -> Json:
     """Return `update`'s keywords for the rows' weights and truncation."""
     # `truncated` includes its ends. Halfway between two counts, that makes no difference.
-    return {"weights": weights, "truncated": None if window is None else (*window + discrete / 2,)}
+    return {
+        "weights": weights,
+        "truncated": None if truncation is None else (*truncation + discrete / 2,),
+    }
 
 
 def write_frame(

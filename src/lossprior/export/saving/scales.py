@@ -14,11 +14,11 @@ from lossprior.catalogue.family import Family
 from lossprior.errors import InputError, warn
 from lossprior.export.saving.origin import origin_of
 from lossprior.messages import Call, Keyword
-from lossprior.numerics.drawn import Scored, curve_moments
+from lossprior.numerics.distributions.drawn import QuantileSpline, curve_moments
+from lossprior.numerics.distributions.transformed import at_scores
+from lossprior.numerics.interpolation.monotone import RisingCurve
 from lossprior.numerics.links import from_link, to_link
-from lossprior.numerics.monotone import RisingCurve
-from lossprior.numerics.rare_events import Aimed
-from lossprior.numerics.transformed import at_scores
+from lossprior.numerics.sampling.rare_events import Aimed
 from lossprior.symbolic.domains import Domain
 
 _SCORES = np.linspace(-5.6, 5.6, 113)
@@ -35,7 +35,7 @@ class _Scale(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Carried(Scored):
+class Carried(QuantileSpline):
     """The distribution `source` on another scale."""
 
     source: Any = None
@@ -56,7 +56,7 @@ def _scale_of(model: Any, name: str) -> _Scale | None:
         return None
     family = model.family.name
     if name == "Intercept":
-        return _Scale(family, response.tied, response.domain, response.link, True)
+        return _Scale(family, response.modelled, response.domain, response.link, True)
     own = dict(zip(response.names, response.domains, strict=True))
     return _Scale(family, name, own[name]) if name in own else None
 
@@ -115,8 +115,10 @@ def as_it_stands(model: Any, name: str, distribution: Any) -> Any:
 
 @np.errstate(all="ignore")
 def _carried(distribution: Any, source: _Scale, target: _Scale) -> Carried:
-    distribution = distribution.blunted(1.0) if isinstance(distribution, Aimed) else distribution
-    if isinstance(distribution, Scored):
+    distribution = (
+        distribution.with_tolerance(1.0) if isinstance(distribution, Aimed) else distribution
+    )
+    if isinstance(distribution, QuantileSpline):
         scores, knots = distribution.curve.x, distribution.curve.y
     else:
         scores, knots = _SCORES, at_scores(distribution, _SCORES)

@@ -134,8 +134,8 @@ def _hierarchy(prior: Any) -> Json:
 
 def _mixture(prior: MixturePrior) -> Json:
     saved = _stated(prior.base)
-    if prior.worths is not None:
-        saved["c"] = write_distribution(prior.worths, "The distribution of c")
+    if prior.c_distribution is not None:
+        saved["c"] = write_distribution(prior.c_distribution, "The distribution of c")
     if prior.vague is not None and prior.is_vague_given:
         vague = _stated(prior.vague)
         saved["vague"] = {key: each for key, each in vague.items() if key not in (*_ROWS, "terms")}

@@ -12,8 +12,8 @@ from scipy import linalg
 
 from lossprior.models.hierarchy.latent import Conditional, Latent
 from lossprior.models.hierarchy.space import Parts
-from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.sampling import importance
 
 _CELLS = 2**17
 
@@ -68,7 +68,7 @@ class Probe(NamedTuple):
         """The true mean of u."""
         return self.s @ self.weights
 
-    def worth(self, count: int) -> float:
+    def prior_sample_size(self, count: int) -> float:
         """Return how many independent draws would give the last `count` means and sds as well."""
         u, s = (
             self.u[-count:] - self.mean[-count:, None],

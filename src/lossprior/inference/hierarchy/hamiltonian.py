@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import Declined, InputError
-from lossprior.inference.hierarchy.folding import Folding
+from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
 from lossprior.inference.target import Parameterisation
 from lossprior.models.hierarchy.integral import in_blocks
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import positive_inverse
-from lossprior.numerics.sampling import Draws
+from lossprior.numerics.optimise.ascent import positive_inverse
+from lossprior.numerics.sampling.draws import Draws
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
 _STEP = 1e-4
@@ -45,10 +45,14 @@ def joint_draws(
 class Whole(Parameterisation):
     """The density of states: the folded point in sds from its centre, then the effects' scores."""
 
-    def __init__(self, folding: Folding) -> None:
-        check_effects(folding.kernel, "A Hamiltonian chain")
-        self._kernel, self._folding = folding.kernel, folding
-        self._centre, self._root, self._size = folding.centre, folding.root, len(folding.centre)
+    def __init__(self, noncentred: NonCentredHierarchy) -> None:
+        check_effects(noncentred.kernel, "A Hamiltonian chain")
+        self._kernel, self._noncentred = noncentred.kernel, noncentred
+        self._centre, self._root, self._size = (
+            noncentred.centre,
+            noncentred.root,
+            len(noncentred.centre),
+        )
         self._shapes = [(len(each.z), len(each)) for each in self._kernel.rows.members]
         self._ends = np.cumsum([self._size, *map(np.prod, self._shapes)]).astype(int)
         self.centre, self.root = np.zeros(self._ends[-1]), None  # type: ignore[assignment]
@@ -57,9 +61,9 @@ class Whole(Parameterisation):
         """Return the points, the effects, and the log determinant of the map to them."""
         _, *parts, _ = np.split(states.T, self._ends)
         scores = [p.reshape(*shape, 1, -1) for p, shape in zip(parts, self._shapes, strict=True)]
-        folded = self._centre + states[:, : self._size] @ self._root.T
-        points, log_stretch = self._folding.unfolded(folded)
-        effects, log_scale = self._folding.effects(points, scores)
+        z_points = self._centre + states[:, : self._size] @ self._root.T
+        points, log_stretch = self._noncentred.centred_points(z_points)
+        effects, log_scale = self._noncentred.effects(points, scores)
         return points, effects, log_stretch + log_scale
 
     def _of_block(self, states: Floats) -> Floats:
@@ -74,7 +78,7 @@ class Whole(Parameterisation):
         rows, parts = kernel.rows, kernel.space.split(points[:count])
         effects = [each[..., :count] for each in effects]
         slopes = rows.terms.eta_slopes(rows.predictor(parts.gamma, effects), parts.v)[1]
-        for j, guide in enumerate(self._folding.guides):
+        for j, guide in enumerate(self._noncentred.guides):
             pull = rows.by_group(j, slopes, 1) + parts.effects[j].slopes(effects[j])[1]
             pieces.append(stacks.solve_lower(guide.conditional(parts)[1], pull).reshape(-1, count))
         return np.vstack(pieces)
@@ -87,10 +91,10 @@ class Whole(Parameterisation):
         return self.with_gradients(z)[0]
 
     def points(self, z: Floats) -> Floats:
-        return self._folding.points(self._centre + z[:, : self._size] @ self._root.T)
+        return self._noncentred.points(self._centre + z[:, : self._size] @ self._root.T)
 
     def inverse(self, points: Floats) -> Floats:
-        scores = np.linalg.solve(self._root, (self._folding.inverse(points) - self._centre).T).T
+        scores = np.linalg.solve(self._root, (self._noncentred.inverse(points) - self._centre).T).T
         return np.pad(scores, ((0, 0), (0, len(self.centre) - self._size)))
 
     def draws(self, found: Draws) -> Draws:

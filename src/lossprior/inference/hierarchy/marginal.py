@@ -9,10 +9,10 @@ import numpy as np
 from lossprior.errors import ConvergenceError
 from lossprior.inference.ascents import MOST_ON_STENCIL, in_steps, top
 from lossprior.inference.hierarchy.start import by_moments, rough_widths
-from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.modes import Laplace, lower_root
-from lossprior.numerics.peak import polish
+from lossprior.numerics.optimise.modes import Laplace, lower_root
+from lossprior.numerics.optimise.peak import polish
+from lossprior.numerics.sampling import importance
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
 TOLERANCE = 0.01  # Of the sd of the log-density's error, which bounds a mean's error in sds.

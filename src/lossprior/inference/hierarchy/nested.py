@@ -21,12 +21,12 @@ from lossprior.models.hierarchy.latent import Conditional, Latent, Quadratic
 from lossprior.models.hierarchy.space import Parts
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.limits import is_log_concave
-from lossprior.numerics import emulator, importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import by_differences
-from lossprior.numerics.modes import Laplace
-from lossprior.numerics.proposals import Proposal
-from lossprior.numerics.sampling import Draws
+from lossprior.numerics.optimise.ascent import by_differences
+from lossprior.numerics.optimise.modes import Laplace
+from lossprior.numerics.sampling import emulator, importance
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.proposals import Proposal
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
 NODES = {1: (5, 7, 11, 17, 25, 41, 65), 2: (5, 7, 11, 15), 3: (5, 7)}
@@ -240,7 +240,7 @@ class Nested:
         shift = Probe.of(latent, parts, found, np.zeros(latent.size), range(8)).s.mean(1)
         count = 1 << max(_FIRST_PAIRS, size * (size + 1) * 3 // 4).bit_length()
         probe = Probe.of(latent, parts, found, shift, range(count))
-        while (worth := probe.worth(size)) < importance.LEAST_ESS:
+        while (worth := probe.prior_sample_size(size)) < importance.LEAST_ESS:
             efficiency = importance.effective_size(probe.weights) / (2 * count)
             if (
                 efficiency < _LEAST_EFFICIENCY

@@ -8,36 +8,36 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lossprior.inference.hierarchy.folding import Folding
 from lossprior.inference.hierarchy.marginal import Marginal
+from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
 from lossprior.inference.regression.peaks import resistant_starts
 from lossprior.models.regression.limits import is_log_concave, spread_of
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.modes import Laplace
+from lossprior.numerics.optimise.modes import Laplace
 
 _LOG_SPREADS = np.arange(-6.0, 8.1)  # From the mode's.
 _LOG_SCALES = np.array([-2.0, -1.0, -0.4, 0.0, 0.4, 1.0, 2.0])
 _WITHIN_REACH = 40.0  # In log-density, which so coarse a scan may understate by much.
 
 
-def along_spreads(folding: Folding) -> Iterator[Floats]:
+def along_spreads(noncentred: NonCentredHierarchy) -> Iterator[Floats]:
     """Yield each other summit of a scan along a spread, with the rows' own scale at its best."""
-    space, response = folding.space, folding.kernel.response
+    space, response = noncentred.space, noncentred.kernel.response
     spread = spread_of(response)
     is_scaled = spread is not None and spread.name in response.names
     scales = _LOG_SCALES if is_scaled else np.zeros(1)
     for slot in (each for each in space.slots if each.margin.size):
-        z = np.tile(folding.peak, (len(_LOG_SPREADS), len(scales), 1))
+        z = np.tile(noncentred.peak, (len(_LOG_SPREADS), len(scales), 1))
         z[..., slot.places.stop - 1] += _LOG_SPREADS[:, None]
         if spread and is_scaled:
             z[..., space.size + response.names.index(spread.name)] += scales
-        points = folding.points(z.reshape(-1, z.shape[-1]))
-        logs = np.fmax(folding.marginal.log_density(points), -1e300).reshape(z.shape[:2])
+        points = noncentred.points(z.reshape(-1, z.shape[-1]))
+        logs = np.fmax(noncentred.marginal.log_density(points), -1e300).reshape(z.shape[:2])
         # A summit counts on any one scale, since a coarse step in that can hide it from the best.
         padded = np.pad(logs, ((1, 1), (0, 0)), constant_values=((np.inf, -np.inf), (0, 0)))
         is_summit = (logs > padded[:-2]) & (logs > padded[2:])
         gaps = np.abs(_LOG_SPREADS[:, None] - scales * np.sign(spread.power if spread else 0))
-        slack = _WITHIN_REACH + is_scaled * folding.kernel.rows.records.total / 10
+        slack = _WITHIN_REACH + is_scaled * noncentred.kernel.rows.records.total / 10
         is_other = (
             is_summit
             & (logs > logs.max() - slack)

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import InputError, unknown
-from lossprior.inference.hierarchy import groups
-from lossprior.inference.hierarchy.new_group import NewGroup, new_group
 from lossprior.inference.hierarchy.target import HierarchyTarget
-from lossprior.inference.posterior import Posterior
+from lossprior.inference.posterior import NumericalPosterior
+from lossprior.inference.prediction import groups
+from lossprior.inference.prediction.new_group import NewGroup, new_group
 from lossprior.inference.solution import Grouped
 from lossprior.priors.construction import Settings
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 
 
-class GroupedPosterior(Posterior, Grouped):
+class GroupedPosterior(NumericalPosterior, Grouped):
     """The groups that were seen, and a new one."""
 
     target: HierarchyTarget

@@ -9,7 +9,7 @@ import numpy as np
 from lossprior.inference.hierarchy.marginal import Marginal
 from lossprior.inference.share import shares
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import by_differences
+from lossprior.numerics.optimise.ascent import by_differences
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.stated_factor import StatedFactor
 

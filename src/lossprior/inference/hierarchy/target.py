@@ -7,33 +7,33 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError, Declined, InputError
-from lossprior.inference.hierarchy import groups
-from lossprior.inference.hierarchy.folding import Folding
+from lossprior.inference.existence.further import Ridges
+from lossprior.inference.existence.hierarchy import HierarchyTails
+from lossprior.inference.existence.regression import missing_moments
 from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
 from lossprior.inference.hierarchy.nested import (
     Nested,
     against_nesting,
 )
+from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
 from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits
 from lossprior.inference.hierarchy.share import of_hierarchy
-from lossprior.inference.hierarchy.tails import HierarchyTails
-from lossprior.inference.regression.further import Ridges
-from lossprior.inference.regression.predictive import Predictive
-from lossprior.inference.regression.quantities import derived
-from lossprior.inference.regression.tails import missing_moments
+from lossprior.inference.prediction import groups
+from lossprior.inference.prediction.derived import derived
+from lossprior.inference.prediction.predictive import Predictive
 from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
 from lossprior.models.hierarchy.integral import Batch
 from lossprior.models.regression.frames import as_frame
-from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.drawn import moments_below
-from lossprior.numerics.importance import evenly, scattered
-from lossprior.numerics.modes import Laplace, Mode
-from lossprior.numerics.proposals import Proposal
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.drawn import moments_below
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.modes import Laplace, Mode
+from lossprior.numerics.sampling import importance
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.importance import evenly, scattered
+from lossprior.numerics.sampling.proposals import Proposal
 from lossprior.priors.hierarchy.construction import NO_GROUPS, HierarchyPrior
 from lossprior.symbolic.domains import Domain
 
@@ -144,13 +144,13 @@ class HierarchyTarget(Target):
         return found
 
     @cached_property
-    def _first_folding(self) -> Folding:
-        return Folding(self._first)
+    def _first_noncentred(self) -> NonCentredHierarchy:
+        return NonCentredHierarchy(self._first)
 
     def starts(self, origin: Mode) -> Iterable[Floats]:
         if origin is not self.first_mode or self._first.integral is None:
             return ()
-        return [*along_spreads(self._first_folding), *from_resistant_fits(self._first)]
+        return [*along_spreads(self._first_noncentred), *from_resistant_fits(self._first)]
 
     def log_density(self, points: Floats) -> Floats:
         return vars(self).get("marginal", self._first).log_density(points)
@@ -235,8 +235,12 @@ class HierarchyTarget(Target):
         return Predictive(members, (count,), *rest)
 
     @cached_property
-    def noncentred(self) -> Folding:
-        return self._first_folding if self.marginal is self._first else Folding(self.marginal)
+    def noncentred(self) -> NonCentredHierarchy:
+        return (
+            self._first_noncentred
+            if self.marginal is self._first
+            else NonCentredHierarchy(self.marginal)
+        )
 
     @cached_property
     def for_chains(self) -> Parameterisation:

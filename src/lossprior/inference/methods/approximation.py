@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from lossprior.inference.target import Target
-from lossprior.numerics import drawn
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions import drawn
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.sampling.draws import Draws
 from lossprior.symbolic.domains import Domain
 
 MomentCount = Callable[[], int]

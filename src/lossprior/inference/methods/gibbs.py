@@ -12,15 +12,16 @@ from itertools import count
 
 import numpy as np
 
-from lossprior.inference.hierarchy.folding import Folding
 from lossprior.inference.hierarchy.hamiltonian import N_KEPT, check_effects, joint_draws
+from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
 from lossprior.inference.hierarchy.target import HierarchyTarget
 from lossprior.inference.methods.approximation import Sampled
 from lossprior.models.hierarchy.integral import has_normal_rows
-from lossprior.numerics import importance, stacks
+from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.chains import N_CHAINS, until_mixed
-from lossprior.numerics.proposals import Proposal
+from lossprior.numerics.sampling import importance
+from lossprior.numerics.sampling.chains import N_CHAINS, until_mixed
+from lossprior.numerics.sampling.proposals import Proposal
 
 _N_TUNING, _FIRST_LENGTH, _MOST_SWEEPS = 120, 300, 20_000
 
@@ -28,21 +29,21 @@ _N_TUNING, _FIRST_LENGTH, _MOST_SWEEPS = 120, 300, 20_000
 class _Chains:
     """The state of every chain, and the steps that move it."""
 
-    def __init__(self, folding: Folding) -> None:
-        self.marginal = marginal = folding.marginal
-        self.kernel, self.folding = folding.kernel, folding
+    def __init__(self, noncentred: NonCentredHierarchy) -> None:
+        self.marginal = marginal = noncentred.marginal
+        self.kernel, self.noncentred = noncentred.kernel, noncentred
         self.space, self.rows = marginal.space, marginal.kernel.rows
         self.rng = np.random.default_rng(0)
-        self.proposal = Proposal(folding.centre, folding.root, 5.0)
+        self.proposal = Proposal(noncentred.centre, noncentred.root, 5.0)
         self.is_tuning, self._log_steps = True, defaultdict[object, float](float)
         # The chains start spread out, so that R-hat can show a failure to meet.
         moves = 1.5 * self._normal(N_CHAINS, self.space.dimension) @ self.proposal.root.T
-        points = self.folding.unfolded(self.proposal.centre + moves)[0]
+        points = self.noncentred.centred_points(self.proposal.centre + moves)[0]
         self.points = np.where(
             np.isfinite(self.kernel.log_prior(points))[:, None], points, marginal.peak
         )
         scores = [self._normal(len(each.z), len(each), 1, N_CHAINS) for each in self.rows.members]
-        self.effects = self.folding.effects(self.points, scores)[0]
+        self.effects = self.noncentred.effects(self.points, scores)[0]
         self.height = self._log_joint(self.points, self.effects)
 
     def _normal(self, *shape: int) -> Floats:
@@ -99,7 +100,7 @@ class _Chains:
                 gain + stacks.log_determinant(return_root) - stacks.log_determinant(root)
             )
             now, value = np.where(taken, trial, now), np.where(taken, reached, value)
-            wide = self.folding.guides[j].conditional(parts)[1]
+            wide = self.noncentred.guides[j].conditional(parts)[1]
             trial = now + stacks.solve_upper(
                 wide, self._normal(*now.shape) * np.exp(self._normal(*value.shape))
             )
@@ -142,28 +143,28 @@ class _Chains:
 
     def draw_first_level(self) -> None:
         """Move θ, with the effects held fixed."""
-        space, guide = self.space, self.folding.guides[0]
+        space, guide = self.space, self.noncentred.guides[0]
         root = np.eye(space.dimension)[:, : space.own_places.stop] / self.rows.records.total**0.5
         root[: space.layout.main.size] *= guide.precisions.mean() ** -0.5
         self._move(self.points + self._step("first", root), self.effects, 0.0, "first")
 
     def interweave(self, is_local: bool) -> Floats:
         """Move all the parameters with the effects' scores held fixed; return the folded points."""
-        folding, proposal = self.folding, self.proposal
-        (scores, log_scale), folded = (
-            folding.scores(self.points, self.effects),
-            folding.inverse(self.points),
+        noncentred, proposal = self.noncentred, self.proposal
+        (scores, log_scale), z_points = (
+            noncentred.scores(self.points, self.effects),
+            noncentred.inverse(self.points),
         )
-        bonus = -log_scale - folding.unfolded(folded)[1]
+        bonus = -log_scale - noncentred.centred_points(z_points)[1]
         if is_local:
-            trial = folded + self._step("all", proposal.root)
+            trial = z_points + self._step("all", proposal.root)
         else:
-            trial, log_proposal = proposal.points(self._normal(N_CHAINS, folded.shape[1] + 1))
-            bonus += proposal.at_radius(proposal.squared_radius(folded)) - log_proposal
-        points, log_stretch = folding.unfolded(trial)
-        effects, log_scale = folding.effects(points, scores)
+            trial, log_proposal = proposal.points(self._normal(N_CHAINS, z_points.shape[1] + 1))
+            bonus += proposal.at_radius(proposal.squared_radius(z_points)) - log_proposal
+        points, log_stretch = noncentred.centred_points(trial)
+        effects, log_scale = noncentred.effects(points, scores)
         self._move(points, effects, bonus + log_stretch + log_scale, "all" if is_local else None)
-        return folded
+        return z_points
 
     def sweep(self) -> Floats:
         """Update everything once; return folded points, from which to fit the proposal."""

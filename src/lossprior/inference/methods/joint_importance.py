@@ -9,9 +9,9 @@ from lossprior.inference.hierarchy.hamiltonian import N_KEPT, Whole, check_effec
 from lossprior.inference.hierarchy.target import HierarchyTarget
 from lossprior.inference.methods.approximation import Sampled
 from lossprior.models.hierarchy.laplace import Laplace
-from lossprior.numerics import importance
 from lossprior.numerics.progress import progress
-from lossprior.numerics.proposals import Proposal
+from lossprior.numerics.sampling import importance
+from lossprior.numerics.sampling.proposals import Proposal
 
 _MOST_DRAWS = 2**17
 _BATCH = 1024
@@ -26,19 +26,19 @@ def with_effects(target: HierarchyTarget, asked: str | None) -> Sampled:
     marginal, laplace = target.marginal, target.marginal.integral
     if not (isinstance(laplace, Laplace) and laplace.is_approximate):
         raise Declined("The effects are integrated out, and importance sampling failed its checks.")
-    kernel, folding = marginal.kernel, target.noncentred
+    kernel, noncentred = marginal.kernel, target.noncentred
     check_effects(kernel, "Sampling several groupings")
-    is_last = asked or target.other_modes or not Whole(folding).suits_hmc
+    is_last = asked or target.other_modes or not Whole(noncentred).suits_hmc
     size, rng = len(marginal.peak), np.random.default_rng(0)
     trial = laplace.proposed(np.tile(marginal.peak, (128, 1)), rng)[1]
     if not trial.var() < (1.5 if is_last else 0.35):
         raise Declined("The effects are too far from normal for importance sampling.")
-    proposal: Any = Proposal(folding.centre, folding.root, 10.0)
+    proposal: Any = Proposal(noncentred.centre, noncentred.root, 10.0)
     if target.other_modes:
         proposal = target.between_modes
     for start in () if target.other_modes else (0, 512):
         pilot = importance.weigh(
-            folding.log_density,
+            noncentred.log_density,
             proposal,
             importance.quasi_normals(size + 1, start, start + 512),
         )
@@ -48,10 +48,10 @@ def with_effects(target: HierarchyTarget, asked: str | None) -> Sampled:
     kept, effects, mass = np.zeros((N_KEPT, size)), np.zeros((laplace.size, N_KEPT)), -np.inf
     with progress("Importance sampling", importance.LEAST_ESS) as advance:
         for start in range(0, _MOST_DRAWS, _BATCH):
-            folded, log_proposal = proposal.points(
+            z_points, log_proposal = proposal.points(
                 importance.quasi_normals(size + 1, start, start + _BATCH)
             )
-            batch, log_stretch = folding.unfolded(folded)
+            batch, log_stretch = noncentred.centred_points(z_points)
             log_weights = (
                 kernel.log_prior(batch)
                 + kernel.space.log_jacobian(batch)

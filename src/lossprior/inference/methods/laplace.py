@@ -9,12 +9,17 @@ import numpy as np
 from lossprior.errors import Declined
 from lossprior.inference.methods.approximation import MomentCount, Sampled
 from lossprior.inference.target import Target
-from lossprior.numerics import near_normal
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.importance import LEAST_ESS, evaluated, mirrored_normals, normalised
-from lossprior.numerics.proposals import Proposal
-from lossprior.numerics.sampling import Draws, partly_weighted, stride_for
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.sampling import near_normal
+from lossprior.numerics.sampling.draws import Draws, partly_weighted, stride_for
+from lossprior.numerics.sampling.importance import (
+    LEAST_ESS,
+    evaluated,
+    mirrored_normals,
+    normalised,
+)
+from lossprior.numerics.sampling.proposals import Proposal
 
 _MOST_DIMENSIONS = 400  # Beyond this the checks cost as much as chains do.
 _NEARLY = 0.02  # Within this chi-squared distance from the normal, half the draws need no weight.

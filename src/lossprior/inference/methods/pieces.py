@@ -4,13 +4,13 @@ import numpy as np
 
 from lossprior.errors import Declined
 from lossprior.inference.methods.approximation import MomentCount, Sampled
-from lossprior.inference.posterior import Posterior
+from lossprior.inference.posterior import NumericalPosterior
 from lossprior.inference.target import Target
-from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.importance import effective_size
-from lossprior.numerics.lines import log_sum_exp
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.lines import log_sum_exp
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.importance import effective_size
 from lossprior.symbolic.domains import Domain
 
 
@@ -26,7 +26,7 @@ def by_pieces(target: Target, asked: str | None) -> Pieced:
     """Return the pieces' draws together."""
     if not target.pieces:
         raise Declined("The prior has no valleys or jumps.")
-    parts = [Posterior(each, asked) for each in target.pieces]
+    parts = [NumericalPosterior(each, asked) for each in target.pieces]
     logs = np.array([each.log_normaliser for each in parts])
     shares = np.exp(logs - (total := float(log_sum_exp(logs))))
     weights = np.concatenate([s * p.draws.weights for s, p in zip(shares, parts, strict=True)])

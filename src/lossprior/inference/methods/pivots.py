@@ -24,10 +24,10 @@ from lossprior.models.regression.forms import forms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.chains import N_CHAINS, until_mixed
 from lossprior.numerics.determinants import heaviest_basis
-from lossprior.numerics.importance import LEAST_ESS
-from lossprior.numerics.sampling import Draws
+from lossprior.numerics.sampling.chains import N_CHAINS, until_mixed
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.importance import LEAST_ESS
 from lossprior.priors.regression.kernel import Kernel
 from lossprior.symbolic.numpy_code import compiled
 

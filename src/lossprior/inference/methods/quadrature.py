@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError, Declined
-from lossprior.inference.derived import GridFunction
-from lossprior.inference.marginals import GridVariable, mean_and_sd
 from lossprior.inference.methods.approximation import FROM_DRAWS, Approximation, MomentCount
+from lossprior.inference.prediction.grid_derived import GridFunction
+from lossprior.inference.prediction.grid_marginals import GridVariable, mean_and_sd
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.drawn import Drawn
-from lossprior.numerics.grid import Grid
-from lossprior.numerics.level_sets import CrossingLevels, Levels
-from lossprior.numerics.peak import Peak, Points
-from lossprior.numerics.quadrature import Quadrature, draw
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.peak import Peak, Points
+from lossprior.numerics.quadrature.adaptive import Quadrature, draw
+from lossprior.numerics.quadrature.grid import Grid
+from lossprior.numerics.quadrature.level_sets import CrossingLevels, Levels
+from lossprior.numerics.sampling.draws import Draws
 from lossprior.symbolic.domains import Domain
 
 # The most records, by the number of parameters, at which a grid is quick enough to be the default.
@@ -40,7 +40,7 @@ class Integrated(Approximation):
 
     def __init__(self, target: RegressionTarget, insist: bool) -> None:
         super().__init__(target)
-        self._folded, size = copy(target.noncentred), len(target.prior.names)
+        self._noncentred, size = copy(target.noncentred), len(target.prior.names)
         self._cost = max(len(target.kernel.likelihood.records), 20)
         self._budget = np.inf if insist else _MOST_CELLS
         self.can_deepen = size < 3
@@ -49,20 +49,23 @@ class Integrated(Approximation):
         first = self.quadrature.tabulate()
         self._grids, self.error, self._budget = [first.grid], first.error, np.inf
 
-    def _folded_points(self, z: Points) -> Floats:
-        return self._folded.centre + np.stack(np.broadcast_arrays(*z), -1) @ self._folded.root.T
+    def _noncentred_points(self, z: Points) -> Floats:
+        return (
+            self._noncentred.centre
+            + np.stack(np.broadcast_arrays(*z), -1) @ self._noncentred.root.T
+        )
 
     def points(self, z: Points) -> Floats:
         """Return (γ, v), on a last axis, at the grid's own points."""
-        return self._folded.points(self._folded_points(z))
+        return self._noncentred.points(self._noncentred_points(z))
 
     def _log_density(self, z: Points) -> Floats:
-        points = self._folded_points(z)
+        points = self._noncentred_points(z)
         flat = points.reshape(-1, len(z))
         self._budget -= len(flat) * self._cost
         if self._budget < 0:
             raise ConvergenceError("The grid would cost more than sampling.")
-        return self._folded.log_density(flat, roughly=False).reshape(points.shape[:-1])
+        return self._noncentred.log_density(flat, roughly=False).reshape(points.shape[:-1])
 
     def grid(self, depth: int = 0) -> Grid:
         """Return a grid that resolves tail probabilities down to 1e-4**depth."""
@@ -83,7 +86,7 @@ class Integrated(Approximation):
     @property
     def log_normaliser(self) -> float:
         """The log of the density's integral."""
-        return self.grid().log_integral + float(np.log(self._folded.root.diagonal()).sum())
+        return self.grid().log_integral + float(np.log(self._noncentred.root.diagonal()).sum())
 
     def _nodes(self) -> Draws:
         masses = self.grid().masses
@@ -99,7 +102,7 @@ class Integrated(Approximation):
         if not self.can_deepen:
             return None
         function = self.target.quantity(fn, new)
-        if function(self.points([np.zeros(1)] * len(self._folded.centre))).ndim > 1:
+        if function(self.points([np.zeros(1)] * len(self._noncentred.centre))).ndim > 1:
             return None
         on_nodes = self.target.derived(fn, new, self._nodes())
         assert isinstance(on_nodes, Drawn)
@@ -108,7 +111,7 @@ class Integrated(Approximation):
         return Quantity(self, function, int(on_nodes.n_moments))
 
     def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> "Linear":
-        function, space = self.target.linear_map[j], self._folded
+        function, space = self.target.linear_map[j], self._noncentred
         unit = float(np.linalg.norm(function @ space.root))
         return Linear(self, function, space.centre, unit, self._domain(j, raised), n_moments)
 

@@ -9,19 +9,19 @@ import numpy as np
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.catalogue.numerical import integrator
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.errors import Declined
 from lossprior.inference.methods.approximation import Sampled
-from lossprior.inference.sample_target import MOST_ON_A_GRID, SampleTarget
-from lossprior.inference.space import Space
+from lossprior.inference.sample.space import Space
+from lossprior.inference.sample.target import MOST_ON_A_GRID, SampleTarget
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ensemble import ensemble
-from lossprior.numerics.importance import importance_sample
-from lossprior.numerics.modes import lower_root
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.spine import longest_spines, normality
+from lossprior.numerics.optimise.modes import lower_root
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.ensemble import ensemble
+from lossprior.numerics.sampling.importance import importance_sample
+from lossprior.numerics.sampling.spine import longest_spines, normality
 
 _MANY, _FEWER = 2**16, 2**14  # Draws.
 _PLAIN = 0.2
@@ -73,7 +73,7 @@ def _to_threshold(space: Space, axis: int, points: Floats) -> Floats:
     direction = np.eye(len(space.order))[axis]
     u = space.in_frame(list((points * (1 - direction)).T))[0]
     u[space.order[axis]] = np.zeros(len(points))
-    return -np.outer(np.nan_to_num(Member(space.family, u).median(), posinf=0), direction)
+    return -np.outer(np.nan_to_num(Distribution(space.family, u).median(), posinf=0), direction)
 
 
 def along_a_ridge(target: SampleTarget, asked: str | None) -> Sampled:

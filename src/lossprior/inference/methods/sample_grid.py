@@ -9,18 +9,18 @@ import numpy as np
 
 from lossprior.catalogue.builtin import BUILT_IN
 from lossprior.errors import ConvergenceError, Declined
-from lossprior.inference.derived import Derived, applied_at
-from lossprior.inference.marginals import Known, Parameter
 from lossprior.inference.methods.approximation import Approximation, MomentCount
-from lossprior.inference.predictive import Predictive
-from lossprior.inference.sample_target import MOST_ON_A_GRID, SampleTarget
+from lossprior.inference.prediction.grid_derived import Derived, applied_at
+from lossprior.inference.prediction.grid_marginals import Known, Parameter
+from lossprior.inference.prediction.grid_predictive import Predictive
+from lossprior.inference.sample.target import MOST_ON_A_GRID, SampleTarget
 from lossprior.inference.solution import refuse_rows
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.grid import Grid
-from lossprior.numerics.peak import Points
-from lossprior.numerics.products import lost_mass
-from lossprior.numerics.quadrature import Tabulation, draw
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.peak import Points
+from lossprior.numerics.quadrature.adaptive import Tabulation, draw
+from lossprior.numerics.quadrature.grid import Grid
+from lossprior.numerics.quadrature.products import lost_mass
 
 _NEARLY_NORMAL = 0.42  # Below this, grids of ordinary problems pass a million nodes.
 _SLOW = "A grid would take seconds, for a ridge or for a cdf that must be integrated."
@@ -170,11 +170,11 @@ def on_a_grid(target: SampleTarget, asked: str | None) -> SampleGrid:
     if len(prior.names) > MOST_ON_A_GRID:
         raise Declined(f"A grid takes up to {MOST_ON_A_GRID} parameters.")
     is_built_in = BUILT_IN.get(prior.model.name) == prior.model.declaration
-    if asked or is_built_in or len(prior.names) < MOST_ON_A_GRID or prior.factor.landmarks:
+    if asked or is_built_in or len(prior.names) < MOST_ON_A_GRID or prior.factor.starting_points:
         return SampleGrid(target)
-    from lossprior.numerics.spine import normality
+    from lossprior.numerics.sampling.spine import normality
 
-    is_slow = target.integrates_tails or any(map(len, target.integration.landmarks))
+    is_slow = target.integrates_tails or any(map(len, target.integration.starting_points))
     if is_slow or normality(target.log_density, *target.laplace) < _NEARLY_NORMAL:
         raise Declined(_SLOW)
     return _within(target, _SMALL)

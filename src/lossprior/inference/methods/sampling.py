@@ -7,13 +7,13 @@ import numpy as np
 from lossprior.errors import Declined
 from lossprior.inference.methods.approximation import Sampled
 from lossprior.inference.target import Target
-from lossprior.numerics import importance, surrogate
 from lossprior.numerics.arrays import floats
-from lossprior.numerics.ensemble import ensemble
-from lossprior.numerics.hmc import hmc
-from lossprior.numerics.nuts import nuts
-from lossprior.numerics.proposals import Proposal
-from lossprior.numerics.sampling import Draws, by_stand_in
+from lossprior.numerics.sampling import importance, surrogate
+from lossprior.numerics.sampling.draws import Draws, by_weighted_surrogate
+from lossprior.numerics.sampling.ensemble import ensemble
+from lossprior.numerics.sampling.hmc import hmc
+from lossprior.numerics.sampling.nuts import nuts
+from lossprior.numerics.sampling.proposals import Proposal
 
 _FRESH_DF = 30.0
 _SHOWS_SHAPE = 10  # Effective draws for each dimension, with which failed draws still guide chains.
@@ -58,7 +58,9 @@ def by_hmc(target: Target, asked: str | None) -> Sampled:
             if is_exact:
                 chains = hmc(density, centre, root, importance.LEAST_ESS, reach)
                 return _of_chains(target, Draws.of_chains(chains, space.log_density))
-            return _of_chains(target, by_stand_in(space.log_density, density, centre, root, reach))
+            return _of_chains(
+                target, by_weighted_surrogate(space.log_density, density, centre, root, reach)
+            )
         except Declined as failure:
             declined = failure
     raise declined

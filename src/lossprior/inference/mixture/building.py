@@ -22,7 +22,7 @@ from lossprior.inference.mixture.parts import MOST_LISTED, believed_part
 from lossprior.inference.solve import solve
 from lossprior.messages import Call, Keyword
 from lossprior.models.earlier import Unread
-from lossprior.numerics.support import Support
+from lossprior.numerics.distributions.support import Support
 from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.factor import InformationRule
@@ -39,27 +39,32 @@ def read_worths(c: Any) -> Belief | None:
     if isinstance(c, Mapping):
         values = numbers(list(c), "The values of c")
         chances = shares(list(c.values()), "The chances of c")
-        worths: Belief = updated(None, 0, Records.exactly(values, chances)[chances > 0])
+        c_distribution: Belief = updated(None, 0, Records.exactly(values, chances)[chances > 0])
     elif isinstance(c, Belief) or is_distribution(c):
-        worths = read_belief(c).on(Support(0, inf))
+        c_distribution = read_belief(c).on(Support(0, inf))
     else:
         return None
-    if worths.support()[0] < 0 or not worths.support()[1] > 0:
+    if c_distribution.support()[0] < 0 or not c_distribution.support()[1] > 0:
         raise InputError(
-            f"c counts observations, so its distribution lies above 0, but {worths.describe()} "
-            f"starts at {worths.support()[0]:g}."
+            f"c counts observations, so its distribution lies above 0, but "
+            f"{c_distribution.describe()} starts at {c_distribution.support()[0]:g}."
         )
-    if worths.is_mixed or (worths.discrete and (worths.listing()[1] > 1e-12).sum() > MOST_LISTED):
+    if c_distribution.is_mixed or (
+        c_distribution.discrete and (c_distribution.listing()[1] > 1e-12).sum() > MOST_LISTED
+    ):
         raise InputError(
             f"A distribution for c is continuous, or has at most {MOST_LISTED} likely values. "
             "Give one such as " + Call("scipy.stats.lognorm", "1, scale=5") + "."
         )
-    return worths
+    return c_distribution
 
 
-def typical_worth(worths: Belief) -> float:
+def typical_worth(c_distribution: Belief) -> float:
     """Return a c above 0 that stands for its distribution until the data are weighed."""
-    return float(worths.isf(worths.sf(0.0) / 2) or worths.isf(worths.sf(0.0) / 4))
+    return float(
+        c_distribution.isf(c_distribution.sf(0.0) / 2)
+        or c_distribution.isf(c_distribution.sf(0.0) / 4)
+    )
 
 
 def robust(
@@ -80,7 +85,7 @@ def robust(
     if construction.vague is not None and (vague is not None or construction.is_vague_given):
         raise InputError("This prior has a vague part already. Call robust once.")
     base = construction.base
-    is_known = _has_density(base) and construction.worths is None
+    is_known = _has_density(base) and construction.c_distribution is None
     if is_known:
         _check_proper(base, "a proper prior")
     total = 1 - (1 - construction.vague_weight) * (1 - float(weight))
@@ -122,7 +127,10 @@ def _given_vague(base: Construction, vague: Construction) -> Construction:
 
 def _vague(base: Construction) -> Construction:
     """Return a loss-matching construction with the same belief, or one that the prior implies."""
-    is_partial = bool(getattr(getattr(base, "factor", None), "unstated", None)) and base.worth > 0
+    is_partial = (
+        bool(getattr(getattr(base, "factor", None), "unstated", None))
+        and base.prior_sample_size > 0
+    )
     if isinstance(base, SamplePrior) and not (
         isinstance(base.factor, InformationFactor) or is_partial
     ):
@@ -130,7 +138,7 @@ def _vague(base: Construction) -> Construction:
             return replace(base, factor=information_factor(base.model), c=1.0)
         vague = match_loss(base.model, typical_quantiles(base), 1.0, "independent", 0.5)
         return vague.with_rate(base.learning_rate)
-    if not base.worth:
+    if not base.prior_sample_size:
         raise InputError(
             "robust needs a prior with a belief, as from "
             + Call("lp.loss_matching", "model, belief, c")

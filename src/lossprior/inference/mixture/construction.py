@@ -28,7 +28,7 @@ class MixturePrior(Construction):
     ----------
     base
         The informative part, with the data so far.
-    worths
+    c_distribution
         The distribution of `base`'s c, which is cut to where the prior is proper; or None.
     vague, vague_weight
         A part with the same data, and its weight before them. Its c is replaced by the least
@@ -38,7 +38,7 @@ class MixturePrior(Construction):
     """
 
     base: Construction
-    worths: Belief | None = None
+    c_distribution: Belief | None = None
     vague: Construction | None = None
     vague_weight: float = 0.0
     is_vague_given: bool = False
@@ -59,12 +59,12 @@ class MixturePrior(Construction):
     @cached_property
     def priors(self) -> tuple[Priors, Priors]:
         """The informative part before the data, and the vague one."""
-        return Priors(self.base, self.worths), Priors(self.vague or self.base)
+        return Priors(self.base, self.c_distribution), Priors(self.vague or self.base)
 
     @cached_property
     def rule(self) -> WorthRule | None:
         """The rule over c, if that has a continuous distribution."""
-        if self.worths is None or self.worths.discrete:
+        if self.c_distribution is None or self.c_distribution.discrete:
             return None
         return WorthRule(self.base, self.priors[0], 1 - self.vague_weight)
 
@@ -72,15 +72,15 @@ class MixturePrior(Construction):
     def why_not_robust(self) -> str:
         """Why the vague part is the prior itself, or "" if it is not."""
         vague, base = self.vague, self.base
-        if vague is None or self.is_vague_given or self.worths is not None:
+        if vague is None or self.is_vague_given or self.c_distribution is not None:
             return ""
-        if self.priors[1].least_whole < base.worth:
+        if self.priors[1].least_whole < base.prior_sample_size:
             return ""
         if getattr(vague.core, "factor", None) is not getattr(base.core, "factor", None):
             return ""
         return (
-            f"robust leaves this prior as it is: its c is {base.worth:g}, and no smaller whole c "
-            "is clearly proper. It already yields to the data as readily as it can."
+            f"robust leaves this prior as it is: its c is {base.prior_sample_size:g}, and no "
+            "smaller whole c is clearly proper. It already yields to the data as readily as it can."
         )
 
     def check_whole(self) -> None:
@@ -106,13 +106,17 @@ class MixturePrior(Construction):
         if self.rule:
             parts = list(self.rule.parts)
         else:
-            listed = [(self.base.worth, 1.0)] if self.worths is None else priors.listing()
+            listed = (
+                [(self.base.prior_sample_size, 1.0)]
+                if self.c_distribution is None
+                else priors.listing()
+            )
             parts = [priors.part(self.base, c, rest * chance) for c, chance in listed]
         if self.vague is not None:
             if self.is_vague_given or self.why_not_robust:
-                c = (self.vague if self.is_vague_given else self.base).worth
+                c = (self.vague if self.is_vague_given else self.base).prior_sample_size
             else:  # With no belief of its own, a stated prior's centre is lost at c = 0.
-                c = max(vague_priors.least_whole, not self.base.worth)
+                c = max(vague_priors.least_whole, not self.base.prior_sample_size)
             parts.append(vague_priors.part(self.vague, c, self.vague_weight))
         return tuple(parts)
 
@@ -122,17 +126,19 @@ class MixturePrior(Construction):
         return softmax([part.log_mass for part in self.parts])
 
     @cached_property
-    def worth(self) -> float:
+    def prior_sample_size(self) -> float:
         """The mean of c over the parts; the median, if c's distribution has no mean."""
         try:
-            worths = np.array([part.construction.worth for part in self.parts])
+            c_distribution = np.array([part.construction.prior_sample_size for part in self.parts])
         except ImproperError:
-            return self.base.worth
-        if self.worths is None or isfinite(self.worths.mean()):
-            return float(self.weights @ worths)
-        order = worths.argsort()
+            return self.base.prior_sample_size
+        if self.c_distribution is None or isfinite(self.c_distribution.mean()):
+            return float(self.weights @ c_distribution)
+        order = c_distribution.argsort()
         return float(
-            np.interp(0.5, self.weights[order].cumsum() - self.weights[order] / 2, worths[order])
+            np.interp(
+                0.5, self.weights[order].cumsum() - self.weights[order] / 2, c_distribution[order]
+            )
         )
 
     @property
@@ -152,14 +158,20 @@ class MixturePrior(Construction):
         vague = base if vague is self.base else vague and vague.with_core(change)
         return replace(self, base=base, vague=vague)
 
-    def _with_worth(self, c: float) -> Construction:
-        base = self.base.with_worth(c)
-        return base if self.vague is None or not c else replace(self, base=base, worths=None)
+    def _with_prior_sample_size(self, c: float) -> Construction:
+        base = self.base.with_prior_sample_size(c)
+        return (
+            base if self.vague is None or not c else replace(self, base=base, c_distribution=None)
+        )
 
     @property
     def settled(self) -> Construction:
         """The one construction whose belief has the worth that the mixture gives it."""
-        return self.base.with_worth(self.worth) if self.base.worth else self.base
+        return (
+            self.base.with_prior_sample_size(self.prior_sample_size)
+            if self.base.prior_sample_size
+            else self.base
+        )
 
     @property
     def belief(self) -> Any:
@@ -201,7 +213,7 @@ class MixturePrior(Construction):
         pi, times = (r"\pi", r" \cdot ") if latex else ("π", " · ")
         theta = r"(\theta)" if latex else "(θ)"
         average = r"\int \pi_c(\theta)\, p(c)\, dc" if latex else "∫ π_c(θ) p(c) dc"
-        text = pi + theta if self.worths is None else average
+        text = pi + theta if self.c_distribution is None else average
         if self.vague is not None:
             weight = self.vague_weight
             text = f"[{1 - weight:g}{times}{text} + {weight:g}{times}{pi}_v{theta}]"
@@ -209,10 +221,10 @@ class MixturePrior(Construction):
 
     def facts(self) -> dict[str, str]:
         facts = self.base.facts()
-        if self.worths is not None:
+        if self.c_distribution is not None:
             stated = facts["belief"].rpartition(", worth c = ")[0]
             facts["belief"] = f"{stated}, worth a c that is learnt"
-            facts["c"] = self.worths.describe()
+            facts["c"] = self.c_distribution.describe()
         if self.vague is not None:
             facts["robust"] = f"weight {self.vague_weight:g} on a vague part, before the data"
         if self.vague is not None and self.is_vague_given:

@@ -15,12 +15,12 @@ import numpy as np
 
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.regression.conjugate import is_conjugate
-from lossprior.inference.solution import Propriety, Solution
+from lossprior.inference.solution import Posterior, Propriety
 from lossprior.inference.solve import solve
 from lossprior.numerics.arrays import Floats, floats, plain
-from lossprior.numerics.listed import Listed
-from lossprior.numerics.mixed import Searched
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.listed import Listed
+from lossprior.numerics.distributions.mixed import Searched
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.construction import Construction, OneSample, Settings
 from lossprior.priors.regression.construction import RegressionPrior
 
@@ -31,12 +31,12 @@ _N_MARKS = 81
 
 
 @dataclass(frozen=True, eq=False)
-class Ladder:
+class Refinement:
     """A construction's solution at each c above `edge`, the least at which its prior is proper."""
 
     base: Construction
     edge: float
-    _solved: dict[float, Solution] = field(default_factory=dict)
+    _solved: dict[float, Posterior] = field(default_factory=dict)
     _last: dict[Any, tuple["_Anchors", Any]] = field(default_factory=dict)
 
     @cached_property
@@ -47,9 +47,9 @@ class Ladder:
             isinstance(base, RegressionPrior) and is_conjugate(base)
         )
 
-    def _direct(self, c: float) -> Solution:
+    def _direct(self, c: float) -> Posterior:
         if c not in self._solved:
-            self._solved[c] = solve(self.base.with_worth(c), Settings())
+            self._solved[c] = solve(self.base.with_prior_sample_size(c), Settings())
         return self._solved[c]
 
     def _is_tame(self, c: float) -> bool:
@@ -75,7 +75,7 @@ class Ladder:
                 break
         return gap
 
-    def at(self, c: float) -> Solution:
+    def at(self, c: float) -> Posterior:
         """Return the solution at c."""
         excess = c - self.edge
         if (excess >= self._usual_gap and self._is_tame(c)) or excess >= self.gap:
@@ -83,7 +83,7 @@ class Ladder:
         return _NearEdge(self, excess / self.gap)
 
     @cached_property
-    def anchors(self) -> list[Solution]:
+    def anchors(self) -> list[Posterior]:
         """The solutions from which those nearer the edge are extrapolated."""
         return [self._direct(self.edge + self.gap * each).checked() for each in _ANCHORS]
 
@@ -92,7 +92,7 @@ class Ladder:
         """Whether the factor alone is proper, so that the normaliser has a finite limit."""
         return bool(self._direct(0.0).propriety.is_proper)
 
-    def sharpened(self) -> "Ladder":
+    def sharpened(self) -> "Refinement":
         """Move the edge to the normaliser's pole: the verdicts on propriety place it too high."""
         if not (self.edge and self.is_exact):
             return self
@@ -100,7 +100,7 @@ class Ladder:
         moves = self.gap * np.linspace(-0.6, 0.6, 601)
         bends = (logs + np.log(self.gap * _ANCHORS + moves[:, None])) @ _BEND
         move = float(np.interp(0, bends, moves, left=0, right=0))
-        return Ladder(self.base, self.edge - move) if abs(move) > self.gap / 50 else self
+        return Refinement(self.base, self.edge - move) if abs(move) > self.gap / 50 else self
 
     def asked(self, method: str, *arguments: Any) -> "_Anchors":
         """Return the anchors' answers. The parts ask in turn, so marginals and the last stay."""
@@ -114,10 +114,10 @@ class Ladder:
 
 
 @dataclass(frozen=True, eq=False)
-class _NearEdge(Solution):
+class _NearEdge(Posterior):
     """The solution at a `share` of the first anchor's excess."""
 
-    ladder: Ladder
+    ladder: Refinement
     share: float
 
     @property

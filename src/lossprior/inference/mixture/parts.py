@@ -12,11 +12,11 @@ from scipy.special import ndtr, softmax
 
 from lossprior.beliefs.histogram import from_histogram
 from lossprior.errors import ConvergenceError, ImproperError
-from lossprior.inference.mixture.edge import Ladder
-from lossprior.inference.solution import Solution
+from lossprior.inference.mixture.edge import Refinement
+from lossprior.inference.solution import Posterior
 from lossprior.inference.solve import solve
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
@@ -40,7 +40,7 @@ class Part:
     """A construction, its solution, and the log of its prior weight over its prior's normaliser."""
 
     construction: Construction
-    solution: Solution
+    solution: Posterior
     log_scale: float
 
     @cached_property
@@ -49,14 +49,18 @@ class Part:
         return self.log_scale + self.solution.log_normaliser
 
 
-def _log_normaliser(prior: Solution) -> float:
+def _log_normaliser(prior: Posterior) -> float:
     if not prior.propriety.is_proper:
         raise ImproperError("Each part of a mixture must be proper. " + prior.propriety.reason)
     return prior.checked().log_normaliser
 
 
 def _at_worth(construction: Construction, c: float) -> Construction:
-    return construction if c == construction.worth else construction.with_worth(c)
+    return (
+        construction
+        if c == construction.prior_sample_size
+        else construction.with_prior_sample_size(c)
+    )
 
 
 def believed_part(prior: Construction) -> Construction:
@@ -65,7 +69,11 @@ def believed_part(prior: Construction) -> Construction:
     A belief about the control arm is such. The flat directions are the same at every c, so they
     cancel between a mixture's parts, and the rest has a normaliser. Any other prior stays whole.
     """
-    if not (isinstance(prior, RegressionPrior) and prior.encoding is not None and prior.worth):
+    if not (
+        isinstance(prior, RegressionPrior)
+        and prior.encoding is not None
+        and prior.prior_sample_size
+    ):
         return prior
     matrix = np.vstack([rows.predictors.matrix for rows in prior.belief_rows])
     stated, size = getattr(prior.factor, "margins", {}), matrix.shape[1]
@@ -91,9 +99,9 @@ class Priors:
 
     def __init__(self, construction: Construction, stated: Any = None) -> None:
         self.base, self.stated = believed_part(construction.before_data()), stated
-        self._solved: dict[float, Solution] = {}
+        self._solved: dict[float, Posterior] = {}
 
-    def _at(self, c: float) -> Solution:
+    def _at(self, c: float) -> Posterior:
         if c not in self._solved:
             self._solved[c] = solve(_at_worth(self.base, c), Settings())
         return self._solved[c]
@@ -120,7 +128,7 @@ class Priors:
 
         least = next(filter(is_enough, range(first, usual)), None)
         if least is None:  # A belief that is mostly censored needs more.
-            rest = range(usual, max(usual, ceil(min(base.worth, _LARGEST_C))))
+            rest = range(usual, max(usual, ceil(min(base.prior_sample_size, _LARGEST_C))))
             least = usual + bisect_left(rest, True, key=is_enough)
         return least
 
@@ -141,9 +149,9 @@ class Priors:
         return halves if abs(low - halves) < 0.02 else low
 
     @cached_property
-    def ladder(self) -> Ladder:
+    def ladder(self) -> Refinement:
         """The priors at each c of a continuous distribution."""
-        return Ladder(self.base, self._edge()).sharpened()
+        return Refinement(self.base, self._edge()).sharpened()
 
     def listing(self) -> list[tuple[float, float]]:
         """Return each of a discrete c's values at which the prior is proper, and its chance."""
@@ -166,7 +174,7 @@ class WorthRule:
 
     def __init__(self, base: Construction, priors: Priors, weight: float) -> None:
         self._priors, self.stated, self.edge = priors.ladder, priors.stated, priors.ladder.edge
-        self._posteriors = Ladder(base, self.edge) if base.n else self._priors
+        self._posteriors = Refinement(base, self.edge) if base.n else self._priors
         self._nodes: dict[float, Part] = {}
         self.scores, spacing = self._refined()
         self.parts = [
@@ -184,7 +192,7 @@ class WorthRule:
         if z not in self._nodes:
             c = float(self._worths(np.array(z)))
             log_scale = -(z * z + log(2 * np.pi)) / 2 - _log_normaliser(self._priors.at(c))
-            construction = self._posteriors.base.with_worth(c)
+            construction = self._posteriors.base.with_prior_sample_size(c)
             self._nodes[z] = Part(construction, self._posteriors.at(c), log_scale)
         return self._nodes[z]
 

@@ -12,18 +12,18 @@ from lossprior.catalogue.vector import CategoricalMember
 from lossprior.errors import ImproperError, InputError
 from lossprior.inference.mixture.construction import MixturePrior
 from lossprior.inference.mixture.parts import Part
-from lossprior.inference.sample_target import SampleTarget
-from lossprior.inference.solution import Propriety, Solution, Weighted
+from lossprior.inference.sample.target import SampleTarget
+from lossprior.inference.solution import Posterior, Propriety, Weighted
 from lossprior.inference.solve import solve as solve_one
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.listed import Listed
-from lossprior.numerics.mixed import Mixed
-from lossprior.numerics.peak import Peak, Points, polish
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.listed import Listed
+from lossprior.numerics.distributions.mixed import Mixed
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.peak import Peak, Points, polish
 from lossprior.priors.construction import Settings
 
 
-class MixtureSolution(Weighted):
+class MixturePosterior(Weighted):
     """Every result is the parts' own, averaged with the weights that the data give them."""
 
     def __init__(self, prior: MixturePrior, settings: Settings) -> None:
@@ -31,7 +31,7 @@ class MixtureSolution(Weighted):
         self._marginals: dict[str, Univariate] = {}
 
     @cached_property
-    def _solutions(self) -> list[Solution]:
+    def _solutions(self) -> list[Posterior]:
         if self.settings.method is None and self.settings.device is None:
             return [part.solution for part in self.prior.parts]
         return [solve_one(part.construction, self.settings) for part in self.prior.parts]
@@ -39,8 +39,10 @@ class MixtureSolution(Weighted):
     @property
     def _is_normalised(self) -> bool:
         """Whether this is a prior over a continuous c, which needs no rule for its evidence."""
-        worths = self.prior.worths
-        return not (self.prior.n or worths is None or worths.discrete or self.prior.vague)
+        c_distribution = self.prior.c_distribution
+        return not (
+            self.prior.n or c_distribution is None or c_distribution.discrete or self.prior.vague
+        )
 
     @cached_property
     def propriety(self) -> Propriety:
@@ -73,10 +75,10 @@ class MixtureSolution(Weighted):
     @property
     def diagnostics(self) -> dict[str, Any]:
         heaviest = self._solutions[int(self.weights.argmax())].diagnostics
-        worths = [part.construction.worth for part in self.prior.parts]
-        return heaviest | {"c": worths, "weights": self.weights.tolist()}
+        c_distribution = [part.construction.prior_sample_size for part in self.prior.parts]
+        return heaviest | {"c": c_distribution, "weights": self.weights.tolist()}
 
-    def _mixed(self, of: Callable[[Solution], Any]) -> Any:
+    def _mixed(self, of: Callable[[Posterior], Any]) -> Any:
         parts = list(map(of, self._solutions))
         if isinstance(parts[0], CategoricalMember):
             return CategoricalMember(self.prior.model, self.weights @ [part.p for part in parts])
@@ -142,7 +144,7 @@ class MixtureSolution(Weighted):
         peaks = [self._climbed(self._solutions[each]) for each in starts if weights[each] > 1e-6]
         return max(peaks, key=lambda peak: peak[0])[1]
 
-    def _climbed(self, part: Solution) -> tuple[float, list[float]]:
+    def _climbed(self, part: Posterior) -> tuple[float, list[float]]:
         draws = np.array(list(part.sample(400, np.random.default_rng(0)).values()))
         start = np.array(list(part.mode().values()))
         start = start if np.isfinite(start).all() else np.median(draws, axis=1)
@@ -160,18 +162,18 @@ class MixtureSolution(Weighted):
         size = basis.shape[1]
         near = Peak(np.zeros(size), np.eye(size), 0.0, True)
         z = polish(log_kernel, near)
-        z = polish(log_kernel, near, has_corners=True) if z is None and size < 4 else z
+        z = polish(log_kernel, near, has_kinks=True) if z is None and size < 4 else z
         if z is None or not np.isfinite(height := float(log_kernel(list(z[:, None]))[0])):
             return -inf, [nan] * len(start)
         return height, (start + basis @ z).tolist()
 
     @cached_property
-    def worth(self) -> Univariate:
+    def prior_sample_size(self) -> Univariate:
         """The distribution of the informative part's c."""
         if self.prior.rule:
             return self.prior.rule.posterior()
         parts = self.prior.parts[: len(self.weights) - (self.prior.vague is not None)]
-        values = np.array([part.construction.worth for part in parts])
+        values = np.array([part.construction.prior_sample_size for part in parts])
         return Listed.of(values, softmax([part.log_mass for part in parts]))
 
     def notes(self) -> list[str]:
@@ -185,13 +187,15 @@ class MixtureSolution(Weighted):
                     f"{name} lacks a moment, or its tail is too long to compute it: it grows "
                     "without limit toward the least c. Use the median and the interval."
                 )
-        if prior.worths is not None and prior.n:
-            middle, low, high = self.worth.ppf([0.5, 0.025, 0.975])
+        if prior.c_distribution is not None and prior.n:
+            middle, low, high = self.prior_sample_size.ppf([0.5, 0.025, 0.975])
             lines.append(f"c is learnt: median {middle:.3g}, 95% from {low:.3g} to {high:.3g}.")
         if prior.why_not_robust:
             lines.append(prior.why_not_robust)
         elif prior.vague is not None and prior.n:
-            worth = f" (c = {prior.parts[-1].construction.worth:g})" * (not prior.is_vague_given)
+            worth = f" (c = {prior.parts[-1].construction.prior_sample_size:g})" * (
+                not prior.is_vague_given
+            )
             lines.append(
                 f"The vague part{worth} had the weight {prior.vague_weight:g}, and the data make "
                 f"that {self.weights[-1]:.3g}."
@@ -210,7 +214,7 @@ def _near_its_peak(part: Part, values: list[Floats]) -> Floats:
     return part.log_scale + part.construction.log_kernel(values)
 
 
-def solve(prior: MixturePrior, settings: Settings) -> Solution:
+def solve(prior: MixturePrior, settings: Settings) -> Posterior:
     """Return the mixture's distribution; its parts' engine says which settings are allowed."""
     solve_one(prior.base, settings)
-    return MixtureSolution(prior, settings)
+    return MixturePosterior(prior, settings)

@@ -13,11 +13,12 @@ from lossprior.inference.regression.peaks import resistant_starts
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.inference.target import Parameterisation, Standardised, Target
 from lossprior.models.regression.limits import is_log_concave
-from lossprior.numerics import ascent, importance
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.lines import locate
-from lossprior.numerics.modes import Laplace, Mode, lower_root
-from lossprior.numerics.peak import Peak, Points, maximise, polish
+from lossprior.numerics.optimise import ascent
+from lossprior.numerics.optimise.lines import locate
+from lossprior.numerics.optimise.modes import Laplace, Mode, lower_root
+from lossprior.numerics.optimise.peak import Peak, Points, maximise, polish
+from lossprior.numerics.sampling import importance
 from lossprior.priors.factor import Factor
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.stated_factor import MOST_CONFINED
@@ -82,7 +83,7 @@ class ConfinedTarget(RegressionTarget):
     def bulk(self) -> Peak:
         """The higher of the peaks that are reached from the data's fit and from the factor's."""
         fitted = self.kernel.stated(self.kernel.start)
-        stated = [np.median(self.factor.landmarks.get(n, np.nan)) for n in self.prior.names]
+        stated = [np.median(self.factor.starting_points.get(n, np.nan)) for n in self.prior.names]
         first, second = (
             np.array(list(map(Domain.coordinate, self.supports, each))) for each in (fitted, stated)
         )

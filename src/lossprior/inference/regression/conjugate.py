@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from lossprior.inference.existence.ends import spread_order
 from lossprior.inference.methods.approximation import FROM_DRAWS, Approximation, MomentCount
-from lossprior.inference.regression.ends import spread_order
 from lossprior.inference.target import Target
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.limits import spread_of
 from lossprior.models.regression.location_scale import Spread, is_normal_about_predictor
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import positive_inverse
-from lossprior.numerics.exact import GammaPower, StudentT
-from lossprior.numerics.importance import mirrored_normals
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.exact import GammaPower, StudentT
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.ascent import positive_inverse
+from lossprior.numerics.sampling.draws import Draws
+from lossprior.numerics.sampling.importance import mirrored_normals
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.kernel import Kernel
@@ -35,7 +35,7 @@ def is_conjugate(prior: RegressionPrior) -> bool:
     if not isinstance(factor, InformationRule) or prior.encoding is None or is_bounded:
         return False
     return (factor.option != "sum" or not response.v) and all(
-        rows.records.is_exact.all() and rows.records.window is None for rows in prior.loss_rows
+        rows.records.is_exact.all() and rows.records.truncation is None for rows in prior.loss_rows
     )
 
 

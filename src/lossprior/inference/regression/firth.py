@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.support import BINARY
+from lossprior.numerics.distributions.support import BINARY
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
 
@@ -33,7 +33,7 @@ def firth_mode(prior: RegressionPrior) -> Floats | None:
         return None
     predictors, records, _ = prior.encoded[0]
     rows, size = predictors.matrix, predictors.matrix.shape[1]
-    is_plain = predictors.offset is None and records.window is None and prior.factor in _RULES
+    is_plain = predictors.offset is None and records.truncation is None and prior.factor in _RULES
     if not (is_plain and 30 * size**2 <= rows.size <= _MOST_CELLS and records.is_exact.all()):
         return None
     return _newton(np.ascontiguousarray(rows.T), 2 * records.low - 1, records.weights)

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
-from lossprior.inference.regression.ends import End
-from lossprior.inference.regression.wide import WideKernel, has_stand_in
+from lossprior.inference.existence.ends import End
+from lossprior.inference.regression.wide import WideKernel, has_surrogate
 from lossprior.inference.target import Parameterisation, Surrogate
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.limits import spread_of
 from lossprior.models.regression.location_scale import Spread
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.modes import Laplace
+from lossprior.numerics.optimise.modes import Laplace
 from lossprior.priors.regression.kernel import Kernel
 
 _REACH = 5  # Where the quick stand-in fails, the tails are long.
 
 
-class Folded(Parameterisation):
+class NonCentred(Parameterisation):
     """The kernel, with each coefficient measured from the peak in units of the family's spread.
 
     Coefficients spread as the family does, which makes a funnel; these coordinates remove it.
@@ -85,9 +85,9 @@ class Folded(Parameterisation):
 
     def with_gradient(self, z: Floats) -> tuple[float, Floats]:
         value, gradient, *_ = self.kernel.local(self.points(z), False)
-        return self._refolded(z, value, gradient)
+        return self._carried(z, value, gradient)
 
-    def _refolded(self, z: Floats, values: Any, gradients: Floats) -> tuple[Any, Floats]:
+    def _carried(self, z: Floats, values: Any, gradients: Floats) -> tuple[Any, Floats]:
         """Carry the kernel's values and gradients at the true points to these coordinates."""
         size, moves = self._size, z - self.peak
         logs = moves @ self._rates.T
@@ -99,10 +99,10 @@ class Folded(Parameterisation):
         return values + self._repeats * logs.sum(-1), gradients + outward @ self._rates
 
     def _through(self, wide: WideKernel, z: Floats) -> tuple[Floats, Floats]:
-        return self._refolded(z, *wide(self.points(z)))
+        return self._carried(z, *wide(self.points(z)))
 
     def surrogates(self) -> Iterator[Surrogate]:
         for is_full in (False, True):
-            if has_stand_in(self.kernel, is_full):
+            if has_surrogate(self.kernel, is_full):
                 wide = WideKernel(self.kernel, *self._laplace, is_full)
                 yield Surrogate(partial(self._through, wide), False, _REACH if is_full else 1)

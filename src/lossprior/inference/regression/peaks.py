@@ -4,8 +4,8 @@ import numpy as np
 
 from lossprior.models.regression.location_scale import scale_of
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import positive_inverse
-from lossprior.numerics.modes import Laplace, lower_root
+from lossprior.numerics.optimise.ascent import positive_inverse
+from lossprior.numerics.optimise.modes import Laplace, lower_root
 from lossprior.priors.regression.kernel import Kernel
 
 _N_SUBSETS, _N_REFINED, _N_CLIMBED = 64, 8, 3

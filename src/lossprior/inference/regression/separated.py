@@ -14,10 +14,10 @@ from scipy.special import ndtr
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.information import entries
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import ascend
 from lossprior.numerics.determinants import heaviest_basis
-from lossprior.numerics.importance import evenly, mean_and_covariance
-from lossprior.numerics.proposals import Proposal, spread_over
+from lossprior.numerics.optimise.ascent import ascend
+from lossprior.numerics.sampling.importance import evenly, mean_and_covariance
+from lossprior.numerics.sampling.proposals import Proposal, spread_over
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
 
@@ -37,7 +37,7 @@ def pivot_lengths(kernel: Kernel) -> tuple[int, int]:
 def can_pivot(kernel: Kernel) -> bool:
     """Say whether this is a binary likelihood times Jeffreys's factor, and small enough."""
     factor, records = kernel.factor, kernel.likelihood.records
-    is_plain = records.is_exact.all() and records.window is None
+    is_plain = records.is_exact.all() and records.truncation is None
     is_jeffreys = isinstance(factor, Determinant) and factor.rule.power == 0.5
     is_small = pivot_lengths(kernel)[1] >= 100 * kernel.size  # About the moves that it takes.
     return bool(kernel.response.is_binary and is_plain and is_jeffreys and is_small)

@@ -8,31 +8,31 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.inference.composite import moments_of_part
-from lossprior.inference.regression import propriety as checks
+from lossprior.inference.existence import faults as checks
+from lossprior.inference.existence.composite import moments_of_part
+from lossprior.inference.existence.further import Ridges
+from lossprior.inference.existence.regression import Prober, Tails, missing_moments
+from lossprior.inference.prediction.derived import AtRows, Members, at_points, derived
+from lossprior.inference.prediction.predictive import Predictive, settled_rows
 from lossprior.inference.regression.conjugate import NormalLinear, is_conjugate
 from lossprior.inference.regression.firth import firth_mode
-from lossprior.inference.regression.further import Ridges
-from lossprior.inference.regression.noncentred import Folded
+from lossprior.inference.regression.noncentred import NonCentred
 from lossprior.inference.regression.peaks import laplace_covariance, resistant_starts
-from lossprior.inference.regression.predictive import Predictive, settled_rows
-from lossprior.inference.regression.quantities import AtRows, Members, at_points, derived
 from lossprior.inference.regression.separated import RowSets, can_pivot, is_separated
 from lossprior.inference.regression.share import of_regression
-from lossprior.inference.regression.tails import Prober, Tails, missing_moments
-from lossprior.inference.regression.wide import has_stand_in
+from lossprior.inference.regression.wide import has_surrogate
 from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
 from lossprior.messages import C, Keyword
 from lossprior.models.regression.limits import is_log_concave
 from lossprior.models.regression.rows import Predictors
-from lossprior.numerics import importance
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.ascent import Peak, positive_inverse
-from lossprior.numerics.drawn import moments_below
-from lossprior.numerics.modes import Laplace, Mode
-from lossprior.numerics.sampling import Draws
-from lossprior.numerics.univariate import Univariate
+from lossprior.numerics.distributions.drawn import moments_below
+from lossprior.numerics.distributions.univariate import Univariate
+from lossprior.numerics.optimise.ascent import Peak, positive_inverse
+from lossprior.numerics.optimise.modes import Laplace, Mode
+from lossprior.numerics.sampling import importance
+from lossprior.numerics.sampling.draws import Draws
 from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
@@ -94,7 +94,11 @@ class RegressionTarget(Target):
             orders[: self.kernel.size] = orders[: self.kernel.size].clip(max=self._ridges.orders)
         response = self.kernel.response
         for part, _ in response.family.parts:
-            if response.tied not in part.names and response.tied != "mean" and not response.further:
+            if (
+                response.modelled not in part.names
+                and response.modelled != "mean"
+                and not response.further
+            ):
                 # No predictor moves the part, so it lacks the moments that it lacks in one sample.
                 counts = moments_of_part(part, getattr(self.prior.factor, "distributions", {}))
                 own = [counts.get(name, 2) for name in response.names]
@@ -303,14 +307,14 @@ class RegressionTarget(Target):
         kernel, layout = self.kernel, self.kernel.likelihood.layout
         is_dense = isinstance(kernel.factor, Determinant) and not layout.is_sparse
         is_vast = layout.n_rows * layout.size**2 > _MOST_WORK and layout.xp is np
-        if is_dense and is_vast and not has_stand_in(kernel):
+        if is_dense and is_vast and not has_surrogate(kernel):
             raise InputError(
                 f"Sampling {layout.size:,} coefficients on {layout.n_rows:,} rows would take "
                 "hours. Use mode(), fewer coefficients, "
                 + Keyword("information", "None")
                 + " or device='gpu'."
             )
-        return Folded(kernel, self.tails.ends, self.laplace)
+        return NonCentred(kernel, self.tails.ends, self.laplace)
 
     @property
     def skewed(self) -> list[int]:
@@ -325,7 +329,7 @@ class RegressionTarget(Target):
     def _is_wide(self) -> bool:
         """Whether chains are likely to be faster than importance sampling."""
         kernel, size = self.kernel, len(self.prior.names)
-        if size < _WIDE or self.other_modes or not has_stand_in(kernel):
+        if size < _WIDE or self.other_modes or not has_surrogate(kernel):
             return False
         is_dear = isinstance(kernel.factor, Determinant) and not kernel.layout.is_sparse
         return is_dear or kernel.layout.n_rows < size**2 / 8

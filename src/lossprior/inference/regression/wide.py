@@ -8,9 +8,9 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from lossprior.models.regression.information import entries
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.importance import quasi_normals
+from lossprior.numerics.sampling.importance import quasi_normals
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting
 from lossprior.priors.regression.kernel import Kernel
 
@@ -20,7 +20,7 @@ _N_ROTATIONS = 4
 _BLOCK_CELLS = 2**20
 
 
-def has_stand_in(kernel: Kernel, is_full: bool = False) -> bool:
+def has_surrogate(kernel: Kernel, is_full: bool = False) -> bool:
     """Say whether a `WideKernel` can be made."""
     is_known = isinstance(kernel.factor, Determinant | Flat | Shifting)
     is_known = is_known and not kernel.response.further
@@ -64,7 +64,7 @@ class DiagonalDeterminant:
 class FullDeterminant:
     """The same without approximation, at the cost of a factorisation for each point."""
 
-    def __init__(self, layout: Layout, typical: Floats) -> None:
+    def __init__(self, layout: DesignMatrix, typical: Floats) -> None:
         self._products, self._size = layout.products_at(slice(None), typical), layout.size
         below, beside = layout.pairs
         self._places, self._repeats = beside * layout.size + below, 2.0 - (below == beside)

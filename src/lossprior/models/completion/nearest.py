@@ -15,11 +15,11 @@ from lossprior.beliefs.records import Records
 from lossprior.beliefs.rescaled import log_masses
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
-from lossprior.catalogue.member import Member
-from lossprior.models.loss import Frame
+from lossprior.catalogue.member import Distribution
+from lossprior.models.loss import Standardisation
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.least_squares import Residuals, Solved, least_squares
-from lossprior.numerics.peak import Peak, Points, maximise, polish
+from lossprior.numerics.optimise.least_squares import Residuals, Solved, least_squares
+from lossprior.numerics.optimise.peak import Peak, Points, maximise, polish
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.stable import log1mexp
 
@@ -38,7 +38,7 @@ class _Search:
     def __init__(self, family: Family, values: Floats, levels: Floats) -> None:
         self.family, self.kernels = family, kernels(family)
         centre = float(values[np.abs(levels - 0.5).argmin()])
-        self.frame = Frame.around(family, Records.exactly(values), centre)
+        self.frame = Standardisation.around(family, Records.exactly(values), centre)
         self._values = self.frame.x(values)
 
     def log_tails(self, x: Floats, points: Points) -> tuple[Floats, Floats]:
@@ -69,17 +69,17 @@ class _Search:
         found = [each for each in (first, second) if each]
         return min(found, key=lambda each: (not each.is_exact, each.misfit), default=None)
 
-    def member(self, point: Floats | None) -> Member | None:
+    def member(self, point: Floats | None) -> Distribution | None:
         """Return the member at a point, if it lies inside the family's ranges."""
         if point is None:
             return None
-        member = Member(self.family, list(map(float, self.frame.outward(list(point)))))
+        member = Distribution(self.family, list(map(float, self.frame.outward(list(point)))))
         values = dict(zip(self.family.names, self.family.values(member.u), strict=True))
         is_inside = all(low < values[k] < high for k, (low, high) in self.family.ranges.items())
         return member if is_inside else None
 
 
-def to_cells(family: Family, cells: Records) -> tuple[Member | None, bool]:
+def to_cells(family: Family, cells: Records) -> tuple[Distribution | None, bool]:
     """Return the member with the greatest sum of p log P over cells, and whether each P is p."""
     support, edges = family.support, np.union1d(cells.low, cells.high)
     inner = edges[(edges > support.low) & (edges < support.high)]
@@ -117,7 +117,7 @@ def to_cells(family: Family, cells: Records) -> tuple[Member | None, bool]:
     return search.member(polish(fit, Peak(found.point, found.basis, 0.0, True))), False
 
 
-def to_moments(family: Family, mean: float, sd: float | None) -> Member | None:
+def to_moments(family: Family, mean: float, sd: float | None) -> Distribution | None:
     """Return the one member with this mean, and with this sd if there is one."""
     support = family.support
     if len(family.names) > 1 + (sd is not None) or not support.low < mean < support.high:
@@ -143,7 +143,7 @@ def to_moments(family: Family, mean: float, sd: float | None) -> Member | None:
     return search.member(found.point) if found and is_met else None
 
 
-def to_counts(family: Family, levels: Floats, values: Floats) -> Member | None:
+def to_counts(family: Family, levels: Floats, values: Floats) -> Distribution | None:
     """Return the member that meets every F(q - 1) < p <= F(q) by the widest margin, if any does."""
     from scipy.optimize import minimize
 

@@ -14,7 +14,7 @@ from lossprior.beliefs.rescaled import CountMember, Rescaled
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.form import Form
 from lossprior.catalogue.kernels import kernels
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
 from lossprior.models.completion import nearest
 from lossprior.symbolic.statistics import split
@@ -77,7 +77,7 @@ def _by_counts(family: Family, stated: Quantiles) -> Belief:
     return Completed(stated, family, stated, remark=remark)
 
 
-def _as_belief(member: Member) -> Belief | None:
+def _as_belief(member: Distribution) -> Belief | None:
     if member.discrete:
         return listed_if_few(CountMember(member, member.support()))
     return _usable(Rescaled.whole(member), member.family)

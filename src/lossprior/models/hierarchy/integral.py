@@ -103,7 +103,7 @@ class Integral(ABC):
 def has_normal_rows(rows: GroupedRows) -> bool:
     """Say whether the log-likelihood is a quadratic in the linear predictor."""
     is_normal = is_normal_about_predictor(rows.response)
-    return is_normal and rows.records.window is None and bool(rows.records.is_exact.all())
+    return is_normal and rows.records.truncation is None and bool(rows.records.is_exact.all())
 
 
 class NormalIntegral(Integral):

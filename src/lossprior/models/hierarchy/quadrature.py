@@ -58,14 +58,14 @@ class Quadrature(Integral):
         self._size = len(rows.members[0].z)
         self.guide: Linearised | None = None
         self.guided_at: Floats | None = None
-        self.rung, self.settled = 1, _SETTLED
+        self.refinement_level, self.settled = 1, _SETTLED
         if rows.terms.has_kink or not space.levels[0].is_normal:
-            self.rung = self.widened().rung
+            self.refinement_level = self.widened().refinement_level
 
     @property
     def n_nodes(self) -> int:
         """The nodes along each effect."""
-        return LADDERS[self._size][self.rung]
+        return LADDERS[self._size][self.refinement_level]
 
     @property
     def method(self) -> str:  # type: ignore[override]
@@ -87,13 +87,15 @@ class Quadrature(Integral):
 
     def widened(self) -> Self:
         wide, ladder = copy(self), LADDERS[self._size]
-        wide.rung = max(self.rung, min(ladder.index(_HERMITE) + 1, len(ladder) - 2))
+        wide.refinement_level = max(
+            self.refinement_level, min(ladder.index(_HERMITE) + 1, len(ladder) - 2)
+        )
         return wide
 
     def finer(self) -> Self | None:
         finer = copy(self)
-        finer.rung += 1
-        return finer if finer.rung < len(LADDERS[self._size]) else None
+        finer.refinement_level += 1
+        return finer if finer.refinement_level < len(LADDERS[self._size]) else None
 
     def _peaks(
         self, groups: Any, tile: GroupedRows, points: Floats, start: Any = None, spent: int = 0
@@ -245,7 +247,7 @@ class Conjugate(Quadrature):
     def suits(space: Space, rows: GroupedRows) -> bool:
         """Say whether the pair is conjugate."""
         margin, records = space.slots[0].margin, rows.records
-        if not (margin.replaces and records.window is None and records.is_exact.all()):
+        if not (margin.replaces and records.truncation is None and records.is_exact.all()):
             return False
         if margin.is_beta and rows.response.is_binary:
             return space.size == 1 and rows.layout.offset is None

@@ -13,7 +13,7 @@ import numpy as np
 from lossprior.beliefs.records import Records
 from lossprior.models.hierarchy.groups import Members, connected, row_hashes
 from lossprior.models.regression.forms import forms
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats, floats
@@ -70,7 +70,7 @@ class GroupedRows:
     """Record i is at the layout's row `index[i]`, and in a group of each grouping."""
 
     response: Response
-    layout: Layout
+    layout: DesignMatrix
     records: Records
     index: Any
     members: tuple[Members, ...]
@@ -139,20 +139,22 @@ class GroupedRows:
     def given(self, j: int, eta: Floats, v: Sequence[Any]) -> "Given":
         """Return the groups' likelihoods, where `eta` lacks only grouping j's effects."""
         is_poisson = self.response.is_poisson and self.members[j].is_intercept
-        is_plain = self.records.window is None and self.records.is_exact.all()
+        is_plain = self.records.truncation is None and self.records.is_exact.all()
         return (PoissonGiven if is_poisson and is_plain else Given)(self, j, eta, v)
 
     def _keys(self) -> list[Floats]:
         """Return all that describes each row, but for its group, outcome and weight."""
-        layout, window = self.layout, self.records.window
+        layout, truncation = self.layout, self.records.truncation
         keys = [*layout.columns[:, self.index], *self.members[0].z, *layout.constants(self.index)]
         keys += [] if layout.offset is None else [layout.offset[self.index]]
-        return keys + ([] if window is None else list(window))
+        return keys + ([] if truncation is None else list(truncation))
 
     def merged(self) -> "GroupedRows":
         """Return the rows of the one grouping in order of group, with like rows as one."""
         (members,), records = self.members, self.records
-        is_linear = self.response.degree == 1 and records.is_exact.all() and records.window is None
+        is_linear = (
+            self.response.degree == 1 and records.is_exact.all() and records.truncation is None
+        )
         keys = np.vstack(
             [members.codes, *self._keys(), *([] if is_linear else [records.low, records.high])]
         )

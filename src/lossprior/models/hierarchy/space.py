@@ -15,7 +15,7 @@ from lossprior.models.hierarchy.second_level import (
     NormalEffects,
     correlation_root,
 )
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
@@ -70,7 +70,7 @@ class Space:
     def __init__(
         self,
         response: Response,
-        layout: Layout,
+        layout: DesignMatrix,
         first_names: Sequence[str],
         limits: Mapping[str, Range],
         margins: Mapping[Grouping, Sequence[Margin]],

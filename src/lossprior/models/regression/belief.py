@@ -25,7 +25,7 @@ from lossprior.models.regression.model import Regression
 from lossprior.models.regression.rows import Predictors, Rows, Table
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.thinning import gauss_rule
+from lossprior.numerics.quadrature.thinning import gauss_rule
 from lossprior.symbolic.domains import Domain
 
 _N_NODES = 20
@@ -218,7 +218,7 @@ class JointBelief:
         """The number of observations that it is worth."""
         return self.c + sum(table.records.total for table in self.tables)
 
-    def worth(self, c: float) -> "JointBelief":
+    def prior_sample_size(self, c: float) -> "JointBelief":
         """Return the same belief, discounted or raised to `c` observations."""
         factor = c / self.total
         return replace(self, c=self.c * factor, tables=tuple(t.scaled(factor) for t in self.tables))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.models.regression.layout import Layout
-from lossprior.numerics.ascent import Local
+from lossprior.models.regression.layout import DesignMatrix
+from lossprior.numerics.optimise.ascent import Local
 
 _STEP = 2e-4  # Near the fourth root of the rounding error, which suits second differences.
 
@@ -42,7 +42,7 @@ class Derivatives:
         """The inverse of `of`."""
         return [self.value, *self.score, *self.curvature.values()]
 
-    def local(self, layout: Layout, roughly: bool = False) -> Local:
+    def local(self, layout: DesignMatrix, roughly: bool = False) -> Local:
         """Return a sum's derivatives by the point (γ, v)."""
         if len(self.score) == 1:
             gram = layout.gram(self.curvature[0, 0], roughly) if self.curvature else None

@@ -17,9 +17,9 @@ from lossprior.models.regression.frames import as_frame
 from lossprior.models.regression.matrices import as_matrix
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.importance import quasi_normals
-from lossprior.numerics.support import Support
-from lossprior.numerics.thinning import gauss_rule
+from lossprior.numerics.distributions.support import Support
+from lossprior.numerics.quadrature.thinning import gauss_rule
+from lossprior.numerics.sampling.importance import quasi_normals
 
 _MOST_ROWS = 4096
 _MOST_NODES = 40

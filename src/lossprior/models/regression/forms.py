@@ -58,14 +58,14 @@ class Forms:
         Each term that is statistic(y) × scale(v) × core(eta, v), as a map from the core to its
         statistics and scales. The statistics of all outcomes at one row can be added up first,
         and a core that is just eta needs no pass over the rows at all.
-    entangled
+    nonseparable
         The rest.
     """
 
     def __init__(self, response: Response) -> None:
         self.response = response
         x, etas, v = response.family.x, response.etas, response.v
-        self.free, self.entangled = sp.S.Zero, sp.S.Zero
+        self.free, self.nonseparable = sp.S.Zero, sp.S.Zero
         self.products: dict[tuple[sp.Expr, sp.Expr], sp.Expr] = {}
         parts = sp.Add.make_args(response.log_density)
         expanded = sp.Add(*(sp.expand_mul(part, deep=False) for part in parts))
@@ -74,7 +74,7 @@ class Forms:
             if not term.has(*etas) and not (term.has(*v) and term.has(*response.constants)):
                 self.free += term
             elif rest.has(x, *response.constants):
-                self.entangled += term
+                self.nonseparable += term
             else:
                 key = rest.as_independent(*etas, as_Add=False)
                 self.products[key] = self.products.get(key, 0) + statistic
@@ -116,9 +116,9 @@ class Forms:
         return compiled((self.response.family.x, *self.response.v), self.free)
 
     @cached_property
-    def entangled_part(self) -> Compiled:
+    def nonseparable_part(self) -> Compiled:
         """The terms that join y and eta."""
-        return Differentiable(self.response, self.entangled).value
+        return Differentiable(self.response, self.nonseparable).value
 
     @cached_property
     def survival(self) -> Differentiable | None:

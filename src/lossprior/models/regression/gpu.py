@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.jax_code import jitted
 
@@ -35,12 +35,12 @@ def _quadratic(columns: Any, matrix: Any) -> Any:
     return (matrix @ columns * columns).sum(0)
 
 
-class GpuLayout(Layout):
+class GpuDesignMatrix(DesignMatrix):
     """The same rows and basis. Blocks are large, and only their sums come back to NumPy."""
 
     xp = jnp
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: DesignMatrix) -> None:
         vars(self).update(vars(layout))
         with _doubles():
             self._held = jax.device_put(self.columns)

@@ -10,7 +10,7 @@ import sympy as sp
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
 from lossprior.models.regression.derivatives import pairs_of
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import ETA, Response, economical, response
 from lossprior.models.regression.tabulated import MOST_VARIABLES, Tabulated
 from lossprior.numerics.arrays import Floats
@@ -81,7 +81,7 @@ class Entries:
         """Whether eta leaves the information unchanged, as it does when it shifts y or log y."""
         family = self.response.family
         if self.expressions is None:
-            return information(family).location == family.names.index(self.response.tied)
+            return information(family).location == family.names.index(self.response.modelled)
         return not any(each.has(ETA) for each in self.expressions)
 
     @property
@@ -130,12 +130,12 @@ class Entries:
         if whole.auxiliary.get(added) != Domain(0, 1):
             return None
         inner, names = (
-            entries(response(part, whole.link, whole.tied)),
-            [whole.tied, *whole.auxiliary],
+            entries(response(part, whole.link, whole.modelled)),
+            [whole.modelled, *whole.auxiliary],
         )
         if inner.fast is inner.exact:
             return None
-        places = [names.index(each) for each in (whole.tied, *inner.response.auxiliary)]
+        places = [names.index(each) for each in (whole.modelled, *inner.response.auxiliary)]
         pairs = [tuple(sorted((places[i], places[j]))) for i, j in inner.pairs]
         last = names.index(added)
 
@@ -169,7 +169,7 @@ class Entries:
         return self(0.0, *v, *constants)[0] ** -0.5 if self.is_flat else 1.0
 
 
-def main_unit(response: Response, layout: Layout, point: Floats) -> float:
+def main_unit(response: Response, layout: DesignMatrix, point: Floats) -> float:
     """Return a change in the main predictor that matters to a typical row, at a point (γ, v)."""
     others = layout.variables(point)[1:] if response.further else point[layout.size :]
     return float(np.mean(entries(response).unit(others, layout.constants())))

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 
 
-class JointLayout(Layout):
+class JointLayout(DesignMatrix):
     """Each of the `parts` has its own basis. `predictor`, `offset` and `level` are the first's."""
 
     def __init__(self, stacked: Predictors, weights: Floats) -> None:
@@ -19,7 +19,7 @@ class JointLayout(Layout):
         self.n_rows, self.size = stacked.matrix.shape
         first, *rest = (stacked.matrix[:, span] for span in self.spans)
         alone = [replace(stacked, matrix=first, owners=None), *map(Predictors, rest)]
-        self._parts = parts = tuple(Layout(each, weights) for each in alone)
+        self._parts = parts = tuple(DesignMatrix(each, weights) for each in alone)
         self.columns = np.vstack([part.columns for part in parts])
         self.to_stated = block_diag(*(part.to_stated for part in parts))
         starts = zip(parts, self.spans, strict=True)
@@ -27,7 +27,7 @@ class JointLayout(Layout):
         level = self.main.level
         self.level = None if level is None else np.pad(level, (0, self.size - len(level)))
 
-    def _pieces(self, values: Floats) -> Sequence[tuple[Layout, Floats]]:
+    def _pieces(self, values: Floats) -> Sequence[tuple[DesignMatrix, Floats]]:
         return [(part, values[..., s]) for part, s in zip(self.parts, self.spans, strict=True)]
 
     @property

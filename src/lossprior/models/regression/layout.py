@@ -20,7 +20,7 @@ _COLLINEAR, _ROUNDING = 1e-9, 1e-15
 Factors = tuple[Floats, Floats, tuple[int, ...]]
 
 
-class Layout:
+class DesignMatrix:
     """Stacked predictors. With coefficients β = `to_stated` @ γ, the predictor is γ @ `columns`.
 
     The columns are centred, if some of them add up to a constant, and then made nearly orthonormal
@@ -40,7 +40,7 @@ class Layout:
 
     xp: Any = np  # The array namespace of the blocks.
     is_sparse = False
-    _parts: tuple["Layout", ...] = ()
+    _parts: tuple["DesignMatrix", ...] = ()
 
     def __init__(self, stacked: Predictors, weights: Floats) -> None:
         matrix, self.offset, self.constant = stacked.matrix, stacked.offset, stacked.constant
@@ -60,12 +60,12 @@ class Layout:
         self.level = self._triangle @ self._ones if self._ones.any() else None
 
     @property
-    def parts(self) -> tuple["Layout", ...]:
+    def parts(self) -> tuple["DesignMatrix", ...]:
         """The layout of each linear predictor alone."""
         return self._parts or (self,)
 
     @property
-    def main(self) -> "Layout":
+    def main(self) -> "DesignMatrix":
         """The first of the `parts`, whose coefficients begin a point."""
         return self.parts[0]
 

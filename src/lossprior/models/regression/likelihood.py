@@ -12,7 +12,7 @@ from lossprior.models.censoring import Terms, sorted_terms
 from lossprior.models.regression.derivatives import Derivatives, differenced, pairs_of
 from lossprior.models.regression.forms import Differentiable, forms
 from lossprior.models.regression.information import entries
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats, floats
 
@@ -42,7 +42,9 @@ class Likelihood:
     layout's `variables`, so v begins with any further predictors. Callers silence NumPy's warnings.
     """
 
-    def __init__(self, response: Response, layout: Layout, records: Records, index: Any) -> None:
+    def __init__(
+        self, response: Response, layout: DesignMatrix, records: Records, index: Any
+    ) -> None:
         self.response, self.layout, self.records, self.index = response, layout, records, index
         self._forms = forms(response)
         self.has_kink = self._forms.has_kink
@@ -127,9 +129,9 @@ class Likelihood:
         v = points[:, layout.size :].T[:, :, None]
         total = self._products(points, v) + self._free(v)
         groups = self._inexact
-        if split.entangled:
+        if split.nonseparable:
             groups = [
-                self._exact._replace(function=split.entangled_part, derivatives=None),
+                self._exact._replace(function=split.nonseparable_part, derivatives=None),
                 *groups,
             ]
         for group in groups:

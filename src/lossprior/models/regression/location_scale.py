@@ -48,7 +48,7 @@ def _centred(response: Response) -> tuple[list[Any], int] | None:
     family = response.family
     if family.discrete or response.substitution or response.link in ("probit", "cloglog"):
         return None
-    j = family.names.index(response.tied)
+    j = family.names.index(response.modelled)
     u = _with(list(family.trial_points), j, 0.0)
     moved = _log_density(response, TRIAL_COORDINATES + _SHIFT, _with(u, j, _SHIFT))
     return (u, j) if np.allclose(moved, _log_density(response, TRIAL_COORDINATES, u)) else None

@@ -14,7 +14,7 @@ from lossprior.models.regression.design import Design, read_design
 from lossprior.models.regression.outcome import INTERVAL, LeftSide, read_outcome
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.syntax import ANY_COLUMNS, Further, further_formula, parsed, sides
-from lossprior.numerics.support import BINARY
+from lossprior.numerics.distributions.support import BINARY
 
 SETTINGS = ("offset", "trials", "se")
 
@@ -176,7 +176,7 @@ class Regression:
     def name(self) -> str:
         """The model in one line."""
         settings = "".join(f", {role} {each}" for role, each in self.keywords.items())
-        tie = f"{self.link} link on {self.response.tied}"
+        tie = f"{self.link} link on {self.response.modelled}"
         return f"{self.formulas}, {self.family.name}, {tie}{settings}"
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from scipy import special
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.catalogue.traits import has_density_of
 from lossprior.errors import InputError, unknown
 from lossprior.numerics.arrays import Floats
@@ -77,11 +77,11 @@ class Response:
         used = re.findall(r"[a-z]+", " ".join(texts.values()))
         added = sorted(set(used) - {"mean", *family.declaration.parameters})
         self.family, self._request = family, (link, tied, has_se)
-        self.tied = "mean" if texts else _tied_parameter(family, tied)
-        self.is_usual = bool(texts) or self.tied == _usual_parameter(family)
+        self.modelled = "mean" if texts else _modelled_parameter(family, tied)
+        self.is_usual = bool(texts) or self.modelled == _usual_parameter(family)
         domains = dict(zip(family.names, family.domains, strict=True))
         self.domain = (
-            Domain(family.support.low, family.support.high) if texts else domains[self.tied]
+            Domain(family.support.low, family.support.high) if texts else domains[self.modelled]
         )
         self.link = self._checked_link(link)
         if has_se and not (
@@ -90,10 +90,12 @@ class Response:
             raise InputError(
                 f"se gives each row's sd, so it needs the normal family, not {family}."
             )
-        if self.tied in family.ranges:
-            raise InputError(f"{self.tied} follows the predictors, so it cannot be given a range.")
+        if self.modelled in family.ranges:
+            raise InputError(
+                f"{self.modelled} follows the predictors, so it cannot be given a range."
+            )
 
-        taken = {self.tied, *texts, *(["sd"] if has_se else [])}
+        taken = {self.modelled, *texts, *(["sd"] if has_se else [])}
         own = {name: domain for name, domain in domains.items() if name not in taken}
         own |= {name: Domain(*ends) for name, ends in family.ranges.items() if name in own}
         own |= {name: Domain(0, inf) for name in added}
@@ -109,25 +111,25 @@ class Response:
 
         symbols = {each.name: each for each in family.symbols}
         symbols |= {name: Domain(0, inf).symbol(name) for name in (*added, *["mean"] * bool(texts))}
-        self.symbols = tuple(symbols[name] for name in (self.tied, *self.auxiliary))
+        self.symbols = tuple(symbols[name] for name in (self.modelled, *self.auxiliary))
         known = symbols | {name: number(value) for name, value in family.fixed.items()}
         self.substitution = {symbols[name]: parse(text, known) for name, text in texts.items()}
 
     def _check_further(self, further: tuple[str, ...], free: list[str]) -> None:
         for name in (each for each in further if each not in free):
-            if name == self.tied:
+            if name == self.modelled:
                 raise InputError(f"{name} already follows the main formula. Put its terms there.")
             if not free:
                 raise InputError(
-                    f"Beside {self.tied}, this {self.family.name} model has no free parameter, so "
-                    f"{name} cannot have a predictor. Leave it out."
+                    f"Beside {self.modelled}, this {self.family.name} model has no free parameter, "
+                    f"so {name} cannot have a predictor. Leave it out."
                 )
             raise unknown(f"further {self.family.name} parameter", name, free)
         location = information(self.family).location if further else None
         if location is not None and (name := self.family.names[location]) in further:
             raise InputError(
                 f"{name} shifts the outcome, so it belongs in the main formula. Put its terms "
-                f"there, and give {self.tied} the further predictor."
+                f"there, and give {self.modelled} the further predictor."
             )
 
     @property
@@ -135,9 +137,9 @@ class Response:
         """The response in which only the tied parameter has a predictor."""
         return response(self.family, *self._request) if self.further else self
 
-    def at(self, *arguments: Any) -> Member:
+    def at(self, *arguments: Any) -> Distribution:
         """Return the family at the response's arguments, which broadcast."""
-        return Member(self.family, self.coordinates(*arguments))
+        return Distribution(self.family, self.coordinates(*arguments))
 
     def _checked_link(self, link: str | None) -> str:
         low, high = self.domain.low, self.domain.high
@@ -153,7 +155,7 @@ class Response:
             raise unknown("link", link, LINKS)
         if link is not None and link not in allowed:
             raise InputError(
-                f"The {self.family.name} family's {self.tied} lies in {self.domain}, which the "
+                f"The {self.family.name} family's {self.modelled} lies in {self.domain}, which the "
                 f"{link} link does not map onto. Use {' or '.join(allowed)}."
             )
         return link or allowed[0]
@@ -253,7 +255,7 @@ def _usual_parameter(family: Family) -> str | None:
     return next(named, None if location is None else family.names[location])
 
 
-def _tied_parameter(family: Family, tied: str | None) -> str:
+def _modelled_parameter(family: Family, tied: str | None) -> str:
     name = tied or _usual_parameter(family)
     if tied is not None and tied not in family.names:
         raise unknown(f"free {family.name} parameter", tied, family.names)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lossprior.models.regression.joint_layout import JointLayout
-from lossprior.models.regression.layout import Factors, Layout
+from lossprior.models.regression.layout import DesignMatrix, Factors
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 
@@ -18,7 +18,7 @@ _MOST_PRODUCTS = 2**24
 _LEAST_PIVOT = 3e-3  # Of columns with unit length; nearer to collinear, they are made orthogonal.
 
 
-def layout_of(parts: Sequence[Predictors], weights: Floats) -> Layout:
+def design_matrix(parts: Sequence[Predictors], weights: Floats) -> DesignMatrix:
     """Return the rows in whichever layout is cheaper."""
     stacked = Predictors.joined(parts)
     if stacked.owners:
@@ -29,13 +29,13 @@ def layout_of(parts: Sequence[Predictors], weights: Floats) -> Layout:
         width = int(np.count_nonzero(stacked.matrix, axis=1).max()) if is_mostly_zero else size
         if 3 * width <= size and n_rows * width**2 / 2 <= _MOST_PRODUCTS:
             try:
-                return SparseLayout(stacked, weights, width)
+                return SparseDesignMatrix(stacked, weights, width)
             except np.linalg.LinAlgError:
                 pass
-    return Layout(stacked, weights)
+    return DesignMatrix(stacked, weights)
 
 
-class SparseLayout(Layout):
+class SparseDesignMatrix(DesignMatrix):
     """Columns are only scaled, and centred if they have no zeros. A row has `width` entries.
 
     Building one raises `LinAlgError` if the columns are nearly collinear.

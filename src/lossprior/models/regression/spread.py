@@ -12,16 +12,16 @@ import numpy as np
 from lossprior.beliefs.base import Belief
 from lossprior.beliefs.records import Records
 from lossprior.beliefs.wrapped import is_distribution
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.models.regression.belief import Stated, by_quantiles
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.location_scale import is_normal_about_predictor
 from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.roots import rising_root
-from lossprior.numerics.support import BINARY
-from lossprior.numerics.thinning import gauss_rule
+from lossprior.numerics.distributions.support import BINARY
+from lossprior.numerics.optimise.roots import rising_root
+from lossprior.numerics.quadrature.thinning import gauss_rule
 from lossprior.symbolic.domains import Domain
 
 _N_NODES = 6
@@ -76,9 +76,11 @@ class Spread(Stated):
         kept = shares > 1e-9 * weights[:, None]
         return Rows(predictors, Records.exactly(points[kept], shares[kept]), np.nonzero(kept)[0])
 
-    def _member(self, mean: Floats, predictors: Predictors) -> Member:
+    def _member(self, mean: Floats, predictors: Predictors) -> Distribution:
         response = self.model.response
         constants = () if predictors.constant is None else (predictors.constant,)
         slopes = forms(response).exact.first
         eta = rising_root(lambda eta: -slopes(mean, eta, *constants)[1], 0 * mean, 1.0)
-        return Member(response.family, response.coordinates(eta.clip(-1e300, 1e300), *constants))
+        return Distribution(
+            response.family, response.coordinates(eta.clip(-1e300, 1e300), *constants)
+        )

@@ -50,7 +50,7 @@ def read_belief(
         raise InputError("The belief has no rows. Give at least one, or leave the belief out.")
     for table in belief.tables:
         reading.check_outcomes(model, table)
-    return belief.worth(c)
+    return belief.prior_sample_size(c)
 
 
 def needs_rows(model: Regression, belief: JointBelief | None) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 
 from lossprior.beliefs.base import Belief
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.grid import ORDER, Axis
+from lossprior.numerics.quadrature.grid import ORDER, Axis
 from lossprior.planning.exact.panels import refined, with_ends
 from lossprior.planning.exact.totals import Natural, Total, total_of
 from lossprior.planning.parts import parts_of
@@ -67,7 +67,7 @@ class Arm:
         """The parameter's domain."""
         return self.prior.model.domains[0]
 
-    def member(self, u: Floats) -> Member:
+    def member(self, u: Floats) -> Distribution:
         """Return the family at coordinates."""
         return Natural(self.prior.model, [u])
 

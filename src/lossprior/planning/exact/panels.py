@@ -8,8 +8,8 @@ from numpy.polynomial import legendre
 
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.grid import ORDER, Axis
-from lossprior.numerics.roots import root_between
+from lossprior.numerics.optimise.roots import root_between
+from lossprior.numerics.quadrature.grid import ORDER, Axis
 
 _NODES, _WEIGHTS = legendre.leggauss(ORDER)
 _TO_TERMS = legendre.legvander(_NODES, ORDER - 1) * (np.arange(ORDER) + 0.5)

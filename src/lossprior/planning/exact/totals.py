@@ -21,7 +21,7 @@ import sympy as sp
 from scipy import special
 
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.member import Member
+from lossprior.catalogue.member import Distribution
 from lossprior.models.summarised import sufficient_powers
 from lossprior.symbolic.numpy_code import compiled
 
@@ -188,7 +188,7 @@ class _Normal(Total):
         return special.ndtr((y - m) / sqrt(self.size))
 
 
-class Natural(Member):
+class Natural(Distribution):
     """A member whose score is linear in x, and so vanishes at its mean. No integral is needed."""
 
     @np.errstate(all="ignore")

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.many_peaks import Heights
+from lossprior.numerics.optimise.many_peaks import Heights
 from lossprior.planning.simulated.trials import Trials
 
 _NEARLY = 0.35  # To 1, for a rate; a belief about the location lessens it.

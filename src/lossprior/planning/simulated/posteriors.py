@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import fdtri, ndtri
 
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.many_peaks import Heights, ascend_all, differenced
+from lossprior.numerics.optimise.many_peaks import Heights, ascend_all, differenced
 from lossprior.planning.simulated.funnel import Funnel, at_duration, at_peaks
 from lossprior.planning.simulated.trials import Density, Trials
 

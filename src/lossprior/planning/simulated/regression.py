@@ -10,7 +10,7 @@ import numpy as np
 
 from lossprior.analysis.experiments import design_rows, experiment
 from lossprior.errors import InputError, collected
-from lossprior.inference.regression.quantities import AtRows
+from lossprior.inference.prediction.derived import AtRows
 from lossprior.numerics.arrays import Floats
 from lossprior.planning.parts import parts_of
 from lossprior.planning.simulated.trials import Density, Trials

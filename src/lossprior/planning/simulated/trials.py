@@ -10,8 +10,8 @@ import numpy as np
 
 from lossprior.analysis.fitting.reweighted_loss import batch_sum
 from lossprior.beliefs.records import Records
-from lossprior.catalogue.member import Member
-from lossprior.models.loss import Frame, Loss
+from lossprior.catalogue.member import Distribution
+from lossprior.models.loss import Loss, Standardisation
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
 from lossprior.planning.parts import parts_of
@@ -61,7 +61,7 @@ class Trials(ABC):
         """The parameters' domains."""
 
     @abstractmethod
-    def member(self, points: Floats) -> Member:
+    def member(self, points: Floats) -> Distribution:
         """Return what a criterion's function is given, at a list of points."""
 
     @abstractmethod
@@ -121,8 +121,8 @@ class SampleTrials(Trials):
     def domains(self) -> Sequence[Domain]:
         return self.prior.model.domains
 
-    def member(self, points: Floats) -> Member:
-        return Member(self.prior.model, list(np.moveaxis(points, -1, 0)))
+    def member(self, points: Floats) -> Distribution:
+        return Distribution(self.prior.model, list(np.moveaxis(points, -1, 0)))
 
     def simulate(self, values: Mapping[str, Floats], rng: np.random.Generator) -> Floats:
         points = self.points(values)
@@ -136,7 +136,7 @@ class SampleTrials(Trials):
         family, rate = self.prior.model, self.prior.core.learning_rate
         is_exact: Any = outcomes < inf
         x = outcomes[:, : is_exact.sum(1).max()]
-        frame, terms = Frame.around(family, Records.exactly(outcomes[is_exact])), []
+        frame, terms = Standardisation.around(family, Records.exactly(outcomes[is_exact])), []
         if x.size:
             stand_in = np.where(is_exact[:, :1], x[:, :1], x[is_exact[:, 0], 0][0])
             rows, weights = frame.x(np.where(x < inf, x, stand_in)), (x < inf) * rate

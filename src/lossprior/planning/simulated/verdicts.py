@@ -11,8 +11,8 @@ from scipy.special import ndtr, ndtri
 
 from lossprior.analysis.sandwich import calibrated
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.inference.beyond_support import check_within_support
-from lossprior.inference.solution import Solution
+from lossprior.inference.existence.beyond_support import check_within_support
+from lossprior.inference.solution import Posterior
 from lossprior.inference.solve import solve
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.planning.criteria import ONE_NUMBER, Criterion
@@ -83,7 +83,7 @@ class Verdicts:
         except ConvergenceError as error:
             return str(error)
 
-    def holds(self, solutions: Sequence[Solution]) -> bool:
+    def holds(self, solutions: Sequence[Posterior]) -> bool:
         """Say whether the arms' posteriors meet every criterion."""
         if len(solutions) == 1:
             rows = self.arms[0].rows
@@ -172,7 +172,7 @@ class Verdicts:
         return np.array(reasons, dtype=object)[places]
 
 
-def _solved(posterior: Construction, settings: Settings) -> Solution:
+def _solved(posterior: Construction, settings: Settings) -> Posterior:
     check_within_support(posterior)
     return solve(calibrated(posterior) if settings.sandwich else posterior, settings).checked()
 
@@ -189,7 +189,7 @@ def _held(criterion: Criterion, members: Sequence[Any], count: int) -> Mask:
     return criterion.contains(values.ravel())
 
 
-def _chance(criterion: Criterion, solution: Solution, rows: Any) -> float:
+def _chance(criterion: Criterion, solution: Posterior, rows: Any) -> float:
     quantity = criterion.quantity
     found = solution.derive(quantity, rows) if callable(quantity) else solution.marginal(quantity)
     if criterion.below is None:

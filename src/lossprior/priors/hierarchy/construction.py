@@ -101,14 +101,14 @@ class HierarchyPrior(Construction):
     def with_core(self, change: Callable[[Any], Any]) -> Self:
         return replace(self, first=change(self.first))
 
-    def _with_worth(self, c: float) -> Construction:
+    def _with_prior_sample_size(self, c: float) -> Construction:
         if self.effect_belief is None:
-            return super()._with_worth(c)
+            return super()._with_prior_sample_size(c)
         return replace(self, effect_belief=replace(self.effect_belief, c=c) if c else None)
 
     @property
-    def worth(self) -> float:
-        return self.effect_belief.c if self.effect_belief else self.first.worth
+    def prior_sample_size(self) -> float:
+        return self.effect_belief.c if self.effect_belief else self.first.prior_sample_size
 
     @property
     def n(self) -> float:
@@ -223,7 +223,7 @@ class HierarchyPrior(Construction):
             raise InputError(
                 f"{family.name} effects lie in {margin.scale}, so they suit a group's own rate or "
                 f"chance under the log or logit link. Here {margin.label} shifts the "
-                f"{response.link} link of {response.tied}: use normal or student_t effects."
+                f"{response.link} link of {response.modelled}: use normal or student_t effects."
             )
         if margin.is_centred and self.first.encoding and effect not in self.first.encoding.names:
             raise InputError(
@@ -315,7 +315,9 @@ class HierarchyPrior(Construction):
         facts = self.first.facts()
         facts["model"] = facts["model"].replace(self.first.model.name, self.model.name)
         if self.effect_belief is not None:
-            facts["belief"] = f"a function of x and the effect, worth c = {self.worth:g}"
+            facts["belief"] = (
+                f"a function of x and the effect, worth c = {self.prior_sample_size:g}"
+            )
         counts = dict(zip(self.groupings, map(len, self.members), strict=False))
         for grouping in self.groupings:
             size = f"{counts[grouping]:,} group{'s' * (counts[grouping] > 1)}; " if counts else ""

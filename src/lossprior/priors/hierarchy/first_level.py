@@ -15,7 +15,7 @@ from lossprior.models.regression.information import entries
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.rules import exact_nodes
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.thinning import gauss_rule
+from lossprior.numerics.quadrature.thinning import gauss_rule
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import InformationRule
 from lossprior.priors.regression.construction import RegressionPrior
@@ -183,12 +183,14 @@ class FirstLevel:
 def typical(slot: Slot, prior: Construction) -> tuple[float, list[float]]:
     """Return a centre and coordinates w at which a second level's prior has ordinary density."""
     margin = slot.margin
-    marks = getattr(getattr(prior, "factor", None), "landmarks", {})
+    marks = getattr(getattr(prior, "factor", None), "starting_points", {})
     values = [np.median(marks[name]) if name in marks else np.nan for name in prior.names]
     centre, w = margin.from_coordinates(margin.family.coordinates(values))
     if not np.isfinite(centre) and prior.belief is not None:
         centre = margin.scale.coordinate(
-            prior.belief.mean() if prior.belief.is_only_a_mean else prior.belief.landmarks(0.5)
+            prior.belief.mean()
+            if prior.belief.is_only_a_mean
+            else prior.belief.starting_points(0.5)
         )
     return float(centre) if np.isfinite(centre) else 0.0, list(map(float, w))
 

@@ -115,12 +115,12 @@ class RegressionPrior(Construction):
         own = self.response.domains
         return (Domain(),) * (len(self.names) - len(own)) + own
 
-    def _with_worth(self, c: float) -> Construction:
+    def _with_prior_sample_size(self, c: float) -> Construction:
         stated = self.prior_belief
-        return replace(self, prior_belief=stated.worth(c) if stated and c else None)
+        return replace(self, prior_belief=stated.prior_sample_size(c) if stated and c else None)
 
     @property
-    def worth(self) -> float:
+    def prior_sample_size(self) -> float:
         return float(f"{self.prior_belief.total:.14g}") if self.prior_belief else 0.0
 
     @property
@@ -326,14 +326,14 @@ class RegressionPrior(Construction):
 
     def formula(self, latex: bool = False) -> str:
         factor, rate = self.factor, "" if self.learning_rate == 1 else f"{self.learning_rate:g} × "
-        total = f"{rate}{self.worth + self.n:g}"
+        total = f"{rate}{self.prior_sample_size + self.n:g}"
         if isinstance(factor, Factor):
             front = r"\pi(\theta)" if latex else "π(θ)"
         elif factor.option is None:
             front = "1"
         else:
             front = rf"J(\theta)^{{{factor.power:g}}}" if latex else f"J(θ)^{factor.power:g}"
-        if not self.worth + self.n:
+        if not self.prior_sample_size + self.n:
             return front
         if latex:
             return rf"{front} \exp\{{{total}\, E_{{M_n}} \log f(y \mid x, \theta)\}}"
@@ -346,7 +346,9 @@ class RegressionPrior(Construction):
         if self.encoding is not None and not self.encoding.is_whole:
             facts["left out"] = self.encoding.left_out()
         if self.prior_belief:
-            facts["belief"] = f"{self.prior_belief.describe()}, worth c = {self.worth:g}"
+            facts["belief"] = (
+                f"{self.prior_belief.describe()}, worth c = {self.prior_sample_size:g}"
+            )
         if self.n:
             censored = sum(table.records.censored_weight for table in self.data)
             dropped = sum(table.n_dropped for table in self.data)

@@ -8,13 +8,13 @@ import numpy as np
 
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import positive_inverse
 from lossprior.numerics.determinants import (
     blocked_log_determinants,
     checked_log_determinants,
     graded_log_determinants,
     log_determinants,
 )
+from lossprior.numerics.optimise.ascent import positive_inverse
 from lossprior.priors.regression.term import InformationTerm, Term
 
 _MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.

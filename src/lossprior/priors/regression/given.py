@@ -8,10 +8,10 @@ from lossprior.errors import InputError
 from lossprior.messages import Keyword
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.information import entries
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Local
+from lossprior.numerics.optimise.ascent import Local
 from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting, Summed
 from lossprior.priors.regression.term import Term
@@ -57,7 +57,7 @@ class Given(Term):
 def factor_term(
     factor: Factor | InformationRule,
     response: Response,
-    layout: Layout,
+    layout: DesignMatrix,
     design: Floats,
     names: tuple[str, ...],
 ) -> Term:

@@ -13,9 +13,9 @@ from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.limits import is_near_its_link
 from lossprior.models.regression.response import Response
 from lossprior.models.regression.rows import Predictors, Rows
-from lossprior.models.regression.sparse import layout_of
+from lossprior.models.regression.sparse import design_matrix
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Local, Peak, ascend, by_differences, positive_inverse
+from lossprior.numerics.optimise.ascent import Local, Peak, ascend, by_differences, positive_inverse
 from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.given import factor_term
@@ -63,18 +63,18 @@ class Kernel:
         )
         if columns is not None:
             parts = [part.on_columns(columns) for part in parts]
-        self.layout = layout_of(parts, self.design + shares / (records.total or 1))
+        self.layout = design_matrix(parts, self.design + shares / (records.total or 1))
         self.size = self.layout.size
         self.likelihood = Likelihood(response, self.layout, records, index)
         self.factor = factor_term(factor, response, self.layout, self.design, names)
 
     def on_gpu(self) -> Self:
         """Return the same density, with its passes over the rows made by JAX."""
-        from lossprior.models.regression.gpu import GpuLayout
+        from lossprior.models.regression.gpu import GpuDesignMatrix
 
         moved = copy(self)
         moved.likelihood, moved.factor = copy(self.likelihood), copy(self.factor)
-        moved.likelihood.layout = moved.factor.layout = GpuLayout(self.layout)
+        moved.likelihood.layout = moved.factor.layout = GpuDesignMatrix(self.layout)
         return moved
 
     def stated(self, points: Floats) -> list[Floats]:

@@ -9,17 +9,17 @@ from scipy.linalg import block_diag
 
 from lossprior.models.regression.derivatives import Derivatives, pairs_of
 from lossprior.models.regression.information import entries, main_unit
-from lossprior.models.regression.layout import Layout
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.ascent import Local, by_differences, positive_inverse
+from lossprior.numerics.optimise.ascent import Local, by_differences, positive_inverse
 from lossprior.priors.factor import InformationRule
 
 
 class Term(ABC):
     """A log-density of the stated parameters, as a function of points (γ, v)."""
 
-    def __init__(self, response: Response, layout: Layout) -> None:
+    def __init__(self, response: Response, layout: DesignMatrix) -> None:
         self.response, self.layout = response, layout
 
     @abstractmethod
@@ -84,7 +84,7 @@ class InformationTerm(Term):
     def __init__(
         self,
         response: Response,
-        layout: Layout,
+        layout: DesignMatrix,
         design: Floats,
         rule: InformationRule,
         held: Mapping[int, float] | None = None,

@@ -67,7 +67,7 @@ def _keep_vague(prior: Json, package: Any) -> None:
         vague = match_loss(plain.model, belief, 1.0, "independent", 0.5)
     rate = prior.get("learning_rate", 1)
     least = Priors(vague.with_rate(rate)).least_whole
-    prior["vague"] = write_prior(vague.with_worth(least), Settings())
+    prior["vague"] = write_prior(vague.with_prior_sample_size(least), Settings())
 
 
 def _compare_completions(prior: Json, package: Any) -> None:

@@ -1,0 +1,1 @@
+"""Costly functions from few of their values."""

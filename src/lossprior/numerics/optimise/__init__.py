@@ -1,0 +1,1 @@
+"""Maxima and roots."""

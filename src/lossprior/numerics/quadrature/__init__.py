@@ -1,0 +1,1 @@
+"""Integrals on grids and panels."""

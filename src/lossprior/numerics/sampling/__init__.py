@@ -1,0 +1,1 @@
+"""Weighted draws, and Markov chains."""

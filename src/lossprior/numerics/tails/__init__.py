@@ -1,0 +1,1 @@
+"""Whether integrals and moments are finite."""
