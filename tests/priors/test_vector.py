@@ -215,3 +215,20 @@ def test_a_covariances_quick_quantiles_meet_its_adaptive_integral(n, correlation
     levels = np.array([0.001, 0.025, 0.5, 0.9])
     assert entry.cdf(entry.ppf(levels)) == pytest.approx(levels, rel=1e-7)
     assert entry.sf(entry.isf(levels)) == pytest.approx(levels, rel=1e-7)
+
+
+@pytest.mark.parametrize("order", [None, "cov", ["mean", "cov"]])
+def test_the_reference_prior_gives_each_mean_students_interval(order):
+    found = lp.reference("multivariate_normal", order).update(ROWS[:, :1]).marginal("mean[0]")
+    expected = stats.t(11, ROWS[:, 0].mean(), stats.sem(ROWS[:, 0])).ppf(LEVELS)
+    assert found.ppf(LEVELS) == pytest.approx(expected)
+
+
+def test_a_reference_prior_of_one_group_is_jeffreyss():
+    prior, mean = lp.reference("multivariate_normal", [["mean", "cov"]]).update(ROWS), "mean[0]"
+    scale = ROWS[:, 0].std() / np.sqrt(10)
+    expected = stats.t(10, ROWS[:, 0].mean(), scale).ppf(LEVELS)
+    assert prior.marginal(mean).ppf(LEVELS) == pytest.approx(expected)
+    assert lp.reference("categorical").update(list("aabc")).mean()["p[a]"] == pytest.approx(5 / 11)
+    with pytest.raises(lp.InputError, match="mean"):
+        lp.reference("multivariate_normal", "mean[0]")

@@ -9,6 +9,7 @@ from lossprior.api.loss_matching import loss_matching
 from lossprior.api.prior import Prior
 from lossprior.catalogue.custom import as_text
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.lookup import vector_family
 from lossprior.errors import InputError, unknown
 from lossprior.messages import Argument, Call
 from lossprior.priors.candidate_weights import divergence_weights, entropy_weights
@@ -73,20 +74,20 @@ def kullback_risk(model: Any, risk: Any) -> Prior:
     return Prior(SamplePrior(family, RiskFactor(family, as_text(risk, "risk"))))
 
 
-def _groups(family: Family, order: Any) -> tuple[tuple[str, ...], ...]:
+def _groups(names: Sequence[str], order: Any) -> tuple[tuple[str, ...], ...]:
     stated = [] if order is None else [order] if isinstance(order, str) else order
     if not isinstance(stated, Sequence):
         raise InputError(f"order is a list of names, or of lists of them, but got {order!r:.60}.")
     groups = [tuple(each) if isinstance(each, list | tuple | set) else (each,) for each in stated]
     named = [name for group in groups for name in group]
     for name in named:
-        if name not in family.names:
-            raise unknown("parameter", name, family.names)
+        if name not in names:
+            raise unknown("parameter", name, names)
     if len(set(named)) < len(named) or not all(groups):
         raise InputError(
             f"order names each parameter once, in groups that are not empty: {order!r}."
         )
-    return (*groups, *((name,) for name in family.names if name not in named))
+    return (*groups, *((name,) for name in names if name not in named))
 
 
 @objective
@@ -116,6 +117,10 @@ def reference(
     >>> reference("normal", order=["sd", "mean"]).log_kernel(mean=3, sd=1)
     0.0
     """
+    if (vector := vector_family(model)) and (method, k, m) == (None, None, None):
+        # Each whole parameter's block of the information factorises, so their order has no effect.
+        is_one_group = len(_groups(vector.wholes, order)) == 1
+        return loss_matching(vector, information="det" if is_one_group else "independent")
     family = free_family(model, "reference")
     if method not in (None, "simulation"):
         raise unknown("method", method, ["simulation"])
@@ -128,7 +133,8 @@ def reference(
             f"but got {sizes[0]!r} and {sizes[1]!r}."
         )
     simulation = None if (method, k, m) == (None, None, None) else (int(sizes[0]), int(sizes[1]))
-    return Prior(SamplePrior(family, ReferenceFactor(family, _groups(family, order), simulation)))
+    groups = _groups(family.names, order)
+    return Prior(SamplePrior(family, ReferenceFactor(family, groups, simulation)))
 
 
 @objective

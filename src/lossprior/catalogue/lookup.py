@@ -45,6 +45,8 @@ def family(name: Any, /, **fixed: Any) -> Family:
             + Call("lp.loss_matching")
             + ", "
             + Call("lp.jeffreys")
+            + ", "
+            + Call("lp.reference")
             + " and "
             + Call("lp.uniform")
             + "."

@@ -30,6 +30,7 @@ class Categorical:
 
     categories: tuple[Hashable, ...] | None = None
     name: ClassVar[str] = "categorical"
+    wholes: ClassVar[tuple[str, ...]] = ("p",)
     discrete: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -77,6 +78,7 @@ class MultivariateNormal:
 
     dimension: int | None = None
     name: ClassVar[str] = "multivariate_normal"
+    wholes: ClassVar[tuple[str, ...]] = ("mean", "cov")
     discrete: ClassVar[bool] = False
 
     def __repr__(self) -> str:

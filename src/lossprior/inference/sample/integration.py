@@ -248,8 +248,8 @@ class Integration:
         has_kinks = any(map(len, self.corners)) or bool(self.kink_parameters)
         is_near = near.converged or has_kinks  # Newton's steps cannot settle on a corner.
         point = polish(space.log_kernel, near, has_kinks) if is_near else None
-        if point is None and near.converged:  # Its axes may not last along a ridge that bends.
-            near = maximise(space.log_kernel, near.point, space.width)
+        if point is None and not has_kinks:  # Wide differences would leave a thin ridge that bends.
+            near = maximise(space.log_kernel, self.peak.point, space.width, spacing=0.02)
             point = polish(space.log_kernel, near, has_kinks) if near.converged else None
         return None if point is None else [float(each) for each in space.coordinates(point)]
 

@@ -59,18 +59,22 @@ def _sweep(log_density: LogDensity, point: Floats) -> Floats:
     return point
 
 
-def maximise(log_density: LogDensity, start: Floats, width: float, tolerance: float = 0.1) -> Peak:
+def maximise(
+    log_density: LogDensity,
+    start: Floats,
+    width: float,
+    tolerance: float = 0.1,
+    spacing: float = 0.4,
+) -> Peak:
     """Climb to a maximum by Newton steps, to within `tolerance` standard deviations.
 
-    `width` is a guess at the standard deviation. The differences are taken over a good part of
-    it, so that the result describes the peak's bulk even where the peak is a corner.
+    `width` is a guess at the standard deviation. The differences are taken over `spacing` of it,
+    by default so much that the result describes the peak's bulk even where the peak is a corner.
     """
     offsets, weights = stencil(len(start))
-    point, basis, spacing, swept = start, np.eye(len(start)) * width, 0.4, False
+    point, basis, swept = start, np.eye(len(start)) * width, False
     values = np.array([-np.inf])
-    for count in range(_MAX_STEPS):
-        if count == _MAX_STEPS // 2:  # Wide differences would leave a thin ridge that bends.
-            spacing /= 20
+    for _ in range(_MAX_STEPS):
         values = log_density(point[:, None] + basis @ (spacing * offsets))
         if not abs(values[0]) < 1e15 and not swept:
             point, swept = _sweep(log_density, _sweep(log_density, point)), True
