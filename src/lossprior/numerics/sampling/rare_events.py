@@ -44,10 +44,11 @@ def aimed_tail(
 ) -> FarTail:
     """Return the upper tail of a quantity, given ordinary weighted draws `z` of the density."""
     size, values = z.shape[1], quantity(z)
-    covariance = importance.mean_and_covariance(z, weights)[1]
+    mean, covariance = importance.mean_and_covariance(z, weights)
     order = np.argsort(-values)
     anchor = values[order[weights[order].cumsum().searchsorted(_ANCHOR)]]
     level, chance, ordinary = anchor, _ANCHOR, (z, weights)
+    sides = np.linalg.solve(covariance, (z[values >= anchor] - mean).T).T
     levels = np.geomspace(DEEPEST, 2 * RARE, 36)
     parts: list[Proposal] = []
     pool, logs, pooled = np.empty((0, size)), np.empty(0), np.empty(0)
@@ -56,9 +57,12 @@ def aimed_tail(
         centre, spread = importance.mean_and_covariance(z[values >= level], elite)
         trust = 1 / (1 + (size**2 / 4 + 5) / importance.effective_size(elite))
         root = np.linalg.cholesky(trust * spread + (1 - trust / 2) * covariance)
-        parts.append(Proposal(centre, floats(root), 5.0 + size))
+        # A tail on both sides of the posterior would lose the side that is lighter at first.
+        is_two_sided = (sides @ (centre - mean) < 0).any()
+        centres = [centre, 2 * mean - centre][: 1 + is_two_sided]
+        aimed = [Proposal(each, floats(root), 5.0 + size) for each in centres]
         normals = importance.quasi_normals(size + 1, turn * _N_DRAWS, (turn + 1) * _N_DRAWS)
-        fresh = parts[-1].points(normals)[0]
+        fresh, parts = np.vstack([each.points(normals)[0] for each in aimed]), parts + aimed
         logs = np.append(logs, importance.evaluated(log_density, fresh))
         pool, pooled = np.vstack([pool, fresh]), np.append(pooled, quantity(fresh))
         proposed = log_sum_exp(np.transpose([p.at_radius(p.squared_radius(pool)) for p in parts]))
