@@ -147,3 +147,14 @@ def test_a_jump_that_moves_inside_the_support():
     assert found == pytest.approx(masses @ t[:, 0] / masses.sum(), abs=1e-5)
     with pytest.raises(lp.InputError, match="jumps"):
         lp.jeffreys(family)
+
+
+def test_the_order_of_parameters_makes_another_family():
+    density, x = "log(k/s) + (k - 1)*log(x/s) - (x/s)**k", [0.4, 1.1, 2.5, 3.0, 7.2]
+    expected = lp.jeffreys("weibull").update(x).quantile(0.5)
+    for names in ("ks", "sk"):
+        family = lp.Family("ordered", density, dict.fromkeys(names, POSITIVE), POSITIVE)
+        found = lp.jeffreys(family).update(x).quantile(0.5)
+        assert [found["k"], found["s"]] == pytest.approx(
+            [expected["shape"], expected["scale"]], 1e-5
+        )

@@ -88,3 +88,8 @@ class Declaration:
     atom: float | None = None
     by_cause: Mapping[str, str] = field(default_factory=dict, hash=False)
     recipe: Recipe | None = None
+    _order: tuple[str, ...] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Mappings are equal in any order, but code that is derived from them goes by position.
+        object.__setattr__(self, "_order", (*self.parameters, *self.by_mean, *self.by_cause))

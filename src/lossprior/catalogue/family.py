@@ -45,6 +45,7 @@ class Family(Form):
 
     Examples
     --------
+    >>> from math import inf
     >>> rayleigh = Family("rayleigh", "log(x/s**2) - x**2/(2*s**2)", {"s": (0, inf)}, (0, inf))
     >>> round(rayleigh.at(s=2).median(), 6)
     2.35482

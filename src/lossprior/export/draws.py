@@ -41,7 +41,7 @@ class Sampler:
     def _with_effects(self) -> Floats:
         solution = cast("GroupedPosterior", self._solution)
         space, most = solution.prior.kernel.space, self._most
-        points, batches = solution.target.effect_draws(solution.joint_draws, most)
+        points, batches, _ = solution.target.effect_draws(solution.joint_draws, most)
         pieces: dict[str, list[Floats]] = {label: [] for label in effect_groups(self._prior)}
         for j, _, draw in batches():
             for slot, shifts in zip(space.levels[j].slots, draw(), strict=True):

@@ -13,7 +13,7 @@ from lossprior.inference.methods.choice import Attempts
 from lossprior.inference.solution import Posterior, Propriety
 from lossprior.inference.target import Target
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.distributions.drawn import QuantileSpline
+from lossprior.numerics.distributions.drawn import Drawn, QuantileSpline, Refined
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.sampling import importance
 from lossprior.numerics.sampling.draws import Draws
@@ -22,6 +22,10 @@ from lossprior.numerics.sampling.rare_events import Aimed, FarTail, aimed_tail, 
 from lossprior.symbolic.domains import Domain
 
 _WORTH_SAYING = 0.001
+_MOST_ENTRIES = 2000  # Aiming at one entry's tail computes them all, at every draw.
+
+FarTails = Callable[[Drawn, Any, int], FarTail]
+"""Gives a derived entry's far tail, from its ordinary draws, its index and the side."""
 
 
 def _coordinate(target: Target, j: int, raised: bool, points: Floats) -> Floats:
@@ -154,13 +158,23 @@ class NumericalPosterior(Posterior):
         found = self.approximation.derived(fn, new)
         if found is not None:
             return found
-        found, quantity = (
-            self.target.derived(fn, new, self.joint_draws),
-            self.target.quantity(fn, new),
-        )
-        if quantity is None or found.discrete or np.ndim(found.median()):
+        found = self.target.derived(fn, new, self.joint_draws)
+        assert isinstance(found, Drawn)
+        if found.discrete or found.values[0].size > _MOST_ENTRIES:
             return found
-        return Aimed(found, Domain(), partial(_tail, self._attempts, quantity))
+        tails = self._far_tails(fn, new)
+
+        def entry(place: tuple[int, ...]) -> Univariate:
+            index: Any = (slice(None), *place)
+            bulk = Drawn(found.values[index], found.weights, found.n_moments) if place else found
+            return bulk if bulk.discrete else Aimed(bulk, Domain(), partial(tails, bulk, index))
+
+        return Refined.of(found, entry) if found.values.ndim > 1 else entry(())
+
+    def _far_tails(self, fn: Callable[[Any], Any], new: Any) -> FarTails:
+        quantity = self.target.quantity(fn, new)
+        assert quantity is not None
+        return lambda _, index, side: _tail(self._attempts, lambda at: quantity(at)[index], side)
 
     @np.errstate(all="ignore")
     def predictive(self, new: Any = None) -> Univariate:

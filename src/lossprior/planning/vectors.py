@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
 from lossprior.inference.solution import Posterior
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.distributions.drawn import Drawn, Refined
 from lossprior.numerics.distributions.stacked import Stacked
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.sampling.rare_events import Aimed
@@ -75,10 +76,16 @@ def derive(family: Any, solution: Posterior, fn: Callable[[Any], Any], new: Any)
         if table is None or not (shape := table(few).shape[1:]):
             raise
     (count,), together = shape, None
+
+    @cache
+    def entry(k: int) -> Univariate:
+        return solution.derive(lambda f: table(f)[:, k])
+
     if count > _FEW or len(family.names) > 2:
         n_draws = min(_N_DRAWS, _MOST_VALUES // count)
-        together = drawn(table, [drawn_member(family, solution, n_draws, np.random.default_rng(0))])
-    return Stacked(lambda k: solution.derive(lambda f: table(f)[:, k]), count, together)
+        batch = drawn(table, [drawn_member(family, solution, n_draws, np.random.default_rng(0))])
+        together = Refined.of(batch, lambda place: entry(int(place[0])))
+    return Stacked(entry, count, together)
 
 
 @np.errstate(all="ignore")

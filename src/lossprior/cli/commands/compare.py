@@ -5,7 +5,6 @@ from math import isnan
 from typing import Any
 
 import lossprior as lp
-from lossprior.analysis.comparison import PENALTIES
 from lossprior.cli import data_options, regression_options, regression_rows
 from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, split_items
 from lossprior.cli.printing import Answer, aligned, sentences
@@ -41,7 +40,7 @@ def configure(parser: ArgumentParser) -> None:
     kind("--measurements", dest="discrete", action="store_const", const=False, help="or densities")
     add("--belief", help=f"what one observation will look like: {BELIEF_FORMS}".replace("%", "%%"))
     add("--c", type=float, metavar="N", help="the number of observations that the belief is worth")
-    add("--penalty", choices=list(PENALTIES), default="aic", help="on parameters (default: aic)")
+    add("--penalty", default="aic", help="on parameters: aic (the default), bic or none")
     add("--jobs", type=int, metavar="N", help="the number of processes (default: 1)")
     regression_options.add_options(parser, several=True)
 

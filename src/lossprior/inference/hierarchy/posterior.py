@@ -1,15 +1,19 @@
 """What a hierarchy's posterior adds to any other: its groups."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from lossprior.errors import InputError, unknown
+from lossprior.inference.hierarchy.few_effects import MOST_EFFECTS, FewEffects
 from lossprior.inference.hierarchy.target import HierarchyTarget
-from lossprior.inference.posterior import NumericalPosterior
+from lossprior.inference.posterior import FarTails, NumericalPosterior
 from lossprior.inference.prediction import groups
 from lossprior.inference.prediction.new_group import NewGroup, new_group
 from lossprior.inference.solution import Grouped
+from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.sampling.rare_events import FarTail, aimed_tail, drawn_tail
 from lossprior.priors.construction import Settings
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 
@@ -27,6 +31,22 @@ class GroupedPosterior(NumericalPosterior, Grouped):
             )
         draws = self.target.effect_draws(self.joint_draws)
         return groups.effect_table(self.target.tails, draws, np.array(probabilities))
+
+    def _far_tails(self, fn: Callable[[Any], Any], new: Any) -> FarTails:
+        frame = self.target.frame(new).copy()
+
+        @np.errstate(all="ignore")
+        def tail(bulk: Drawn, index: Any, side: int) -> FarTail:
+            few = FewEffects(self.target, frame)
+            if few.n_effects > MOST_EFFECTS:
+                return drawn_tail(side * bulk.values, bulk.weights)
+            states = few.states(self.target.effect_draws(self.joint_draws))
+            weights = np.full(len(states), 1 / len(states))
+            return aimed_tail(
+                few.log_density, states, weights, lambda at: side * few.quantity(fn, at)[index]
+            )
+
+        return tail
 
     @np.errstate(all="ignore")
     def new_group(self, name: str | None, at: Any = None, scale: str = "response") -> NewGroup:

@@ -215,15 +215,18 @@ class HierarchyTarget(Target):
             points, lambda: integral.batches(points) if integral else iter(())
         )
 
-    def _at(self, new: Any, draws: Draws) -> tuple[Any, ...]:
+    def frame(self, new: Any) -> Any:
+        """Return the rows to predict at, which are by default the data's."""
         if new is not None:
-            frame = as_frame(new, "new")
-        elif self.prior.n:
-            import pandas as pd
-
-            frame = pd.concat([table.frame for table in self.prior.first.data])
-        else:
+            return as_frame(new, "new")
+        if not self.prior.n:
             raise InputError("Give the rows to predict at, with their groups, as new.")
+        import pandas as pd
+
+        return pd.concat([table.frame for table in self.prior.first.data])
+
+    def _at(self, new: Any, draws: Draws) -> tuple[Any, ...]:
+        frame = self.frame(new)
         members, points, probes = groups.at_rows(self.tails, self.effect_draws(draws), frame)
         return members, len(frame), points, np.full(len(points), 1 / len(points)), lambda _: probes
 

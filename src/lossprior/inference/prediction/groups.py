@@ -24,10 +24,23 @@ _NEAR, _FAR = 12.0, 16.0  # How far the probes go, in the log of a spread.
 
 
 class EffectDraws(NamedTuple):
-    """Equally likely points, and a function that yields the effects drawn at them."""
+    """Equally likely points, and a function that yields the effects drawn at them.
+
+    Each grouping's new groups have random effects, unless they are given as standard `normals`.
+    """
 
     points: Floats
     batches: Callable[[], Iterator[Batch]]
+    normals: list[Floats] | None = None
+
+
+class Placement(NamedTuple):
+    """Rows in one grouping: their groups (-1 if new), their z, and the new groups' own codes."""
+
+    codes: Any
+    z: Floats
+    new_codes: Any
+    n_new: int
 
 
 def effect_table(
@@ -85,6 +98,26 @@ def _n_moments(tails: HierarchyTails, slot: Slot) -> Any:
     )
 
 
+def placements(tails: HierarchyTails, frame: Any) -> list[Placement]:
+    """Return where a frame's rows lie in each grouping."""
+    found = []
+    for j, level in enumerate(tails.space.levels):
+        grouping, members = level.grouping, tails.rows.members[j] if len(tails.rows) else None
+        if (missing := missing_rows(frame, grouping.columns)).any():
+            raise InputError(
+                "new: "
+                + Place("row", [frame.index[missing.argmax()]])
+                + f" has no {grouping.name}. For a new group, give any label that the data do "
+                "not have."
+            )
+        keys = grouping.keys([frame])
+        z = (grouping if grouping.encodings else grouping.learnt(frame)).predictors(frame)
+        codes = np.full(len(frame), -1) if members is None else members.find(keys, grouping.name)
+        new_codes, labels = keys[codes < 0].factorize()
+        found.append(Placement(codes, z, new_codes, len(labels)))
+    return found
+
+
 def at_rows(
     tails: HierarchyTails, draws: EffectDraws, frame: Any
 ) -> tuple[Members, Floats, Probes]:
@@ -103,32 +136,22 @@ def at_rows(
     eta, *further = rows.arguments(points[:, : space.size])[: len(rows.spans)]
     eta, own = eta.T, parts.v[len(further) :]
     batches, paths = list(draws.batches()), []
-    for j, level in enumerate(space.levels):
-        grouping, members = level.grouping, tails.rows.members[j] if len(tails.rows) else None
-        if (missing := missing_rows(frame, grouping.columns)).any():
-            raise InputError(
-                "new: "
-                + Place("row", [frame.index[missing.argmax()]])
-                + f" has no {grouping.name}. For a new group, give any label that the data do "
-                "not have."
-            )
-        keys = grouping.keys([frame])
-        z = (grouping if grouping.encodings else grouping.learnt(frame)).predictors(frame)
-        codes = np.full(len(frame), -1) if members is None else members.find(keys, grouping.name)
+    for j, (codes, z, fresh, n_new) in enumerate(placements(tails, frame)):
         for groups, draw in ((each.groups, each.draw) for each in batches if each.j == j):
             if (chosen := (codes >= groups.start) & (codes < groups.stop)).any():
                 eta[chosen] += np.einsum(
                     "qn,qnd->nd", z[:, chosen], draw()[:, codes[chosen] - groups.start]
                 )
         if (is_new := codes < 0).any():
-            fresh, labels = keys[is_new].factorize()
-            normals = np.random.default_rng(j + 1).standard_normal(
-                (len(z), len(labels), 1, len(points) // 2)
-            )
-            normals = np.concatenate([normals, -normals, normals[..., : len(points) % 2]], -1)
+            if draws.normals:
+                normals = draws.normals[j]
+            else:
+                shape = len(z), n_new, 1, len(points) // 2
+                normals = np.random.default_rng(j + 1).standard_normal(shape)
+                normals = np.concatenate([normals, -normals, normals[..., : len(points) % 2]], -1)
             effects = parts.effects[j].from_normals(normals)[:, :, 0]
             eta[is_new] += np.einsum("qn,qnd->nd", z[:, is_new], effects[:, fresh])
-        for k, slot in enumerate(level.slots):
+        for k, slot in enumerate(space.levels[j].slots):
             paths += _paths(tails, slot, codes, z[k])
     wide = np.column_stack([eta.T, *further, *own, *space.stated(points)])
     n_etas, n_own = len(frame) * len(rows.spans), len(own)

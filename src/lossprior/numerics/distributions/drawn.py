@@ -1,8 +1,8 @@
 """One-dimensional distributions that are known through weighted draws."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from lossprior.symbolic.domains import Domain
 KNOT_SCORES = np.linspace(-3.185, 3.185, 27)
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
+_FEW_BEYOND = 40  # Draws beyond a value, below which they give its chance poorly.
+_MOST_REFINED = 16  # Entries in one call, since each costs as much as the whole batch did.
 _quietly = np.errstate(all="ignore")
 
 
@@ -195,3 +197,63 @@ class Drawn(Univariate):
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return super()._draw(draws_shape(shape, self.values.shape[1:]), rng)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Refined(Drawn):
+    """A batch that leaves a rare chance to the `entry` at its place, which has accurate tails."""
+
+    entry: Callable[[tuple[int, ...]], Univariate] = field(kw_only=True)
+
+    @classmethod
+    def of(cls, batch: Drawn, entry: Callable[[tuple[int, ...]], Univariate]) -> "Refined":
+        """Return the batch, with each entry built when it is first needed."""
+        return cls(batch.values, batch.weights, batch.n_moments, entry=cache(entry))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = {name: value for name, value in vars(self).items() if name == "_source"}
+        return Drawn, (self.values, self.weights, self.n_moments), source  # `entry` holds code.
+
+    def _refined(self, method: str, at: Floats, found: Floats, is_rare: Any) -> Floats:
+        shape, found = self.values.shape[1:], np.array(found)
+        at, places, is_rare = np.broadcast_arrays(
+            at, np.arange(self.values[0].size).reshape(shape), is_rare
+        )
+        needed = np.unique(places[is_rare])
+        for place in needed if len(needed) <= _MOST_REFINED else ():
+            index = tuple(map(int, np.unravel_index(place, shape)))
+            own, entry = is_rare & (places == place), self.entry(index)
+            found[own] = getattr(entry, method)(at[own])
+        return found
+
+    @cached_property
+    def _ordinary(self) -> Drawn:
+        return Drawn(self.values, self.weights, self.n_moments)
+
+    def _is_rare(self, chances: Floats) -> Any:
+        return np.minimum(chances, 1 - chances) < _FEW_BEYOND / max(len(self.weights), 2**13)
+
+    def _cdf(self, x: Floats) -> Floats:
+        found = self._ordinary._cdf(x)
+        return self._refined("cdf", x, found, self._is_rare(found) & np.isfinite(x))
+
+    def _sf(self, x: Floats) -> Floats:
+        found = 1 - self._ordinary._cdf(x)
+        return self._refined("sf", x, found, self._is_rare(found) & np.isfinite(x))
+
+    def _ppf(self, q: Floats) -> Floats:
+        found = self._ordinary._ppf(q)
+        return self._refined("ppf", q, found, self._is_rare(q) & (q > 0) & (q < 1))
+
+    def _isf(self, q: Floats) -> Floats:
+        found = self._ordinary._ppf(1 - q)
+        return self._refined("isf", q, found, self._is_rare(q) & (q > 0) & (q < 1))
+
+    def _density(self, x: Floats) -> Floats:
+        return self._ordinary._density(x)
+
+    def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
+        return self._ordinary._draw(shape, rng)
+
+    def with_tolerance(self, least: float) -> Univariate:
+        return self._ordinary if least > 1e-4 else self

@@ -21,11 +21,7 @@ _MOST_CUTS_AT_FAILURE = 2
 _FAILED = 1e6  # In place of an error.
 _LEFT = np.inf  # In place of a value that is left to the function, so that one call does them all.
 _FEW = 64  # So few points cost less than the tiles that they might need.
-_TOLERANCES = {
-    1: 1e-6,
-    2: 1e-6,
-    3: 6e-6,
-}  # Of the highest term that is kept; the first one left out is smaller.
+_TOLERANCES = {1: 1e-6, 2: 1e-6, 3: 6e-6}  # Of the highest term kept; the next one is smaller.
 _NOISE = 2e-5  # An error below this that halving does not lessen is the function's own.
 _AT_ONCE = 4096
 
@@ -106,7 +102,7 @@ class _Tile:
             return np.full(len(points), np.nan)
         error, cuts = errors.max(), len(self.earlier_errors)
         if error < _TOLERANCES[len(errors)] or (
-            cuts and self.earlier_errors[-1] / 8 < error < _NOISE and len(errors) == 1
+            cuts and self.earlier_errors[-1] / 1.4 < error < _NOISE and len(errors) == 1
         ):
             blocks = (points[i : i + _AT_ONCE] for i in range(0, len(points), _AT_ONCE))
             return np.concatenate([self._polynomial(coefficients, each) for each in blocks])

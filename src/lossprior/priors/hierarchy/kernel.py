@@ -129,14 +129,13 @@ class HierarchyKernel:
         Each grouping's effects have the axes (effect, group, 1, draw). The rows' constant is
         left out.
         """
+        return self.log_prior(points) + self.log_given(self.rows, points, effects)
+
+    def log_given(self, rows: GroupedRows, points: Floats, effects: Sequence[Floats]) -> Any:
+        """Return the log-density of some rows and of their groups' effects, given the points."""
         gamma, v, second = self.space.split(points)
-        total = self.log_prior(points)
-        total = total + sum(
-            e.log_density(b).sum((0, 1)) for e, b in zip(second, effects, strict=True)
-        )
-        if len(self.rows):
-            total = total + self.rows.log_values(self.rows.predictor(gamma, effects), v)
-        return total
+        total = sum(e.log_density(b).sum((0, 1)) for e, b in zip(second, effects, strict=True))
+        return total + rows.log_values(rows.predictor(gamma, effects), v) if len(rows) else total
 
     @cached_property
     def start(self) -> Floats:
