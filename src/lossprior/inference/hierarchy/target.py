@@ -40,6 +40,8 @@ from lossprior.symbolic.domains import Domain
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
 _CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
 _WORTH_NESTING = 700  # Cells of work at one point, above which thousands of points take long.
+_FEW_PARAMETERS = 4
+_MANY_GROUPS = 70  # In the order of moments that they give; a polynomial then mostly passes.
 _COSTLY = 1e4  # Cells of work at one point.
 _MOST_FOR_ONE_T = 24  # In more dimensions a single long-tailed proposal wastes most of its draws.
 _ROUGH = "The effects cannot be integrated out accurately enough."
@@ -104,6 +106,9 @@ class HierarchyTarget(Target):
         least = _WORTH_NESTING * (30 if integral and integral.method == "exactly" else 1)
         if integral is None or not (integral.is_approximate or integral.cost > least):
             return "Importance sampling is quick enough."
+        is_plain = len(self.prior.names) <= _FEW_PARAMETERS and min(self._orders) >= _MANY_GROUPS
+        if is_plain and not integral.is_approximate:
+            return "With many groups and few parameters, a polynomial is quicker."
         return self._nest()
 
     def insist_on_nesting(self) -> None:
@@ -275,7 +280,7 @@ class HierarchyTarget(Target):
             return _ROUGH
         if method in ("polynomial", "Laplace") and not (is_asked or self._is_light):
             return "There are too few groups for a normal's tails."
-        if method == "Laplace" and not is_asked and len(self.prior.names) <= 4:
+        if method == "Laplace" and not is_asked and len(self.prior.names) <= _FEW_PARAMETERS:
             return "With so few parameters, importance sampling is as quick."
         if method == "Gibbs" and integral is None:
             return "There are no groups whose effects could be sampled."
