@@ -210,7 +210,7 @@ def test_no_density_of_greatest_entropy(family, constraints):
         (lambda: lp.reference("gamma", ["scale"]), "no parameter"),
         (lambda: lp.reference("gamma", method="simulation"), "one parameter"),
         (lambda: lp.reference("binomial"), "trials"),
-        (lambda: lp.reference("categorical"), "lp.jeffreys"),
+        (lambda: lp.hartigan("categorical"), "lp.jeffreys"),
         (lambda: lp.hartigan("pareto"), "Fisher information"),
         (lambda: lp.probability_matching("beta", "a"), "Peers"),
         (lambda: lp.kullback_risk("poisson", "x"), "no variable"),

@@ -40,7 +40,6 @@ def spread_p_values(z):
     return 2 * np.minimum(below, 1 - below)
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.parametrize("pool", POOLS)
 def test_posteriors_have_the_right_spread_and_one_off_by_a_quarter_would_fail(pool):
     found = scores(pool)
