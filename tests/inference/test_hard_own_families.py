@@ -158,3 +158,16 @@ def test_the_order_of_parameters_makes_another_family():
         assert [found["k"], found["s"]] == pytest.approx(
             [expected["shape"], expected["scale"]], 1e-5
         )
+
+
+def test_a_threshold_whose_information_is_infinite_is_flat():
+    density = "log(b/a) + (b - 1)*log((x - g)/a) - ((x - g)/a)**b"
+    family = lp.Family("w3", density, {"g": POSITIVE, "a": POSITIVE, "b": (1, 10)}, ("g", inf))
+    prior, b = lp.loss_matching(family), np.array([1.05, 1.2, 1.5])
+    # Nothing is lost to a threshold that is known exactly, which leaves the Weibull's constant.
+    assert np.ptp(prior.log_kernel(g=[1, 5, 10], a=60, b=b)) < 0.01
+    assert prior.log_kernel(g=1, a=6, b=3) - prior.log_kernel(g=9, a=60, b=3) == pytest.approx(
+        np.log(10)
+    )
+    with pytest.raises(lp.InputError, match="infinite"):
+        lp.jeffreys(family).log_kernel(g=1, a=1, b=1.5)

@@ -22,6 +22,7 @@ from lossprior.symbolic.statistics import split
 
 _MOST_BIAS = 1e-6  # A score that has cancelled to noise gives itself away by not averaging 0.
 _ROUNDING = 1e-19  # With less than this share of its variance left, a score has under six digits.
+_FAR = 4.0  # From an ordinary member, in a coordinate.
 
 
 class Information:
@@ -67,6 +68,28 @@ class Information:
                 below, above = (kernels(family).log_density(x + gap, u) for gap in (-1e-9, 1e-9))
                 moving |= corner.free_symbols if np.any(np.abs(above - below) > 1e-5) else set()
         return tuple(j for j, each in enumerate(family.symbols) if each in moving)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def threshold(self) -> int | None:
+        """The position of a lower end that shifts x, if its information can be infinite.
+
+        That is so where the density starts as a power of at most 1, but for a jump.
+        """
+        family, end = self.family, self.family.ends[0]
+        if family.discrete or end not in family.symbols:
+            return None
+        j, points = family.symbols.index(end), np.array(family.trial_points)
+        if j in self.jumps or family.log_density.subs(family.x, family.x + end).has(end):
+            return None
+        moves = np.delete(_FAR * np.eye(len(points)), j, 1)
+        u = list(np.hstack([points, points[:, :1] + moves, points[:, :1] - moves]))
+        near, nearer, nearest = (
+            kernels(family).log_density(family.bounds(u)[0] + gap, u)
+            for gap in (1e-8, 1e-10, 1e-12)
+        )
+        powers = np.array([near - nearer, nearer - nearest]) / np.log(100)
+        return j if ((np.abs(powers[0] - powers[1]) < 0.01) & (powers[1] < 1)).any() else None
 
     @cached_property
     def matrix(self) -> sp.Matrix | None:

@@ -146,6 +146,15 @@ def _log_j(family: Family, option: str, free: tuple[int, ...]) -> Callable[..., 
     if closed is not None:
         slopes = sp.Mul(*(information(family).slopes[j] for j in free))
         return compiled(family.u, log_of(family.stable(closed)) + 2 * log_of(slopes))
+    location, threshold = _location(family, option, free), information(family).threshold
+    if threshold in free and threshold != location:
+        if option != "independent" or location is not None:
+            raise InputError(
+                f"The information on {family.names[threshold]} is infinite for some members of "
+                f"{family.name}, so this prior does not exist. Use the default information, or "
+                "state a prior for that parameter."
+            )
+        return LogDeterminant(family, list(free), threshold, is_flat=True)
     if option == "sum":
         return partial(log_sum, family, list(free))
-    return LogDeterminant(family, list(free), _location(family, option, free))
+    return LogDeterminant(family, list(free), location)

@@ -33,11 +33,15 @@ class LogDeterminant:
     """log J from integrals, which only the parameters that set the shape can change.
 
     A shape that only raises x to a power, as a Weibull's does, leaves log J linear along some
-    direction. Each such direction takes one more coordinate out of the table.
+    direction. Each such direction takes one more coordinate out of the table. A location that
+    `is_flat` has a flat prior, though its range has an end.
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, family: Family, free: list[int], location: int | None) -> None:
+    def __init__(
+        self, family: Family, free: list[int], location: int | None, is_flat: bool = False
+    ) -> None:
+        self._flat = [location] if is_flat and location is not None else []
         self.family, self._kept = family, [j for j in free if j != location]
         self._order = [j for j in free if j == location] + self._kept
         trial = symmetry(family).standardised(family.trial_points)[0]
@@ -85,6 +89,7 @@ class LogDeterminant:
         ]
         stretches = information(self.family).stretches(log_unit)[..., self._kept]
         total = self._constant + self._log_slopes(standard) + 2 * np.log(stretches).sum(-1)
+        total = total + sum(2 * self.family.domains[j].log_slope(u[j]) for j in self._flat)
         for direction, pivot, slope in self._straight:
             distance = columns[pivot]
             columns = [
