@@ -223,6 +223,7 @@ class Prior(Exports):
         if cause is not None and not isinstance(self.model, Family):
             raise InputError(NEEDS_COMPETING)
         chosen: dict[str, Any] = {"method": method, "device": device, "sandwich": sandwich}
+        chosen["outcome"] = display.outcome_name(data, options)
         settings = replace(
             self.internals.settings, **{k: v for k, v in chosen.items() if v is not None}
         )
@@ -407,6 +408,7 @@ class Prior(Exports):
         if not callable(fn):
             raise InputError(f"derive takes a function, such as lambda f: f.ppf(0.1), not {fn!r}.")
         found = derive(self.model, self.internals.solution, fn, new)
+        display.DERIVED[found] = self.internals.construction, fn, copy(new)
         return found.drawn_from(self.internals.construction)
 
     def forecast(

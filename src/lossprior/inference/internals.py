@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from lossprior.inference.solution import Posterior
 from lossprior.inference.solve import solve
 from lossprior.priors.construction import Construction, Settings
@@ -27,9 +29,8 @@ class Internals:
         construction, solution = self.construction, self.solution
         if not (construction.holds_belief and construction.n):
             return dict.fromkeys(construction.names, float(construction.holds_belief))
-        return dict(
-            zip(construction.names, solution.prior_share().clip(0, 1).tolist(), strict=True)
-        )
+        shares = solution.prior_share(np.eye(len(construction.names)))
+        return dict(zip(construction.names, shares.clip(0, 1).tolist(), strict=True))
 
     @cached_property
     def before_data(self) -> "Internals":

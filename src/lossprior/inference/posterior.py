@@ -125,8 +125,8 @@ class NumericalPosterior(Posterior):
         return self._mode
 
     @np.errstate(all="ignore")
-    def prior_share(self) -> Floats:
-        return self.target.prior_share()
+    def prior_share(self, along: Floats) -> Floats:
+        return self.target.prior_share(along)
 
     @np.errstate(all="ignore")
     def _marginal(self, name: str, n_moments: MomentCount, raised: bool) -> Univariate:

@@ -52,7 +52,7 @@ def curvature(log_density: Callable[[Points], Any], point: Floats, steps: Floats
 
 
 @np.errstate(all="ignore")
-def of_sample(space: Space, peak: Peak, has_kinks: bool) -> Floats:
+def of_sample(space: Space, peak: Peak, has_kinks: bool, along: Floats) -> Floats:
     """Return the shares for one sample."""
     prior, family, frame = space.prior, space.family, space.loss.frame
     u = np.array(space.in_frame(peak.point)[0], dtype=float)
@@ -93,4 +93,4 @@ def of_sample(space: Space, peak: Peak, has_kinks: bool) -> Floats:
         of_prior = of_prior + of_factor(factor)
     else:
         of_data = of_data + of_factor(factor)
-    return shares(of_prior, of_data, np.eye(len(u)))
+    return shares(of_prior, of_data, along * np.array(space.stretches))

@@ -80,8 +80,8 @@ class Posterior(ABC):
         return self
 
     @abstractmethod
-    def prior_share(self) -> Floats:
-        """Return the prior's share of each parameter's information, given a belief and data."""
+    def prior_share(self, along: Floats) -> Floats:
+        """Return the prior's share of what is known `along` rows of slopes in the coordinates."""
 
     def exponentiated(self, name: str) -> Univariate | None:
         """Return the distribution of exp(coefficient), or None if this is not a coefficient."""
@@ -122,12 +122,10 @@ class ExactPosterior(Posterior):
     def diagnostics(self) -> dict[str, Any]:
         return {"method": "exact", "error": 0.0}
 
-    def prior_share(self) -> Floats:
+    def prior_share(self, along: Floats) -> Floats:
         """Return the share for complete rows, each of which has the same expected information."""
         prior = self.prior
-        return np.full(
-            len(prior.names), prior.prior_sample_size / (prior.prior_sample_size + prior.n)
-        )
+        return np.full(len(along), prior.prior_sample_size / (prior.prior_sample_size + prior.n))
 
     @staticmethod
     def check(settings: Settings) -> None:

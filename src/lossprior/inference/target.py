@@ -209,8 +209,8 @@ class Target(ABC):
         """Return the stated parameters at their density's interior maximum, if there is one."""
 
     @abstractmethod
-    def prior_share(self) -> Floats:
-        """Return the prior's share of each parameter's information."""
+    def prior_share(self, along: Floats) -> Floats:
+        """Return the prior's share of what is known `along` rows of slopes in the coordinates."""
 
     # The stated parameters.
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, cast
 
 from lossprior.errors import InputError
@@ -16,11 +16,13 @@ class Settings:
     """How a posterior is to be computed; None leaves a choice to the library.
 
     With `sandwich`, each update sets the learning rate afresh, from all the rows so far.
+    `outcome` is the name of the data's column, for the axes of plots.
     """
 
     method: str | None = None
     device: str | None = None
     sandwich: bool = False
+    outcome: str | None = field(default=None, compare=False)
 
 
 class Construction(ABC):

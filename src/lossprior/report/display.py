@@ -5,17 +5,22 @@ from dataclasses import dataclass
 from html import escape
 from math import exp, inf, isnan
 from numbers import Real
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import Posterior
 from lossprior.messages import Argument
+from lossprior.models.columns import column_names
+from lossprior.models.observed import DataOptions
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.construction import Construction
 
 _MOST_SHARES = 6
 TOO_WIDE = "The prior is proper. With no belief about the coefficients, it is not summarised."
+DERIVED: WeakKeyDictionary[Univariate, tuple[Construction, Any, Any]] = WeakKeyDictionary()
+"""What each result of `derive` was asked of, and how, so that a report can ask it of others."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,16 @@ class Summary:
 
     rows: dict[str, dict[str, float]]
     notes: tuple[str, ...]
+
+
+def outcome_name(data: Any, options: DataOptions) -> str | None:
+    """Return what the data call their values, if anything."""
+    column, names = options.column, column_names(data)
+    if column is None and names:
+        spare = set(names).difference(options.variables(data))
+        column = spare.pop() if len(spare) == 1 else None
+    name = getattr(data, "name", None) if column is None and not names else column
+    return name if isinstance(name, str) and name else None
 
 
 def quantile_headings(level: float) -> dict[str, float]:

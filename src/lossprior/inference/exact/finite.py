@@ -105,10 +105,10 @@ class FinitePosterior(ExactPosterior, Weighted):
         weights = np.exp(self.prior.log_masses - self.log_normaliser)
         return frozen(weights / weights.sum())
 
-    def prior_share(self) -> Floats:
+    def prior_share(self, along: Floats) -> Floats:
         """Return that of the same belief and rows over all the family, if that has a peak."""
         whole = SampleTarget(self.prior.sample)
-        return whole.prior_share() if whole.propriety.is_proper else super().prior_share()
+        return whole.prior_share(along) if whole.propriety.is_proper else super().prior_share(along)
 
     def mode(self) -> dict[str, float]:
         best = self.prior.candidates[self.prior.log_masses.argmax()]

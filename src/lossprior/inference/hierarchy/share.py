@@ -17,7 +17,7 @@ _STEP = 0.05  # In posterior sds.
 
 
 @np.errstate(all="ignore")
-def of_hierarchy(prior: HierarchyPrior, marginal: Marginal) -> Floats:
+def of_hierarchy(prior: HierarchyPrior, marginal: Marginal, along: Floats) -> Floats:
     """Return the shares at the peak."""
     kernel, space, peak, root = marginal.kernel, marginal.space, marginal.peak, marginal.root
     inverse, factor = np.linalg.inv(root), prior.first.factor
@@ -57,7 +57,7 @@ def of_hierarchy(prior: HierarchyPrior, marginal: Marginal) -> Floats:
         of_prior += moves.T @ factor.curvature(u, sds) @ moves
     units = np.where(np.arange(len(peak)) < space.layout.main.size, kernel.unit, 1.0)
     outer = np.outer(units, units)
-    return shares(of_prior * outer, of_data * outer, slopes(space.coordinates) * units)
+    return shares(of_prior * outer, of_data * outer, along @ slopes(space.coordinates) * units)
 
 
 def _earlier_rows(prior: HierarchyPrior, marginal: Marginal) -> Callable[[Floats], Floats]:

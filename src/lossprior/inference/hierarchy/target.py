@@ -181,8 +181,8 @@ class HierarchyTarget(Target):
             return None
         return None if point is None else [each[0] for each in self.stated(point[None])]
 
-    def prior_share(self) -> Floats:
-        return of_hierarchy(self.prior, self.marginal)
+    def prior_share(self, along: Floats) -> Floats:
+        return of_hierarchy(self.prior, self.marginal, along)
 
     @property
     def supports(self) -> Sequence[Domain]:

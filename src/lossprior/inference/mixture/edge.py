@@ -149,8 +149,8 @@ class _NearEdge(Posterior):
     def mode(self) -> dict[str, float]:
         return self.ladder.anchors[0].mode()
 
-    def prior_share(self) -> Floats:
-        return self.ladder.anchors[0].prior_share()
+    def prior_share(self, along: Floats) -> Floats:
+        return self.ladder.anchors[0].prior_share(along)
 
     def notes(self) -> list[str]:
         return self.ladder.anchors[0].notes()

@@ -99,13 +99,13 @@ class MixturePosterior(Weighted):
             self._marginals[name] = self._mixed(lambda each: each.marginal(name))
         return self._marginals[name]
 
-    def prior_share(self) -> Floats:
-        total = np.zeros(len(self.prior.names))
+    def prior_share(self, along: Floats) -> Floats:
+        total = np.zeros(len(along))
         for part, solution, weight in zip(
             self.prior.parts, self._solutions, self.weights, strict=True
         ):
             if weight > 1e-6 and part.construction.holds_belief:
-                total += weight * solution.prior_share()
+                total += weight * solution.prior_share(along)
         return total
 
     def exponentiated(self, name: str) -> Univariate | None:

@@ -11,7 +11,9 @@ from lossprior.priors.stated_factor import StatedFactor
 
 
 @np.errstate(all="ignore")
-def of_regression(prior: RegressionPrior, peak: Floats, root: Floats, functions: Floats) -> Floats:
+def of_regression(
+    prior: RegressionPrior, peak: Floats, root: Floats, functions: Floats, along: Floats
+) -> Floats:
     """Return the shares at a point (γ, v); `functions` maps one to the parameters' coordinates."""
     kernel, factor = prior.kernel, prior.factor
     layout, every, size = kernel.layout, kernel.likelihood, kernel.size
@@ -42,4 +44,4 @@ def of_regression(prior: RegressionPrior, peak: Floats, root: Floats, functions:
     units = np.ones(len(peak))
     units[: layout.main.size] = main_unit(kernel.response, layout, peak)
     outer = np.outer(units, units)
-    return shares(of_prior * outer, of_data * outer, functions * units)
+    return shares(of_prior * outer, of_data * outer, along @ functions * units)

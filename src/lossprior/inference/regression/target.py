@@ -237,8 +237,8 @@ class RegressionTarget(Target):
             return None
         raise ConvergenceError("The search for the mode did not settle. Use the median instead.")
 
-    def prior_share(self) -> Floats:
-        return of_regression(self.prior, *self.kernel_laplace, self._functions)
+    def prior_share(self, along: Floats) -> Floats:
+        return of_regression(self.prior, *self.kernel_laplace, self._functions, along)
 
     @property
     def supports(self) -> Sequence[Domain]:

@@ -168,9 +168,9 @@ class SampleTarget(Target):
         u = self.integration.mode()
         return None if u is None else self.prior.model.values(u)
 
-    def prior_share(self) -> Floats:
+    def prior_share(self, along: Floats) -> Floats:
         found = self.integration
-        return of_sample(found.space, found.peak, bool(found.kink_parameters))
+        return of_sample(found.space, found.peak, bool(found.kink_parameters), along)
 
     @property
     def supports(self) -> Sequence[Domain]:
