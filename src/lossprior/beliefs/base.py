@@ -158,7 +158,7 @@ class Belief(Univariate):
         values = np.unique(self.atoms().low[self.atoms().is_exact])
         if self.span()[0] <= self.span()[1]:
             values = np.union1d(values, super().listing()[0])
-        return values, self._density(values)
+        return values, self.pdf(values)
 
     def __repr__(self) -> str:
         return f"<belief: {self.describe()}>"
@@ -209,17 +209,11 @@ class Delegating(Belief):
     def _log_density(self, x: Floats) -> Floats:
         return self.inner._log_density(x)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self.inner._cdf(x)
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return self.inner._tail(x, upper)
 
-    def _sf(self, x: Floats) -> Floats:
-        return self.inner._sf(x)
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self.inner._ppf(q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self.inner._isf(q)
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return self.inner._point(q, upper)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return self.inner._draw(shape, rng)

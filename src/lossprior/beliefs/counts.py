@@ -14,6 +14,7 @@ from lossprior.beliefs.base import LARGEST, Belief, Integrand
 from lossprior.beliefs.continuous import Continuous
 from lossprior.beliefs.diffuse import Diffuse
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.distributions.listed import SLACK
 from lossprior.numerics.quadrature.panels import ORDER, block_rule, blocks, halve_blocks, refine
 from lossprior.numerics.tails.divergence import Tail, tail_among
 
@@ -39,9 +40,6 @@ class Count(Diffuse):
 
     @abstractmethod
     def _log_density(self, x: Floats) -> Floats: ...
-
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
 
     @property
     def _depth(self) -> float:
@@ -155,7 +153,7 @@ def listed_if_few(belief: Belief) -> Belief:
     if not (belief.discrete and high - low < MOST_LISTED):
         return belief
     values = np.arange(low, high + 1)
-    return Atoms.of(values, belief._density(values))
+    return Atoms.of(values, belief.pdf(values))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,27 +171,18 @@ class Rounded(Count):
 
     def _log_density(self, x: Floats) -> Floats:
         latent = self.latent
-        with np.errstate(all="ignore"):
-            sides = np.stack([x - 0.5, x + 0.5])
-            below, above = latent._cdf(sides), latent._sf(sides)
-            mass = np.where(below[1] < 0.5, below[1] - below[0], above[0] - above[1])
-            log_mass = np.log(np.maximum(mass, 0))
-            cancelled = mass < 1e-5 * np.minimum(below[1], above[0])
-            if cancelled.any():
-                log_mass = np.where(cancelled, latent._log_density(x), log_mass)
+        sides = np.stack([x - 0.5, x + 0.5])
+        below, above = latent._cdf(sides), latent._sf(sides)
+        mass = np.where(below[1] < 0.5, below[1] - below[0], above[0] - above[1])
+        log_mass = np.log(np.maximum(mass, 0))
+        cancelled = mass < 1e-5 * np.minimum(below[1], above[0])
+        if cancelled.any():
+            log_mass = np.where(cancelled, latent._log_density(x), log_mass)
         return np.where(x == np.floor(x), log_mass, -np.inf)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self.latent._cdf(np.floor(x) + 0.5)
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return self.latent._tail(np.floor(x) + 0.5, upper)
 
-    def _sf(self, x: Floats) -> Floats:
-        return self.latent._sf(np.floor(x) + 0.5)
-
-    def _nearest(self, x: Floats) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        x = self.latent._point(q * (1 + (SLACK if upper else -SLACK) * (1 - q)), upper)
         return np.clip(np.ceil(x - 0.5), *self.support()) + 0.0
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._nearest(self.latent._ppf(q * (1 - 1e-13 * (1 - q))))
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._nearest(self.latent._isf(q * (1 + 1e-13 * (1 - q))))

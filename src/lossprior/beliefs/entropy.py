@@ -37,28 +37,12 @@ class Exponential(Continuous):
         distance = (x - self.origin) / self.scale
         return np.where(distance < 0, -inf, -distance - log(abs(self.scale)))
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    def _mass(self, x: Floats, beyond: bool) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
         distance = np.maximum((x - self.origin) / self.scale, 0)
-        return np.exp(-distance) if beyond else -np.expm1(-distance)
+        return np.exp(-distance) if upper == (self.scale > 0) else -np.expm1(-distance)
 
-    def _point(self, q: Floats, beyond: bool) -> Floats:
-        with np.errstate(divide="ignore"):
-            return self.origin - self.scale * (np.log(q) if beyond else np.log1p(-q))
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._mass(x, self.scale < 0)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._mass(x, self.scale > 0)
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._point(q, self.scale < 0)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._point(q, self.scale > 0)
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return self.origin - self.scale * (np.log(q) if upper == (self.scale > 0) else np.log1p(-q))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,12 +63,8 @@ class _LogQuadratic(Inverted, Diffuse):
         outside = (x < self.limits.low) | (x > self.limits.high) | np.isinf(x)
         if self.discrete:
             outside |= x != np.floor(x)
-        with np.errstate(over="ignore", invalid="ignore"):
-            t = (x - self.centre) / self.scale
-            return np.where(outside, -inf, constant + t * (linear + t * square))
-
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
+        t = (x - self.centre) / self.scale
+        return np.where(outside, -inf, constant + t * (linear + t * square))
 
     def _between(self, low: Floats, high: Floats) -> Floats:
         points, weights = (block_rule if self.discrete else interval_rule)(low, high)
@@ -96,21 +76,15 @@ class _LogQuadratic(Inverted, Diffuse):
         mass = self._between(self.edges[:-1], self.edges[1:])
         return np.append(0, np.cumsum(mass)), np.append(np.cumsum(mass[::-1])[::-1], 0)
 
-    def _mass(self, x: Floats, above: bool) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
         edges = self.edges
         cut = np.clip(np.floor(x) + 1 if self.discrete else x, edges[0], edges[-1]).ravel()
         row = edges[1:-1].searchsorted(cut, "right")
-        if above:
+        if upper:
             mass = self._cumulative[1][row + 1] + self._between(cut, edges[row + 1])
         else:
             mass = self._cumulative[0][row] + self._between(edges[row], cut)
         return np.where(np.isnan(x), x, np.clip(mass, 0, 1).reshape(x.shape))
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._mass(x, above=False)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._mass(x, above=True)
 
     @abstractmethod
     def _solve(self, q: Floats, above: bool) -> Floats:
@@ -140,14 +114,11 @@ class _LogQuadraticDensity(_LogQuadratic, Continuous):
         low, high = np.minimum(outer, inner), np.maximum(outer, inner)
         _, linear, square = self.coefficients
         x = outer
-        with np.errstate(all="ignore"):
-            for _ in range(5):  # Each step is exact for a straight log density.
-                gap = np.copysign(mass, inner - outer) - self._between(outer, x)
-                step = np.sign(gap) * np.exp(np.log(np.abs(gap)) - self._log_density(x))
-                slope = (linear + 2 * square * (x - self.centre) / self.scale) / self.scale
-                x = np.clip(
-                    x + step / exprel(np.log1p(np.maximum(slope * step, -0.999))), low, high
-                )
+        for _ in range(5):  # Each step is exact for a straight log density.
+            gap = np.copysign(mass, inner - outer) - self._between(outer, x)
+            step = np.sign(gap) * np.exp(np.log(np.abs(gap)) - self._log_density(x))
+            slope = (linear + 2 * square * (x - self.centre) / self.scale) / self.scale
+            x = np.clip(x + step / exprel(np.log1p(np.maximum(slope * step, -0.999))), low, high)
         return x
 
 

@@ -90,32 +90,22 @@ class Foreign(Diffuse):
         name = "pmf" if self.discrete and self._has("pmf") else "pdf"
         if self._has(f"log{name}"):
             return np.where(np.isinf(x), -np.inf, self._call(f"log{name}", x))
-        with np.errstate(divide="ignore"):
-            return np.log(self._call(name, x))
+        return np.log(self._call(name, x))
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._call("cdf", np.floor(x) if self.discrete else x)
-
-    def _sf(self, x: Floats) -> Floats:
-        if not self._has("sf"):
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        if upper and not self._has("sf"):
             return 1 - self._cdf(x)
-        return self._call("sf", np.floor(x) if self.discrete else x)
+        return self._call("sf" if upper else "cdf", np.floor(x) if self.discrete else x)
 
-    def _ppf(self, q: Floats) -> Floats:
-        return self._with_ends(self._call("ppf", q), q == 0, q == 1)
-
-    def _isf(self, q: Floats) -> Floats:
-        found = self._call("isf", q) if self._has("isf") else self._call("ppf", 1 - q)
-        if self.discrete and not np.isfinite(found[q > 0]).all():  # It was taken from 1 - q.
-            found = least_integer(lambda x: self._sf(x) <= q, found, self.ends[0], self.ends[1])
-        return self._with_ends(found, q == 1, q == 0)
-
-    def _with_ends(self, points: Floats, least: Mask, greatest: Mask) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
         low, high = self.ends
-        return np.where(least, low, np.where(greatest, high, np.maximum(points, low)))
+        if upper and self._has("isf"):
+            found = self._call("isf", q)
+        else:
+            found = self._call("ppf", 1 - q if upper else q)
+        if upper and self.discrete and not np.isfinite(found[q > 0]).all():  # It came from 1 - q.
+            found = least_integer(lambda x: self._sf(x) <= q, found, low, high)
+        return np.where(q == upper, low, np.where(q == 1 - upper, high, np.maximum(found, low)))
 
     def _log_mass_outside(self, low: float, high: float) -> float:
         if not (self._has("logcdf") and self._has("logsf")):
@@ -187,7 +177,7 @@ class ForeignContinuous(Foreign, Continuous):
             if (abs(far) > LARGEST / 2 and isfinite(far)) or self._round_trips(scores, points)[2]:
                 return None
         else:
-            start, inner = super()._ppf(ndtr([0.0, direction]))
+            start, inner = super()._point(ndtr([0.0, direction]), False)
         if not (0 < abs(start - inner) < LARGEST and start != end):
             return None
         ray, log_mass = Ray(start, end, abs(start - inner)), log_ndtr(-self._handover)
@@ -203,19 +193,10 @@ class ForeignContinuous(Foreign, Continuous):
     def _is_tabulated(self) -> bool:
         return not self._handover and len(self._rebuilt_tails) == 2
 
-    def _ppf(self, q: Floats) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
         if self._is_integrated or not self._is_tabulated:
-            return super()._ppf(q)
-        return self._tabulated(ndtri(q))
-
-    def _isf(self, q: Floats) -> Floats:
-        if self._is_integrated or not self._is_tabulated:
-            return super()._isf(q)
-        return self._tabulated(-ndtri(q))
-
-    @np.errstate(all="ignore")
-    def _tabulated(self, scores: Floats) -> Floats:
-        return self._at_scores(np.ravel(scores)).reshape(np.shape(scores))
+            return super()._point(q, upper)
+        return self._at_scores(np.ravel(-ndtri(q) if upper else ndtri(q))).reshape(q.shape)
 
     @np.errstate(all="ignore")
     def quick_log_density(self, x: Floats) -> Floats:

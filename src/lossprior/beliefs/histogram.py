@@ -60,23 +60,21 @@ class Histogram(Continuous):
         row = start[1:].searchsorted(x, "right")
         return np.where((x >= start[row]) & (x <= end[row]), (mass / (end - start))[row], 0.0)
 
-    def _cdf(self, x: Floats) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        if upper:
+            return self._mirrored._cdf(-x)
         start, end, mass = self._bins
         row = start[1:].searchsorted(x, "right")
         passed = np.clip((x - start[row]) / (end - start)[row], 0, 1)
         return np.where(x >= end[-1], 1.0, self._before[row] + mass[row] * passed)
 
-    def _ppf(self, q: Floats) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        if upper:
+            return 0.0 - self._mirrored._ppf(q)
         start, end, mass = self._bins
         row = self._before[1:].searchsorted(q)
         point = start[row] + (q - self._before[row]) / mass[row] * (end - start)[row]
         return np.where(q == 1, end[-1], np.minimum(point, end[row]))
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._mirrored._cdf(-x)
-
-    def _isf(self, q: Floats) -> Floats:
-        return 0.0 - self._mirrored._ppf(q)
 
     def describe(self) -> str:
         return f"histogram of {len(self.counts)} bins from {self.edges[0]:g} to {self.edges[-1]:g}"

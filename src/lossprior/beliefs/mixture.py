@@ -6,7 +6,6 @@ from functools import cached_property
 from math import inf
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from lossprior.beliefs.atoms import Atoms, check_records
 from lossprior.beliefs.base import Belief, Delegating, Integrand
@@ -96,24 +95,17 @@ class Pool(Belief):
     def mean(self) -> float:
         return sum(weight * part.mean() for part, weight in self._pairs)
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
     def _log_density(self, x: Floats) -> Floats:
         alike = [(part, weight) for part, weight in self._pairs if part.discrete == self.discrete]
         return np.logaddexp.reduce([np.log(w) + part._log_density(x) for part, w in alike])
 
-    def _average(self, masses: list[Floats]) -> Floats:
-        total = sum(weight * mass for weight, mass in zip(self.weights, masses, strict=True))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        total = sum(weight * part._tail(x, upper) for part, weight in self._pairs)
         return floats(total / sum(self.weights))  # Exactly 1 where all the parts are.
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._average([part._cdf(x) for part in self.parts])
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._average([part._sf(x) for part in self.parts])
-
-    def _quantile(self, below: Floats, above: Floats, bounds: ArrayLike) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        bounds = [part._point(q.ravel(), upper) for part in self.parts]
+        below, above = (1 - q.ravel(), q.ravel()) if upper else (q.ravel(), 1 - q.ravel())
         lower = below <= above
 
         def reached(x: Floats) -> np.ndarray:
@@ -130,19 +122,8 @@ class Pool(Belief):
             np.fmax(np.min(bounds, axis=0), least),
             np.fmin(np.max(bounds, axis=0), greatest),
         )
-        with np.errstate(all="ignore"):
-            found = least_where(reached, low, high)
-        return np.where(below == 0, least, np.where(above == 0, greatest, found))
-
-    def _ppf(self, q: Floats) -> Floats:
-        flat = q.ravel()
-        bounds = [part._ppf(flat) for part in self.parts]
-        return self._quantile(flat, 1 - flat, bounds).reshape(q.shape)
-
-    def _isf(self, q: Floats) -> Floats:
-        flat = q.ravel()
-        bounds = [part._isf(flat) for part in self.parts]
-        return self._quantile(1 - flat, flat, bounds).reshape(q.shape)
+        found = least_where(reached, low, high)
+        return np.where(below == 0, least, np.where(above == 0, greatest, found)).reshape(q.shape)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         chosen = np.asarray(rng.choice(len(self.parts), size=shape, p=self.weights))

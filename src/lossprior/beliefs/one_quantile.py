@@ -39,13 +39,15 @@ class OneQuantile(Belief):
         matches = np.isclose(asked[..., None], known, rtol=1e-12, atol=0)
         return np.array(answers)[matches.argmax(-1)] if matches.any(-1).all() else self._refuse()
 
-    def _cdf(self, x: Floats) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
         low, high = self.support()
         known = [self.value, low - self.discrete, high]
-        return self._among(x.clip(known[1], high), known, [self.level, 0.0, 1.0])
+        below = self._among(x.clip(known[1], high), known, [self.level, 0.0, 1.0])
+        return 1 - below if upper else below
 
-    def _ppf(self, q: Floats) -> Floats:
-        return self._among(q, [self.level, 0.0, 1.0], [self.value, *self.support()])
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        known = [self.value, *self.support()]
+        return self._among(1 - q if upper else q, [self.level, 0.0, 1.0], known)
 
     def support(self) -> tuple[float, float]:
         return self.limits.low, self.limits.high

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
-from math import inf, isfinite, log, pi
+from math import inf, isfinite
 
 import numpy as np
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import expit, ndtri
 
 from lossprior.beliefs.base import Belief, Delegating, Integrand
 from lossprior.beliefs.continuous import Continuous
@@ -18,74 +18,39 @@ from lossprior.beliefs.stated import MOST_STATED, Range, flag, number, read_rang
 from lossprior.errors import InputError
 from lossprior.messages import Call, StatedQuantiles
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.distributions.drawn import ScoreSpline
 from lossprior.numerics.distributions.support import Support
 from lossprior.numerics.interpolation.monotone import RisingCurve
 from lossprior.numerics.tails.divergence import Tail
+from lossprior.symbolic.domains import Domain
 
 
-class ScoreCurve(Continuous):
+class ScoreCurve(ScoreSpline, Continuous):
     """A rising curve from the normal score to x, or to its log or logit if x has bounds."""
 
     def __init__(self, scores: Floats, values: Floats, low: float, high: float) -> None:
-        self._low, self._high, self._values = low, high, values
-        self._curve = RisingCurve(scores, self._unbounded(values))
+        self.domain, self._values = Domain(low, high), values
+        self.curve = RisingCurve(scores, self.domain.coordinate(values))
 
     def support(self) -> tuple[float, float]:
-        return self._low, self._high
+        return self.domain.low, self.domain.high
 
     @property
     def knots(self) -> tuple[float, ...]:
-        return tuple(self._curve.x.tolist())
-
-    def _unbounded(self, x: Floats) -> Floats:
-        low, high = self._low, self._high
-        if isfinite(low):
-            return np.log(x - low) - np.log(high - x) if isfinite(high) else np.log(x - low)
-        return -np.log(high - x) if isfinite(high) else x
+        return tuple(self.curve.x.tolist())
 
     def _at_scores(self, scores: Floats) -> Floats:
-        low, high, y = self._low, self._high, self._curve(scores)
-        if isfinite(low) and isfinite(high):
-            from_end = (high - low) * expit(-np.abs(y))
-            return np.where(y < 0, low + from_end, high - from_end)
-        if isfinite(low):
-            return low + np.exp(y)
-        return high - np.exp(-y) if isfinite(high) else y
+        (low, high), y = self.support(), self.curve(scores)
+        if not isfinite(high - low):
+            return self.domain.value(y)
+        from_end = (high - low) * expit(-np.abs(y))  # So that both ends keep their digits.
+        return np.where(y < 0, low + from_end, high - from_end)
 
-    def _score(self, x: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return self._curve.inverse(self._unbounded(np.clip(x, self._low, self._high)))
-
-    def _log_density(self, x: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            score = self._score(x)
-            bounded = isfinite(self._low) or isfinite(self._high)
-            stretch = 1 / (x - self._low) + 1 / (self._high - x) if bounded else 1.0
-            value = np.log(stretch / self._curve.slope(score)) - (score**2 + log(2 * pi)) / 2
-        return np.where(np.isinf(score), -inf, value)
-
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    def _cdf(self, x: Floats) -> Floats:
-        return ndtr(self._score(x))
-
-    def _sf(self, x: Floats) -> Floats:
-        return ndtr(-self._score(x))
-
-    def _quantile(self, scores: Floats) -> Floats:
-        knots = self._curve.x
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        """A stated value comes back to the last digit."""
+        scores, knots = -ndtri(q) if upper else ndtri(q), self.curve.x
         nearest = knots[:-1].searchsorted(scores)
-        with np.errstate(over="ignore"):  # A stated value comes back to the last digit.
-            return np.where(
-                knots[nearest] == scores, self._values[nearest], self._at_scores(scores)
-            )
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantile(ndtri(q))
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantile(-ndtri(q))
+        return np.where(knots[nearest] == scores, self._values[nearest], self._at_scores(scores))
 
 
 class _Middle(ScoreCurve):

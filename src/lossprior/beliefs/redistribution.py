@@ -73,8 +73,14 @@ class _Reweighted(Inverted, Delegating):
         return self.known._density(x) * self.factors[self._cell(x)]
 
     def _log_density(self, x: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(self._density(x))
+        return np.log(self._density(x))
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        cell = self._cell(x)
+        ends = (x, self.edges[cell + 1]) if upper else (self.edges[cell], x)
+        beyond = self._above[cell + 1] if upper else self._below[cell]
+        within = self.factors[cell] * mass_between(self.known, *ends)
+        return np.where(x == inf, float(not upper), np.minimum(beyond + within, 1))
 
     @property
     def _below(self) -> Floats:
@@ -83,16 +89,6 @@ class _Reweighted(Inverted, Delegating):
     @property
     def _above(self) -> Floats:
         return np.append(np.cumsum(self.masses[::-1])[::-1], 0) + self.unplaced
-
-    def _cdf(self, x: Floats) -> Floats:
-        cell = self._cell(x)
-        within = self.factors[cell] * mass_between(self.known, self.edges[cell], x)
-        return np.where(x == inf, 1.0, np.minimum(self._below[cell] + within, 1))
-
-    def _sf(self, x: Floats) -> Floats:
-        cell = self._cell(x)
-        within = self.factors[cell] * mass_between(self.known, x, self.edges[cell + 1])
-        return np.where(x == inf, 0.0, np.minimum(self._above[cell + 1] + within, 1))
 
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         self._require((above >= self.unplaced * (1 - SLACK)).all())

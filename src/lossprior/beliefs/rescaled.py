@@ -14,6 +14,7 @@ from lossprior.beliefs.records import Records
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Distribution
 from lossprior.numerics.arrays import Floats, Mask
+from lossprior.numerics.distributions.univariate import Inverted
 from lossprior.symbolic.stable import log1mexp
 
 _GENTLE = 0.7  # A larger log ratio of masses bends the quantile function sharply beside a knot.
@@ -22,7 +23,7 @@ _quietly = np.errstate(all="ignore")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rescaled(Continuous):
+class Rescaled(Inverted, Continuous):
     """The density p f(x) / P in each of the `intervals`: p is its weight, and P f's own mass."""
 
     member: Distribution
@@ -87,26 +88,16 @@ class Rescaled(Continuous):
         value = self.member._log_density(x) + (np.log(cells.weights) - self._own[1])[k]
         return np.where((x < cells.low[k]) | (x > cells.high[k]), -inf, value)
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    @_quietly
-    def _mass(self, x: Floats, is_above: bool) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
         cells, k = self.intervals, self._cell_of(x)
         x = np.clip(x, cells.low[k], cells.high[k])
-        ends = np.array([x, cells.high[k]] if is_above else [cells.low[k], x])
+        ends = np.array([x, cells.high[k]] if upper else [cells.low[k], x])
         inside = log_masses(*self.member.logcdf(ends), *self.member.logsf(ends))
         share = np.minimum(np.exp(inside - self._own[1][k]), 1)
-        return self._stated[is_above][k] + cells.weights[k] * share
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._mass(x, False)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._mass(x, True)
+        return self._stated[upper][k] + cells.weights[k] * share
 
     @_quietly
-    def _quantile(self, below: Floats, above: Floats) -> Floats:
+    def _quantiles(self, below: Floats, above: Floats) -> Floats:
         if self._is_whole:
             return self._own_quantile(np.log(below), np.log(above))
         cells, (before, after), is_low = self.intervals, self._stated, below <= above
@@ -126,15 +117,9 @@ class Rescaled(Continuous):
         tails = np.where(is_low, log_p, rest), np.where(is_low, rest, log_q)
         return kernels(self.member.family).quantile(*tails, self.member.u)
 
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantile(q, 1 - q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantile(1 - q, q)
-
     def _at_scores(self, scores: Floats) -> Floats:
         scores = scores.clip(-self._reach, self._reach)
-        return self._quantile(ndtr(scores), ndtr(-scores))
+        return self._quantiles(ndtr(scores), ndtr(-scores))
 
     def mean(self) -> float:
         own = self.member.mean() if self._is_whole else inf

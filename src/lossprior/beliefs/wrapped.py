@@ -90,7 +90,7 @@ class Wrapped(Delegating):
         count = ForeignCount(source, ends)
         if high - low < MOST_LISTED:
             values = np.arange(low, high + 1)
-            weights = count._density(values)
+            weights = count.pdf(values)
             if abs(weights.sum() - 1) < 1e-6:
                 return Atoms.of(values, weights)
         elif count.median() % 1 == 0:

@@ -50,7 +50,6 @@ class Lifetime(Univariate):
         terms = (np.clip(t - each, 0, 1) * self.sf(each) for each in steps)
         return plain(sum(terms, np.minimum(t, low) + 0 * self._sf(t)))
 
-    @_quietly
     def _partial_mean(self, t: Floats, below: Any, above: Any) -> Floats:
         """Return the integral of x up to `t`, which has these chances on either side.
 
@@ -93,7 +92,6 @@ class Distribution(Lifetime):
         values = map(plain, np.broadcast_arrays(*self.family.values(self.u)))
         return dict(zip(self.family.names, values, strict=True)) | self.family.fixed
 
-    @_quietly
     def _log_density(self, x: Floats) -> Floats:
         return kernels(self.family).log_density(x, self.u)
 
@@ -107,23 +105,12 @@ class Distribution(Lifetime):
         """Return the log of `sf`."""
         return plain(kernels(self.family).log_sf(floats(x), self.u))
 
-    @_quietly
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return np.exp(self.logsf(x) if upper else self.logcdf(x))
 
-    def _cdf(self, x: Floats) -> Floats:
-        return np.exp(self.logcdf(x))
-
-    def _sf(self, x: Floats) -> Floats:
-        return np.exp(self.logsf(x))
-
-    @_quietly
-    def _ppf(self, q: Floats) -> Floats:
-        return kernels(self.family).quantile(np.log(q), np.log1p(-q), self.u)
-
-    @_quietly
-    def _isf(self, q: Floats) -> Floats:
-        return kernels(self.family).quantile(np.log1p(-q), np.log(q), self.u)
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        logs = (np.log1p(-q), np.log(q)) if upper else (np.log(q), np.log1p(-q))
+        return kernels(self.family).quantile(*logs, self.u)
 
     @_quietly
     def support(self) -> tuple[Any, Any]:

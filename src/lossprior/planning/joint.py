@@ -1,8 +1,6 @@
 """A function of several independent posteriors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import refuse_rows
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.distributions.drawn import Drawn, weighted_moments
+from lossprior.numerics.distributions.drawn import Drawn
 from lossprior.numerics.distributions.stacked import Stacked
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.planning.vectors import as_table, at, drawn, drawn_member, weighted_values
@@ -22,17 +20,6 @@ MOST_POSTERIORS = 100
 _N_DRAWS, _MOST_VALUES = 100_000, 20_000_000
 _TAIL = 200  # The largest draws, whose spacing shows a power tail (Hill 1975, Ann. Statist. 3).
 _NO_VARIANCE, _NO_MEAN = 0.58, 0.85  # One over its index: 1/2 and 1, moved by about two errors.
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Checked(Drawn):
-    """Its moments are counted only when they are asked for."""
-
-    count_moments: Callable[[], int] = field(default=int)
-
-    @cached_property
-    def _moments(self) -> tuple[Any, Any]:
-        return weighted_moments(self.values, self.weights, self.count_moments())
 
 
 class Joint:
@@ -76,7 +63,7 @@ class Joint:
                 return table(*members)[index]
 
             values = found.values[index]
-            return _Checked(values, found.weights, 2, lambda: self._moments(one, members, values))
+            return Drawn(values, found.weights, lambda: self._moments(one, members, values))
 
         return Stacked(entry, shape[0], found) if shape else entry()
 

@@ -57,11 +57,9 @@ class System(Inverted, Lifetime):
             chances = _added(chances, works, fails)
         return chances, rates[-2]
 
-    def _sf(self, x: Floats) -> Floats:
-        return floats(self._working(x)[0][-1])
-
-    def _cdf(self, x: Floats) -> Floats:
-        return floats(sum(self._working(x)[0][:-1]))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        *fewer, enough = self._working(x)[0]
+        return floats(enough if upper else sum(fewer))
 
     def _density(self, x: Floats) -> Floats:
         return floats(self._working(x, True)[1])
@@ -70,7 +68,6 @@ class System(Inverted, Lifetime):
     def logsf(self, x: ArrayLike) -> Any:
         return plain(np.log(self.sf(x)))
 
-    @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         # It fails no sooner than the first component, and no later than the last.
         count, is_low = len(self.components), below < above

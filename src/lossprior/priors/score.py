@@ -113,49 +113,30 @@ class ScorePrior(_Scored, Univariate):
         left, right = self.form.profile.head(np.array(self._ends)).tolist()
         return left, right
 
-    @_quietly
     def _log_density(self, x: Floats) -> Floats:
         form, (low, high) = self.form, self.support()
         y = np.minimum(np.abs(x - self.centre) / form.unit, max(self._ends))
         log_total = log(sum(self._masses)) + log(form.unit) if self.is_proper else 0.0
         return np.where((x < low) | (x > high), -inf, form.profile.log_height(y) - log_total)
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    @_quietly
-    def _mass_from(self, side: int, x: Floats) -> Floats:
-        """Return the mass between x and the left (0) or the right (1) end."""
-        profile, near, far = self.form.profile, self._ends[side], self._ends[1 - side]
-        outward = (x - self.centre) / (self.form.unit if side else -self.form.unit)
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        profile, near, far = self.form.profile, self._ends[upper], self._ends[not upper]
+        outward = (x - self.centre) / (self.form.unit if upper else -self.form.unit)
         mass, before = np.empty(np.shape(x)), outward > 0
         mass[before] = profile.between(np.minimum(outward[before], near), near)
-        mass[~before] = self._masses[side] + profile.head(np.minimum(-outward[~before], far))
+        mass[~before] = self._masses[upper] + profile.head(np.minimum(-outward[~before], far))
         mass = np.clip(mass / sum(self._masses), 0, 1)
         low, high = self.support()
-        return np.where(x <= low, side, np.where(x >= high, 1 - side, mass)) + 0.0
+        return np.where(x <= low, upper, np.where(x >= high, not upper, mass)) + 0.0
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._mass_from(0, x)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._mass_from(1, x)
-
-    @_quietly
-    def _point_from(self, side: int, q: Floats) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
         profile, mass = self.form.profile, floats(q * sum(self._masses))
-        outward, before = np.empty(np.shape(q)), mass < self._masses[side]
-        outward[before] = profile.between_inverse(mass[before], self._ends[side])
-        outward[~before] = -profile.head_inverse(mass[~before] - self._masses[side])
+        outward, before = np.empty(np.shape(q)), mass < self._masses[upper]
+        outward[before] = profile.between_inverse(mass[before], self._ends[upper])
+        outward[~before] = -profile.head_inverse(mass[~before] - self._masses[upper])
         ends = self.support()
-        x = np.clip(self.centre + outward * (self.form.unit if side else -self.form.unit), *ends)
-        return np.where(q == 0, ends[side], np.where(q == 1, ends[1 - side], x))
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._point_from(0, q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._point_from(1, q)
+        x = np.clip(self.centre + outward * (self.form.unit if upper else -self.form.unit), *ends)
+        return np.where(q == 0, ends[upper], np.where(q == 1, ends[not upper], x))
 
     @cached_property
     @_quietly

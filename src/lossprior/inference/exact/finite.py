@@ -38,7 +38,6 @@ class _Mixture(Averaged):
     def __repr__(self) -> str:
         return f"<mixture of {len(self.log_weights)} {self.members.family.name} distributions>"
 
-    @_quietly
     def _log_average(self, kernel: Callable[[Floats, Coordinates], Floats], x: Floats) -> Floats:
         parts = np.array_split(np.ravel(x), np.size(x) * len(self.log_weights) // _AT_ONCE + 1)
         logs = [
@@ -46,7 +45,6 @@ class _Mixture(Averaged):
         ]
         return np.concatenate(logs).reshape(np.shape(x))
 
-    @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         low, high = self.members.family.bounds(self.members.u)
         result, inside = np.where(below == 0, np.min(low), np.max(high)), (below > 0) & (above > 0)

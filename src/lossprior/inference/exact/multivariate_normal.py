@@ -89,15 +89,10 @@ class _Covariance(Product):
     def __repr__(self) -> str:
         return "<distribution of a covariance>"
 
-    def _ppf(self, q: Floats) -> Floats:
-        found = self._quick_quantiles(q)
-        return super()._ppf(q) if found is None else found
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        found = self._quick_quantiles(1 - q if upper else q)
+        return super()._point(q, upper) if found is None else found
 
-    def _isf(self, q: Floats) -> Floats:
-        found = self._quick_quantiles(1 - q)
-        return super()._isf(q) if found is None else found
-
-    @np.errstate(all="ignore")
     def _quick_quantiles(self, q: Floats) -> Floats | None:
         df, offset = self.df, self.centre / self.unit
         low, high = np.log(chdtri(df, [1 - 1e-13, 1e-13]) / df)

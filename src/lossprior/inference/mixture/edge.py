@@ -261,12 +261,13 @@ class _Extrapolated(Searched):
         mass = np.where(read.is_low, mass, 1 - mass)
         return mass, read.is_past & (mass < 3 * self.anchors.reach)
 
-    def _cdf(self, x: Floats) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
         read, (low, high) = self.anchors.at(x), self.support()
         mass, fades = self._outward(read)
         mass = np.where(fades, mass * read.fading, mass)
         is_before = (x < low) | ((x == low) & (not self.discrete))
-        return np.select([is_before, x >= high, read.is_low], [0.0, 1.0, mass], 1 - mass)
+        below = np.select([is_before, x >= high, read.is_low], [0.0, 1.0, mass], 1 - mass)
+        return 1 - below if upper else below
 
     def unplaced(self, x: Floats) -> Any:
         read, (low, high) = self.anchors.at(x), self.support()

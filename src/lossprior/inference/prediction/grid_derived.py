@@ -240,7 +240,6 @@ class Derived(GridFunction):
     def order(self) -> int:
         return self.solution.exact_existence.moments_of(self.function)
 
-    @_quietly
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         u = self.solution.draw(int(np.prod(shape or ())), rng)
         return np.reshape(np.broadcast_to(self.function(u), u[0].shape), shape or ())

@@ -61,7 +61,6 @@ class GridVariable(Inverted):
             self._levels[depth] = self._levels_on(self.solution.grid(depth))
         return self._levels[depth]
 
-    @_quietly
     def _shares(self, x: Floats, with_density: bool = False) -> Shares:
         y = self._scaled(x).ravel()
         finite = np.isfinite(y)
@@ -84,16 +83,12 @@ class GridVariable(Inverted):
             density,
         )
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._shares(x).below
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._shares(x).above
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return self._shares(x).above if upper else self._shares(x).below
 
     def _density(self, x: Floats) -> Floats:
         return self._shares(x, with_density=True).density
 
-    @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         tails = np.minimum(below, above)
         y = np.where(below == 0, -inf, inf)
@@ -188,7 +183,6 @@ class Parameter(GridVariable):
         log_slope = log_slope + self.domain.log_slope(u) + np.log(self._unit * space.stretches[j])
         return self.domain.value(u), log_slope
 
-    @_quietly
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         if not self.table_reach:
             return super()._draw(shape, rng)

@@ -21,7 +21,6 @@ from lossprior.numerics.interpolation.chebyshev import at_many
 from lossprior.symbolic.domains import Coordinates, Domain
 
 _MANY = 40
-_quietly = np.errstate(all="ignore")
 
 
 class Averaged(Inverted):
@@ -35,14 +34,9 @@ class Averaged(Inverted):
     def _log_density(self, x: Floats) -> Floats:
         return self._log_average(self._kernels.log_density, x)
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
-
-    def _cdf(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self._log_average(self._kernels.log_cdf, x), 0))
-
-    def _sf(self, x: Floats) -> Floats:
-        return np.exp(np.minimum(self._log_average(self._kernels.log_sf, x), 0))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        kernel = self._kernels.log_sf if upper else self._kernels.log_cdf
+        return np.exp(np.minimum(self._log_average(kernel, x), 0))
 
 
 class Predictive(Averaged):
@@ -75,7 +69,6 @@ class Predictive(Averaged):
         """The coordinates of two central quantiles of the member at the peak."""
         return self._domain.coordinate(self._typical.ppf([0.3, 0.7]))
 
-    @_quietly
     def _log_average(self, kernel: Kernel, x: Floats) -> Floats:
         exactly = partial(self._averages.at, kernel, least=self._least)
         distinct, inverse = np.unique(x, return_inverse=True)
@@ -123,7 +116,6 @@ class Predictive(Averaged):
             step,
         )
 
-    @_quietly
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         domain = self._domain
         result = np.where(below == 0, domain.low, domain.high)

@@ -80,16 +80,10 @@ class Predictive(Univariate):
     def _log_density(self, x: Floats) -> Floats:
         return self._by_row(lambda f, w, at: logsumexp(f.logpdf(at), 0, w[:, None]), x)
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return self._by_row(lambda f, w, at: np.minimum(w @ f._tail(at, upper), 1), x)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._by_row(lambda f, w, at: np.minimum(w @ f.cdf(at), 1), x)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._by_row(lambda f, w, at: np.minimum(w @ f.sf(at), 1), x)
-
-    def _quantile(self, q: Floats, upper: bool) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
         support = self._family.support
         domain = Domain(support.low, support.high)
 
@@ -134,13 +128,6 @@ class Predictive(Univariate):
 
         return self._by_row(solve, q)
 
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantile(q, False)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantile(q, True)
-
-    @_quietly
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         shape = draws_shape(shape, self.shape)
         picks = rng.choice(len(self.weights), shape, p=self.weights)

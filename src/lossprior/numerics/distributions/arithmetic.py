@@ -9,9 +9,9 @@ from numbers import Real
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.numerics.distributions.convolution import Product, Sum, moments
+from lossprior.numerics.distributions.convolution import Product, Sum
 from lossprior.numerics.distributions.listed import Listed
-from lossprior.numerics.distributions.transformed import Affine, Reciprocal
+from lossprior.numerics.distributions.transformed import Affine, Reciprocal, moments
 from lossprior.numerics.distributions.univariate import MOST_LISTED_VALUES, Univariate
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}

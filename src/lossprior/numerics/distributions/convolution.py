@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.distributions.table import quick
-from lossprior.numerics.distributions.transformed import at_scores, scores_of
+from lossprior.numerics.distributions.transformed import at_scores, moments, scores_of
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.quadrature.panels import halve_intervals, normal_rule, refine
 
@@ -21,11 +21,6 @@ _STARTING_LEVELS = np.array([-7.0, -4.5, -2.0, 0.0, 2.0, 4.5, 7.0])
 
 def _ends(distribution: Univariate) -> Floats:
     return np.ravel(floats(distribution.support()))
-
-
-def moments(distribution: Univariate) -> tuple[float, float]:
-    """Return the mean and the variance of a single distribution."""
-    return floats(distribution.mean()).item(), floats(distribution.var()).item()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,19 +91,18 @@ class Combination(Univariate):
         scores, weights = (each.ravel() for each in normal_rule(*panels))
         return float(integrand(scores) @ weights)
 
-    def _chance(self, x: Floats, above: bool) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
         inner = self._outer_and_inner[1]
-        same, opposite = (inner._sf, inner._cdf) if above else (inner._cdf, inner._sf)
 
         def chance(total: float, value: Floats) -> Floats:
             partner, slope = self._partner(total, value)
-            result = np.full(value.shape, float((total < 0) == above))  # Where the slope is 0.
-            for rows, side in ((slope > 0, same), (slope < 0, opposite)):
+            result = np.full(value.shape, float((total < 0) == upper))  # Where the slope is 0.
+            for rows, side in ((slope > 0, upper), (slope < 0, not upper)):
                 if (rows := rows & ~np.isnan(partner)).any():
-                    result[rows] = side(partner[rows])
+                    result[rows] = inner._tail(partner[rows], side)
             return result
 
-        return np.clip(self._each(x, chance, floats((x <= self.support()[0]) == above)), 0, 1)
+        return np.clip(self._each(x, chance, floats((x <= self.support()[0]) == upper)), 0, 1)
 
     def _each(
         self, x: Floats, chance: Callable[[float, Floats], Floats], outside: Floats
@@ -119,15 +113,8 @@ class Combination(Univariate):
             np.where(np.isnan(x), x, outside),
             (x >= low) & (x <= high) & np.isfinite(x),
         )
-        with np.errstate(all="ignore"):
-            result[inside] = [self._average(total, chance) for total in x[inside].tolist()]
+        result[inside] = [self._average(total, chance) for total in x[inside].tolist()]
         return result
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._chance(x, above=False)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._chance(x, above=True)
 
     def _density(self, x: Floats) -> Floats:
         def density(total: float, value: Floats) -> Floats:
@@ -171,17 +158,14 @@ class Combination(Univariate):
             unit = min(unit, max(lower, 1e-290))
 
         def gap(distance: float) -> float:
-            found = self._chance(floats(origin + unit * sinh(distance)), above).item()
+            found = self._tail(floats(origin + unit * sinh(distance)), above).item()
             return float(ndtri(min(max(found, 1e-300), 1 - 1e-16)) - ndtri(mass))
 
         start, stop = (asinh(min(max((end - origin) / unit, -1e300), 1e300)) for end in (low, high))
         return origin + unit * sinh(brentq(gap, start - 1e-6, stop + 1e-6, xtol=1e-10))
 
-    def _ppf(self, q: Floats) -> Floats:
-        return floats([self._quantile(mass, False) for mass in q.ravel()]).reshape(q.shape)
-
-    def _isf(self, q: Floats) -> Floats:
-        return floats([self._quantile(mass, True) for mass in q.ravel()]).reshape(q.shape)
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return floats([self._quantile(mass, upper) for mass in q.ravel()]).reshape(q.shape)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return self.apply(self.left._draw(shape, rng), self.right._draw(shape, rng))

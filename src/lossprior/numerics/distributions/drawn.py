@@ -42,12 +42,34 @@ def existing(mean: Any, variance: Any, n_moments: Any) -> tuple[Any, Any]:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class QuantileSpline(Univariate):
-    """A continuous distribution whose coordinate on `domain` is a curve of a normal score.
+class ScoreSpline(Univariate):
+    """A continuous distribution whose coordinate on `domain` is a `curve` of a normal score."""
 
-    `moments` is called for the mean and the variance, so that they cost nothing until asked for.
-    """
+    curve: RisingCurve
+    domain: Domain
+
+    def _coordinate(self, x: Floats) -> Floats:
+        return self.domain.coordinate(x.clip(self.domain.low, self.domain.high))
+
+    def _log_density(self, x: Floats) -> Floats:
+        score = self.curve.inverse(u := self._coordinate(x))
+        log_slope = np.log(self.curve.slope(score)) + self.domain.log_slope(u)
+        return np.where(np.isinf(score), -np.inf, -(score**2 + np.log(2 * np.pi)) / 2 - log_slope)
+
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        score = self.curve.inverse(self._coordinate(x))
+        return ndtr(-score if upper else score)
+
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return self._at_scores(-ndtri(q) if upper else ndtri(q))
+
+    def _at_scores(self, scores: Floats) -> Floats:
+        return self.domain.value(self.curve(scores))
+
+
+@dataclass(frozen=True, eq=False)
+class QuantileSpline(ScoreSpline):
+    """`moments` is called for the mean and the variance, so that they cost nothing until then."""
 
     curve: RisingCurve
     domain: Domain
@@ -66,32 +88,6 @@ class QuantileSpline(Univariate):
 
     def var(self) -> float:
         return self._moments[1]
-
-    @_quietly
-    def _score(self, x: Floats) -> Floats:
-        return self.curve.inverse(self.domain.coordinate(x.clip(self.domain.low, self.domain.high)))
-
-    @_quietly
-    def _density(self, x: Floats) -> Floats:
-        score = self._score(x)
-        log_slope = np.log(self.curve.slope(score)) + self.domain.log_slope(self.curve(score))
-        return np.where(
-            np.isinf(score), 0.0, np.exp(-(score**2) / 2 - log_slope) / (2 * np.pi) ** 0.5
-        )
-
-    def _cdf(self, x: Floats) -> Floats:
-        return ndtr(self._score(x))
-
-    def _sf(self, x: Floats) -> Floats:
-        return ndtr(-self._score(x))
-
-    @_quietly
-    def _ppf(self, q: Floats) -> Floats:
-        return self.domain.value(self.curve(ndtri(q)))
-
-    @_quietly
-    def _isf(self, q: Floats) -> Floats:
-        return self.domain.value(self.curve(-ndtri(q)))
 
 
 @_quietly
@@ -131,7 +127,8 @@ def smoothed(
 class Drawn(Univariate):
     """The distribution of draws along the first axis; any further axes are a batch.
 
-    `n_moments` is how many of the mean and the variance exist, which draws cannot tell.
+    `n_moments` is how many of the mean and the variance exist, which draws cannot tell; or a
+    function that counts them, if that is costly.
     """
 
     values: Floats
@@ -149,7 +146,8 @@ class Drawn(Univariate):
 
     @cached_property
     def _moments(self) -> tuple[Any, Any]:
-        return weighted_moments(self.values, self.weights, self.n_moments)
+        n_moments = self.n_moments() if callable(self.n_moments) else self.n_moments
+        return weighted_moments(self.values, self.weights, n_moments)
 
     def mean(self) -> Any:
         return self._moments[0]
@@ -181,13 +179,13 @@ class Drawn(Univariate):
             result[places] = look_up(values[index], below[index], at.flat[places])
         return np.where(np.isnan(at), np.nan, result.reshape(at.shape))
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._each(lambda v, below, x: np.append(0, below)[v.searchsorted(x, "right")], x)
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        found = self._each(lambda v, below, x: np.append(0, below)[v.searchsorted(x, "right")], x)
+        return 1 - found if upper else found
 
-    def _ppf(self, q: Floats) -> Floats:
-        return self._each(lambda values, below, q: values[below.searchsorted(q)], q)
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return self._each(lambda v, below, q: v[below.searchsorted(q)], 1 - q if upper else q)
 
-    @_quietly
     def _density(self, x: Floats) -> Floats:
         if self.discrete:
             return self._cdf(x) - self._cdf(np.nextafter(x, -np.inf))
@@ -233,21 +231,14 @@ class Refined(Drawn):
     def _is_rare(self, chances: Floats) -> Any:
         return np.minimum(chances, 1 - chances) < _FEW_BEYOND / max(len(self.weights), 2**13)
 
-    def _cdf(self, x: Floats) -> Floats:
-        found = self._ordinary._cdf(x)
-        return self._refined("cdf", x, found, self._is_rare(found) & np.isfinite(x))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        found = self._ordinary._tail(x, upper)
+        is_rare = self._is_rare(found) & np.isfinite(x)
+        return self._refined("sf" if upper else "cdf", x, found, is_rare)
 
-    def _sf(self, x: Floats) -> Floats:
-        found = 1 - self._ordinary._cdf(x)
-        return self._refined("sf", x, found, self._is_rare(found) & np.isfinite(x))
-
-    def _ppf(self, q: Floats) -> Floats:
-        found = self._ordinary._ppf(q)
-        return self._refined("ppf", q, found, self._is_rare(q) & (q > 0) & (q < 1))
-
-    def _isf(self, q: Floats) -> Floats:
-        found = self._ordinary._ppf(1 - q)
-        return self._refined("isf", q, found, self._is_rare(q) & (q > 0) & (q < 1))
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        found, is_rare = self._ordinary._point(q, upper), self._is_rare(q) & (q > 0) & (q < 1)
+        return self._refined("isf" if upper else "ppf", q, found, is_rare)
 
     def _density(self, x: Floats) -> Floats:
         return self._ordinary._density(x)

@@ -25,10 +25,8 @@ class StudentT(Univariate):
     raised: bool = False
 
     def _score(self, x: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return ((np.log(np.maximum(x, 0)) if self.raised else x) - self.loc) / self.scale
+        return ((np.log(np.maximum(x, 0)) if self.raised else x) - self.loc) / self.scale
 
-    @_quietly
     def _log_density(self, x: Floats) -> Floats:
         z, df = self._score(x), self.df
         if df == inf:
@@ -38,26 +36,13 @@ class StudentT(Univariate):
         value = value - np.log(self.scale)
         return np.where(x <= 0, -inf, value - np.log(x)) if self.raised else value
 
-    def _density(self, x: Floats) -> Floats:
-        return np.exp(self._log_density(x))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return special.stdtr(self.df, -self._score(x) if upper else self._score(x))
 
-    def _cdf(self, x: Floats) -> Floats:
-        return special.stdtr(self.df, self._score(x))
-
-    def _sf(self, x: Floats) -> Floats:
-        return special.stdtr(self.df, -self._score(x))
-
-    @_quietly
-    def _at(self, q: Floats, side: int) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
         z = np.where((q == 0) | (q == 1), (q - 0.5) * inf, special.stdtrit(self.df, q))
-        value = self.loc + side * self.scale * z
+        value = self.loc + self.scale * (-z if upper else z)
         return np.exp(value) if self.raised else value
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._at(q, 1)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._at(q, -1)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return super()._draw(draws_shape(shape, np.shape(self.loc)), rng)
@@ -86,36 +71,21 @@ class GammaPower(Univariate):
     rate: float
     power: float
 
-    @_quietly
     def _standard(self, x: Floats) -> Floats:
         return self.rate * np.maximum(x, 0) ** (1 / self.power)
 
-    @_quietly
     def _density(self, x: Floats) -> Floats:
         g = self._standard(x)
         value = np.exp(self.shape * np.log(g) - g - lgamma(self.shape)) / abs(self.power) / x
         return np.where((x <= 0) | np.isinf(x) | np.isinf(g), 0.0, value)
 
-    def _tail(self, x: Floats, lower: bool) -> Floats:
-        tail = special.gammainc if lower == (self.power > 0) else special.gammaincc
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        tail = special.gammainc if upper == (self.power < 0) else special.gammaincc
         return tail(self.shape, self._standard(x))
 
-    @_quietly
-    def _point(self, q: Floats, lower: bool) -> Floats:
-        inverse = special.gammaincinv if lower == (self.power > 0) else special.gammainccinv
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        inverse = special.gammaincinv if upper == (self.power < 0) else special.gammainccinv
         return (inverse(self.shape, q) / self.rate) ** self.power
-
-    def _cdf(self, x: Floats) -> Floats:
-        return self._tail(x, True)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._tail(x, False)
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._point(q, True)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._point(q, False)
 
     def _moment(self, order: int) -> float:
         power = order * self.power

@@ -62,15 +62,12 @@ class Listed(Univariate):
         nearest = self.values[:-1].searchsorted(x)
         return np.where(self.values[nearest] == x, self.weights[nearest], 0.0)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return np.where(np.isnan(x), x, self._below[self.values.searchsorted(x, "right")])
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        chances = self._above if upper else self._below
+        return np.where(np.isnan(x), x, chances[self.values.searchsorted(x, "right")])
 
-    def _sf(self, x: Floats) -> Floats:
-        return np.where(np.isnan(x), x, self._above[self.values.searchsorted(x, "right")])
-
-    def _ppf(self, q: Floats) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        if upper:
+            return self.values[(-self._above[1:]).searchsorted(-q * (1 + SLACK))]
         found = self.values[self._below[1:].searchsorted(q * (1 - SLACK))]
         return np.where(q == 1, self.values[-1], found)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self.values[(-self._above[1:]).searchsorted(-q * (1 + SLACK))]

@@ -30,7 +30,6 @@ class Searched(Inverted):
     def guide(self) -> Univariate:
         """A distribution whose own quantiles are quick."""
 
-    @np.errstate(all="ignore")
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         (low, high), is_inside = self.support(), (below > 0) & (above > 0)
         ends = np.where(below == 0, low, high)
@@ -126,10 +125,6 @@ class Mixed(Searched):
     def unplaced(self, x: Floats) -> Any:
         return sum(w * part.unplaced(x) for part, w in self._held if isinstance(part, Searched))
 
-    def _average(self, of: Callable[[Univariate], Floats]) -> Floats:
-        total = sum(weight * of(part) for part, weight in self._held)
-        return floats(total / sum(weight for _, weight in self._held))
-
     def _density(self, x: Floats) -> Floats:
         # Far into its own tail a part adds little, so it need only resolve the whole's.
         below = self.with_tolerance(1.0)._cdf(x)
@@ -137,11 +132,9 @@ class Mixed(Searched):
         least = float(tails[tails > 0].min(initial=1.0))
         return floats(sum(w * part.with_tolerance(least / w)._density(x) for part, w in self._held))
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._average(lambda part: part._cdf(x))
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._average(lambda part: part._sf(x))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        total = sum(weight * part._tail(x, upper) for part, weight in self._held)
+        return floats(total / sum(weight for _, weight in self._held))
 
     def support(self) -> tuple[Any, Any]:
         lows, highs = zip(*(part.support() for part in self.parts), strict=True)

@@ -55,17 +55,11 @@ class Stacked(Univariate):
     def _density(self, x: Floats) -> Floats:
         return self._each("pdf", x)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._each("cdf", x)
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return self._each("sf" if upper else "cdf", x)
 
-    def _sf(self, x: Floats) -> Floats:
-        return self._each("sf", x)
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._each("ppf", q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._each("isf", q)
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return self._each("isf" if upper else "ppf", q)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return super()._draw(draws_shape(shape, (len(self),)), rng)

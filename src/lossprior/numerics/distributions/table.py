@@ -1,12 +1,15 @@
 """A costly continuous distribution, interpolated for use inside another integral."""
 
-from functools import cached_property
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.distributions.transformed import Affine, Reciprocal, scores_of
+from lossprior.numerics.distributions.drawn import QuantileSpline
+from lossprior.numerics.distributions.transformed import Affine, Reciprocal, moments, scores_of
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.interpolation.monotone import RisingCurve
 from lossprior.symbolic.domains import Domain
@@ -23,7 +26,9 @@ def quick(part: Univariate) -> Univariate:
         return Reciprocal(quick(part.base))
     if not part.table_reach or part.discrete:
         return part
-    return vars(part).setdefault("_table", _Table(part.with_tolerance(part.table_reach)))
+    if "_table" not in vars(part):
+        vars(part)["_table"] = _table(part.with_tolerance(part.table_reach))
+    return vars(part)["_table"]
 
 
 def _interpolated(scores: Floats, places: Floats) -> RisingCurve:
@@ -37,95 +42,64 @@ def _interpolated(scores: Floats, places: Floats) -> RisingCurve:
     return RisingCurve(scores, places, 1 / np.maximum(rates, 1e-300))
 
 
-class _Table(Univariate):
-    """A curve from the normal score to a place: asinh of the scaled coordinate on the support."""
+@dataclass(frozen=True)
+class _Stretched(Domain):
+    """Its coordinate is the asinh of the usual one, about a centre and in a unit."""
 
-    def __init__(self, exact: Univariate) -> None:
-        self.exact = exact
+    centre: float = 0.0
+    unit: float = 1.0
 
-    @cached_property
-    def _domain(self) -> Domain:
-        return Domain(*np.ravel(self.exact.support()).tolist())
+    def value(self, u: Any) -> Any:
+        return super().value(self.centre + self.unit * np.sinh(u))
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def _centre_and_unit(self) -> tuple[float, float]:
-        ends = self._domain.low, self._domain.high  # A quartile may have rounded to one of these.
-        inside = self.exact._ppf(floats([0.25, 0.75])).clip(*np.nextafter(ends, ends[::-1]))
-        quartiles = self._domain.coordinate(inside)
-        return float(quartiles.mean()), float(np.ptp(quartiles)) or 1.0
+    def coordinate(self, value: Any) -> Any:
+        usual = super().coordinate(np.clip(value, self.low, self.high))
+        return np.arcsinh((usual - self.centre) / self.unit)
 
-    def _value(self, places: Floats) -> Floats:
-        centre, unit = self._centre_and_unit
-        return self._domain.value(centre + unit * np.sinh(places))
+    def log_slope(self, u: Any) -> Any:
+        usual = self.centre + self.unit * np.sinh(u)
+        return super().log_slope(usual) + np.log(self.unit * np.cosh(u))
 
-    def _place(self, x: Floats) -> Floats:
-        centre, unit = self._centre_and_unit
-        u = self._domain.coordinate(np.clip(x, self._domain.low, self._domain.high))
-        return np.arcsinh((u - centre) / unit)
 
-    def _ladder(self) -> tuple[Floats, Floats]:
-        """Return rising places, and their scores, out to where each tail is past the reach."""
-        places, scores = [], []
-        for side in (-1, 1):
-            for rungs in np.array_split(side * _RUNGS - 0.125 * side, len(_RUNGS) // 3):
-                places.append(rungs)
-                scores.append(scores_of(self.exact, self._value(rungs)))
-                if not side * scores[-1][-1] < -ndtri(self.exact.table_reach):
-                    break
-        order = np.concatenate(places).argsort()
-        return np.concatenate(places)[order], np.concatenate(scores)[order]
+def _around_quartiles(exact: Univariate) -> _Stretched:
+    low, high = np.ravel(exact.support()).tolist()  # A quartile may have rounded to one of these.
+    inside = exact._ppf(floats([0.25, 0.75])).clip(*np.nextafter([low, high], [high, low]))
+    quartiles = Domain(low, high).coordinate(inside)
+    return _Stretched(low, high, float(quartiles.mean()), float(np.ptp(quartiles)) or 1.0)
 
-    @cached_property
-    @np.errstate(all="ignore")
-    def _curve(self) -> RisingCurve:
-        reach, (places, scores) = self.exact.table_reach, self._ladder()
-        rough = np.ones(len(places) - 1, dtype=bool)
-        while True:
-            curve, tails = _interpolated(scores, places), ndtr(-np.abs(scores))
-            rough &= (np.maximum(tails[:-1], tails[1:]) > reach) & (np.diff(places) > 1e-11)
-            if not rough.any() or len(places) > _MOST_KNOTS:
-                return curve
-            middles = ((places[:-1] + places[1:]) / 2)[rough]
-            x = self._value(middles)
-            found, guessed = scores_of(self.exact, x), curve.inverse(middles)
-            # Close to an end, neighbouring floats are far apart in place.
-            blur = np.abs(self._place(x + 4 * np.spacing(x)) - self._place(x))
-            gaps = np.abs(ndtr(found) - ndtr(guessed)) - blur
-            missed = (gaps > reach) & ((gaps > 2e-7) | (np.abs(found - guessed) > 1e-3))
-            order = np.argsort(np.append(places, middles))
-            places, scores = np.append(places, middles)[order], np.append(scores, found)[order]
-            beside = np.append(np.zeros(len(order) - len(middles), dtype=bool), missed)[order]
-            rough = beside[:-1] | beside[1:]
 
-    @np.errstate(all="ignore")
-    def _score(self, x: Floats) -> Floats:
-        return self._curve.inverse(self._place(x))
+def _ladder(exact: Univariate, domain: Domain) -> tuple[Floats, Floats]:
+    """Return rising places, and their scores, out to where each tail is past the reach."""
+    places, scores = [], []
+    for side in (-1, 1):
+        for rungs in np.array_split(side * _RUNGS - 0.125 * side, len(_RUNGS) // 3):
+            places.append(rungs)
+            scores.append(scores_of(exact, domain.value(rungs)))
+            if not side * scores[-1][-1] < -ndtri(exact.table_reach):
+                break
+    order = np.concatenate(places).argsort()
+    return np.concatenate(places)[order], np.concatenate(scores)[order]
 
-    @np.errstate(all="ignore")
-    def _density(self, x: Floats) -> Floats:
-        score, (centre, unit) = self._score(x), self._centre_and_unit
-        u = self._domain.coordinate(x)
-        stretch = self._curve.slope(score) * np.hypot(unit, u - centre)
-        density = np.exp(-(score**2) / 2 - self._domain.log_slope(u)) / np.sqrt(2 * np.pi) / stretch
-        return np.where(np.isfinite(u), density, 0.0)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return ndtr(self._score(x))
-
-    def _sf(self, x: Floats) -> Floats:
-        return ndtr(-self._score(x))
-
-    @np.errstate(all="ignore")
-    def _ppf(self, q: Floats) -> Floats:
-        return self._value(self._curve(ndtri(q)))
-
-    @np.errstate(all="ignore")
-    def _isf(self, q: Floats) -> Floats:
-        return self._value(self._curve(-ndtri(q)))
-
-    def mean(self) -> float:
-        return self.exact.mean()
-
-    def var(self) -> float:
-        return self.exact.var()
+@np.errstate(all="ignore")
+def _table(exact: Univariate) -> QuantileSpline:
+    """Halve the gaps between the knots, until the curve is right in the middle of each."""
+    reach, domain = exact.table_reach, _around_quartiles(exact)
+    places, scores = _ladder(exact, domain)
+    rough = np.ones(len(places) - 1, dtype=bool)
+    while True:
+        curve, tails = _interpolated(scores, places), ndtr(-np.abs(scores))
+        rough &= (np.maximum(tails[:-1], tails[1:]) > reach) & (np.diff(places) > 1e-11)
+        if not rough.any() or len(places) > _MOST_KNOTS:
+            return QuantileSpline(curve, domain, partial(moments, exact))
+        middles = ((places[:-1] + places[1:]) / 2)[rough]
+        x = domain.value(middles)
+        found, guessed = scores_of(exact, x), curve.inverse(middles)
+        # Close to an end, neighbouring floats are far apart in place.
+        blur = np.abs(domain.coordinate(x + 4 * np.spacing(x)) - domain.coordinate(x))
+        gaps = np.abs(ndtr(found) - ndtr(guessed)) - blur
+        missed = (gaps > reach) & ((gaps > 2e-7) | (np.abs(found - guessed) > 1e-3))
+        order = np.argsort(np.append(places, middles))
+        places, scores = np.append(places, middles)[order], np.append(scores, found)[order]
+        beside = np.append(np.zeros(len(order) - len(middles), dtype=bool), missed)[order]
+        rough = beside[:-1] | beside[1:]

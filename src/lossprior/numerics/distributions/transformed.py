@@ -16,6 +16,11 @@ from lossprior.numerics.quadrature.panels import halve_intervals, normal_rule, r
 from lossprior.numerics.tails.divergence import Tail, diverges, growth
 
 
+def moments(distribution: Univariate) -> tuple[float, float]:
+    """Return the mean and the variance of a single distribution."""
+    return floats(distribution.mean()).item(), floats(distribution.var()).item()
+
+
 def at_scores(distribution: Univariate, scores: Floats) -> Floats:
     """Return the quantiles at normal scores, each taken from its own tail."""
     points, lower, mass = np.empty_like(scores), scores < 0, ndtr(-np.abs(scores))
@@ -62,17 +67,11 @@ class Affine(_Transformed):
     def _density(self, x: Floats) -> Floats:
         return self.base._density(self._undone(x)) / abs(self.scale)
 
-    def _cdf(self, x: Floats) -> Floats:
-        return (self.base._cdf if self.scale > 0 else self.base._sf)(self._undone(x))
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        return self.base._tail(self._undone(x), upper == (self.scale > 0))
 
-    def _sf(self, x: Floats) -> Floats:
-        return (self.base._sf if self.scale > 0 else self.base._cdf)(self._undone(x))
-
-    def _ppf(self, q: Floats) -> Floats:
-        return (self.base._ppf if self.scale > 0 else self.base._isf)(q) * self.scale + self.shift
-
-    def _isf(self, q: Floats) -> Floats:
-        return (self.base._isf if self.scale > 0 else self.base._ppf)(q) * self.scale + self.shift
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return self.base._point(q, upper == (self.scale > 0)) * self.scale + self.shift
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return self.base._draw(shape, rng) * self.scale + self.shift
@@ -94,39 +93,27 @@ class Reciprocal(_Transformed):
         return self.base._cdf(floats(0)).item(), self.base._sf(floats(0)).item()
 
     def _density(self, x: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            density = self.base._density(floats(1 / x)) / x / x
+        density = self.base._density(floats(1 / x)) / x / x
         return np.where((x == 0) | np.isinf(x), 0.0, density)
 
-    def _cdf(self, x: Floats) -> Floats:
-        with np.errstate(divide="ignore", over="ignore"):
-            point, negative = floats(1 / (x + 0.0)), self._sides[0]
-        mass = np.where(x < 0, negative - self.base._cdf(point), negative + self.base._sf(point))
-        return np.clip(mass, 0, 1)
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        base, side = self.base, self._sides[upper]
+        point = floats(-1 / (0.0 - x) if upper else 1 / (x + 0.0))  # The sign of a 0 matters here.
+        if upper and self._sides[0] == 0:  # No subtraction, so the far tail keeps its digits.
+            return np.clip(np.where(x > 0, base._cdf(point), 1.0), 0, 1)
+        own, other = base._tail(point, upper), base._tail(point, not upper)
+        return np.clip(np.where(x > 0 if upper else x < 0, side - own, side + other), 0, 1)
 
-    def _sf(self, x: Floats) -> Floats:
-        with np.errstate(divide="ignore", over="ignore"):
-            point, positive = floats(-1 / (0.0 - x)), self._sides[1]
-        mass = np.where(x > 0, positive - self.base._sf(point), positive + self.base._cdf(point))
-        if self._sides[0] == 0:  # No subtraction, so the far tail keeps its digits.
-            mass = np.where(x > 0, self.base._cdf(point), 1.0)
-        return np.clip(mass, 0, 1)
-
-    def _ppf(self, q: Floats) -> Floats:
+    def _point(self, q: Floats, upper: bool) -> Floats:
         negative = self._sides[0]
-        left = (q <= negative) & (negative > 0)
-        beyond = floats(np.abs(q - negative))
-        with np.errstate(divide="ignore"):
-            size = 1 / np.abs(np.where(left, self.base._ppf(beyond), self.base._isf(beyond)))
+        if upper and negative == 0:
+            return 1 / np.abs(self.base._ppf(q))
+        q = floats(1 - q) if upper else q
+        left, beyond = (q <= negative) & (negative > 0), floats(np.abs(q - negative))
+        size = 1 / np.abs(np.where(left, self.base._ppf(beyond), self.base._isf(beyond)))
         if 0 < negative < 1:
             size = np.where((q == 0) | (q == 1), inf, size)
         return np.where(left, -size, size)
-
-    def _isf(self, q: Floats) -> Floats:
-        if self._sides[0] > 0:
-            return self._ppf(floats(1 - q))
-        with np.errstate(divide="ignore"):
-            return 1 / np.abs(self.base._ppf(q))
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return 1 / self.base._draw(shape, rng)

@@ -13,6 +13,7 @@ from lossprior.numerics.arrays import Floats, Seed, floats, plain
 
 MOST_LISTED_VALUES = 5_000_000
 MAX_DRAWN_VALUES = 200_000_000
+_quietly = np.errstate(all="ignore")
 
 
 def probabilities(q: ArrayLike) -> Floats:
@@ -32,9 +33,10 @@ def probabilities(q: ArrayLike) -> Floats:
 class Univariate(ABC):
     """A distribution of one number, with SciPy's method names.
 
-    A subclass writes the underscored methods, which take and return float arrays and can trust
-    their input. It may hold a batch of distributions, such as one for each row of new data;
-    arguments then broadcast against the batch, as in SciPy. A moment that does not exist is NaN.
+    A subclass writes `_tail`, `_point` and a density. These take and return float arrays, can
+    trust their input, and run with NumPy's warnings off. It may hold a batch of distributions, such
+    as one for each row of new data; arguments then broadcast against the batch, as in SciPy. A
+    moment that does not exist is NaN.
 
     `+`, `-`, `*` and `/` give the distribution of the result for independent quantities.
     """
@@ -45,14 +47,12 @@ class Univariate(ABC):
     __array_ufunc__ = None  # So that a NumPy number on the left defers to the operators below.
 
     @abstractmethod
-    def _density(self, x: Floats) -> Floats:
-        """Return the density, or the mass if the distribution is discrete."""
+    def _tail(self, x: Floats, upper: bool) -> Floats:
+        """Return the chance of more than x if `upper`, and otherwise that of x or less."""
 
     @abstractmethod
-    def _cdf(self, x: Floats) -> Floats: ...
-
-    @abstractmethod
-    def _ppf(self, q: Floats) -> Floats: ...
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        """Invert `_tail`."""
 
     @abstractmethod
     def mean(self) -> Any:
@@ -62,23 +62,38 @@ class Univariate(ABC):
     def var(self) -> Any:
         """Return the variance, or NaN if there is none."""
 
-    def _sf(self, x: Floats) -> Floats:
-        return 1 - self._cdf(x)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._ppf(1 - q)
+    def _density(self, x: Floats) -> Floats:
+        """Return the density, or the mass if discrete. A subclass writes this or its log."""
+        return np.exp(self._log_density(x))
 
     def _log_density(self, x: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(self._density(x))
+        return np.log(self._density(x))
+
+    @_quietly
+    def _cdf(self, x: Floats) -> Floats:
+        return self._tail(x, False)
+
+    @_quietly
+    def _sf(self, x: Floats) -> Floats:
+        return self._tail(x, True)
+
+    @_quietly
+    def _ppf(self, q: Floats) -> Floats:
+        return self._point(q, False)
+
+    @_quietly
+    def _isf(self, q: Floats) -> Floats:
+        return self._point(q, True)
 
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         return self._ppf(floats(rng.random(shape)))
 
+    @_quietly
     def pdf(self, x: ArrayLike) -> Any:
         """Return the density at `x`; for a discrete distribution, the mass."""
         return plain(self._density(floats(x)))
 
+    @_quietly
     def logpdf(self, x: ArrayLike) -> Any:
         """Return the log of `pdf`."""
         return plain(self._log_density(floats(x)))
@@ -126,6 +141,7 @@ class Univariate(ABC):
         """Return the least and the greatest possible value."""
         return self.ppf(0.0), self.isf(0.0)
 
+    @_quietly
     def rvs(
         self,
         size: int | tuple[int, ...] | None = None,
@@ -176,7 +192,7 @@ class Univariate(ABC):
             low, high = floats(self.ppf(tail)).item(), floats(self.isf(tail)).item()
             if high - low < MOST_LISTED_VALUES:
                 values = np.arange(low, high + 1)
-                return values, self._density(values)
+                return values, self.pdf(values)
         raise InputError(
             f"This distribution has more than {MOST_LISTED_VALUES:,} likely values, too many for "
             "exact arithmetic. Combine draws from rvs() instead."
@@ -214,11 +230,8 @@ class Inverted(Univariate):
     def _quantiles(self, below: Floats, above: Floats) -> Floats:
         """Return the values with these probabilities on either side."""
 
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantiles(q, 1 - q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantiles(1 - q, q)
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        return self._quantiles(1 - q, q) if upper else self._quantiles(q, 1 - q)
 
 
 def _combined(left: Univariate | float, symbol: str, right: Univariate | float) -> Univariate:

@@ -148,42 +148,28 @@ class Aimed(Univariate):
             )
         return self._curves[side]
 
-    @np.errstate(all="ignore")
     def _chance(self, side: int, x: Floats) -> Floats:
-        chances = np.array((self.bulk._sf if side > 0 else self.bulk._cdf)(x))
+        chances = np.array(self.bulk._tail(x, side > 0))
         y = side * self.domain.coordinate(x.clip(self.domain.low, self.domain.high))
         is_rare = (chances < RARE) & (y < np.inf)
         if is_rare.any() and (curve := self._curve(side)) is not None:
             chances[is_rare] = np.exp(-curve.inverse(np.asarray(y)[is_rare]))
         return chances
 
-    def _cdf(self, x: Floats) -> Floats:
-        return self._either(-1, x)
-
-    def _sf(self, x: Floats) -> Floats:
-        return self._either(1, x)
-
-    def _either(self, side: int, x: Floats) -> Floats:
+    def _tail(self, x: Floats, upper: bool) -> Floats:
         """Return the chance on one side, from whichever tail is the smaller."""
-        own = self._chance(side, x)
-        return np.where(
-            own > 1 - RARE, 1 - self._chance(-side, np.where(own > 1 - RARE, x, np.nan)), own
-        )
+        side = 1 if upper else -1
+        is_near_1 = (own := self._chance(side, x)) > 1 - RARE
+        return np.where(is_near_1, 1 - self._chance(-side, np.where(is_near_1, x, np.nan)), own)
 
-    @np.errstate(all="ignore")
-    def _quantiles(self, values: Floats, below: Floats, above: Floats) -> Floats:
-        values = np.array(values)
-        for side, chances in ((-1, np.asarray(below)), (1, np.asarray(above))):
+    def _point(self, q: Floats, upper: bool) -> Floats:
+        values = np.array(self.bulk._point(q, upper))
+        for side in (-1, 1):
+            chances = np.asarray(q if upper == (side > 0) else 1 - q)
             is_rare = (chances < RARE) & (chances > 0)
             if is_rare.any() and (curve := self._curve(side)) is not None:
                 values[is_rare] = self.domain.value(side * curve(-np.log(chances[is_rare])))
         return values
-
-    def _ppf(self, q: Floats) -> Floats:
-        return self._quantiles(self.bulk._ppf(q), q, 1 - q)
-
-    def _isf(self, q: Floats) -> Floats:
-        return self._quantiles(self.bulk._isf(q), 1 - q, q)
 
     def _density(self, x: Floats) -> Floats:
         return self.bulk._density(x)
