@@ -12,6 +12,7 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.models.hierarchy.groups import Members, connected, row_hashes
+from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.likelihood import Likelihood
@@ -56,11 +57,14 @@ class RowTerms(Likelihood):
         found = [[g.function(*g.data, *self.arguments(g.rows, eta, v))] for g in self._columnar]
         return self._gathered(found, eta.shape)[0]
 
+    def by_etas(self, eta: Floats, v: Sequence[Any], count: int, curved: bool) -> Derivatives:
+        """Return the log-likelihoods and their derivatives by the first `count` predictors."""
+        found = [self._terms(group, eta, v, curved, count).entries for group in self._columnar]
+        return Derivatives.of(self._gathered(found, eta.shape), count)
+
     def eta_slopes(self, eta: Floats, v: Sequence[Any]) -> Slopes:
         """Return the log-likelihoods and their derivatives by eta."""
-        found = [self._terms(group, eta, v, True) for group in self._columnar]
-        along = [[each.value, each.score[0], each.curvature[0, 0]] for each in found]
-        value, first, second = self._gathered(along, eta.shape)
+        value, first, second = self.by_etas(eta, v, 1, True).entries
         # Where a heavy tail bends the wrong way, the squared slope still gives a safe step.
         return value, first, second if second.min() >= 0 else np.where(second > 0, second, first**2)
 

@@ -21,28 +21,32 @@ class Differentiable:
     def __init__(self, response: Response, expression: sp.Expr) -> None:
         self._response, self.expression = response, expression
         self._arguments = (response.family.x, *response.arguments)
+        self._compiled: dict[tuple[int, bool], Compiled] = {}
 
     @cached_property
     def value(self) -> Compiled:
         """The expression alone."""
         return compiled(self._arguments, self.expression)
 
-    @cached_property
-    def _slopes(self) -> list[sp.Expr]:
-        return [self.expression.diff(each) for each in self._response.variables]
+    def derivatives(self, count: int, curved: bool) -> Compiled:
+        """Return the value, the gradient and any curvature, by the first `count` variables."""
+        if (count, curved) not in self._compiled:
+            variables = self._response.variables[:count]
+            slopes = [self.expression.diff(each) for each in variables]
+            bends = [-slopes[i].diff(variables[j]) for i, j in pairs_of(count * curved)]
+            terms = [self.expression, *map(economical, slopes + bends)]
+            self._compiled[count, curved] = compiled(self._arguments, terms)
+        return self._compiled[count, curved]
 
-    @cached_property
+    @property
     def first(self) -> Compiled:
-        """The value, then the gradient."""
-        return compiled(self._arguments, [self.expression, *map(economical, self._slopes)])
+        """The value, then the whole gradient."""
+        return self.derivatives(len(self._response.variables), False)
 
-    @cached_property
+    @property
     def second(self) -> Compiled:
         """The value, the gradient, then the curvature."""
-        variables = self._response.variables
-        pairs = pairs_of(len(variables))
-        bends = [-self._slopes[i].diff(variables[j]) for i, j in pairs]
-        return compiled(self._arguments, [self.expression, *map(economical, self._slopes + bends)])
+        return self.derivatives(len(self._response.variables), True)
 
 
 class Forms:

@@ -192,19 +192,23 @@ class Likelihood:
                 total[..., group.records] += term if group.weights[0] > 0 else -term
         return Derivatives.of(list(terms), size)
 
-    def _terms(self, group: _Group, eta: Floats, v: Sequence[Any], curved: bool) -> Derivatives:
+    def _terms(
+        self, group: _Group, eta: Floats, v: Sequence[Any], curved: bool, count: int | None = None
+    ) -> Derivatives:
+        """Return some records' terms, differentiated by all the variables or the first `count`."""
         arguments, size = self.arguments(group.rows, eta, v), 1 + len(v)
+        count = count or size
         if group.derivatives is None:
-            variables, constants = arguments[:size], arguments[size:]
-            unit = entries(self.response).unit(variables[1:], constants)
+            unit = entries(self.response).unit(arguments[1:size], arguments[size:])
+            variables, rest = arguments[:count], arguments[count:]
             return differenced(
-                lambda *at: group.function(*group.data, *at, *constants), variables, unit, curved
+                lambda *at: group.function(*group.data, *at, *rest), variables, unit, curved
             )
-        function = group.derivatives.second if curved else group.derivatives.first
-        terms = Derivatives.of(function(*group.data, *arguments), size)
+        function = group.derivatives.derivatives(count, curved)
+        terms = Derivatives.of(function(*group.data, *arguments), count)
         if curved and self._forms.has_kink:  # The observed curvature misses the kinks.
-            expected = entries(self.response)(*arguments)
-            terms.curvature = dict(zip(terms.curvature, expected, strict=True))
+            expected = dict(zip(pairs_of(size), entries(self.response)(*arguments), strict=True))
+            terms.curvature = {pair: expected[pair] for pair in terms.curvature}
         return terms
 
     def slopes(self, eta: Floats, v: Sequence[Any], with_curvature: bool) -> Derivatives:
