@@ -88,14 +88,14 @@ def density_tail(
         return bool(log_density(x) > np.maximum(-depth - log_slope, -700))  # Or it underflows.
 
     edges = [0.0]
-    for refinement_level in ray.rungs()[1:]:  # One at a time, since a density may be slow far out.
-        if not is_alive(refinement_level):
+    for rung in ray.rungs()[1:]:  # One at a time, since a density may be slow far out.
+        if not is_alive(rung):
             last = edges[-1]
-            for step in (refinement_level - last) / 2.0 ** np.arange(1, 3 if depth < 100 else 40):
+            for step in (rung - last) / 2.0 ** np.arange(1, 3 if depth < 100 else 40):
                 last += step * is_alive(last + step)
             edges += [last] * bool(last > edges[-1])
             break
-        edges.append(refinement_level)
+        edges.append(rung)
     panels = len(edges) > 1 and _fitted(heights, np.array(edges), log_mass, depth, noise)
     if not panels:
         return None

@@ -65,8 +65,8 @@ class IntegratedTails:
         """Return `_beyond`, with nearby points sharing one long integral from the next rung out."""
         centre, _, left, right = (each[rows] for each in self._peaks)
         width = np.where(y > centre, right, -left)
-        refinement_level = np.maximum(np.ceil(np.log((y - centre) / width) / _RUNG), -8)
-        far, near = centre + width * np.exp(_RUNG * refinement_level), np.empty(len(y))
+        rung = np.maximum(np.ceil(np.log((y - centre) / width) / _RUNG), -8)
+        far, near = centre + width * np.exp(_RUNG * rung), np.empty(len(y))
         for block, (start, end) in blocks([y, far], y.shape, 4096):
             heights = self._at(start + (end - start) * (_NODES + 1) / 2, rows[block])
             mass = np.exp(heights - heights[:, :1]) @ _WEIGHTS * np.abs(end - start)[:, 0] / 2

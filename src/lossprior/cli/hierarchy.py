@@ -80,21 +80,17 @@ def second_levels(args: Namespace, model: Any) -> dict[str, lp.Prior] | None:
     if not names:
         option = next(option for option, values in given.items() if values)
         raise InputError(f'{option} needs a --formula with groups, such as "y ~ x + (1 | site)".')
-    beliefs, c_distribution, families = (
-        _by_grouping(v, option, names) for option, v in given.items()
-    )
+    beliefs, sizes, families = (_by_grouping(v, option, names) for option, v in given.items())
     priors = {}
-    for name in beliefs | c_distribution | families:
-        if name not in beliefs or name not in c_distribution:
+    for name in beliefs | sizes | families:
+        if name not in beliefs or name not in sizes:
             raise InputError(
                 f"A prior for {name} needs both --group-belief and --group-c, as in --group-belief "
                 '"mean=5,sd=2" --group-c 2. Leave them all out for the default.'
             )
-        c = as_float(c_distribution[name])
+        c = as_float(sizes[name])
         if c is None or not 0 <= c < float("inf"):
-            raise InputError(
-                f"--group-c is a number of groups, such as 2, not {c_distribution[name]!r}."
-            )
+            raise InputError(f"--group-c is a number of groups, such as 2, not {sizes[name]!r}.")
         try:
             family = read_family(families.get(name, "normal"))
             priors[name] = lp.loss_matching(

@@ -44,7 +44,7 @@ def search(
     """
     (first, last), chances = steps, {}
 
-    def tail_orders(step: int) -> bool:
+    def reaches(step: int) -> bool:
         if step not in chances:
             chances[step] = chance_at(step)
         return chances[step] >= target
@@ -53,7 +53,7 @@ def search(
         """Return a step that reaches the target, just above one that does not."""
         while hit - miss > max(1, precision * hit):
             middle = (miss + hit) // 2
-            miss, hit = (miss, middle) if tail_orders(middle) else (middle, hit)
+            miss, hit = (miss, middle) if reaches(middle) else (middle, hit)
         return hit
 
     def outermost(step: int, side: int) -> None:
@@ -62,28 +62,28 @@ def search(
             return
         latest, share = step, min(_TOOTH / sd_at(step), 1)
         while abs(step - latest) <= ceil(latest * share) and first <= step <= last:
-            latest = step if tail_orders(step) == (side < 0) else latest
+            latest = step if reaches(step) == (side < 0) else latest
             step += side
 
     def is_settled() -> bool:
-        if not tail_orders(ladder[-1]):
+        if not reaches(ladder[-1]):
             return ladder[-1] >= 4 * max(_AMPLE, first) and is_hopeless()
         if sd_at is None:
             return True
         # Until some size has missed, the prior alone may be passing, and more data could undo that.
-        is_ample = ladder[-1] >= max(_AMPLE, 2 * first) and not all(map(tail_orders, ladder))
-        return is_ample and tail_orders(ladder[-2]) and not is_hopeless()
+        is_ample = ladder[-1] >= max(_AMPLE, 2 * first) and not all(map(reaches, ladder))
+        return is_ample and reaches(ladder[-2]) and not is_hopeless()
 
     ladder = [min(max(first, start), last)]
-    while ladder[0] > first and tail_orders(ladder[0]):
+    while ladder[0] > first and reaches(ladder[0]):
         ladder.insert(0, max(ladder[0] // 2, first))
     while ladder[-1] < last and not is_settled():
         ladder.append(min(first - 1 + 2 * (ladder[-1] - first + 1), last))
-    hits = list(map(tail_orders, ladder))
+    hits = list(map(reaches, ladder))
     if sd_at is not None and max(map(chances.__getitem__, ladder[:4])) > target / 2:
         # A prior that nearly passes alone leaves small sizes on either side of the target.
         ladder = sorted({*ladder, *range(first, min(first + _AMPLE, last))})
-        hits = list(map(tail_orders, ladder))
+        hits = list(map(reaches, ladder))
     if not any(hits):
         return Search(None, None, chances)
     if place := hits.index(True):
@@ -91,6 +91,6 @@ def search(
     if hits[-1] and not all(hits):
         place = len(hits) - hits[::-1].index(False)
         outermost(crossing(ladder[place - 1], ladder[place]), 1)
-    last_miss = max((step for step in chances if not tail_orders(step)), default=0)
+    last_miss = max((step for step in chances if not reaches(step)), default=0)
     later = min((step for step in chances if step > last_miss), default=None)
-    return Search(min(filter(tail_orders, chances)), later, chances)
+    return Search(min(filter(reaches, chances)), later, chances)

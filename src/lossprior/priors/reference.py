@@ -53,8 +53,8 @@ class ReferenceFactor(DerivedFactor):
             return limit_at_jumps(family) or simulated(family)
         # At a moving jump, the squared mean score stands for the information (Ghosal 1997).
         groups = [tuple(sorted(map(family.names.index, group))) for group in self.order]
-        nonseparable = first_entangled(family, groups)
-        if nonseparable is None:
+        entangled = first_entangled(family, groups)
+        if entangled is None:
             return product_form(family, reference_terms(groups))
         maps, default = symmetry(family), InformationFactor(family)
         if (
@@ -65,7 +65,7 @@ class ReferenceFactor(DerivedFactor):
         ):
             # Two moving ends are a location and a scale, whose prior is the right Haar measure.
             return Form(lambda *u: default.log_density(u), default.expression)
-        return _on_compact_set(family, groups, nonseparable)
+        return _on_compact_set(family, groups, entangled)
 
 
 def _root_of_h(groups: list[Positions], k: int, free: Positions) -> list[Term]:
@@ -89,14 +89,14 @@ def first_entangled(family: Family, groups: list[Positions]) -> Positions | None
     return None
 
 
-def _on_compact_set(family: Family, groups: list[Positions], nonseparable: Positions) -> Form:
+def _on_compact_set(family: Family, groups: list[Positions], entangled: Positions) -> Form:
     """Return the prior for two groups, the second of which is one parameter on a closed range."""
     j, every = groups[-1][0], without(len(family.names))
     name, domain = family.names[j], family.domains[j]
     ends = domain.coordinate(np.array(family.ranges.get(name, (domain.low, domain.high))))
     fits = len(groups) == 2 and len(groups[1]) == 1
     if not (fits and np.isfinite(ends).all()):
-        names = " and ".join(family.names[each] for each in nonseparable)
+        names = " and ".join(family.names[each] for each in entangled)
         bound = f"Bound {name}, as in " + FamilyWith(None, name) + f" inside {domain}, or use "
         raise InputError(
             f"The {family.name} family has no one reference prior in this order: the information "

@@ -70,25 +70,25 @@ class Code:
         return self._known[step]
 
     @np.errstate(all="ignore")
-    def _noncentred(self, expression: sp.Expr) -> sp.Expr:
+    def _precomputed(self, expression: sp.Expr) -> sp.Expr:
         """Return the expression with what depends on data alone worked out, in double precision."""
         symbols = sorted(expression.free_symbols, key=str)
         if expression.is_Atom or not symbols:
             return expression
         if isinstance(expression, sp.Expr) and all(each in self.data for each in symbols):
             return self.datum(compiled(symbols, expression)(*map(self.data.get, symbols)) + 0.0)
-        return expression.func(*map(self._noncentred, expression.args))
+        return expression.func(*map(self._precomputed, expression.args))
 
     def formula(self, expression: Any, hint: str = "step") -> sp.Expr:
         """Name an expression."""
-        expression = self._noncentred(sp.S(expression))
+        expression = self._precomputed(sp.S(expression))
         if expression.is_Symbol or expression.is_number:
             return expression
         return self._add("formula", self.shape(expression), hint, expression)
 
     def total(self, terms: sp.Expr, in_logs: bool = False) -> sp.Expr:
         """Add up a vector's entries; with `in_logs`, the terms and the sum are logs."""
-        terms = self._noncentred(terms)
+        terms = self._precomputed(terms)
         if terms in self.data:
             return self.datum((np.logaddexp if in_logs else np.add).reduce(self.data[terms]))
         if not self.shape(terms):

@@ -36,13 +36,8 @@ def collapse(space: Space, ties: Floats) -> DivergentDirection | None:
         else:
             rungs = origin[outer] + sign * (np.array(_DEPTHS) - 1)
 
-        def point(
-            t: Floats, refinement_level: float, inner: int = inner, outer: int = outer
-        ) -> list[Any]:
-            return [
-                {inner: t, outer: refinement_level}.get(axis, each)
-                for axis, each in enumerate(origin)
-            ]
+        def point(t: Floats, rung: float, inner: int = inner, outer: int = outer) -> list[Any]:
+            return [{inner: t, outer: rung}.get(axis, each) for axis, each in enumerate(origin)]
 
         near, far = _slopes(space, ties, point, origin[inner], rungs)
         if (holds := far > _LEVEL).any():
@@ -61,14 +56,10 @@ def _slopes(
     """Return the last two slopes of the log mass, for each tied value on which a spike rises."""
     log_density, x = kernels(space.family).log_density, space.loss.frame.x(ties)[:, None]
     centres, heights, masses = np.full(x.shape, start), [], []
-    for k, refinement_level in enumerate(rungs):
+    for k, rung in enumerate(rungs):
 
-        def alone(
-            t: Floats, refinement_level: float = refinement_level, centres: Floats = centres
-        ) -> Floats:
-            return log_density(x, space.in_frame(point(centres + t, refinement_level))[0]) + 0 * (
-                centres + t
-            )
+        def alone(t: Floats, rung: float = rung, centres: Floats = centres) -> Floats:
+            return log_density(x, space.in_frame(point(centres + t, rung))[0]) + 0 * (centres + t)
 
         peaks = locate(alone, 24, 1e-5)
         heights.append(peaks.height)
@@ -78,9 +69,7 @@ def _slopes(
         centres = centres + shifts
         if k >= len(rungs) - 3:
             widths = _WIDTHS[(alone(shifts + _WIDTHS) < floor).argmax(-1), None]
-            terms = np.fmax(
-                space.log_density(point(centres + widths * _ACROSS, refinement_level)), -np.inf
-            )
+            terms = np.fmax(space.log_density(point(centres + widths * _ACROSS, rung)), -np.inf)
             masses.append(log_sum_exp(terms + np.log(widths)))
     slopes = np.diff(masses, axis=0) / np.diff(_DEPTHS[-3:])[:, None]
     return slopes[:, heights[-1] - heights[-2] > 0.2]

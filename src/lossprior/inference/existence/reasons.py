@@ -141,16 +141,14 @@ def _unfilled(prior: SamplePrior) -> str:
         f"The belief {stated.describe()} does not pick one {prior.model.name}, so it counts only "
         "as intervals"
     )
-    c_distribution = range(int(prior.c) + 1, _LARGEST_C)
-    if not c_distribution or not _proper(replace(prior, c=float(c_distribution[-1]))):
+    sizes = range(int(prior.c) + 1, _LARGEST_C)
+    if not sizes or not _proper(replace(prior, c=float(sizes[-1]))):
         more = "more quantiles or bins" if stated.has_shape else "a second quantile"
         return (
             f"{fact}, and no c is enough before there are data. Give {more}, or a distribution "
             "for a parameter with " + Keyword("priors") + "."
         )
-    least = c_distribution[
-        bisect_left(c_distribution, True, key=lambda c: _proper(replace(prior, c=float(c))))
-    ]
+    least = sizes[bisect_left(sizes, True, key=lambda c: _proper(replace(prior, c=float(c))))]
     return f"{fact}. Before there are data, that needs " + C + f" = {least} or more."
 
 

@@ -129,16 +129,14 @@ class MixturePrior(Construction):
     def prior_sample_size(self) -> float:
         """The mean of c over the parts; the median, if c's distribution has no mean."""
         try:
-            c_distribution = np.array([part.construction.prior_sample_size for part in self.parts])
+            sizes = np.array([part.construction.prior_sample_size for part in self.parts])
         except ImproperError:
             return self.base.prior_sample_size
         if self.c_distribution is None or isfinite(self.c_distribution.mean()):
-            return float(self.weights @ c_distribution)
-        order = c_distribution.argsort()
+            return float(self.weights @ sizes)
+        order = sizes.argsort()
         return float(
-            np.interp(
-                0.5, self.weights[order].cumsum() - self.weights[order] / 2, c_distribution[order]
-            )
+            np.interp(0.5, self.weights[order].cumsum() - self.weights[order] / 2, sizes[order])
         )
 
     @property

@@ -75,8 +75,8 @@ class MixturePosterior(Weighted):
     @property
     def diagnostics(self) -> dict[str, Any]:
         heaviest = self._solutions[int(self.weights.argmax())].diagnostics
-        c_distribution = [part.construction.prior_sample_size for part in self.prior.parts]
-        return heaviest | {"c": c_distribution, "weights": self.weights.tolist()}
+        sizes = [part.construction.prior_sample_size for part in self.prior.parts]
+        return heaviest | {"c": sizes, "weights": self.weights.tolist()}
 
     def _mixed(self, of: Callable[[Posterior], Any]) -> Any:
         parts = list(map(of, self._solutions))

@@ -34,8 +34,8 @@ def extended(function: RowFunction, boxes: Sequence[float], step: float, points:
         inner = min(_CORE, size)
         core = np.clip(points[pending], -inner, inner)
         ray = (points[pending] - core) / (sizes[pending, None] - inner)
-        tail_orders = size - inner - step * np.arange(3.0)
-        stops = core + tail_orders[:, None, None] * ray
+        distances_out = size - inner - step * np.arange(3.0)
+        stops = core + distances_out[:, None, None] * ray
         row, axis = np.nonzero(ray * ((ray != 0).sum(-1, keepdims=True) > 1))
         aside = stops[0, row] - step * np.eye(points.shape[1])[axis] * np.sign(ray[row])
         values = function(np.vstack([*stops, aside]))

@@ -53,22 +53,20 @@ def _spikes(values: Floats) -> tuple[Any, ...]:
     middle, around = misfit[..., 5:-5], np.maximum(misfit[..., :-10], misfit[..., 10:])
     is_spike = (middle > _PROMINENCE * around) & (middle > 1e-11 * np.abs(values[..., 7:-7]))
     is_spike &= (middle >= misfit[..., 4:-6]) & (middle > misfit[..., 6:-4])
-    entry, line, refinement_level = np.nonzero(is_spike)
-    return entry, line, refinement_level + 7, around[is_spike]
+    entry, line, rung = np.nonzero(is_spike)
+    return entry, line, rung + 7, around[is_spike]
 
 
-def _orders(
-    along: Callable[[Floats, Any], Floats], refinement_level: Any, least: Floats
-) -> tuple[Floats, Any]:
+def _orders(along: Callable[[Floats, Any], Floats], rung: Any, least: Floats) -> tuple[Floats, Any]:
     """Close in on each spike, and return its order as a pole, and its place."""
     centre, width = (
-        _LADDER[refinement_level],
-        1.5 * (_LADDER[refinement_level + 1] - _LADDER[refinement_level - 1]),
+        _LADDER[rung],
+        1.5 * (_LADDER[rung + 1] - _LADDER[rung - 1]),
     )
     orders, half, active = (
-        np.zeros(len(refinement_level)),
+        np.zeros(len(rung)),
         width.copy(),
-        np.arange(len(refinement_level)),
+        np.arange(len(rung)),
     )
     for _ in range(_ZOOMS):
         t = centre[active, None] + half[active, None] * _ZOOM
@@ -113,19 +111,19 @@ def moments_past_poles(
         return np.reshape(function(points.reshape(-1, size)), (*points.shape[:2], -1))
 
     values = np.moveaxis(at(slice(None), _LADDER), -1, 0)
-    entry, line, refinement_level, around = _spikes(values)
+    entry, line, rung, around = _spikes(values)
     counts = np.full(len(values), 2)
     if not len(entry):
         return counts
     # Each entry's nearest spike comes before any entry's second.
-    order = np.lexsort((np.abs(_LADDER[refinement_level]), entry))
+    order = np.lexsort((np.abs(_LADDER[rung]), entry))
     places = np.arange(len(order)) - entry[order].searchsorted(entry[order])
-    chosen = order[np.lexsort((np.abs(_LADDER[refinement_level[order]]), places))[:_MOST_SPIKES]]
+    chosen = order[np.lexsort((np.abs(_LADDER[rung[order]]), places))[:_MOST_SPIKES]]
 
     def along(t: Floats, some: Any) -> Floats:
         return at(line[chosen[some]], t)[np.arange(len(t)), :, entry[chosen[some]]]
 
-    orders, t = _orders(along, refinement_level[chosen], around[chosen] / 10)
+    orders, t = _orders(along, rung[chosen], around[chosen] / 10)
     (poles,) = np.nonzero(orders > 0.1)
     room = np.full(len(orders), np.inf)
     room[poles] = 1.0

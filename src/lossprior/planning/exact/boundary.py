@@ -86,8 +86,8 @@ class Boundary:
 
     def _block(self, seconds: Floats, least: float, most: float) -> Passing | None:
         """Return the runs, or None if they lie too far apart for one set of nodes."""
-        truncation = self._window(seconds)
-        probes, is_whole = self._totals(self._between(*truncation)), truncation == tuple(self._ends)
+        window = self._window(seconds)
+        probes, is_whole = self._totals(self._between(*window)), window == tuple(self._ends)
         others = self.arms[-1].total.at_score(np.linspace(least, most, int(most - least) + 2))
         chances, is_searched = None, is_whole
         if self._last and self._last[0] - 1 <= least and most <= self._last[1] + 1:
@@ -103,7 +103,7 @@ class Boundary:
             is_wide &= np.diff(probes) > self.total.discrete
             more = [self._between(scores[k], scores[k + 1], 24) for k in np.flatnonzero(is_wide)]
             if not (is_searched or (self._is_monotone and turns.any(2).all())):
-                more, is_searched = [*more, truncation[0] - _LADDER, truncation[1] + _LADDER], True
+                more, is_searched = [*more, window[0] - _LADDER, window[1] + _LADDER], True
             finer = np.union1d(probes, self._totals(np.concatenate(more))) if more else probes
             if len(finer) == len(probes):
                 self.has_improper |= bool(np.isneginf(margins).any())
