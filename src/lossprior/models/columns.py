@@ -20,7 +20,7 @@ def column_names(data: Any) -> list[Any] | None:
     """Return the columns of a pandas, Polars or Arrow table or of a dict, or None for others."""
     if isinstance(data, Mapping):
         return list(data)
-    if hasattr(data, "collect_schema") and not hasattr(data, "__len__"):
+    if hasattr(type(data), "collect_schema") and not hasattr(data, "__len__"):
         raise InputError("The data are a lazy frame. Call .collect() on it first.")
     names = getattr(data, "column_names", None) if hasattr(type(data), "column_names") else None
     if names:  # Arrow keeps a pandas index as a column, under a name of this form.
@@ -74,7 +74,8 @@ def converted(column: Any) -> Any:
 
 
 def _as_array(values: Any, role: str) -> np.ndarray[Any, Any]:
-    if not _PLAIN.fullmatch(str(getattr(values, "dtype", getattr(values, "type", "double")))):
+    kind = values.dtype if hasattr(values, "dtype") else getattr(values, "type", "double")
+    if not (isinstance(kind, np.dtype) or _PLAIN.fullmatch(str(kind))):
         values = converted(values)
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind not in "mM":
         return np.array(values.ravel().tolist(), dtype=object)
@@ -83,7 +84,8 @@ def _as_array(values: Any, role: str) -> np.ndarray[Any, Any]:
     if hasattr(values, "__next__"):
         values = list(values)
     try:
-        array = np.asarray(values)
+        is_series = hasattr(values, "iloc") and isinstance(kind, np.dtype)
+        array = np.asarray(values.values if is_series else values)  # Asking NumPy is far slower.
     except ValueError:
         raise InputError(f"{role} must be one flat list of values.") from None
     if array.ndim == 2 and array.shape[1] == 1:

@@ -12,9 +12,9 @@ import numpy as np
 from lossprior.errors import InputError
 from lossprior.messages import Place
 from lossprior.models import expressions, formulaic_calls
-from lossprior.models.columns import as_numbers, column_names, column_of
+from lossprior.models.columns import as_numbers, column_names
 from lossprior.models.expressions import Expression, column_in, function_in
-from lossprior.models.regression.frames import as_frame, as_levels, missing_rows, typed
+from lossprior.models.regression.frames import as_frame, as_levels, levels_in, missing_rows, typed
 from lossprior.numerics.arrays import Floats
 
 _OPERATIONS: dict[type, Callable[..., Any]] = {
@@ -51,6 +51,8 @@ def evaluating(text: str) -> Iterator[None]:
 def evaluate(term: Expression, frame: Any, state: dict[str, Any] | None = None) -> Any:
     """Return a value for each row. `state` holds, or learns, each call's centre or knots."""
     with evaluating(term.text):
+        if term.column is not None:
+            return typed(frame, term.column)
         values = _Evaluator(frame, state).value(term.tree)
         if isinstance(values, tuple) or hasattr(values, "categories"):
             return values
@@ -243,7 +245,7 @@ class _Evaluator(NamedTuple):
 
     def _labels(self, node: ast.expr) -> Any:
         if (name := column_in(node)) is not None:
-            return as_levels(column_of(self.frame, name), name)
+            return levels_in(self.frame, name)
         values = np.broadcast_to(self.value(node), len(self.frame))
         if values.dtype.kind == "f":
             check_finite(values[:, None], [ast.unparse(node)], self.frame)

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from lossprior.errors import InputError, unknown
 
@@ -57,7 +57,7 @@ class Expression:
     tree: ast.expr = field(compare=False, repr=False)
     variables: tuple[str, ...] = field(compare=False, repr=False)
 
-    @property
+    @cached_property
     def column(self) -> str | None:
         """The column's name, if that is all there is."""
         return column_in(self.tree)

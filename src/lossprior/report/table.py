@@ -1,8 +1,10 @@
 """Summaries as tables."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lossprior.numerics.noted_frame import NotedFrame
@@ -27,7 +29,21 @@ def noted_table(
 
 def summary_table(summary: Summary) -> pd.DataFrame:
     """Return a row for each parameter."""
-    return noted_table(list(summary.rows.values()), summary.notes, list(summary.rows), "parameter")
+    rows = list(summary.rows.values())
+    table = NotedFrame(
+        np.array([list(row.values()) for row in rows], dtype=float),
+        index=pd.Index(list(summary.rows), dtype=str, name="parameter"),
+        columns=_headings(*rows[0]).view(),
+        copy=False,
+    )
+    table.attrs["notes"] = list(summary.notes)
+    return table
+
+
+@lru_cache(maxsize=16)
+def _headings(*names: str) -> pd.Index:
+    """Return an index of text, which costs pandas as much as a small fit's method does."""
+    return pd.Index(names)
 
 
 def effects_table(effects: Callable[[list[float]], dict[str, Any]], level: float) -> pd.DataFrame:

@@ -1,15 +1,18 @@
 """Which columns of factors the rows' cells can tell apart. R's lm gives the others as NA."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from lossprior.errors import InputError
 from lossprior.models.regression.syntax import MAX_COEFFICIENTS
 from lossprior.numerics.arrays import Floats
 
 MAX_CELLS = 500_000_000
+_NO_PIVOT = 1e-9  # Of a column's squared length: what is left of it is only rounding.
 Block = Sequence[tuple[int, Floats]]
 """The factors of a product: each one's column of the cells, and its coding by level."""
 
@@ -18,7 +21,12 @@ def distinct(cells: Any) -> Any:
     """Return each row of level numbers once, in the order in which they come."""
     import pandas as pd
 
-    return cells[~pd.DataFrame(cells).duplicated().to_numpy()] if cells.size else cells[:1]
+    if not cells.size:
+        return cells[:1]
+    counts = (cells.max(0) + 1).tolist()
+    if prod(counts) > 2**62 or len(counts) > 32:  # Too many for one number to tell apart.
+        return cells[~pd.DataFrame(cells).duplicated().to_numpy()]
+    return cells[~pd.Index(np.ravel_multi_index(cells.T, counts), copy=False).duplicated()]
 
 
 def check_size(n_columns: int, n_rows: int) -> None:
@@ -41,6 +49,8 @@ def told_apart(blocks: Sequence[Block], cells: Any) -> list[list[tuple[int, ...]
     >>> told_apart([[], [farm], [field]], np.array([[0, 0], [0, 1], [1, 2]]))
     [[()], [(0,)], [(0,)]]
     """
+    if not any(blocks):
+        return [[()] * (j == 0) for j in range(len(blocks))]
     columns = [(j, places) for j, block in enumerate(blocks) for places in _filled(block, cells)]
     check_size(len(columns), len(cells))
     # Where some of the cells tell every column apart, all of them do.
@@ -73,10 +83,13 @@ def _filled(block: Block, cells: Any) -> list[tuple[int, ...]]:
 
 def _independent(gram: Floats) -> list[int]:
     """Return the columns that Cholesky's method keeps, if it passes over each with no pivot."""
+    triangle, failed = lapack.dpotrf(gram)
+    if not failed and (triangle.diagonal() ** 2 > _NO_PIVOT * gram.diagonal()).all():
+        return list(range(len(gram)))
     root, kept = np.zeros_like(gram), list[int]()
     for j in range(len(gram)):
         rest = gram[j, j:] - root[: len(kept), j] @ root[: len(kept), j:]
-        if rest[0] > 1e-9 * gram[j, j]:
+        if rest[0] > _NO_PIVOT * gram[j, j]:
             root[len(kept), j:] = rest / np.sqrt(rest[0])
             kept.append(j)
     return kept

@@ -11,12 +11,11 @@ import numpy as np
 from lossprior.errors import InputError, warn
 from lossprior.messages import InPython, Place
 from lossprior.models import formulaic_calls
-from lossprior.models.columns import column_of
 from lossprior.models.evaluation import Coded, check_finite, evaluate, evaluating, stated_coding
 from lossprior.models.expressions import Expression
 from lossprior.models.formulaic_calls import Basis
 from lossprior.models.regression.cells import check_size, distinct
-from lossprior.models.regression.frames import as_levels, missing_rows
+from lossprior.models.regression.frames import as_levels, levels_in, missing_rows
 from lossprior.models.regression.products import FLAG, Column, Part, Products, check_count
 from lossprior.models.regression.syntax import (
     Further,
@@ -106,9 +105,10 @@ class Encoding:
         unused: dict[str, list[Any]] = {}
         for j, key in enumerate(map(key_of, self._discrete)):
             if key in self.levels:
-                seen, found[:, j] = np.unique(found[:, j], return_inverse=True)
-                absent = np.setdiff1d(np.arange(len(self.levels[key])), seen)
-                unused |= {key: [self.levels[key][k] for k in absent]} if len(absent) else {}
+                is_seen = np.bincount(found[:, j], minlength=len(self.levels[key])) > 0
+                if not is_seen.all():
+                    found[:, j] = (is_seen.cumsum() - 1)[found[:, j]]
+                    unused[key] = [self.levels[key][k] for k in np.flatnonzero(~is_seen)]
         fewer = replace(whole, unused=unused) if unused else whole
         try:
             products = fewer.products
@@ -235,7 +235,8 @@ class Encoding:
 
     @cached_property
     def _discrete(self) -> list[Expression]:
-        return [each for each in self.factors if key_of(each) in (*self.levels, *self.flags)]
+        keys = {*self.levels, *self.flags}
+        return [each for each in self.factors if key_of(each) in keys]
 
     def part(self, factor: Expression, is_reduced: bool) -> Part:
         """Return a factor's columns, less one if it is reduced."""
@@ -263,7 +264,7 @@ class Encoding:
         """Return a factor's numbers, or the place of each row's level."""
         key = key_of(factor)
         if key in self.levels and factor.column is not None:
-            return self._places(key, as_levels(column_of(frame, key), key))
+            return self._places(key, levels_in(frame, key))
         values = evaluate(factor, frame, state)
         if key in self.levels:
             return self._places(key, as_levels(getattr(values, "values", values), key))

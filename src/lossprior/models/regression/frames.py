@@ -1,6 +1,6 @@
 """Users' tables as pandas frames, and their columns as floats, flags or levels."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TIMES = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
+_READ = "_lossprior_read"
 
 
 def table_names(data: Any, role: str = "The data") -> list[Any]:
@@ -71,26 +72,66 @@ def joined(frames: Sequence["pd.DataFrame"]) -> "pd.DataFrame":
     return whole
 
 
-def missing_rows(frame: "pd.DataFrame", names: Iterable[str]) -> Mask:
-    """Return which rows lack a value in any of the named columns, which must be there."""
+def settled(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """Mark a frame that is ours alone and will not change, so that each column is read just once.
+
+    pandas takes longer to hand over a column than a small regression takes to use it.
+    """
+    vars(frame)[_READ] = {}
+    return frame
+
+
+def _once(read: Callable[[Any, str], Any]) -> Callable[[Any, str], Any]:
+    def remembered(frame: Any, name: str) -> Any:
+        known = getattr(frame, "__dict__", {}).get(_READ, {})
+        if (read, name) not in known:
+            known[read, name] = read(frame, name)
+        return known[read, name]
+
+    return remembered
+
+
+@_once
+def _stored(frame: Any, name: str) -> Any:
+    """Return a column as an array, if NumPy holds its numbers or it is a factor."""
+    column = converted(column_of(frame, name))
+    kind = column.dtype
+    if isinstance(kind, np.dtype):
+        return np.asarray(getattr(column, "values", column)) if kind.kind in "biuf" else column
+    return getattr(column, "array", column) if kind.name == "category" else column
+
+
+@_once
+def _missing(frame: Any, name: str) -> Any:
     import pandas as pd
 
+    column = _stored(frame, name)
+    missing = column != column if isinstance(column, np.ndarray) else np.asarray(pd.isna(column))
+    return missing if missing.any() else None
+
+
+def missing_rows(frame: "pd.DataFrame", names: Iterable[str]) -> Mask:
+    """Return which rows lack a value in any of the named columns, which must be there."""
     missing = np.zeros(len(frame), dtype=bool)
     for name in names:
-        column = converted(column_of(frame, name))
-        missing |= np.asarray(
-            np.isnan(column.to_numpy()) if column.dtype == float else pd.isna(column)
-        )
+        if (own := _missing(frame, name)) is not None:
+            missing |= own
     return missing
+
+
+@_once
+def levels_in(frame: Any, name: str) -> "pd.Categorical":
+    """Return a column's values as levels."""
+    return as_levels(_stored(frame, name), name)
 
 
 def typed(frame: "pd.DataFrame", name: str) -> Any:
     """Return a column with no missing values as flags, floats that cannot wrap, or levels."""
     import pandas as pd
 
-    column = converted(column_of(frame, name))
-    if column.dtype == np.float64:
-        return np.asarray(column)
+    column = _stored(frame, name)
+    if isinstance(column, np.ndarray) and column.dtype == np.float64:
+        return column
     kind = pd.api.types.infer_dtype(column)
     if kind in _TIMES:
         raise InputError(
@@ -98,7 +139,7 @@ def typed(frame: "pd.DataFrame", name: str) -> Any:
             f"write C({name}); for a trend, make it a number, such as days since the start."
         )
     if kind in ("string", "categorical", "interval"):
-        return as_levels(column, name)
+        return levels_in(frame, name)
     return np.asarray(column, bool) if kind == "boolean" else as_numbers(column, f"Column {name!r}")
 
 
@@ -116,7 +157,8 @@ def as_levels(column: Any, name: str) -> "pd.Categorical":
             f"The values of {name} mix kinds of label: {', '.join(map(repr, kinds.values())):.200}."
             " Make them all text or all numbers."
         )
-    levels = pd.Categorical(column)
-    if all(isinstance(each, str | int | float) for each in levels.categories.tolist()):
+    levels = column if isinstance(column, pd.Categorical) else pd.Categorical(column)
+    names = levels.categories
+    if names.dtype == "str" or all(isinstance(each, str | int | float) for each in names.tolist()):
         return levels
     return levels.rename_categories(lambda each: str(each).removesuffix(" 00:00:00"))

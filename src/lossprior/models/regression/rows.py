@@ -25,7 +25,7 @@ from lossprior.models.evaluation import (
 from lossprior.models.observed import DataOptions, observe
 from lossprior.models.regression.as_sample import allowed_outcome, as_successes, with_outcome
 from lossprior.models.regression.encoding import ArrayEncoding, Encoding
-from lossprior.models.regression.frames import as_frame, joined, missing_rows, table_names
+from lossprior.models.regression.frames import as_frame, joined, missing_rows, settled, table_names
 from lossprior.models.regression.matrices import as_matrix, in_order, labels_of
 from lossprior.models.regression.model import SETTINGS, Regression
 from lossprior.models.regression.outcome import INTERVAL
@@ -190,13 +190,15 @@ def read_table(
             column_of(data, name)  # Misspelt, it would leave in what was to be taken out.
     needed = needed_columns(model, dot, data)
     frame = as_frame(data, names=[*needed, *model.ends, *options.variables(data)])
-    missing = missing_rows(frame, needed)
-    outcomes, options = with_outcome(model, frame, options, missing)
-    observed = observe(outcomes, allowed_outcome(model), options, missing)
     used = {*dot, *needed, *model.ends}
-    frame = frame[[name for name in frame.columns if name in used]] if dot else frame
+    own = settled(frame.copy())
+    missing = missing_rows(own, needed)
+    outcomes, options = with_outcome(model, own, options, missing)
+    observed = observe(outcomes, allowed_outcome(model), options, missing)
+    if dot and not used.issuperset(own.columns):
+        own = settled(own[[name for name in own.columns if name in used]])
     is_masked = observed.kept.dtype == bool
-    kept = frame.copy() if is_masked and observed.kept.all() else frame.iloc[observed.kept]
+    kept = own if is_masked and observed.kept.all() else settled(own.iloc[observed.kept])
     is_plain = is_masked and not model.ends and set(model.left.roles) <= set(SETTINGS)
     return Table(kept, observed.records, observed.n_dropped, is_plain)
 

@@ -58,6 +58,7 @@ class RightSide:
     removed: tuple[str, ...]
 
 
+@lru_cache(maxsize=256)
 def sides(formula: str) -> tuple[str | None, str]:
     """Return the text before the ~, if there is one, and the text after it."""
     if len(formula) > MAX_LENGTH:
