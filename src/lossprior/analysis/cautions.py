@@ -1,5 +1,6 @@
 """Quick checks of a posterior's model and belief, for the lines under its summary."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -122,10 +123,10 @@ def _beliefs(construction: Construction) -> list[Belief]:
 
 
 @np.errstate(all="ignore")
-def cautions(posterior: Construction) -> list[str]:
+def cautions(posterior: Construction, mode: Mapping[str, float] | None = None) -> list[str]:
     """Return lines for a belief that the family cannot hold, a wrong model, and a conflict.
 
-    A check that fails says nothing.
+    A check that fails says nothing. The posterior's `mode` shortens the search for the best fit.
     """
     lines: list[str] = []
     for stated in _beliefs(posterior)[:_MOST_PARTS]:
@@ -135,8 +136,9 @@ def cautions(posterior: Construction) -> list[str]:
     if not (posterior.n and (isinstance(part, SamplePrior) or part.is_regression)):
         return lines
     with suppress(ValueError, ArithmeticError):
-        belief, rows = part.before_data().split_from(part)
-        data = best_fit(rows, rough=True)
+        is_alone = part.is_regression and not part.prior_sample_size and not part.has_groups
+        belief, rows = (part, part) if is_alone else part.before_data().split_from(part)
+        data = best_fit(rows, rough=True, near=mode if is_alone else None)
         with suppress(ValueError, ArithmeticError):
             lines += _variance_lines(posterior, data)
         # A mixture yields to a conflict, and says by how much.

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache
-from math import prod
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from lossprior.symbolic import stable
@@ -55,6 +55,7 @@ special_function(
 )
 
 _STEP, _MOST_STEPS = 0.15, 90
+_BLOCK = 300  # Entries whose nodes fit in the cache together.
 _LOG_TIME = np.arange(-2.6, 40, _STEP)
 
 
@@ -85,21 +86,40 @@ def _log_size_information(log_size: Any, log_odds: Any) -> Any:
 
 
 def _in_blocks(log_size: Any, log_odds: Any) -> Any:
-    """Return `_log_size_information` a few rows at a time, since each entry has many nodes."""
-    shape = np.broadcast_shapes(np.shape(log_size), np.shape(log_odds))
-    count = min(prod(shape) // 2000, shape[0] if shape else 0)
-    if count < 2:
+    """Return `_log_size_information` a few entries at a time, since each has many nodes."""
+    log_size, log_odds = np.broadcast_arrays(log_size, log_odds)
+    if log_size.size <= _BLOCK:
         return _log_size_information(log_size, log_odds)
     blocks = (
-        np.array_split(each, count)
-        if np.ndim(each) == len(shape) and len(each) > 1
-        else [each] * count
-        for each in (log_size, log_odds)
+        np.array_split(each.ravel(), 1 + each.size // _BLOCK) for each in (log_size, log_odds)
     )
-    return np.concatenate(list(map(_log_size_information, *blocks)))
+    return np.concatenate(list(map(_log_size_information, *blocks))).reshape(log_size.shape)
 
 
-special_function("log_size_information", _in_blocks)
+def _along_rows(log_size: Any, log_odds: Any) -> Any:
+    """Return the same; where many rows share a size, from Chebyshev points between their odds.
+
+    Its singularities lie π off the real line, so 8 points for each unit of half the range, and a
+    few more, give 12 digits (Trefethen 2013, Approximation Theory and Approximation Practice, 8).
+    """
+    if np.shape(log_size)[-1:] in ((), (1,)) and np.ndim(log_odds) and np.size(log_odds):
+        low, high = log_odds.min(-1, keepdims=True), log_odds.max(-1, keepdims=True)
+        middle, half = (high + low) / 2, (high - low) / 2 + 1e-3
+        if (count := 12 + 8 * half.max()) < log_odds.shape[-1] / 2:
+            nodes, to_series = _chebyshev(4 * int(count // 4))
+            series = _in_blocks(log_size, middle + half * nodes) @ to_series
+            series = np.moveaxis(series, -1, 0)[..., None]
+            return chebyshev.chebval((log_odds - middle) / half, series, tensor=False)
+    return _in_blocks(log_size, log_odds)
+
+
+@cache
+def _chebyshev(count: int) -> tuple[Any, Any]:
+    nodes = chebyshev.chebpts1(count)
+    return nodes, np.linalg.inv(chebyshev.chebvander(nodes, count - 1)).T
+
+
+special_function("log_size_information", _along_rows)
 
 
 def _gev_piece(name: str, piece: Callable[..., sp.Expr], **assumptions: bool) -> None:

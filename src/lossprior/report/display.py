@@ -67,7 +67,7 @@ def summarise(prior: Internals, level: float = 0.95, ratios: bool = False) -> Su
     if prior not in _SUMMARIES or _SUMMARIES[prior][0] != (level, ratios):
         construction = prior.construction
         found = described(construction, prior.solution, level, ratios)
-        notes = (*found.notes, *_basis(prior), *cautions(construction))
+        notes = (*found.notes, *_basis(prior), *cautions(construction, prior.solution.mode()))
         _SUMMARIES[prior] = (level, ratios), Summary(found.rows, notes)
     return _SUMMARIES[prior][1]
 
@@ -76,7 +76,7 @@ def described(
     construction: Construction, solution: Posterior, level: float, ratios: bool
 ) -> Summary:
     """Summarise a proper solution; with `ratios`, coefficients are exponentiated."""
-    modes, notes, rows = solution.mode(), solution.notes(), {}
+    notes, modes, rows = solution.notes(), solution.mode(), {}
     raised = {name: solution.exponentiated(name) if ratios else None for name in construction.names}
     if ratios and not any(raised.values()):
         raise InputError(

@@ -67,6 +67,13 @@ class Domain:
             return -u
         return np.log(self.high - self.low) - stable.softplus(u) - stable.softplus(-u)
 
+    def log_slope_derivatives(self, u: float) -> tuple[float, float, float]:
+        """Return `log_slope`, then its first two derivatives."""
+        if self.high - self.low == inf:
+            return self.log_slope(u), self.log_slope(1.0), 0.0
+        half = np.tanh(u / 2)
+        return self.log_slope(u), -half, (half * half - 1) / 2
+
     def log_size(self, u: Any) -> Any:
         """Return log(1 + |value|), or a function that grows as it does, without overflow."""
         if self.is_line:

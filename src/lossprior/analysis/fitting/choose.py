@@ -1,5 +1,6 @@
 """Pick the way to find a construction's best fit."""
 
+from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any, cast
 
@@ -19,12 +20,17 @@ _FITS = {
 }
 
 
-def best_fit(construction: Construction, rough: bool = False) -> Fit:
-    """Return the minimiser of the expected loss; a `rough` one is quick, and may give up."""
+def best_fit(
+    construction: Construction, rough: bool = False, near: Mapping[str, float] | None = None
+) -> Fit:
+    """Return the minimiser of the expected loss; a `rough` one is quick, and may give up.
+
+    A regression's search may start `near` it.
+    """
     if not construction.prior_sample_size + construction.n:
         raise ImproperError("There are no data and no belief to fit. Add either.")
     if name := _FITS.get(type(construction).__name__):
-        return resolve_name(f"{__package__}.{name}")(construction, rough)
+        return resolve_name(f"{__package__}.{name}")(construction, rough, *[near] * bool(near))
     raise InputError("This needs a best fit, which is not found on a finite set of candidates.")
 
 

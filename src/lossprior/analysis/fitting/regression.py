@@ -1,5 +1,6 @@
 """The best fit of a regression to its rows and a belief."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -24,8 +25,13 @@ FLAT = InformationRule(None)
 class RegressionFit(Fit):
     """`point` is the minimiser in the `kernel`'s coordinates, and `curvature` the loss's there."""
 
-    def __init__(self, prior: RegressionPrior, rough: bool = False) -> None:
+    def __init__(
+        self, prior: RegressionPrior, rough: bool = False, near: Mapping[str, float] | None = None
+    ) -> None:
+        given = prior
         self.prior = prior = replace(prior, factor=FLAT, learning_rate=1.0)
+        if "kernel" in vars(given) and given.learning_rate == 1:
+            vars(prior)["kernel"] = given.kernel.without_factor()
         self.kernel = kernel = prior.kernel
         self.has_spread, self._is_rough = bool(kernel.response.auxiliary), rough
         if fault := checks.collinearity(kernel) or checks.perfect_fit(kernel, FLAT):
@@ -34,7 +40,9 @@ class RegressionFit(Fit):
             every = np.ones(kernel.size, dtype=bool)
             if fault := FurtherRays(kernel, FLAT, every, every).exact_fit():
                 raise ImproperError(fault.reason)
-        self.point, value, decrement = kernel.climb(kernel.start, jacobian=False)
+        start = kernel.points(floats(list(near.values()))[:, None])[0] if near else kernel.start
+        start = start if np.isfinite(start).all() else kernel.start
+        self.point, value, decrement = kernel.climb(start, jacobian=False, roughly=rough)
         if not np.isfinite(value) or not (decrement < 1e-4 or kernel.likelihood.has_kink):
             raise ConvergenceError(
                 "The regression's likelihood has no maximum that could be found. Look for extreme "

@@ -39,6 +39,7 @@ from lossprior.priors.regression.kernel import Kernel
 from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
+_NEAR = 2.0  # An ascent toward an edge would move a further coordinate by far more than this.
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
 _MOST_FOR_ENSEMBLE = 300  # Rows. Past them, its 200,000 evaluations take too long.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
@@ -137,17 +138,23 @@ class RegressionTarget(Target):
         """Whether there is a closed form."""
         return is_conjugate(self.prior)
 
+    @cached_property
     def conjugate(self) -> NormalLinear:
-        """Return the closed form."""
-        return NormalLinear(self, self.kernel, self.tails.rule)
+        """The closed form."""
+        return NormalLinear(weakref.proxy(self), self.kernel, self.tails.rule)
+
+    @property
+    def has_several_modes(self) -> bool:
+        return not self.is_conjugate and super().has_several_modes
 
     @cached_property
     def peak(self) -> Peak:
         """The maximum of the kernel's density of (γ, v) that is uphill from its start."""
         is_solved = self.is_conjugate and not self.kernel.layout.collinear
-        if is_solved and np.isfinite(point := self.conjugate().peak).all():
+        if is_solved and np.isfinite(point := self.conjugate.peak).all():
             return Peak(point, 0.0, 0.0)
-        return self.kernel.climb(self.kernel.start)
+        # Beside own parameters it is only a centre, and not the mode that a user sees.
+        return self.kernel.climb(self.kernel.start, roughly=bool(self.kernel.response.v))
 
     def _mode_at(self, peak: Peak) -> list[Mode]:
         covariance = laplace_covariance(self.kernel, peak.point)
@@ -206,15 +213,18 @@ class RegressionTarget(Target):
         """Return the point at which the stated parameters' density is highest, if there is one."""
         kernel = self.kernel
         if self.is_conjugate and self.propriety.is_proper:
-            return self.conjugate().best
+            return self.conjugate.best
         if (fault := checks.collinearity(kernel)) and not self.propriety.is_proper:
             if kernel.layout.n_rows < kernel.size:
                 return None
             raise ImproperError(fault.reason)
         own = bool(kernel.response.auxiliary)
-        start = self._highest().point if own and self.propriety.is_proper else kernel.start
+        start = kernel.start
+        if own and self.propriety.is_proper:
+            start = self._highest().point
         peak = kernel.climb(start, jacobian=False) if own else self._highest()
-        if not own and self.propriety.is_proper and peak.decrement < 1e-7:
+        is_near = not own or np.abs(peak.point - start)[kernel.layout.main.size :].max() < _NEAR
+        if self.propriety.is_proper and is_near and peak.decrement < 1e-7:
             return peak.point
         # Toward an edge the slope and the curvature fade together, so the steps never shrink.
         _, gradient, curvature, _ = kernel.local(peak.point, True, jacobian=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -13,6 +14,7 @@ from lossprior.numerics.optimise.ascent import Local
 _STEP = 2e-4  # Near the fourth root of the rounding error, which suits second differences.
 
 
+@cache
 def pairs_of(size: int) -> list[tuple[int, int]]:
     """Return the places in a symmetric matrix's upper triangle, row by row."""
     return list(combinations_with_replacement(range(size), 2))
@@ -42,6 +44,15 @@ class Derivatives:
         """The inverse of `of`."""
         return [self.value, *self.score, *self.curvature.values()]
 
+    def add_own(self, local: Local) -> None:
+        """Add to a sum over rows a function of the own coordinates alone."""
+        first = len(self.score) - len(local.gradient)
+        self.value += local.value
+        self.score[first:] = self.score[first:] + local.gradient
+        if local.curvature is not None:
+            for j, k in pairs_of(len(local.gradient)):
+                self.curvature[first + j, first + k] += local.curvature[j, k]
+
     def local(self, layout: DesignMatrix, roughly: bool = False) -> Local:
         """Return a sum's derivatives by the point (γ, v)."""
         if len(self.score) == 1:
@@ -59,8 +70,10 @@ class Derivatives:
             elif k < len(parts):
                 block = parts[j].columns @ (parts[k].columns * block).T
             elif j < len(parts):
-                block = (parts[j].columns @ block)[:, None]
-            matrix[places[j], places[k]], matrix[places[k], places[j]] = block, np.transpose(block)
+                block = parts[j].columns @ block[:, None]
+            matrix[places[j], places[k]] = block
+            if j != k:
+                matrix[places[k], places[j]] = block.T if j < len(parts) else block
         return Local(self.value, gradient, matrix)
 
 

@@ -56,8 +56,9 @@ class Forms:
 
     Attributes
     ----------
-    free
-        The terms without eta, which need only the distinct values of y.
+    free_products, free
+        The terms without eta: those that are statistic(y) × scale(v), as a map from the scale to
+        its statistic; and the others, which need only the distinct values of y.
     products
         Each term that is statistic(y) × scale(v) × core(eta, v), as a map from the core to its
         statistics and scales. The statistics of all outcomes at one row can be added up first,
@@ -71,19 +72,24 @@ class Forms:
         x, etas, v = response.family.x, response.etas, response.v
         self.free, self.nonseparable = sp.S.Zero, sp.S.Zero
         self.products: dict[tuple[sp.Expr, sp.Expr], sp.Expr] = {}
+        self.free_products: dict[sp.Expr, sp.Expr] = {}
         parts = sp.Add.make_args(response.log_density)
         expanded = sp.Add(*(sp.expand_mul(part, deep=False) for part in parts))
         for term in sp.Add.make_args(expanded):
             statistic, rest = term.as_independent(*etas, *v, as_Add=False)
-            if not term.has(*etas) and not (term.has(*v) and term.has(*response.constants)):
-                self.free += term
+            if not term.has(*etas, *v):
+                continue
+            if not term.has(*etas, *response.constants):
+                if rest.has(x):
+                    self.free += term
+                else:
+                    self.free_products[rest] = self.free_products.get(rest, 0) + statistic
             elif rest.has(x, *response.constants):
                 self.nonseparable += term
             else:
                 key = rest.as_independent(*etas, as_Add=False)
                 self.products[key] = self.products.get(key, 0) + statistic
         self.constant = expanded.as_independent(*etas, *v, as_Add=True)[0]
-        self.free -= self.constant
         self.exact = Differentiable(response, expanded - self.constant)
         self.has_kink = expanded.has(sp.Abs)
         self.is_linear = [core in etas for _, core in self.products]
@@ -115,8 +121,18 @@ class Forms:
         return compiled(self.response.variables, cores)
 
     @cached_property
+    def free_statistics(self) -> Compiled:
+        """Each free product's statistic, from y."""
+        return compiled((self.response.family.x,), list(self.free_products.values()))
+
+    @cached_property
+    def free_scales(self) -> Compiled:
+        """Each free product's scale, from v."""
+        return compiled(self.response.v, list(self.free_products))
+
+    @cached_property
     def free_part(self) -> Compiled:
-        """The terms without eta, from y and v."""
+        """The other terms without eta, from y and v."""
         return compiled((self.response.family.x, *self.response.v), self.free)
 
     @cached_property
@@ -125,14 +141,18 @@ class Forms:
         return Differentiable(self.response, self.nonseparable).value
 
     @cached_property
-    def survival(self) -> Differentiable | None:
-        """The log of P(Y > y), if the family's formula for it can be differentiated."""
+    def tails(self) -> dict[Any, Differentiable]:
+        """The logs of the "cdf" and the "sf", where the family's formula can be differentiated."""
         family = self.response.family
-        tails = None if family.discrete else kernels(family).log_tail_expressions
-        if tails is None:
-            return None
-        coordinates = dict(zip(family.u, self.response.coordinate_expressions, strict=False))
-        expression = tails[1].xreplace(coordinates)
+        logs = None if family.discrete else kernels(family).log_tail_expressions
+        found = zip(("cdf", "sf"), map(self._differentiable, logs or ()), strict=False)
+        return {kind: each for kind, each in found if each}
+
+    def _differentiable(self, log_tail: sp.Expr) -> Differentiable | None:
+        coordinates = zip(
+            self.response.family.u, self.response.coordinate_expressions, strict=False
+        )
+        expression = log_tail.xreplace(dict(coordinates))
         awkward = (
             "log_upper_gamma",
             "log_lower_gamma",

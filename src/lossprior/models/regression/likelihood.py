@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from operator import add, mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,11 @@ def block_sum(
     return xp.stack([core @ row for core, row in zip(cores(*variables), statistics, strict=True)])
 
 
+def _total(term: Any, weights: Floats) -> Any:
+    """Return the weighted sum of a term that may be the same for every record."""
+    return term @ weights if getattr(term, "shape", ()) == weights.shape else (term * weights).sum()
+
+
 class Likelihood:
     """Σ weight × log f(y | eta, v), where record i is at the layout's row `index[i]`, or at i.
 
@@ -60,7 +66,7 @@ class Likelihood:
         own_rows = None if isinstance(places, slice) else places
         rows = own_rows if self.index is None else self.index[places]
         derivatives = self._forms.exact if kind == "density" else None
-        derivatives = self._forms.survival if kind == "sf" else derivatives
+        derivatives = self._forms.tails.get(kind, derivatives)
         response, n_ends = self.response, len(terms.ends)
 
         def function(*arguments: Any) -> Any:
@@ -85,8 +91,10 @@ class Likelihood:
 
     def arguments(self, rows: Any, eta: Floats, v: Sequence[Any]) -> list[Any]:
         """Return the response's arguments at some of the layout's rows."""
-        rows, count = slice(None) if rows is None else rows, len(self.response.further)
-        etas = (each[..., rows] for each in (eta, *v[:count]))
+        if rows is None:
+            return [eta, *v, *self.layout.constants()]
+        count = len(self.response.further)
+        etas = [each[..., rows] for each in (eta, *v[:count])]
         return [*etas, *v[count:], *self.layout.constants(rows)]
 
     @cached_property
@@ -122,6 +130,11 @@ class Likelihood:
         _, _, (y,), weights, *_ = self._exact
         distinct, place = np.unique(y, return_inverse=True)
         return distinct, floats(np.bincount(place, weights, len(distinct)))
+
+    @cached_property
+    def _free_totals(self) -> Floats:
+        _, _, (y,), weights, *_ = self._exact
+        return np.array([_total(each, weights) for each in self._forms.free_statistics(y)])
 
     def log_values(self, points: Floats) -> Floats:
         """Return the log-likelihood, less `constant`, at each point."""
@@ -160,14 +173,15 @@ class Likelihood:
 
     def _free(self, v: Floats) -> Any:
         split = self._forms
-        if not split.free or not len(self._exact.weights):
+        if not len(self._exact.weights) or not len(v):
             return 0.0
-        if not split.free.has(self.response.family.x):
-            return split.free_part(0.0, *v[..., 0]) * self._exact.weights.sum()
+        total = sum(map(mul, self._free_totals, split.free_scales(*v[..., 0])))
+        if not split.free:
+            return total
         y, weights = self._distinct
         height = max(2**15 // len(y), 1)
         starts = range(0, v.shape[1], height)
-        return np.concatenate(
+        return total + np.concatenate(
             [split.free_part(y, *v[:, start : start + height]) @ weights for start in starts]
         )
 
@@ -215,15 +229,13 @@ class Likelihood:
         """Return the log-likelihood, less `constant`, and its derivatives at one point."""
         size, n_etas = 1 + len(v), len(self.layout.spans)
         pairs = pairs_of(size * with_curvature)
-        has_eta = [False, *(j < n_etas for j in range(size)), *(j < n_etas for j, _ in pairs)]
+        has_eta = [False] + [j < n_etas for j in (*range(size), *[j for j, _ in pairs])]
         totals: list[Any] = []
         for group in self._groups:
-            terms = self._terms(group, eta, v, with_curvature).entries
+            terms, weights = self._terms(group, eta, v, with_curvature).entries, group.weights
             sums = [
-                self._by_row(group.rows, term * group.weights)
-                if is_kept
-                else (term * group.weights).sum()
+                self._by_row(group.rows, term * weights) if is_kept else _total(term, weights)
                 for term, is_kept in zip(terms, has_eta, strict=True)
             ]
-            totals = list(map(np.add, totals, sums)) if totals else sums
+            totals = list(map(add, totals, sums)) if totals else sums
         return Derivatives.of(totals or [0 * eta if each else 0.0 for each in has_eta], size)

@@ -1,7 +1,8 @@
 """The maximum of a smooth function: Newton steps from afar, then BFGS updates."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -48,10 +49,12 @@ def ascend(
     start: Floats,
     longest: Floats | None = None,
     tolerance: float = 1e-13,
+    is_exact: bool = False,
 ) -> Peak:
     """Climb from `start`; `evaluate(point, True)` also gives the curvature.
 
-    No step moves a coordinate by more than its entry of `longest`.
+    No step moves a coordinate by more than its entry of `longest`. If the curvature `is_exact`, and
+    cheap, every step is Newton's.
 
     Examples
     --------
@@ -60,18 +63,20 @@ def ascend(
     array([0.69314718])
     """
     point, here = start, evaluate(start, True)
-    decrement, length = np.inf, 1.0
+    decrement, length, is_whole = np.inf, 1.0, False
     for count in range(_MOST_STEPS):
         if here.curvature is not None:
             inverse = positive_inverse(here.curvature)
         step = inverse @ here.gradient
-        decrement = float(step @ here.gradient)
+        before, decrement = decrement, float(step @ here.gradient)
         left = decrement * min(here.slack**2 + here.slack * decrement, 1.0)
+        if is_exact and is_whole and decrement < before < _NEAR:  # Each step squares the error.
+            left = decrement * (decrement / before) ** 2
         if not left > tolerance:
             return Peak(point + step, here.value, left)
-        if longest is not None:
-            step /= max(1.0, (np.abs(step) / longest).max())
-        afresh = decrement > _NEAR or count % 12 == 11
+        excess = 1.0 if longest is None else max(1.0, (np.abs(step) / longest).max())
+        step /= excess
+        afresh = is_exact or decrement > _NEAR or count % 12 == 11
         length, floor = 1.0, here.value - 1e-13 * abs(here.value)
         while not (there := evaluate(point + length * step, afresh)).value >= floor:
             # Near the top, rounding can hide a gain that the gradient still shows.
@@ -82,6 +87,7 @@ def ascend(
             if length < 1e-14 or (decrement < 1e-9 and length < 0.01):
                 return Peak(point, here.value, decrement)
         step *= length
+        is_whole = length == excess
         if not afresh and (bend := step @ (change := here.gradient - there.gradient)) > 0:
             image = inverse @ change / bend
             half = step[:, None] * ((0.5 + 0.5 * (change @ image)) / bend * step - image)
@@ -90,20 +96,27 @@ def ascend(
     return Peak(point, here.value, decrement)
 
 
+@lru_cache(maxsize=32)
+def _stencil(size: int, with_curvature: bool) -> tuple[Floats, Any]:
+    """Return the moves, in steps; and for each entry of a matrix, the place of its pair of them."""
+    axes, (rows, columns) = np.eye(size), np.triu_indices(size * with_curvature)
+    half = np.vstack([axes / 30, axes[rows] + axes[columns]])
+    places = np.zeros((size, size), dtype=int)
+    places[rows, columns] = places[columns, rows] = size + np.arange(len(rows))
+    return np.vstack([np.zeros(size), half, -half]), places
+
+
 def by_differences(
     values: Callable[[Floats], Floats], point: Floats, steps: Floats, with_curvature: bool
 ) -> Local:
-    """Return a vectorised function's `Local` by central differences, in one or two calls."""
-    size, moves = len(point), np.diag(steps)
-    around = values(point + np.vstack([np.zeros(size), moves / 30, -moves / 30]))
-    gradient = (around[1 : size + 1] - around[size + 1 :]) * 15 / steps
+    """Return a vectorised function's `Local` by central differences, in one call."""
+    size, (moves, places) = len(point), _stencil(len(point), with_curvature)
+    around = values(point + moves * steps)
+    middle, (ahead, behind) = float(around[0]), around[1:].reshape(2, -1)
+    gradient = (ahead[:size] - behind[:size]) * 15 / steps
     if not with_curvature:
-        return Local(float(around[0]), gradient)
-    rows, columns = np.triu_indices(size)
-    pairs = moves[rows] + moves[columns]
-    bends = np.empty((size, size))
-    ahead, behind = values(point + np.vstack([pairs, -pairs])).reshape(2, -1)
-    bends[rows, columns] = bends[columns, rows] = 2 * around[0] - ahead - behind
+        return Local(middle, gradient)
+    bends = (2 * middle - ahead - behind)[places]
     own = bends.diagonal() / 4
     curvature = (bends - own - own[:, None]) / (2 * steps * steps[:, None])
-    return Local(float(around[0]), gradient, np.where(np.isfinite(curvature), curvature, 0.0))
+    return Local(middle, gradient, np.where(np.isfinite(curvature), curvature, 0.0))

@@ -14,11 +14,13 @@ from lossprior.numerics.determinants import (
     graded_log_determinants,
     log_determinants,
 )
-from lossprior.numerics.optimise.ascent import positive_inverse
+from lossprior.numerics.optimise.ascent import Local, positive_inverse
 from lossprior.priors.regression.term import InformationTerm, Term
 
 _MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.
 _MOST_MATRIX_CELLS = 2**22
+_PROBES = np.array([[-3.1], [-0.7], [2.3]])  # Values of v at which a formula shows any bend.
+_LINEAR = 1e-11  # What is left of a linear function, at those values, by rounding.
 _STEP = 1e-5  # Near the cube root of the rounding error, which suits a central difference.
 
 
@@ -81,7 +83,26 @@ class Shifting(InformationTerm):
         explained = 1.0 if is_all else mean @ self._inverse(gram) @ mean
         return np.linalg.slogdet(self._on_free(gram))[1] - 2 * self.log_volume, explained
 
+    @cached_property
+    def _plane(self) -> tuple[float, Floats] | None:
+        """The height at v = 0 and the slopes, if it is linear in v, as it is for a scale."""
+        size, n_own = self.layout.size, len(self.response.v)
+        if self._entries.expressions is None:
+            return None
+        points = np.zeros((1 + n_own + len(_PROBES), size + n_own))
+        points[1 : 1 + n_own, size:] = np.eye(n_own)
+        points[1 + n_own :, size:] = _PROBES * (1 + np.arange(n_own) / 3)
+        values = self._computed(points)
+        slopes = values[1 : 1 + n_own] - values[0]
+        is_linear = np.abs(values - values[0] - points[:, size:] @ slopes).max() < _LINEAR
+        return (float(values[0]), slopes) if is_linear else None
+
     def log_values(self, points: Floats) -> Floats:
+        if self._plane is None:
+            return self._computed(points)
+        return self._plane[0] + points[:, self.layout.size :] @ self._plane[1]
+
+    def _computed(self, points: Floats) -> Floats:
         size, n_own = self.layout.size, len(self.response.v)
         log_det, explained = self._of_design
         is_whole = self.rule.option == "det"
@@ -100,7 +121,10 @@ class Shifting(InformationTerm):
         return self.rule.power * (values + of_coefficients)
 
     def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> None:
-        if self.response.v:
+        if self.response.v and self._plane:
+            height, rates = self._plane
+            slopes.add_own(Local(height + float(point[self.layout.size :] @ rates), rates))
+        elif self.response.v:
             self._add_own_slopes(slopes, point)
 
 

@@ -15,11 +15,14 @@ from lossprior.models.regression.response import Response
 from lossprior.models.regression.rows import Predictors, Rows
 from lossprior.models.regression.sparse import design_matrix
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.optimise.ascent import Local, Peak, ascend, by_differences, positive_inverse
+from lossprior.numerics.optimise.ascent import Local, Peak, ascend, positive_inverse
 from lossprior.priors.factor import Factor, InformationRule
-from lossprior.priors.regression.factors import Determinant
+from lossprior.priors.regression.factors import Determinant, Flat, Shifting
 from lossprior.priors.regression.given import factor_term
 from lossprior.symbolic.domains import Domain
+
+_ROUGH = 1e-7  # Of the squared distance from a maximum, in sds.
+_MOST_FOR_NEWTON = 30  # With more coefficients, a curvature costs more than the steps it saves.
 
 
 class Kernel:
@@ -32,6 +35,8 @@ class Kernel:
     design
         The design's weight on each of the layout's rows.
     """
+
+    _last: tuple[Any, Any] = None, None
 
     def __init__(
         self,
@@ -77,17 +82,27 @@ class Kernel:
         moved.likelihood.layout = moved.factor.layout = GpuDesignMatrix(self.layout)
         return moved
 
+    def without_factor(self) -> Self:
+        """Return the likelihood alone, on the same layout."""
+        alone = copy(self)
+        alone.factor = Flat(self.response, self.layout)
+        return alone
+
     def stated(self, points: Floats) -> list[Floats]:
         """Return the stated parameters' values at points."""
         own = map(Domain.value, self.response.domains, points[..., self.size :].T)
         return [*self.layout.to_stated @ points[..., : self.size].T, *own]
 
+    def points(self, values: Floats) -> Floats:
+        """Return the points at which the stated parameters have these values, one a row."""
+        own = map(Domain.coordinate, self.response.domains, values[self.size :])
+        return np.column_stack([self.layout.from_stated(values[: self.size].T), *own])
+
     def log_kernel(self, values: Sequence[Floats]) -> Floats:
         """Return the log of the factor times the likelihood, at stated values that broadcast."""
         arrays = np.broadcast_arrays(*values)
         flat = np.reshape(arrays, (len(arrays), -1))
-        own = map(Domain.coordinate, self.response.domains, flat[self.size :])
-        points = np.column_stack([self.layout.from_stated(flat[: self.size].T), *own])
+        points = self.points(flat)
         inside = np.isfinite(points).all(1)
         result = np.where(np.isnan(flat).any(0), np.nan, -np.inf)
         if inside.any():
@@ -120,33 +135,45 @@ class Kernel:
 
     def local(self, point: Floats, with_curvature: bool, jacobian: bool = True) -> Local:
         """Return the density of points with its derivatives, or that of the stated parameters."""
-        size, v = self.size, point[self.size :]
-        variables = self.layout.variables(point)
-        slopes = self.likelihood.slopes(variables[0], variables[1:], with_curvature)
-        rest = self.factor.add_slopes(slopes, point, variables)
-        value, gradient, curvature, slack = slopes.local(self.likelihood.layout)
-        additions = [] if rest is None else [(slice(None), rest)]
-        if jacobian and len(v):
-            steps = np.full(len(v), 1e-3)
-            additions.append(
-                (slice(size, None), by_differences(self.log_jacobian, v, steps, with_curvature))
-            )
-        for place, addition in additions:
-            value += addition.value
-            gradient[place] += addition.gradient
-            if curvature is not None and addition.curvature is not None:
-                curvature[place, place] += addition.curvature
+        value, gradient, curvature, slack = self._stated_local(point, with_curvature)
+        gradient, curvature = gradient.copy(), None if curvature is None else curvature.copy()
+        for place, domain in enumerate(self.response.domains if jacobian else (), self.size):
+            log_slope, first, second = domain.log_slope_derivatives(point[place])
+            value += log_slope
+            gradient[place] += first
+            if curvature is not None:
+                curvature[place, place] -= second
         value = value if isfinite(value + gradient @ gradient) else -np.inf
         return Local(value, gradient, curvature, slack)
 
-    def climb(self, start: Floats, jacobian: bool = True) -> Peak:
-        """Return the maximum of the density of points, or of the stated parameters."""
+    def _stated_local(self, point: Floats, with_curvature: bool) -> Local:
+        """Remember the last answer, since a second ascent starts where the first one ended."""
+        question, (asked, answer) = (self.factor, point.tobytes(), with_curvature), self._last
+        if question != asked:
+            variables = self.layout.variables(point)
+            slopes = self.likelihood.slopes(variables[0], variables[1:], with_curvature)
+            rest = self.factor.add_slopes(slopes, point, variables)
+            answer = slopes.local(self.likelihood.layout)
+            if rest is not None:
+                value, gradient, curvature, slack = answer
+                if curvature is not None and rest.curvature is not None:
+                    curvature += rest.curvature
+                answer = Local(value + rest.value, gradient + rest.gradient, curvature, slack)
+            self._last = question, answer
+        return answer
+
+    def climb(self, start: Floats, jacobian: bool = True, roughly: bool = False) -> Peak:
+        """Return the maximum of the density of points, or of the stated parameters.
+
+        `roughly`, it is found only to about a thousandth of an sd.
+        """
         longest = np.full(len(start), 2.0)
         longest[: self.layout.main.size] = np.inf if self.response.link == "identity" else 10.0
         for span, domain in zip(self.layout.spans[1:], self.response.further.values(), strict=True):
             longest[span] = np.inf if domain.is_line else 2.0
         count = self.layout.n_rows
-        if isinstance(self.factor.default, Determinant) and count > 50 * self.size:
+        is_dear = count > (5 if self.response.auxiliary else 50) * self.size
+        if isinstance(self.factor.default, Determinant) and is_dear and start is self.start:
             # The factor costs most and matters least, so the likelihood alone goes most of the way.
             nearer = ascend(self.likelihood_alone, start, longest, 0.5).point
             start = nearer if (np.abs(nearer - start) < 2 * longest).all() else start
@@ -154,8 +181,13 @@ class Kernel:
         tolerance = (
             min(max(1e-18 * count**3, 1e-14), 1e-8) if not self.response.auxiliary else 1e-14
         )
+        is_exact = isinstance(self.factor, Flat | Shifting) and not self.likelihood.has_kink
         return ascend(
-            lambda at, curved: self.local(at, curved, jacobian), start, longest, tolerance
+            lambda at, curved: self.local(at, curved, jacobian),
+            start,
+            longest,
+            _ROUGH if roughly else tolerance,
+            is_exact and self.size <= _MOST_FOR_NEWTON,
         )
 
     def likelihood_alone(self, point: Floats, with_curvature: bool) -> Local:
@@ -198,7 +230,7 @@ class Kernel:
         size = layout.main.size
         point[:size], residuals = self.least_squares(np.where(usable, targets, 0), weights)
         floor = 1e-10 * np.abs(targets[usable]).max() if response.link == "identity" else 1e-4
-        spread = np.log(max(np.average(np.abs(residuals), weights=weights) * 1.25, floor) or 1.0)
+        spread = np.log(max(np.abs(residuals) @ weights / weights.sum() * 1.25, floor) or 1.0)
         values = [0, 1.5, 3, spread, -spread, -2 * spread, 2 * spread, 1.5 - 2 * spread]
         for level in self._levels()[::-1]:
             point = self._best(point + np.outer(values, level))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from lossprior.models.regression.derivatives import Derivatives, pairs_of
+from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.information import entries, main_unit
 from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
@@ -55,15 +55,11 @@ class Term(ABC):
         gamma, v = point[: self.layout.size], point[self.layout.size :]
 
         def of_own(own: Floats) -> Floats:
-            return self.log_values(np.hstack([np.broadcast_to(gamma, (len(own), len(gamma))), own]))
+            points = np.empty((len(own), len(point)))
+            points[:, : len(gamma)], points[:, len(gamma) :] = gamma, own
+            return self.log_values(points)
 
-        local = by_differences(of_own, v, np.full(len(v), 3e-3), bool(slopes.curvature))
-        slopes.value += local.value
-        first = len(self.layout.spans)
-        slopes.score[first:] = slopes.score[first:] + local.gradient
-        if local.curvature is not None:
-            for j, k in pairs_of(len(v)):
-                slopes.curvature[first + j, first + k] += local.curvature[j, k]
+        slopes.add_own(by_differences(of_own, v, np.full(len(v), 3e-3), bool(slopes.curvature)))
 
 
 class InformationTerm(Term):
