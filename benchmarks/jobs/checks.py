@@ -46,6 +46,7 @@ JOBS = [
         100,
         lambda _, x, r: lp.compare(None, x, LIFE, 5, censored=r),
     ),
+    on_rows("`check`", 100, lambda prior, x, r: prior.update(x, censored=r).check()),
     on_rows("`conflict`", 30, lambda prior, x, r: lp.conflict(prior, x, censored=r)),
     on_rows(
         "`sensitivity`, with a conclusion",

@@ -41,6 +41,7 @@ def test_without_a_belief_the_ranking_is_aics():
     table = lp.compare(list(twins), HOURS)
     assert list(table.index) == sorted(aic, key=aic.get)
     assert (80 * table["score"]).to_dict() == pytest.approx(aic, abs=1e-4)
+    assert table["aic"].to_dict() == pytest.approx(aic, abs=1e-4)
     errors = {name: stats.sem(each - logs[table.index[0]]) for name, each in logs.items()}
     assert table["se"].to_dict() == pytest.approx(errors, abs=1e-5)
 
@@ -57,6 +58,15 @@ def test_without_a_belief_the_ranking_is_aics():
 def test_penalties_count_the_belief(penalty, expected):
     table = lp.compare("gamma", HOURS, BELIEF, 5, penalty)
     assert table.loc["gamma", "penalty"] == pytest.approx(expected)
+
+
+def test_a_jump_at_the_first_failure_does_not_win_on_censored_lives():
+    lives = np.random.default_rng(1).weibull(2, 1000)
+    rows = {"data": np.minimum(lives, 0.08), "censored": lives > 0.08}
+    table = lp.compare(["uniform", "weibull"], **rows)
+    assert table["aic"].idxmin() == "uniform"
+    assert table.index[0] == "weibull"
+    assert "uniform" not in lp.compare(None, **rows).index
 
 
 def test_every_family_sees_the_same_fixed_shape():

@@ -13,6 +13,7 @@ from lossprior.beliefs.convert import as_belief, as_stated, read_belief
 from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.information import information
 from lossprior.errors import InputError, collected, warn
 from lossprior.messages import Argument, InPython
 from lossprior.models.belief_loss import outcome_of
@@ -85,6 +86,16 @@ def _holds(family: Family, records: Records) -> bool:
     )
 
 
+def _ends_unseen(family: Family, records: Records) -> bool:
+    """Whether the density stops dead at a learnt end, toward which the last row is censored."""
+    if not family.conditions or records.is_exact.all():
+        return False
+    jumps = [family.symbols[j] for j in information(family).jumps]
+    low, high, start = records.low, records.high, family.support.low
+    is_open = low[high == high.min()].min() <= start, high[low == low.max()].max() == np.inf
+    return any(end.has(*jumps) for end, each in zip(family.ends, is_open, strict=True) if each)
+
+
 def suitable_families(
     data: Any, options: DataOptions, belief: Any, discrete: bool | None
 ) -> tuple[dict[str, Model], list[str]]:
@@ -108,7 +119,11 @@ def suitable_families(
             )
     every = (lookup.family(name) for name in lookup.families() if name not in _RESTATED)
     alike = [each for each in every if each.discrete == discrete and not each.unset]
-    return {each.name: each for each in alike if _holds(each, records)}, notes
+    held: dict[str, Model] = {each.name: each for each in alike if _holds(each, records)}
+    for name in [name for name, each in held.items() if _ends_unseen(family_of(each), records)]:
+        del held[name]
+        notes.append(f"{name} is left out: it has an end, which the censored rows do not show.")
+    return held, notes
 
 
 def shared_belief(models: Iterable[Model], belief: Any, data: Any, options: DataOptions) -> Any:

@@ -14,6 +14,7 @@ from lossprior.analysis.fitting.choose import best_fit, without_chains
 from lossprior.analysis.parallel import tracked
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.information import information
 from lossprior.errors import ConvergenceError, ImproperError, InputError, unknown
 from lossprior.inference.solve import solve
 from lossprior.messages import C, joined
@@ -30,6 +31,7 @@ PENALTIES: dict[str, Penalty] = {
     "none": lambda p, total: 0.0,
 }
 _DOMINANT = 0.8  # A cluster with this share of the rows leaves no others to vary against.
+_NOTED = 5  # Further down a ranking, how a penalty was counted is of no interest.
 REFUSALS = (InputError, ImproperError, ConvergenceError)
 
 
@@ -49,6 +51,17 @@ class Entry:
     log_evidence: float = nan
     clusters: Any = None
     approximation: str = ""
+    jumps: tuple[str, ...] = ()
+
+    @property
+    def n_counted(self) -> int:
+        """The parameters, with each of `jumps`, which moves a jump in the density, counted twice.
+
+        Such a one is learnt at the rate 1/n, by putting the jump on a row. That gains an
+        exponential amount of log-likelihood, of mean 1, where a smooth parameter gains ½. Among
+        censored rows that gain decides the ranking, since no far tail is seen to offset it.
+        """
+        return len(self.parameters) + len(self.jumps)
 
 
 def read_penalty(penalty: Any) -> Penalty:
@@ -94,6 +107,8 @@ def _entry(
         counted, greatest = restated(posterior)
         fit = best_fit(counted)
         total, family = posterior.prior_sample_size + posterior.n, getattr(model, "family", model)
+        is_censored = isinstance(model, Family) and not fit.records.is_exact.all()
+        jumps = information(family).jumps if is_censored else ()
         return Entry(
             remark=fit.escape or "",
             loss=(greatest - fit.log_likelihood) / total,
@@ -106,6 +121,7 @@ def _entry(
             log_evidence=_log_evidence(posterior) if prior.prior_sample_size else nan,
             clusters=fit.clusters,
             approximation=fit.approximation,
+            jumps=tuple(family.names[j] for j in jumps),
         )
     except REFUSALS as error:
         return Entry(str(error))
@@ -168,7 +184,7 @@ def _standard_error(entry: Entry, best: Entry) -> float:
 
 
 def _penalty_of(penalty: Penalty, name: str, entry: Entry) -> float:
-    value = penalty(len(entry.parameters), entry.total)
+    value = penalty(entry.n_counted, entry.total)
     if not isinstance(value, Real) or not isfinite(value):
         raise InputError(f"The penalty must be a finite number, but is {value!r:.60} for {name}.")
     return float(value)
@@ -201,6 +217,7 @@ def ranking(
             "difference": score - scores[order[0]],
             "se": nan if entry.reason else _standard_error(entry, best),
             "parameters": len(entry.parameters) or nan,
+            "aic": 2 * (entry.total * entry.loss + len(entry.parameters)),
         }
         if not lacking:
             row["log_evidence"] = entry.log_evidence
@@ -210,6 +227,11 @@ def ranking(
             notes.append(f"{name} is not ranked. " + entry.reason)
         elif entry.remark:
             notes.append(f"{name} is ranked by a limit: {entry.remark}.")
+        if entry.jumps and name in order[:_NOTED]:
+            notes.append(
+                f"For {name}, the penalty counts {' and '.join(entry.jumps)} twice, since a jump "
+                "in the density can be put right at a row."
+            )
         if entry.approximation:
             notes.append(f"The effects of {name} are integrated out {entry.approximation}.")
     if best.records.total > 1 and (linked := [e for e in fitted if not isfinite(rows[e]["se"])]):

@@ -61,7 +61,8 @@ def compare(
         As for `loss_matching`. The one belief gives each model a matching prior.
     penalty
         For p parameters and N = c + n: "aic" is p/N, "bic" is p log(N)/(2N), and None is 0. A
-        function takes p and N, or p alone.
+        function takes p and N, or p alone. With censored rows, a parameter that moves a jump in
+        the density counts twice.
     discrete
         With `models` left out, whether whole numbers are counts. By default they are, unless some
         are censored, or they are all positive and fill under a quarter of their range.
@@ -72,9 +73,9 @@ def compare(
     -------
     table
         A row for each model, best first: `loss`, `penalty` and their sum, `score`; its
-        `difference` from the best, with that difference's standard error `se`; and the number of
-        `parameters`. If every prior is proper, `log_evidence` and the `bayes_factor` against the
-        first row follow. A model that cannot fit comes last, with its `reason`.
+        `difference` from the best, with that difference's standard error `se`; the number of
+        `parameters`; and the `aic`. If every prior is proper, `log_evidence` and the `bayes_factor`
+        against the first row follow. A model that cannot fit comes last, with its `reason`.
         `attrs["fits"]` holds each model's best parameters.
 
     References

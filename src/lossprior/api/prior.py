@@ -387,6 +387,24 @@ class Prior(Exports):
 
         return bootstrap(self.internals.construction, self._n_draws(draws), rng, n_jobs)
 
+    def check(self, rng: Seed = 0) -> "pd.DataFrame":
+        """Return tests of whether the model fits the rows, censored ones included.
+
+        Each has a `statistic`, and a `tail_probability` that is about uniform if the model is right
+        and small if not. It comes from data sets that are simulated from the fit, observed as the
+        rows were, and refitted; `rng` seeds them. `detail` says where the misfit is greatest.
+
+        Examples
+        --------
+        >>> import lossprior as lp
+        >>> table = lp.jeffreys("poisson").update([0, 0, 1, 0, 9, 14, 2, 0, 6, 8]).check()
+        >>> bool(table.loc["dispersion", "tail_probability"] < 0.001)
+        True
+        """
+        from lossprior.analysis.goodness.check import check
+
+        return check(self.internals, rng).table()
+
     def _n_draws(self, n: Any) -> int:
         most = MAX_DRAWN_VALUES // max(len(self.names), 1)
         if not isinstance(n, Integral) or not 0 <= int(n) <= most:

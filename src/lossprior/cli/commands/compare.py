@@ -101,6 +101,7 @@ def _table(rows: dict[str, dict[str, Any]]) -> str:
     keys = [key for key in next(iter(shown.values())) if key != "reason"]
     formats = {
         "parameters": "{:.0f}".format,
+        "aic": "{:.2f}".format,
         "bayes_factor": figure,
         "log_evidence": "{:.2f}".format,
     }

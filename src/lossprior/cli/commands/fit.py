@@ -18,7 +18,7 @@ from lossprior.cli import (
     tables,
 )
 from lossprior.cli.notation import read_family
-from lossprior.cli.printing import Answer, sentences
+from lossprior.cli.printing import Answer, aligned, sentences
 from lossprior.cli.wording import naming_rows
 from lossprior.errors import InputError
 
@@ -46,6 +46,7 @@ def configure(parser: ArgumentParser) -> None:
     regression_options.add_options(parser)
     hierarchy.add_options(parser)
     findings.add_options(parser)
+    parser.add_argument("--check", action="store_true", help="test whether the model fits the rows")
     output_options.add_options(parser)
     groups.add_options(parser)
 
@@ -89,6 +90,11 @@ def run(args: Namespace) -> Answer:
     found["prior_share"] = posterior.prior_share
     found |= {"prior": findings.before_data(prior, posterior, questions)}
     found["diagnostics"] = posterior.diagnostics
+    if args.check:
+        from lossprior.analysis.goodness.check import check  # A plain fit starts without it.
+
+        tests, notes = check(posterior.internals)
+        found["check"] = {"tests": [{"test": k, **row} for k, row in tests.items()], "notes": notes}
     if args.formula is None and args.file is not None:
         column = args.column or data.keywords["column"]
         found["description"] |= {"column": column if isinstance(column, str) else column[0]}
@@ -112,6 +118,12 @@ def _stated(args: Namespace, model: Any, data: data_options.Data | None, read: A
         raise InputError("For --earlier: " + str(error)) from None
 
 
+def _check_blocks(tests: list[dict[str, Any]], notes: list[str]) -> list[str]:
+    rows = [[each["test"], each["detail"], f"{each['tail_probability']:.2g}"] for each in tests]
+    table = aligned([["test of fit", "detail", "tail probability"], *rows], 2) if rows else ""
+    return [table, sentences(notes)]
+
+
 def _blocks(found: dict[str, Any], posterior: lp.Prior) -> list[str]:
     before = found["prior"]
     prefix = "In the prior: " if before["parameters"] else ""
@@ -122,5 +134,6 @@ def _blocks(found: dict[str, Any], posterior: lp.Prior) -> list[str]:
         tables.parameters(stages, found["exp"]),
         *tables.predictions(found, posterior.model),
         *hierarchy.blocks(found),
+        *(_check_blocks(**found["check"]) if "check" in found else ()),
         sentences([*found["notes"], *own_notes, *findings.worth_lines(before)]),
     ]

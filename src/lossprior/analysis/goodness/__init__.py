@@ -1,0 +1,1 @@
+"""Goodness of fit, by the parametric bootstrap."""
