@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lossprior.api.loss_matching import loss_matching
 from lossprior.catalogue import lookup
+from lossprior.catalogue.traits import has_density_of
 from lossprior.errors import InputError, warn
 from lossprior.models.regression.model import Regression
 from lossprior.numerics.arrays import Floats
@@ -198,7 +199,7 @@ class LossMatchingRegressor(RegressorMixin, _Estimator):
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         weights = self._choose_columns(X, sample_weight)
         self.posterior_ = self._point = self._posterior(self.family, X, y, weights)
-        if not self.posterior_.is_proper and self.family == "normal":
+        if not self.posterior_.is_proper and self._is_normal:
             # An exact fit leaves the sd unknown, but the best line is the same for every sd.
             self._point = self._posterior(lookup.family("normal", sd=1), X, y, weights)
         estimates = self._point.mode()
@@ -207,13 +208,17 @@ class LossMatchingRegressor(RegressorMixin, _Estimator):
         self.intercept_, self.coef_ = self._coefficients(estimates)
         return self
 
+    @property
+    def _is_normal(self) -> bool:
+        return has_density_of(self.posterior_.model.family, "normal")
+
     def predict(self, X: Any) -> Floats:
         """Return the posterior median of each row's expected outcome, which always exists.
 
         `predictive` gives the whole distribution of the outcome.
         """
         new = self._new(X)
-        if self._point.diagnostics["method"] == "closed form" and self.family == "normal":
+        if self._point.diagnostics["method"] == "closed form" and self._is_normal:
             return self._point.predictive(new).median()
         blocks = np.array_split(new, -(-len(new) // 200))
         medians = (self._point.derive(lambda f: f.mean(), each).median() for each in blocks)

@@ -38,10 +38,11 @@ def test_processes_give_the_serial_result():
         (lp.jeffreys("gamma"), {"shape": 0.002, "rate": 1}, 4),  # Some values underflow to 0.
     ],
 )
-def test_batches_give_the_table_of_single_fits(prior, truth, n, monkeypatch):
+def test_batches_give_the_table_of_single_fits(prior, truth, n):
     together = lp.coverage(prior, truth, n, 40)
-    monkeypatch.setattr("lossprior.analysis.coverage.can_batch", lambda _: False)
-    pd.testing.assert_frame_equal(together, lp.coverage(prior, truth, n, 40), rtol=1e-4)
+    alone = lp.coverage(prior.update([], method="quadrature"), truth, n, 40)
+    pd.testing.assert_frame_equal(together, alone, rtol=1e-4)
+    assert n < 8 or not together.equals(alone)  # With fewer rows, batches give way to single fits.
 
 
 def test_the_sandwich_rate_is_chosen_for_each_data_set():

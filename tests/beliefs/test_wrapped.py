@@ -75,7 +75,8 @@ def test_nodes_and_expect_match_closed_forms(name):
 @pytest.mark.parametrize("shape", [0.4, 2.0, 300.0])
 def test_quantiles_that_go_unchecked_are_right(name, shape):
     family = getattr(stats, name)
-    source = family(*[min(shape, 2.0) if name == "lognorm" else shape] * family.numargs)
+    shape = {"lognorm": min(shape, 2.0), "chi2": 2 * shape}.get(name, shape)
+    source = family(*[shape] * family.numargs)
     belief = as_belief(source, LINE)
     assert len(belief.nodes()[0]) <= 130
     lower, upper = belief.tails()

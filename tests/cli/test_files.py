@@ -1,6 +1,7 @@
 import datetime
 import io
 import sys
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -9,8 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lossprior import InputError, LosspriorWarning
-from lossprior.cli.files import formats
-from lossprior.cli.files.columnar import Columns
+from lossprior.cli.files import formats, layout
 from lossprior.cli.files.layout import read_table
 
 HOURS, EVENT = [450.5, 1460.25, 17.0], [1, 0, 1]
@@ -56,10 +56,8 @@ def read(path, **settings):
 @pytest.fixture(autouse=True, params=["by row", "by column"])
 def reader(request, monkeypatch):
     """Read every file here both as a small one and as a large one."""
-    if request.param == "by column":
-        monkeypatch.setattr(formats, "_LARGE", 0)
-    else:
-        monkeypatch.setattr(Columns, "are_all_data", lambda *_: False)
+    chosen = partial(layout.read_table, by_column=request.param == "by column")
+    monkeypatch.setitem(globals(), "read_table", chosen)
 
 
 def workbook(**sheets):

@@ -47,14 +47,14 @@ def both(case):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("case", CASES)
-def test_the_density_is_the_same_in_several_tiles(case, monkeypatch):
+def test_the_density_is_the_same_in_several_tiles(case):
     import jax
 
-    from lossprior.models.regression import gpu
-
-    monkeypatch.setattr(gpu, "_CELLS", 100 * 256)
     ours, theirs = (each.internals.engine.target for each in both(case))
-    assert isinstance(theirs.kernel.likelihood.layout.columns_at(slice(3)), jax.Array)
+    layout = theirs.kernel.likelihood.layout
+    layout.cells = 100 * 256
+    assert isinstance(layout.columns_at(slice(3)), jax.Array)
+    assert len(list(layout.tiles(20))) > 1
     moves = np.random.default_rng(1).normal(size=(20, len(ours.peak.point))) @ ours.laplace.root.T
     for points in (ours.peak.point + 3 * moves, ours.peak.point + moves[:2]):
         with np.errstate(all="ignore"):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from lossprior.analysis.parallel import Seeds, mapped
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.messages import C
 from lossprior.models.summarised import NEEDS_ROWS
-from lossprior.numerics.arrays import Floats, Seed
+from lossprior.numerics.arrays import Floats, Seed, by_fields
 from lossprior.numerics.progress import progress
 from lossprior.priors.construction import Construction
 
@@ -60,8 +59,7 @@ class _Drawer:
 
     construction: Construction
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Drawer, (self.construction,)
+    __reduce__ = by_fields
 
     @cached_property
     def resampler(self) -> Resampler:

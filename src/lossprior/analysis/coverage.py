@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.analysis.experiments import Experiment, experiment, whole_number
+from lossprior.analysis.experiments import Experiment, experiment, solved, whole_number
 from lossprior.analysis.groups.batch import MOST_ROWS, batches, can_batch, fit_batch
 from lossprior.analysis.groups.samples import Samples
 from lossprior.analysis.parallel import Seeds, mapped
-from lossprior.analysis.sandwich import calibrated
 from lossprior.errors import ConvergenceError, ImproperError, InputError, collected
-from lossprior.inference.existence.beyond_support import check_within_support
-from lossprior.inference.solve import solve
 from lossprior.models.belief_loss import outcome_of
 from lossprior.models.observed import DataOptions, observe
 from lossprior.numerics.arrays import Floats, Seed
@@ -59,11 +56,7 @@ class _Study:
 
     def _alone(self, data: Any) -> Floats | str:
         try:
-            posterior = self.prior.updated(data, DataOptions())
-            check_within_support(posterior)
-            if self.settings.sandwich:
-                posterior = calibrated(posterior)
-            solution = solve(posterior, self.settings).checked()
+            solution = solved(self.prior.updated(data, DataOptions()), self.settings)
             return np.array([solution.marginal(e).ppf(self.levels) for e in self.design.names])
         except (InputError, ImproperError, ConvergenceError) as error:
             return str(error)
@@ -85,7 +78,7 @@ def simulate_coverage(
         raise InputError(f"level lies between 0 and 1, such as 0.95, but got {level!r}.")
     design = experiment(construction, truth, n)
     values = design.truth
-    is_batched = can_batch(construction) and not settings.sandwich and n <= MOST_ROWS
+    is_batched = can_batch(construction, settings) and n <= MOST_ROWS
     levels, seeds = np.array([1 - level, 1 + level]) / 2, Seeds.of(0 if rng is None else rng)
     study = _Study(construction, settings, design, levels, seeds, is_batched)
     step = _TOGETHER if is_batched else 1

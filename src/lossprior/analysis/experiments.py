@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lossprior.analysis.sandwich import calibrated
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError, collected
+from lossprior.inference.existence.beyond_support import check_within_support
+from lossprior.inference.solution import Posterior
+from lossprior.inference.solve import solve
 from lossprior.messages import Keyword
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression.design import Design
 from lossprior.models.regression.model import SETTINGS, Regression
 from lossprior.models.regression.rows import encode
 from lossprior.numerics.arrays import Floats, named_values
-from lossprior.priors.construction import Construction
+from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.regression.construction import RegressionPrior, regression_prior
 from lossprior.symbolic.domains import Domain
@@ -38,6 +42,12 @@ def whole_number(value: Any, role: str, most: int) -> int:
     if not isinstance(value, Integral) or not 1 <= int(value) <= most:
         raise InputError(f"{role} is a whole number from 1 to {most:,}, but got {value!r:.60}.")
     return int(value)
+
+
+def solved(posterior: Construction, settings: Settings) -> Posterior:
+    """Return a simulated data set's posterior, after the checks that `Prior.update` makes."""
+    check_within_support(posterior)
+    return solve(calibrated(posterior) if settings.sandwich else posterior, settings).checked()
 
 
 def _true_values(names: tuple[str, ...], truth: Mapping[str, Any]) -> list[Floats]:

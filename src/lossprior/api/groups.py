@@ -67,7 +67,7 @@ def update_by(
 
     pieces: list[Any] = []
     left = np.ones(len(table), dtype=bool)
-    if can_batch(base) and not (is_calibrated or derived or request.exp):
+    if can_batch(base, prior.internals.settings) and not (is_calibrated or derived or request.exp):
         samples = table.samples(outcome_of(base.model))
         totals, size = samples.total(samples.records.weights) + base.n, len(base.names)
         chosen = list(batches(base, samples))

@@ -20,6 +20,7 @@ from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.distributions.univariate import Inverted, Univariate
 from lossprior.numerics.optimise.roots import least_integer
 from lossprior.numerics.tails.divergence import diverges
+from lossprior.symbolic.domains import Domain
 
 _NEW_STYLE_NAMES = {
     "ppf": "icdf",
@@ -33,6 +34,7 @@ RELIABLE = frozenset(
     {"cauchy", "chi2", "expon", "gamma", "gumbel_l", "gumbel_r", "invgamma", "logistic"}
     | {"lognorm", "lomax", "norm", "pareto", "rayleigh", "uniform", "weibull_min"}
 )
+_LOPSIDED = 5.2  # The ratio of its halves past which quantiles turn sharply: a gamma(0.4)'s.
 _HANDOVER = 5.0  # The normal score beyond which a doubtful tail is rebuilt from the density.
 
 
@@ -141,11 +143,13 @@ class ForeignContinuous(Foreign, Continuous):
 
     @property
     def _is_smooth(self) -> bool:
-        source = self.distribution
-        if self._is_reliable and source.dist.name in ("chi2", "gamma", "invgamma"):
-            shape = source.args[0] if source.args else source.kwds[source.dist.shapes]
-            return bool(shape >= 0.4)  # Below that, the quantile function turns sharply.
-        return self._is_reliable
+        if not self._is_reliable:
+            return False
+        grid, points, _, _ = self._survey
+        marks = points[grid.scores.searchsorted([-3.5, 0, 3.5])]
+        below, above = np.diff(Domain(*self.ends).coordinate(marks))
+        is_held = self._limits[0] < marks[0] and marks[2] < self._limits[1]
+        return bool(is_held and max(below, above) < _LOPSIDED * min(below, above))
 
     def _own_quantiles(self, scores: Floats) -> Floats:
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import lossprior as lp
@@ -105,11 +104,10 @@ def build_prior(
         raise InputError("--no-complete is for a --belief.")
     belief: Any = None
     if args.belief is not None:
-        is_categorical = not isinstance(model, lp.Family) and model.name == "categorical"
-        read = (
-            read_shares if is_categorical else partial(read_belief, complete=not args.no_complete)
-        )
-        belief = read(args.belief)
+        if hasattr(model, "categories"):
+            belief = read_shares(args.belief)
+        else:
+            belief = read_belief(args.belief, complete=not args.no_complete)
     settings = {"information": args.information, "gamma": args.gamma, "spread": args.spread}
     given = {name: value for name, value in settings.items() if value is not None}
     if args.information == "none":

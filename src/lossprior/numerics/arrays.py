@@ -1,6 +1,7 @@
 """Array types and small helpers that every layer shares."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -72,3 +73,8 @@ def distinct_rows(columns: Sequence[Any]) -> tuple[list[Any], Any]:
     inverse[order] = is_new.cumsum() - 1
     shape = np.broadcast_shapes(*map(np.shape, columns))
     return [each[order[is_new]] for each in flat], inverse.reshape(shape)
+
+
+def by_fields(value: Any) -> tuple[Any, ...]:
+    """Pickle a dataclass by its fields alone, since what it has cached may hold compiled code."""
+    return type(value), tuple(getattr(value, each.name) for each in fields(value))

@@ -11,15 +11,14 @@ from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import refuse_rows
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.distributions.drawn import Drawn, moments_in_tail
 from lossprior.numerics.distributions.stacked import Stacked
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.planning.vectors import as_table, at, drawn, drawn_member, weighted_values
 
 MOST_POSTERIORS = 100
 _N_DRAWS, _MOST_VALUES = 100_000, 20_000_000
-_TAIL = 200  # The largest draws, whose spacing shows a power tail (Hill 1975, Ann. Statist. 3).
-_NO_VARIANCE, _NO_MEAN = 0.58, 0.85  # One over its index: 1/2 and 1, moved by about two errors.
+_TAIL = 200  # The largest draws, whose spacing shows a power tail.
 
 
 class Joint:
@@ -94,9 +93,7 @@ class Joint:
         self, fn: Callable[..., Floats], members: Sequence[Distribution], values: Floats
     ) -> int:
         """Return how many moments exist: in the draws' tail, and over each posterior alone."""
-        tail = np.sort(np.abs(values - np.median(values)))[-_TAIL:]
-        heaviness = np.log(tail[1:] / tail[0]).mean() if tail[0] > 0 else 0.0
-        count = 0 if not heaviness < _NO_MEAN else 1 if heaviness > _NO_VARIANCE else 2
+        count = moments_in_tail(np.sort(np.abs(values - np.median(values)))[-_TAIL:])
         typical = values.argsort()[len(values) // 2]
         for part in {id(each.construction): each for each in self._parts}.values():
             if not count or not isinstance(part.construction.model, Family):

@@ -12,6 +12,7 @@ import numpy as np
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
+from lossprior.numerics.arrays import by_fields
 from lossprior.planning.criteria import Criterion, read_criteria
 from lossprior.planning.exact.arm import is_exact
 from lossprior.planning.exact.study import ExactStudy
@@ -36,15 +37,7 @@ class Plan:
     duration: float | None
     seen: tuple[float, ...]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Plan, (
-            self.priors,
-            self.settings,
-            self.sizes,
-            self.criteria,
-            self.duration,
-            self.seen,
-        )
+    __reduce__ = by_fields
 
     @property
     def has_rows(self) -> bool:

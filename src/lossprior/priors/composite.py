@@ -28,16 +28,6 @@ class CompositeFactor(InformationFactor):
 
     is_tied: bool = True
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CompositeFactor, (
-            self.family,
-            self.option,
-            self.power,
-            self.held,
-            False,
-            self.is_tied,
-        )
-
     def describe(self) -> str:
         return f"each part's {super().describe()}"
 

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
 from lossprior.errors import InputError
 from lossprior.messages import C, Call
 from lossprior.models.observed import DataOptions
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, by_fields
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class Construction(ABC):
     is_summarised = False  # Whether some of its rows only stand for a summary of the data.
     is_regression = False  # So that other code need not import regression to ask.
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Each is a dataclass, whose cached values may hold compiled code.
-        return type(self), tuple(getattr(self, each.name) for each in fields(cast(Any, self)))
+    __reduce__ = by_fields
 
     @property
     def has_groups(self) -> bool:
@@ -70,6 +68,11 @@ class Construction(ABC):
     def settled(self) -> "Construction":
         """This, or for a mixture the one construction with the c that it has settled on."""
         return self
+
+    @property
+    def summands(self) -> list[tuple[float, Any]]:
+        """A mixture's parts, each with the log of its kernel's weight; or this alone."""
+        return [(0.0, self)]
 
     @property
     def core(self) -> Any:

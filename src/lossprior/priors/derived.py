@@ -47,9 +47,6 @@ class DerivedFactor(Factor):
     def __post_init__(self) -> None:
         self.form  # noqa: B018 (refuses now what does not exist)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, each.name) for each in fields(self))
-
     @abstractmethod
     def derive(self) -> Form: ...
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy as sp
 
+from lossprior.numerics.arrays import by_fields
 from lossprior.numerics.lumps import Lumps
 from lossprior.symbolic.domains import Coordinates, Domain
 
@@ -24,10 +25,11 @@ class InformationRule:
 
 
 class Factor(ABC):
-    """A density over a model's parameters, perhaps improper. It is immutable and picklable."""
+    """A density over a model's parameters, perhaps improper. It is a frozen dataclass."""
 
     is_stated = False  # Whether it is made of the user's own distributions.
     holds_belief = False  # Whether it says anything that the user, and not the model, put there.
+    __reduce__ = by_fields
 
     @abstractmethod
     def log_density(self, u: Coordinates) -> Any:

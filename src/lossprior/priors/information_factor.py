@@ -50,9 +50,6 @@ class InformationFactor(Factor):
                 + "."
             )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return InformationFactor, (self.family, self.option, self.power, self.held)
-
     @property
     def is_flat(self) -> bool:
         """Whether the factor is 1."""
@@ -154,7 +151,7 @@ def _log_j(family: Family, option: str, free: tuple[int, ...]) -> Callable[..., 
                 f"{family.name}, so this prior does not exist. Use the default information, or "
                 "state a prior for that parameter."
             )
-        return LogDeterminant(family, list(free), threshold, is_flat=True)
+        location = threshold
     if option == "sum":
         return partial(log_sum, family, list(free))
     return LogDeterminant(family, list(free), location)

@@ -33,15 +33,13 @@ class LogDeterminant:
     """log J from integrals, which only the parameters that set the shape can change.
 
     A shape that only raises x to a power, as a Weibull's does, leaves log J linear along some
-    direction. Each such direction takes one more coordinate out of the table. A location that
-    `is_flat` has a flat prior, though its range has an end.
+    direction. Each such direction takes one more coordinate out of the table.
     """
 
     @np.errstate(all="ignore")
-    def __init__(
-        self, family: Family, free: list[int], location: int | None, is_flat: bool = False
-    ) -> None:
-        self._flat = [location] if is_flat and location is not None else []
+    def __init__(self, family: Family, free: list[int], location: int | None) -> None:
+        # A location that shifts x, and not log x, is flat in its value whatever its range.
+        self._flat = [j for j in free if j == location == information(family).threshold]
         self.family, self._kept = family, [j for j in free if j != location]
         self._order = [j for j in free if j == location] + self._kept
         trial = symmetry(family).standardised(family.trial_points)[0]

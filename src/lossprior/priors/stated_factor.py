@@ -1,7 +1,7 @@
 """A prior that the user states: distributions for some parameters, or a joint one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import inf, isfinite
@@ -43,9 +43,6 @@ class StatedFactor(Factor):
     rule: InformationRule = field(default_factory=InformationRule)
     family: Family | None = None
     is_tied: bool = True
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return StatedFactor, tuple(getattr(self, each.name) for each in fields(self))
 
     is_stated = holds_belief = True
 

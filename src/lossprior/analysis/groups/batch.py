@@ -17,10 +17,10 @@ from lossprior.inference.existence.sample import Existence
 from lossprior.inference.sample.integration import shell
 from lossprior.models.sums import separation
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.optimise.many_peaks import Heights, ascend_all, differenced
+from lossprior.numerics.optimise.many_peaks import Heights, ascend_all, differenced, whitened
 from lossprior.numerics.optimise.peak import Points
 from lossprior.numerics.quadrature.many_grids import ManyDensities
-from lossprior.priors.construction import Construction
+from lossprior.priors.construction import Construction, Settings
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
@@ -38,11 +38,12 @@ class Batch(NamedTuple):
     passed: Mask
 
 
-def can_batch(prior: Construction) -> TypeGuard[SamplePrior]:
-    """Say whether the posteriors are smooth densities on a whole line or plane."""
+def can_batch(prior: Construction, settings: Settings) -> TypeGuard[SamplePrior]:
+    """Say whether the posteriors are smooth densities on a line or a plane, left to us to fit."""
     kind = getattr(getattr(prior, "factor", None), "kind", None)
     return (
         isinstance(prior, SamplePrior)
+        and not (settings.sandwich or settings.method)
         and not prior.model.has_several_parts
         and (isinstance(prior.factor, InformationFactor) or kind in _FROM_INFORMATION)
         and len(prior.names) <= 2
@@ -84,7 +85,7 @@ def fit_batch(prior: SamplePrior, levels: Floats, samples: Samples, moments: boo
     peaks = ascend_all(differenced(heights), starts, bases, 0.1, longest)
     passed &= peaks.converged
     for spacing in (1e-3, 0.4):
-        bases, curvatures = _whitened(heights, peaks.points, bases, spacing)
+        bases, curvatures = whitened(heights, peaks.points, bases, spacing)
     passed &= (curvatures > 0.3) & (density.rounding(_axes(peaks.points), every)[:, 0] < _NOISY)
     if prior.needs_probes or density.shared.is_nonseparable:
         probes = peaks.points[:, None] + (bases @ shell(size)).swapaxes(1, 2)
@@ -97,7 +98,7 @@ def fit_batch(prior: SamplePrior, levels: Floats, samples: Samples, moments: boo
     kernel = _heights(density.log_kernel)
     starts = np.where(passed[:, None], peaks.points, np.nan)
     modes = ascend_all(differenced(kernel), starts, bases, 1e-3, longest)
-    passed &= modes.converged & (_whitened(kernel, modes.points, bases, 0.01)[1] > 0.05)
+    passed &= modes.converged & (whitened(kernel, modes.points, bases, 0.01)[1] > 0.05)
 
     def coordinate(axis: int, v: Floats, chosen: Any) -> Floats:
         return density.coordinates([v] * size, chosen)[order[axis]]
@@ -152,17 +153,6 @@ def _axes(points: Floats) -> list[Floats]:
 
 def _heights(function: Callable[[Points, Any], Floats]) -> Heights:
     return lambda points, chosen: function(list(np.moveaxis(points, -1, 0)), chosen)
-
-
-def _whitened(
-    heights: Heights, points: Floats, bases: Floats, spacing: float
-) -> tuple[Floats, Floats]:
-    """Return steps of one standard deviation, and the least curvature along the given `bases`."""
-    every = np.arange(len(points))
-    curvatures = differenced(heights)(points, bases, np.full(len(points), spacing), every)[2]
-    is_known = np.isfinite(curvatures).all((1, 2), keepdims=True)
-    sizes, axes = np.linalg.eigh(np.where(is_known, curvatures, 0.0))
-    return bases @ axes / np.sqrt(np.maximum(sizes, 1e-6))[:, None], sizes[:, 0]
 
 
 def _may_peak_elsewhere(

@@ -32,13 +32,15 @@ Row = tuple[int, list[Any]]
 class Grid:
     """One way to see a file as numbered rows of cells: a sheet, or text under one delimiter.
 
-    `columns` takes the header's line and its width. It is far quicker, where it gives anything.
+    `columns` takes the header's line and its width. It is far quicker, where it gives anything,
+    if the file `is_large`.
     """
 
     rows: Callable[[], Iterator[Row]]
     delimiter: str | None = None
     sheet: str | None = None
     columns: Callable[[int, int], "Columns | None"] = lambda line, width: None
+    is_large: bool = False
 
 
 def read_grids(path: str, encoding: str, sheet: str | None) -> list[Grid] | Table:
@@ -88,15 +90,20 @@ def _text(content: bytes, encoding: str) -> list[Grid]:
             "if it is UTF-16 text, give --encoding utf-16."
         )
     content = text.rstrip("\x1a").rstrip("\r\n").encode()
+    is_large = len(content) >= _LARGE
     return [
-        Grid(partial(_text_rows, content, each), each, columns=partial(_columns, content, each))
+        Grid(
+            partial(_text_rows, content, each),
+            each,
+            None,
+            partial(_columns, content, each),
+            is_large,
+        )
         for each in _DELIMITERS
     ]
 
 
 def _columns(content: bytes, delimiter: str, line: int, width: int) -> "Columns | None":
-    if len(content) < _LARGE:
-        return None
     from lossprior.cli.files.columnar import text_columns
 
     return text_columns(content, delimiter, line, width)

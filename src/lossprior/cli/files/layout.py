@@ -55,8 +55,12 @@ def read_table(
     encoding: str = "utf-8",
     sheet: str | None = None,
     decimal: str | None = None,
+    by_column: bool | None = None,
 ) -> Table:
-    """Return the table in a file. The `wanted` column names tell its header from a title."""
+    """Return the table in a file. The `wanted` column names tell its header from a title.
+
+    Text is read `by_column` if it is large, unless that is given.
+    """
     source = "standard input" if path == "-" else path
     keys = set(map(name_key, wanted))
     grids = read_grids(path, encoding, sheet)
@@ -72,7 +76,7 @@ def read_table(
         listed = ", ".join(map(repr, rivals))
         raise InputError(f"Say which sheet holds the data with --sheet. There are: {listed}.")
     unit = "line" if header.grid.delimiter else "row"
-    lines, columns = _body(header, unit)
+    lines, columns = _body(header, unit, header.grid.is_large if by_column is None else by_column)
     if not lines:
         raise InputError(f"There are no data in {source}: it has no rows under its header.")
     if len(columns) == 1 and header.grid.delimiter and all(map(_NUMBERED.match, columns[0])):
@@ -130,10 +134,12 @@ def _merit(grid: Grid, top: list[_Look], i: int, keys: set[str]) -> tuple[float,
     return n_wanted, above_values, fits, has_values, n_names, *ties
 
 
-def _body(header: _Header, unit: str) -> tuple[Sequence[int], Sequence[list[Any]]]:
+def _body(header: _Header, unit: str, by_column: bool) -> tuple[Sequence[int], Sequence[list[Any]]]:
     width = len(header.names)
     below = next((line for line, _ in header.grid.rows() if line > header.line), None)
-    whole = header.grid.columns(header.line, width) if below == header.line + 1 else None
+    whole = (
+        header.grid.columns(header.line, width) if by_column and below == header.line + 1 else None
+    )
     if whole is not None and whole.are_all_data(header.names):
         return range(header.line + 1, header.line + 1 + len(whole.arrays[0])), whole
     lines: list[int] = []

@@ -10,7 +10,7 @@ from lossprior.catalogue import lookup
 from lossprior.catalogue.member import Distribution
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats, floats
-from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.distributions.drawn import Drawn, moments_in_tail
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.tails.poles import lines_through, moments_past_poles
 
@@ -72,9 +72,7 @@ def derived(
         raise InputError("The function is NaN for some parameter values. Make it defined for all.")
     centre = np.median(values)
     sizes = np.sort(np.abs(values - centre))
-    tail = sizes[-max(n // 1000, 30) :]
-    heaviness = np.log(tail[1:] / tail[0]).mean() if tail[0] > 0 else 0.0
-    n_moments = 0 if not heaviness < 0.85 else 1 if heaviness > 0.58 else 2
+    n_moments = moments_in_tail(sizes[-max(n // 1000, 30) :])
     for index, *pair in edges:
         near, far = (np.abs(_applied(fn, each, N_PROBES)) + sizes[n // 2] for each in pair)
         powers = np.where(far == inf, inf, np.nan_to_num(np.log(far / near))) / log(

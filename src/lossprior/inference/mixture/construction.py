@@ -144,6 +144,10 @@ class MixturePrior(Construction):
         return self.base
 
     @property
+    def summands(self) -> list[tuple[float, Any]]:
+        return [(part.log_scale, part.construction) for part in self.parts]
+
+    @property
     def holds_belief(self) -> bool:
         return self.base.holds_belief
 
@@ -204,7 +208,7 @@ class MixturePrior(Construction):
 
     @np.errstate(all="ignore")
     def log_kernel(self, values: Sequence[Floats]) -> Floats:
-        terms = [part.log_scale + part.construction.log_kernel(values) for part in self.parts]
+        terms = [scale + part.log_kernel(values) for scale, part in self.summands]
         return logsumexp(np.broadcast_arrays(*terms), axis=0)
 
     def formula(self, latex: bool = False) -> str:

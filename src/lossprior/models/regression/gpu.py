@@ -11,7 +11,6 @@ from lossprior.models.regression.layout import DesignMatrix
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.jax_code import jitted
 
-_CELLS = 2**27  # In the largest temporary: 1 GiB.
 _LEAST_DRAWS = 256
 
 
@@ -39,6 +38,7 @@ class GpuDesignMatrix(DesignMatrix):
     """The same rows and basis. Blocks are large, and only their sums come back to NumPy."""
 
     xp = jnp
+    cells = 2**27  # In the largest temporary: 1 GiB.
 
     def __init__(self, layout: DesignMatrix) -> None:
         vars(self).update(vars(layout))
@@ -52,7 +52,7 @@ class GpuDesignMatrix(DesignMatrix):
         return jitted(function) or (lambda *arrays: function(*map(np.asarray, arrays)))
 
     def _tile_shape(self, n_draws: int) -> tuple[int, int]:
-        return _CELLS // max(min(self.size**2 // 2, 2048), self.size, _LEAST_DRAWS), _CELLS
+        return self.cells // max(min(self.size**2 // 2, 2048), self.size, _LEAST_DRAWS), self.cells
 
     def tiles(self, n_draws: int, index: Any = None) -> Iterator[tuple[slice, Any, list[slice]]]:
         with _doubles():  # It lasts through the body of the caller's loop.

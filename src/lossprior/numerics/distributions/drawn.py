@@ -16,6 +16,7 @@ from lossprior.symbolic.domains import Domain
 KNOT_SCORES = np.linspace(-3.185, 3.185, 27)
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(40)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
+_NO_VARIANCE, _NO_MEAN = 0.58, 0.85  # One over an index: 1/2 and 1, moved by about two errors.
 _FEW_BEYOND = 40  # Draws beyond a value, below which they give its chance poorly.
 _MOST_REFINED = 16  # Entries in one call, since each costs as much as the whole batch did.
 _quietly = np.errstate(all="ignore")
@@ -32,6 +33,15 @@ def weighted_moments(values: Floats, weights: Floats, n_moments: Any) -> tuple[A
 def moments_below(order: float) -> int:
     """Return how many of the first two moments exist, if those below this order do."""
     return int(order > 1 + 1e-7) + int(order > 2 + 1e-7)
+
+
+def moments_in_tail(largest: Floats) -> int:
+    """Return how many of two moments a tail has, by the spacing of its largest draws, in order.
+
+    This is the estimate of one over its index by Hill (1975), Annals of Statistics 3(5).
+    """
+    heaviness = np.log(largest[1:] / largest[0]).mean() if largest[0] > 0 else 0.0
+    return 0 if not heaviness < _NO_MEAN else 1 if heaviness > _NO_VARIANCE else 2
 
 
 def existing(mean: Any, variance: Any, n_moments: Any) -> tuple[Any, Any]:

@@ -41,6 +41,20 @@ def differenced(heights: Heights) -> Slopes:
     return slopes
 
 
+def whitened(
+    heights: Heights, points: Floats, bases: Floats, spacing: float
+) -> tuple[Floats, Floats]:
+    """Return steps of one standard deviation, and the least curvature along the given `bases`.
+
+    Where a function does not bend, as at a wall, the steps keep their length.
+    """
+    every = np.arange(len(points))
+    curvatures = differenced(heights)(points, bases, np.full(len(points), spacing), every)[2]
+    is_known = np.isfinite(curvatures).all((1, 2), keepdims=True)
+    sizes, axes = np.linalg.eigh(np.where(is_known, curvatures, 0.0))
+    return bases @ axes / np.sqrt(np.where(sizes > 1e-6, sizes, 1))[:, None], sizes[:, 0]
+
+
 def by_secants(heights: Heights, starts: Floats, basis: Floats) -> Slopes:
     """Return slopes whose curvature is differenced only along each axis, for dear functions.
 

@@ -14,7 +14,6 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.quadrature.grid import ORDER, Axis
 from lossprior.planning.exact.panels import refined, with_ends
 from lossprior.planning.exact.totals import Natural, Total, total_of
-from lossprior.planning.parts import parts_of
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Domain
@@ -79,7 +78,7 @@ class Arm:
     def log_parts(self, u: Floats) -> Floats:
         """Return a row for each part of the prior: its log-density over the coordinate."""
         values, log_slope = [self.domain.value(u)], self.domain.log_slope(u)
-        logs = np.array([scale + part.log_kernel(values) for scale, part in parts_of(self.prior)])
+        logs = np.array([scale + part.log_kernel(values) for scale, part in self.prior.summands])
         return np.where(logs < inf, logs + log_slope, -inf)
 
     def coordinates_near(self, totals: Floats) -> Floats:
@@ -105,7 +104,7 @@ class Arm:
     @cached_property
     def leaves(self) -> list[Any]:
         """The stated distributions that have no formula, or those that are pooled in them."""
-        factors = [part.factor for _, part in parts_of(self.prior)]
+        factors = [part.factor for _, part in self.prior.summands]
         margins = [each for factor in factors for each in getattr(factor, "margins", {}).values()]
         reads = [each.read for each in margins if each.log_expression is None]
         return [leaf for read in reads if isinstance(read, Belief) for leaf, _ in read.leaves()]
@@ -119,7 +118,7 @@ class Arm:
 
     def first_edges(self, totals: Floats) -> Floats:
         """Return edges that run over the whole domain, and lie close where the mass may be."""
-        limits = [ends for _, part in parts_of(self.prior) for ends in part.limits.values()]
+        limits = [ends for _, part in self.prior.summands for ends in part.limits.values()]
         near = np.append(self.coordinates_near(totals), self.domain.coordinate(np.array(limits)))
         near = near[np.isfinite(near)]
         if self.domain.is_line:

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import fdtri, ndtri
 
 from lossprior.numerics.arrays import Floats, Mask
-from lossprior.numerics.optimise.many_peaks import Heights, ascend_all, differenced
+from lossprior.numerics.optimise.many_peaks import Heights, ascend_all, differenced, whitened
 from lossprior.planning.simulated.funnel import Funnel, at_duration, at_peaks
 from lossprior.planning.simulated.trials import Density, Trials
 
@@ -55,7 +55,7 @@ class Posteriors:
             centres = ascend_all(differenced(heights), starts, basis, 0.2, self._longest).points
             bases = np.broadcast_to(basis, (len(starts), *basis.shape))
             for spacing in (0.05, 0.7):
-                bases = _whitened(heights, centres, bases, spacing)
+                bases = whitened(heights, centres, bases, spacing)[0]
             self._centres.append(centres)
             self._bases.append(bases)
 
@@ -110,15 +110,6 @@ def _widths(heights: Heights, starts: Floats) -> Floats:
     found = heights(starts[:, None] + np.vstack([0 * offsets[0], offsets]), np.arange(count))
     bends = found[:, :1, None] - found[:, 1:].reshape(count, 2, -1, size).mean(1)
     return np.median(steps[(~(np.abs(bends) < 0.1)).argmax(1)], axis=0) / 2
-
-
-def _whitened(heights: Heights, centres: Floats, bases: Floats, spacing: float) -> Floats:
-    """Return steps of one sd; where the density does not bend, as at a wall, those given."""
-    every = np.arange(len(centres))
-    curvatures = differenced(heights)(centres, bases, np.full(len(every), spacing), every)[2]
-    is_known = np.isfinite(curvatures).all((1, 2), keepdims=True)
-    sizes, axes = np.linalg.eigh(np.where(is_known, curvatures, np.eye(centres.shape[1])))
-    return bases @ axes / np.sqrt(np.where(sizes > 1e-6, sizes, 1))[:, None]
 
 
 def _refit(centres: Floats, bases: Floats, chosen: Any, points: Floats, weights: Floats) -> None:

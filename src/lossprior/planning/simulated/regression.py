@@ -12,7 +12,6 @@ from lossprior.analysis.experiments import design_rows, experiment
 from lossprior.errors import InputError, collected
 from lossprior.inference.prediction.derived import AtRows
 from lossprior.numerics.arrays import Floats
-from lossprior.planning.parts import parts_of
 from lossprior.planning.simulated.trials import Density, Trials
 from lossprior.priors.construction import Construction
 from lossprior.symbolic.domains import Domain
@@ -112,4 +111,4 @@ class RegressionTrials(Trials):
 
         if not self.prior.n:
             posterior = posterior.before_data()
-        return [partial(log_prior, *part) for part in parts_of(posterior)]
+        return [partial(log_prior, *part) for part in posterior.summands]

@@ -14,7 +14,6 @@ from lossprior.catalogue.member import Distribution
 from lossprior.models.loss import Loss, Standardisation
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats
-from lossprior.planning.parts import parts_of
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Domain
@@ -51,7 +50,7 @@ class Trials(ABC):
         """Whether the posteriors can be fitted together: each part has one peak."""
         return not any(
             len(lumps.valleys)
-            for _, part in parts_of(self.model)
+            for _, part in self.model.summands
             for lumps in getattr(part.factor, "lumps", {}).values()
         )
 
@@ -161,7 +160,7 @@ class SampleTrials(Trials):
         return log_likelihood
 
     def log_priors(self, near: Floats) -> list[Density]:
-        return [self._log_prior(scale, part, near) for scale, part in parts_of(self.prior)]
+        return [self._log_prior(scale, part, near) for scale, part in self.prior.summands]
 
     def _log_prior(self, scale: float, part: SamplePrior, near: Floats) -> Density:
         if part.limits or part.factor.conditions or part.model.conditions:

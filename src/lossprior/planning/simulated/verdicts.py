@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from lossprior.analysis.sandwich import calibrated
+from lossprior.analysis.experiments import solved
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.inference.existence.beyond_support import check_within_support
 from lossprior.inference.solution import Posterior
 from lossprior.inference.solve import solve
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.planning.criteria import ONE_NUMBER, Criterion
 from lossprior.planning.simulated.posteriors import Posteriors
 from lossprior.planning.simulated.trials import Trials
-from lossprior.priors.construction import Construction, Settings
+from lossprior.priors.construction import Settings
 
 # Each stage has its draws, and the distance from a threshold that it takes as clear, in standard
 # errors of as many independent draws. A closer study goes on to the next. The few that the
@@ -75,7 +74,7 @@ class Verdicts:
             posteriors = [
                 arm.posterior(each) for arm, each in zip(self.arms, outcomes, strict=True)
             ]
-            solutions = list(map(_solved, posteriors, self.settings))
+            solutions = list(map(solved, posteriors, self.settings))
         except (InputError, ImproperError, ConvergenceError) as error:
             return str(error)
         try:
@@ -170,11 +169,6 @@ class Verdicts:
                 self._known[key] = None if verdict.is_proper else verdict.reason
             reasons.append(self._known[key])
         return np.array(reasons, dtype=object)[places]
-
-
-def _solved(posterior: Construction, settings: Settings) -> Posterior:
-    check_within_support(posterior)
-    return solve(calibrated(posterior) if settings.sandwich else posterior, settings).checked()
 
 
 def _held(criterion: Criterion, members: Sequence[Any], count: int) -> Mask:
