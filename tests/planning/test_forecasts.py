@@ -138,3 +138,15 @@ def test_hazard_and_restricted_mean_of_others():
     assert lp.family("gamma").at(shape=3, rate=2).rmst(2) == pytest.approx(
         integrate.quad(stats.gamma(3, 0, 0.5).sf, 0, 2)[0]
     )
+
+
+@pytest.mark.parametrize(("shape", "count"), [(0.55, 2), (0.8, 2), (0.8, 3), (1.05, 1), (0.5, 2)])
+def test_a_series_of_long_tailed_lives_has_the_moments_of_its_own_tail(shape, count):
+    life = lp.series(*[lp.family("loglogistic").at(shape=shape, scale=1)] * count)
+    # The survival is (1 + x**shape)**-count, whose integrals are beta functions.
+    first, second = (
+        k / shape * special.beta(k / shape, count - k / shape) if k < count * shape else np.inf
+        for k in (1, 2)
+    )
+    assert life.mean() == pytest.approx(first, rel=1e-5)
+    assert life.var() == pytest.approx(second - first**2 if second < np.inf else np.inf, rel=1e-5)

@@ -24,6 +24,11 @@ from lossprior.numerics.optimise.roots import root_between
 _LEVELS = expit([-16, -8, -3.5, -1, 1, 3.5, 8, 16, 30])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 _MOST_PIECES = 40
+_NEGLIGIBLE, _N_FURTHER, _STRIDE = (
+    1e-8,
+    12,
+    4.0,
+)  # Of a moment; further pieces, and their log width.
 _quietly = np.errstate(all="ignore")
 
 
@@ -93,33 +98,49 @@ class System(Inverted, Lifetime):
         return found
 
     @_quietly
-    def _moment(self, power: int, about: Any) -> Any:
-        """Return E (X - about)^power by parts, between the components' own quantiles."""
+    def _moment(self, power: int, about: Any, n_endless: Any) -> Any:
+        """Return E (X - about)^power by parts, between the components' own quantiles.
+
+        It can only be infinite if `k` or more components lack it, as `n_endless` do.
+        """
         marks = [each.ppf(level) for level in _LEVELS for each in self.components]
         edges = np.sort(np.broadcast_arrays(*marks), axis=0)
         edges = edges[np.unique(np.linspace(0, len(marks) - 1, _MOST_PIECES).astype(int))]
         is_positive = edges.min() >= 0
         ends = np.log(edges).clip(-300, 300) if is_positive else edges
+
+        def integrand(y: Floats) -> Floats:
+            x = np.exp(y) if is_positive else y
+            slope = power * (x - about) ** (power - 1) * (x if is_positive else 1)
+            survival = self._working(x, is_fine=False)[0][-1]
+            return np.where(survival > 0, slope * survival, 0)
+
+        def piece(low: Floats, high: Floats) -> Floats:
+            values = [integrand(low + (high - low) * (1 + node) / 2) for node in _NODES]
+            return np.tensordot(_WEIGHTS, values, 1) * (high - low) / 2
+
         total = ((np.exp(ends[0]) if is_positive else ends[0]) - about) ** power
-        for low, high in pairwise(ends):
-            for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-                y = low + (high - low) * (1 + node) / 2
-                x = np.exp(y) if is_positive else y
-                slope = power * (x - about) ** (power - 1) * (x if is_positive else 1)
-                total = (
-                    total
-                    + weight * (high - low) / 2 * slope * self._working(x, is_fine=False)[0][-1]
-                )
-        return total
+        total = total + sum(piece(*pair) for pair in pairwise(ends))
+        if not is_positive:
+            return plain(np.where(n_endless >= self.k, inf, total))
+        # A long tail is followed further, and from there on is a power of x, so exponential in y.
+        y, height = ends[-1], integrand(ends[-1])
+        if np.all((height < _NEGLIGIBLE * total) & (n_endless < self.k)):
+            return plain(total)
+        for _ in range(_N_FURTHER):
+            total, y = total + piece(y, y + _STRIDE), y + _STRIDE
+        height = integrand(y)
+        decay = np.log(integrand(y - 1) / height)
+        rest = np.where(decay > 1e-6, height / decay, np.where(height == 0, 0, inf))
+        return plain(total + rest)
 
     def mean(self) -> Any:
-        """Return the mean time to failure; infinite if `k` components have no mean."""
-        n_endless = sum(~np.isfinite(each.mean()) * 1 for each in self.components)
-        return plain(np.where(n_endless >= self.k, inf, self._moment(1, 0.0)))
+        """Return the mean time to failure, which may be infinite."""
+        return self._moment(1, 0.0, sum(~np.isfinite(e.mean()) * 1 for e in self.components))
 
     def var(self) -> Any:
-        n_endless = sum(~np.isfinite(each.var()) * 1 for each in self.components)
-        return plain(np.where(n_endless >= self.k, inf, self._moment(2, self.mean())))
+        mean, n_endless = self.mean(), sum(~np.isfinite(e.var()) * 1 for e in self.components)
+        return plain(np.where(mean == inf, inf, self._moment(2, mean, n_endless)))
 
 
 def _added(chances: list[Any], works: Any, fails: Any) -> list[Any]:

@@ -29,7 +29,7 @@ class Chart:
 
     The likelihood is smooth and even in each column of the root, so an sd of 0 or a correlation of
     ±1 is an ordinary maximum (Bates, Mächler, Bolker and Walker, 2015, Journal of Statistical
-    Software 67(1), section 2.2). Entries are held as their arcsinh, which is a log when large.
+    Software 67(1)). Entries are held as their arcsinh, which is a log when large.
 
     Attributes
     ----------

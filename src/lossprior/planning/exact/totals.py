@@ -1,7 +1,8 @@
 """The distribution of a sample's total, where the variance is a quadratic in the mean.
 
 Such a natural exponential family is normal, Poisson, binomial, negative binomial or gamma, whatever
-its name and its parameter, and so is the sum of any number of its observations.
+its name and its parameter, and so is the sum of any number of its observations. The sixth and last
+kind, the hyperbolic secant's, is left to simulation.
 
 References
 ----------
