@@ -11,7 +11,6 @@ from lossprior.analysis.fitting.choose import without_chains
 from lossprior.analysis.fitting.one_sample import SampleFit, climb, heights_in
 from lossprior.analysis.fitting.regression import RegressionFit
 from lossprior.analysis.fitting.regression_batch import Batch, longest, own_slopes
-from lossprior.analysis.fitting.reweighted_loss import batch_sum
 from lossprior.analysis.fitting.vector import VectorFit
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.member import Distribution
@@ -21,6 +20,7 @@ from lossprior.inference.solve import solve
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors
+from lossprior.models.sums import row_sum
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import positive_inverse
 from lossprior.numerics.optimise.many_peaks import Heights, Peaks, Slopes, ascend_all
@@ -92,7 +92,7 @@ def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) ->
         family.coordinates(list(solution.sample(N_SIMULATIONS, rng).values()))
     )
     x = Distribution(family, [each[:, None] for each in u]).rvs((N_SIMULATIONS, n), rng=rng)
-    total, worth = batch_sum(family, "density", [x], np.ones(x.shape)), prior.c + prior.n
+    total, worth = row_sum(family, "density", [x], np.ones(x.shape)), prior.c + prior.n
 
     def peaks(heights: Heights, space: Space, weight: float) -> Peaks:
         truths = np.transpose([space.unbend(j, u[j]) for j in space.order])

@@ -7,10 +7,10 @@ import numpy as np
 
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
-from lossprior.catalogue.kernels import kernels
+from lossprior.catalogue.symmetry import Symmetry
 from lossprior.errors import InputError
 from lossprior.export.draws import split
-from lossprior.models.censoring import sorted_terms
+from lossprior.models.loss import Standardisation, record_values
 from lossprior.models.regression.rows import Predictors
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.categorical import CategoricalPrior
@@ -41,12 +41,8 @@ def of_records(
     """Return records as observations; `at` gives the family's coordinates by draw and row."""
 
     def log_likelihood(draws: Floats) -> Floats:
-        total = np.zeros((len(draws), len(records)))
-        u = [np.asarray(each) for each in at(draws)]
-        for sign, kind, ends, places in sorted_terms(records, family.support):
-            own = [each[..., places] if each.shape[-1:] == (len(records),) else each for each in u]
-            total[:, places] += sign * kernels(family).log_term(kind)(*ends, own)
-        return total
+        found = record_values(family, records, Standardisation(Symmetry(None, None)), at(draws))
+        return np.broadcast_to(found, (len(draws), len(records)))
 
     columns = {"y": np.where(records.low > -np.inf, records.low, records.high)}
     if not records.is_exact.all():

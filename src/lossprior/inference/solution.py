@@ -127,11 +127,12 @@ class ExactPosterior(Posterior):
         prior = self.prior
         return np.full(len(along), prior.prior_sample_size / (prior.prior_sample_size + prior.n))
 
-    @staticmethod
-    def check(settings: Settings) -> None:
-        """Refuse a method or a device, since there is no choice of either."""
+    @classmethod
+    def solve(cls: Any, prior: Any, settings: Settings) -> Posterior:
+        """Return the distribution. There is no choice of method or device, so either is refused."""
         if settings.method not in (None, "auto", "exact") or settings.device not in (None, "cpu"):
             raise InputError("This posterior is exact. Leave method and device out.")
+        return cls(prior)
 
 
 def refuse_rows(new: Any) -> None:

@@ -1,18 +1,18 @@
 """Pick the engine for a construction."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 
 from lossprior.inference.solution import Posterior
 from lossprior.priors.construction import Construction, Settings
 
-# Engines are named, not imported, so that a fit loads only the libraries that it uses. Each module
+# Engines are named, not imported, so that a fit loads only the libraries that it uses. Each
 # has `solve(construction, settings)`, which refuses settings that it cannot honour.
 _ENGINES = {
-    "CategoricalPrior": "lossprior.inference.exact.categorical",
-    "FinitePrior": "lossprior.inference.exact.finite",
+    "CategoricalPrior": "lossprior.inference.exact.categorical:DirichletPosterior",
+    "FinitePrior": "lossprior.inference.exact.finite:FinitePosterior",
     "HierarchyPrior": "lossprior.inference.hierarchy.posterior",
     "MixturePrior": "lossprior.inference.mixture.solution",
-    "NormalVectorPrior": "lossprior.inference.exact.multivariate_normal",
+    "NormalVectorPrior": "lossprior.inference.exact.multivariate_normal:InverseWishartPosterior",
     "RegressionPrior": "lossprior.inference.regression.solve",
     "SamplePrior": "lossprior.inference.sample.target",
 }
@@ -20,4 +20,4 @@ _ENGINES = {
 
 def solve(construction: Construction, settings: Settings) -> Posterior:
     """Return the construction's distribution. Nothing is computed until it is asked for."""
-    return import_module(_ENGINES[type(construction).__name__]).solve(construction, settings)
+    return resolve_name(_ENGINES[type(construction).__name__]).solve(construction, settings)

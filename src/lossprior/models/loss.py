@@ -7,6 +7,7 @@ import numpy as np
 
 from lossprior.beliefs.records import ANY_AGE, Records
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.symmetry import Symmetry, symmetry
 from lossprior.models.censoring import Terms, sorted_terms
 from lossprior.models.sums import RowSum, merged, row_sum
@@ -69,15 +70,21 @@ class Loss:
 
     The density is not cut off at a support that moves with the parameters: callers keep to where
     `edges` lie inside it. They also silence NumPy's floating-point warnings.
+    `weights` may replace the records' own, with a row for each of many samples.
     """
 
     def __init__(
-        self, family: Family, records: Records, frame: Standardisation | None = None
+        self,
+        family: Family,
+        records: Records,
+        frame: Standardisation | None = None,
+        weights: Floats | None = None,
     ) -> None:
         self.family, self.records = family, records
         self.frame = frame or Standardisation.around(family, records)
+        weights = records.weights if weights is None else weights
         self.terms = [
-            (sign, row_sum(family, kind, rows, records.weights[at]))
+            (sign, row_sum(family, kind, rows, weights[..., at]))
             for sign, kind, rows, at in term_groups(family, records, self.frame)
         ]
         has_density = records.is_exact & (records.low != family.declaration.atom)
@@ -98,13 +105,13 @@ class Loss:
             total = total + term(u, extended) if sign > 0 else total - term(u, extended)
         return total
 
-    def with_rounding(self, u: Coordinates) -> tuple[Any, Any]:
+    def with_rounding(self, u: Coordinates, chosen: Any = 0) -> tuple[Any, Any]:
         """Return `in_frame`, and a bound on its rounding error."""
-        total, magnitude = 0.0, 0.0
+        total, rounding = 0.0, 0.0
         for sign, term in self.terms:
-            value, size = term.with_magnitude(u)
-            total, magnitude = total + sign * value, magnitude + size
-        return total, magnitude * 2e-16
+            value, error = term.with_rounding(u, chosen)
+            total, rounding = total + sign * value, rounding + error
+        return total, rounding
 
     def thinned(self, probes: Coordinates, tolerances: Floats, scattered: bool = False) -> "Loss":
         """Return the loss on fewer rows, within a tolerance at each probe in the frame.
@@ -149,3 +156,17 @@ def term_groups(family: Family, records: Records, frame: Standardisation) -> lis
     """Return the records' terms, with their ends in the frame."""
     found = sorted_terms(records, family.support)
     return [each._replace(ends=list(map(frame.x, each.ends))) for each in found]
+
+
+def record_values(
+    family: Family, records: Records, frame: Standardisation, u: Coordinates
+) -> Floats:
+    """Return each record's log-likelihood in the frame. The last axis of `u` is theirs, or is 1."""
+    values = np.zeros(np.broadcast_shapes(*map(np.shape, u), len(records)))
+    for sign, kind, rows, at in term_groups(family, records, frame):
+        own = [each[..., at] if np.shape(each)[-1:] == (len(records),) else each for each in u]
+        if kind == "density":  # A belief's nodes for a count need not be whole numbers.
+            values[..., at] += kernels(family).log_density.unbounded(*rows, *own)
+        else:
+            values[..., at] += sign * kernels(family).log_term(kind)(*rows, own)
+    return values

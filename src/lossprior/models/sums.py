@@ -1,4 +1,8 @@
-"""Weighted sums over rows of one kind, as functions of a family's coordinates."""
+"""Weighted sums over rows of one kind, as functions of a family's coordinates.
+
+The weights may have a row for each of many samples, and so may the values. The coordinates then
+have the shape (samples, probes...), and `chosen` has those samples' positions.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -18,10 +22,9 @@ from lossprior.symbolic.domains import Coordinates
 from lossprior.symbolic.numpy_code import compiled
 from lossprior.symbolic.statistics import separate
 
-"""Of what a row's term is the log: its density, a tail beyond it, or the mass between two ends."""
-
 _BLOCK = 1 << 15  # Values computed at a time, so that the temporaries stay in cache.
 _ROWS_AT_ONCE = 1 << 12
+_ROUNDING = 2e-16
 
 
 def over_rows(
@@ -29,9 +32,13 @@ def over_rows(
     rows: Sequence[Floats],
     weights: Floats,
     u: Coordinates,
+    chosen: Any = 0,
     in_logs: bool = False,
 ) -> Any:
     """Return the sum of weights x `term(*rows, *u)`; with `in_logs`, all three are logs."""
+    if weights.ndim > 1:
+        rows = [each if each.ndim == 1 else each[chosen, None] for each in rows]
+        return _by_sample(term, rows, weights[chosen], u, in_logs)
 
     def total(rows: Sequence[Floats], weights: Floats, u: Coordinates) -> Any:
         values = term(*rows, *[each[..., None] for each in u])
@@ -55,6 +62,21 @@ def over_rows(
             part = total([each[some] for each in rows], weights[some], [f[block] for f in flat])
             result[block] = np.logaddexp(result[block], part) if in_logs else result[block] + part
     return result.reshape(shape)
+
+
+def _by_sample(
+    term: Callable[..., Any], rows: Sequence[Floats], weights: Floats, u: Any, in_logs: bool
+) -> Any:
+    if len(u) and u[0].ndim > 2:
+        u = np.broadcast_arrays(*u)
+        flat = [each.reshape(len(each), -1) for each in u]
+        return _by_sample(term, rows, weights, flat, in_logs).reshape(u[0].shape)
+    values = term(*rows, *(each[..., None] for each in u))
+    if in_logs:
+        return log_sum_exp(values + weights[:, None])
+    if np.shape(values)[-1:] != weights.shape[-1:]:
+        values = values * np.ones(weights.shape[-1])
+    return (values @ weights[:, :, None]).reshape(len(weights), -1)
 
 
 class Separation:
@@ -110,12 +132,12 @@ class RowSum(ABC):
         self.family, self.kind, self.rows, self.weights = family, kind, rows, weights
 
     @abstractmethod
-    def __call__(self, u: Coordinates, extended: bool = False) -> Any:
+    def __call__(self, u: Coordinates, extended: bool = False, chosen: Any = 0) -> Any:
         """Return the sum; with `extended`, terms that cancel do so in extended precision."""
 
     @abstractmethod
-    def with_magnitude(self, u: Coordinates) -> tuple[Any, Any]:
-        """Return the sum, and the size of the terms behind it, which sets its rounding error."""
+    def with_rounding(self, u: Coordinates, chosen: Any = 0) -> tuple[Any, Any]:
+        """Return the sum, and a bound on its rounding error from the size of its terms."""
 
 
 class _Separated(RowSum):
@@ -125,33 +147,38 @@ class _Separated(RowSum):
         self.takes_a_pass = any(e.needs and e.kind != "distance" for e in parts.statistics)
         self._sums: list[tuple[Any, tuple[int, ...]]] = []
         for statistic, function in zip(parts.statistics, parts.functions, strict=True):
-            if statistic.kind == "distance":
-                summed: Callable[[Coordinates], Any] = Distances(
-                    function, self.rows[0], self.weights
-                )
+            summed: Callable[[Coordinates, Any], Any]
+            if statistic.kind == "distance" and statistic.needs and self.rows[0].ndim == 1:
+                summed = _Distances(function, self.rows[0], self.weights)
             else:
+                term = partial(_distance, function) if statistic.kind == "distance" else function
                 in_logs = statistic.kind == "log_sum"
                 weights = np.log(self.weights) if in_logs else self.weights
-                summed = partial(over_rows, function, self.rows, weights, in_logs=in_logs)
-            self._sums.append((summed if statistic.needs else summed(()), statistic.needs))
+                summed = partial(over_rows, term, self.rows, weights, in_logs=in_logs)
+            needs = statistic.needs
+            self._sums.append((summed if needs else summed((), slice(None)), needs))
 
-    def _statistics(self, u: Coordinates) -> list[Any]:
-        return [each([u[j] for j in needs]) if needs else each for each, needs in self._sums]
+    def _statistics(self, u: Coordinates, chosen: Any) -> list[Any]:
+        at = (chosen, ..., *[None] * (np.ndim(u[0]) - 2)) if self.weights.ndim > 1 else ()
+        return [
+            each([u[j] for j in needs], chosen) if needs else each[at] for each, needs in self._sums
+        ]
 
-    def __call__(self, u: Coordinates, extended: bool = False) -> Any:
+    def __call__(self, u: Coordinates, extended: bool = False, chosen: Any = 0) -> Any:
         precise = [np.asarray(each, dtype=np.longdouble) for each in u] if extended else u
-        return self._parts.total(*precise, *self._statistics(u))
+        return self._parts.total(*precise, *self._statistics(u, chosen))
 
-    def with_magnitude(self, u: Coordinates) -> tuple[Any, Any]:
-        arguments = [*u, *self._statistics(u)]
-        return self._parts.total(*arguments), self._parts.magnitude(*arguments)
+    def with_rounding(self, u: Coordinates, chosen: Any = 0) -> tuple[Any, Any]:
+        arguments = [*u, *self._statistics(u, chosen)]
+        return self._parts.total(*arguments), _ROUNDING * self._parts.magnitude(*arguments)
 
 
-class Distances:
-    """The sum of |x - centre|, from running sums, in time that does not grow with the rows.
+def _distance(centre: Callable[..., Any], x: Floats, *u: Any) -> Any:
+    return np.abs(x - centre(0.0, *u))
 
-    `weights` may have a row for each of many samples, of which a call picks the `chosen`.
-    """
+
+class _Distances:
+    """The sum of |x - centre|, from running sums, in time that does not grow with the rows."""
 
     def __init__(self, centre: Callable[..., Any], x: Floats, weights: Floats) -> None:
         order = x.argsort()
@@ -170,13 +197,15 @@ class Distances:
 
 
 class _Direct(RowSum):
-    def __call__(self, u: Coordinates, extended: bool = False) -> Any:
+    def __call__(self, u: Coordinates, extended: bool = False, chosen: Any = 0) -> Any:
         method, count = kernels(self.family).log_term(self.kind), len(self.rows)
-        return over_rows(lambda *a: method(*a[:count], a[count:]), self.rows, self.weights, u)
+        return over_rows(
+            lambda *a: method(*a[:count], a[count:]), self.rows, self.weights, u, chosen
+        )
 
-    def with_magnitude(self, u: Coordinates) -> tuple[Any, Any]:
-        value = self(u)
-        return value, np.abs(value)
+    def with_rounding(self, u: Coordinates, chosen: Any = 0) -> tuple[Any, Any]:
+        value = self(u, False, chosen)
+        return value, _ROUNDING * np.abs(value)
 
 
 def merged(rows: Sequence[Floats], weights: Floats) -> tuple[list[Floats], Floats]:
@@ -188,7 +217,7 @@ def merged(rows: Sequence[Floats], weights: Floats) -> tuple[list[Floats], Float
 def row_sum(family: Family, kind: Kind, rows: Sequence[Floats], weights: Floats) -> RowSum:
     """Return the cheapest way to sum a kind of term over rows."""
     parts = separation(family, kind)
-    if parts is None or parts.is_nonseparable or family.discrete:
+    if weights.ndim == 1 and (parts is None or parts.is_nonseparable or family.discrete):
         rows, weights = merged(rows, weights)
     if parts is None:
         return _Direct(family, kind, rows, weights)

@@ -8,8 +8,8 @@ import numpy as np
 
 from lossprior.analysis.fitting.one_sample import measure
 from lossprior.analysis.fitting.regression_draws import record_sizes, record_terms
-from lossprior.analysis.fitting.reweighted_loss import record_values
 from lossprior.models.hierarchy.space import CORRELATION, Level, Slot, Space
+from lossprior.models.loss import record_values
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
@@ -72,8 +72,10 @@ class Chart:
 
 
 def _of_effects(space: Space, slot: Slot, prior: Any, rows: Any, points: Floats) -> Floats:
-    u = np.broadcast_arrays(*slot.margin.coordinates(*space.arguments(slot, points)))
-    return record_values(prior.model, rows, prior.loss.frame, prior.loss.frame.inward(u)).T
+    u = np.array(np.broadcast_arrays(*slot.margin.coordinates(*space.arguments(slot, points))))
+    return record_values(
+        prior.model, rows, prior.loss.frame, prior.loss.frame.inward(u[..., None])
+    ).T
 
 
 def belief_terms(prior: HierarchyPrior) -> Iterator[Term]:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from lossprior.analysis.fitting.base import Fit, Resampler
-from lossprior.analysis.fitting.reweighted_loss import Sum, record_values, reweighted
 from lossprior.analysis.fitting.units import SPACING, Units
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.family import Family
@@ -17,8 +16,8 @@ from lossprior.catalogue.member import Distribution
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.sample.space import Space, axis_order
 from lossprior.inference.sample.target import SampleTarget
-from lossprior.models.loss import Loss
-from lossprior.models.sums import merged, separation
+from lossprior.models.loss import Loss, record_values
+from lossprior.models.sums import RowSum, merged, separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.many_peaks import (
     Heights,
@@ -32,7 +31,6 @@ from lossprior.priors.composite import information_factor
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
-_ROUNDING = 2e-16
 _N_BELIEF_ATOMS = 400
 _MOST_ROUNDING = 1e-4  # In one observation's loss.
 _PAST_A_LIMIT = 40  # Widths of a space's bend, at which a coordinate is exactly at its limit.
@@ -234,7 +232,8 @@ class SampleFit(Fit, Units):
 
     def values_of(self, records: Records, v: Points) -> Floats:
         """Return each record's log-likelihood in the frame."""
-        return record_values(self.family, records, self.space.loss.frame, self.space.in_frame(v)[0])
+        u = [np.asarray(each)[..., None] for each in self.space.in_frame(v)[0]]
+        return record_values(self.family, records, self.space.loss.frame, u)
 
     def row_values(self) -> Floats:
         log_unit = np.log(self.space.loss.frame.unit)
@@ -265,7 +264,7 @@ class SampleFit(Fit, Units):
 
     def heights(self, counts: Floats) -> Heights:
         frame = self.space.loss.frame
-        return heights_in(self.space, reweighted(self.family, self._rows, frame, counts))
+        return heights_in(self.space, Loss(self.family, self._rows, frame, counts))
 
     def climb(self, counts: Floats) -> Peaks:
         starts = np.tile(self.point if self.is_smooth else self._off_the_limits, (len(counts), 1))
@@ -282,13 +281,13 @@ class SampleFit(Fit, Units):
         return SampleTarget(prior).integration.peak.point
 
 
-def heights_in(space: Space, total: Sum) -> Heights:
+def heights_in(space: Space, total: Loss | RowSum) -> Heights:
     """Return sums in the frame as functions of points in a space, less their rounding errors."""
 
     def heights(points: Floats, chosen: Any) -> Floats:
         u, log_slope = space.in_frame(list(np.moveaxis(points, -1, 0)))
-        value, magnitude = total(u, chosen)
-        return value - _ROUNDING * magnitude + 0 * log_slope
+        value, rounding = total.with_rounding(u, chosen)
+        return value - rounding + 0 * log_slope
 
     return heights
 

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.analysis.fitting.reweighted_loss import batch_sum
 from lossprior.analysis.groups.samples import Samples
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.inference.sample.space import axis_order
 from lossprior.models.loss import Loss, Standardisation, term_groups
-from lossprior.models.sums import separation
+from lossprior.models.sums import row_sum, separation
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.peak import Points
 from lossprior.priors.one_sample import SamplePrior
@@ -42,7 +41,7 @@ class GroupDensity:
             owners = samples.owners[taken]
             own = Standardisation(frame.maps, frame.shift[owners], frame.unit[owners])  # type: ignore[index]
             weights = records.weights[taken] * is_real * prior.learning_rate
-            term = batch_sum(self.family, kind, [own.x(each[cells]) for each in rows], weights)
+            term = row_sum(self.family, kind, [own.x(each[cells]) for each in rows], weights)
             self._terms.append((sign, term))
             parts = separation(self.family, kind)
             self.cost += cells.shape[1] * (parts is None or parts.is_nonseparable)
@@ -69,7 +68,7 @@ class GroupDensity:
         if self.shared.terms:
             total = total + self.shared.in_frame(self._in_shared_frame(v, chosen))
         for sign, term in self._terms:
-            value = term(self.in_frame(v), chosen, False)[0]
+            value = term(self.in_frame(v), chosen=chosen)
             total = total + value if sign > 0 else total - value
         return np.broadcast_to(total, np.broadcast_shapes(*map(np.shape, v)))
 
@@ -85,8 +84,8 @@ class GroupDensity:
 
     def rounding(self, v: Points, chosen: Any) -> Floats:
         """Return a bound on the rounding error of `log_density`."""
-        own = sum(term(self.in_frame(v), chosen, True)[1] for _, term in self._terms)
-        return 2e-16 * own + self.shared.with_rounding(self._in_shared_frame(v, chosen))[1]
+        own = sum(term.with_rounding(self.in_frame(v), chosen)[1] for _, term in self._terms)
+        return own + self.shared.with_rounding(self._in_shared_frame(v, chosen))[1]
 
     def fit_belief(self, probes: Points, chosen: Any, depths: Floats) -> None:
         """Refine the belief's nodes and thin the shared rows, for probes so far below a peak."""

@@ -15,7 +15,6 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.distributions.listed import Listed
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.categorical import UNKNOWN_CATEGORIES, CategoricalPrior
-from lossprior.priors.construction import Settings
 
 _MOST_EDGES = 200
 
@@ -98,9 +97,3 @@ class DirichletPosterior(ExactPosterior):
                 + "."
             )
         ]
-
-
-def solve(prior: CategoricalPrior, settings: Settings) -> DirichletPosterior:
-    """Return the distribution."""
-    ExactPosterior.check(settings)
-    return DirichletPosterior(prior)

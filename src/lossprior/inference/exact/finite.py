@@ -20,7 +20,6 @@ from lossprior.numerics.distributions.drawn import existing, weighted_moments
 from lossprior.numerics.distributions.listed import Listed
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.optimise.lines import log_sum_exp
-from lossprior.priors.construction import Settings
 from lossprior.priors.finite import FinitePrior
 from lossprior.symbolic.domains import Coordinates
 
@@ -138,9 +137,3 @@ class FinitePosterior(ExactPosterior, Weighted):
         possible = self.prior.log_masses > -inf
         logs = self.prior.log_masses[possible] - self.prior.log_masses.max()
         return _Mixture(self._members(possible), logs - log_sum_exp(logs))
-
-
-def solve(prior: FinitePrior, settings: Settings) -> FinitePosterior:
-    """Return the distribution."""
-    ExactPosterior.check(settings)
-    return FinitePosterior(prior)

@@ -15,9 +15,9 @@ from lossprior.inference.exact.conjugate import DEPTHS, N_PROBES, Marginal, deri
 from lossprior.inference.solution import ExactPosterior, Propriety, refuse_rows
 from lossprior.numerics.arrays import Floats, Seed, floats
 from lossprior.numerics.distributions.convolution import Product
+from lossprior.numerics.distributions.exact import StudentT
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.optimise.roots import rising_root
-from lossprior.priors.construction import Settings
 from lossprior.priors.multivariate_normal import UNKNOWN_DIMENSION, NormalVectorPrior
 
 
@@ -68,11 +68,7 @@ class StudentVector:
 
     def marginal(self, j: int) -> Univariate:
         """Return the distribution of coordinate j."""
-        return _student(self.df, self.loc[j], self._units[j]).drawn_from(self)
-
-
-def _student(df: float, loc: float, scale: float) -> Univariate:
-    return Marginal("student_t", df=df, loc=0, scale=1) * scale + loc
+        return StudentT(self.df, self.loc[j], self._units[j]).drawn_from(self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +172,7 @@ class InverseWishartPosterior(ExactPosterior):
         position, scatter = self.prior.names.index(name), self.scatter
         if position < self.size:
             scale = sqrt(scatter[position, position] / (self.total * self.t_df))
-            return _student(self.t_df, self.centre[position], scale)
+            return StudentT(self.t_df, self.centre[position], scale)
         i, j = self.prior.model.pairs[position - self.size]
         variance = Marginal("inverse_gamma", shape=self.t_df / 2, scale=scatter[i, i] / 2)
         if i == j:
@@ -184,7 +180,7 @@ class InverseWishartPosterior(ExactPosterior):
         # The slope of j on i has a t distribution, and is independent of the variance of i.
         slope = scatter[i, j] / scatter[i, i]
         scale = sqrt((scatter[j, j] / scatter[i, i] - slope**2) / (self.t_df + 1))
-        ratio = _student(self.t_df + 1, slope, scale)
+        ratio = StudentT(self.t_df + 1, slope, scale)
         return _Covariance(variance, ratio, self.t_df, scatter[i, i] * slope, scatter[i, i] * scale)
 
     @np.errstate(all="ignore")
@@ -235,9 +231,3 @@ class InverseWishartPosterior(ExactPosterior):
         ]
         columns = self.prior.facts().get("columns")
         return lines + ([f"The columns are {columns}."] if columns else [])
-
-
-def solve(prior: NormalVectorPrior, settings: Settings) -> InverseWishartPosterior:
-    """Return the distribution."""
-    ExactPosterior.check(settings)
-    return InverseWishartPosterior(prior)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.analysis.fitting.reweighted_loss import batch_sum
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.member import Distribution
 from lossprior.models.loss import Loss, Standardisation
 from lossprior.models.observed import DataOptions
+from lossprior.models.sums import row_sum
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
@@ -139,11 +139,11 @@ class SampleTrials(Trials):
         if x.size:
             stand_in = np.where(is_exact[:, :1], x[:, :1], x[is_exact[:, 0], 0][0])
             rows, weights = frame.x(np.where(x < inf, x, stand_in)), (x < inf) * rate
-            terms.append((batch_sum(family, "density", [rows], weights), is_exact.any(1)))
+            terms.append((row_sum(family, "density", [rows], weights), is_exact.any(1)))
         if self.duration is not None:
             weights = (~is_exact).sum(1, keepdims=True) * rate
             rows = frame.x(np.array([self.duration]))
-            terms.append((batch_sum(family, "sf", [rows], weights), weights[:, 0] > 0))
+            terms.append((row_sum(family, "sf", [rows], weights), weights[:, 0] > 0))
         first = x.min(1, initial=inf)[:, None]
         last = np.minimum(outcomes.max(1, initial=-inf), self.duration or inf)[:, None]
 
@@ -151,7 +151,7 @@ class SampleTrials(Trials):
             u = list(np.moveaxis(points, -1, 0))
             total, in_frame = np.zeros(points.shape[:-1]), frame.inward(u)
             for term, is_present in terms:
-                total += np.where(is_present[chosen, None], term(in_frame, chosen, False)[0], 0)
+                total += np.where(is_present[chosen, None], term(in_frame, chosen=chosen), 0)
             if not family.conditions:
                 return total
             low, high = family.bounds(u)
