@@ -40,6 +40,14 @@ def simulated(member, sizes, seed=0):
     return frame.sample(frac=1, random_state=0)
 
 
+def test_a_method_that_is_asked_for_fits_each_group(single_fits):
+    frame, prior = simulated(typical("gamma")[1], [8, 9]), lp.jeffreys("gamma")
+    prior.update_by(frame, "g", "x", method="auto")
+    assert not single_fits
+    prior.update_by(frame, "g", "x", method="quadrature")
+    assert len(single_fits) == 2
+
+
 def assert_like_single_fits(prior, frame, column="x", level=0.95, **keywords):
     with collected():
         table = prior.update_by(frame, "g", column, level=level, **keywords)

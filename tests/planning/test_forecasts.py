@@ -150,3 +150,9 @@ def test_a_series_of_long_tailed_lives_has_the_moments_of_its_own_tail(shape, co
     )
     assert life.mean() == pytest.approx(first, rel=1e-5)
     assert life.var() == pytest.approx(second - first**2 if second < np.inf else np.inf, rel=1e-5)
+
+
+def test_a_series_has_no_mean_if_one_life_has_none_below():
+    life = lp.series(stats.cauchy(), stats.norm())
+    assert (life.mean(), life.var()) == (-np.inf, np.inf)
+    assert lp.series(stats.norm(), stats.norm()).mean() == pytest.approx(-(np.pi**-0.5), rel=1e-5)

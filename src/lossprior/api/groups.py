@@ -63,11 +63,12 @@ def update_by(
         request.settings.get("learning_rate") == "sandwich" or prior.internals.settings.sandwich
     )
     settings = {**request.settings, "learning_rate": 1.0} if is_calibrated else request.settings
-    base = prior.update(nothing.frame, **vars(nothing.options), **settings).internals.construction
+    start = prior.update(nothing.frame, **vars(nothing.options), **settings).internals
+    base = start.construction
 
     pieces: list[Any] = []
     left = np.ones(len(table), dtype=bool)
-    if can_batch(base, prior.internals.settings) and not (is_calibrated or derived or request.exp):
+    if can_batch(base, start.settings) and not (is_calibrated or derived or request.exp):
         samples = table.samples(outcome_of(base.model))
         totals, size = samples.total(samples.records.weights) + base.n, len(base.names)
         chosen = list(batches(base, samples))

@@ -98,11 +98,12 @@ class System(Inverted, Lifetime):
         return found
 
     @_quietly
-    def _moment(self, power: int, about: Any, n_endless: Any) -> Any:
+    def _moment(self, power: int, about: Any, own: list[Any]) -> Any:
         """Return E (X - about)^power by parts, between the components' own quantiles.
 
-        It can only be infinite if `k` or more components lack it, as `n_endless` do.
+        Its upper tail can only make it infinite if `k` components lack their `own` moment.
         """
+        n_endless = sum(~np.isfinite(each) * 1 for each in own)
         marks = [each.ppf(level) for level in _LEVELS for each in self.components]
         edges = np.sort(np.broadcast_arrays(*marks), axis=0)
         edges = edges[np.unique(np.linspace(0, len(marks) - 1, _MOST_PIECES).astype(int))]
@@ -121,7 +122,10 @@ class System(Inverted, Lifetime):
 
         total = ((np.exp(ends[0]) if is_positive else ends[0]) - about) ** power
         total = total + sum(piece(*pair) for pair in pairwise(ends))
-        if not is_positive:
+        if not is_positive:  # Enough lives that may end far below 0 take the system with them.
+            pairs = zip(own, self.components, strict=True)
+            n_early = sum(~np.isfinite(moment) & (each.ppf(0) == -inf) for moment, each in pairs)
+            total = np.where(n_early > len(own) - self.k, (-1) ** power * inf, total)
             return plain(np.where(n_endless >= self.k, inf, total))
         # A long tail is followed further, and from there on is a power of x, so exponential in y.
         y, height = ends[-1], integrand(ends[-1])
@@ -136,11 +140,11 @@ class System(Inverted, Lifetime):
 
     def mean(self) -> Any:
         """Return the mean time to failure, which may be infinite."""
-        return self._moment(1, 0.0, sum(~np.isfinite(e.mean()) * 1 for e in self.components))
+        return self._moment(1, 0.0, [each.mean() for each in self.components])
 
     def var(self) -> Any:
-        mean, n_endless = self.mean(), sum(~np.isfinite(e.var()) * 1 for e in self.components)
-        return plain(np.where(mean == inf, inf, self._moment(2, mean, n_endless)))
+        mean, own = self.mean(), [each.var() for each in self.components]
+        return plain(np.where(np.isinf(mean), inf, self._moment(2, mean, own)))
 
 
 def _added(chances: list[Any], works: Any, fails: Any) -> list[Any]:

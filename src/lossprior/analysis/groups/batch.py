@@ -43,7 +43,8 @@ def can_batch(prior: Construction, settings: Settings) -> TypeGuard[SamplePrior]
     kind = getattr(getattr(prior, "factor", None), "kind", None)
     return (
         isinstance(prior, SamplePrior)
-        and not (settings.sandwich or settings.method)
+        and not settings.sandwich
+        and settings.method in (None, "auto")
         and not prior.model.has_several_parts
         and (isinstance(prior.factor, InformationFactor) or kind in _FROM_INFORMATION)
         and len(prior.names) <= 2
