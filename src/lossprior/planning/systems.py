@@ -128,10 +128,10 @@ class System(Inverted, Lifetime):
             total = np.where(n_early > len(own) - self.k, (-1) ** power * inf, total)
             return plain(np.where(n_endless >= self.k, inf, total))
         # A long tail is followed further, and from there on is a power of x, so exponential in y.
-        y, height = ends[-1], integrand(ends[-1])
-        if np.all((height < _NEGLIGIBLE * total) & (n_endless < self.k)):
-            return plain(total)
+        y = ends[-1]
         for _ in range(_N_FURTHER):
+            if np.all((integrand(y) < _NEGLIGIBLE * total) & (n_endless < self.k)):
+                return plain(total)
             total, y = total + piece(y, y + _STRIDE), y + _STRIDE
         height = integrand(y)
         decay = np.log(integrand(y - 1) / height)
