@@ -116,6 +116,10 @@ _BUILDERS |= {
     "sd by x": lambda: lp.loss_matching(
         lp.Regression("y ~ x", "student_t", predictors={"scale": "~ x + group"})
     ).update(FRAME),
+    "extra zeros by x": lambda: _regression(
+        "count", lp.zero_inflated("poisson"), predictors={"zero": "~ x"}
+    ),
+    "gev trend": lambda: _regression("y", "gev", censored="running"),
     "linear": lambda: lp.loss_matching(lp.Regression("y ~ year + group", "normal")).update(FRAME),
     "linear sum": lambda: _regression("y", "normal", stats.norm(1, 2), 3, information="sum"),
     "linear det": lambda: _regression("y", "student_t", information="det"),

@@ -225,7 +225,7 @@ def test_the_command_line_form(text, family):
             "both a hurdle",
         ),
         (lambda: lp.jeffreys(TWO_RATES), "improper"),
-        (lambda: lp.Regression("y ~ x", TWO_RATES), "for one sample"),
+        (lambda: lp.Regression("y ~ (1 | g)", TWO_RATES), "no group effects"),
         (lambda: lp.loss_matching("weibull").update([1, 2], cause=["a", "b"]), "lp.competing"),
     ],
 )

@@ -59,7 +59,7 @@ def test_a_constant_predictor_gives_the_plain_density(family, y, name, informati
     assert further.log_kernel(logs) == pytest.approx(expected, rel=1e-9)
 
 
-@pytest.mark.parametrize(("family", "y", "name"), FAMILIES[:4])
+@pytest.mark.parametrize(("family", "y", "name"), FAMILIES[:3])
 def test_groups_with_their_own_parameters_are_separate_samples(family, y, name):
     rows = ROWS[18:]
     joint = fitted(f"{y} ~ 0 + g", family, rows, **{name: "~ 0 + g"}).summary(exp=True)
@@ -95,34 +95,40 @@ def test_the_posterior_matches_a_grid_with_the_mean_integrated_out():
     assert derived.mean() == pytest.approx(mass @ np.exp(delta @ new), rel=0.01)
 
 
-def test_the_weibull_factor_is_the_determinant_over_the_location_block():
+def test_a_weibull_is_flat_in_both_predictors():
     model = lp.Regression("t ~ x", "weibull", predictors={"shape": "~ x"})
     posterior = lp.loss_matching(model).update(ROWS, censored="running")
 
     def direct(point):
-        shape, a = np.exp(X @ point[2:]), 1 - np.euler_gamma
-        each = stats.weibull_min(shape, scale=np.exp(X @ point[:2]))
+        each = stats.weibull_min(np.exp(X @ point[2:]), scale=np.exp(X @ point[:2]))
         logs = np.where(ROWS["running"], each.logsf(ROWS["t"]), each.logpdf(ROWS["t"]))
-        first, across, last = (X.T * w @ X for w in (shape**2, -a * shape, a**2 + np.pi**2 / 6))
-        rest = (last - across @ np.linalg.solve(first, across)) / 36
-        return logs.sum() + np.linalg.slogdet(rest)[1] / 2
+        return logs.sum()
 
     point = np.array([0.1, 0.4, 0.5, -0.8])
-    named = dict(zip(posterior.names, point, strict=True))
-    assert posterior.log_kernel(named) == pytest.approx(direct(point), rel=1e-9)
+    named = dict(zip(posterior.names, np.outer(point, [1, 2]), strict=True))
+    rise = direct(2 * point) - direct(point)
+    assert np.diff(posterior.log_kernel(named))[0] == pytest.approx(rise, rel=1e-9)
     best = optimize.minimize(lambda at: -direct(at), point, tol=1e-9).x
     assert list(posterior.mode().values()) == pytest.approx(best, abs=1e-5)
 
 
 def test_a_family_of_ones_own_takes_a_predictor_for_its_zeros():
-    rows = pd.DataFrame({"g": ["a"] * 14 + ["b"] * 14})
-    rows["k"] = [0, 0, 0, 3, 4, 5, 2, 6, 3, 4, 7, 3, 5, 4] + [0] * 9 + [2, 3, 4, 3, 6]
-    model = lp.Regression("k ~ 0 + g", INFLATED, parameter="rate", predictors={"zero": "~ 0 + g"})
-    joint = lp.loss_matching(model).update(rows)
-    for level, part in rows.groupby("g"):
-        alone = lp.loss_matching(INFLATED).update(part["k"]).marginal("zero")
-        found = special.expit(joint.marginal(f"zero_g[{level}]").ppf([0.1, 0.5, 0.9]))
-        assert alone.cdf(found) == pytest.approx([0.1, 0.5, 0.9], abs=0.012)
+    k = np.where(ROWS["running"], 0, ROWS["k"] // 3)
+    model = lp.Regression("k ~ x", INFLATED, parameter="rate", predictors={"zero": "~ x"})
+    posterior = lp.loss_matching(model).update(ROWS.assign(k=k))
+
+    def direct(point):
+        eta, logit = X @ point[:2], X @ point[2:]
+        zero, middle = special.expit(logit), special.expit(logit.mean())
+        total = np.log(zero * (k == 0) + (1 - zero) * stats.poisson(np.exp(eta)).pmf(k)).sum()
+        total += lp.jeffreys(INFLATED).log_kernel(rate=np.exp(eta.mean()), zero=middle)
+        total += eta.mean() + np.log(middle * (1 - middle)) / 2
+        total += np.linalg.slogdet(X.T * zero * (1 - zero) @ X)[1] / 2
+        return total - eta.var() / (2 * 2.5**2) - logit.var() / (2 * 10**2)
+
+    points = np.array([[1.2, 0.1, -1, 0.5], [0.7, -0.6, 0.4, -2]])
+    found = posterior.log_kernel(dict(zip(posterior.names, points.T, strict=True)))
+    assert found[1] - found[0] == pytest.approx(direct(points[1]) - direct(points[0]), abs=1e-6)
 
 
 @pytest.mark.parametrize("family", ["weibull", "gamma"])
@@ -198,11 +204,26 @@ def test_a_belief_or_a_stated_prior_holds_a_lone_row():
     assert stated.marginal("sd_g[T.c]").std() == pytest.approx(0.5, rel=0.03)
 
 
+def test_a_size_that_the_rows_cannot_bound_matches_a_grid():
+    k = np.random.default_rng(0).poisson(5, 36)
+    model = lp.Regression("k ~ 1", "negative_binomial", predictors={"size": "~ x"})
+    posterior = lp.loss_matching(model).update(ROWS.assign(k=k))
+    z = ((ROWS["x"] - ROWS["x"].mean()) / ROWS["x"].std(ddof=0)).to_numpy()
+    axes = np.linspace(1.2, 2, 15), np.linspace(0, 16, 40), np.linspace(-6, 6, 41)
+    mean, level, slope = (each.ravel() for each in np.meshgrid(*axes))
+    size = np.exp(level + slope * z[:, None])
+    logs = stats.nbinom(size, size / (size + np.exp(mean))).logpmf(k[:, None]).sum(0)
+    alone = lp.jeffreys("negative_binomial").log_kernel(mean=np.exp(mean), size=np.exp(level))
+    mass = special.softmax(logs + alone + mean + level - slope**2 / (2 * 1.5**2))
+    sd = np.sqrt(mass @ slope**2 - (mass @ slope) ** 2) / ROWS["x"].std(ddof=0)
+    assert posterior.marginal("size_x").std() == pytest.approx(sd, rel=0.04)
+
+
 def test_ridges_that_hold_mass_are_refused_and_a_stated_prior_removes_them():
     rows = ROWS.assign(k=np.random.default_rng(0).poisson(5, 36))
     model = lp.Regression("k ~ 1", "negative_binomial", predictors={"size": "~ x"})
     with pytest.raises(lp.ConvergenceError, match="ridges"):
-        lp.loss_matching(model).update(rows).summary()
+        lp.jeffreys(model).update(rows).summary()
     stated = lp.prior(model, size_Intercept=stats.norm(2, 1), size_x=stats.norm(0, 1))
     assert stated.update(rows).marginal("size_x").std() < 1
 

@@ -207,7 +207,7 @@ def test_only_allowed_terms_are_evaluated(term):
         ("n ~ x", "poisson", {"offset": "log(n)"}, "-inf in row 0"),
         ("n ~ x", "binomial", {"trials": 1}, "2 successes in 1 trials"),
         ("y ~ x", "normal", {"se": "n"}, "se must be above 0"),
-        ("y ~ x", "gev", {}, "moves with its parameters"),
+        ("y ~ x", "uniform", {}, "moves with its parameters"),
         ("y ~ 0", "normal", {}, "no terms"),
     ],
 )

@@ -209,5 +209,6 @@ def _kept(options: DataOptions, kept: Any) -> DataOptions:
         censored=rows(options.censored),
         event=rows(options.event),
         weights=rows(options.weights),
+        cause=rows(options.cause),
         truncated=tuple(map(rows, bounds)) if isinstance(bounds, tuple | list) else bounds,
     )

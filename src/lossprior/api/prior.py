@@ -220,7 +220,7 @@ class Prior(Exports):
         """
         rate, sandwich = read_rate(learning_rate)
         options = DataOptions(column, censored, event, truncated, weights, cause)
-        if cause is not None and not isinstance(self.model, Family):
+        if cause is not None and not isinstance(getattr(self.model, "family", self.model), Family):
             raise InputError(NEEDS_COMPETING)
         chosen: dict[str, Any] = {"method": method, "device": device, "sandwich": sandwich}
         chosen["outcome"] = display.outcome_name(data, options)

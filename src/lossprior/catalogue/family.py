@@ -86,6 +86,15 @@ class Family(Form):
         """Whether it is a composite of several families, or holds one."""
         return len(self.parts) > 1 or any(part.has_several_parts for part, _ in self.parts)
 
+    def holder(self, name: str) -> tuple["Family", str, tuple[int, ...]]:
+        """Return the innermost family that has a parameter, its name there, and that's places."""
+        for part, places in self.parts:
+            is_added = name not in self.names  # A regression's mean, say, which a lone part has.
+            if is_added or (j := self.names.index(name)) in places:
+                inner, own, within = part.holder(name if is_added else part.names[places.index(j)])
+                return inner, own, tuple(places[k] for k in within)
+        return self, name, tuple(range(len(self.names)))
+
     def given(self, **settings: float | Range) -> "Family":
         """Return the family with parameters fixed (a number) or held to a range (a pair)."""
         fixed, ranges = dict(self.fixed), dict(self.ranges)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from scipy import special
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.kernels import kernels
@@ -28,8 +27,8 @@ _FAR = 4.0  # From an ordinary member, in a coordinate.
 class Information:
     """The information of a family, in its stated parameters or in their coordinates.
 
-    With `apart`, a composite of one family has that family's information and its added chance's,
-    as if each had a row of its own. Beside an atom, that is the truth but for a weight.
+    With `apart`, a composite has its parts' information and its added chances', as if each had a
+    row of its own, and 1 for a threshold. Beside an atom, that is the truth but for a weight.
     """
 
     def __init__(self, family: Family, apart: bool = False) -> None:
@@ -108,29 +107,34 @@ class Information:
             ]
         )
 
-    @property
-    def _share(self) -> str:
-        return [*self.family.declaration.parameters][-1]
-
     def _blocks(self) -> sp.Matrix | None:
-        family, ((part, places),) = self.family, self.family.parts
-        own = information(part, self._apart and bool(part.parts)).matrix if places else sp.Matrix()
-        if own is None:
-            return None
-        names = {symbol: family.symbols[j] for symbol, j in zip(part.symbols, places, strict=True)}
-        share = family.expression(self._share)
-        added = [1 / (share * (1 - share))] * (len(family.names) - len(places))
-        return sp.diag(own.xreplace(names) * (1 if self._apart else 1 - share), *added)
+        family, recipe = self.family, self.family.declaration.recipe
+        assert recipe is not None
+        found = sp.diag(
+            *(1 / (s * (1 - s)) if s.name in recipe.shares else 1 for s in family.symbols)
+        )
+        kept = 1 if self._apart else 1 - family.expression(recipe.shares[0])
+        for part, places in (each for each in family.parts if each[1]):
+            if (own := information(part, self._apart and bool(part.parts)).matrix) is None:
+                return None
+            names = {s: family.symbols[j] for s, j in zip(part.symbols, places, strict=True)}
+            found[places[0], places[0]] = own.xreplace(names) * kept
+        return found
 
     def _integrated_blocks(self, u: Coordinates) -> Floats:
-        family, ((part, places),) = self.family, self.family.parts
-        size, count = len(family.names), len(places)
-        share = special.expit(u[count]) if size > count else family.fixed[self._share]
-        own = information(part, self._apart and bool(part.parts))
+        family, recipe, size = self.family, self.family.declaration.recipe, len(self.family.names)
+        assert recipe is not None
+        values = family.fixed | dict(zip(family.names, family.values(u), strict=True))
         found = np.zeros((*np.broadcast(*u).shape, size, size))
-        found[..., :count, :count] = own.in_coordinates([*u[:count], *u[size:]])
-        found *= 1 if self._apart else np.asarray(1 - share)[..., None, None]
-        found[..., count:, count:] = np.asarray(share * (1 - share))[..., None, None]
+        for j, name in enumerate(family.names):
+            found[..., j, j] = 0.25 / np.cosh(u[j] / 2) ** 2 if name in recipe.shares else 1.0
+        kept = np.asarray(1.0 if self._apart else 1 - values[recipe.shares[0]])[..., None, None]
+        for part, places in (each for each in family.parts if each[1]):
+            own, span = (
+                information(part, self._apart and bool(part.parts)),
+                slice(places[0], places[-1] + 1),
+            )
+            found[..., span, span] = own.in_coordinates([*u[span], *u[size:]]) * kept
         return found
 
     @cached_property

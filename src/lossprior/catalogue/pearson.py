@@ -3,7 +3,7 @@
 With skew g it is a gamma of shape 4/g², moved and stretched, and reflected if g is negative.
 """
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import special
 
 from lossprior.symbolic import functions as fn
 from lossprior.symbolic import stable
+from lossprior.symbolic.numpy_code import compiled
 
 # Below this skew, Wilson and Hilferty's (1931) cube root is good to 1e-8, and the incomplete
 # gamma function is slow.
@@ -19,18 +20,27 @@ _NEARLY_NORMAL = 3e-3
 _SERIES = 0.03  # Below it, each power series here is good to rounding.
 
 
-def _by_series(name: str, formula: Any, definition: Any, coefficients: list[float]) -> None:
+def _by_series(name: str, formula: Any, definition: Any, coefficients: Any) -> Any:
     """Declare a function whose formula cancels near 0; the coefficients rise in power."""
+    series = np.polynomial.Polynomial(coefficients)
 
     def numeric(t: Any) -> Any:
-        t, series = np.asarray(t, dtype=np.float64), np.polynomial.Polynomial(coefficients)
+        t = np.asarray(t, dtype=np.float64)
         return stable.mended(formula(t), series, np.abs(t) < _SERIES, t)
 
     def written(t: sp.Expr) -> sp.Expr:
-        series = sum(each * t**k for k, each in enumerate(coefficients))
-        return sp.Piecewise((series, t**2 < _SERIES**2), (definition(t), True))
+        near = sum(each * t**k for k, each in enumerate(coefficients))
+        return sp.Piecewise((near, t**2 < _SERIES**2), (definition(t), True))
 
-    fn.special_function(name, numeric, written)
+    @cache
+    def slope() -> Any:
+        t = sp.Dummy(real=True)
+        rate = fn.in_plain_functions(definition(t)).diff(t)
+        return _by_series(
+            f"{name}_slope", compiled([t], rate), sp.Lambda(t, rate), series.deriv().coef
+        )
+
+    return fn.special_function(name, numeric, written, fdiff=lambda self, _=1: slope()(*self.args))
 
 
 _by_series(

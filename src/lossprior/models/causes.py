@@ -9,9 +9,7 @@ from lossprior.errors import InputError
 from lossprior.messages import Argument, Call, Keyword, Place
 from lossprior.numerics.arrays import Floats, Mask
 
-NEEDS_COMPETING = (
-    Argument("cause") + " is for one sample from a family of " + Call("lp.competing") + " causes."
-)
+NEEDS_COMPETING = Argument("cause") + " is for a family of " + Call("lp.competing") + " causes."
 
 
 def read_causes(

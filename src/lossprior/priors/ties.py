@@ -65,11 +65,16 @@ def log_tie(family: Family) -> sp.Expr:
     return -apart - ratios / SPREAD_RATIO**2
 
 
-def needs_tie(family: Family, rows: Records) -> bool:
-    """Say whether some competing cause is named by too few failures to stand on its own."""
+def needs_tie(family: Family, rows: Records, slopes: Any = None) -> bool:
+    """Say whether some competing cause is named by too few failures to stand on its own.
+
+    In a regression, each has a number of `slopes` too.
+    """
     for k, (part, _) in enumerate(family.parts):
         own, size = rows[rows.causes_or_masked() == k], len(part.names)
-        if min(len(set(own.low)), own.total) < size + (size > 2):
+        if min(len(set(own.low)), own.total) < size + (size > 2) + (
+            0 if slopes is None else slopes[k]
+        ):
             return True
     return False
 

@@ -22,6 +22,14 @@ from lossprior.priors.regression.construction import RegressionPrior
 FLAT = InformationRule(None)
 
 
+def _tied_modes(prior: RegressionPrior) -> list[Floats]:
+    """Return the default posterior's modes, since several parts' likelihood has no highest one."""
+    target = RegressionTarget(replace(prior, factor=InformationRule()))
+    if not target.propriety.is_proper:
+        raise ImproperError(target.propriety.reason)
+    return [each.laplace.point for each in target.modes]
+
+
 class RegressionFit(Fit):
     """`point` is the minimiser in the `kernel`'s coordinates, and `curvature` the loss's there."""
 
@@ -34,15 +42,18 @@ class RegressionFit(Fit):
             vars(prior)["kernel"] = given.kernel.without_factor()
         self.kernel = kernel = prior.kernel
         self.has_spread, self._is_rough = bool(kernel.response.auxiliary), rough
-        if fault := checks.collinearity(kernel) or checks.perfect_fit(kernel, FLAT):
+        is_single = not kernel.response.family.has_several_parts
+        if fault := checks.collinearity(kernel) or (is_single and checks.perfect_fit(kernel, FLAT)):
             raise ImproperError(fault.reason)
-        if kernel.response.further:
+        if kernel.response.further and is_single:
             every = np.ones(kernel.size, dtype=bool)
             if fault := FurtherRays(kernel, FLAT, every, every).exact_fit():
                 raise ImproperError(fault.reason)
         start = kernel.points(floats(list(near.values()))[:, None])[0] if near else kernel.start
         start = start if np.isfinite(start).all() else kernel.start
-        self.point, value, decrement = kernel.climb(start, jacobian=False, roughly=rough)
+        starts = [start] if is_single or near else _tied_modes(prior)
+        peaks = [kernel.climb(each, jacobian=False, roughly=rough) for each in starts]
+        self.point, value, decrement = max(peaks, key=lambda e: (e.decrement < 1e-4, e.value))
         if not np.isfinite(value) or not (decrement < 1e-4 or kernel.likelihood.has_kink):
             raise ConvergenceError(
                 "The regression's likelihood has no maximum that could be found. Look for extreme "
@@ -98,7 +109,7 @@ class RegressionFit(Fit):
         values = likelihood.record_terms(eta, v).value[:count]
         at = slice(count) if likelihood.index is None else likelihood.index[:count]
         constant = forms(kernel.response).constant_part(rows.low, *layout.constants(at))
-        return values + np.where(rows.is_exact, constant, 0.0)
+        return values + np.where(rows.is_exact & (rows.causes_or_masked() < 0), constant, 0.0)
 
     def resampler(self) -> Resampler:
         from lossprior.analysis.fitting.regression_draws import RegressionUnits, with_spread

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.errors import InputError
 from lossprior.export.draws import effect_groups, split
 from lossprior.export.program import effects, regression
 from lossprior.export.program.chart import Chart, Density, robust_spread
@@ -23,6 +22,7 @@ from lossprior.priors.construction import Settings
 from lossprior.priors.factor import Factor
 from lossprior.priors.hierarchy.construction import HierarchyPrior
 from lossprior.priors.hierarchy.spread import ExponentialSpread, InformationSpread
+from lossprior.priors.regression.average import AtAverage
 from lossprior.priors.regression.factors import Determinant, Shifting, Summed
 from lossprior.symbolic.logs import log_of
 
@@ -51,11 +51,6 @@ class _Writer:
 
     def __init__(self, prior: HierarchyPrior, draws: Floats | None) -> None:
         self.prior, self.kernel, self.space = prior, prior.kernel, prior.kernel.space
-        if further := self.kernel.response.further:
-            raise InputError(
-                f"A hierarchy with a predictor for {', '.join(further)} cannot be exported as a "
-                "program. Export its draws with to_arviz."
-            )
         self.counts = {label: len(each) for label, each in effect_groups(prior).items()}
         self.chart = Chart.of_size(len(prior.names) + sum(self.counts.values()))
         self.code = self.chart.code
@@ -72,7 +67,10 @@ class _Writer:
         }
         names = prior.first.names
         self.beta = [own[j] if j in own else self.u[names[j]] for j in range(self.space.size)]
-        self.v = [self.u[name] for name in names[self.space.size :]]
+        layout = self.space.layout
+        further = zip(layout.parts[1:], self._gammas(layout)[1:], strict=True)
+        self.v = [regression.predictor(self.code, part, gamma) for part, gamma in further]
+        self.v += [self.u[name] for name in names[self.space.size :]]
 
     def _around_start(self) -> Floats:
         """Return rows that stand in for draws, to scale the chart of an improper prior."""
@@ -126,13 +124,17 @@ class _Writer:
             return _Spread(slot, u, values, self.code.formula(centre, "level"))
         return _Spread(slot, u, values, sp.S.Zero if margin.anchor is None else u[margin.anchor])
 
-    def _predictor(self, layout: Any, intercept: Any = None) -> sp.Expr:
-        """Return eta at a layout's rows, where the effects are zero or the intercept is set."""
+    def _gammas(self, layout: Any, intercept: Any = None) -> list[sp.Expr]:
+        """Return each predictor's coefficients in a layout's basis, with any intercept set."""
         beta, held = list(self.beta), self.kernel.first.held
         if intercept is not None and held is not None:
             beta[held.coefficient or 0] = intercept
         gamma = self.code.product(layout.from_stated(np.eye(layout.size)).T, self.code.join(beta))
-        return regression.predictor(self.code, layout, gamma)
+        return [self.code.take(gamma, range(span.start, span.stop)) for span in layout.spans]
+
+    def _predictor(self, layout: Any, intercept: Any = None) -> sp.Expr:
+        """Return eta at a layout's rows, where the effects are zero or the intercept is set."""
+        return regression.predictor(self.code, layout.main, self._gammas(layout, intercept)[0])
 
     def _information(self, eta: sp.Expr, rows: Any) -> sp.Expr:
         """Return some rows' information on eta."""
@@ -148,7 +150,8 @@ class _Writer:
             self.prior.first,
         )
         term, size, total = first.factor, pooled.size, sp.S.Zero
-        u = [*self.beta, *self.v]
+        count = len(pooled.response.further)
+        u = [*self.beta, *self.v[count:]]
         if first.held is not None:
             u[first.held.coefficient or 0] = sp.Float(first.anchor)
         axes = [
@@ -160,9 +163,15 @@ class _Writer:
             total += log_factor(code, prior.factor, domains, axes)
         if isinstance(term, Shifting) and term.own:
             total += interpolant(code, regression.of_own(first.log_factor, size), axes[size:])
+        elif isinstance(term, AtAverage):
+            etas = [self._predictor(pooled.layout, first.anchor), *self.v[:count]]
+            gammas = self._gammas(pooled.layout, first.anchor)
+            total += regression.log_at_average(
+                code, term, gammas, etas, self.v[count:], pooled.start, first.is_relative
+            )
         elif isinstance(term, Determinant | Summed):
             eta, rows = self._predictor(pooled.layout, first.anchor), np.flatnonzero(pooled.design)
-            log_j = regression.log_information(code, pooled, term, eta, self.v)
+            log_j = regression.log_information(code, term, eta, self.v)
             if first.is_relative:
                 shares = code.datum(pooled.design[rows], "design")
                 v = regression.anchored(term, self.v)

@@ -12,6 +12,7 @@ from lossprior.errors import InputError
 from lossprior.export.program.chart import Chart, Density
 from lossprior.export.program.code import Code
 from lossprior.export.program.factors import coordinate_range, log_factor
+from lossprior.export.program.functions import LOG_ZERO, where
 from lossprior.export.program.interpolant import Axis, interpolant
 from lossprior.export.program.limits import Condition, Parameter, place
 from lossprior.export.program.rows import row_term
@@ -23,9 +24,11 @@ from lossprior.models.regression.likelihood import Likelihood
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import positive_inverse
 from lossprior.priors.factor import Factor
+from lossprior.priors.regression.average import AtAverage, log_jacobian
 from lossprior.priors.regression.construction import RegressionPrior
 from lossprior.priors.regression.factors import Determinant, Shifting, Summed
 from lossprior.priors.regression.kernel import Kernel
+from lossprior.priors.regression.term import Term
 from lossprior.symbolic.domains import Domain, slope
 from lossprior.symbolic.logs import log_of
 
@@ -49,7 +52,7 @@ def log_likelihood(
         given = dict(zip(response.arguments, arguments, strict=True))
         ends = [code.datum(each, "y") for each in group.ends]
         if group.kind == "density":
-            term = response.log_density.xreplace(given | {family.x: ends[0]})
+            term = response.log_density.xreplace(given | {family.x: ends[0], -sp.oo: LOG_ZERO})
         else:
             u = [code.formula(each.xreplace(given)) for each in response.coordinate_expressions]
             term = row_term(family, group)(*ends, *u)
@@ -69,7 +72,7 @@ def of_own(log_values: Callable[[Floats], Floats], size: int) -> Callable[[list[
 
 
 def row_entries(
-    code: Code, kernel: Kernel, eta: sp.Expr, v: list[sp.Expr], rows: Any
+    code: Code, kernel: Kernel | Term, eta: sp.Expr, v: list[sp.Expr], rows: Any
 ) -> dict[tuple[int, int], sp.Expr]:
     """Return the information's entries at some rows; with None, at the scalar `eta`."""
     response, found = kernel.response, entries(kernel.response)
@@ -84,20 +87,28 @@ def row_entries(
         )
     at = [eta, *v]
     if rows is not None:
-        at = [code.take(eta, rows), *v, *map(code.datum, kernel.layout.constants(rows))]
+        count = len(response.further)
+        at = [*(code.take(each, rows) for each in at[: 1 + count]), *v[count:]]
+        at += [*map(code.datum, kernel.layout.constants(rows))]
     given = dict(zip(response.arguments, at, strict=True))
     return dict(zip(found.pairs, (e.xreplace(given) for e in found.expressions), strict=True))
 
 
 def log_information(
-    code: Code, kernel: Kernel, term: Determinant | Summed, eta: sp.Expr, v: list[sp.Expr]
+    code: Code, term: Determinant | Summed, eta: sp.Expr, v: list[sp.Expr]
 ) -> sp.Expr:
     """Return log J, where it depends on the coefficients."""
-    response, rows = kernel.response, np.flatnonzero(kernel.design)
+    response, rows = term.response, np.flatnonzero(term.design)
+    if response.further:
+        raise InputError(
+            f"With a predictor for {', '.join(response.further)}, this factor cannot be exported. "
+            "Use the default " + Keyword("information") + ", with a formula that varies, or state "
+            "the priors with " + Call("lp.prior") + "."
+        )
     v = anchored(term, v)
     shares, by_row = (
-        code.datum(kernel.design[rows], "design"),
-        row_entries(code, kernel, eta, v, rows),
+        code.datum(term.design[rows], "design"),
+        row_entries(code, term, eta, v, rows),
     )
     entry = {pair: shares * each for pair, each in by_row.items()}
     slopes = [slope(each, *domain.ends()) for each, domain in zip(v, response.domains, strict=True)]
@@ -125,6 +136,50 @@ def log_information(
             rest[i - 1, j - 1] = rest[j - 1, i - 1] = code.formula(code.total(each) - shared)
     own = sp.log(rest.extract(term.own, term.own).det())
     return of_coefficients + own - 2 * sum(log_of(slopes[k]) for k in term.own)
+
+
+@np.errstate(all="ignore")
+def log_at_average(
+    code: Code,
+    term: AtAverage,
+    gammas: list[Any],
+    etas: list[Any],
+    v: list[Any],
+    centre: Floats,
+    is_relative: bool = False,
+) -> sp.Expr:
+    """Return the factor, given each predictor's coefficients and values, and a typical point.
+
+    If it `is_relative`, as in a hierarchy, the main predictor's own information is divided out.
+    """
+    response, family = term.response, term.family
+    averages = [code.total(code.datum(term.design, "design") * eta) for eta in etas] + v
+    at = [sp.Float(term.anchors[j]) if j in term.anchors else e for j, e in enumerate(averages)]
+    given = dict(zip(response.variables, at, strict=True))
+    typical = response.coordinates(*term.averages(centre), *[1.0] * len(response.constants))
+    pairs = zip(response.coordinate_expressions, typical[: len(family.names)], strict=False)
+    axes = [Axis(code.formula(each.xreplace(given)), float(middle)) for each, middle in pairs]
+    total = log_factor(
+        code, term.factor, dict(zip(family.names, family.domains, strict=True)), axes
+    )
+    total += log_jacobian(response).xreplace(given)
+    for axis, domain in zip(axes, family.domains, strict=True):
+        total += log_of(slope(axis.symbol, *domain.ends()))
+    total -= sum(log_of(slope(v[k], *response.domains[k].ends())) for k in term.own)
+    if is_relative:
+        constants = dict.fromkeys(response.constants, sp.S.One)
+        weight = row_entries(code, term, at[0], at[1:], None)[0, 0].xreplace(constants)
+        total -= term.rule.power * log_of(weight)
+    for each in term.departures:
+        squares = code.total(code.product(each.root, gammas[each.place]) ** 2)
+        unit = None if each.log_unit is None else each.log_unit.xreplace(given)
+        total += each.log_values(squares, unit, sp)
+        if each.firth:
+            penalty = log_information(code, each.firth, etas[each.place], [])
+            total += term.rule.power * (
+                penalty - log_of(slope(at[each.place], sp.S.Zero, sp.S.One))
+            )
+    return total + sum(where(gap.xreplace(given) > 0, 0, LOG_ZERO) for _, gap in term.ordered)
 
 
 def anchored(term: Determinant | Summed, v: list[sp.Expr]) -> list[sp.Expr]:
@@ -155,7 +210,7 @@ def density(prior: RegressionPrior, draws: Floats | None) -> Density:
     code, to_gamma = chart.code, layout.from_stated(np.eye(size)).T
 
     centre, root = _typical(kernel, draws is not None)
-    to_coordinates = np.eye(len(domains))
+    centre_of_points, to_coordinates = centre, np.eye(len(domains))
     to_coordinates[:size, :size] = layout.to_stated
     typical, spreads = to_coordinates @ centre, np.hypot.reduce(to_coordinates @ root, axis=1)
     if draws is not None and (limits or conditions):  # The peak may lie on a limit.
@@ -198,15 +253,10 @@ def density(prior: RegressionPrior, draws: Floats | None) -> Density:
         total += log_factor(code, factor, domains, axes)
     term = kernel.factor.default
     is_of_own = isinstance(term, Shifting) or (isinstance(term, Determinant) and term.is_of_own)
-    if isinstance(term, Determinant | Summed) and not is_of_own:
-        if further:
-            raise InputError(
-                f"With a predictor for {', '.join(prior.response.further)}, this default factor "
-                "changes with several predictors, and cannot be exported. State the priors with "
-                + Call("lp.prior")
-                + ", or export the draws with to_arviz."
-            )
-        total += term.rule.power * log_information(code, kernel, term, eta, u[size:])
+    if isinstance(term, AtAverage):
+        total += log_at_average(code, term, gammas, [eta, *further], u[size:], centre_of_points)
+    elif isinstance(term, Determinant | Summed) and not is_of_own:
+        total += term.rule.power * log_information(code, term, eta, u[size:])
     elif isinstance(term, Shifting | Determinant) and term.own:
         total += interpolant(code, of_own(term.log_values, size), axes[size:])
     return Density(chart, total, centre, root)

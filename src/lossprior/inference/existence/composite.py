@@ -27,6 +27,10 @@ from lossprior.symbolic.domains import Coordinates, Domain
 _RUNGS = np.array([2.0, 3.5, 5, 7, 10, 14, 19])
 _MOST_RAYS = 2000
 _FLAT = 1e-2  # A slope above minus this does not fall.
+NOT_HELD = (
+    "A part of {} may have given no row, and this prior does not hold it in place. Use the default "
+    "prior, or state a proper one for every parameter."
+)
 
 
 class TiedExistence(Existence):
@@ -51,11 +55,7 @@ class TiedExistence(Existence):
         if factor is None and getattr(prior.factor, "is_proper", False):
             return Propriety(True)
         if not isinstance(factor, CompositeFactor):
-            return Propriety(
-                None,
-                f"A part of {family.name} may have given no row, and this prior does not hold it "
-                "in place. Use the default prior, or state a proper one for every parameter.",
-            )
+            return Propriety(None, NOT_HELD.format(family.name))
         least = 2 if family.discrete else sum(len(each.names) for each, _ in family.parts)
         if self._n_distinct < least and factor.is_tied:
             return Propriety(
@@ -161,19 +161,14 @@ def existence_of(prior: SamplePrior) -> Existence:
     return (TiedExistence if prior.model.has_several_parts else Existence)(prior)
 
 
-def moments_of_part(part: Family, stated: Collection[str]) -> dict[str, int]:
-    """Return how many moments each unstated parameter has in an ample sample from the part."""
-    if part.unset or part.parts or not part.names or set(stated) & set(part.names):
-        return {}
-    own = on_typical_sample(part, information_factor(part))
-    return {name: own.moments(j)[0] for j, name in enumerate(part.names)}
+def restrictions(whole: Family, is_tied: bool, ordered: Collection[Any] | None) -> list[str]:
+    """Return the lines that say how a composite's parts are held together and told apart.
 
-
-def restrictions(prior: SamplePrior) -> list[str]:
-    """Return the lines that say how a composite's parts are held together and told apart."""
-    factor, lines = getattr(prior.factor, "rest", prior.factor), []
-    for family in (prior.model, *(part for part, _ in prior.model.parts)):
-        if isinstance(factor, CompositeFactor) and factor.is_tied and log_tie(family) != 0:
+    `ordered` has the pairs of parts that are kept in order; with None, all like ones are.
+    """
+    lines = []
+    for family in (whole, *(part for part, _ in whole.parts)):
+        if is_tied and log_tie(family) != 0:
             held = (
                 "means within a factor of some hundreds"
                 if family.discrete
@@ -181,7 +176,7 @@ def restrictions(prior: SamplePrior) -> list[str]:
                 "within a few spreads,"
             )
             lines.append(f"To be proper, the prior holds the parts' {held} of each other.")
-        for first, second in like_pairs(family) if prior.is_ordered else ():
+        for first, second in (p for p in like_pairs(family) if ordered is None or p in ordered):
             centre = ordered_by(family, first)[0]
             lines.append(f"{first.label} has a lower {centre} than {second.label}, by definition.")
     return lines

@@ -4,14 +4,17 @@ As a spread σ grows, the coefficients can wander as far as σ does, so the mass
 σ^-ν, with ν the rows that count, less the coefficients, less the growth of the factor.
 """
 
+from dataclasses import replace
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lossprior.beliefs.records import Records
 from lossprior.models.regression.information import entries
-from lossprior.models.regression.limits import limits, spread_of
+from lossprior.models.regression.limits import Limit, limits, spread_of
 from lossprior.models.regression.location_scale import Spread
+from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import Local, ascend, positive_inverse
 from lossprior.priors.factor import InformationRule
@@ -46,6 +49,18 @@ def counted(kernel: Kernel) -> np.ndarray:
     return counts
 
 
+def binding(rows: Any) -> Records:
+    """Return some rows' records, with no bounds on those that an atom explains at any predictor."""
+    records, family = rows.records, rows.response.family
+    if (atom := family.declaration.atom) is None:
+        return records
+    is_free = records.high == inf if atom else records.low <= 0
+    low, high = family.support.low, family.support.high
+    return replace(
+        records, low=np.where(is_free, low, records.low), high=np.where(is_free, high, records.high)
+    )
+
+
 def untruncated(kernel: Kernel) -> np.ndarray:
     """Return which records could have been seen anywhere on the support."""
     records, support = kernel.likelihood.records, kernel.response.family.support
@@ -75,12 +90,20 @@ def spread_order(
     return counted_weight(kernel) - size - spread.power - rule.power * growth
 
 
+def _is_safe(response: Response, limit: Limit) -> bool:
+    """Say whether it is an end of a composite's chance or threshold, whose prior is integrable."""
+    name, family = response.names[limit.place], response.family
+    if name == response.threshold:
+        return response.domains[limit.place].low > -inf
+    return bool(family.holder(name)[0].parts)
+
+
 def ends_by_rule(
     kernel: Kernel, rule: InformationRule, n_free: int | None = None
 ) -> list[End] | None:
     """Return the ends toward which mass falls only as a power, or None if no rule holds."""
     response, ends = kernel.response, []
-    spread, found = spread_of(response), limits(response)
+    spread, found = spread_of(response), [e for e in limits(response) if not _is_safe(response, e)]
     is_clear = not any(
         np.isnan(each.fall) or response.domains[each.place].is_line for each in found
     )

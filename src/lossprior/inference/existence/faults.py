@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from lossprior.inference.existence.directions import Directions
-from lossprior.inference.existence.ends import End, counted_weight, untruncated
+from lossprior.inference.existence.ends import End, binding, counted_weight, untruncated
 from lossprior.inference.solution import Propriety
 from lossprior.messages import C, FamilyWith
 from lossprior.models.regression.limits import shrinking
@@ -18,6 +18,7 @@ from lossprior.priors.regression.factors import Flat, Summed
 from lossprior.priors.regression.kernel import Kernel
 
 _ADD_BELIEF = "give a belief about y, with " + C + " above 0"
+_FAR, _LEAST_FALL = np.array([20.0, 30.0]), 1e-3  # In a log or a logit; and more than rounding.
 
 
 def listed(kernel: Kernel, places: Iterable[int]) -> str:
@@ -109,6 +110,22 @@ def separation(
     )
 
 
+def free_level(kernel: Kernel) -> Propriety | None:
+    """Refuse a density that does not fall as all the rows' predictors move alike."""
+    if (level := kernel.layout.level) is None:
+        return None
+    step = np.pad(level, (0, len(kernel.start) - len(level)))
+    points = kernel.start + np.array([-_FAR, _FAR]).reshape(-1, 1) * step
+    near, far = kernel.log_density(points, roughly=False).reshape(2, 2).T
+    if not (far > near - _LEAST_FALL).any():
+        return None
+    return Propriety(
+        False,
+        "No row bounds the intercept: there are no data, or every outcome is at the same end of "
+        "its range or censored. Add data, or " + _ADD_BELIEF + ".",
+    )
+
+
 def heavy_end(kernel: Kernel, ends: list[End], size: int) -> Propriety | None:
     """Refuse an own parameter whose mass does not fall toward an end, given `size` coefficients."""
     for end in ends:
@@ -134,9 +151,19 @@ def heavy_end(kernel: Kernel, ends: list[End], size: int) -> Propriety | None:
 
 def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
     """Refuse data on which a continuous family can shrink onto the predictor."""
-    response, records = kernel.response, kernel.likelihood.records
+    response, records = kernel.response, binding(kernel.likelihood)
     if (place := shrinking(response)) is None or not len(records):
         return None
+    name = response.names[place]
+    if (fault := exact_plane(kernel, name)) or tail_index(response) == inf:
+        return fault
+    targets = np.where(records.is_exact, response.linked(records.low), 0.0)
+    return _heavy_ties(kernel, rule, targets, name)
+
+
+def exact_plane(kernel: Kernel, spread: str) -> Propriety | None:
+    """Refuse outcomes that the main predictor fits exactly."""
+    response, records = kernel.response, binding(kernel.likelihood)
     exact = records.is_exact
     targets = np.where(exact, response.linked(records.low), 0.0)
     gamma, residuals = kernel.least_squares(targets, records.weights * exact)
@@ -145,10 +172,8 @@ def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
         return Propriety(
             False,
             f"The predictors fit the outcomes exactly, so the data have no spread from which to "
-            f"learn {response.names[place]}. Add data, or give a belief that has some spread.",
+            f"learn {spread}. Add data, or give a belief that has some spread.",
         )
-    if tail_index(response) < inf:
-        return _heavy_ties(kernel, rule, targets, response.names[place])
     return None
 
 
@@ -160,7 +185,7 @@ def rounding_of(response: Response, targets: Floats) -> float:
 
 def _fits_all(kernel: Kernel, gamma: Floats) -> bool:
     """Say whether one predictor passes through the exact rows and inside all the censored ones."""
-    records, index, layout = kernel.likelihood.records, kernel.likelihood.index, kernel.layout.main
+    records, index, layout = binding(kernel.likelihood), kernel.likelihood.index, kernel.layout.main
     rows = slice(None) if index is None else index
     eta, matrix = layout.predictor(gamma)[rows], layout.columns[:, rows].T
     support = kernel.response.family.support
@@ -186,7 +211,7 @@ def _heavy_ties(
     kernel: Kernel, rule: InformationRule, targets: Floats, scale: str
 ) -> Propriety | None:
     """Refuse heavy tails that let the scale shrink onto a plane through many of the rows."""
-    records, size = kernel.likelihood.records, kernel.layout.main.size
+    records, size = binding(kernel.likelihood), kernel.layout.main.size
     weights = records.weights * records.is_exact
     on_plane = np.sort(weights)[-size:].sum()
     if kernel.layout.level is not None and kernel.layout.offset is None:

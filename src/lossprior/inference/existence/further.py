@@ -134,9 +134,13 @@ class FurtherRays:
         """The candidates on which mass falls no faster than exponentially."""
         return [ray for each in self._predictors for ray in each.candidates()]
 
+    @property
+    def _loose(self) -> list[Ray]:
+        return [ray for ray in self.rays if not ray.is_held]
+
     def fault(self) -> Propriety | None:
         """Refuse a ray along which mass does not fall."""
-        return self._refused([ray for ray in self.rays if not ray.rate > _LEVEL])
+        return self._refused([ray for ray in self._loose if not ray.rate > _LEVEL])
 
     def exact_fit(self, strictly: bool = False) -> Propriety | None:
         """Refuse such a ray on which rows are fitted exactly; `strictly`, only if mass rises."""
@@ -168,7 +172,7 @@ class FurtherRays:
         """Return, for each main coefficient, the order below which these rays leave it moments."""
         main = self.kernel.layout.main
         orders = np.full(main.size, inf)
-        for ray in self.rays:
+        for ray in self._loose:
             for spoke, speed in zip(ray.spokes, ray.speeds, strict=True):
                 moved = main.involved(spoke)
                 orders[moved] = np.minimum(orders[moved], ray.rate / speed)
@@ -180,7 +184,7 @@ class FurtherRays:
         They arise where the family nears a simpler one in all the rows on one side of a plane.
         """
         kernel = self.kernel
-        steps = np.array([ray.step for ray in self.rays if ray.rate < _SLOW])
+        steps = np.array([ray.step for ray in self._loose if ray.rate < _SLOW])
         if not len(steps):
             return Ridges(0.0, np.full(kernel.size, inf))
         peak, root = laplace()

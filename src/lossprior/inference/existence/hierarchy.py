@@ -15,7 +15,7 @@ import numpy as np
 from lossprior.inference.existence import faults as checks
 from lossprior.inference.existence import saturation
 from lossprior.inference.existence.directions import Directions
-from lossprior.inference.existence.ends import End
+from lossprior.inference.existence.ends import End, binding
 from lossprior.inference.existence.further import FurtherRays
 from lossprior.inference.existence.ray_rates import Ray
 from lossprior.inference.existence.second_level import TailOrders, is_proper, stated_tail_orders
@@ -58,7 +58,7 @@ class HierarchyTails:
     @cached_property
     def bounds(self) -> tuple[Mask, Mask]:
         """Which rows keep their predictor from falling for ever, and which from rising."""
-        records, support = self.rows.records, self.kernel.response.family.support
+        records, support = binding(self.rows), self.kernel.response.family.support
         top: Any = support.high
         if self.prior.model.trials is not None:
             top = self.rows.layout.constants(self.rows.index)[0]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossprior.inference.existence.ends import counted, untruncated
+from lossprior.inference.existence.ends import binding, counted, untruncated
 from lossprior.inference.existence.faults import fits_within, rounding_of
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import DesignMatrix
@@ -22,6 +22,7 @@ from lossprior.models.regression.location_scale import tail_index
 from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.determinants import heaviest_basis
 from lossprior.priors.factor import InformationRule
+from lossprior.priors.regression.average import AtAverage
 from lossprior.priors.regression.kernel import Kernel
 
 _FAR = np.array([12.0, 14.0, 16.0])  # In a coordinate. Much further, terms cancel to noise.
@@ -61,7 +62,8 @@ class Ray(NamedTuple):
 
     On the way the main coefficients spread along each row of `spokes` as exp(speed × distance).
     `weight` is that of the rows that it moves, and `is_fitted` says that some are fitted exactly.
-    `least_widening` is that of the row whose spread grows most slowly.
+    `least_widening` is that of the row whose spread grows most slowly. If it `is_held`, a normal
+    prior that the rate leaves out makes it harmless, but for moments of an exponential.
     """
 
     step: Floats
@@ -73,6 +75,7 @@ class Ray(NamedTuple):
     weight: float
     is_fitted: bool
     is_certain: bool
+    is_held: bool
 
 
 class Effects(NamedTuple):
@@ -104,7 +107,7 @@ class RayRates:
     ) -> None:
         self._effects = effects
         self.kernel, self.place, self.rule = kernel, place, rule
-        self.records, layout = kernel.likelihood.records, kernel.layout
+        self.records, layout = binding(kernel.likelihood), kernel.layout
         self._axes = [
             free_axes(part, free[span])
             for part, span in zip(layout.parts, layout.spans, strict=True)
@@ -112,6 +115,7 @@ class RayRates:
         self._blocks = [a.T @ p.columns for a, p in zip(self._axes, layout.parts, strict=True)]
         support = kernel.response.family.support
         self._inside = (self.records.low > support.low) & (self.records.high < support.high)
+        self._is_held = kernel.factor.default.holds(place)
         self.sides = {sign: self._side(sign) for sign in (-1, 1)}
 
     def _side(self, sign: int) -> Side:
@@ -196,6 +200,7 @@ class RayRates:
             float(self.records.weights @ (moves != 0)),
             bool(narrowings.any()),
             all(side.is_certain for side in used),
+            self._is_held and bool(np.ptp(by_row) > 1e-8),
         )
 
     def _wandering(self, widenings: Floats) -> tuple[Floats, Floats]:
@@ -213,12 +218,17 @@ class RayRates:
         if rule.option is None:
             return 0.0
         is_divided = rule.option == "independent" and entries(self.kernel.response).is_flat
+        term = self.kernel.factor.default
+        if isinstance(term, AtAverage) and not term.has_firth(self.place):
+            moves, rows = np.array([moves @ self.kernel.design]), rows[:1] * 0
+            if not wanders:
+                return abs(moves[0]) * term.fall(self.place, 1 if moves[0] > 0 else -1)
         falls = []
         for j in range(is_divided, len(self.kernel.response.variables)):
             costs = -self._by_sign(moves[rows], "growths", j)
             if j and wanders:  # The rows' other information need not fall out there.
                 costs *= self._by_sign(moves[rows], "widening") == 0
-            if j < len(self._blocks) and costs.any() and rule.option != "sum":
+            if j < len(self._blocks) and len(rows) > 1 and costs.any() and rule.option != "sum":
                 falls.append(costs[heaviest_basis(self._blocks[j][:, rows], costs.argsort())].sum())
             else:
                 falls.append(costs.min())

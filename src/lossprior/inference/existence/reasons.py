@@ -1,11 +1,15 @@
 """Plain sentences that say why a one-sample prior is improper, or lacks a moment."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from lossprior.beliefs.completed import Unfilled
+from lossprior.catalogue.family import Family
+from lossprior.errors import warn
 from lossprior.inference.existence.sample import Existence, on_typical_sample
 from lossprior.inference.solution import Propriety
 from lossprior.messages import C, Call, FamilyWith, Keyword
@@ -15,6 +19,8 @@ from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 
 _LARGEST_C = 1025
+
+_CROWDED = 0.25  # Of the mass, within a twentieth of a range from its bound.
 
 
 def _direction(prior: SamplePrior, escape: DivergentDirection) -> str:
@@ -165,3 +171,18 @@ def missing_moment(prior: SamplePrior, j: int, order: int, escape: DivergentDire
         f"{name} has no {missing}: its tail is too heavy {_direction(prior, escape)}. "
         "Use the median and the interval."
     )
+
+
+def crowding(family: Family, name: str, cdf: Callable[[float], Any]) -> list[str]:
+    """Warn of each end of a parameter's range that its mass presses against, and return those."""
+    (low, high), lines = family.ranges[name], list[str]()
+    for bound in (each for each in (low, high) if np.isfinite(each)):
+        reach = (high - low if high - low < np.inf else abs(bound)) / 20
+        if (share := cdf(bound + reach) - cdf(bound - reach)) > _CROWDED:
+            lines.append(
+                f"{share:.0%} of the probability for {name} lies close to its bound {bound:g}, so "
+                "the answer depends on that bound. If the data may lie beyond it, widen the range "
+                "with " + FamilyWith(family.name if family.is_built_in else None, name) + "."
+            )
+            warn(lines[-1])
+    return lines

@@ -85,7 +85,7 @@ class Tails:
         return (
             unstated.collinearity()
             or unstated.separation(self._peak)
-            or checks.heavy_end(kernel, self.ends, len(unstated.free))
+            or checks.heavy_end(kernel, self.ends, unstated.n_wandering)
             or (checks.perfect_fit(kernel, self.rule) if unstated.may_shrink else self._too_steep())
             or self._truncation()
             or (unstated.further.fault() if unstated.further else None)

@@ -1,11 +1,13 @@
 """Data that the effects alone can fit perfectly, which leaves a spread unbounded."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 import numpy as np
 
+from lossprior.inference.existence.ends import binding
 from lossprior.inference.existence.ray_rates import Effects
 from lossprior.inference.solution import Propriety
 from lossprior.messages import InPython, PriorFor
@@ -59,6 +61,7 @@ def effects_of(rows: GroupedRows) -> Effects:
 
 def _can_fit(rows: GroupedRows) -> bool:
     """Say whether the coefficients and the effects can fit every outcome exactly."""
+    rows = replace(rows, records=binding(rows))
     response, records = rows.response, rows.records
     exact, support = records.is_exact, response.family.support
     is_inside = exact | (records.low > support.low) & (records.high < support.high)

@@ -94,6 +94,8 @@ class Unstated:
         kernel, design = self.kernel, self.prior.model.design
         if kernel is None or self.directions is None:
             return None
+        if kernel.factor.default.holds(0):
+            return checks.free_level(kernel)
         own = peak if peak and not self.held else lambda: kernel.climb(kernel.start).point
         return checks.separation(self.directions, bool(design and design.is_continuous), own)
 
@@ -104,9 +106,15 @@ class Unstated:
         place = shrinking(kernel.response)
         return place is None or kernel.size + place not in self.held
 
+    @property
+    def n_wandering(self) -> int:
+        """The number of directions in which no proper prior holds the main predictor."""
+        is_held = self.prior.kernel.factor.default.holds(0)
+        return min(len(self.free), 1) if is_held else len(self.free)
+
     def ends(self, peak: Callable[[], Floats]) -> list[End]:
         """Return the own parameters' ends toward which mass falls only as a power."""
-        kernel, size = self.prior.kernel, len(self.free)
+        kernel, size = self.prior.kernel, self.n_wandering
         known = ends_by_rule(kernel, self.rule, size)
         if known is None:
             return ends_by_profile(kernel, peak())

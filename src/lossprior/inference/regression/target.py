@@ -9,8 +9,10 @@ import numpy as np
 
 from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.inference.existence import faults as checks
-from lossprior.inference.existence.composite import moments_of_part
+from lossprior.inference.existence.composite import restrictions
+from lossprior.inference.existence.composite_regression import TiedTails, moments_along_ridges
 from lossprior.inference.existence.further import Ridges
+from lossprior.inference.existence.reasons import crowding
 from lossprior.inference.existence.regression import Prober, Tails, missing_moments
 from lossprior.inference.prediction.derived import AtRows, Members, at_points, derived
 from lossprior.inference.prediction.predictive import Predictive, settled_rows
@@ -33,6 +35,7 @@ from lossprior.numerics.optimise.ascent import Peak, positive_inverse
 from lossprior.numerics.optimise.modes import Laplace, Mode
 from lossprior.numerics.sampling import importance
 from lossprior.numerics.sampling.draws import Draws
+from lossprior.priors.regression.average import AtAverage
 from lossprior.priors.regression.construction import NO_ROWS, RegressionPrior
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
@@ -40,6 +43,7 @@ from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
 _NEAR = 2.0  # An ascent toward an edge would move a further coordinate by far more than this.
+_LEVELS = np.linspace(0.01, 0.99, 50)
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
 _MOST_FOR_ENSEMBLE = 300  # Rows. Past them, its 200,000 evaluations take too long.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
@@ -73,7 +77,8 @@ class RegressionTarget(Target):
         """The rules for what exists."""
         # A cycle through self would keep the rows in memory until the next garbage collection.
         owner = weakref.proxy(self)
-        return Tails(self.prior, lambda: owner.peak.point)
+        kind = TiedTails if self.kernel.response.family.has_several_parts else Tails
+        return kind(self.prior, lambda: owner.peak.point)
 
     @cached_property
     def propriety(self) -> Propriety:
@@ -93,25 +98,31 @@ class RegressionTarget(Target):
         orders = self.tails.orders.copy()
         if self._ridges:
             orders[: self.kernel.size] = orders[: self.kernel.size].clip(max=self._ridges.orders)
-        response = self.kernel.response
-        for part, _ in response.family.parts:
-            if (
-                response.modelled not in part.names
-                and response.modelled != "mean"
-                and not response.further
-            ):
-                # No predictor moves the part, so it lacks the moments that it lacks in one sample.
-                counts = moments_of_part(part, getattr(self.prior.factor, "distributions", {}))
-                own = [counts.get(name, 2) for name in response.names]
-                own_orders = np.where(np.array(own) < 2, np.array(own) + 0.5, np.inf)
-                orders[self.kernel.size :] = orders[self.kernel.size :].clip(max=own_orders)
+        for place, name in enumerate(self.kernel.response.names, self.kernel.size):
+            if self._as_in_one_sample.get(name, 2) < 2:
+                orders[place] = min(orders[place], self._as_in_one_sample[name] + 0.5)
         return orders
+
+    @cached_property
+    def _as_in_one_sample(self) -> dict[str, int]:
+        stated = getattr(self.prior.factor, "distributions", {})
+        return moments_along_ridges(self.kernel.response, stated)
 
     def n_moments(self, j: int) -> int:
         return moments_below(self._orders[j])
 
     def exponential_moments(self, j: int) -> Callable[[], int] | None:
-        return (lambda: self.tails.exponential_moments(j)) if j < self.kernel.size else None
+        return partial(self._exponential_moments, j) if j < self.kernel.size else None
+
+    def _exponential_moments(self, j: int) -> int:
+        count, response = self.tails.exponential_moments(j), self.kernel.response
+        layout = self.kernel.layout
+        for name, part, span in zip(
+            (response.modelled, *response.further), layout.parts, layout.spans, strict=True
+        ):
+            if part.level is not None and j - span.start in part.involved(part.level):
+                count = min(count, self._as_in_one_sample.get(name, 2))
+        return count
 
     @property
     def _is_light(self) -> bool:
@@ -124,6 +135,14 @@ class RegressionTarget(Target):
             (r.is_exact | (r.low > support.low) & (r.high < support.high)).any() for _, r, _ in seen
         ):
             notes.append("Every row is censored, so the answer rests largely on the belief.")
+        family, term = self.kernel.response.family, self.kernel.factor.default
+        for name, ends in family.ranges.items() if family.conditions else ():
+            notes.append(f"{name} is held to the range {Domain(*ends)} by the family.")
+            if self.prior.n and name in self.kernel.response.names:
+                marks = np.sort(marginal(name).ppf(_LEVELS))  # A cdf would aim draws at far tails.
+                notes += crowding(family, name, partial(np.interp, xp=marks, fp=_LEVELS))
+        if isinstance(term, AtAverage):
+            notes += restrictions(family, term.is_tied, [pair for pair, _ in term.ordered])
         return notes
 
     def log_density(self, points: Floats) -> Floats:
@@ -160,7 +179,11 @@ class RegressionTarget(Target):
         covariance = laplace_covariance(self.kernel, peak.point)
         if covariance is None:
             return []
-        return [Mode(Laplace(peak.point, floats(np.linalg.cholesky(covariance))), peak.value)]
+        root, height = floats(np.linalg.cholesky(covariance)), peak.value
+        if getattr(self.kernel.factor.default, "ordered", None):  # An ascent ignores the order.
+            around = peak.point + 1.5 * importance.mirrored_normals(len(root), 256) @ root.T
+            height += np.log(np.isfinite(self.kernel.factor.log_values(around)).mean())
+        return [Mode(Laplace(peak.point, root), height)]
 
     @cached_property
     def first_mode(self) -> Mode:
@@ -180,6 +203,8 @@ class RegressionTarget(Target):
     def starts(self, origin: Mode) -> Iterable[Floats]:
         if origin is not self.first_mode or is_log_concave(self.kernel.response):
             return ()
+        if self.kernel.response.family.has_several_parts:
+            return self.kernel.starts
         return resistant_starts(self.kernel, origin.laplace)
 
     def climb(self, start: Floats, origin: Laplace) -> list[Mode]:

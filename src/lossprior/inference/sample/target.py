@@ -8,7 +8,7 @@ import numpy as np
 
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Distribution
-from lossprior.errors import ConvergenceError, Declined, InputError, warn
+from lossprior.errors import ConvergenceError, Declined, InputError
 from lossprior.inference.existence import reasons
 from lossprior.inference.existence.composite import TiedExistence, existence_of, restrictions
 from lossprior.inference.existence.sample import Existence, existence
@@ -19,7 +19,7 @@ from lossprior.inference.sample.space import Space
 from lossprior.inference.share import of_sample
 from lossprior.inference.solution import Propriety, refuse_rows
 from lossprior.inference.target import Target
-from lossprior.messages import C, FamilyWith
+from lossprior.messages import C
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.distributions.drawn import Drawn
 from lossprior.numerics.distributions.univariate import Univariate
@@ -34,7 +34,6 @@ MOST_ON_A_GRID = 3
 _FOR_AN_AVERAGE = 2**13
 _MOST_MISSED = 0.006  # Of the mass, along a ridge that the draws did not follow.
 _MOST_COMPOSITE_DRAWS = 2**15
-_CROWDED = 0.25  # Of the mass, within a twentieth of a range from its bound.
 
 
 class SampleTarget(Target):
@@ -100,30 +99,18 @@ class SampleTarget(Target):
         for name, (low, high) in (prior.model.ranges | dict(prior.cuts)).items():
             source = "the belief's tail" if name in prior.cuts else "the family"
             lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")
-        return lines + restrictions(prior) + self._crowded
+        is_tied = getattr(getattr(prior.factor, "rest", prior.factor), "is_tied", False)
+        lines += restrictions(prior.model, is_tied, None if prior.is_ordered else ())
+        return lines + self._crowded
 
     def check_bounds(self, weighted: Callable[[int], tuple[Floats, Floats]]) -> None:
         """Warn of each range that the mass presses against; `weighted` gives values and masses."""
         family = self.prior.model
         lines: list[str] = []
-        for name, (low, high) in family.ranges.items() if self.prior.n else ():
+        for name in family.ranges if self.prior.n else ():
             values, masses = weighted(family.names.index(name))
-            for bound in (low, high):
-                reach = (high - low if high - low < np.inf else abs(bound)) / 20
-                share = (
-                    (masses * (np.abs(values - bound) < reach)).sum() if abs(bound) < np.inf else 0
-                )
-                if share > _CROWDED:
-                    lines.append(
-                        f"{share:.0%} of the probability for {name} lies close to its bound "
-                        f"{bound:g}, so the answer depends on that bound. If the data may lie "
-                        "beyond it, widen the range with "
-                        + FamilyWith(family.name if family.is_built_in else None, name)
-                        + "."
-                    )
+            lines += reasons.crowding(family, name, lambda at: (masses * (values < at)).sum())  # noqa: B023
         self._crowded = lines
-        for line in lines:
-            warn(line)
 
     def log_density(self, points: Floats) -> Floats:
         return np.fmax(self.integration.space.log_density(list(points.T)), -np.inf)

@@ -9,7 +9,7 @@ import sympy as sp
 from lossprior.catalogue.kernels import kernels
 from lossprior.models.regression.derivatives import pairs_of
 from lossprior.models.regression.response import Response, economical
-from lossprior.symbolic.functions import Special
+from lossprior.symbolic.functions import Special, in_plain_functions
 from lossprior.symbolic.numpy_code import compiled
 
 Compiled = Callable[..., Any]
@@ -142,28 +142,29 @@ class Forms:
 
     @cached_property
     def tails(self) -> dict[Any, Differentiable]:
-        """The logs of the "cdf" and the "sf", where the family's formula can be differentiated."""
+        """The logs of the "cdf", the "sf" and each cause's density, if they have derivatives."""
         family = self.response.family
         logs = None if family.discrete else kernels(family).log_tail_expressions
-        found = zip(("cdf", "sf"), map(self._differentiable, logs or ()), strict=False)
-        return {kind: each for kind, each in found if each}
+        terms: dict[Any, sp.Expr] = dict(zip(("cdf", "sf"), logs or (), strict=False))
+        causes = range(len(family.declaration.by_cause))
+        terms |= {cause: kernels(family).log_cause_expression(cause) for cause in causes}
+        found = {kind: self._differentiable(kind, each) for kind, each in terms.items()}
+        return {kind: each for kind, each in found.items() if each}
 
-    def _differentiable(self, log_tail: sp.Expr) -> Differentiable | None:
+    def _differentiable(self, kind: Any, log_tail: sp.Expr) -> Differentiable | None:
         coordinates = zip(
             self.response.family.u, self.response.coordinate_expressions, strict=False
         )
         expression = log_tail.xreplace(dict(coordinates))
-        awkward = (
-            "log_upper_gamma",
-            "log_lower_gamma",
-            "log_incomplete_beta",
-            "Piecewise",
-            "atan2",
-        )
+        awkward = sp.lowergamma, sp.uppergamma, sp.betainc_regularized, sp.Piecewise, sp.atan2
         is_opaque = any(type(each).definition is None for each in expression.atoms(Special))
-        nodes = sp.preorder_traversal(expression)
-        if is_opaque or any(type(node).__name__ in awkward for node in nodes):
+        if is_opaque or in_plain_functions(expression).has(*awkward):
             return None
+        for condition in self.response.family.conditions:
+            is_below = self.response.stable(condition.diff(self.response.family.x)) > 0
+            below, above = (-sp.oo, 0) if kind == "cdf" else (0, -sp.oo)
+            is_inside = self.response.stable(condition) > 0
+            expression = sp.Piecewise((expression, is_inside), (below, is_below), (above, True))
         return Differentiable(self.response, expression)
 
 

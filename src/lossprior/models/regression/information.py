@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from lossprior.catalogue.family import Family
 from lossprior.catalogue.information import information, tidy
 from lossprior.models.regression.derivatives import pairs_of
 from lossprior.models.regression.layout import DesignMatrix
-from lossprior.models.regression.response import ETA, Response, economical, response
+from lossprior.models.regression.response import ETA, Response, economical
 from lossprior.models.regression.tabulated import MOST_VARIABLES, Tabulated
 from lossprior.numerics.arrays import Floats
-from lossprior.symbolic.domains import Domain, slope
+from lossprior.symbolic.domains import slope
 from lossprior.symbolic.functions import Special
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
@@ -81,7 +80,8 @@ class Entries:
         """Whether eta leaves the information unchanged, as it does when it shifts y or log y."""
         family = self.response.family
         if self.expressions is None:
-            return information(family).location == family.names.index(self.response.modelled)
+            part, name, _ = family.holder(self.response.modelled)
+            return name in part.names and information(part).location == part.names.index(name)
         return not any(each.has(ETA) for each in self.expressions)
 
     @property
@@ -115,36 +115,12 @@ class Entries:
     @cached_property
     def fast(self) -> Callable[..., list[Any]]:
         """The entries for blocks of draws by rows: from a table, where the formula is slow."""
-        if (parts := self.response.family.parts) and (found := self._from_part(parts[0][0])):
-            return found
         nodes = (node for each in self.expressions or () for node in each.atoms(Special))
         is_slow = self.expressions is None or any(type(node).__name__ in _SLOW for node in nodes)
         size = len(self.response.variables)
         if is_slow and 1 < size <= MOST_VARIABLES and not self.response.constants:
             return Tabulated(self.exact, size)
         return self.exact
-
-    def _from_part(self, part: Family) -> Callable[..., list[Any]] | None:
-        """Return a composite's entries by way of its part's table, which has one axis fewer."""
-        whole, added = self.response, [*self.response.family.declaration.parameters][-1]
-        if whole.auxiliary.get(added) != Domain(0, 1):
-            return None
-        inner, names = (
-            entries(response(part, whole.link, whole.modelled)),
-            [whole.modelled, *whole.auxiliary],
-        )
-        if inner.fast is inner.exact:
-            return None
-        places = [names.index(each) for each in (whole.modelled, *inner.response.auxiliary)]
-        pairs = [tuple(sorted((places[i], places[j]))) for i, j in inner.pairs]
-        last = names.index(added)
-
-        def placed(*at: Any) -> list[Any]:
-            found = dict(zip(pairs, inner.fast(*(at[j] for j in places)), strict=True))
-            found[last, last] = 0.25 / np.cosh(at[last] / 2) ** 2
-            return [found.get(pair, 0.0) for pair in self.pairs]
-
-        return placed
 
     @cached_property
     def log_of_weight(self) -> Callable[..., Any]:

@@ -65,8 +65,7 @@ class Likelihood:
         places, kind = terms.places, terms.kind
         own_rows = None if isinstance(places, slice) else places
         rows = own_rows if self.index is None else self.index[places]
-        derivatives = self._forms.exact if kind == "density" else None
-        derivatives = self._forms.tails.get(kind, derivatives)
+        derivatives = self._forms.exact if kind == "density" else self._forms.tails.get(kind)
         response, n_ends = self.response, len(terms.ends)
 
         def function(*arguments: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.catalogue.density import log_density
+from lossprior.catalogue.information import information
 from lossprior.catalogue.traits import TRIAL_COORDINATES
 from lossprior.models.regression.location_scale import Spread, scale_of
 from lossprior.models.regression.response import Response
@@ -15,6 +16,8 @@ from lossprior.symbolic.domains import Domain
 
 _FAR = np.array([[8.0], [10.0], [12.0]])  # In a coordinate. Much further, terms cancel to noise.
 _ETAS = np.array([0.2, -0.3, 0.5])
+_TRIALS = 7.0  # Enough for the trial outcomes to lie inside.
+_AT_ZERO = -30.0  # The log of a positive threshold that no trial can tell from 0.
 
 
 class Limit(NamedTuple):
@@ -37,23 +40,27 @@ class Limit(NamedTuple):
     sides: tuple[int, ...] = ()
 
 
-def _outcomes(response: Response) -> Floats:
-    """Return ordinary outcomes inside the support; NaN where it has none."""
+def _outcomes(response: Response, of_trials: bool = False) -> Floats:
+    """Return ordinary outcomes inside the support; NaN where it has none, or rows set its end."""
     support = response.family.support
     if not support.discrete:
-        return Domain(support.low, support.high).value(TRIAL_COORDINATES[:, 0])
+        return response.outcomes.value(TRIAL_COORDINATES[:, 0])
     y = np.minimum(max(support.low, 0) + np.arange(1.0, 4.0), support.high - 1)
-    return np.where((y > support.low) & (not response.family.unset), y, np.nan)
+    return np.where((y > support.low) & (of_trials or not response.family.unset), y, np.nan)
 
 
 def _log_density(response: Response, y: Any, eta: Any, place: int = 0, moved: Any = 0.0) -> Floats:
     v = [moved * (k == place) for k in range(len(response.auxiliary))]
-    u = response.coordinates(eta, *v, *[1.0] * len(response.constants))
+    for k, (name, domain) in enumerate(response.auxiliary.items()):
+        if name == response.threshold:  # It lies at 0, below the trial outcomes.
+            v[k] = v[k] + (domain.coordinate(0.0) if domain.low < 0 else _AT_ZERO)
+    trials = _TRIALS if response.family.unset else 1.0
+    u = response.coordinates(eta, *v, *[trials] * len(response.constants))
     return log_density(response.family)(y, u)
 
 
 def _limit(response: Response, place: int, sign: int) -> Limit:
-    y = _outcomes(response)
+    y = _outcomes(response, of_trials=True)
     near, far = -np.diff(_log_density(response, y, _ETAS, place, sign * _FAR), axis=0) / 2
     if (~np.isfinite(far) | (far > np.maximum(1.5 * near, 1))).all() and np.isfinite(y).all():
         return Limit(place, sign, inf)
@@ -77,6 +84,8 @@ def _limit(response: Response, place: int, sign: int) -> Limit:
 @np.errstate(all="ignore")
 def limits(response: Response) -> tuple[Limit, ...]:
     """Return both ends of each own parameter. Where a scale shrinks, the fall is infinite."""
+    if response.family.has_several_parts:  # One part's end leaves the others as they are.
+        return ()
     if response.further:
         names = response.plain.names
         own = (each for each in limits(response.plain) if names[each.place] in response.names)
@@ -106,6 +115,22 @@ def shrinking(response: Response) -> int | None:
     scale = scale_of(response)
     steep = (each.place for each in limits(response) if each.fall == inf)
     return next((k for k in steep if not scale or response.names[k] == scale.name), None)
+
+
+def is_shift(response: Response, name: str) -> bool:
+    """Say whether a parameter only shifts y or log y, in the part of the family that has it."""
+    if name == response.threshold:
+        return name == response.modelled and response.domain.is_line
+    part, own, _ = response.family.holder(name)
+    if (j := information(part).location) is None or part.parts:
+        return False
+    return own == part.names[j] or (own == "mean" and part.names[j] in part.declaration.by_mean)
+
+
+def is_spread(response: Response, name: str) -> bool:
+    """Say whether a parameter is the one that can put all the mass on one value."""
+    place = shrinking(response.plain)
+    return place is not None and response.plain.names[place] == name
 
 
 @lru_cache(maxsize=256)
@@ -143,7 +168,7 @@ def is_near_its_link(response: Response) -> bool:
 @np.errstate(all="ignore")
 def is_log_concave(response: Response) -> bool:
     """Say whether a row's log-likelihood is concave in eta, so that no row can be ignored."""
-    if response.further:  # A spread that follows a predictor can.
+    if response.further or response.family.has_several_parts:  # A spread or a part can.
         return False
     etas, y = np.linspace(-12, 12, 49)[:, None], np.nan_to_num(_outcomes(response), nan=1.0)
     bends = [

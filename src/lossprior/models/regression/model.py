@@ -93,6 +93,11 @@ class Regression:
             if not isinstance(getattr(self, role), str | None):
                 raise InputError(f"{role} is a name, but got {getattr(self, role)!r:.60}.")
         object.__setattr__(self, "link", self.response.link)
+        if family.has_several_parts and self.group_terms:
+            raise InputError(
+                f"A regression on {family.name} takes no group effects. For known causes, fit a "
+                "hierarchy to each, with the others' rows censored."
+            )
         if self.ends and family.support == BINARY:
             raise InputError(f"An outcome as in {INTERVAL} is not binary. Name one column.")
         object.__setattr__(self, "design", read_design(self.design, self.formula is None))

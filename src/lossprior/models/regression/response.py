@@ -61,15 +61,10 @@ class Response:
         has_se: bool,
         further: tuple[str, ...],
     ) -> None:
-        if family.conditions:
+        if family.conditions and information(family).jumps:
             raise InputError(
-                f"The support of {family.name} moves with its parameters, so it cannot be used in "
-                "a regression. Try gumbel, weibull or gamma."
-            )
-        if family.has_several_parts:
-            raise InputError(
-                f"{family.name} is for one sample. For known causes, fit a regression to each, "
-                "with the others' rows censored."
+                f"The support of {family.name} moves with its parameters, and its density jumps "
+                "there, so it cannot be used in a regression. Try gumbel, weibull or gamma."
             )
         texts = family.declaration.by_mean
         if tied not in (None, "mean") or not set(texts) <= set(family.names):
@@ -78,8 +73,14 @@ class Response:
         added = sorted(set(used) - {"mean", *family.declaration.parameters})
         self.family, self._request = family, (link, tied, has_se)
         self.modelled = "mean" if texts else _modelled_parameter(family, tied)
-        self.is_usual = bool(texts) or self.modelled == _usual_parameter(family)
+        self.is_usual = bool(texts) or self.modelled == usual_parameter(family)
         domains = dict(zip(family.names, family.domains, strict=True))
+        if self.modelled in family.declaration.ranges and self.modelled == self.threshold:
+            domains[self.modelled] = Domain(*family.ranges[self.modelled])
+        elif self.modelled in family.ranges:
+            raise InputError(
+                f"{self.modelled} follows the predictors, so it cannot be given a range."
+            )
         self.domain = (
             Domain(family.support.low, family.support.high) if texts else domains[self.modelled]
         )
@@ -89,10 +90,6 @@ class Response:
         ):
             raise InputError(
                 f"se gives each row's sd, so it needs the normal family, not {family}."
-            )
-        if self.modelled in family.ranges:
-            raise InputError(
-                f"{self.modelled} follows the predictors, so it cannot be given a range."
             )
 
         taken = {self.modelled, *texts, *(["sd"] if has_se else [])}
@@ -125,12 +122,26 @@ class Response:
                     f"so {name} cannot have a predictor. Leave it out."
                 )
             raise unknown(f"further {self.family.name} parameter", name, free)
-        location = information(self.family).location if further else None
-        if location is not None and (name := self.family.names[location]) in further:
+        is_single = further and not self.family.has_several_parts
+        location = information(self.family).location if is_single else None
+        shifts = set(further) - {self.threshold}
+        if location is not None and (name := self.family.names[location]) in shifts:
             raise InputError(
                 f"{name} shifts the outcome, so it belongs in the main formula. Put its terms "
                 f"there, and give {self.modelled} the further predictor."
             )
+
+    @cached_property
+    def threshold(self) -> str | None:
+        """The parameter at which the support starts, if there is one."""
+        low = self.family.ends[0]
+        return low.name if low in self.family.symbols else None
+
+    @property
+    def outcomes(self) -> Domain:
+        """The range of y, less any threshold, whose coordinate the predictor is on."""
+        support = self.family.support
+        return Domain(0, inf) if self.threshold else Domain(support.low, support.high)
 
     @property
     def plain(self) -> "Response":
@@ -143,8 +154,7 @@ class Response:
 
     def _checked_link(self, link: str | None) -> str:
         low, high = self.domain.low, self.domain.high
-        support = self.family.support
-        is_logged = self.domain.is_line and (support.low, support.high) == (0, inf)
+        is_logged = self.domain.is_line and self.outcomes == Domain(0, inf)
         if link == "log" and is_logged and self.is_usual:  # It is the log of a median already.
             return "identity"
         allowed = (
@@ -206,7 +216,10 @@ class Response:
     @cached_property
     def log_density(self) -> sp.Expr:
         """The log-density of the family's `x`."""
-        return self.stable(self.family.log_density)
+        formula = self.stable(self.family.log_density)
+        for condition in map(self.stable, self.family.conditions):
+            formula = sp.Piecewise((formula, condition > 0), (-sp.oo, True))
+        return formula
 
     @cached_property
     def coordinate_expressions(self) -> list[sp.Expr]:
@@ -240,12 +253,13 @@ class Response:
             return special.ndtri(y)
         if self.link == "cloglog":
             return np.log(-np.log1p(-y))
-        return Domain(self.family.support.low, self.family.support.high).coordinate(y)
+        return self.outcomes.coordinate(y)
 
 
-def _usual_parameter(family: Family) -> str | None:
-    if family.parts:
-        return _usual_parameter(family.parts[0][0])
+def usual_parameter(family: Family) -> str | None:
+    """Return the parameter that follows the predictors by default; a composite's first part's."""
+    if recipe := family.declaration.recipe:
+        return recipe.parts[0].names.get(usual_parameter(family.parts[0][0]))
     declared = list(family.declaration.parameters)
     if len(declared) == 1:
         return declared[0]
@@ -256,7 +270,7 @@ def _usual_parameter(family: Family) -> str | None:
 
 
 def _modelled_parameter(family: Family, tied: str | None) -> str:
-    name = tied or _usual_parameter(family)
+    name = tied or usual_parameter(family)
     if tied is not None and tied not in family.names:
         raise unknown(f"free {family.name} parameter", tied, family.names)
     if name is None or name not in family.names:

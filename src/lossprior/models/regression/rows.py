@@ -200,6 +200,7 @@ def read_table(
     is_masked = observed.kept.dtype == bool
     kept = own if is_masked and observed.kept.all() else settled(own.iloc[observed.kept])
     is_plain = is_masked and not model.ends and set(model.left.roles) <= set(SETTINGS)
+    is_plain = is_plain and observed.records.causes is None
     return Table(kept, observed.records, observed.n_dropped, is_plain)
 
 
@@ -233,7 +234,10 @@ def _read_arrays(
     observed = observe(y, allowed_outcome(model), options, missing)
     is_all = observed.kept.dtype == bool and observed.kept.all()
     return Table(
-        matrix if is_all else matrix[observed.kept], observed.records, observed.n_dropped, True
+        matrix if is_all else matrix[observed.kept],
+        observed.records,
+        observed.n_dropped,
+        observed.records.causes is None,
     )
 
 

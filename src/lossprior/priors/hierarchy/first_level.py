@@ -77,7 +77,8 @@ class FirstLevel:
             records = every.records[n_grouped:]
             self.belief = Likelihood(kernel.response, layout, records, index[n_grouped:])
         self.factor = factor = kernel.factor.default
-        self.follows_eta = isinstance(factor, Determinant) and not self._entries.is_flat
+        is_firths = isinstance(factor, Determinant) and not self._entries.is_flat
+        self.follows_eta = is_firths or factor.holds(0)
         self.is_relative = self.follows_eta and kernel.response.link == "log"
         intercepts = [
             level.slots[level.grouping.effects.index("Intercept")]
@@ -148,6 +149,8 @@ class FirstLevel:
             total = self._shares @ self.information(factor.anchored(points))
             count = factor.is_free[: self.space.layout.main.size].sum()
             return values - factor.rule.power * count * np.log(total)
+        if self.is_relative:
+            return values - factor.log_growth(points)  # type: ignore[attr-defined]
         if self.held is not None and isinstance(factor, Determinant) and not self.follows_eta:
             total = self._shares @ self.information(points)
             return values - factor.rule.power * (factor.rule.option == "det") * np.log(total)

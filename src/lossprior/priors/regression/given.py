@@ -9,10 +9,12 @@ from lossprior.messages import Keyword
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import DesignMatrix
+from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import Local
 from lossprior.priors.factor import Factor, InformationRule
+from lossprior.priors.regression.average import AtAverage
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting, Summed
 from lossprior.priors.regression.term import Term
 from lossprior.priors.stated_factor import StatedFactor
@@ -48,16 +50,30 @@ class Given(Term):
         return self.stated_values(points) + self.default.rough_log_values(points)
 
     def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> Local | None:
-        if isinstance(self.default, Summed):  # It writes nothing by row.
-            return super().add_slopes(slopes, point, variables)
-        self.default.add_slopes(slopes, point, variables)
-        return self._differenced(self.stated_values, point, bool(slopes.curvature))
+        rest = self.default.add_slopes(slopes, point, variables)
+        own = self._differenced(self.stated_values, point, bool(slopes.curvature))
+        if rest is None:
+            return own
+        bends = None if rest.curvature is None else np.add(rest.curvature, own.curvature)  # type: ignore[arg-type]
+        return Local(own.value + rest.value, own.gradient + rest.gradient, bends)
+
+
+def _is_at_average(response: Response, layout: DesignMatrix) -> bool:
+    """Say whether the default is one sample's at the average row, and not a determinant.
+
+    So it is where a row's information is unknown, infinite, a long sum, or moves with a further
+    predictor: the determinant then has thin ridges, on which a few rows leave a simpler family.
+    """
+    family = response.family
+    varies = any(part.size > 1 or part.level is None for part in layout.parts[1:])
+    return bool(
+        varies or family.parts or response.threshold or (family.unset and response.auxiliary)
+    )
 
 
 def factor_term(
     factor: Factor | InformationRule,
-    response: Response,
-    layout: DesignMatrix,
+    likelihood: Likelihood,
     design: Floats,
     names: tuple[str, ...],
 ) -> Term:
@@ -65,6 +81,7 @@ def factor_term(
     rule, held = factor if isinstance(factor, InformationRule) else InformationRule(None), {}
     if isinstance(factor, StatedFactor) and factor.unstated:
         rule, held = factor.rule, {j: each.bulk[0] for j, each in factor.margins.items()}
+    response, layout = likelihood.response, likelihood.layout
     term: Term = Flat(response, layout)
     if rule.option is not None and rule.power:
         if response.family.parts and rule.option != "independent":
@@ -73,6 +90,9 @@ def factor_term(
                 + Keyword("information", "'independent'")
                 + ", which takes each part's own."
             )
-        kind = Shifting if entries(response).is_uniform else Determinant
-        term = (Summed if rule.option == "sum" else kind)(response, layout, design, rule, held)
+        if rule.option == "independent" and _is_at_average(response, layout):
+            term = AtAverage(likelihood, design, rule, held)
+        else:
+            kind = Shifting if entries(response).is_uniform else Determinant
+            term = (Summed if rule.option == "sum" else kind)(response, layout, design, rule, held)
     return Given(factor, names, term) if isinstance(factor, Factor) else term

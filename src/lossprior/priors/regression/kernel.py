@@ -19,6 +19,7 @@ from lossprior.numerics.optimise.ascent import Local, Peak, ascend, positive_inv
 from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting
 from lossprior.priors.regression.given import factor_term
+from lossprior.priors.regression.starts import starting_points
 from lossprior.symbolic.domains import Domain
 
 _ROUGH = 1e-7  # Of the squared distance from a maximum, in sds.
@@ -71,7 +72,7 @@ class Kernel:
         self.layout = design_matrix(parts, self.design + shares / (records.total or 1))
         self.size = self.layout.size
         self.likelihood = Likelihood(response, self.layout, records, index)
-        self.factor = factor_term(factor, response, self.layout, self.design, names)
+        self.factor = factor_term(factor, self.likelihood, self.design, names)
 
     def on_gpu(self) -> Self:
         """Return the same density, with its passes over the rows made by JAX."""
@@ -217,6 +218,8 @@ class Kernel:
         """A point of ordinary density: least squares on the link's scale, then a coarse search."""
         response, records, layout = self.response, self.likelihood.records, self.layout
         point = np.zeros(self.size + len(response.v))
+        if len(records) and (response.family.conditions or response.family.has_several_parts):
+            return self._best(self.starts)
         is_chance = response.link in ("logit", "probit", "cloglog") and response.family.discrete
         if not len(records) or (is_chance and layout.offset is None and not response.auxiliary):
             return point
@@ -232,7 +235,7 @@ class Kernel:
         floor = 1e-10 * np.abs(targets[usable]).max() if response.link == "identity" else 1e-4
         spread = np.log(max(np.abs(residuals) @ weights / weights.sum() * 1.25, floor) or 1.0)
         values = [0, 1.5, 3, spread, -spread, -2 * spread, 2 * spread, 1.5 - 2 * spread]
-        for level in self._levels()[::-1]:
+        for level in self.levels()[::-1]:
             point = self._best(point + np.outer(values, level))
         if not (is_chance or is_near_its_link(response)):
             options = np.tile(point, (5, 1))
@@ -240,7 +243,12 @@ class Kernel:
             point = self._best(options)
         return point
 
-    def _levels(self) -> Floats:
+    @cached_property
+    def starts(self) -> Floats:
+        """Points at which every row is possible, from which to look for several parts' peaks."""
+        return starting_points(self.likelihood)
+
+    def levels(self) -> Floats:
         """Return the moves of a point that come nearest to adding 1 to each auxiliary variable."""
         layout = self.layout
         levels = np.eye(len(self.names))[

@@ -31,6 +31,10 @@ class Term(ABC):
         """The part that the user did not state."""
         return self
 
+    def holds(self, place: int) -> bool:
+        """Say whether a predictor's departures from its average have a proper prior."""
+        return False
+
     def stated_values(self, points: Floats) -> Any:
         """Return the log-density of the part that the user did state."""
         return 0.0
