@@ -193,7 +193,7 @@ class AtAverage(InformationTerm):
         if domain != Domain(0, 1):
             log_unit = _log_unit(response, self._names[j]) if domain.is_line else None
             family, name, _ = response.family.holder(self._names[j])
-            sd = SD if name in ("mean", usual_parameter(family)) else SHAPE_SD
+            sd = SD if not j or name == usual_parameter(family) else SHAPE_SD
             return Departures(j, root, rank, sd, log_unit, None)
         return Departures(j, root, rank, CHANCE_SD, None, self._firth(j))
 
