@@ -13,7 +13,9 @@ _ASYMPTOTIC = 30.0  # From here Stirling's series below is good to rounding.
 
 def softplus(z: Any) -> Any:
     """Return log(1 + exp(z)), several times faster than `numpy.logaddexp`."""
-    return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+    small = np.exp(-np.abs(z))
+    # Single precision is chosen for speed, and NumPy's log1p has none there.
+    return np.maximum(z, 0) + (np.log(1 + small) if small.dtype == "f4" else np.log1p(small))
 
 
 @np.errstate(invalid="ignore")

@@ -258,6 +258,14 @@ class HierarchyTails:
         orders += [ray.rate / ray.least_widening for ray in self._rays if ray.least_widening]
         return inf if self._is_bounded else min(orders, default=inf)
 
+    @property
+    def least_order(self) -> float:
+        """The order of the coefficients' longest tail, which an exponential spread leaves short."""
+        spreads = (self.kernel.spreads.get(label) for label in self.tail_orders)
+        if all(isinstance(each, ExponentialSpread) for each in spreads):
+            return self.widest
+        return float(self.coefficient_orders.min())
+
     @cached_property
     def coefficient_orders(self) -> Floats:
         """For each coefficient, the order below which its moments exist."""

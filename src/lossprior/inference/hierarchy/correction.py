@@ -5,17 +5,17 @@ E g'(u) + E s g(u) = E u g(u). So s, which is 0 under a normal, gives the true m
 little noise, and a third of its even part is the map that adds the skew.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
+from lossprior.models.hierarchy.integral import in_blocks
 from lossprior.models.hierarchy.latent import Conditional, Latent
 from lossprior.models.hierarchy.space import Parts
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.sampling import importance
-
-_CELLS = 2**17
 
 
 class Probe(NamedTuple):
@@ -33,19 +33,10 @@ class Probe(NamedTuple):
         half = importance.quasi_normals(latent.size, pairs.start, pairs.stop)
         normals = np.hstack([half, -half]).reshape(-1, latent.size).T
         u = normals + shift[:, None]
-        x = found.mode[:, None] + linalg.solve_triangular(found.cholesky, u, lower=True, trans="T")
-        cells = len(latent.rows) * latent.n_nodes ** len(found.peaks)
-        blocks = np.array_split(x, min(1 + cells * x.shape[1] // _CELLS, x.shape[1]), axis=1)
-        values, gradients, _ = zip(
-            *(latent.evaluate(parts, e, found.peaks) for e in blocks), strict=True
-        )
-        s = (
-            linalg.solve_triangular(
-                found.cholesky, np.hstack(gradients), lower=True, check_finite=False
-            )
-            + u
-        )
-        logs = np.concatenate(values) - found.height + (normals**2).sum(0) / 2
+        solve = partial(linalg.solve_triangular, found.cholesky, lower=True, check_finite=False)
+        values, gradients = latent.around(parts, found, solve(u, trans="T"))
+        s = solve(gradients) + u
+        logs = values - found.height + (normals**2).sum(0) / 2
         is_sound = np.isfinite(logs + s.sum(0))
         return cls(u, np.where(is_sound, s, 0), np.where(is_sound, logs, -np.inf))
 
@@ -68,31 +59,36 @@ class Probe(NamedTuple):
         """The true mean of u."""
         return self.s @ self.weights
 
-    def prior_sample_size(self, count: int) -> float:
+    def effective_size(self, count: int) -> float:
         """Return how many independent draws would give the last `count` means and sds as well."""
-        u, s = (
-            self.u[-count:] - self.mean[-count:, None],
-            self.s[-count:] - self.mean[-count:, None],
-        )
+        u, s = self._centred(count)
         terms = np.vstack([s, s * u / 2**0.5])
         terms = (terms - (terms @ self.weights)[:, None]) * self.weights
         return float(1 / ((terms[:, ::2] + terms[:, 1::2]) ** 2).sum(1).max())
 
+    def _centred(self, count: int) -> tuple[Floats, Floats]:
+        u, s = (each[-count:] for each in (self.u, self.s))
+        return u - u @ self.weights[:, None], s - s @ self.weights[:, None]
+
+    def unevenness(self, count: int) -> float:
+        """Return the largest sd of the last `count` excesses' even parts, which make the skew."""
+        return float((self.s[-count:, ::2] + self.s[-count:, 1::2]).std(1).max() / 2)
+
     def skewed(self, normals: Floats) -> Floats:
         """Return rows of normal scores with the true covariance and skew of the last of u."""
-        count = normals.shape[1]
-        u, s, weights = self.u[-count:].T, self.s[-count:].T, self.weights
-        u, s = u - weights @ u, s - weights @ s
-        pairs = np.triu_indices(count)
+        count, (u, s) = normals.shape[1], self._centred(normals.shape[1])
+        first, second = np.triu_indices(count)
 
         def products(z: Floats) -> Floats:
-            return z[:, pairs[0]] * z[:, pairs[1]] - (pairs[0] == pairs[1])
+            return z[first] * z[second] - (first == second)[:, None]
 
-        even, features = (s[::2] + s[1::2]) / 2, products((u[::2] - u[1::2]) / 2)
-        ridge = np.eye(features.shape[1])
-        slopes = np.linalg.solve(features.T @ features + ridge, features.T @ (even - even.mean(0)))
-        moved = normals + products(normals) @ slopes / 3
-        moved -= moved.mean(0)
-        excess = s.T * weights @ u
+        even, features = (s[:, ::2] + s[:, 1::2]) / 2, products((u[:, ::2] - u[:, 1::2]) / 2)
+        even -= even.mean(1, keepdims=True)
+        slopes = (
+            np.linalg.solve(features @ features.T + np.eye(len(first)), features @ even.T).T / 3
+        )
+        moved = in_blocks(lambda z: z.T + slopes @ products(z.T.copy()), normals, len(first) // 2).T
+        moved = moved - moved.mean(0)
+        excess = s * self.weights @ u.T
         wanted = np.linalg.cholesky(np.eye(count) + (excess + excess.T) / 2)
         return moved @ np.linalg.solve(np.linalg.cholesky(moved.T @ moved / len(moved)).T, wanted.T)

@@ -5,18 +5,18 @@ the few other parameters t are integrated numerically. Here the largest grouping
 quadrature, and what Laplace's method then misses is measured by importance draws and put back.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from lossprior.errors import Declined
 from lossprior.inference.ascents import top
 from lossprior.inference.hierarchy.correction import Probe
-from lossprior.models.hierarchy.integral import has_normal_rows
+from lossprior.models.hierarchy.integral import has_normal_rows, in_blocks
 from lossprior.models.hierarchy.latent import Conditional, Latent, Quadratic
 from lossprior.models.hierarchy.space import Parts
 from lossprior.models.regression.information import entries
@@ -26,25 +26,25 @@ from lossprior.numerics.optimise.ascent import by_differences
 from lossprior.numerics.optimise.modes import Laplace
 from lossprior.numerics.sampling import emulator, importance
 from lossprior.numerics.sampling.draws import Draws
-from lossprior.numerics.sampling.proposals import Proposal
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
-NODES = {1: (5, 7, 11, 17, 25, 41, 65), 2: (5, 7, 11, 15), 3: (5, 7)}
+NODES = {1: (3, 5, 7, 11, 17, 25, 41, 65), 2: (3, 5, 7, 11, 15, 21), 3: (3, 5, 7, 9), 4: (3, 5)}
 MOST_SPREADS, MOST_COEFFICIENTS, MOST_OUTER = 7, 40, 5000
 _RULE_ERROR = 0.02  # In the log-density, across an sd of t.
+_ROUNDING = 2e-3  # What single precision may lose of the log-density.
 _PRIOR_ERROR = 0.12  # The sd of what is left of the coefficients' prior, which moves no mean.
+_QUICK_PRIOR = 1000  # Cells of a design whose prior can be taken at every draw for a small gain.
+_FLAT = 0.02  # A prior with less of the curvature along each axis has none across them to speak of.
 _MOST_SKEW = 0.9  # Beyond this, one quadratic map no longer gives the quantiles.
-_MOST_PAIRS, _FIRST_PAIRS = 4096, 24
+_MOST_PAIRS, _FIRST_PAIRS = 4096, 32
 _NEGLIGIBLE = 0.004  # Of the log weights' variance: so small an error has no slope that matters.
 _LEAST_EFFICIENCY = 0.03
-_SCAN, _SCAN_DOWN = np.array([1.2, 2.5]), np.array([0.5, 0.05])  # Where another peak would show.
-_LEAST_ORDER = 6  # Heavier tails reach further than an interpolant can be believed.
-_N_DRAWS = 2**14
+_SCAN = ((1.2, 0.5), (2.5, 0.05))  # Steps up and factors down, where another peak would show.
+_LEAST_ORDER = 4  # Heavier tails reach further than an interpolant can be believed.
+_UNSKEWED = 0.04  # A skew that comes from so small an even part moves a 95% end by under 0.03 sd.
 
 
-def against_nesting(
-    kernel: HierarchyKernel, orders: Floats, stated: Mapping[int, Any]
-) -> str | None:
+def against_nesting(kernel: HierarchyKernel, order: float, stated: Mapping[int, Any]) -> str | None:
     """Return why a model does not suit, given its tails and its stated distributions."""
     space = kernel.space
     sizes = sorted((len(each) * len(each.z), len(each.z)) for each in kernel.rows.members)
@@ -57,7 +57,7 @@ def against_nesting(
     if not all(each.is_log_concave for each in stated.values() if each.domain.is_line):
         return "A stated prior could make a further peak."
     is_dear = kernel.information_spreads and not entries(kernel.response).is_flat
-    if is_dear or orders[: space.size].min() < _LEAST_ORDER:
+    if is_dear or order < _LEAST_ORDER:
         return "There are too few groups for the spreads' prior."
     n_outer = sum(size for size, _ in sizes[:-1])
     is_large = space.dimension - space.size > MOST_SPREADS or space.size > MOST_COEFFICIENTS
@@ -79,10 +79,11 @@ class Nested:
         self._is_normal = has_normal_rows(rows)
         self._rows = rows.merged() if len(rows.members) == 1 else rows
         self._sds = [slot.places.start - space.size for slot in space.slots if slot.margin.size]
-        self._gamma, self._solved = kernel.start[: space.size], list[tuple[Floats, Conditional]]()
+        self._gamma, self._solved = kernel.start[: space.size], list[tuple[Floats, Floats]]()
         self._units, self._failures = np.ones(len(self._sds)), list[Floats]()
-        flat = Quadratic(self._gamma, 0 * self._gamma, np.eye(space.size) / (10 * kernel.unit) ** 2)
-        self.latent = Latent(self._rows, flat, 1 if self._is_normal else 5, kernel.unit)
+        units = np.where(np.arange(space.size) < space.layout.main.size, kernel.unit, 1.0)
+        flat = Quadratic(self._gamma, 0 * self._gamma, np.diag((10 * units) ** -2))
+        self.latent = Latent(space, self._rows, flat, 1 if self._is_normal else 3, kernel.unit)
         try:
             self._fit()
         except np.linalg.LinAlgError:
@@ -99,29 +100,50 @@ class Nested:
     def _log_first(self, points: Floats) -> Floats:
         return self.kernel.first.log_values(self.kernel.first_points(points))
 
-    def _solve(self, t: Floats) -> Conditional:
-        members, start = self.latent.members, np.append(np.zeros(self.latent.n_outer), self._gamma)
-        peaks = np.zeros((len(members.z), len(members), 1, 1))
-        if self._solved:
-            gaps = (np.array([each for each, _ in self._solved]) - t) / self._widths
-            start, _, _, peaks = self._solved[int((gaps**2).sum(1).argmin())][1]
-        found = self.latent.solve(self._parts(t), start, peaks)
-        self._solved.append((t, found._replace(cholesky=np.empty(0))))
+    def _guesses(self, t: Floats) -> Floats:
+        """Return x and the groups' peaks as columns, from planes through the nearest known ones."""
+        if not self._solved:
+            members, gamma = self.latent.members, np.tile(self._gamma[:, None], len(t))
+            return np.pad(gamma, ((self.latent.n_outer, len(members.z) * len(members)), (0, 0)))
+        known, states = zip(*self._solved, strict=True)
+        gaps = (np.array(known) - t[:, None]) / self._widths
+        squares = (gaps**2).sum(2, keepdims=True) + 1e-3
+        terms = np.concatenate([np.ones_like(squares), gaps], 2)
+        weighted = (terms * (squares.min(1, keepdims=True) / squares) ** 3).swapaxes(1, 2)
+        # The ridge keeps a plane from being followed far beyond its points.
+        ridge = 0.01 * squares.min(1, keepdims=True) * np.diag(np.arange(terms.shape[2]) > 0)
+        return (np.linalg.solve(weighted @ terms + ridge, weighted)[:, 0] @ np.array(states)).T
+
+    def _modes(self, t: Floats) -> Iterator[Conditional | None]:
+        latent, (x, peaks) = self.latent, np.split(self._guesses(t), [self.latent.size])
+        peaks = peaks.reshape(len(latent.members.z), -1, 1, len(t))
+        # Where there is little mass, a rough mode will do.
+        slack = np.exp(np.minimum(self.emulator.squared_distance(t) / 4, 5))
+        modes = latent.solve(self._points(t, self._gamma), x, peaks, slack)
+        for at, found in zip(t, modes, strict=True):
+            if found is None:  # Far out, the rule can be too rough to give a mode.
+                self._failures.append(at)
+            else:
+                self._solved.append((at, np.append(found.mode, found.groups.peaks)))
+            yield found
+
+    def _solve(self, t: Floats) -> list[Conditional]:
+        found = [each for each in self._modes(t) if each is not None]
+        if len(found) < len(t):
+            raise np.linalg.LinAlgError
         return found
 
     def _evaluate(self, t: Floats) -> Floats:
         """Return the log marginal, the log of its height in γ, and γ's mode and covariance root."""
         size = self.space.size
-        try:
-            found = self._solve(t)
-        except np.linalg.LinAlgError:  # Far out, the rule can be too rough to give a mode.
-            self._failures.append(t)
-            return np.full(2 + size * (size + 3) // 2, -np.inf)
-        triangle = found.cholesky[-size:, -size:]
-        root = linalg.solve_triangular(triangle, np.eye(size), lower=True, trans="T")
-        log_marginal = found.log_integral + self._log_first(self._points(t[None], self._gamma))[0]
-        height = np.log(triangle.diagonal()).sum()
-        return np.hstack([log_marginal, height, found.mode[-size:], root[np.triu_indices(size)]])
+        table = np.full((len(t), 2 + size * (size + 1)), -np.inf)
+        for row, found in zip(table, self._modes(t), strict=True):
+            if found is not None:
+                triangle = found.cholesky[-size:, -size:]
+                row[:2] = found.log_integral, np.log(triangle.diagonal()).sum()
+                row[2:] = np.append(found.mode[-size:], lapack.dtrtri(triangle.T)[0])
+        table[:, 0] += self._log_first(self._points(t, self._gamma))
+        return table
 
     def _exact(self, t: Floats, jacobian: bool = True) -> Floats:
         points = self._points(t, self._gamma)
@@ -135,27 +157,27 @@ class Nested:
         size = self.space.size
         self._gamma, triangle = found.mode[-size:], found.cholesky[-size:, -size:]
 
+        root = lapack.dtrtri(triangle.T)[0]
+
         def log_prior(steps: Floats) -> Floats:
-            gamma = (
-                self._gamma + linalg.solve_triangular(triangle, steps.T, lower=True, trans="T").T
-            )
+            gamma = self._gamma + steps @ root.T
             return self._log_first(self._points(np.tile(t, (len(steps), 1)), gamma))
 
-        local: Any = by_differences(log_prior, np.zeros(size), np.full(size, 0.5), True)
+        around = log_prior(np.vstack([np.zeros(size), np.eye(size), -np.eye(size)]))
+        ahead, behind = (around[1:] - around[0]).reshape(2, -1)
+        gradient, curvature = (ahead - behind) / 2, np.diag(-ahead - behind)
+        if not np.abs(curvature).max() < _FLAT:
+            local: Any = by_differences(log_prior, np.zeros(size), np.full(size, 0.5), True)
+            gradient, curvature = local.gradient, local.curvature
         self.latent.prior = Quadratic(
-            self._gamma, triangle @ local.gradient, triangle @ local.curvature @ triangle.T
+            self._gamma, triangle @ gradient, triangle @ curvature @ triangle.T
         )
 
     def _start(self) -> Floats:
         """Return t with each sd about as large as a group's own standard error."""
         kernel, rows, size = self.kernel, self._rows, self.space.size
-        self._gamma = (
-            kernel.pooled.climb(kernel.pooled.start, True).point[:size]
-            if not self._is_normal
-            else self._gamma
-        )
         t, parts = kernel.start[size:].copy(), self.space.split(kernel.start[None])
-        information = rows.terms.eta_slopes(rows.predictor(self._gamma[None]), parts.v)[2].ravel()
+        information = rows.terms.eta_slopes(rows.predictor(parts.gamma), parts.v)[2].ravel()
         sums = (
             each.totals(z * z * information * rows.records.weights)
             for each, level in zip(rows.members, self.space.levels, strict=True)
@@ -173,16 +195,15 @@ class Nested:
         t = self._start()
         floor = np.where(np.isin(np.arange(len(t)), self._sds), 0.0, -np.inf)
         self.emulator = fit = emulator.Emulator(self._evaluate, self._exact, floor)
-        self._set_prior(t, self._solve(t))
+        self._set_prior(t, *self._solve(t[None]))
         fit.climb(t, self._widths)
         self._widths = fit.root.diagonal()
-        is_changed = self._choose_rule(fit.centre + self._widths * (floor == 0) * 1.5)
-        found = self._solve(fit.centre)
-        moved = found.cholesky[-self.space.size :, -self.space.size :].T @ (
-            found.mode[-self.space.size :] - self._gamma
-        )
+        places = fit.centre + np.outer([0, 1.5], self._widths * (floor == 0))
+        found, size = self._solve(places), self.space.size
+        moved = found[0].cholesky[-size:, -size:].T @ (found[0].mode[-size:] - self._gamma)
+        is_changed = self._choose_rule(places, found)
         if is_changed or (self.latent.prior.precision.any() and np.abs(moved).max() > 2):
-            self._set_prior(fit.centre, found)
+            self._set_prior(fit.centre, found[0])
             fit.forget()
             fit.climb(fit.centre, self._widths)
         self._check_one_peak()
@@ -194,23 +215,24 @@ class Nested:
             raise np.linalg.LinAlgError
         self._correct()
 
-    def _choose_rule(self, wide: Floats) -> bool:
+    def _choose_rule(self, places: Floats, found: list[Conditional]) -> bool:
         """Add nodes until more would only shift the likelihood; say if any were added."""
         latent, first = self.latent, self.latent.n_nodes
         if self._is_normal:
             return False
-        places = [(self._parts(t), self._solve(t)) for t in (self.emulator.centre, wide)]
+        parts, still = list(map(self._parts, places)), np.zeros(latent.size)
 
         def values(count: int) -> Floats:
             latent.n_nodes = count
-            return np.array([latent.evaluate(p, f.mode[:, None], f.peaks)[0][0] for p, f in places])
+            pairs = zip(parts, found, strict=True)
+            return np.array([Probe.of(latent, *e, still, range(2)).log_weights for e in pairs])
 
-        ladder = NODES[len(latent.members.z)]
-        ladder = ladder[ladder.index(first) :]
-        here = values(first)
-        for count, finer in pairwise(ladder):
+        here, latent.kind = values(first), np.float32
+        if not np.abs(values(first) - here).max() < _ROUNDING:
+            latent.kind = float
+        for count, finer in pairwise(NODES[len(latent.members.z)]):
             gaps = (there := values(finer)) - here
-            if abs(gaps[1] - gaps[0]) < 1.5 * _RULE_ERROR and abs(gaps[0]) < 5 * _RULE_ERROR:
+            if gaps.std() < _RULE_ERROR and abs(gaps[0].mean()) < 5 * _RULE_ERROR:
                 latent.n_nodes = count
                 return count != first
             here = there
@@ -219,16 +241,15 @@ class Nested:
     def _check_one_peak(self) -> None:
         """Decline if the likelihood rises again along a spread."""
         fit, centre = self.emulator, self.emulator.centre
-        (top,) = fit.add(centre[None])
-        for j in self._sds:
-            for way in (centre[j] + _SCAN, centre[j] * _SCAN_DOWN):
-                before = top
-                for value in way:
-                    (height,) = fit.add(np.where(np.arange(len(centre)) == j, value, centre)[None])
-                    if height > before + 1:
-                        raise Declined("The posterior may have several peaks.")
-                    if not (before := height) > top - 40:
-                        break
+        axes = np.eye(len(centre))[self._sds]
+        ways = np.stack([np.vstack([up * axes, (down - 1) * axes * centre]) for up, down in _SCAN])
+        top, *near = fit.add(np.vstack([centre, centre + ways[0]]))
+        is_open = np.array(near) > top - 40
+        rises = np.array(near) - top
+        if is_open.any():
+            rises = np.append(rises, fit.add(centre + ways[1, is_open]) - np.array(near)[is_open])
+        if rises.max() > 1:
+            raise Declined("The posterior may have several peaks.")
 
     def _correct(self) -> None:
         """Measure Laplace's error at the centre, and its slope along each axis of t."""
@@ -236,74 +257,73 @@ class Nested:
         self._slopes, self._probe, self._ess = np.zeros((len(fit.centre), 1 + size)), None, np.inf
         if self._is_normal:
             return
-        found, parts = self._solve(fit.centre), self._parts(fit.centre)
+        (found,), parts = self._solve(fit.centre[None]), self._parts(fit.centre)
         shift = Probe.of(latent, parts, found, np.zeros(latent.size), range(8)).s.mean(1)
-        count = 1 << max(_FIRST_PAIRS, size * (size + 1) * 3 // 4).bit_length()
-        probe = Probe.of(latent, parts, found, shift, range(count))
-        while (worth := probe.prior_sample_size(size)) < importance.LEAST_ESS:
+        probe = Probe.of(latent, parts, found, shift, range(count := _FIRST_PAIRS))
+        least = size * (size + 1) * 3 // 4 * (probe.unevenness(size) > _UNSKEWED)
+        while (worth := probe.effective_size(size)) < importance.LEAST_ESS or count < least:
             efficiency = importance.effective_size(probe.weights) / (2 * count)
-            if (
-                efficiency < _LEAST_EFFICIENCY
-                or count * importance.LEAST_ESS > 2 * _MOST_PAIRS * worth
-                or count >= _MOST_PAIRS
-            ):
+            needed = count * importance.LEAST_ESS / worth
+            if efficiency < _LEAST_EFFICIENCY or needed > 2 * _MOST_PAIRS or count >= _MOST_PAIRS:
                 raise Declined("The coefficients and the effects are too far from normal.")
-            probe, count = (
-                probe.joined(Probe.of(latent, parts, found, shift, range(count, 2 * count))),
-                2 * count,
-            )
+            stop = max(int(np.clip(needed * 1.05, 1.25 * count, 4 * count)), least)
+            probe = probe.joined(Probe.of(latent, parts, found, shift, range(count, count := stop)))
         self._probe, self._ess = probe, worth
         if probe.log_weights.var() < _NEGLIGIBLE:
             return
         # The same draws serve at every place, so that their noise cancels in the slopes.
-        pairs = range(int(np.clip(4 + 60 * probe.log_weights.var(), 4, 48)))
+        pairs = range(int(np.clip(4 + 60 * probe.log_weights.var(), 4, 32)))
         moves = np.vstack([fit.root.T, -fit.root.T]) * 1.2
-        moves = np.maximum(fit.centre + moves, fit.floor + 0.02) - fit.centre
+        places = np.maximum(fit.centre + moves, fit.floor + 0.02)
         probes = [
-            Probe.of(latent, self._parts(t), self._solve(t), shift, pairs)
-            for t in fit.centre + moves
+            Probe.of(latent, self._parts(t), each, shift, pairs)
+            for t, each in zip(places, self._solve(places), strict=True)
         ]
         table = [[each.log_ratio, *each.mean[-size:]] for each in probes]
-        self._slopes = np.linalg.lstsq(np.column_stack([moves, np.ones(len(moves))]), table)[0][:-1]
+        design = np.column_stack([places - fit.centre, np.ones(len(places))])
+        self._slopes = np.linalg.lstsq(design, table)[0][:-1]
 
-    def _corrections(self, t: Floats) -> Floats:
+    def _corrections(self, t: Floats, columns: int | slice) -> Floats:
         """Return what is added to the log marginal, and then to the mean of γ's scores."""
         probe, size = self._probe, self.space.size
-        middle = 0.0 if probe is None else np.append(probe.log_ratio, probe.mean[-size:])
-        return middle + (t - self.emulator.centre) @ self._slopes
+        middle = np.zeros(1 + size) if probe is None else np.r_[probe.log_ratio, probe.mean[-size:]]
+        return middle[columns] + (t - self.emulator.centre) @ self._slopes[:, columns]
 
     def _coefficients(self, t: Floats, scores: Floats) -> Floats:
-        size, rest = self.space.size, self.emulator.rest(t)
-        rows, columns = np.triu_indices(size)
-        moves = np.add.reduceat(
-            rest[:, 1 + size :] * scores[:, columns], rows.searchsorted(range(size)), axis=1
-        )
-        return rest[:, 1 : 1 + size] + moves
+        size = self.space.size
+
+        def compute(block: Floats) -> Floats:
+            rest = self.emulator.rest(block[:, size:])
+            roots = rest[:, 1 + size :].reshape(-1, size, size)
+            return (rest[:, 1 : 1 + size] + np.einsum("nij,nj->ni", roots, block[:, :size])).T
+
+        return in_blocks(compute, np.hstack([scores, t]), (size**2 + len(self.emulator)) // 4).T
+
+    def _weighted(self, wanted: float) -> tuple[Floats, Floats, float]:
+        """Return points, weights and their log normaliser, from draws of t with this worth."""
+        fit, size = self.emulator, self.space.size
+        found = fit.draws(lambda t: self._corrections(t, 0), wanted)
+        normals = importance.quasi_normals(len(fit.centre) + 1 + size, 0, len(found.weights))
+        kept, scores = found.weights > 0, normals[:, -size:]
+        if self._probe is not None:
+            self._check_skew(scores := self._probe.skewed(scores))
+        t, weights = found.points[kept], found.weights[kept]
+        moves = self._corrections(t, slice(1, None))
+        points = self._points(t, self._coefficients(t, scores[kept] + moves))
+        logs = np.log(weights) + self._rest_of_prior(points, weights)
+        weights, log_mean = importance.normalised(np.fmax(logs, -np.inf))
+        return points, weights, found.log_normaliser + log_mean + np.log(len(logs))
 
     @cached_property
     def draws(self) -> Draws:
         """Points of the hierarchy's space. Their normaliser is short of `log_constant`."""
-        fit, size = self.emulator, self.space.size
-
-        def log_density(t: Floats) -> Floats:
-            return fit.log_density(t) + self._corrections(t)[:, 0]
-
-        normals = importance.quasi_normals(len(fit.centre) + 1 + size, 0, _N_DRAWS)
-        proposal = Proposal(fit.centre, fit.root, 8.0)
-        found = importance.weigh(log_density, proposal, normals[:, :-size])
-        if not found.is_sound():
-            found = importance.by_mixture(log_density, found, most=4 * _N_DRAWS)
-            normals = importance.quasi_normals(normals.shape[1], 0, len(found.weights))
-        if not found.is_sound():
-            raise Declined("The spreads' posterior is too irregular to sample.")
-        kept, scores = found.weights > 0, normals[:, -size:]
-        scores = scores if self._probe is None else self._probe.skewed(scores)
-        t, weights = found.points[kept], found.weights[kept]
-        points = self._points(t, self._coefficients(t, scores[kept] + self._corrections(t)[:, 1:]))
-        self._check_skew(scores)
-        logs = np.log(weights) + self._rest_of_prior(points, weights)
-        weights, log_mean = importance.normalised(logs)
-        n_nodes = self.latent.n_nodes ** len(self.latent.members.z)
+        fit, wanted = self.emulator, importance.LEAST_ESS * 1.25
+        points, weights, log_normaliser = self._weighted(wanted)
+        if wanted / 4 < (ess := importance.effective_size(weights)) < 0.9 * wanted:
+            points, weights, log_normaliser = self._weighted(1.2 * wanted**2 / ess)
+        if not importance.effective_size(weights) > 0.9 * wanted:
+            raise Declined("The coefficients' prior is too far from normal.")
+        n_nodes = self.latent.n_points
         measures = {
             "method": "nested Laplace approximation, corrected by importance sampling",
             "ess": min(self._ess, importance.effective_size(weights)),
@@ -313,14 +333,7 @@ class Nested:
             if self._is_normal
             else f"integrated by adaptive Gauss-Hermite quadrature on {n_nodes} nodes",
         }
-        return Draws(
-            points,
-            weights,
-            measures,
-            None,
-            None,
-            found.log_normaliser + log_mean + np.log(len(logs)),
-        )
+        return Draws(points, weights, measures, None, None, log_normaliser)
 
     @property
     def log_constant(self) -> float:
@@ -328,21 +341,26 @@ class Nested:
         return self.space.layout.log_volume + self.kernel.rows.terms.constant
 
     def _rest_of_prior(self, points: Floats, weights: Floats) -> Floats:
-        """Return a plane through what the quadratic leaves of the coefficients' log prior."""
-        size, few = self.space.size, points[importance.scattered(weights, 32 + 6 * points.shape[1])]
-        centred = np.hstack([np.tile(self._gamma, (len(few), 1)), few[:, size:]])
-        left = self._log_first(few) - self._log_first(centred)
-        left -= self.latent.prior.at(few[:, :size].T)[0]
-        mean = few.mean(0)[:size]
+        """Return what the quadratic leaves of the coefficients' log prior, or a plane through it."""
+        size, few = self.space.size, points[importance.scattered(weights, 32 + 4 * points.shape[1])]
+
+        def left_at(at: Floats) -> Floats:
+            centred = np.hstack([np.tile(self._gamma, (len(at), 1)), at[:, size:]])
+            left = self._log_first(at) - self._log_first(centred)
+            return left - self.latent.prior.at(at[:, :size].T)[0]
+
+        left, mean = left_at(few), few.mean(0)[:size]
         slopes = np.linalg.lstsq(few[:, :size] - mean, left - left.mean())[0]
-        if not (left - few[:, :size] @ slopes).std() < _PRIOR_ERROR:
-            raise Declined("The coefficients' prior is too far from normal.")
-        return (points[:, :size] - mean) @ slopes + left.mean()
+        is_quick = len(self.kernel.rows) * size < _QUICK_PRIOR
+        if (left - few[:, :size] @ slopes).std() < _PRIOR_ERROR / (3 if is_quick else 1):
+            return (points[:, :size] - mean) @ slopes + left.mean()
+        return left_at(points)
 
     def _check_skew(self, scores: Floats) -> None:
-        t = np.tile(self.emulator.centre, (2048, 1))
-        stated = self._coefficients(t, scores[:2048]) @ self.space.layout.to_stated.T
-        skews = (((stated - stated.mean(0)) / stated.std(0)) ** 3).mean(0)
+        size = self.space.size
+        root = self.emulator.rest(self.emulator.centre[None])[0, 1 + size :].reshape(size, size)
+        stated = self.space.layout.to_stated @ root @ scores[:2048].T
+        skews = (stated * stated * stated).mean(1) / stated.std(1) ** 3
         if not np.abs(skews).max() < _MOST_SKEW:
             raise Declined("A coefficient is too skewed.")
 
@@ -351,13 +369,18 @@ class Nested:
         fit = self.emulator
 
         def log_height(t: Floats) -> Floats:
-            smooth = fit.smooth(t) + self._corrections(t)[:, 0]
+            smooth = fit.smooth(t) + self._corrections(t, 0)
             return smooth + fit.rest(t)[:, 0] + self._exact(t, jacobian=False)
 
-        found = top(log_height, fit.centre, fit.root)
-        t = (fit.centre + fit.root @ found.point)[None]
+        tried = fit.centre + 1.5 * importance.quasi_normals(len(fit.centre), 0, 256) @ fit.root.T
+        tried = np.maximum(tried, edge := fit.floor + 0.01 * fit.root.diagonal())
+        start = tried[np.nanargmax(log_height(tried))]
+        if (start == edge).any():
+            return None
+        found = top(log_height, start, fit.root)
+        t = (start + fit.root @ found.point)[None]
         if not found.converged or (t - fit.floor < 0.1 * fit.root.diagonal()).any():
             return None
         # With other effects summed out, γ's mode moves as its mean does, less its own skew's part.
-        scores = self._corrections(t)[:, 1:] * (self.latent.n_outer > 0)
+        scores = self._corrections(t, slice(1, None)) * (self.latent.n_outer > 0)
         return self._points(t, self._coefficients(t, scores))[0]

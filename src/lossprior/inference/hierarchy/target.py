@@ -39,7 +39,7 @@ from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
 _CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
-_WORTH_NESTING = 700  # Cells of work at one point, above which thousands of points take long.
+_SLIGHT = 200  # Cells of work at one point, below which a few hundred points take no time.
 _FEW_PARAMETERS = 4
 _MANY_GROUPS = 70  # In the order of moments that they give; a polynomial then mostly passes.
 _COSTLY = 1e4  # Cells of work at one point.
@@ -89,11 +89,13 @@ class HierarchyTarget(Target):
             notes.append("The mode is that of Laplace's approximation to the effects' integral.")
         return notes
 
+    @cached_property
     def _nest(self) -> Nested | str:
+        kernel = self.prior.kernel
         try:
-            if reason := against_nesting(self.prior.kernel, self.tails.orders, self.stated_margins):
+            if reason := against_nesting(kernel, self.tails.least_order, self.stated_margins):
                 return reason
-            found = Nested(self.prior.kernel)
+            found = Nested(kernel)
             _ = found.draws  # They make the last checks.
             return found
         except Declined as declined:
@@ -103,17 +105,16 @@ class HierarchyTarget(Target):
     def nested(self) -> Nested | str:
         """The nested Laplace approximation, or the reason for doing without."""
         integral = self.prior.kernel.integral
-        least = _WORTH_NESTING * (30 if integral and integral.method == "exactly" else 1)
-        if integral is None or not (integral.is_approximate or integral.cost > least):
-            return "Importance sampling is quick enough."
-        is_plain = len(self.prior.names) <= _FEW_PARAMETERS and min(self._orders) >= _MANY_GROUPS
-        if is_plain and not integral.is_approximate:
-            return "With many groups and few parameters, a polynomial is quicker."
-        return self._nest()
+        if integral is None:
+            return "There are no groups."
+        is_quick = len(self.prior.names) <= _FEW_PARAMETERS or integral.cost < _SLIGHT
+        if is_quick and min(self._orders) >= _MANY_GROUPS and not integral.is_approximate:
+            return "With many groups, a nearly normal posterior is quicker to fit."
+        return self._nest
 
     def insist_on_nesting(self) -> None:
         """Try it even where other methods are quick."""
-        self.nested = self._nest()
+        self.nested = self._nest
 
     @property
     def has_several_modes(self) -> bool:

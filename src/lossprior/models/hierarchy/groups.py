@@ -14,6 +14,7 @@ from lossprior.models.hierarchy.terms import GroupTerm
 from lossprior.models.regression.encoding import Encoding
 from lossprior.models.regression.frames import as_levels
 from lossprior.models.regression.syntax import right_side
+from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
 
 MAX_EFFECTS = 12  # For each group.
@@ -174,8 +175,10 @@ class Members:
         """Return what effects of shape (effect, group, ...) add to each row's predictor."""
         if self.is_intercept:
             return effects[0].take(self.codes, axis=0)
-        z = self.z.reshape(*self.z.shape, *[1] * (effects.ndim - 2))
-        return (z * effects.take(self.codes, axis=1)).sum(0)
+        z = self.z.astype(effects.dtype, copy=False).reshape(
+            self.z.shape + (1,) * (effects.ndim - 2)
+        )
+        return stacks.inner(z, effects.take(self.codes, axis=1))
 
     def adder(self, weights: Floats) -> Any:
         """Return the sparse matrix that adds up weighted rows by group, for each row of weights."""

@@ -39,14 +39,15 @@ class RowTerms(Likelihood):
         if count:
             v = self.layout.expanded(v, self.layout.columns[:, places])
             v = [*(each.T[:, None] for each in v[:count]), *v[count:]]
-        return [eta[rows], *v, *(c[:, None, None] for c in self.layout.constants(places))]
+        rest = [*v, *(c[:, None, None] for c in self.layout.constants(places))]
+        return [eta[rows], *(np.asarray(each, eta.dtype) for each in rest)]
 
     def _gathered(self, found: list[list[Any]], shape: tuple[int, ...]) -> list[Floats]:
         if len(found) == 1 and isinstance(self._groups[0].records, slice):
             return [
                 each if np.shape(each) == shape else each + np.zeros(shape) for each in found[0]
             ]
-        totals = np.zeros((len(found[0]), *shape))
+        totals = np.zeros((len(found[0]), *shape), np.result_type(found[0][0]))
         for group, terms in zip(self._columnar, found, strict=True):
             for total, term in zip(totals, terms, strict=True):
                 total[group.records] += term if group.weights[0] > 0 else -term
@@ -59,7 +60,11 @@ class RowTerms(Likelihood):
 
     def by_etas(self, eta: Floats, v: Sequence[Any], count: int, curved: bool) -> Derivatives:
         """Return the log-likelihoods and their derivatives by the first `count` predictors."""
-        found = [self._terms(group, eta, v, curved, count).entries for group in self._columnar]
+        groups = (
+            each._replace(data=tuple(np.asarray(d, eta.dtype) for d in each.data))
+            for each in self._columnar
+        )
+        found = [self._terms(group, eta, v, curved, count).entries for group in groups]
         return Derivatives.of(self._gathered(found, eta.shape), count)
 
     def eta_slopes(self, eta: Floats, v: Sequence[Any]) -> Slopes:

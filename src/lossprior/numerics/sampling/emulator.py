@@ -1,7 +1,7 @@
 """A costly smooth log-density in a few dimensions, from about a hundred of its values.
 
-A radial basis interpolant (Duchon 1977) is given new points where it has its own mass, until they
-change it little. So a bump that it invents is evaluated, and goes.
+An interpolant is given new points where it has its own mass, until they change it little. So a
+bump that it invents is evaluated, and goes.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import numpy as np
 
 from lossprior.errors import Declined
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.interpolation.radial import Polyharmonic
 from lossprior.numerics.sampling import importance
 from lossprior.numerics.sampling.proposals import Proposal
 
@@ -17,82 +18,79 @@ TOLERANCE = 0.035  # Of the sd of the last round's change, which bounds a mean's
 _MOST_CLIMBS, _MOST_ROUNDS = 25, 14
 _DEEPEST = 25.0  # A point this far below the best would only bend the fit near the mass.
 _REACH = 6.0  # In sds. Beyond this the interpolant is not believed.
+_MOST_DRAWS = 2**16
+_FOR_TAILS = 0.7
 _TEMPERING = 0.45  # New points come from the density to this power, to hold its tails too.
 
 
 class Emulator:
-    """`evaluate(t)` gives a log-density's smooth part, then anything else to interpolate.
+    """`evaluate` gives, for each row of t, a log-density's smooth part and more to interpolate.
 
-    `exact` gives the rest of it at rows of t. Each coordinate is at least its entry of `floor`.
+    `exact` gives the rest of the log-density. Each coordinate is at least its entry of `floor`.
     """
 
     def __init__(
         self, evaluate: Callable[[Floats], Floats], exact: Callable[[Floats], Floats], floor: Floats
     ) -> None:
         self._evaluate, self._exact, self.floor = evaluate, exact, floor
-        self._points: list[Floats] = []
-        self._values: list[Floats] = []
         self.centre, self.root, self.error = np.zeros(len(floor)), np.eye(len(floor)), np.inf
+        self.forget()
 
     def __len__(self) -> int:
-        return len(self._points)
+        return sum(map(len, self._points))
 
     def add(self, points: Floats) -> Floats:
         """Evaluate rows of t, and return the whole log-density at each."""
-        for each in points:
-            self._values.append(self._evaluate(each))
-            self._points.append(each)
-        return np.array([each[0] for each in self._values[-len(points) :]]) + self._exact(points)
+        self._values.append(self._evaluate(points))
+        self._points.append(points)
+        return np.fmax(self._values[-1][:, 0] + self._exact(points), -1e300)
+
+    def squared_distance(self, points: Floats) -> Floats:
+        """Return how far rows of t are from the peak as far as that is known, in squared sds."""
+        return (np.linalg.solve(self.root, (points - self.centre).T) ** 2).sum(0)
 
     def forget(self) -> None:
         """Drop the values so far, because the function has changed."""
-        self._points, self._values = [], []
+        self._points, self._values = list[Floats](), list[Floats]()
 
     def climb(self, start: Floats, widths: Floats) -> None:
-        """Move near the peak by a parabola along each axis in turn, and measure its widths."""
-        centre, widths = start.copy(), widths.copy()
-        (middle,) = self.add(centre[None])
+        """Move near the peak by a parabola along each axis, and measure its widths."""
+        centre, best, top = start, start, -np.inf
         for _ in range(_MOST_CLIMBS):
-            is_near = True
-            for j, axis in enumerate(np.eye(len(centre))):
-                low = max(-widths[j], (self.floor[j] - centre[j]) * 0.8)
-                steps = np.array([0, low if low < -widths[j] / 4 else 2 * widths[j], widths[j]])
-                heights = np.append(middle, self.add(centre + steps[1:, None] * axis))
-                bend, slope, _ = np.polyfit(steps, np.fmax(heights - middle, -1e4), 2)
-                width = min((-2 * min(bend, -1e-12)) ** -0.5, 2.5 * widths[j], 1.5)
-                move = np.clip(
-                    slope * width**2,
-                    max(-3 * widths[j], (self.floor[j] - centre[j]) * 0.7),
-                    3 * widths[j],
-                )
-                if abs(move) > 0.6 * width or width < widths[j] / 2.5:
-                    is_near = False
-                    steps, heights = (
-                        np.append(steps, move),
-                        np.append(heights, self.add((centre + move * axis)[None])),
-                    )
-                centre, middle = centre + steps[np.nanargmax(heights)] * axis, np.nanmax(heights)
-                widths[j] = max(width, abs(move) / 1.5 if heights[-1] == middle else 0)
-            if is_near:
-                self.centre, self.root = centre, np.diag(widths)
+            self.centre, self.root, room = centre, np.diag(widths), centre - self.floor
+            low = np.where(room < widths / 3, 2 * widths, -np.minimum(widths, 0.8 * room))
+            points = centre + np.vstack([0 * low, np.diag(low), np.diag(widths)])
+            heights = self.add(points)
+            has_overshot = heights[0] < top - 1
+            if heights.max() > top:
+                best, top = points[heights.argmax()], heights.max()
+            if has_overshot:
+                centre, widths = best, 0.7 * widths
+                continue
+            behind, ahead = np.fmax(heights[1:] - heights[0], -1e6).reshape(2, -1) / [low, widths]
+            bends = (ahead - behind) / (widths - low)
+            sds = np.minimum(
+                (-2 * np.minimum(bends, -1e-12)) ** -0.5, np.minimum(2.5 * widths, 1.5)
+            )
+            moves = ((ahead - bends * widths) * sds**2).clip(
+                -np.minimum(3 * widths, 0.7 * room), 3 * widths
+            )
+            centre = centre + moves
+            if (np.abs(moves) < 1.2 * sds).all() and (sds > widths / 3).all():
+                self.centre, self.root = centre, np.diag(sds)
                 return
+            widths = np.maximum(
+                1.3 * sds, np.abs(moves) / 3 + (np.abs(moves) > 2.9 * widths) * widths
+            )
         raise Declined("The peak of the spreads' posterior could not be found.")
 
     def _fit(self) -> None:
-        from scipy.interpolate import RBFInterpolator
-
-        points, values = np.array(self._points), np.array(self._values)
+        points, values = np.vstack(self._points), np.vstack(self._values)
         depths = np.nanmax(values[:, 0]) - values[:, 0]
         kept = (depths < _DEEPEST + 2 * len(self.centre)) & np.isfinite(values).all(1)
         self._frame = self.centre, np.linalg.inv(self.root).T
-        scores, smoothing = (
-            self._scores(points[kept]),
-            1e-3 * np.exp(np.minimum(depths[kept] / 3, 9)),
-        )
-        self._smooth, self._rest = (
-            RBFInterpolator(scores, each[kept], kernel="quintic", degree=2, smoothing=smoothing)
-            for each in (values[:, 0], values[:, 1:])
-        )
+        smoothing = 1e-3 * np.exp(np.minimum(depths[kept] / 3, 9))
+        self._spline = Polyharmonic(self._scores(points[kept]), values[kept], smoothing)
 
     def _scores(self, points: Floats) -> Floats:
         return (points - self._frame[0]) @ self._frame[1]
@@ -104,7 +102,7 @@ class Emulator:
             (scores**2).sum(1) < _REACH**2 + 2 * len(self.floor)
         )
         values = np.full(len(points), -np.inf)
-        values[inside] = self._smooth(scores[inside])
+        values[inside] = self._spline(scores[inside], 0)
         return values
 
     def log_density(self, points: Floats) -> Floats:
@@ -113,7 +111,7 @@ class Emulator:
 
     def rest(self, points: Floats) -> Floats:
         """Return the other interpolated quantities."""
-        return floats(self._rest(self._scores(points)))
+        return self._spline(self._scores(points), slice(1, None))
 
     def refine(self) -> None:
         """Add points until the fit settles, and set `centre` and `root` to the density's own."""
@@ -130,21 +128,53 @@ class Emulator:
             self.add(points[self._apart(points, tempered, max(count * 2 // 3, 4))])
             self._fit()
             logs = self.log_density(points)
-            # A change counts by the mass that either fit gives its place.
-            shares = importance.normalised(np.maximum(logs, before) - log_proposal)[0]
+            # A change counts by the mass that either fit gives its place, and more in the tails.
+            shares = importance.normalised(_FOR_TAILS * np.maximum(logs, before) - log_proposal)[0]
             changes = np.nan_to_num(logs - before, posinf=3, neginf=-3).clip(-3, 3)
             self.error = float(np.sqrt(shares @ (changes - shares @ changes) ** 2))
             weights = importance.flattened(importance.normalised(logs - log_proposal)[0], 10 * size)
+            self._pilot = points, weights
             self.centre, covariance = importance.mean_and_covariance(points, weights)
             self.root = floats(np.linalg.cholesky(covariance))
             if self.error < TOLERANCE * max(size / 2, 1):  # Each margin feels only a part of it.
                 return
         raise Declined("The spreads' posterior is too irregular to interpolate.")
 
+    def draws(self, more: Callable[[Floats], Floats], wanted: float) -> importance.Weighted:
+        """Return importance draws of the log-density plus `more`, of about this worth."""
+        is_bounded, floor = self.floor > -np.inf, np.nan_to_num(self.floor, neginf=0)
+
+        # A density that is cut off at its floor is near normal in the root of the distance.
+        def placed(roots: Floats) -> Floats:
+            return floor + np.where(is_bounded, roots**2, roots)
+
+        def log_density(roots: Floats) -> Floats:
+            t = placed(roots)
+            return self.log_density(t) + more(t) + np.log(2 * roots[:, is_bounded]).sum(1)
+
+        t, weights = self._pilot
+        roots = np.where(is_bounded, np.sqrt(np.abs(t - floor)), t)
+        centre, covariance = importance.mean_and_covariance(roots, weights)
+        proposal = Proposal(centre, floats(np.linalg.cholesky(covariance)), 10.0)
+        # The density has a bounded reach, so its weights have no tail that the draws could miss.
+        count = 512
+        for _ in range(3):
+            normals = importance.quasi_normals(len(centre) + 1, 0, count)
+            found = importance.weigh(log_density, proposal, normals)
+            if (ess := importance.effective_size(found.weights)) > wanted:
+                return found._replace(points=placed(found.points))
+            if not (count := 1.1 * count * wanted / ess) < _MOST_DRAWS / 2:
+                break
+            count = -int(-count // 512) * 512
+        found = importance.by_mixture(log_density, found, most=_MOST_DRAWS)
+        if not found.is_sound():
+            raise Declined("The spreads' posterior is too irregular to sample.")
+        return found._replace(points=placed(found.points))
+
     def _apart(self, points: Floats, weights: Floats, count: int) -> list[int]:
         """Return draws that lie far from the known points, and from each other."""
         places, chosen = np.unique(importance.scattered(weights, 8 * count)), []
-        scores, known = self._scores(points[places]), self._scores(np.array(self._points))
+        scores, known = self._scores(points[places]), self._scores(np.vstack(self._points))
         gaps = ((scores[:, None] - known) ** 2).sum(-1).min(1)
         for _ in range(min(count, len(places))):
             chosen.append(int(places[best := gaps.argmax()]))

@@ -70,4 +70,5 @@ class InformationSpread:
         precisions = (
             self._totals * information if self._adder is None else self._adder @ information
         )
-        return np.log(self._counts @ (1 + 1 / (precisions * sd**2)) ** -2) / 2 - np.log(sd)
+        shares = precisions / (precisions + sd**-2)
+        return np.log(self._counts @ (shares * shares)) / 2 - np.log(sd)
