@@ -42,11 +42,15 @@ def counts():
 )
 def test_chains_agree_with_importance_sampling(method, name):
     prior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "poisson"))
-    default, chains = prior.update(counts()), prior.update(counts(), method=method)
+    default, chains = (prior.update(counts(), method=m) for m in ("importance", method))
     assert default.diagnostics["method"] == "importance sampling"
-    assert list(default.diagnostics["declined"]) == ["nested Laplace", "polynomial", "Laplace"]
     assert chains.diagnostics["method"] == name
     assert_agree(default, chains)
+
+
+def test_diagnostics_say_why_earlier_methods_declined():
+    posterior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "normal")).update(counts())
+    assert list(posterior.diagnostics["declined"]) == ["nested Laplace", "polynomial", "Laplace"]
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])

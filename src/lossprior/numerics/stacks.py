@@ -30,7 +30,7 @@ def cholesky(matrices: Floats) -> Floats:
             rest = matrices[j:, j] - np.einsum("ik...,k...->i...", root[j:, :j], root[j, :j])
             root[j:, j] = rest / np.sqrt(rest[0])
         return root
-    for i, j in zip(*map(np.ndarray.tolist, np.tril_indices(len(matrices))), strict=True):
+    for i, j in ((i, j) for i in range(len(root)) for j in range(i + 1)):
         rest = matrices[i, j] - sum(root[i, k] * root[j, k] for k in range(j))
         root[i, j] = np.sqrt(rest) if i == j else rest / root[j, j]
     return root
@@ -96,4 +96,7 @@ def identity(size: int, n_axes: int) -> Floats:
 
 
 def _stacked(entries: list[Floats]) -> Floats:
-    return entries[0][None] if len(entries) == 1 else np.stack(np.broadcast_arrays(*entries))
+    if len(entries) == 1:
+        return entries[0][None]
+    is_even = all(each.shape == entries[0].shape for each in entries)
+    return np.array(entries if is_even else np.broadcast_arrays(*entries))

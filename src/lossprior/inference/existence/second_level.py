@@ -55,6 +55,9 @@ def stated_tail_orders(
 ) -> TailOrders:
     """Return the reach after `count` groups that bound their effects."""
     margin = slot.margin
+    if count >= _AMPLE and _has_bounded_moments(slot) and is_proper(prior):
+        stand_in = _after_groups(prior, slot, _AMPLE)
+        return TailOrders(count - 1, [count - 1] * len(prior.names), moved, sides, None, stand_in)
     # An interval's chance is bounded, so what is proper after fewer of them is proper after more.
     for seen in dict.fromkeys(min(count, most) for most in (_AMPLE, 4, 0)):
         stand_in = _after_groups(prior, slot, seen)
@@ -75,6 +78,16 @@ def stated_tail_orders(
     else:  # On the link's scale the spread is about 1 / shape.
         order = max(count + prior.prior_sample_size - 1, 0.5)
     return TailOrders(order, orders, moved, sides, None, stand_in)
+
+
+def _has_bounded_moments(slot: Slot) -> bool:
+    """Say whether each parameter's square, times the likelihood of many groups, is bounded.
+
+    So it is for a normal's mean and its sd or variance, though not for its precision.
+    """
+    margin = slot.margin
+    is_widening = all(power is not None and 0 < power <= 2 for power in margin.powers)
+    return margin.is_normal and margin.scale.is_line and is_widening
 
 
 def _stated_fault(slot: Slot, prior: Construction, count: int) -> str:

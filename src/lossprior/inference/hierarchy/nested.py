@@ -16,8 +16,8 @@ from scipy.linalg import lapack
 from lossprior.errors import Declined
 from lossprior.inference.ascents import top
 from lossprior.inference.hierarchy.correction import Probe
-from lossprior.models.hierarchy.integral import has_normal_rows, in_blocks
-from lossprior.models.hierarchy.latent import Conditional, Latent, Quadratic
+from lossprior.models.hierarchy.integral import NormalIntegral, has_normal_rows, in_blocks
+from lossprior.models.hierarchy.latent import Conditional, Latent, Quadratic, Reduced
 from lossprior.models.hierarchy.space import Parts
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.limits import is_log_concave
@@ -77,13 +77,18 @@ class Nested:
         self.kernel, self.space = kernel, kernel.space
         rows, space = kernel.rows, kernel.space
         self._is_normal = has_normal_rows(rows)
-        self._rows = rows.merged() if len(rows.members) == 1 else rows
+        self._rows = rows.merged() if len(rows.members) == 1 and not self._is_normal else rows
         self._sds = [slot.places.start - space.size for slot in space.slots if slot.margin.size]
         self._gamma, self._solved = kernel.start[: space.size], list[tuple[Floats, Floats]]()
         self._units, self._failures = np.ones(len(self._sds)), list[Floats]()
         units = np.where(np.arange(space.size) < space.layout.main.size, kernel.unit, 1.0)
         flat = Quadratic(self._gamma, 0 * self._gamma, np.diag((10 * units) ** -2))
-        self.latent = Latent(space, self._rows, flat, 1 if self._is_normal else 3, kernel.unit)
+        self._is_reduced = isinstance(kernel.integral, NormalIntegral)
+        self.latent = (
+            Reduced(kernel.integral, flat)
+            if isinstance(kernel.integral, NormalIntegral)
+            else Latent(space, self._rows, flat, 1 if self._is_normal else 3, kernel.unit)
+        )
         try:
             self._fit()
         except np.linalg.LinAlgError:
@@ -123,7 +128,7 @@ class Nested:
         for at, found in zip(t, modes, strict=True):
             if found is None:  # Far out, the rule can be too rough to give a mode.
                 self._failures.append(at)
-            else:
+            elif not self._is_normal:  # Otherwise one step from anywhere is exact.
                 self._solved.append((at, np.append(found.mode, found.groups.peaks)))
             yield found
 
@@ -147,7 +152,8 @@ class Nested:
 
     def _exact(self, t: Floats, jacobian: bool = True) -> Floats:
         points = self._points(t, self._gamma)
-        total = self.kernel.log_spreads(points) + np.zeros(len(t))
+        width = len(self.latent.members) // 2 if self.kernel.information_spreads else 1
+        total = in_blocks(lambda at: self.kernel.log_spreads(at) + np.zeros(len(at)), points, width)
         if jacobian:
             total += self.space.log_jacobian(points) - np.log(np.tanh(t[:, self._sds])).sum(1)
         return total
@@ -338,10 +344,11 @@ class Nested:
     @property
     def log_constant(self) -> float:
         """What the draws' normaliser leaves out."""
-        return self.space.layout.log_volume + self.kernel.rows.terms.constant
+        terms: Any = self.kernel.integral if self._is_reduced else self.kernel.rows.terms
+        return self.space.layout.log_volume + terms.constant
 
     def _rest_of_prior(self, points: Floats, weights: Floats) -> Floats:
-        """Return what the quadratic leaves of the coefficients' log prior, or a plane through it."""
+        """Return what the quadratic leaves of γ's log prior, or a plane through that."""
         size, few = self.space.size, points[importance.scattered(weights, 32 + 4 * points.shape[1])]
 
         def left_at(at: Floats) -> Floats:

@@ -1,11 +1,13 @@
 """What a hierarchy's posterior adds to any other: its groups."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lossprior.errors import InputError, unknown
+from lossprior.errors import ConvergenceError, InputError, unknown
 from lossprior.inference.hierarchy.few_effects import MOST_EFFECTS, FewEffects
 from lossprior.inference.hierarchy.target import HierarchyTarget
 from lossprior.inference.posterior import FarTails, NumericalPosterior
@@ -13,6 +15,7 @@ from lossprior.inference.prediction import groups
 from lossprior.inference.prediction.new_group import NewGroup, new_group
 from lossprior.inference.solution import Grouped
 from lossprior.numerics.distributions.drawn import Drawn
+from lossprior.numerics.sampling.draws import Draws
 from lossprior.numerics.sampling.rare_events import FarTail, aimed_tail, drawn_tail
 from lossprior.priors.construction import Settings
 from lossprior.priors.hierarchy.construction import HierarchyPrior
@@ -48,6 +51,14 @@ class GroupedPosterior(NumericalPosterior, Grouped):
 
         return tail
 
+    @cached_property
+    def _wide_draws(self) -> Draws:
+        """Many draws with long tails, on which a new group's rest, where they cost little."""
+        if not self._attempts.asked and self.target.is_cheap:
+            with suppress(ConvergenceError):
+                return NumericalPosterior(self.target, "importance").draws
+        return self.draws
+
     @np.errstate(all="ignore")
     def new_group(self, name: str | None, at: Any = None, scale: str = "response") -> NewGroup:
         names = [each.name for each in self.prior.groupings]
@@ -55,7 +66,7 @@ class GroupedPosterior(NumericalPosterior, Grouped):
             raise InputError(f"Say which grouping is meant, as in new_group({names[0]!r}).")
         if name is not None and name not in names:
             raise unknown("grouping", name, names)
-        draws, j = self.draws, names.index(name) if name else 0
+        draws, j = self._wide_draws, names.index(name) if name else 0
         return new_group(self.target.tails, j, draws.points, draws.weights, at, scale)
 
 

@@ -38,8 +38,8 @@ from lossprior.priors.hierarchy.construction import NO_GROUPS, HierarchyPrior
 from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
-_CHEAP = 3e6  # The cells of work that go into more draws than the accuracy strictly needs.
-_SLIGHT = 200  # Cells of work at one point, below which a few hundred points take no time.
+_CHEAP = 3e5  # The cells of work that go into more draws than the accuracy strictly needs.
+_SLIGHT = 200  # Cells of work at one point, below which thousands of points take little time.
 _FEW_PARAMETERS = 4
 _MANY_GROUPS = 70  # In the order of moments that they give; a polynomial then mostly passes.
 _COSTLY = 1e4  # Cells of work at one point.
@@ -107,7 +107,10 @@ class HierarchyTarget(Target):
         integral = self.prior.kernel.integral
         if integral is None:
             return "There are no groups."
-        is_quick = len(self.prior.names) <= _FEW_PARAMETERS or integral.cost < _SLIGHT
+        size = len(self.prior.names)
+        if integral.method == "exactly" and integral.cost + size**2 < _SLIGHT:
+            return "The exact density is as quick."
+        is_quick = size <= _FEW_PARAMETERS or integral.cost < _SLIGHT
         if is_quick and min(self._orders) >= _MANY_GROUPS and not integral.is_approximate:
             return "With many groups, a nearly normal posterior is quicker to fit."
         return self._nest
@@ -264,6 +267,12 @@ class HierarchyTarget(Target):
         return self._cost >= _COSTLY
 
     @property
+    def is_cheap(self) -> bool:
+        """Whether there are few enough groups, and rows, for many exact draws to be worthwhile."""
+        integral = self.prior.kernel.integral
+        return bool(integral and integral.cost < 2 * _SLIGHT and min(self._orders) < _LIGHT)
+
+    @property
     def _is_light(self) -> bool:
         # An own parameter's heavy tail, toward a simpler family, may hold no mass worth counting.
         space = self.marginal.space
@@ -297,7 +306,7 @@ class HierarchyTarget(Target):
         if not importance.effective_size(pilot.weights) > 200:
             return super().importance_draws(is_asked)
         # Where the density is cheap, many more evenly spread points cost little.
-        count = _CHEAP / (8 + self._cost) * (is_asked or not self._is_light)
+        count = _CHEAP / (8 + self._cost) * (10 if is_asked else not self._is_light)
         count = 1 << int(np.log2(np.clip(count, 2**13, 2**16)))
         better = importance.matched(pilot.points, pilot.weights, proposal)
         proposal = Proposal(better.centre, 0.93 * better.root, proposal.df)

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.linalg import block_diag, lapack
 
 from lossprior.models.hierarchy.gram import Gram
-from lossprior.models.hierarchy.integral import has_normal_rows
+from lossprior.models.hierarchy.integral import NormalIntegral, has_normal_rows
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Parts, Space
 from lossprior.models.regression.derivatives import Derivatives
@@ -58,6 +58,9 @@ class Groups(NamedTuple):
     root: Floats
     spread: Floats
     bends: Floats
+
+
+_NO_GROUPS = Groups(*[np.empty(0)] * 4)
 
 
 class Conditional(NamedTuple):
@@ -202,7 +205,7 @@ class Latent:
         top = logs.max(1, keepdims=True)
         logs -= top
         shares = np.exp(logs.astype(kind, copy=False))
-        totals = np.ones((1, len(log_weights)), kind) @ shares
+        totals: Floats = np.ones((1, len(log_weights)), kind) @ shares
         shares /= totals
         value = (top + np.log(totals) - stacks.log_determinant(root)).sum((0, 1))
         return value, effects, shares, terms
@@ -304,7 +307,8 @@ class Latent:
         self, points: Floats, x: Floats, peaks: Floats, slack: Floats
     ) -> list[Conditional | None]:
         found: list[Conditional | None] = [None] * len(points)
-        left, best, promised = np.arange(len(points)), np.full(len(points), -np.inf), 1 + x[0] * 0
+        left: Any = np.arange(len(points))
+        best, promised = np.full(len(points), -np.inf), np.ones(len(points))
         steps, moves = 0 * x, 0 * peaks
         for _ in range(_MOST_STEPS // 2):
             value, gradient, groups, precision = self._expanded(
@@ -336,6 +340,31 @@ class Latent:
                 each[..., is_left] for each in (left, best, promised, x, steps, peaks, moves)
             )
         return found
+
+
+class Reduced(Latent):
+    """The same for normal rows and one grouping, from a few numbers for each group."""
+
+    def __init__(self, integral: NormalIntegral, prior: Quadratic) -> None:
+        self._integral, self.prior, self.members = integral, prior, integral.rows.members[0]
+        self.n_outer, self.size, self.n_nodes = 0, integral.space.size, 1
+
+    def solve(
+        self, points: Floats, x: Floats, peaks: Floats, slack: Floats
+    ) -> Iterator[Conditional | None]:
+        squares, size = self._integral.squares, self.size
+        points = np.hstack([x.T, points[:, size:]])
+        matrices = squares.quadratic(self._integral.space.split(points))
+        moves = np.column_stack([squares.origin - x.T, np.ones(len(points))])
+        values, gradients = self.prior.at(x)
+        values += self._integral.log_values(points)
+        gradients = gradients.T + np.einsum("dij,dj->di", matrices[:, :size], moves)
+        precisions = matrices[:, :size, :size] + self.prior.precision
+        for start, value, gradient, precision in zip(x.T, values, gradients, precisions, strict=True):
+            cholesky, damping = _factorised(precision)
+            step = lapack.dpotrs(cholesky.T, gradient)[0]
+            found = Conditional(start + step, value + step @ gradient / 2, cholesky, _NO_GROUPS)
+            yield None if damping else found
 
 
 def _factorised(precision: Floats) -> tuple[Floats, float]:

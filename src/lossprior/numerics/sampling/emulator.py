@@ -163,9 +163,9 @@ class Emulator:
             found = importance.weigh(log_density, proposal, normals)
             if (ess := importance.effective_size(found.weights)) > wanted:
                 return found._replace(points=placed(found.points))
-            if not (count := 1.1 * count * wanted / ess) < _MOST_DRAWS / 2:
+            if not ess * _MOST_DRAWS > 2 * count * wanted:
                 break
-            count = -int(-count // 512) * 512
+            count = -int(-1.1 * count * wanted / ess // 512) * 512
         found = importance.by_mixture(log_density, found, most=_MOST_DRAWS)
         if not found.is_sound():
             raise Declined("The spreads' posterior is too irregular to sample.")
