@@ -30,7 +30,7 @@ def cholesky(matrices: Floats) -> Floats:
             rest = matrices[j:, j] - np.einsum("ik...,k...->i...", root[j:, :j], root[j, :j])
             root[j:, j] = rest / np.sqrt(rest[0])
         return root
-    for i, j in ((i, j) for i in range(len(root)) for j in range(i + 1)):
+    for i, j in ((row, k) for row in range(len(root)) for k in range(row + 1)):
         rest = matrices[i, j] - sum(root[i, k] * root[j, k] for k in range(j))
         root[i, j] = np.sqrt(rest) if i == j else rest / root[j, j]
     return root

@@ -86,7 +86,7 @@ def _has_bounded_moments(slot: Slot) -> bool:
     So it is for a normal's mean and its sd or variance, though not for its precision.
     """
     margin = slot.margin
-    is_widening = all(power is not None and 0 < power <= 2 for power in margin.powers)
+    is_widening = all(power is None or 0 < power <= 2 for power in margin.powers)
     return margin.is_normal and margin.scale.is_line and is_widening
 
 

@@ -5,6 +5,7 @@ here from its mean given the parameters above it, in units of its sd.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -43,10 +44,25 @@ class NonCentredHierarchy(Parameterisation):
         self._at_peak = self._information(own) if is_scaled else None
         self._centre, self._root = self._coefficients(peak[None])
         self._inverse = np.linalg.inv(self._root[..., 0])
-        ahead, behind = (self.inverse(peak + side * root.T / 10) for side in (1, -1))
-        basis = (ahead - behind).T * 5
-        stretch = (self.centred_points(ahead)[1] - self.centred_points(behind)[1]) * 5
-        self.centre, self.root = peak + basis @ stretch, lower_root(basis)
+
+    @cached_property
+    def _normal(self) -> tuple[Floats, Floats]:
+        peak, root = self.peak, self.marginal.root
+        around = self.inverse(peak + np.vstack([root.T, -root.T]) / 10)
+        basis, stretch = (
+            np.subtract(*np.split(each, 2)) * 5 for each in (around, self.centred_points(around)[1])
+        )
+        return peak + stretch @ basis, lower_root(basis.T)
+
+    @cached_property
+    def centre(self) -> Floats:  # type: ignore[override]
+        """The mode in these coordinates."""
+        return self._normal[0]
+
+    @cached_property
+    def root(self) -> Floats:  # type: ignore[override]
+        """The root of the covariance there."""
+        return self._normal[1]
 
     def _information(self, v: Sequence[Floats]) -> Floats:
         return self._entries(0.0, *self.space.layout.expanded(v))[0]

@@ -360,7 +360,9 @@ class Reduced(Latent):
         values += self._integral.log_values(points)
         gradients = gradients.T + np.einsum("dij,dj->di", matrices[:, :size], moves)
         precisions = matrices[:, :size, :size] + self.prior.precision
-        for start, value, gradient, precision in zip(x.T, values, gradients, precisions, strict=True):
+        for start, value, gradient, precision in zip(
+            x.T, values, gradients, precisions, strict=True
+        ):
             cholesky, damping = _factorised(precision)
             step = lapack.dpotrs(cholesky.T, gradient)[0]
             found = Conditional(start + step, value + step @ gradient / 2, cholesky, _NO_GROUPS)
