@@ -55,3 +55,37 @@ def job(label, action, model):
 
 
 JOBS = [job(*each, model) for each in ACTIONS.items() for model in (sample, regression, hierarchy)]
+
+
+def drawing(kind):
+    return lambda posterior: posterior.plot(kind=kind).savefig("plot.png")
+
+
+def inspections(n, rng):
+    start, wait = 80 * rng.weibull(1.8, n), rng.uniform(0, 30, (2, n))
+    ends = {"low": np.maximum(start - wait[0], 0), "high": start + wait[1]}
+    return lp.loss_matching("weibull").update(ends, column=("low", "high"))
+
+
+def lives(n, rng):
+    rows = trial(n, rng) | {"days": rng.weibull(1.5, n), "left": rng.random(n) < 0.3}
+    return lp.loss_matching(lp.Regression("days ~ dose + arm", "weibull")).update(
+        rows, censored="left"
+    )
+
+
+def design(n, rng):
+    control = lp.loss_matching("bernoulli", rng.uniform(0.2, 0.3), c=40).robust(0.2)
+    rule = lp.criterion("difference", above=0)
+    return lp.design([lp.jeffreys("bernoulli"), control], [n, n // 2], rule)
+
+
+KINDS = {
+    "probability": (sample, inspections, lives),
+    "return_level": (sample, lives),
+    "survival": (sample, lives),
+    "effect": (regression, hierarchy),
+    "forest": (regression, hierarchy),
+}
+JOBS += [job(f"`plot`, {kind}", drawing(kind), each) for kind in KINDS for each in KINDS[kind]]
+JOBS += [job(label, ACTIONS[label], design) for label in ("`plot`, to a PNG", "`report`")]

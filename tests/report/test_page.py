@@ -9,13 +9,14 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 from prior_cases import CASES, COUNTS, HOURS, RUNNING, trial
 from scipy import stats
 
 import lossprior as lp
 from lossprior.report.digits import figure
-from lossprior.report.recipe import recipe
+from lossprior.report.recipe import Program
 from lossprior.report.subject import Subject
 
 MARKUP = "<b id=mine>&amp;</b>"
@@ -36,11 +37,15 @@ class Page(HTMLParser):
     def handle_data(self, data):
         self.text[self._section] = f"{self.text.get(self._section, '')} {data.strip()}"
 
+    @property
+    def program(self):
+        return html.unescape(re.search("<code>(.*)</code>", self.source, re.S)[1])
+
 
 @pytest.fixture
 def report(tmp_path):
-    def page(prior):
-        prior.report(tmp_path / "page.html")
+    def page(prior, *arguments, **keywords):
+        prior.report(tmp_path / "page.html", *arguments, **keywords)
         return Page((tmp_path / "page.html").read_text("utf-8"))
 
     return page
@@ -54,18 +59,68 @@ def test_each_section_has_the_right_numbers(report):
         return figure(stats.gamma(c + total + 0.5, scale=1 / (c + n)).median())
 
     assert "mean=1, worth c = 5" in text["belief"]
-    assert median(5, 0, 0) in text["prior"]
+    assert median(5, 0, 0) in text["belief"]
     assert median(5) in text["posterior"]
     assert all(median(c) in text["sensitivity"] for c in (0, 2.5, 50))
     assert f"{lp.conflict(posterior):.2g}" in text["conflict"]
+    assert all(f"{p:.2g}" in text["goodness"] for p in posterior.check()["tail_probability"])
     ranks = lp.compare(["poisson", "geometric"], COUNTS)
     assert f"{ranks['difference'].max():.3g}" in text["families"]
     assert posterior.diagnostics["method"] in text["method"]
 
 
+def test_it_opens_with_the_asked_quantity_and_the_slider_follows_it(report):
+    posterior = lp.loss_matching("exponential", 50, c=4).update(HOURS)
+    page = report(posterior, "Seals", "hours", {"B10": lambda f: f.ppf(0.1)})
+
+    def b10(c):
+        life = stats.invgamma(c + 10, scale=-(50 * c + sum(HOURS)) * np.log(0.9))
+        return [figure(each) for each in life.ppf([0.5, 0.025, 0.975])]
+
+    row = "B10 (hours) {} {} to {} 22% {} ({} to {})".format(*b10(4), *b10(0))  # 200 of 905 hours.
+    assert row in page.text["answer"]
+    assert all("{} {} to {}".format(*b10(c)) in page.text["sensitivity"] for c in (0, 2, 40))
+    order = [given["id"] for tag, given in page.tags if tag == "section"]
+    assert [*order[:3], *order[-2:]] == ["answer", "posterior", "belief", "formula", "reproduce"]
+    assert "<h1>Seals</h1>" in page.source
+
+
+def test_a_quantity_has_its_own_share_of_the_prior(report):
+    """With a known sd it is 1 - V / V0 exactly, and a belief about one arm leaves the other's 0."""
+    model = lp.Regression("y ~ arm", lp.family("normal", sd=2))
+    rows = {"y": HOURS, "arm": [0] * 4 + [1] * 6}
+    posterior = lp.loss_matching(model, 50, 12, where={"arm": [0]}).update(rows)
+    asked = {f"arm {k}": posterior.derive(lambda f: f.mean(), {"arm": [k]}) for k in (0, 1)}
+    text = report(posterior, derived=asked).text["answer"]
+    assert re.search(r"arm 0 \S+ \S+ to \S+ 75% 35\.3\d ", text)
+    assert re.search(r"arm 1 \S+ \S+ to \S+ under 0\.1% ", text)
+
+    posterior = lp.prior("normal", mean=stats.norm(60, 1e-3)).update(HOURS)
+    text = report(posterior, derived={"centre": lambda f: f.mean(), "spread": lambda f: f.std()})
+    assert re.search(rf"centre \S+ \S+ to \S+ 100% {figure(np.mean(HOURS))} ", text.text["answer"])
+
+
+def test_a_borrowing_analysis_shows_the_next_study_s_prior(report):
+    earlier = CASES["exponential-spread"].build()
+    text, group = report(earlier).text, earlier.new_group()
+    assert figure(group.median()) in text["answer"]
+    assert f"worth {group.c:.3g} patients" in text["new-group"]
+    assert f"{group.as_mixture()['a'].iloc[0]:g}" in text["new-group"]
+    text = report(CASES["vague"].build().update(lp.summarised(6, total=1))).text["belief"]
+    assert "1 0.8 11 32 2 0.2 1 1" in text
+
+
+def test_a_summary_has_no_rows_to_draw_or_test(report):
+    page = report(lp.jeffreys("normal").update(lp.summarised(12, mean=5, sd=2)))
+    assert "are a summary" in page.text["posterior"]
+    assert "families" not in page.text
+    assert "lp.summarised(12, mean=5, sd=2)" in page.text["reproduce"]
+
+
 def test_a_conflict_is_called_one(report):
     text = report(lp.loss_matching("poisson", 0.3, c=40).update(COUNTS)).text
     assert "Strong conflict" in text["conflict"]
+    assert "Strong conflict" in text["answer"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +129,7 @@ def test_a_conflict_is_called_one(report):
 def test_each_kind_gets_a_page_that_stands_alone(name, report):
     prior = CASES[name].build()
     page = report(prior)
-    assert {"belief", "prior", "implications", "sensitivity", "reproduce"} <= set(page.text)
+    assert {"answer", "formula", "reproduce"} <= set(page.text)
     if prior.n:
         assert figure(prior.quantile(0.5)[prior.names[0]]) in page.text["posterior"]
     links = [v for _, given in page.tags for k, v in given.items() if k.endswith(("href", "src"))]
@@ -90,20 +145,85 @@ def test_a_barely_proper_prior_with_quantiles_at_zero_gives_no_warning():
 
 def test_an_improper_posterior_is_explained(report):
     text = report(lp.jeffreys("normal").update([7, 7, 7])).text
-    assert "no spread" in text["posterior"]
-    assert "median" not in text["posterior"]
+    assert "no spread" in text["answer"]
+    assert "median" not in text["answer"]
 
 
-@pytest.mark.parametrize("name", ["censored", "own-family", "kullback-risk", "robust", "function"])
-def test_the_python_on_the_page_states_the_same_prior(name):
-    posterior = CASES[name].build()
-    data = trial() if name == "function" else HOURS if "rate" not in posterior.names else COUNTS
-    names = {"data": data, "censored": RUNNING, "where": {"dose": [0, 2, 4]}}
-    names["belief"] = None if name != "function" else lambda d: stats.norm(1 + d["dose"] / 2, 1.5)
-    *setup, last = recipe(Subject.of(posterior), "page.html").splitlines()
-    exec("\n".join(setup), names)
-    again = eval(last.removesuffix(".report('page.html')"), names)
-    assert again.mode() == pytest.approx(posterior.mode())
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("intervals", "truncated-counts", "own-family", "kullback-risk", "robust", "function"),
+        *("finite", "categorical", "composite", "r-spelling", "survival", "second-level"),
+        *("new-group", "earlier-rows", "vague", "sandwich"),
+    ],
+)
+def test_the_program_states_the_same_prior(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    posterior, program, names = CASES[name].build(), Program(), {}
+    own = program.prior(posterior.internals.construction, posterior.internals.settings)
+    exec(program.ending(own, "", {}).rpartition("\n")[0], names)
+    point = {k: v[0] for k, v in posterior.sample(1, rng=0).items()}
+    assert names[own].log_kernel(point) == pytest.approx(posterior.log_kernel(point))
+    assert not program.lacking
+
+
+def life_test():
+    hours = 50
+    asked = {"B10": lambda f: f.ppf(0.1), "odds": lambda f: np.log(f.sf(hours) / (1 - f.sf(hours)))}
+    rows = {"hours": HOURS, "running": RUNNING}
+    prior = lp.loss_matching("exponential", 80, c=2)
+    return prior.update(rows, censored="running"), {"derived": asked, "unit": "h", "level": 0.9}
+
+
+def at_a_dose():
+    posterior = lp.jeffreys(lp.Regression("y ~ dose + arm", "normal")).update(trial())
+    mean = posterior.derive(lambda f: f.mean(), {"dose": [5], "arm": ["drug"]})
+    return posterior, {"derived": {"mean": mean}, "title": "A 'trial'"}
+
+
+def a_design():
+    arms = [lp.jeffreys("bernoulli"), lp.loss_matching("bernoulli", 0.25, c=20).robust(0.2)]
+    rule = lp.criterion(lambda a, b: a.mean() - b.mean(), above=0)
+    return lp.design(arms, [12, 4], rule), {"truth": ([0.25, 0.6], 0.25), "notes": ["Draft 2."]}
+
+
+@pytest.mark.parametrize("case", [life_test, at_a_dose, a_design])
+def test_the_program_on_the_page_writes_the_same_page(case, report, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    subject, keywords = case()
+    page = report(subject, **keywords)
+    (tmp_path / "page.html").unlink()
+    exec(page.program, {})
+    assert Page((tmp_path / "page.html").read_text("utf-8")).text == page.text
+
+
+def test_what_cannot_be_written_out_is_named(report):
+    posterior = lp.jeffreys("exponential").update(HOURS)
+    text = report(posterior, derived={"life": lambda f: np.asarray(f.mean())}).text["reproduce"]
+    assert "own_1 stands for your own function for life" in text
+
+
+def test_a_design_s_page_has_its_rule_chances_and_boundary(report):
+    """Under Jeffreys's prior, 13 of 40 are the fewest that put 95% above 0.2."""
+    assert stats.beta([12.5, 13.5], [28.5, 27.5]).sf(0.2).searchsorted(0.95) == 1
+    plan = lp.design(lp.jeffreys("bernoulli"), 40, lp.criterion("p", above=0.2))
+    text = report(plan, truth=[0.2, 0.4]).text
+    assert "over 0.95 that p is above 0.2" in text["answer"]
+    assert all(f"{p} {stats.binom(40, p).sf(12):.1%}" in text["answer"] for p in (0.2, 0.4))
+    assert "13 or more" in text["boundary"]
+    assert "0.2 " in report(plan).text["answer"]  # The null is among the usual truths.
+
+
+def test_sensitivity_follows_a_derived_quantity():
+    prior, asked = lp.loss_matching("exponential", 500, c=4), {"life": lambda f: f.mean()}
+    table = lp.sensitivity(prior, HOURS, [0, 4], derived=asked, conclusion="life > 100")
+
+    def life(c):
+        return stats.invgamma(c + 10, scale=500 * c + sum(HOURS))
+
+    medians = table.loc[table["parameter"] == "life", "q50"]
+    assert list(medians) == pytest.approx([life(0).median(), life(4).median()])
+    assert life(table.attrs["tipping"][0]).ppf(0.025) == pytest.approx(100, rel=1e-3)
 
 
 def marked_up():
@@ -126,7 +246,7 @@ def test_the_command_line_is_shown_and_a_plain_fit_loads_no_plotting(tmp_path):
     (tmp_path / "d.csv").write_text("faults\n1\n3\n2\n")
     script = (
         "import sys; from lossprior.cli.main import main; main(sys.argv[1:-2]);"
-        "assert not {'matplotlib', 'jinja2'} & set(sys.modules);"
+        "assert not {'matplotlib', 'markupsafe'} & set(sys.modules);"
         "sys.exit(main())"
     )
     typed = ["fit", "d.csv", "--family", "poisson", "--report", "my page.html"]
@@ -146,7 +266,7 @@ function look(page) {
     stops.push({
       text: visible("div[data-stop]").map((e) => e.innerText),
       curves: [...page.querySelectorAll("g[data-stop]")]
-        .filter((e) => getComputedStyle(e).display !== "none").map((e) => e.id),
+        .filter((e) => getComputedStyle(e).display !== "none").map((e) => e.dataset.stop),
     });
   }
   document.querySelector("output").textContent = JSON.stringify({
@@ -183,8 +303,8 @@ def test_the_slider_works_in_chromium(report, tmp_path):
         (text,) = stop["text"]
         assert f"c = {c}" in text
         assert figure(fit.update(HOURS, censored=RUNNING).marginal("shape").median()) in text
-        assert stop["curves"] == [f"stop-{place}-0", f"stop-{place}-1"]
-    assert len(seen["heights"]) == 4
+        assert stop["curves"] == [str(place)] * 2
+    assert len(seen["heights"]) == 3
     assert min(seen["heights"]) > 200
     assert seen["formulas"]
     assert (seen["overflow"], seen["fetched"]) == (0, 0)

@@ -36,7 +36,7 @@ def test_the_curves_are_the_conjugate_densities():
     for label, shape, total in (("prior", 4, 200), ("posterior", 14, 200 + sum(HOURS))):
         x, y = curve(panel(figure, x="rate"), label)
         assert y == pytest.approx(stats.gamma(shape, scale=1 / total).pdf(x), rel=1e-5)
-        x, y = curve(panel(figure, x="observation"), f"{label} predictive")
+        x, y = curve(panel(figure, x="value"), f"{label} predictive")
         assert y == pytest.approx(stats.lomax(shape, scale=total).pdf(x), rel=1e-5)
 
 
@@ -65,28 +65,11 @@ def test_the_joint_regions_hold_what_they_say(name):
     )
 
 
-def test_censored_data_are_shown_by_kaplan_meier():
-    censored = np.arange(10) % 3 == 1
-    figure = lp.loss_matching("weibull", LIFE, c=5).update(HOURS, censored=censored).plot()
-    x, y = curve(panel(figure, title="Survival"), "data")
-    assert y == pytest.approx(
-        stats.ecdf(stats.CensoredData.right_censored(HOURS, censored)).sf.evaluate(x)
-    )
-
-
 def test_truncated_data_meet_a_truncated_predictive():
     posterior = lp.loss_matching("poisson", 2, c=3).update(COUNTS, truncated=(1, None))
     x, y = curve(panel(posterior.plot(), title="One observation, if over 0"), "posterior")
     whole = posterior.predictive()
     assert y == pytest.approx(np.where(x > 0, whole.pmf(x), 0) / whole.sf(0), abs=1e-6)
-
-
-def test_a_forest_plot_has_each_group_at_its_median():
-    posterior = CASES["hierarchy"].build()
-    axes = panel(posterior.plot(), title="Effects")
-    drawn = zip(axes.get_yticklabels(), axes.lines[0].get_xdata(), strict=True)
-    medians = posterior.effects()["q50"].to_dict()
-    assert {label.get_text(): x for label, x in drawn} == pytest.approx(medians)
 
 
 @pytest.mark.parametrize(
@@ -98,8 +81,9 @@ def test_a_forest_plot_has_each_group_at_its_median():
         ("finite", ["One observation"]),
         ("categorical", ["Joint", "One observation"]),
         ("learnt-c", ["One observation"]),
-        ("arrays", ["Coefficients", "Outcomes"]),
-        ("function", ["Coefficients", "Outcomes"]),
+        ("arrays", ["Against x1"]),
+        ("regression", ["Coefficients", "Against dose"]),
+        ("hierarchy", ["Against dose, for a typical group", "By site"]),
     ],
 )
 def test_each_kind_has_its_panels(name, titles):

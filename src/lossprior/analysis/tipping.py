@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,9 @@ def read_worths(c: Any, stated: float) -> list[float]:
     return sorted({positive_number(each, "Each c", or_zero=True) for each in listed})
 
 
-def _interval_clears(name: str, sign: str, bound: float, level: float, posterior: Any) -> bool:
-    low, high = posterior.marginal(name).interval(level)
-    return bool(low > bound if sign == ">" else high < bound)
+def _interval_clears(ask: Any, sign: str, bound: float, level: float, posterior: Any) -> bool:
+    low, high = ask(posterior).interval(level)
+    return bool(np.all(low > bound if sign == ">" else high < bound))
 
 
 def _judged(conclusion: Callable[[Any], Any], posterior: Any) -> bool:
@@ -41,7 +42,9 @@ def _judged(conclusion: Callable[[Any], Any], posterior: Any) -> bool:
     return bool(verdict)
 
 
-def read_conclusion(conclusion: Any, level: float) -> Callable[[Any], bool] | None:
+def read_conclusion(
+    conclusion: Any, level: float, derived: Mapping[str, Any]
+) -> Callable[[Any], bool] | None:
     """Return a test of a posterior. Text such as "rate < 2" is about the whole central interval."""
     if conclusion is None or callable(conclusion):
         return conclusion and partial(_judged, conclusion)
@@ -51,7 +54,8 @@ def read_conclusion(conclusion: Any, level: float) -> Callable[[Any], bool] | No
             "A conclusion is text such as 'rate < 0.01', or a function of the posterior that gives "
             f"True or False, but got {conclusion!r:.60}."
         )
-    return partial(_interval_clears, claim[1], claim[2], float(claim[3]), level)
+    ask = derived.get(claim[1], methodcaller("marginal", claim[1]))
+    return partial(_interval_clears, ask, claim[2], float(claim[3]), level)
 
 
 def brackets(verdicts: Mapping[float, bool]) -> Sequence[tuple[float, float, bool]]:

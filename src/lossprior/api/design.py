@@ -1,6 +1,7 @@
 """`Design`: a study that is planned, and its chances before the data."""
 
 from collections.abc import Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import lossprior
@@ -14,6 +15,7 @@ from lossprior.planning.plan import Plan, planned
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Design:
@@ -151,8 +153,7 @@ class Design:
             if any(each is not None for each in (target, truth, *effort.values())):
                 raise InputError("failures fixes the outcome, so give it alone.")
             return sample_size.for_failures(self.plan, failures)
-        is_pair = len(self.plan.priors) > 1 and isinstance(truth, list | tuple)
-        given = self.plan.priors if truth is None else truth if is_pair else [truth]
+        given = self.plan.priors if truth is None else self._by_arm(truth)
         return sample_size.for_chance(self.plan, target, self._given(given), **effort)
 
     def interim(self, *data: Any, **keywords: Any) -> "Design":
@@ -172,6 +173,65 @@ class Design:
             for prior, rows in zip(self.priors, data, strict=True)
         ]
         return Design(self.plan.after([each.internals.construction for each in posteriors]))
+
+    def plot(
+        self,
+        *truths: Any,
+        title: str | None = None,
+        unit: str | None = None,
+        replications: int | None = None,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> "Figure":
+        """Return a Matplotlib figure of the power against the truth, and of any boundary.
+
+        The `truths` are as for `power`. By default they are the ones that the priors suggest.
+        """
+        from lossprior.report.figures import shown
+
+        effort = {"replications": replications, "rng": rng, "n_jobs": n_jobs}
+        return shown(self._operating(truths, effort, title, unit).panels(), title, True)
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        title: str | None = None,
+        unit: str | None = None,
+        *,
+        truth: Any = None,
+        notes: Sequence[str] = (),
+        command: str | None = None,
+        replications: int | None = None,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        """Write one HTML page for an analysis plan: the rule, its chances and the priors.
+
+        `truth` is as for `sample_size`, and may hold arrays. `notes` are lines of your own, to go
+        under the chances. `command` is as for `Prior.report`.
+        """
+        from lossprior.export.saving.files import as_path, writable, write_whole
+        from lossprior.report.design_page import design_page
+
+        writable(path)
+        effort = {"replications": replications, "rng": rng, "n_jobs": n_jobs}
+        found = self._operating(() if truth is None else self._by_arm(truth), effort, title, unit)
+        said = [notes] if isinstance(notes, str) else list(map(str, notes))
+        write_whole(path, design_page(found, as_path(path).name, title, said, command))
+
+    def _operating(self, truths: Any, effort: Any, title: Any, unit: Any) -> Any:
+        from lossprior.report.design_plots import Operating
+        from lossprior.report.subject import checked_text
+
+        checked_text(title=title, unit=unit)
+        if self.is_exact and (named := [key for key, each in effort.items() if each is not None]):
+            raise InputError(f"This design is exact, not simulated. Leave {named[0]} out.")
+        found = Operating(self, truths, effort, unit)
+        _ = found.cases
+        return found
+
+    def _by_arm(self, truth: Any) -> Sequence[Any]:
+        return truth if len(self.plan.priors) > 1 and isinstance(truth, list | tuple) else [truth]
 
     def _given(self, truths: Sequence[Any]) -> list[Any]:
         given = list(truths)

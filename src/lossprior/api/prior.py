@@ -527,38 +527,75 @@ class Prior(Exports):
             )
         raise InputError(f"{method} is for a hierarchy, such as 'y ~ x + (1 | site)'.")
 
-    def plot(self, names: str | Sequence[str] | None = None) -> "Figure":
-        """Return a Matplotlib figure: prior against posterior, and predictions over the data.
+    def plot(
+        self,
+        names: str | Sequence[str] | None = None,
+        *,
+        kind: str | None = None,
+        x: str | None = None,
+        at: Any = None,
+        title: str | None = None,
+        unit: str | None = None,
+        level: float = 0.95,
+    ) -> "Figure":
+        """Return a Matplotlib figure: one kind of plot, or each parameter and then the fit.
 
-        `names` picks the parameters to show, by default the first few.
+        Parameters
+        ----------
+        names
+            The parameters to show, by default the first few and the last few.
+        kind : {"probability", "return_level", "survival", "effect", "forest"}, optional
+            Each has the data, and a credible band that holds `level` at each point.
+        x, at
+            For a regression: the predictor to plot against or to split the rows by, and further
+            rows at which to draw a curve, such as ``{"celsius": 10}``.
+        unit
+            The outcome's, for its axis.
 
         Examples
         --------
         >>> import lossprior as lp
-        >>> figure = lp.loss_matching("poisson", 2, c=3).update([1, 4, 2]).plot()
-        >>> [axes.get_xlabel() for axes in figure.axes]
-        ['rate', 'observation']
+        >>> posterior = lp.loss_matching("weibull").update([42, 68, 95, 120], event=[1, 1, 1, 0])
+        >>> posterior.plot(kind="probability", unit="hours").axes[0].get_xlabel()
+        'hours (log scale)'
         """
-        from lossprior.report.figures import overview
-        from lossprior.report.subject import Subject
+        from lossprior.report import figures, subject
 
-        return overview(Subject.of(self, names))
+        subject.checked_text(title=title, kind=kind)
+        if kind is None and isinstance(names, str) and names in {*display.KINDS} - {*self.names}:
+            names, kind = None, names
+        shown = subject.Subject.of(self, names, x=x, at=at, unit=unit, level=level)
+        return figures.plot(shown, kind, title)
 
     def report(
         self,
         path: str | PathLike[str],
-        *,
+        title: str | None = None,
+        unit: str | None = None,
         derived: Mapping[str, Any] | None = None,
+        *,
+        kind: str | None = None,
+        x: str | None = None,
+        at: Any = None,
+        level: float = 0.95,
         command: str | None = None,
     ) -> None:
-        """Write one self-contained HTML page that states, shows and checks this prior.
+        """Write one self-contained HTML page: the answer, then the fit, the belief and the checks.
 
-        `derived` adds a row for each name and its function for `derive`, or its distribution.
-        `command` is shown as the way to reproduce it, in place of the Python that the page gives.
+        Parameters
+        ----------
+        derived
+            The quantities that are the answer: by name, a function for `derive` or what `derive`
+            returned. By default they are the parameters.
+        title, unit, kind, x, at, level
+            As for `plot`; `kind` chooses the first picture.
+        command
+            Shown as the way to reproduce the page, in place of a program that lists the rows.
         """
         from lossprior.api.reporting import write_report  # Its checks take this class.
 
-        write_report(self, path, derived or {}, command)
+        view = {"x": x, "at": at, "unit": unit, "level": level}
+        write_report(self, path, derived, view, title=title, kind=kind, command=command)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write what was stated, and the rows so far, as JSON that `lossprior.load` reads.

@@ -1,14 +1,16 @@
 """How an answer depends on c."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from math import nan
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lossprior.analysis import tipping
 from lossprior.analysis.parallel import tracked
 from lossprior.api.prior import Prior, checked_prior
-from lossprior.errors import ConvergenceError, ImproperError
+from lossprior.errors import ConvergenceError, ImproperError, InputError
 from lossprior.report.display import describe_distribution
 
 if TYPE_CHECKING:
@@ -31,7 +33,11 @@ def _holds(posterior: Prior, conclusion: Conclusion, c: float) -> bool:
 
 
 def _rows(
-    posterior: Prior, level: float, conclusion: Conclusion | None, c: float
+    posterior: Prior,
+    level: float,
+    conclusion: Conclusion | None,
+    derived: Mapping[str, Any],
+    c: float,
 ) -> tuple[list[dict[str, Any]], str]:
     """Return a row for each parameter, and the reason if they have no numbers."""
     shared: dict[str, Any] = {"share": c / (c + posterior.n) if c else 0.0}
@@ -42,14 +48,37 @@ def _rows(
             name: describe_distribution(other.marginal(name), level) | {"mode": modes[name]}
             for name in other.names
         }
+        for name, ask in derived.items():
+            found[name] = {
+                key: np.asarray(each).item()
+                for key, each in describe_distribution(ask(other), level).items()
+            } | {"mode": nan}
         shared |= {} if conclusion is None else {"holds": conclusion(other)}
         reason = ""
     except (ImproperError, ConvergenceError) as error:
         if conclusion is not None and isinstance(error, ConvergenceError):
             raise
-        found, reason = {name: {} for name in posterior.names}, f"At c = {c:g}: {error}"
+        found, reason = (
+            {name: {} for name in (*posterior.names, *derived)},
+            f"At c = {c:g}: {error}",
+        )
         shared |= {} if conclusion is None else {"holds": False}
     return [{"c": c, "parameter": name, **row, **shared} for name, row in found.items()], reason
+
+
+def _questions(posterior: Prior, derived: Any) -> dict[str, Any]:
+    from lossprior.report.quantities import named, question
+
+    asked = {name: question(each) for name, each in named(derived).items()}
+    for name, ask in asked.items():
+        if name in posterior.names:
+            raise InputError(f"{name!r} is a parameter. Give the derived quantity another name.")
+        if ask is None or np.size(ask(posterior).median()) != 1:
+            raise InputError(
+                f"{name!r} must be a function that gives one number, or in a regression "
+                "derive(fn, new=row)."
+            )
+    return asked
 
 
 def sensitivity(
@@ -58,6 +87,7 @@ def sensitivity(
     c: Any = None,
     *,
     conclusion: Any = None,
+    derived: Mapping[str, Any] | None = None,
     level: float = 0.95,
     n_jobs: int | None = None,
     **keywords: Any,
@@ -75,6 +105,9 @@ def sensitivity(
     conclusion
         Text such as ``"rate < 0.01"``, which holds if the whole central interval is on that side;
         or a function of the posterior, such as ``lambda p: p.predictive().sf(100) > 0.9``.
+    derived
+        Further rows, which a conclusion may name: by name, a function for `Prior.derive`, or what
+        that or `new_group` returned, such as ``prior.derive(fn, new=row)``.
     level
         The central interval's probability.
     n_jobs
@@ -101,8 +134,9 @@ def sensitivity(
     if data is not None or keywords:
         posterior = posterior.update(data, **keywords)
     sizes = tipping.read_worths(c, posterior.internals.construction.informative.prior_sample_size)
-    claim = tipping.read_conclusion(conclusion, level)
-    found = tracked("Varying c", partial(_rows, posterior, level, claim), sizes, n_jobs)
+    asked = _questions(posterior, derived)
+    claim = tipping.read_conclusion(conclusion, level, asked)
+    found = tracked("Varying c", partial(_rows, posterior, level, claim, asked), sizes, n_jobs)
     rows, notes = [row for part, _ in found for row in part], [why for _, why in found if why]
     if len(notes) == len(found):
         raise ImproperError(f"No value of c gives a distribution. {notes[-1]}")

@@ -40,8 +40,8 @@ def check_options(args: Namespace) -> None:
         raise InputError(f"{'--csv' if args.csv else '--jobs'} needs --by.")
     if args.csv and args.json:
         raise InputError("Give --csv or --json, not both.")
-    for name in ("save", "report", "check") if args.by is not None else ():
-        if getattr(args, name, None) not in (None, False):
+    for name in ("save", "report", "plot", "check") if args.by is not None else ():
+        if getattr(args, name, None) not in (None, False, []):
             raise InputError(f"--{name} is for one posterior. With --by, use --csv or --json.")
 
 

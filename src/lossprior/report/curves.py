@@ -8,12 +8,34 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.catalogue.member import Distribution
+from lossprior.beliefs.completed import Unfilled
+from lossprior.beliefs.convert import as_stated
 from lossprior.errors import ConvergenceError
 from lossprior.numerics.arrays import Floats, floats
+from lossprior.report.members import members
 from lossprior.report.subject import Stage
 
-_N_DRAWS = 2000
+_MOST_POINTS = 24
+
+
+def is_unfilled(belief: Any) -> bool:
+    """Say whether a belief is only some stated points, with no curve between them."""
+    return belief is not None and (
+        isinstance(belief, Unfilled) or not getattr(belief, "has_shape", True)
+    )
+
+
+def belief_points(belief: Any) -> tuple[Floats, Floats]:
+    """Return the values that a belief states, if any, and the mass stated to lie below each."""
+    if not is_unfilled(belief):
+        stated = as_stated(belief)
+        has_points = hasattr(stated, "levels")
+        values, levels = (stated.values, stated.levels) if has_points else ((), ())
+    else:
+        every = [leaf.statement.cells() for leaf, _ in belief.leaves()]
+        values = np.concatenate([cells.high[:-1] for cells in every])
+        levels = np.concatenate([cells.weights.cumsum()[:-1] for cells in every])
+    return floats(values[:_MOST_POINTS]), floats(levels[:_MOST_POINTS])
 
 
 @dataclass(frozen=True)
@@ -30,9 +52,7 @@ class Predicted:
 
     @cached_property
     def _members(self) -> Any:
-        family, draws = self.stage.prior.model, self.stage.draws(_N_DRAWS)
-        u = np.array(family.coordinates([draws[name] for name in family.names]))
-        return Distribution(family, list(u[:, np.isfinite(u).all(0), None]))
+        return members(self.stage)
 
     def _either(self, method: str, at: Any, from_draws: Callable[[], Any]) -> Floats:
         family = self.stage.prior.model

@@ -17,6 +17,7 @@ from lossprior.models.observed import DataOptions
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.construction import Construction
 
+KINDS = ("probability", "return_level", "survival", "effect", "forest")
 _MOST_SHARES = 6
 TOO_WIDE = "The prior is proper. With no belief about the coefficients, it is not summarised."
 DERIVED: WeakKeyDictionary[Univariate, tuple[Construction, Any, Any]] = WeakKeyDictionary()
@@ -72,6 +73,11 @@ def summarise(prior: Internals, level: float = 0.95, ratios: bool = False) -> Su
     return _SUMMARIES[prior][1]
 
 
+def has_summary(prior: Internals) -> bool:
+    """Say whether it has been summarised already, and so costs nothing more."""
+    return prior in _SUMMARIES
+
+
 def described(
     construction: Construction, solution: Posterior, level: float, ratios: bool
 ) -> Summary:
@@ -118,14 +124,15 @@ def share_in_words(shares: Mapping[str, float]) -> str:
     """Return each parameter's `prior_share` as a phrase; of many, the greatest few."""
     greatest = sorted(shares, key=lambda name: -shares[name])[:_MOST_SHARES]
     first, *rest = names = [name for name in shares if name in greatest]
-    parts = [f"{_percent(shares[first])} of the information on {first}"]
-    parts += [f"{_percent(shares[name])} on {name}" for name in rest]
+    parts = [f"{percent(shares[first])} of the information on {first}"]
+    parts += [f"{percent(shares[name])} on {name}" for name in rest]
     if len(names) < len(shares):
         parts.append("no more on any other")
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
+    """Return a share to two digits."""
     return "under 0.1%" if share < 0.001 else f"{100 * share:.{0 if share > 0.095 else 1}f}%"
 
 

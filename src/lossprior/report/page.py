@@ -1,37 +1,36 @@
-"""One self-contained HTML page about a prior."""
+"""The report on a prior or a posterior: the answer first, and the formula last."""
 
-from base64 import b64encode
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from functools import partial
-from hashlib import sha256
-from importlib.resources import files
 from math import isfinite
 from typing import Any, NamedTuple
 
-import numpy as np
-from jinja2 import Environment, StrictUndefined
-
-from lossprior.beliefs.convert import as_stated
-from lossprior.numerics.distributions.univariate import Univariate
-from lossprior.priors.finite import FinitePrior
-from lossprior.priors.one_sample import SamplePrior
+from lossprior.catalogue.family import Family
+from lossprior.export.saving.origin import origin_of
+from lossprior.report import figures, markup
+from lossprior.report.answer import Answer, drawn_note, worth
+from lossprior.report.canvas import HEIGHT, TALL, Panel
+from lossprior.report.curves import belief_points
 from lossprior.report.digits import figure
-from lossprior.report.display import describe_distribution, share_in_words, summarise
-from lossprior.report.figures import data_panel, parameter_panels
-from lossprior.report.markup import mathml, svg
+from lossprior.report.display import summarise
+from lossprior.report.markup import Section, notes, svg, table, tag, text, verdict
+from lossprior.report.quantities import Quantity
+from lossprior.report.recipe import Program, rows
 from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design
-from lossprior.report.slider import slider_panels, stops
+from lossprior.report.source import UnsaidError, body, call
 from lossprior.report.subject import Stage, Subject, attempt
 
 _USUAL_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
-_MOST_LINES = 30
+_SOME, _STRONG = 0.05, 0.01  # Tail probabilities, by the usual conventions.
+_UPPER_TAIL = re.compile(r"\.isf\(|\.ppf\(\[?0\.9")
 _MEASURES = {
     "error": "estimated relative error",
     "ess": "effective number of draws",
     "n_draws": "draws",
     "nodes": "quadrature nodes",
-    "pareto_k": "Pareto k of the weights (under 0.7 is reliable)",
-    "largest_weight": "Largest weight over the mean (under 8 is reliable, whatever k is)",
+    "pareto_k": "Pareto k of the weights",
+    "largest_weight": "largest weight over the mean",
     "r_hat": "R-hat (near 1 when the chains agree)",
     "df": "degrees of freedom",
 }
@@ -49,95 +48,218 @@ _SYMBOLS = {
 }
 
 
-class Table(NamedTuple):
-    """Headings and cells as text, and the lines that belong under them."""
-
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    notes: Sequence[str] = ()
-    marked: int | None = None
-
-
 class Checks(NamedTuple):
     """What the analyses found, each with the reason if there is no result."""
 
-    conflict: tuple[float | None, str]
-    ranking: tuple[Any, str]
-    own_model: str
+    fit: tuple[Any, str] = (None, "")
+    conflict: tuple[float | None, str] = (None, "")
+    ranking: tuple[Any, str] = (None, "")
+    own_model: str = ""
 
 
-def _figures(values: Sequence[float]) -> list[str]:
-    """Return numbers whose second and third are an interval's ends, to the digits that it needs."""
-    return [figure(value, values[2] - values[1]) for value in values]
-
-
-def _summary(stage: Stage) -> Table:
-    prior = stage.prior
-    found, reason = (
-        (None, stage.reason) if stage.reason else attempt(lambda: summarise(prior.internals))
-    )
+def summary(stage: Stage) -> list[str]:
+    """Return the table of the parameters, with its notes."""
+    subject = stage.subject
+    compute = partial(summarise, stage.prior.internals, subject.view.level)
+    found, reason = (None, stage.reason) if stage.reason else attempt(compute)
     if found is None:
-        return Table((), (), [reason])
-    rows = [[name, *_figures(list(row.values()))] for name, row in found.rows.items()]
-    is_sampled = stage.label == "prior" and has_sampled_design(stage.subject.prior.internals)
-    notes = [*found.notes, *[SAMPLED_DESIGN] * is_sampled]
-    return Table(["parameter", "median", "2.5%", "97.5%", "mean", "sd", "mode"], rows, notes)
-
-
-def _derived(quantities: Mapping[str, Univariate]) -> Table:
-    rows = [
-        [
-            name,
-            *_figures([np.asarray(v).item() for v in describe_distribution(each, 0.95).values()]),
-        ]
-        for name, each in quantities.items()
+        return [text(reason)]
+    lines = [
+        [name, *(figure(each, high - low) for each in (middle, low, high, *rest))]
+        for name, row in found.rows.items()
+        for middle, low, high, *rest in [row.values()]
     ]
-    return Table(["quantity", "median", "2.5%", "97.5%", "mean", "sd"], rows)
+    ends = (f"{100 * each:.10g}%" for each in subject.levels[::2])
+    is_sampled = stage.label == "prior" and has_sampled_design(subject.prior.internals)
+    said = (line for line in found.notes if not line.startswith(("Data: ", "The prior gives")))
+    return [
+        table([stage.label, "median", *ends, "mean", "sd", "mode"], lines),
+        notes(
+            [
+                *said,
+                *[SAMPLED_DESIGN] * is_sampled,
+                "" if subject.last.reason else drawn_note([stage.prior], subject.prior),
+            ]
+        ),
+    ]
 
 
-def _quantiles(subject: Subject, stages: Sequence[Stage]) -> Table:
+def _places(subject: Subject) -> dict[str, Any]:
+    """Return the rows at which a regression's belief holds, if they are few, by their values."""
+    is_placed = subject.core.is_regression and not subject.core.has_no_rows
+    rows = subject.covariates.with_stated([]) if is_placed else []
+    return {each.label: subject.covariates.given(each.frame) for each in rows if each.is_believed}
+
+
+def _quantiles(subject: Subject, stages: Sequence[Stage]) -> list[str]:
     """Return quantiles of the next observation, at the probabilities that the belief states."""
-    if not isinstance(subject.core, SamplePrior):
-        return Table((), ())
-    belief, stated = subject.belief, getattr(as_stated(subject.belief), "levels", ())
+    belief, places = subject.belief, _places(subject)
+    if isinstance(subject.core.model, Family):
+        places = {"": None}
+    elif not places or belief is None or subject.prior.internals.construction.has_groups:
+        return []
+    stated = () if belief is None else belief_points(belief)[1]
     levels = stated if 0 < len(stated) <= 7 else _USUAL_LEVELS
     sources = {"belief": belief} if belief is not None and not belief.is_only_a_mean else {}
-    sources |= {f"{s.label} predictive": s.prior.predictive() for s in stages if not s.reason}
-    rows, notes = [], []
+    sources |= {
+        f"{stage.label} predictive" + f" at {name}" * (len(places) > 1): stage.prior.predictive(row)
+        for name, row in places.items()
+        for stage in stages
+        if not stage.reason
+    }
+    lines, said = [], []
     for label, source in sources.items():
         values, reason = attempt(partial(source.ppf, levels))
         if values is None:
-            notes.append(f"The {label} has no quantiles here. {reason}")
-        elif subject.core.model.discrete:
-            rows.append([label, *(f"{value:.15g}" for value in values)])
+            said.append(f"The {label} has no quantiles here. {reason}")
+        elif subject.family.discrete:
+            lines.append([label, *(f"{value:.15g}" for value in values)])
         else:
-            rows.append([label, *(figure(value, values[-1] - values[0]) for value in values)])
-    return Table(["one observation", *(f"{100 * each:.10g}%" for each in levels)], rows, notes)
+            lines.append([label, *(figure(value, values[-1] - values[0]) for value in values)])
+    return [table([subject.outcome, *(f"{100 * e:.10g}%" for e in levels)], lines), notes(said)]
 
 
-def _ranking(found: Any, own: str) -> Table:
+def _fit_panels(subject: Subject, asked: Iterable[Quantity], kind: str | None) -> list[Panel]:
+    """Return the plot that was asked for or that suits the data, and one that is unlike it."""
+    stage, family = subject.last, subject.family
+    own = figures.data_panels(subject, [stage]) if subject.prior.n else []
+    is_continuous = isinstance(family, Family) and not family.discrete
+    has_rows = own and not (stage.reason or subject.core.is_summarised)
+    has_groups = subject.prior.internals.construction.has_groups
+    if kind is None and has_rows and is_continuous and not has_groups:
+        is_upper = any(_UPPER_TAIL.search(body(e.fn, "f") or "") for e in asked if e.fn)
+        kind = "return_level" if is_upper else "probability"
+    first = figures.kind_panels(subject, kind) if kind and not stage.reason else []
+    drawn = {getattr(each.draw, "func", None) for each in first}
+    panels = [*first, *(each for each in own if getattr(each.draw, "func", None) not in drawn)]
+    return [each._replace(height=TALL) if each.height == HEIGHT else each for each in panels]
+
+
+def _fit(subject: Subject, panels: Sequence[Panel]) -> Section:
+    # A regression's plots colour their curves differently, so each has a legend of its own.
+    apart = [[each] for each in panels] if subject.core.is_regression else [panels]
+    pictures = [svg(some, f"fit-{k}", "The fit to the data") for k, some in enumerate(apart)]
+    tables = summary(subject.last) if subject.prior.n and not subject.last.reason else []
+    return Section("posterior", "Fit", "The fit", [*pictures, *tables])
+
+
+def _belief(subject: Subject) -> Section:
+    prior = subject.prior
+    whole, heading = prior.internals.construction, "The belief, and what the prior makes of it"
+    if prior.n and not whole.holds_belief:
+        panels = figures.parameter_panels(subject, [subject.last], has_joint=False)
+        picture = "" if subject.last.reason else svg(panels, "parameters", "Each parameter")
+        return Section("parameters", "Parameters", "The parameters", [picture])
+    before, parts = subject.before, list[str]()
+    if stated := whole.facts().get("belief"):
+        parts += [
+            text(tag("strong", stated)),
+            text(
+                "The belief says what one observation will look like",
+                " (5%=20 would mean that 5% lie below 20)" * ("%=" in stated),
+                ", and c is the number of observations that it counts for.",
+                "".join(f" It holds at {each}." for each in _places(subject)),
+                " The prior predictive is usually wider, since it also allows for doubt about the "
+                "parameters." * (not before.reason),
+            ),
+        ]
+    else:
+        heading = "The prior"
+    panels = []
+    if not subject.last.reason or not before.reason or subject.has_shape(before):
+        panels = figures.parameter_panels(subject, subject.stages, has_joint=not prior.n)
+    if subject.belief is not None or not (before.reason or subject.core.is_regression):
+        panels.insert(0, figures.belief_panel(subject, [before], with_data=False))
+    parts += [
+        svg(panels, "prior", "The belief, and each parameter"),
+        *_quantiles(subject, subject.stages),
+    ]
+    if before.prior.is_proper is False:
+        parts.append(text("The prior is improper: it has no quantiles until it meets data."))
+    else:
+        parts += summary(before)
+    is_plain = whole.informative is whole and not whole.is_stated
+    if (
+        isinstance(prior.model, Family)
+        and len(prior.names) == 1
+        and not (is_plain or before.reason)
+    ):
+        size = attempt(before.prior.ess)[0]
+        parts += [] if size is None else worth(before.prior, size)
+    return Section("belief", "Belief" if stated else "Prior", heading, parts)
+
+
+def _chance(p: float) -> str:
+    return "below 0.0001" if p < 0.0001 else f"{p:.2g}"
+
+
+def _graded(p: float, fault: str, detail: str) -> str:
+    degree = "Strong" if p < _STRONG else "Some" if p < _SOME else "No sign of"
+    return verdict(p < _SOME, f"{degree} {fault}.", detail)
+
+
+def _goodness(found: Any, reason: str) -> tuple[float, list[str]]:
+    """Return the tail probability of the worst test, allowing for their number, and the table."""
+    if found is None:
+        return 1.0, [text(reason)]
+    rows = found.rows.items()
+    lines = [[name, row["detail"], _chance(row["tail_probability"])] for name, row in rows]
+    if not lines:
+        return 1.0, [notes(found.notes)]
+    p = min(row["tail_probability"] for _, row in rows) * len(lines)
+    meaning = (
+        "Each tail probability is the chance of as much misfit if the model is right, from data "
+        "that were simulated from the fit and observed as these were."
+    )
+    shown = table(["test", "detail", "tail probability"], lines, look="tests")
+    return p, [verdict(p < _SOME, found.notes[0]), shown, notes([meaning, *found.notes[1:]])]
+
+
+def _conflict(p: float | None, reason: str) -> list[str]:
+    if p is None:
+        return [text(reason)]
+    meaning = (
+        "That is the chance of as much disagreement, were the parameters drawn from the prior. "
+        f"Under {_SOME} counts as some conflict, and under {_STRONG} as strong. "
+        "Few data can hide one."
+    )
+    return [_graded(p, "conflict", f"The tail probability is {_chance(p)}."), notes([meaning])]
+
+
+def _ranking(found: Any, reason: str, own: str) -> list[str]:
+    if found is None:
+        return [text(reason)]
     ranked = {name: row for name, row in found.rows.items() if not row["reason"]}
     keys = {"difference": "loss above the best", "se": "its standard error"}
-    if "bayes_factor" in next(iter(ranked.values())):
-        keys["bayes_factor"] = "Bayes factor against the first"
-    rows = [
-        [name, f"{row['parameters']:g}", *(f"{row[key]:.3g}" for key in keys)]
+    keys = {"aic": "AIC"} | keys
+    lines = [
+        [
+            name,
+            f"{row['parameters']:g}",
+            *(format(row[key], ".1f" if key == "aic" else ".3g") for key in keys),
+        ]
         for name, row in ranked.items()
     ]
-    # A reader needs the cause, and not the advice that follows it.
-    notes = [". ".join(note.split(". ")[:2]).removesuffix(".") + "." for note in found.notes]
-    marked = list(ranked).index(own) if own in ranked else None
-    return Table(["model", "parameters", *keys.values()], rows, notes, marked)
+    return [
+        text(
+            "By the data alone, the models are ranked by their loss for one observation, which is "
+            "the AIC over twice their number. "
+            "A difference of under two standard errors is weak evidence. This one is in bold."
+        ),
+        table(["model", "parameters", *keys.values()], lines, marked=own),
+        # A reader needs the cause, and not the advice that follows it.
+        notes(". ".join(note.split(". ")[:2]).removesuffix(".") + "." for note in found.notes),
+    ]
 
 
-def _method(stage: Stage) -> Table:
-    found, reason = (
-        (None, stage.reason) if stage.reason else attempt(lambda: stage.prior.diagnostics)
-    )
+def _method(stage: Stage) -> list[str]:
+    found = None if stage.reason else attempt(lambda: stage.prior.diagnostics)[0]
     if found is None:
-        return Table((), (), [reason])
+        return []
 
     def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return ", ".join(map(shown, value))
         if isinstance(value, int | float) and isfinite(value):
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
         return str(value)
@@ -146,108 +268,82 @@ def _method(stage: Stage) -> Table:
     labels = _MEASURES | (
         {"error": "error of the integral within a draw"} if "ess" in found else {}
     )
-    declined = found.pop("declined", {})
-    rows = [[labels.get(key, key.replace("_", " ")), shown(each)] for key, each in found.items()]
-    rows += [[f"not by {name}", reason] for name, reason in declined.items()]
-    return Table((), rows)
+    found.pop("declined", None)
+    return [markup.listed((labels.get(k, k.replace("_", " ")), shown(v)) for k, v in found.items())]
 
 
-def _formulas(prior: Any) -> list[str]:
+def _formula(subject: Subject) -> list[str]:
     """Return the prior's density, then that of any first level or main part within it."""
+    prior = subject.prior.internals.construction.before_data()
     lines, core = [r"\text{density} \propto " + prior.formula(latex=True)], prior.core
-    if core is not prior and not isinstance(prior.informative, FinitePrior):
+    if core is not prior and not hasattr(prior.informative, "candidates"):
         part = core.formula(latex=True)
         if r"\pi(\theta)" in lines[0] and r"\pi(\theta)" not in part:
             lines.append(rf"\pi(\theta) \propto {part}")
-    return lines
+    legend = "; ".join(words for mark, words in _SYMBOLS.items() if mark in " ".join(lines))
+    return [*map(markup.mathml, lines), notes([f"Here {legend}."] * bool(legend))]
 
 
-def _legend(latex: str) -> str:
-    """Return what the formula's symbols mean."""
-    return "; ".join(text for mark, text in _SYMBOLS.items() if mark in latex)
-
-
-def _slider(subject: Subject) -> Mapping[str, Any] | None:
-    positions, n = stops(subject), subject.prior.n
-    if not (panels := slider_panels(subject, positions)):
-        return None
-
-    def table(stage: Stage) -> Table:
-        if stage.reason:
-            return Table((), (), [stage.reason])
-        every = stage.prior.names
-        rows = [
-            [name, *_figures(stage.prior.marginal(name).ppf([0.5, 0.025, 0.975]))]
-            for name in (every if len(every) <= _MOST_LINES else subject.names)
-        ]
-        return Table(["parameter", "median", "2.5%", "97.5%"], rows)
-
-    def share(stage: Stage) -> str:
-        is_known = n and not stage.reason and stage.prior.internals.construction.holds_belief
-        return share_in_words(stage.prior.prior_share) if is_known else ""
-
-    return {
-        "picture": svg(panels, "slider", "Each parameter's distribution at the chosen c"),
-        "start": next(i for i, stop in enumerate(positions) if stop.is_stated),
-        "stops": [
-            {
-                "c": f"{stop.c:.3g}" if stop.c < 1000 else f"{stop.c:,.0f}",
-                "share": share(stop.stage),
-                "table": table(stop.stage),
-            }
-            for stop in positions
-        ],
-    }
+def _program(subject: Subject, asked: Sequence[Quantity], file: str, **keywords: Any) -> Section:
+    program, internals, view = Program(), subject.prior.internals, subject.view
+    name, derived = program.prior(internals.construction, internals.settings), {}
+    for each in asked:
+        if each.fn is not None:
+            derived[each.name] = fn = program.function(each.fn, f"function for {each.name}", "f")
+            try:
+                derived |= (
+                    {}
+                    if each.new is None
+                    else {each.name: call(f"{name}.derive", fn, rows(each.new))}
+                )
+            except (UnsaidError, ValueError):
+                derived[each.name] = program.own(f"distribution of {each.name}")
+        elif each.ask is not None:
+            derived[each.name] = program.asked(name, origin_of(each.found))
+        else:
+            derived[each.name] = program.own(f"distribution of {each.name}")
+    keywords |= {"unit": view.unit, "x": view.x, "at": None if view.at is None else rows(view.at)}
+    keywords |= {"level": None if view.level == 0.95 else view.level}
+    keywords |= {"derived": program.let("derived", derived)} if derived else {}
+    return markup.reproduction(program.ending(name, file, keywords), program.lacking)
 
 
 def page(
-    subject: Subject, checks: Checks, derived: Mapping[str, Univariate], version: str, **recipe: Any
+    subject: Subject,
+    asked: Sequence[Quantity],
+    checks: Checks,
+    file: str,
+    *,
+    title: str | None,
+    kind: str | None,
+    command: str | None,
 ) -> str:
-    """Return the page. `recipe` is a `command`, or a `program`."""
-    prior, stages, before = subject.prior, subject.stages, subject.before
-    construction = prior.internals.construction
-    pictures, formulas = {}, _formulas(before.prior.internals.construction)
-    if not before.reason or subject.has_shape(before):
-        shape = parameter_panels(subject, [before])
-        pictures["prior"] = svg(shape, "prior", "The prior of each parameter")
-    if not before.reason or subject.belief is not None:
-        implied = [data_panel(subject, [before], with_data=False)]
-        pictures["implied"] = svg(implied, "implied", "The belief and the prior predictive")
-    if prior.n and (not stages[-1].reason or subject.has_shape(stages[-1])):
-        panels = [*parameter_panels(subject, stages), data_panel(subject, stages)]
-        pictures["posterior"] = svg(panels, "posterior", "The posterior, and its fit to the data")
-
-    folder = files(__package__) / "template"
-    text, style, script = (
-        (folder / n).read_text("utf-8") for n in ("page.html", "page.css", "slider.js")
-    )
-    template = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    ).from_string(text)
-    found, why_unranked = checks.ranking
-    return template.render(
-        style=style,
-        script=script,
-        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        version=version,
-        facts=construction.facts(),
-        has_data=bool(prior.n),
-        has_belief=bool(construction.informative.prior_sample_size),
-        is_stated=construction.holds_belief,
-        is_proper=before.prior.is_proper,
-        formulas=list(map(mathml, formulas)),
-        legend=_legend(" ".join(formulas)),
-        pictures=pictures,
-        prior_summary=_summary(before),
-        implied=_quantiles(subject, [before]),
-        posterior_summary=_summary(stages[-1]) if prior.n else None,
-        predicted=_quantiles(subject, stages[1:]) if prior.n else None,
-        derived=_derived(derived),
-        conflict=checks.conflict,
-        slider=_slider(subject),
-        ranking=Table((), (), [why_unranked])
-        if found is None
-        else _ranking(found, checks.own_model),
-        method=_method(stages[-1]),
-        **recipe,
-    )
+    """Return the page. It ends with the `command`, or else with a program."""
+    prior, answer = subject.prior, Answer(subject, asked)
+    facts = prior.internals.construction.facts()
+    (p_fit, goodness), p = _goodness(*checks.fit), checks.conflict[0]
+    wary = [_graded(p_fit, "misfit", "See the checks below.")] * (p_fit < _SOME)
+    if p is not None and p < _SOME:
+        wary.append(_graded(p, "conflict", "The belief and the data disagree; see below."))
+    conflict, ranking = _conflict(*checks.conflict), _ranking(*checks.ranking, checks.own_model)
+    sections = [
+        answer.section(wary),
+        *answer.borrowing(),
+        _fit(subject, _fit_panels(subject, asked, kind)),
+        _belief(subject),
+        Section("goodness", "Goodness of fit", "Does the model fit the data?", goodness),
+        Section("conflict", "Conflict", "Do the belief and the data conflict?", conflict),
+        Section("sensitivity", "Sensitivity", "How much does c matter?", answer.slider()),
+        Section("families", "Other families", "Would another family fit better?", ranking),
+        Section("method", "Method", "The method and its error", _method(subject.last)),
+        Section("formula", "Formula", "The prior's formula", _formula(subject)),
+        markup.reproduction(command)
+        if command
+        else _program(subject, asked, file, title=title, kind=kind),
+    ]
+    is_named = prior.internals.settings.outcome and not subject.core.is_regression
+    usual = f"{subject.outcome}: {facts['model']}" if is_named else facts["model"]
+    if subject.core.is_regression:
+        usual = f"{prior.model.formulas}: {subject.family.name}"
+    facts |= {"outcome": subject.outcome} if subject.view.unit else {}
+    return markup.document(title or usual, facts.items(), sections)

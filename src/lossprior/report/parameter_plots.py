@@ -9,12 +9,9 @@ from matplotlib.axes import Axes
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.report.canvas import INK, STYLES, Scale, as_text, colour, styled, without_heights
+from lossprior.report.canvas import STYLES, Scale, colour, styled, without_heights
 from lossprior.report.subject import Stage, Subject, attempt
 from lossprior.symbolic.domains import Domain
-
-MOST_FOREST_ROWS = 30
-FOREST_LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975]
 
 
 def scale_of(stages: Sequence[Stage], name: str) -> Scale:
@@ -134,43 +131,3 @@ def _slice(stage: Stage, at: Mapping[str, float], name: str, scale: Scale, x: Fl
         return np.full(x.shape, np.nan)
     y = scale.per_unit(np.exp(logs - logs[np.isfinite(logs)].max()), x)
     return y / (np.nanmax(y[5:-5]) or 1)
-
-
-def forest(axes: Axes, labels: Sequence[object], rows: Mapping[str, Floats], title: str) -> None:
-    """Draw a line for each label at each stage, from its quantiles at `FOREST_LEVELS`."""
-    places = np.arange(len(labels))
-    for i, (stage, found) in enumerate(rows.items()):
-        y, tint = places + 0.3 * (i - (len(rows) - 1) / 2), colour(stage)
-        style = styled(stage, linewidth=1.3)
-        axes.hlines(y, found[:, 0], found[:, 4], label=stage, **style)
-        axes.hlines(y, found[:, 1], found[:, 3], color=tint, linewidth=3.5)
-        axes.plot(found[:, 2], y, "o", color=tint, markerfacecolor="white", markersize=5)
-    *earlier, last = rows.values()
-    ends = [last[:, 0].min(), np.median(last[:, 2]), last[:, 4].max()]
-    scale = Scale.around(ends, [each[:, [0, 4]].ravel() for each in earlier], may_log=False)
-    if scale.low < 0 < scale.high:
-        axes.axvline(0, color=INK, linewidth=0.7, zorder=0)
-    scale.apply(axes, "median, 50% and 95% intervals")
-    axes.set_yticks(places, [as_text(each, 28) for each in labels])
-    axes.tick_params(axis="y", length=0)
-    axes.set(ylim=(len(labels) - 0.5, -0.5), title=title)
-    axes.spines["left"].set_visible(False)
-
-
-def coefficients(stages: Sequence[Stage], names: Sequence[str], title: str, axes: Axes) -> None:
-    """Draw a forest plot of parameters."""
-    shown = names[:MOST_FOREST_ROWS]
-    rows = {
-        stage.label: np.array([stage.prior.marginal(name).ppf(FOREST_LEVELS) for name in shown])
-        for stage in stages
-    }
-    cut = f": the first {len(shown)} of {len(names):,}" * (len(shown) < len(names))
-    forest(axes, shown, rows, title + cut)
-
-
-def group_effects(labels: Sequence[object], quantiles: Floats, title: str, axes: Axes) -> None:
-    """Draw a forest plot of groups in rising order; of many, evenly spaced ranks."""
-    ranks = np.linspace(0, len(labels) - 1, min(len(labels), MOST_FOREST_ROWS)).round()
-    shown = quantiles[:, 2].argsort(kind="stable")[ranks.astype(int)]
-    cut = f": {len(shown)} of {len(labels):,}, by rank" * (len(shown) < len(labels))
-    forest(axes, [labels[i] for i in shown], {"posterior": quantiles[shown]}, as_text(title) + cut)

@@ -1,22 +1,31 @@
 """The belief and the predictive over one sample's data."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import inf
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from lossprior.beliefs.completed import Unfilled
 from lossprior.beliefs.mixture import updated
 from lossprior.beliefs.records import Records
 from lossprior.errors import ImproperError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.distributions.support import BINARY, Support
-from lossprior.report.canvas import DATA, INK, STYLES, Scale, as_text, styled, without_heights
-from lossprior.report.curves import Predicted, Within
+from lossprior.report.canvas import (
+    DATA,
+    INK,
+    NO_ROWS,
+    STYLES,
+    Scale,
+    as_text,
+    remark,
+    styled,
+    without_heights,
+)
+from lossprior.report.curves import Predicted, Within, belief_points, is_unfilled
 from lossprior.report.joint_plot import contours
+from lossprior.report.positions import outer_bounds
 from lossprior.report.subject import Stage, Subject, attempt
 
 _MOST_BARS = 24
@@ -49,73 +58,56 @@ def _scale(curves: dict[str, Any], records: Records, support: Support) -> Scale:
 
 
 def observations(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: Axes) -> None:
-    """Draw the distribution of one observation; with censored data, its survival."""
-    with_data = with_data and not subject.core.is_summarised
-    records = subject.core.records if with_data else Records.exactly()
+    """Draw the distribution of one observation."""
+    has_rows = with_data and not subject.core.is_summarised
+    records = subject.core.records if has_rows else Records.exactly()
     curves = {} if subject.belief is None else {"belief": subject.belief}
     curves |= {stage.label: Predicted(stage) for stage in stages if not stage.reason}
     if not curves and not len(records):
         raise ImproperError(stages[-1].reason)
-    draw_observations(axes, curves, records, subject.core.model.support)
+    draw_observations(axes, curves, records, subject.core.model.support, subject.outcome)
+    if with_data and not has_rows:
+        remark(axes, NO_ROWS)
+
+
+def belief_alone(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: Axes) -> None:
+    """Draw a regression's belief about its outcome."""
+    support = subject.family.support if subject.core.model.trials is None else BINARY
+    draw_observations(axes, {"belief": subject.belief}, Records.exactly(), support, subject.outcome)
+
+
+def is_plain(records: Records) -> bool:
+    """Say whether a histogram can show the rows: all are exact, and truncated alike."""
+    return bool(records.is_exact.all()) and outer_bounds(records)[0].truncation is None
 
 
 def draw_observations(
-    axes: Axes, curves: dict[str, Any], records: Records, support: Support
+    axes: Axes, curves: dict[str, Any], records: Records, support: Support, name: str
 ) -> None:
-    """Draw distributions, under the labels of `STYLES`, over any rows.
+    """Draw distributions, under the labels of `STYLES`, over any exact rows.
 
     Truncated data say nothing of what lies outside all their bounds, so that is cut from each.
     """
     scale, belief = _scale(curves, records, support), curves.get("belief")
     if belief is not None and belief.is_only_a_mean and support != BINARY:
         axes.axvline(curves.pop("belief").mean(), label="belief: the mean", **STYLES["belief"])
-    stated = stated_points(curves.pop("belief")) if is_unfilled(belief) else None
-    low, high = -inf, inf
-    if (truncation := records.truncation) is not None:
-        low, high = truncation[0].min(), truncation[1].max()
-        inner = np.where(truncation == [[low], [high]], [[-inf], [inf]], truncation)
-        records = replace(records, truncation=inner if np.isfinite(inner).any() else None)
+    stated = belief_points(curves.pop("belief")) if is_unfilled(belief) else ((), ())
+    records, low, high = outer_bounds(records)
     cut = {label: Within(each, low, high) for label, each in curves.items()}
-    is_plain = records.is_exact.all() and records.truncation is None
-    if not is_plain:
-        _survival(axes, cut, records, scale, support.discrete)
-    else:
-        (_counts if support.discrete else _densities)(axes, cut, records, scale)
-    for i, (value, level) in enumerate(zip(*stated, strict=True) if stated else ()):
-        label = "belief: stated quantiles" if not i else None
-        if is_plain or (low, high) != (-inf, inf):
-            axes.axvline(value, label=label, **styled("belief", linewidth=1.2))
-            axes.annotate(
-                f" {level:.1%}".replace(".0", ""),
-                (value, 0.97 - 0.07 * (i % 2)),
-                xycoords=("data", "axes fraction"),
-                va="top",
-                fontsize="small",
-            )
-        else:
-            axes.plot(
-                value, 1 - level, label=label, **styled("belief", marker="o", linestyle="none")
-            )
+    (_counts if support.discrete else _densities)(axes, cut, records, scale, name)
+    for i, (value, level) in enumerate(zip(*stated, strict=True)):
+        axes.axvline(value, label="belief: stated quantiles", **styled("belief", linewidth=1.2))
+        axes.annotate(
+            f" {level:.1%}".replace(".0", ""),
+            (value, 0.97 - 0.07 * (i % 2)),
+            xycoords=("data", "axes fraction"),
+            va="top",
+            fontsize="small",
+        )
     bounds = [f"over {low:g}"] * bool(low > -inf) + [f"up to {high:g}"] * bool(high < inf)
-    title = ("One observation" if is_plain else "Survival") + ", if " * bool(bounds)
-    beyond = (records.is_exact & ((records.low < scale.low) | (records.low > scale.high))).sum()
-    axes.set_title(title + " and ".join(bounds) + f" ({beyond:,} off the axis)" * bool(beyond))
-
-
-def is_unfilled(belief: Any) -> bool:
-    """Say whether a belief is only some stated points, with no curve between them."""
-    return belief is not None and (
-        isinstance(belief, Unfilled) or not getattr(belief, "has_shape", True)
-    )
-
-
-def stated_points(belief: Any) -> tuple[Floats, Floats]:
-    """Return the values that bound a belief's cells, and the mass stated to lie below each."""
-    every = [leaf.statement.cells() for leaf, _ in belief.leaves()]
-    values = np.concatenate([cells.high[:-1] for cells in every])
-    return values[:_MOST_BARS], np.concatenate([c.weights.cumsum()[:-1] for c in every])[
-        :_MOST_BARS
-    ]
+    title = "One observation" + ", if " * bool(bounds) + " and ".join(bounds)
+    beyond = ((records.low < scale.low) | (records.low > scale.high)).sum()
+    axes.set_title(title + f" ({beyond:,} off the axis)" * bool(beyond))
 
 
 def _bins(scale: Scale, values: Floats) -> Floats:
@@ -128,7 +120,9 @@ def _bins(scale: Scale, values: Floats) -> Floats:
     return scale.back(np.linspace(start, stop, int(count) + 1))
 
 
-def _densities(axes: Axes, curves: dict[str, Within], records: Records, scale: Scale) -> None:
+def _densities(
+    axes: Axes, curves: dict[str, Within], records: Records, scale: Scale, name: str
+) -> None:
     x, tops = scale.points(120), [0.0]
     if len(records):
         edges = _bins(scale, records.low)
@@ -146,7 +140,7 @@ def _densities(axes: Axes, curves: dict[str, Within], records: Records, scale: S
             axes.plot(x, heights, label=_name(label), **STYLES[label])
             heights = heights[2:-2]
         tops.append(heights[np.isfinite(heights)].max(initial=0))
-    scale.apply(axes, "observation")
+    scale.apply(axes, name)
     axes.set_ylim(0, 1.08 * max(tops) or 1)
     without_heights(axes)
 
@@ -160,7 +154,9 @@ def _marks(axes: Axes, places: Floats, chances: Floats, label: str, joined: bool
     axes.plot(places, chances, label=_name(label), clip_on=False, **style)
 
 
-def _counts(axes: Axes, curves: dict[str, Within], records: Records, scale: Scale) -> None:
+def _counts(
+    axes: Axes, curves: dict[str, Within], records: Records, scale: Scale, name: str
+) -> None:
     first, last = np.floor(scale.low + 0.5), np.ceil(scale.high - 0.5)
     width = np.ceil((last - first + 1) / _MOST_BARS)
     edges = first - 0.5 + width * np.arange(np.ceil((last - first + 1) / width) + 1)
@@ -170,35 +166,11 @@ def _counts(axes: Axes, curves: dict[str, Within], records: Records, scale: Scal
         axes.bar(centres, shares, 0.8 * width, color=DATA, label="data")
     for label, each in curves.items():
         _marks(axes, centres, np.diff(each.cdf(np.floor(edges))), label, len(centres) > 3)
-    Scale(edges[0], edges[-1]).apply(axes, "observation")
+    Scale(edges[0], edges[-1]).apply(axes, name)
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set_ylim(bottom=0)
     bars = "probability" if width == 1 else f"probability of {width:g} values"
     axes.set_ylabel(bars)
-
-
-def _survival(
-    axes: Axes, curves: dict[str, Within], records: Records, scale: Scale, is_count: bool
-) -> None:
-    x = scale.points(120)
-    for label, each in curves.items():
-        steps = "steps-post" if each.whole.discrete else "default"
-        axes.plot(x, 1 - each.cdf(x), label=_name(label), drawstyle=steps, **STYLES[label])
-    ends = np.unique(np.concatenate([records.low, records.high]))
-    ends = ends[np.isfinite(ends)]
-    ends = ends[np.linspace(0, len(ends) - 1, min(len(ends), _MOST_MARKS)).astype(int)]
-    at, is_open = np.append(np.minimum(x[0], ends[:1]), ends), records.high == inf
-    estimate = updated(None, 0, records, is_count)
-    heights = np.ones(len(at)) if is_open.all() else attempt(lambda: estimate.sf(at))[0]
-    if heights is None:  # The rows alone settle no curve.
-        axes.plot(ends, 0 * ends, "o", color=INK, markersize=3.5, label="data", clip_on=False)
-    else:
-        label = f"data ({'Kaplan–Meier' if (records.is_exact | is_open).all() else 'Turnbull'})"
-        axes.step(at, heights, where="post", color=INK, linewidth=1.2, label=label)
-        if (marked := np.isin(at, records.low[is_open])).any():
-            axes.plot(at[marked], heights[marked], "|", color=INK, markersize=8, label="censored")
-    scale.apply(axes, "observation")
-    axes.set(ylim=(0, 1.03), ylabel="chance of exceeding it")
 
 
 def categories(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: Axes) -> None:
@@ -237,7 +209,7 @@ def vectors(subject: Subject, stages: Sequence[Stage], with_data: bool, axes: Ax
     if core.model.dimension == 1:
         curves = {k: updated(None, 0, Records.exactly(np.ravel(v))) for k, v in draws.items()}
         records = Records.exactly(rows.ravel(), core.weights[: len(rows)])
-        draw_observations(axes, curves, records, Support())
+        draw_observations(axes, curves, records, Support(), subject.outcome)
         return
     for label, points in draws.items():
         contours(axes, points.T[:2], [Scale(-inf, inf)] * 2, label)

@@ -15,7 +15,7 @@ from lossprior.numerics.distributions.drawn import QuantileSpline
 from lossprior.numerics.interpolation.monotone import RisingCurve
 from lossprior.priors.factor import Factor
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.report.display import TOO_WIDE, is_too_wide
+from lossprior.report.display import TOO_WIDE, has_summary, is_too_wide, quantile_headings
 from lossprior.report.shown import shown_before
 from lossprior.symbolic.domains import Domain
 
@@ -35,6 +35,32 @@ def attempt(compute: Callable[[], Value]) -> tuple[Value | None, str]:
         return None, str(error)
 
 
+def sampled(prior: Any) -> Any:
+    """Return the same prior by importance sampling, if that converges: enough for a side fit."""
+    internals = prior.internals
+    if internals.settings.method is not None:
+        return prior
+    other = type(prior)(internals.construction, replace(internals.settings, method="importance"))
+    return prior if attempt(lambda: other.diagnostics)[1] else other
+
+
+@dataclass(frozen=True)
+class View:
+    """How the user wants it shown: against which predictor, at which rows and in which unit."""
+
+    x: Any = None
+    at: Any = None
+    unit: str | None = None
+    level: float = 0.95
+
+
+def checked_text(**given: Any) -> None:
+    """Refuse a title or a unit that is not text."""
+    for role, text in given.items():
+        if not isinstance(text, str | None):
+            raise InputError(f"{role} is text, but got {text!r:.60}.")
+
+
 @dataclass(frozen=True)
 class Stage:
     """A `Prior` under the label "prior" or "posterior", and why it is not shown, if it is not."""
@@ -45,6 +71,7 @@ class Stage:
     reason: str = ""
     n_draws: int = _N_DRAWS
     _draws: dict[str, Any] = field(default_factory=dict)
+    _effects: dict[str, Any] = field(default_factory=dict)
     _outlines: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -58,6 +85,12 @@ class Stage:
         if len(next(iter(self._draws.values()), ())) < count:
             self._draws.update(self.prior.sample(count, rng=0))
         return {name: each[:count] for name, each in self._draws.items()}
+
+    def effects(self, levels: list[float]) -> dict[str, Any]:
+        """Return a hierarchy's effects, which all its forest plots share."""
+        if not self._effects:
+            self._effects.update(self.prior.internals.solution.effects(levels))
+        return self._effects
 
     @np.errstate(all="ignore")
     def outline(self, name: str) -> Any:
@@ -98,26 +131,62 @@ class Subject:
     prior: Any
     names: tuple[str, ...]
     is_chosen: bool = False
+    view: View = field(default_factory=View)
 
     @classmethod
-    def of(cls, prior: Any, names: str | Sequence[str] | None = None) -> Self:
+    def of(cls, prior: Any, names: str | Sequence[str] | None = None, **view: Any) -> Self:
         """Return the subject, by default with its first and last few parameters."""
-        every = prior.names
+        every, how = prior.names, View(**view)
+        quantile_headings(how.level)
+        checked_text(unit=how.unit)
         if names is None:
             half = _USUAL_COUNT // 2
-            return cls(prior, tuple(dict.fromkeys(every[:half] + every[-half:])))
+            return cls(prior, tuple(dict.fromkeys(every[:half] + every[-half:])), False, how)
         chosen = (names,) if isinstance(names, str) else names
         if not isinstance(chosen, list | tuple) or not 0 < len(chosen) <= MOST_NAMED:
             raise InputError(f"names lists 1 to {MOST_NAMED} parameters, but got {names!r:.80}.")
         for name in chosen:
             if name not in every:
                 raise unknown("parameter", name, every)
-        return cls(prior, tuple(dict.fromkeys(chosen)), True)
+        return cls(prior, tuple(dict.fromkeys(chosen)), True, how)
 
     @cached_property
     def core(self) -> Any:
         """The construction that holds the belief and the rows."""
         return self.prior.internals.construction.core
+
+    @property
+    def family(self) -> Any:
+        """The distribution of one outcome."""
+        return self.core.model.family if self.core.is_regression else self.core.model
+
+    @property
+    def levels(self) -> tuple[float, float, float]:
+        """The probabilities of an interval's lower end, the median and the upper end."""
+        return (1 - self.view.level) / 2, 0.5, (1 + self.view.level) / 2
+
+    @property
+    def percent(self) -> str:
+        """The intervals' probability."""
+        return f"{100 * self.view.level:.10g}%"
+
+    @property
+    def outcome(self) -> str:
+        """The name of what is observed, with its unit."""
+        name, unit, model = self.prior.internals.settings.outcome, self.view.unit, self.core.model
+        if self.core.is_regression:
+            name = " to ".join(e.text for e in model.left.values) if model.formula else "y"
+            name = name.replace("`", "")
+        if name and unit and unit != name:
+            return f"{name} ({unit})"
+        return unit or name or ("count" if getattr(model, "discrete", False) else "value")
+
+    @cached_property
+    def covariates(self) -> Any:
+        """A regression's rows."""
+        from lossprior.report.covariates import Covariates
+
+        return Covariates(self.prior.model, self.core, self.view.at)
 
     @cached_property
     def belief(self) -> Any:
@@ -127,18 +196,35 @@ class Subject:
         stated = self.core.prior_belief and self.core.prior_belief.stated
         return stated.belief if stated and hasattr(stated.belief, "describe") else None
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether each fit of its model would take a grid of a million nodes, or as long."""
+        return (
+            isinstance(self.prior.internals.construction, SamplePrior) and len(self.core.names) > 2
+        )
+
     @cached_property
     def before(self) -> Stage:
         """The prior, before all the data."""
         prior = self.prior.holding(shown_before(self.prior.internals))
         if self.prior.n and is_too_wide(prior.internals):
             return Stage("prior", prior, self, TOO_WIDE)
+        if self.prior.n and self.is_slow and not has_summary(prior.internals):
+            prior = sampled(prior)
         return self.stage("prior", prior)
 
     @cached_property
+    def last(self) -> Stage:
+        """The posterior, or with no data the prior."""
+        if not self.prior.n:
+            return self.before
+        reason = attempt(lambda: self.prior.marginal(self.names[0]).median())[1]
+        return Stage("posterior", self.prior, self, reason)
+
+    @property
     def stages(self) -> tuple[Stage, ...]:
         """The prior, then any posterior."""
-        return (self.before, *([self.stage("posterior", self.prior)] if self.prior.n else []))
+        return (self.before, self.last) if self.prior.n else (self.before,)
 
     def domain(self, name: str) -> Domain:
         """Return a parameter's domain, where the model states one."""

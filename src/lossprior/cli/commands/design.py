@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import lossprior as lp
-from lossprior.cli import exports, planning, prior_options, regression_rows, tables
+from lossprior.cli import exports, output_options, planning, prior_options, regression_rows, tables
 from lossprior.cli.notation import read_probability
 from lossprior.cli.printing import Answer, aligned, sentences
 from lossprior.cli.wording import in_options
@@ -65,6 +65,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--replications", type=int, metavar="N", help="the studies that are simulated")
     add("--seed", type=int, metavar="N", help="without one, every run is the same")
     add("--jobs", type=int, metavar="N", help="the number of processes; -1 is one a core")
+    output_options.add_options(parser, is_design=True)
     exports.add_stating_options(parser)
     add = parser.add_argument_group("the second arm's prior (default: no belief)").add_argument
     for name, kind in _CONTROL.items():
@@ -113,6 +114,7 @@ def _design(args: Namespace) -> lp.Design:
 
 def run(args: Namespace) -> Answer:
     """Return the boundary if there is one, the chances that were asked for, and any sizes."""
+    output_options.check_options(args)
     plan, truths = _design(args), list(map(planning.read_truth, args.truth))
     drawn = list(map(planning.read_drawn, args.truth_from))
     target = args.target and read_probability(args.target, "--target")
@@ -150,6 +152,13 @@ def run(args: Namespace) -> Answer:
     if args.failures is not None:
         size = plan.sample_size(failures=args.failures)
         found["sample_size"].append({"failures": args.failures, "truth": None, **_size(size)})
+    notes = _size_notes(found)
+    if drawn:
+        source = " and ".join(args.truth_from)
+        notes.append(
+            f"With truths from {source}, the assurance is {found['assurance']['chance']:.1%}."
+        )
+    output_options.write_design(args, plan, truths, notes, effort)
     return Answer(found, _blocks(found, plan))
 
 
@@ -185,6 +194,15 @@ def _truth_label(truth: list[Any]) -> str:
     return "; ".join(", ".join(f"{k}={v:g}" for k, v in each.items()) for each in truth)
 
 
+def _size_notes(found: dict[str, Any]) -> list[str]:
+    return [
+        (f"At {_truth_label(e['truth'])}: " if e["truth"] else "")
+        + "n = " * bool(e["n"])
+        + e["note"]
+        for e in found["sample_size"]
+    ]
+
+
 def _blocks(found: dict[str, Any], plan: lp.Design) -> list[str]:
     facts = {"model": repr(plan.priors[0].model)}
     for label, prior in zip(("prior", "second arm"), plan.priors, strict=False):
@@ -201,12 +219,7 @@ def _blocks(found: dict[str, Any], plan: lp.Design) -> list[str]:
     ]
     rows = found["boundary"] or ()
     cells = [[f"{value:.6g}" for value in row.values()] for row in rows]
-    notes = [
-        (f"At {_truth_label(e['truth'])}: " if e["truth"] else "")
-        + "n = " * bool(e["n"])
-        + e["note"]
-        for e in found["sample_size"]
-    ]
+    notes = _size_notes(found)
     if chances and not plan.is_exact:
         notes.append(f"Each chance is from {chances[0][1]['replications']:,} simulated studies.")
     return [

@@ -98,7 +98,7 @@ def run(args: Namespace) -> Answer:
     if args.formula is None and args.file is not None:
         column = args.column or data.keywords["column"]
         found["description"] |= {"column": column if isinstance(column, str) else column[0]}
-    output_options.write(args, posterior, questions.answers)
+    output_options.write(args, posterior, questions, rows)
     return Answer(found, _blocks(found, posterior))
 
 

@@ -44,7 +44,7 @@ def run(args: Namespace) -> Answer:
         raise InputError("--export prints a program alone. Leave --as-mixture out.")
     if args.export:
         program = exports.answer(args, prior)
-        output_options.write(args, prior, questions.answers)
+        output_options.write(args, prior, questions)
         return program
     found = findings.summary_or_reason(prior, questions) | findings.identity(prior, questions)
     blocks = [
@@ -63,5 +63,5 @@ def run(args: Namespace) -> Answer:
         found["mixture"]["components"] = table.to_dict("records")
         cells = [[f"{value:.12g}" for value in row] for row in table.to_numpy()]
         blocks.append("\n".join([aligned([list(table), *cells], 0), *table.attrs["notes"]]))
-    output_options.write(args, prior, questions.answers)
+    output_options.write(args, prior, questions)
     return Answer(found, [*blocks, sentences([*found["notes"], *findings.worth_lines(found)])])
