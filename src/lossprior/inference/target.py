@@ -62,7 +62,8 @@ class Parameterisation(ABC):
         """Return the log-density and its gradient at each row of z."""
         steps = _STEP * self.root.diagonal()
         moves = np.vstack([0 * steps, np.diag(steps), -np.diag(steps)])
-        values = self.log_density((z + moves[:, None]).reshape(-1, len(steps))).reshape(-1, len(z))
+        values = self.log_density((z + moves[:, None]).reshape(-1, len(steps)), False)
+        values = values.reshape(-1, len(z))
         ahead, behind = np.split(values[1:], 2)
         return values[0], (ahead - behind).T / (2 * steps)
 

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from lossprior.numerics.arrays import Floats
 
 _LOST = 1e-10  # A pivot this far below the largest diagonal entry has kept only six digits.
+_LOST_IN_SINGLE = 3e-4  # And one this far below its own entry has kept only three of seven.
 _DEPENDENT = 1e-7  # The share of a column's length below which it adds no direction.
 
 
@@ -34,17 +35,22 @@ def checked_log_determinants(matrices: Floats, size: int, apart: Any) -> Floats:
     else:
         pivots = _pivots(matrices)
     is_sound = pivots[..., :size].min(-1) ** 2 > _LOST * diagonals[..., :size].max(-1)
+    is_sound &= _has_digits(pivots, diagonals)
     return np.where(is_sound, 2 * np.log(pivots).sum(-1), np.nan)
 
 
 def blocked_log_determinants(matrices: Floats, spans: Sequence[slice], divided: bool) -> Floats:
     """Return the same where each span has a unit of its own; if `divided`, over the first's."""
     diagonals, pivots = matrices.diagonal(0, -1, -2), _pivots(matrices)
-    is_sound = np.ones(len(matrices), dtype=bool)
+    is_sound = np.ones(len(matrices), dtype=bool) & _has_digits(pivots, diagonals)
     for span in spans:
         least = pivots[:, span].min(-1, initial=np.inf)
         is_sound &= least**2 > _LOST * diagonals[:, span].max(-1, initial=0)
     return np.where(is_sound, 2 * np.log(pivots[:, spans[0].stop * divided :]).sum(-1), np.nan)
+
+
+def _has_digits(pivots: Floats, diagonals: Floats) -> Any:
+    return pivots.dtype == float or (pivots * pivots > _LOST_IN_SINGLE * diagonals).all(-1)
 
 
 def _pivots(matrices: Floats) -> Floats:
@@ -52,15 +58,17 @@ def _pivots(matrices: Floats) -> Floats:
         triangle, failed = lapack.dpotrf(matrices, lower=True)
         return triangle.diagonal() * (not failed)
     # Elimination across the whole batch: unlike LAPACK's, it survives a singular member.
-    if matrices.shape[-1] > 12:
+    if matrices.shape[-1] > 12 and matrices.strides[0] > matrices.strides[-1]:
         try:
             return np.asarray(np.linalg.cholesky(matrices).diagonal(0, 1, 2))
         except np.linalg.LinAlgError:
             return np.array([_pivots(each) for each in matrices])
-    work = np.moveaxis(matrices, 0, -1).copy()
+    work = matrices.transpose(1, 2, 0).copy()
     for k in range(len(work)):
-        work[k:, k] -= np.einsum("ijb,jb->ib", work[k:, :k], work[k, :k])
-        work[k:, k] /= np.sqrt(work[k, k])
+        column = work[k:, k]
+        if k:
+            column -= np.einsum("ijb,jb->ib", work[k:, :k], work[k, :k])
+        column /= np.sqrt(column[0])
     return np.fmax(work.diagonal(), 0)
 
 

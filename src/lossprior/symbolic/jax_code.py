@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import jax.scipy.special
 
 from lossprior.symbolic import stable
+from lossprior.symbolic.single import is_compiled
 
 # The stable forms that neither index by a mask nor need a special function that JAX lacks.
 _PORTABLE = (
@@ -41,7 +42,7 @@ def _namespace() -> dict[str, Any]:
 def jitted(function: Callable[..., Any]) -> Callable[..., Any] | None:
     """Return a function from `compiled` under JAX; None for any other, or if JAX lacks a part."""
     namespace = _namespace()
-    if not isinstance(function, FunctionType) or function.__globals__.get("function") != function:
+    if not is_compiled(function):
         return None
     known = {*namespace, "special", *dir(jnp), *dir(jax.scipy.special)}
     missing = set(function.__globals__) - set(namespace)

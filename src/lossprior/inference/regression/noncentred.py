@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from lossprior.inference.existence.ends import End
+from lossprior.inference.regression.single import QuickKernel
 from lossprior.inference.regression.wide import WideKernel, has_surrogate
 from lossprior.inference.target import Parameterisation, Surrogate
 from lossprior.models.regression.information import entries
@@ -30,6 +31,7 @@ class NonCentred(Parameterisation):
     def __init__(self, kernel: Kernel, ends: list[End], laplace: Laplace) -> None:
         self.kernel, (self.peak, self.root) = kernel, laplace
         self._laplace, self._size = laplace, kernel.layout.main.size
+        self._quick = QuickKernel(kernel)
         self._rates = np.zeros((1, len(self.peak)))
         self._axes: tuple[Floats, Floats] | None = None
         if not kernel.response.family.discrete:
@@ -69,6 +71,8 @@ class NonCentred(Parameterisation):
         return np.asarray(values @ into * np.exp(logs) @ back)
 
     def _stretched(self, points: Floats, sign: int) -> Floats:
+        if not self._rates.any():
+            return points
         moves, size = points - self.peak, self._size
         moves[..., :size] = self._scaled(moves[..., :size], sign * moves @ self._rates.T)
         return self.peak + moves
@@ -81,7 +85,9 @@ class NonCentred(Parameterisation):
 
     def log_density(self, z: Floats, roughly: bool = True) -> Floats:
         log_stretch = (z - self.peak) @ self._rates.sum(0)
-        return self.kernel.log_density(self.points(z), roughly) + self._repeats * log_stretch
+        points = self.points(z)
+        values = self._quick.log_density(points) if roughly else self.kernel.log_density(points, False)
+        return values + self._repeats * log_stretch
 
     def with_gradient(self, z: Floats) -> tuple[float, Floats]:
         value, gradient, *_ = self.kernel.local(self.points(z), False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ class DesignMatrix:
     """
 
     xp: Any = np  # The array namespace of the blocks.
+    dtype: Any = np.float64
     is_sparse = False
     _parts: tuple["DesignMatrix", ...] = ()
 
@@ -97,7 +98,7 @@ class DesignMatrix:
     @cached_property
     def pairs(self) -> tuple[Any, Any]:
         """The entries of x xᵀ's lower triangle that some row fills."""
-        return np.tril_indices(self.size)
+        return _lower_triangle(self.size)
 
     @cached_property
     def apart(self) -> Any:
@@ -231,6 +232,10 @@ class DesignMatrix:
         """Return the most rows, and the most cells, in a block."""
         return max(_TILE_ROWS, _TILE // max(n_draws, 1)), _TILE
 
+    def cast(self, values: Floats) -> Floats:
+        """Return values in the precision of the blocks."""
+        return values.astype(self.dtype, copy=False)
+
     def columns_at(self, rows: Any) -> Any:
         """Return a tile's columns, as an array of `xp`."""
         return self.columns[:, rows]
@@ -238,7 +243,7 @@ class DesignMatrix:
     def products_at(self, rows: Any, shares: Floats) -> Any:
         """Return the `pairs` of share × x xᵀ, with a row for each of a tile's."""
         columns, (below, beside) = self.columns_at(rows), self.pairs
-        return (columns[below] * (columns * shares)[beside]).T
+        return (columns[below] * (columns * self.cast(shares))[beside]).T
 
     def native(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Return a function of NumPy's arrays as one that takes blocks."""
@@ -248,6 +253,11 @@ class DesignMatrix:
         """Return the predictor for some draws at some rows, whose `columns` are given."""
         eta = gamma @ columns
         return eta if self.offset is None else eta + self.offset[rows]
+
+
+@lru_cache(maxsize=16)
+def _lower_triangle(size: int) -> tuple[Any, Any]:
+    return np.tril_indices(size)
 
 
 def _constant_combination(matrix: Floats) -> Floats:

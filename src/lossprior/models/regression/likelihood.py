@@ -33,7 +33,7 @@ def block_sum(
     cores: Callable[..., Sequence[Any]], variables: Any, statistics: Any, xp: Any = np
 ) -> Any:
     """Return, for each draw in a block and each core, the sum over rows of statistic × core."""
-    return xp.stack([core @ row for core, row in zip(cores(*variables), statistics, strict=True)])
+    return xp.array([core @ row for core, row in zip(cores(*variables), statistics, strict=True)])
 
 
 def _total(term: Any, weights: Floats) -> Any:
@@ -150,11 +150,11 @@ class Likelihood:
             function = group.derivatives.value if group.derivatives else group.function
             for places, rows, blocks in layout.tiles(len(points), group.rows):
                 columns, constants = layout.columns_at(rows), layout.constants(rows)
-                data = [each[places] for each in group.data]
+                *data, weights = (layout.cast(e[places]) for e in (*group.data, group.weights))
                 for draws in blocks:
                     variables = layout.in_tile(points[draws], columns, rows)
                     values = layout.native(function)(*data, *variables, *constants)
-                    total[draws] += values @ group.weights[places]
+                    total[draws] += values @ weights
         return total
 
     def _products(self, points: Floats, v: Floats) -> Floats:
@@ -163,9 +163,10 @@ class Likelihood:
         sums = np.zeros((len(by_row), len(gamma)))
         for _, rows, blocks in layout.tiles(len(gamma)) if len(by_row) else ():
             columns, cores = layout.columns_at(rows), layout.native(split.cores)
+            statistics = layout.cast(by_row[:, rows])
             for draws in blocks:
                 variables = layout.in_tile(points[draws], columns, rows)
-                sums[:, draws] += block_sum(cores, variables, by_row[:, rows], layout.xp)
+                sums[:, draws] += block_sum(cores, variables, statistics, layout.xp)
         parts = iter(sums), iter(linear @ gamma.T + offsets[:, None])
         scaled = zip(split.scales(*v[..., 0]), split.is_linear, strict=True)
         return sum((scale * next(parts[kind]) for scale, kind in scaled), np.zeros(len(gamma)))

@@ -19,6 +19,7 @@ from lossprior.priors.regression.term import InformationTerm, Term
 
 _MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.
 _MOST_MATRIX_CELLS = 2**22
+_CACHED_CELLS, _FEW_ROWS = 2**18, 512  # With few rows, it pays more to keep the matrices in the cache.
 _PROBES = np.array([[-3.1], [-0.7], [2.3]])  # Values of v at which a formula shows any bend.
 _LINEAR = 1e-11  # What is left of a linear function, at those values, by rounding.
 _STEP = 1e-5  # Near the cube root of the rounding error, which suits a central difference.
@@ -178,7 +179,8 @@ class Determinant(InformationTerm):
 
     def _of_blocks(self, points: Floats, function: Callable[..., list[Any]]) -> Floats:
         """Return the log-density, with NaN where the rows' weights differ by too much for it."""
-        height = max(_MOST_MATRIX_CELLS // points.shape[1] ** 2, 1)
+        cells = _CACHED_CELLS if self.layout.n_rows <= _FEW_ROWS else _MOST_MATRIX_CELLS
+        height = max(cells // points.shape[1] ** 2, 1)
         blocks = (points[start : start + height] for start in range(0, len(points), height))
         matrices = (self._on_free(self._matrices(self.anchored(each), function)) for each in blocks)
         values = np.concatenate(list(map(self._log_determinants, matrices)))
@@ -210,7 +212,12 @@ class Determinant(InformationTerm):
         """Return the lower triangle of the information on (γ, v) at each point."""
         layout, main, xp = self.layout, self.layout.main, self.layout.xp
         places, n_etas, size = self._places, len(layout.spans), main.size
-        matrices = np.zeros((len(points), points.shape[1], points.shape[1]))
+        by_products = layout.is_sparse or (size <= _MOST_PRODUCTS and len(points) > size)
+        shape = (points.shape[1], points.shape[1])
+        if by_products and not layout.is_sparse:  # Elimination then runs across all the points.
+            matrices = np.zeros((*shape, len(points)), layout.dtype).transpose(2, 0, 1)
+        else:
+            matrices = np.zeros((len(points), *shape))
         if self.is_of_own:
             found = function(*[0.0] * n_etas, *points.T[layout.size :, :, None, None])
             for (j, k), entry in zip(self._entries.pairs, found, strict=True):
@@ -218,10 +225,9 @@ class Determinant(InformationTerm):
             return matrices
         function = layout.native(function)
         below, beside = main.pairs
-        by_products = layout.is_sparse or (size <= _MOST_PRODUCTS and len(points) > size)
-        packed = np.zeros((len(points), len(below) * by_products))
+        packed = np.zeros((len(below) * by_products, len(points)), layout.dtype)
         for _, rows, blocks in layout.tiles(len(points), self._index):
-            columns, shares = layout.columns_at(rows), self.design[rows]
+            columns, shares = layout.columns_at(rows), layout.cast(self.design[rows])
             own = [columns[span] for span in layout.spans] if n_etas > 1 else [columns]
             products = main.products_at(rows, shares) if by_products else None
             for draws in blocks:
@@ -229,7 +235,7 @@ class Determinant(InformationTerm):
                 weights, *others = function(eta, *v, *layout.constants(rows))
                 weights = xp.broadcast_to(weights, eta.shape) if n_etas > 1 else weights
                 if products is not None:
-                    packed[draws] += weights @ products
+                    packed[:, draws] += products.T @ weights.T
                 else:
                     for matrix, row in zip(matrices[draws], xp.sqrt(weights * shares), strict=True):
                         rooted = own[0] * row
@@ -246,7 +252,7 @@ class Determinant(InformationTerm):
                         block = xp.stack([entry @ (own[j] * (shares * z)).T for z in own[k]], 1)
                     matrices[draws, places[k], places[j]] += block
         if by_products:
-            matrices[:, below, beside] = packed
+            matrices.transpose(1, 2, 0)[below, beside] = packed
         return matrices
 
     @cached_property
