@@ -150,7 +150,7 @@ def test_a_determinant_that_would_take_hours_is_refused():
     X, y = np.random.default_rng(6).normal(size=(56_000, 600)), np.arange(56_000) % 2
     target = lp.jeffreys(lp.Regression(None, "bernoulli")).update((X, y)).internals.engine.target
     with pytest.raises(lp.InputError, match="600 coefficients on 56,000 rows"):
-        _ = target.noncentred
+        target.objection("importance", False)
 
 
 def test_a_predictive_outlives_its_posterior():

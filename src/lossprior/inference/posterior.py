@@ -37,7 +37,8 @@ def _coordinate(target: Target, j: int, raised: bool, points: Floats) -> Floats:
 def _tail(attempts: Attempts, quantity: Callable[[Floats], Floats], side: int) -> FarTail:
     """Return a far tail of a function of the target's points."""
     space = attempts.target.noncentred
-    if (draws := attempts.first().draws) is None:  # Then the normal approximation is nearly right.
+    draws = attempts.first(lambda each: each.draws is not None or each.target.is_costly).draws
+    if draws is None:  # Then the normal approximation is nearly right.
         normal = Proposal(space.centre, space.root, 30.0)
         normals = importance.quasi_normals(len(space.centre) + 1, 0, 2048)
         z, weights, *_ = importance.weigh(space.log_density, normal, normals)

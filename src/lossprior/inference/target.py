@@ -267,6 +267,11 @@ class Target(ABC):
         """The places in a point that are a parameter's own coordinate, and often skewed."""
         return []
 
+    @property
+    def curvature(self) -> Callable[[Floats], Floats] | None:
+        """Roughly minus the Hessian at a point, which shows where else there is skew."""
+        return None
+
     def objection(self, method: str, is_asked: bool) -> str | None:
         """Return why a method should not even be tried, if it should not."""
         return None

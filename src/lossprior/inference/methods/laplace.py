@@ -1,6 +1,5 @@
-"""Laplace's approximation (Tierney and Kadane 1986, JASA 81), corrected by a few hundred draws."""
+"""Laplace's approximation (Tierney and Kadane 1986, JASA 81), corrected by weighted draws."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,7 @@ from lossprior.inference.methods.approximation import MomentCount, Sampled
 from lossprior.inference.target import Target
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.distributions.univariate import Univariate
-from lossprior.numerics.sampling import near_normal
+from lossprior.numerics.optimise.modes import lower_root
 from lossprior.numerics.sampling.draws import Draws, partly_weighted, stride_for
 from lossprior.numerics.sampling.importance import (
     LEAST_ESS,
@@ -19,6 +18,7 @@ from lossprior.numerics.sampling.importance import (
     mirrored_normals,
     normalised,
 )
+from lossprior.numerics.sampling.near_normal import Problem, near_normal
 from lossprior.numerics.sampling.proposals import Proposal
 
 _MOST_DIMENSIONS = 400  # Beyond this the checks cost as much as chains do.
@@ -27,18 +27,22 @@ _FRESH_DF = 200.0
 
 
 class CorrectedLaplace(Sampled):
-    """The marginals of a point's linear functions; and if it is close to normal, draws as well."""
+    """The parameters' marginals; and if the target is close to normal, draws as well."""
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        mode, root = target.laplace
-        self._unskewed = near_normal.Unskewed.fitted(target.log_density, mode, root, target.skewed)
-        found = near_normal.near_normal(self._unskewed.log_density, mode, root, target.linear_map)
-        # Each place that is stretched is its own function.
-        self._found = replace(found, quantiles=self._unskewed.original(found.quantiles.T).T)
-        self._is_normal = found.distance < 1 / LEAST_ESS  # As close as 4,000 draws, for anything.
-        if not (target.is_linear or found.distance < _NEARLY):
-            raise Declined("The posterior is too far from normal to give its correlations.")
+        self._space = space = target.noncentred
+        problem = Problem(
+            space.log_density,
+            space.centre,
+            space.root,
+            lambda z: np.asarray(target.coordinates(space.points(z))),
+            target.skewed,
+            target.curvature,
+        )
+        # Where marginals alone would be of little use, it must give draws too.
+        self._found = near_normal(problem) if target.is_linear else near_normal(problem, _NEARLY)
+        self._is_normal = self._found.distance < 1 / LEAST_ESS  # As close as 4,000 draws are.
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -49,34 +53,36 @@ class CorrectedLaplace(Sampled):
         return self._found.log_normaliser
 
     def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> Univariate:
-        if not self.target.is_linear:
-            return super().marginal(j, n_moments, raised)
-        return self._found.marginal(j, self._domain(j, raised), n_moments)
+        return self._found.marginals.marginal(j, self._domain(j, raised), n_moments)
 
     @cached_property
     def draws(self) -> Draws | None:
         """The normal's draws, with weights from the true density at some of them."""
-        close, density = self._found, self._unskewed.log_density
-        if not close.distance < _NEARLY:
-            return None
-        normals = mirrored_normals(len(close.centre))
-        points, weights = (
-            close.centre + normals @ close.root.T,
-            np.full(len(normals), 1 / len(normals)),
+        normal, distance, density = (
+            self._found.normal,
+            self._found.distance,
+            self._space.log_density,
         )
+        if not distance < _NEARLY:
+            return None
+        normals = mirrored_normals(len(normal.centre))
+        (points, log_slopes), count = normal.points(normals.T), len(normals)
+        weights = np.full(count, 1 / count)
         if not self._is_normal:
-            chosen = slice(len(points) // 2 // stride_for(close.distance**0.5, len(points)) * 2)
-            logs = evaluated(density, points[chosen]) + (normals[chosen] ** 2).sum(1) / 2
-            weights = partly_weighted(len(points), chosen, normalised(logs)[0])
-        fresh = None if self.target.is_costly else Proposal(close.centre, close.root, _FRESH_DF)
-        return Draws(points, weights, {}, density, fresh, transform=self._unskewed.original)
+            chosen = slice(count // 2 // stride_for(distance**0.5, count) * 2)
+            logs = (log_slopes + (normals**2).sum(1) / 2)[chosen] + evaluated(
+                density, points[chosen]
+            )
+            weights = partly_weighted(count, chosen, normalised(logs)[0])
+        fresh = Proposal(normal.centre, lower_root(normal.root), _FRESH_DF)
+        found = Draws(points, weights, {}, density, None if self.target.is_costly else fresh)
+        return self._space.draws(found)
 
     def sample(self, n: int, rng: np.random.Generator) -> list[Floats] | None:
         if not self._is_normal:
             return None
-        centre, root = self._found.centre, self._found.root
-        points = centre + rng.standard_normal((n, len(centre))) @ root.T
-        return self.target.stated(self._unskewed.original(points))
+        normals = rng.standard_normal((len(self._space.centre), n))
+        return self.target.stated(self._space.points(self._found.normal.points(normals)[0]))
 
 
 def by_laplace(target: Target, asked: str | None) -> CorrectedLaplace:

@@ -42,7 +42,14 @@ class NonCentred(Parameterisation):
             if (spread := spread_of(kernel.response)) and spread.name in kernel.response.further:
                 self._follow(spread)
         self._repeats = self._size / len(self._rates)
-        self.centre = self.peak + self._repeats * self.root @ (self._rates.sum(0) @ self.root)
+        loads = self._rates.sum(0) @ self.root
+        self.centre = self.peak + self._repeats * self.root @ loads
+        # Under censoring the coefficients' centre moves with the spread, in proportion to it
+        # (Olsen 1978, Econometrica 46) and not to its log. This is its slope by that log.
+        self._has_funnel = bool(loads.any())
+        self._drift = np.zeros(self._size)
+        if self._has_funnel and self._axes is None:
+            self._drift = self.root[: self._size] @ loads / (loads @ loads)
 
     def _follow(self, spread: Spread) -> None:
         """Choose axes that the information separates, both as it is and as the spread changes."""
@@ -71,10 +78,19 @@ class NonCentred(Parameterisation):
         return np.asarray(values @ into * np.exp(logs) @ back)
 
     def _stretched(self, points: Floats, sign: int) -> Floats:
-        if not self._rates.any():
+        if not self._has_funnel:
             return points
         moves, size = points - self.peak, self._size
-        moves[..., :size] = self._scaled(moves[..., :size], sign * moves @ self._rates.T)
+        logs = moves @ self._rates.T
+        if self._axes is None:
+            # The drift that is linear in z, less that which is linear in the spread.
+            before, after = (logs, np.expm1(logs))[::sign]
+            own = moves.T[:size]
+            own -= np.multiply.outer(self._drift, before.T[0])
+            own *= np.exp(sign * logs.T[0])
+            own += np.multiply.outer(self._drift, after.T[0])
+        else:
+            moves[..., :size] = self._scaled(moves[..., :size], sign * logs)
         return self.peak + moves
 
     def points(self, z: Floats) -> Floats:
@@ -86,7 +102,9 @@ class NonCentred(Parameterisation):
     def log_density(self, z: Floats, roughly: bool = True) -> Floats:
         log_stretch = (z - self.peak) @ self._rates.sum(0)
         points = self.points(z)
-        values = self._quick.log_density(points) if roughly else self.kernel.log_density(points, False)
+        values = (
+            self._quick.log_density(points) if roughly else self.kernel.log_density(points, False)
+        )
         return values + self._repeats * log_stretch
 
     def with_gradient(self, z: Floats) -> tuple[float, Floats]:
@@ -99,7 +117,9 @@ class NonCentred(Parameterisation):
         logs = moves @ self._rates.T
         gradients[..., :size] = pulls = self._scaled(gradients[..., :size], logs, True)
         if self._axes is None:
-            outward = size + (pulls * moves[..., :size]).sum(-1, keepdims=True)
+            outward = size + (pulls * (moves[..., :size] - logs * self._drift)).sum(
+                -1, keepdims=True
+            )
         else:
             outward = 1 + (pulls @ self._axes[0]) * (moves[..., :size] @ self._axes[1].T)
         return values + self._repeats * logs.sum(-1), gradients + outward @ self._rates

@@ -1,6 +1,7 @@
 """A kernel's density at a sampler's draws, in single precision wherever that is seen to do."""
 
 from copy import copy
+from typing import Any
 
 import numpy as np
 
@@ -39,8 +40,9 @@ class QuickKernel:
         is_lost = ~np.isfinite(values)
         values[is_lost] = -np.inf
         # An own parameter's tail can lose digits that the first draws kept.
-        checked = self._telling(points, values) if kernel.response.v or not self._is_checked else []
-        if len(redone := np.concatenate([checked, np.flatnonzero(is_lost)]).astype(int)):
+        is_due = kernel.response.v or not self._is_checked
+        checked = self._telling(points, values) if is_due else np.empty(0, dtype=int)
+        if len(redone := np.concatenate([checked, np.flatnonzero(is_lost)])):
             exact = kernel.log_density(points[redone])
             errors = np.append(exact[: len(checked)] - values[checked], 0)
             self._is_checked = True
@@ -50,7 +52,7 @@ class QuickKernel:
             values[redone] = exact
         return values
 
-    def _telling(self, points: Floats, values: Floats) -> Floats:
+    def _telling(self, points: Floats, values: Floats) -> Any:
         """Return the places of the points at which an error would show, and matter."""
         highest = values.argpartition(-_N_CHECKED)[-_N_CHECKED:]
         moves = points[:, self._kernel.size * bool(self._kernel.response.v) :]

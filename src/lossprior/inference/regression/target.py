@@ -42,6 +42,7 @@ from lossprior.priors.regression.kernel import Kernel
 from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
+_FUNNELLED = 3  # Up to this order, they are a normal's once the spread is taken out.
 _NEAR = 2.0  # An ascent toward an edge would move a further coordinate by far more than this.
 _LEVELS = np.linspace(0.01, 0.99, 50)
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
@@ -339,6 +340,10 @@ class RegressionTarget(Target):
 
     @cached_property
     def noncentred(self) -> Parameterisation:
+        return NonCentred(self.kernel, self.tails.ends, self.laplace)
+
+    def _check_size(self) -> None:
+        """Refuse to take many thousands of determinants, where each is vast."""
         kernel, layout = self.kernel, self.kernel.likelihood.layout
         is_dense = isinstance(kernel.factor, Determinant) and not layout.is_sparse
         is_vast = layout.n_rows * layout.size**2 > _MOST_WORK and layout.xp is np
@@ -349,7 +354,10 @@ class RegressionTarget(Target):
                 + Keyword("information", "None")
                 + " or device='gpu'."
             )
-        return NonCentred(kernel, self.tails.ends, self.laplace)
+
+    @property
+    def curvature(self) -> Callable[[Floats], Floats] | None:
+        return lambda point: np.asarray(self.kernel.likelihood_alone(point, True).curvature)
 
     @property
     def skewed(self) -> list[int]:
@@ -375,15 +383,21 @@ class RegressionTarget(Target):
         return 2**15 if is_cheap and self.kernel.response.family.parts else None
 
     def objection(self, method: str, is_asked: bool) -> str | None:
+        if method in ("importance", "HMC", "NUTS"):
+            self._check_size()
         if self._ridges and (reason := self._ridges.objection(self.kernel.response.further)):
             return reason
         if method == "ensemble" and not (is_asked or self.most_draws):
             return "An ensemble is for a composite family on few rows."
         if method == "Laplace" and not is_asked:
-            size = self.kernel.size
-            if not self._is_light or (size > 60 and self.kernel.layout.n_rows < size**2 / 4):
+            size, order = self.kernel.size, self._orders[: self.kernel.size].min()
+            # Coordinates that follow the spread remove its heavy tails, but not a family's own.
+            is_light = self._is_light or (
+                order > _FUNNELLED and is_log_concave(self.kernel.response)
+            )
+            if not is_light or (size > 60 and self.kernel.layout.n_rows < size**2 / 4):
                 return "There are too few rows for a normal's tails."
-        if method in ("HMC", "NUTS") and self._is_separated:
+        if method in ("Laplace", "HMC", "NUTS") and self._is_separated:
             return _SPIKES
         if method == "importance" and not is_asked:
             if self._is_separated:

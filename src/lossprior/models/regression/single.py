@@ -26,7 +26,7 @@ class SingleDesignMatrix(DesignMatrix):
         return self.cast(self.columns[:, rows])
 
     def in_tile(self, points: Floats, columns: Any, rows: Any) -> list[Any]:
-        # NumPy is quick along one axis only, so that should be the longer of the draws and the rows.
+        # NumPy is quick along one axis only, so that is the longer of the draws and the rows.
         by_draw = points.T.astype(self.dtype, order="C")
         if len(points) > columns.shape[1]:
             etas = [(columns[span].T @ by_draw[span]).T for span in self.spans]

@@ -1,21 +1,17 @@
-"""A Laplace approximation corrected by a few hundred draws.
+"""Laplace's approximation, moved and skewed to suit a few draws, and then corrected by more."""
 
-Under the normal, any linear function of the point has known moments. The draws need only
-estimate the difference that the weights make, so they are worth about n / var(weights).
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import log, pi
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import exprel, ndtr
+from scipy.special import ndtri
 
 from lossprior.errors import Declined
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.distributions.drawn import QuantileSpline, curve_moments
-from lossprior.numerics.interpolation.monotone import RisingCurve
+from lossprior.numerics.sampling.controlled import Controlled, controlled, nearest_scores
 from lossprior.numerics.sampling.importance import (
     LEAST_ESS,
     LogDensity,
@@ -24,196 +20,144 @@ from lossprior.numerics.sampling.importance import (
     pareto_k,
     quasi_normals,
 )
-from lossprior.symbolic.domains import Domain
+from lossprior.numerics.sampling.skewed import Fit, Skewed, fitted
 
-SCORES = np.linspace(-3.92, 3.92, 17)
-_MOST_PAIRS = 2048
-_MOST_VARIANCE = 0.35
-_MOST_SKEW, _MOST_KURTOSIS = 0.4, 0.4  # Within these, Cornish-Fisher errs by under 0.01 sd.
-_MOST_BEND = 0.2  # The stretch then leaves out only what lies beyond five sds on the short side.
-_WIDENING = 5.0  # The variance that is added to the draws, over all the coordinates together.
-_AIM = 1.25 * LEAST_ESS
+# The density and the normal differ most in the tails, so the draws are made wider than the normal.
+_WIDENING = 4.0  # The variance that is added, over all the coordinates together.
+_WIDE_SHARE, _WIDER = 0.2, 3.0  # Of draws that go further still; the second is in sds of |e|².
+_N_SKEWED = 3  # More directions would cost as much in noise as they gain.
+_WORTH_SKEWING = 0.03  # Of the variance of the log weights.
+_FARTHEST = 0.8  # Past this variance, a proposal that adapts for longer does better.
+_MOST_DRAWS, _MOST_VALUES = 2**14, 2**21
+_BATCH = 128
 _TOO_FAR = "The posterior is too far from normal."
 
 
-def _quantile_error(z: float) -> Floats:
-    """Return how each Hermite moment moves a quantile, in standard errors of one draw."""
-    error = np.sqrt(ndtr(z) * ndtr(-z) * 2 * pi) * np.exp(z * z / 2)
-    return np.array([1, z / 2, (z * z - 1) / 6, z * (z * z - 3) / 24]) / error
+class Problem(NamedTuple):
+    """A density, its normal approximation, and the `quantities` to summarise, one a row.
 
+    The coordinates at `own` are likely to be skewed, and to scale the rest. `curvature` gives
+    roughly minus the Hessian at a point, which shows the other directions that are skewed.
+    """
 
-# The mean, the variance, and the quantiles out to 0.5% and 99.5%.
-_SUMMARIES = np.array(
-    [[1, 0, 0, 0], [0, 0.5**0.5, 0, 0], *map(_quantile_error, (-2.576, -1.96, 0, 1.96, 2.576))]
-)
+    log_density: LogDensity
+    centre: Floats
+    root: Floats
+    quantities: Callable[[Floats], Floats]
+    own: Sequence[int] = ()
+    curvature: Callable[[Floats], Floats] | None = None
 
 
 @dataclass(frozen=True)
 class NearNormal:
-    """The moments of some linear functions, and their quantiles at the normal `SCORES`.
+    """The quantities' marginals, and the `normal` from which the density is at this `distance`.
 
-    `distance` is the chi-squared divergence of the density from the normal with `centre` and
-    `root`. No expectation under that normal is off by more than sqrt(distance) sd.
+    That is a chi-squared divergence, so no expectation under it is off by more than its root.
     """
 
-    means: Floats
-    variances: Floats
-    quantiles: Floats
+    marginals: Controlled
     log_normaliser: float
-    centre: Floats
-    root: Floats
+    normal: Skewed
     distance: float
-    ess: float
-    weights: Floats
-
-    def curve(self, place: int) -> RisingCurve:
-        """Return one function's quantile, by its normal score."""
-        return RisingCurve(SCORES, self.quantiles[place])
-
-    def marginal(self, place: int, domain: Domain, n_moments: Callable[[], int]) -> QuantileSpline:
-        """Return the distribution whose coordinate on `domain` is one of the functions."""
-        curve = self.curve(place)
-
-        def moments() -> tuple[float, float]:
-            if domain.is_line:
-                return float(self.means[place]), float(self.variances[place])
-            return curve_moments(curve, domain, n_moments())
-
-        return QuantileSpline(curve, domain, moments)
 
     @property
     def diagnostics(self) -> dict[str, Any]:
         """The method, and its measures of its own error."""
         return {
             "method": "Laplace approximation, corrected by importance sampling",
-            "ess": self.ess,
-            "pareto_k": pareto_k(self.weights),
-            "n_draws": len(self.weights),
+            "ess": self.marginals.ess,
+            "pareto_k": pareto_k(self.marginals.weights),
+            "n_draws": len(self.marginals.weights),
         }
 
 
-def near_normal(
-    log_density: LogDensity, mode: Floats, root: Floats, functions: Floats
-) -> NearNormal:
-    """Summarise `functions @ point`, or decline if the density is too far from normal."""
-    size = len(mode)
-    loadings = functions @ root
-    spreads = np.sqrt((loadings**2).sum(1))
-    directions = (loadings / spreads[:, None]).T
+@lru_cache(maxsize=32)
+def _design(size: int, count: int) -> tuple[Floats, Floats, Floats]:
+    """Return mirrored pairs as columns, the normal's log-density, and their weights to it."""
+    narrow = 1 + _WIDENING / (size + 2)
+    wide = narrow * (1 + _WIDER / size**0.5)
+    first, *half = quasi_normals(size + 1, 0, count // 2).T
+    half = np.where(first < ndtri(_WIDE_SHARE), wide, narrow) ** 0.5 * half
+    normals = np.ascontiguousarray(np.stack([half, np.negative(half)], -1).reshape(size, -1))
+    squares = (normals * normals).sum(0)
+    ratios: Any = sum(
+        share * np.exp(squares * (1 - 1 / each) / 2 - size / 2 * log(each))
+        for share, each in ((_WIDE_SHARE, wide), (1 - _WIDE_SHARE, narrow))
+    )
+    return normals, -(squares + size * log(2 * pi)) / 2, 1 / ratios
 
-    def log_ratios(centre: Floats, half: Floats) -> Floats:
-        """Return the log weights of each draw and its mirror image, in two rows."""
-        moves = half @ root.T
-        values = evaluated(log_density, centre + np.vstack([moves, -moves]))
-        return values.reshape(2, -1) + (half**2).sum(1) / 2
 
-    # A tail draw's pull grows as the seventh power of its score, so such draws are made commoner.
-    width = min(1 + _WIDENING / size, 2.0) ** 0.5
+class _Draws:
+    """Draws around a `normal`: their `shares` of it, and the log `ratios` of the density to it."""
 
-    def drawn(start: int, stop: int) -> Floats:
-        return width * quasi_normals(size, start, stop)
+    def __init__(self, problem: Problem, normal: Skewed, count: int) -> None:
+        self._problem, self.normal, self.ratios = problem, normal, np.empty(0)
+        self.extend(count)
 
-    def shares(half: Floats) -> Floats:
-        """Return the weights, with a mean of 1, that make the pairs standard normal."""
-        return normalised((half**2).sum(1) * (width**-2 - 1) / 2)[0] * len(half)
+    def extend(self, count: int) -> None:
+        """Draw until there are this many."""
+        start, size = len(self.ratios), len(self.normal.centre)
+        whole = max(1024, 1 << (count - 1).bit_length())
+        make = _design if size * whole <= 2**17 else _design.__wrapped__
+        normals, logs, shares = (each[..., :count] for each in make(size, whole))
+        points, log_slopes = self.normal.points(normals[:, start:])
+        ratios = evaluated(self._problem.log_density, points) + log_slopes - logs[start:]
+        values = self._problem.quantities(points)
+        self.values: Floats = np.hstack([self.values, values]) if start else values
+        self.ratios = np.concatenate([self.ratios, ratios])
+        self.normals, self.shares = normals, shares / shares.sum()
+        self.scores, self.bend = nearest_scores(self.values, normals, self.shares)
 
-    half = drawn(0, max(64, 1 << (3 * size).bit_length()))
-    centre, ratios, share = mode, log_ratios(mode, half), shares(half)
-    if not np.isfinite(ratios).all():
+
+def _fit(problem: Problem, pilot: _Draws) -> Fit:
+    """Return the skewed normal that suits the pilot's draws."""
+    centre, root, n_own = problem.centre, problem.root, len(problem.own)
+    turn = np.linalg.qr(root[list(problem.own)].T, "complete")[0] if n_own else np.eye(len(root))
+
+    def along(count: int) -> Fit:
+        normals = turn.T @ pilot.normals
+        return fitted(centre, root @ turn, normals, pilot.shares, pilot.ratios, count, n_own)
+
+    fit = along(n_own)
+    if not (problem.curvature and _WORTH_SKEWING < fit.distance < 4 * _FARTHEST):
+        return fit
+    # Skew draws the mean from the mode, and the curvature changes most where it is skewed.
+    rest = root @ turn[:, n_own:]
+    move = rest @ turn[:, n_own:].T @ np.linalg.solve(root, fit.normal.centre - centre)
+    change = rest.T @ (problem.curvature(centre + move / 3) - problem.curvature(centre)) @ rest
+    sizes, axes = np.linalg.eigh(np.where(np.isfinite(change), change, 0))
+    turn[:, n_own:] = turn[:, n_own:] @ axes[:, np.argsort(-np.abs(sizes))]
+    return along(min(n_own + _N_SKEWED, len(root)))
+
+
+def _needed(distance: float, bend: float) -> float:
+    """Return about how many draws it takes: weights and bent quantities both add to the error."""
+    return LEAST_ESS * (3 * distance + bend + 2 * bend**2)
+
+
+def near_normal(problem: Problem, farthest: float = _FARTHEST) -> NearNormal:
+    """Summarise the quantities, or decline if the density is too far from normal."""
+    centre, size = problem.centre, len(problem.centre)
+    laplace = Skewed(centre, problem.root, centre[:0], centre[:0])
+    draws = _Draws(problem, laplace, max(_BATCH, 2 << (4 * size).bit_length()))
+    normal, distance, unfitted = _fit(problem, draws)
+    if not distance < farthest:
         raise Declined(_TOO_FAR)
-    odd, even = (ratios[0] - ratios[1]) / 2, ratios.mean(0)
-    shift = np.linalg.solve(half.T * share @ half, half.T * share @ odd)
-    unexplained = share @ (odd - half @ shift) ** 2 / (len(half) - size)
-    unevenness = share @ (even - share @ even / len(half)) ** 2 / len(half)
-    distance = float(unexplained * (1 + size / len(half)) + unevenness)
-    if distance > _MOST_VARIANCE:
-        raise Declined(_TOO_FAR)
-    shifted = mode + root @ shift
-
+    most, count = min(_MOST_DRAWS, _MOST_VALUES // size // _BATCH * _BATCH), len(draws.ratios)
+    if _needed(unfitted, draws.bend) > count:
+        wanted = np.clip(_needed(distance, draws.bend) + _BATCH, count, most / 4)
+        draws = _Draws(problem, normal, _rounded(wanted))
     while True:
-        share = shares(half)
-        weights, log_mean = normalised((ratios + np.log(share)).ravel())
-        terms = _hermite_terms(half @ directions, weights.reshape(2, -1) * weights.size - share)
-        errors = np.tensordot(_SUMMARIES, terms, 1)
-        ess = float(len(half) / max(errors.var(1).max(), 1e-9))
-        if ess >= _AIM:
-            break
-        if centre is mode:
-            count = max(len(half), 1 << int(2 * _AIM * distance).bit_length() >> 1)
-            centre, half = shifted, drawn(0, min(count, _MOST_PAIRS))
-            ratios = log_ratios(centre, half)
-        elif len(half) >= _MOST_PAIRS or _usual_variance(errors) * _AIM > 1.3 * _MOST_PAIRS:
+        count = len(draws.ratios)
+        weights, log_mean = normalised(draws.ratios + np.log(draws.shares))
+        found = controlled(draws.values, weights, draws.scores, draws.shares)
+        if found.ess >= LEAST_ESS:
+            return NearNormal(found, log_mean + log(count), normal, distance)
+        wanted = count * 1.2 * LEAST_ESS / np.fmax(found.ess, 1)
+        if count >= most or (count >= most / 8 and wanted > 2 * most):
             raise Declined(_TOO_FAR)
-        else:
-            more = drawn(len(half), 2 * len(half))
-            half, ratios = np.vstack([half, more]), np.hstack([ratios, log_ratios(centre, more)])
-
-    mean, variance, skew, kurtosis = _cumulants(*terms.mean(1))
-    if not (np.abs(skew).max() < _MOST_SKEW and np.abs(kurtosis).max() < _MOST_KURTOSIS):
-        raise Declined(_TOO_FAR)
-    z = SCORES[:, None]
-    curve = z + skew * (z**2 - 1) / 6 + kurtosis * (z**3 - 3 * z) / 24
-    curve -= skew**2 * (2 * z**3 - 5 * z) / 36
-    if not (curve[1:] > curve[:-1]).all():
-        raise Declined(_TOO_FAR)
-    means, variances = functions @ centre + spreads * mean, spreads**2 * variance
-    log_normaliser = log_mean + size / 2 * log(2 * pi) + np.log(root.diagonal()).sum()
-    quantiles = (means + np.sqrt(variances) * curve).T
-    weights = normalised(ratios.ravel())[0]
-    return NearNormal(
-        means, variances, quantiles, float(log_normaliser), shifted, root, distance, ess, weights
-    )
+        draws.extend(min(_rounded(min(wanted, 3 * count)), most))
 
 
-@dataclass(frozen=True)
-class Unskewed:
-    """Coordinates in which some of a density's own lose their skew, by a Box-Cox stretch."""
-
-    log_original: LogDensity
-    mode: Floats
-    rates: Floats
-
-    @classmethod
-    def fitted(cls, log_density: LogDensity, mode: Floats, root: Floats, places: Any) -> Self:
-        """Measure each place's skew two sds either way, along the ridge of the others."""
-        rates, spreads = np.zeros(len(mode)), np.linalg.norm(root[places], axis=1)
-        if len(spreads):
-            moves = 2 * root[places] @ root.T / spreads[:, None]
-            ahead, behind = evaluated(log_density, mode + np.vstack([moves, -moves])).reshape(2, -1)
-            bends = np.nan_to_num((ahead - behind) / 8).clip(-_MOST_BEND, _MOST_BEND)
-            rates[places] = bends / spreads
-        return cls(log_density, mode, rates)
-
-    def original(self, points: Floats) -> Floats:
-        """Return the points in the density's own coordinates."""
-        places = np.flatnonzero(self.rates)
-        moves, result = points[:, places] - self.mode[places], points.copy()
-        result[:, places] += moves * (exprel(moves * self.rates[places]) - 1)
-        return result
-
-    def log_density(self, points: Floats) -> Floats:
-        """Return the log-density in these coordinates."""
-        return self.log_original(self.original(points)) + (points - self.mode) @ self.rates
-
-
-def _usual_variance(errors: Floats) -> float:
-    """Return the worst variance without the most extreme pair, which more draws would dilute."""
-    squares = (errors - np.median(errors, axis=1, keepdims=True)) ** 2
-    return float((squares.sum(1) - squares.max(1)).max() / errors.shape[1])
-
-
-def _hermite_terms(s: Floats, excess: Floats) -> Floats:
-    """Return each pair's estimate of E He_k(s), for k from 1 to 4."""
-    odd, even = (excess[0] - excess[1])[:, None] / 2, (excess[0] + excess[1])[:, None] / 2
-    square = s * s
-    return np.array(
-        [odd * s, even * (square - 1), odd * s * (square - 3), even * (square * (square - 6) + 3)]
-    )
-
-
-def _cumulants(first: Floats, second: Floats, third: Floats, fourth: Floats) -> tuple[Floats, ...]:
-    """Return the mean, variance, skewness and excess kurtosis, from the Hermite moments."""
-    variance = 1 + second - first**2
-    skew = third - 3 * first * second + 2 * first**3
-    excess = fourth - 4 * first * third - 3 * second**2 + 12 * first**2 * second - 6 * first**4
-    return first, variance, skew / variance**1.5, excess / variance**2
+def _rounded(count: float) -> int:
+    return -int(-count // _BATCH) * _BATCH
