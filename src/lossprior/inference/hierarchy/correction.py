@@ -5,7 +5,6 @@ E g'(u) + E s g(u) = E u g(u). So s, which is 0 under a normal, gives the true m
 little noise, and a third of its even part is the map that adds the skew.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,15 +26,13 @@ class Probe(NamedTuple):
 
     @classmethod
     def of(
-        cls, latent: Latent, parts: Parts, found: Conditional, shift: Floats, pairs: range
+        cls, latent: Latent, parts: Parts, found: Conditional, shift: Floats, half: Floats
     ) -> "Probe":
-        """Evaluate the true density around the mode plus `shift`, which is in scores."""
-        half = importance.quasi_normals(latent.size, pairs.start, pairs.stop)
+        """Evaluate the true density at `shift` ± each row of `half`, which are in scores."""
         normals = np.hstack([half, -half]).reshape(-1, latent.size).T
         u = normals + shift[:, None]
-        solve = partial(linalg.solve_triangular, found.cholesky, lower=True, check_finite=False)
-        values, gradients = latent.around(parts, found, solve(u, trans="T"))
-        s = solve(gradients) + u
+        values, gradients = latent.around(parts, found, found.moves(u))
+        s = linalg.solve_triangular(found.cholesky, gradients, lower=True, check_finite=False) + u
         logs = values - found.height + (normals**2).sum(0) / 2
         is_sound = np.isfinite(logs + s.sum(0))
         return cls(u, np.where(is_sound, s, 0), np.where(is_sound, logs, -np.inf))

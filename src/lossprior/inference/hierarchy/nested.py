@@ -41,6 +41,7 @@ _NEGLIGIBLE = 0.004  # Of the log weights' variance: so small an error has no sl
 _LEAST_EFFICIENCY = 0.03
 _SCAN = ((1.2, 0.5), (2.5, 0.05))  # Steps up and factors down, where another peak would show.
 _LEAST_ORDER = 4  # Heavier tails reach further than an interpolant can be believed.
+_NO_MODE = "The effects' mode could not be found at some spreads."
 _UNSKEWED = 0.04  # A skew that comes from so small an even part moves a 95% end by under 0.03 sd.
 
 
@@ -92,7 +93,7 @@ class Nested:
         try:
             self._fit()
         except np.linalg.LinAlgError:
-            raise Declined("The effects' mode could not be found at some spreads.") from None
+            raise Declined(_NO_MODE) from None
 
     def _points(self, t: Floats, gamma: Any) -> Floats:
         own = t.copy()
@@ -104,6 +105,9 @@ class Nested:
 
     def _log_first(self, points: Floats) -> Floats:
         return self.kernel.first.log_values(self.kernel.first_points(points))
+
+    def _normals(self, start: int, stop: int) -> Floats:
+        return importance.quasi_normals(self.latent.size, start, stop)
 
     def _guesses(self, t: Floats) -> Floats:
         """Return x and the groups' peaks as columns, from planes through the nearest known ones."""
@@ -231,7 +235,9 @@ class Nested:
         def values(count: int) -> Floats:
             latent.n_nodes = count
             pairs = zip(parts, found, strict=True)
-            return np.array([Probe.of(latent, *e, still, range(2)).log_weights for e in pairs])
+            return np.array(
+                [Probe.of(latent, *e, still, self._normals(0, 2)).log_weights for e in pairs]
+            )
 
         here, latent.kind = values(first), np.float32
         if not np.abs(values(first) - here).max() < _ROUNDING:
@@ -260,12 +266,12 @@ class Nested:
     def _correct(self) -> None:
         """Measure Laplace's error at the centre, and its slope along each axis of t."""
         fit, latent, size = self.emulator, self.latent, self.space.size
-        self._slopes, self._probe, self._ess = np.zeros((len(fit.centre), 1 + size)), None, np.inf
+        self._slopes, self.probe, self._ess = np.zeros((len(fit.centre), 1 + size)), None, np.inf
         if self._is_normal:
             return
         (found,), parts = self._solve(fit.centre[None]), self._parts(fit.centre)
-        shift = Probe.of(latent, parts, found, np.zeros(latent.size), range(8)).s.mean(1)
-        probe = Probe.of(latent, parts, found, shift, range(count := _FIRST_PAIRS))
+        shift = Probe.of(latent, parts, found, np.zeros(latent.size), self._normals(0, 8)).s.mean(1)
+        probe = Probe.of(latent, parts, found, shift, self._normals(0, count := _FIRST_PAIRS))
         least = size * (size + 1) * 3 // 4 * (probe.unevenness(size) > _UNSKEWED)
         while (worth := probe.effective_size(size)) < importance.LEAST_ESS or count < least:
             efficiency = importance.effective_size(probe.weights) / (2 * count)
@@ -273,12 +279,14 @@ class Nested:
             if efficiency < _LEAST_EFFICIENCY or needed > 2 * _MOST_PAIRS or count >= _MOST_PAIRS:
                 raise Declined("The coefficients and the effects are too far from normal.")
             stop = max(int(np.clip(needed * 1.05, 1.25 * count, 4 * count)), least)
-            probe = probe.joined(Probe.of(latent, parts, found, shift, range(count, count := stop)))
-        self._probe, self._ess = probe, worth
+            probe = probe.joined(
+                Probe.of(latent, parts, found, shift, self._normals(count, count := stop))
+            )
+        self.probe, self._ess = probe, worth
         if probe.log_weights.var() < _NEGLIGIBLE:
             return
         # The same draws serve at every place, so that their noise cancels in the slopes.
-        pairs = range(int(np.clip(4 + 60 * probe.log_weights.var(), 4, 32)))
+        pairs = self._normals(0, int(np.clip(4 + 60 * probe.log_weights.var(), 4, 32)))
         moves = np.vstack([fit.root.T, -fit.root.T]) * 1.2
         places = np.maximum(fit.centre + moves, fit.floor + 0.02)
         probes = [
@@ -291,7 +299,7 @@ class Nested:
 
     def _corrections(self, t: Floats, columns: int | slice) -> Floats:
         """Return what is added to the log marginal, and then to the mean of γ's scores."""
-        probe, size = self._probe, self.space.size
+        probe, size = self.probe, self.space.size
         middle = np.zeros(1 + size) if probe is None else np.r_[probe.log_ratio, probe.mean[-size:]]
         return middle[columns] + (t - self.emulator.centre) @ self._slopes[:, columns]
 
@@ -311,8 +319,8 @@ class Nested:
         found = fit.draws(lambda t: self._corrections(t, 0), wanted)
         normals = importance.quasi_normals(len(fit.centre) + 1 + size, 0, len(found.weights))
         kept, scores = found.weights > 0, normals[:, -size:]
-        if self._probe is not None:
-            self._check_skew(scores := self._probe.skewed(scores))
+        if self.probe is not None:
+            self._check_skew(scores := self.probe.skewed(scores))
         t, weights = found.points[kept], found.weights[kept]
         moves = self._corrections(t, slice(1, None))
         points = self._points(t, self._coefficients(t, scores[kept] + moves))
@@ -362,6 +370,22 @@ class Nested:
         if (left - few[:, :size] @ slopes).std() < _PRIOR_ERROR / (3 if is_quick else 1):
             return (points[:, :size] - mean) @ slopes + left.mean()
         return left_at(points)
+
+    def prior_weights(self, points: Floats) -> Floats:
+        """Return the weights that put that rest back into equally likely points."""
+        logs = self._rest_of_prior(points, np.ones(len(points)))
+        return importance.normalised(np.fmax(logs, -np.inf))[0]
+
+    def typical_spreads(self, count: int) -> Iterator[tuple[Floats, Conditional]]:
+        """Yield points whose spreads stand for the posterior's, each with the mode of x there."""
+        t = self.draws.points[:, self.space.size :].copy()
+        t[:, self._sds] = np.exp(t[:, self._sds] / 2)  # Moments of the root keep an sd's own mean.
+        t = importance.condensed(t, self.draws.weights, count)
+        t[:, self._sds] = np.arcsinh(t[:, self._sds] ** 2 / self._units)
+        for point, found in zip(self._points(t, self._gamma), self._modes(t), strict=True):
+            if found is None:
+                raise Declined(_NO_MODE)
+            yield point, found
 
     def _check_skew(self, scores: Floats) -> None:
         size = self.space.size

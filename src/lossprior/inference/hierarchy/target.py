@@ -1,6 +1,7 @@
 """A hierarchy as a target: its parameters, with the effects integrated out where they can be."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,7 @@ from lossprior.inference.hierarchy.nested import (
     Nested,
     against_nesting,
 )
+from lossprior.inference.hierarchy.nested_effects import nested_effects
 from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
 from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits
 from lossprior.inference.hierarchy.share import of_hierarchy
@@ -25,6 +27,7 @@ from lossprior.inference.prediction.predictive import Predictive
 from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
 from lossprior.models.hierarchy.integral import Batch
+from lossprior.models.hierarchy.laplace import Laplace as Sparse
 from lossprior.models.regression.frames import as_frame
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.distributions.drawn import moments_below
@@ -123,9 +126,23 @@ class HierarchyTarget(Target):
     def has_several_modes(self) -> bool:
         return isinstance(self.nested, str) and super().has_several_modes
 
+    @cached_property
+    def _nested_effects(self) -> tuple[Floats, list[Floats]] | None:
+        """Several groupings' effects, unless each point's own exact draw would be quick."""
+        integral = self.prior.kernel.integral
+        if isinstance(self.nested, Nested) and isinstance(integral, Sparse):
+            with suppress(Declined):
+                if integral.is_approximate or integral.cost > _COSTLY:
+                    return nested_effects(self.nested)
+        return None
+
+    def _effects_with(self, draws: Draws) -> tuple[Floats, list[Floats]] | None:
+        is_nested = isinstance(self.nested, Nested) and draws is self.nested.draws
+        return self._nested_effects if is_nested else draws.effects
+
     def suffice(self, draws: Draws) -> bool:
         integral = self.prior.kernel.integral
-        return draws.effects is not None or not (integral and integral.is_approximate)
+        return not (integral and integral.is_approximate) or bool(self._effects_with(draws))
 
     @cached_property
     def _first(self) -> Marginal:
@@ -208,13 +225,13 @@ class HierarchyTarget(Target):
 
     def effect_draws(self, draws: Draws, most: int | None = None) -> groups.EffectDraws:
         """Return equally likely points with the effects at them: `most`, unless they are stored."""
-        integral = self.marginal.integral
-        if draws.effects is not None:
-            points, effects = draws.effects
+        if found := self._effects_with(draws):
+            points, effects = found
             stored = [
                 Batch(j, slice(0, each.shape[1]), each.copy) for j, each in enumerate(effects)
             ]
             return groups.EffectDraws(points, lambda: iter(stored))
+        integral = self.marginal.integral
         work = integral.cost + 4 * sum(map(len, integral.rows.members)) if integral else 1
         count = 1 << int(np.clip(np.log2(4e6 / work), 12, 15))
         order = np.argsort(draws.points[:, -1])  # So that a spread's tail is evenly covered.

@@ -16,6 +16,7 @@ from scipy.linalg import block_diag, lapack
 
 from lossprior.models.hierarchy.gram import Gram
 from lossprior.models.hierarchy.integral import NormalIntegral, has_normal_rows
+from lossprior.models.hierarchy.quadrature import chained
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Parts, Space
 from lossprior.models.regression.derivatives import Derivatives
@@ -76,6 +77,10 @@ class Conditional(NamedTuple):
         """Laplace's approximation to the integral over x."""
         log_volume = len(self.mode) * np.log(2 * np.pi) / 2 - np.log(self.cholesky.diagonal()).sum()
         return float(self.height + log_volume)
+
+    def moves(self, scores: Floats) -> Floats:
+        """Return the moves from the mode that have these columns of normal scores."""
+        return lapack.dtrtrs(self.cholesky.T, scores)[0]
 
 
 @lru_cache(maxsize=32)
@@ -251,6 +256,18 @@ class Latent:
             results.append(np.vstack(self._whole(parts, x, value, scores)))
         table = np.hstack(results)
         return table[0], table[1:]
+
+    def inner_draws(
+        self, parts: Parts, found: Conditional, moves: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Return a draw of the inner effects at each column of moves from a mode."""
+        groups, second = found.groups, parts.effects[self.inner]
+        peaks = groups.peaks + self.followed(groups, moves)
+        if self._is_flat:
+            noise = stacks.solve_upper(groups.root, rng.standard_normal(peaks.shape))
+            return (peaks + noise)[:, :, 0]
+        given = self.rows.given(self.inner, *self._given(parts, found.mode[:, None] + moves))
+        return chained(given, second, peaks, groups.root, self.n_nodes // 2 + 4, rng)
 
     def _expanded(self, parts: Parts, x: Floats, start: Floats) -> Any:
         """Return the log-density, its gradient, the groups, and minus the Hessian's lower half."""

@@ -45,6 +45,28 @@ def _rule(size: int, count: int) -> tuple[Floats, Floats]:
     return nodes[places][:, None, :, None], logs[places].sum(0)[:, None]
 
 
+def chained(
+    given: Given,
+    second: Effects,
+    peaks: Floats,
+    root: Floats,
+    length: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Return the end of a short independence chain, whose proposal is a t around each peak."""
+    effects, best = peaks, np.full(peaks.shape[1:], -np.inf)
+    for _ in range(length):
+        scores = rng.standard_normal(peaks.shape)
+        scores /= np.sqrt(rng.standard_exponential((2, *best.shape)).mean(0))
+        trial = peaks + stacks.solve_upper(root, scores)
+        rarity = np.log1p(stacks.inner(scores, scores) / _PROPOSAL_DF)
+        weight = given.values(trial) + second.log_density(trial)
+        weight += (_PROPOSAL_DF + len(peaks)) / 2 * rarity
+        is_taken = weight + rng.standard_exponential(best.shape) > best
+        effects, best = np.where(is_taken, trial, effects), np.where(is_taken, weight, best)
+    return effects[:, :, 0]
+
+
 class Quadrature(Integral):
     """Adaptive Gauss-Hermite quadrature, with the nodes of one rung of a ladder."""
 
@@ -212,21 +234,11 @@ class Quadrature(Integral):
     def _drawn(
         self, tile: tuple[slice, GroupedRows], rng: np.random.Generator, points: Floats
     ) -> Floats:
-        """Return the end of a short independence chain, whose proposal is a t around the peak."""
+        """Return a draw of each of a tile's groups at each point."""
         if self.n_nodes > _HERMITE:
             return self._from_nodes(tile, rng, points)
         given, second, peaks, _, root = self._peaks(*tile, points)
-        effects, best = peaks, np.full(peaks.shape[1:], -np.inf)
-        for _ in range(self.n_nodes + 3):
-            scores = rng.standard_normal(peaks.shape)
-            scores /= np.sqrt(rng.standard_exponential((2, *best.shape)).mean(0))
-            trial = peaks + stacks.solve_upper(root, scores)
-            rarity = np.log1p(stacks.inner(scores, scores) / _PROPOSAL_DF)
-            weight = given.values(trial) + second.log_density(trial)
-            weight += (_PROPOSAL_DF + self._size) / 2 * rarity
-            is_taken = weight + rng.standard_exponential(best.shape) > best
-            effects, best = np.where(is_taken, trial, effects), np.where(is_taken, weight, best)
-        return effects[:, :, 0]
+        return chained(given, second, peaks, root, self.n_nodes + 3, rng)
 
     def batches(self, points: Floats) -> Iterator[Batch]:
         for groups, tile in self._merged.tiles(_DRAWN_ROWS):
