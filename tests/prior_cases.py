@@ -248,6 +248,20 @@ CASES |= {
     "further-predictor": _rows(
         lambda: lp.loss_matching(_normal("y ~ dose", predictors={"sd": "~ scale(dose) + arm"}))
     ),
+    "ordinal": _rows(
+        lambda: lp.loss_matching(
+            lp.Regression("site ~ dose", "ordinal"), {"D": 0.1, "A": 0.2, "B": 0.3, "C": 0.4}, c=8
+        )
+    ),
+    "multinomial": _rows(
+        lambda: lp.loss_matching(lp.Regression("site ~ dose", "categorical"), trial(24, 0.3), c=12)
+    ),
+    "piecewise": _rows(
+        lambda: lp.loss_matching(lp.Regression("days ~ dose", lp.piecewise_exponential()))
+    ),
+    "piecewise-sample": Case(
+        lambda: lp.loss_matching(lp.piecewise_exponential([50]), LIFE, c=4).update(HOURS), HOURS
+    ),
     "r-spelling": _rows(
         lambda: lp.loss_matching(lp.Regression("Surv(days, left == 0) ~ factor(site)", "weibull"))
     ),

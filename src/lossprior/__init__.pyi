@@ -6,6 +6,7 @@ from .api.composites import competing as competing
 from .api.composites import cure as cure
 from .api.composites import hurdle as hurdle
 from .api.composites import mixture as mixture
+from .api.composites import piecewise_exponential as piecewise_exponential
 from .api.composites import shifted as shifted
 from .api.composites import zero_inflated as zero_inflated
 from .api.conflict import conflict as conflict

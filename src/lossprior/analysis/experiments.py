@@ -11,6 +11,7 @@ import numpy as np
 from lossprior.analysis.sandwich import calibrated
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.member import Distribution
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import InputError, collected
 from lossprior.inference.existence.beyond_support import check_within_support
 from lossprior.inference.solution import Posterior
@@ -94,6 +95,11 @@ def _outcomes(
 
 def design_rows(model: Regression, n: Any) -> tuple[Design, Any, str | None]:
     """Return the design, the rows of one data set, and the outcome's column."""
+    if partition_of(model):
+        raise InputError(
+            f"Data sets are not simulated for a regression on the {model.family.name} family. "
+            "Draw them with predictive(new).rvs(), and update with each."
+        )
     design = model.design if isinstance(n, Integral) else replace(model, design=n).design
     if design is None or design.is_continuous:
         raise InputError("For a regression, give n as a table of the rows of predictors.")

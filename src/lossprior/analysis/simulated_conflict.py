@@ -28,7 +28,6 @@ from lossprior.priors.construction import Settings
 from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.priors.regression.construction import RegressionPrior
-from lossprior.symbolic.domains import Domain
 
 N_SIMULATIONS = 2000
 _TOLERANCE = 0.03  # In standard deviations, which leaves the statistic good to 0.001.
@@ -125,10 +124,9 @@ def _regression_losses(
     solution, rng = without_chains(prior.with_rate(1.0)), np.random.default_rng(0)
     if not solution.propriety.is_proper:
         return None
-    kernel, size, response = fit.kernel, fit.kernel.size, fit.kernel.response
+    kernel, response = fit.kernel, fit.kernel.response
     values = np.array(list(solution.sample(N_SIMULATIONS // 2, rng).values()))
-    own = list(map(Domain.coordinate, response.domains, values[size:]))
-    truths = np.column_stack([kernel.layout.from_stated(values[:size].T), *own])
+    truths = kernel.points(values)
     seen = Predictors.joined([rows.predictors for rows in data.encoded])
     at = np.arange(len(counts)).repeat(counts)
     planned = kernel.layout.in_basis(seen[at])

@@ -6,6 +6,7 @@ from typing import Any
 from lossprior.catalogue import lookup
 from lossprior.catalogue.composite import several, single
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.partitions.intervals import Intervals
 from lossprior.errors import InputError
 
 
@@ -49,6 +50,20 @@ def mixture(families: Mapping[str, Any]) -> Family:
 def competing(families: Mapping[str, Any]) -> Family:
     """Return the first of named, independent causes of failure. `update` takes each `cause`."""
     return several.competing(_named(families))
+
+
+def piecewise_exponential(cuts: Any = None) -> Family:
+    """Return the lifetime whose hazard is rate_0 up to the first cut, then rate_1, and so on.
+
+    With no `cuts`, they divide the events into about equal parts. In a regression the hazards are
+    proportional, and the coefficients are log hazard ratios.
+
+    Examples
+    --------
+    >>> round(piecewise_exponential([2]).at(rate_0=0.5, rate_1=0.1).hazard(3), 6)
+    0.1
+    """
+    return Intervals.read(cuts).family
 
 
 def _named(families: Any) -> dict[str, Family]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any, cast
@@ -412,8 +413,13 @@ class Prior(Exports):
         return int(n)
 
     def predictive(self, new: Any = None) -> Univariate:
-        """Return the distribution of the next observation, or of one at each row of `new`."""
+        """Return the distribution of the next observation, or of one at each row of `new`.
+
+        If the outcome is one of several levels, its methods take labels, and `p` has the chances.
+        """
         predictive = self.internals.solution.predictive(new)
+        if getattr(self.model, "labels", None):
+            return _on_levels(self.model.labels, lambda f: f, predictive)
         return self._origin("predictive").marking(predictive) if new is None else predictive
 
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
@@ -425,7 +431,9 @@ class Prior(Exports):
         """
         if not callable(fn):
             raise InputError(f"derive takes a function, such as lambda f: f.ppf(0.1), not {fn!r}.")
-        found = derive(self.model, self.internals.solution, fn, new)
+        labels = getattr(self.model, "labels", None)
+        own = partial(_on_levels, labels, fn) if labels else fn
+        found = derive(self.model, self.internals.solution, own, new)
         display.DERIVED[found] = self.internals.construction, fn, copy(new)
         return found.drawn_from(self.internals.construction)
 
@@ -612,6 +620,12 @@ class Prior(Exports):
 
     def _repr_html_(self) -> str:
         return display.as_html(self.internals.construction, self.internals.engine)
+
+
+def _on_levels(labels: tuple[Any, ...], fn: Callable[[Any], Any], positions: Any) -> Any:
+    from lossprior.inference.prediction.levels import LevelChances
+
+    return fn(LevelChances.of(positions, labels))
 
 
 def checked_prior(value: Any, caller: str) -> Prior:

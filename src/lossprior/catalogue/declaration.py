@@ -64,6 +64,8 @@ class Declaration:
         The log-density of a failure at x from each of several competing causes.
     recipe
         What a composite is made of.
+    partition
+        The levels or intervals that the parameters belong to, if their number depends on those.
     """
 
     name: str
@@ -88,6 +90,7 @@ class Declaration:
     atom: float | None = None
     by_cause: Mapping[str, str] = field(default_factory=dict, hash=False)
     recipe: Recipe | None = None
+    partition: Any = None
     _order: tuple[str, ...] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

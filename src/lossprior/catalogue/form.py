@@ -16,7 +16,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.distributions.support import Support
 from lossprior.symbolic.domains import Coordinates, Domain, in_coordinates
 from lossprior.symbolic.numpy_code import compiled
-from lossprior.symbolic.parse import number, parse
+from lossprior.symbolic.parse import MAX_LENGTH, number, parse
 
 _N_TRIAL_POINTS = 40
 
@@ -54,7 +54,8 @@ class Form(ABC):
             else name + (f" in {Domain(*self.ranges[name])}" if name in self.ranges else "")
             for name in (*self.declaration.parameters, *self.declaration.constants)
         ]
-        return f"{self.name}({', '.join(parts)})"
+        own = self.declaration.partition
+        return f"{self.name}({', '.join(parts)})" + (f" with {own.describe()}" if own else "")
 
     @property
     def is_built_in(self) -> bool:
@@ -118,7 +119,8 @@ class Form(ABC):
 
     def expression(self, text: str, *extra: sp.Symbol) -> sp.Expr:
         """Return text in `x` and the parameters as SymPy, with the fixed values put in."""
-        return parse(text, {"x": self.x, **self._variables, **{each.name: each for each in extra}})
+        symbols = {"x": self.x, **self._variables, **{each.name: each for each in extra}}
+        return parse(text, symbols, inf if self.declaration.partition else MAX_LENGTH)
 
     @cached_property
     def log_density(self) -> sp.Expr:

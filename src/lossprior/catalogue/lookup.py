@@ -16,6 +16,11 @@ _OTHER_NAMES = {
     "nb": "negative_binomial",
     "negbin": "negative_binomial",
     "gpd": "generalized_pareto",
+    "multinomial": "categorical",
+}
+_NOT_BY_NAME = {
+    "ordinal": "for a regression, such as 'y ~ 1'. For one sample's chances, use 'categorical'",
+    "piecewise_exponential": "made by " + Call("lp.piecewise_exponential", "cuts"),
 }
 
 
@@ -57,6 +62,8 @@ def family(name: Any, /, **fixed: Any) -> Family:
             + Call("lp.Family")
             + f", but got {name!r:.80}."
         )
+    if _key(name) in _NOT_BY_NAME:
+        raise InputError(f"The {_key(name)} family is " + _NOT_BY_NAME[_key(name)] + ".")
     if ours := _OTHER_NAMES.get(_key(name)):
         raise InputError(f"There is no family {name!r}. Here it is called {ours!r}.")
     if _key(name) not in BUILT_IN:

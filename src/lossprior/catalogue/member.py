@@ -124,6 +124,15 @@ class Distribution(Lifetime):
             return floats(rng.random(shape) > self._cdf(floats(0.0)))
         return super()._draw(shape, rng)
 
+    def _partial_mean(self, t: Floats, below: Any, above: Any) -> Floats:
+        if (intervals := self.family.declaration.partition) is None:
+            return super()._partial_mean(t, below, above)
+        rates = dict(zip(self.family.names, self.family.values(self.u), strict=True))
+        rates = {
+            name: (rates | self.family.fixed)[name] for name in self.family.declaration.parameters
+        }
+        return intervals.restricted_mean(t, [*rates.values()]) - t.clip(0) * above
+
     @_quietly
     def mean(self) -> Any:
         return plain(kernels(self.family).mean(self.u))

@@ -86,7 +86,9 @@ def distinct_members(family: Form, u: Coordinates) -> Distinct:
 @lru_cache(maxsize=256)
 def symmetry(family: Form) -> Symmetry:
     """Return the family's symmetry. Fixing a parameter removes the maps that would move it."""
-    if family.discrete or not family.names:
+    recipe = family.declaration.recipe  # Cuts stay put, though a trial may not reach them.
+    has_cuts = any(e.declaration.partition for e in (family, *(recipe.parts if recipe else ())))
+    if family.discrete or has_cuts or not family.names:
         return Symmetry(None, None)
     if not family.fixed:
         return _by_trial(family)

@@ -144,6 +144,8 @@ def _asked(
         return entry | {key: np.asarray(each).item() for key, each in row.items()}
 
     if text is not None and not (questions.quantiles or questions.survival_at):
+        if labels := prior.model.labels:
+            return {"chances": [describe(methodcaller("pmf", e), outcome=e) for e in labels]}
         return {"means": [describe(methodcaller("mean"))]}
     return {
         "quantiles": [describe(methodcaller("ppf", p), probability=p) for p in questions.quantiles],

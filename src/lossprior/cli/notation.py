@@ -91,8 +91,15 @@ def read_family(text: str) -> Any:
     """
     name, settings = read_call(text, "--family", 'weibull, "normal(sd=2)" or "gev(shape=(0,1))"')
     family: Any = name
-    if name.lower().replace("-", "_") in _COMPOSITES:
-        family, settings = _composite(name.lower().replace("-", "_"), settings)
+    if (key := name.lower().replace("-", "_")) in _COMPOSITES:
+        family, settings = _composite(key, settings)
+    elif key == "piecewise_exponential":
+        cuts = split_items(re.sub(r"^cuts\s*=\s*", "", settings).strip("[]()"))
+        return lp.piecewise_exponential([read_number(each, "--family") for each in cuts] or None)
+    elif key == "ordinal" and not settings:
+        from lossprior.catalogue.partitions.levels import Ordered
+
+        return Ordered().family
     given = read_settings(settings, "--family", str if family is not name else str.lower)
     return lp.family(family, **{key: _value_or_range(value) for key, value in given.items()})
 

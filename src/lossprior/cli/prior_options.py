@@ -104,7 +104,7 @@ def build_prior(
         raise InputError("--no-complete is for a --belief.")
     belief: Any = None
     if args.belief is not None:
-        if hasattr(model, "categories"):
+        if hasattr(model, "categories") or getattr(model, "labels", None) is not None:
             belief = read_shares(args.belief)
         else:
             belief = read_belief(args.belief, complete=not args.no_complete)

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import lossprior as lp
-from lossprior.cli.notation import as_float
+from lossprior.cli.notation import as_float, read_label, split_items
 from lossprior.errors import InputError
 
 SETTINGS = ("offset", "trials", "se")
@@ -35,6 +35,7 @@ def add_options(parser: ArgumentParser, several: bool = False, has_data: bool = 
     add("--offset", metavar="TERM", help='added to the linear predictor, such as "log(exposure)"')
     add("--se", metavar="COLUMN", help="each row's known standard error, for the normal family")
     add("--success", metavar="LABEL", help="the outcome's label that counts as 1")
+    add("--levels", metavar="LOW,...,HIGH", help="an ordinal or categorical outcome's, in order")
     if has_data and not several:
         add("--exp", action="store_true", help="report coefficients as odds, rate or time ratios")
         add(
@@ -55,6 +56,8 @@ def adopt_model(args: Namespace, model: Any) -> None:
             has = f"no {name}" if saved is None else f"the {name} {saved!r}"
             raise InputError(f"--prior has {has}, but --{name} is {typed!r}. Leave it out.")
         setattr(args, name, saved)
+    if args.levels is not None and tuple(_levels(args) or ()) != getattr(model, "labels", None):
+        raise InputError("--prior does not have the levels that --levels gives. Leave it out.")
     held = [" ".join(each) for each in getattr(model, "further", ())]
     if args.predictor and set(map(_squeezed, args.predictor)) != set(map(_squeezed, held)):
         has = f"the predictors {held}" if held else "no further predictor"
@@ -69,7 +72,7 @@ def _squeezed(setting: Any) -> Any:
 def check_options(args: Namespace) -> None:
     """Refuse options that belong to the other kind of model, which would be silently unused."""
     has_formula = args.formula is not None
-    own = ("predictor", "link", *SETTINGS, "success", "exp", "at", "where", "spread")
+    own = ("predictor", "levels", "link", *SETTINGS, "success", "exp", "at", "where", "spread")
     for name in ("column", "left_censored", "upper") if has_formula else own:
         if getattr(args, name, None) not in (None, False, []):
             option = "--" + name.replace("_", "-")
@@ -86,7 +89,14 @@ def build_model(args: Namespace, family: Any) -> lp.Regression:
     """Return the regression that the options state."""
     settings = {name: _number_or_term(getattr(args, name)) for name in SETTINGS}
     settings["predictors"] = _predictors(args.predictor or [])
+    settings["levels"] = _levels(args)
     return lp.Regression(args.formula, family, link=args.link, success=args.success, **settings)
+
+
+def _levels(args: Namespace) -> list[Any] | None:
+    if args.levels is None:
+        return None
+    return list(map(read_label, split_items(args.levels)))
 
 
 def _predictors(texts: list[str]) -> dict[str, str]:

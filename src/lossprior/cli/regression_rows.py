@@ -49,6 +49,8 @@ def read_rows(args: Namespace, *models: lp.Regression) -> Data:
 
     def column(name: str) -> Any:
         own = of_column(name)
+        if own in outcomes and outcomes[own].labels is not None:
+            return categories(table, name)
         if own in outcomes and args.success is not None:
             return table.labels(name)
         if own in outcomes and is_binary(outcomes[own].family):

@@ -63,12 +63,13 @@ def quantity_label(entry: Mapping[str, Any]) -> str:
     """Return the name of the line for a quantile, a chance of survival or a mean."""
     label = survival_label(entry["at"]) if "at" in entry else "mean outcome"
     label = quantile_label(entry["probability"]) if "probability" in entry else label
+    label = f"chance of {entry['outcome']}" if "outcome" in entry else label
     return f"{label} ({entry['row']})" if entry.get("row") else label
 
 
 def derived(entries: Sequence[Row]) -> str:
     """Return a line for each quantity that was asked for."""
-    stating = ("probability", "at", "row")
+    stating = ("probability", "at", "outcome", "row")
     lines = [(quantity_label(e), {k: v for k, v in e.items() if k not in stating}) for e in entries]
     return labelled("quantity", lines)
 
@@ -95,7 +96,9 @@ def next_observation(rows: Sequence[Mapping[str, Any]], is_count: bool) -> str:
 def predictions(found: Mapping[str, Any], model: Any) -> list[str]:
     """Return the blocks for `findings.predictions`."""
     blocks = [
-        derived([e for key in ("means", "quantiles", "survival") for e in found.get(key, ())])
+        derived(
+            [e for key in ("means", "chances", "quantiles", "survival") for e in found.get(key, ())]
+        )
     ]
     if "predictive" in found:
         blocks.append(next_observation(found["predictive"], model.discrete))

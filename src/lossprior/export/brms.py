@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special, stats
 
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.catalogue.traits import has_density_of
 from lossprior.errors import InputError
 from lossprior.export.comments import commented
@@ -128,6 +129,8 @@ def _regression(
         prior.response.family,
         len(prior.names) - len(prior.response.names),
     )
+    if partition_of(prior.model):
+        raise InputError(f"to_brms does not take the {family.name} family. Use to_arviz.")
     if response.further:
         raise InputError(
             f"to_brms does not take a predictor for {', '.join(response.further)}. Use to_stan, or "

@@ -60,9 +60,8 @@ def _regression(prior: RegressionPrior, hierarchy: HierarchyPrior | None = None)
         if hierarchy is not None:
             named, shifts = _given_effects(hierarchy, draws)
             values = [named.get(name, 0 * draws[:, 0]) for name in prior.names]
-        eta, *rest = rows.arguments(
-            np.column_stack(list(map(Domain.coordinate, prior.domains, values)))
-        )
+        u = list(map(Domain.coordinate, prior.domains, values))
+        eta, *rest = rows.arguments(np.column_stack(response.unstated(u, rows.spans[0].stop)))
         return response.coordinates(eta + shifts, *rest)
 
     return of_records(response.family, Records.joined([e.records for e in prior.encoded]), at)

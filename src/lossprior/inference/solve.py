@@ -14,7 +14,7 @@ _ENGINES = {
     "MixturePrior": "lossprior.inference.mixture.solution",
     "NormalVectorPrior": "lossprior.inference.exact.multivariate_normal:InverseWishartPosterior",
     "RegressionPrior": "lossprior.inference.regression.solve",
-    "SamplePrior": "lossprior.inference.sample.target",
+    "SamplePrior": "lossprior.inference.sample.solve",
 }
 
 

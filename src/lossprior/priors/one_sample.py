@@ -30,6 +30,7 @@ from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction, OneSample
 from lossprior.priors.factor import Factor
 from lossprior.priors.formula import sample_formula
+from lossprior.priors.information_factor import InformationFactor
 from lossprior.priors.ties import needs_tie, ordering
 from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.numpy_code import compiled
@@ -66,6 +67,8 @@ class SamplePrior(OneSample):
                 )
                 + "."
             )
+        if getattr(family.declaration.partition, "labels", None) is not None:
+            lookup.family("ordinal")  # Its refusal says that it is for a regression.
         if not family.names:
             raise InputError(f"Every parameter of {family} is fixed. Leave one free to learn.")
         if family.declaration.by_cause and hasattr(self.factor, "is_tied"):
@@ -92,9 +95,24 @@ class SamplePrior(OneSample):
             data, options = _standing_for(data, self.model, options)
         observed = observe(data, outcome_of(self.model), options)
         records = Records.joined([self.records, observed.records])
+        self = self.divided(records)
         if self.c and len(records) and (records.high == inf).all():
             warn("Every row is censored, so the answer rests on the belief.")
         return self._with_rows(observed.n_dropped, learning_rate, records=records)
+
+    def divided(self, records: Records) -> Self:
+        """Return the prior with any cuts that these rows' events are to choose."""
+        before = self.model.declaration.partition
+        if (
+            before is None
+            or (family := before.over(records).family).declaration.partition == before
+        ):
+            return self
+        if type(self.factor) is not InformationFactor or self.model != before.family:
+            raise InputError("A rate is that of its interval, so give the cuts before stating any.")
+        belief = self.stated_belief and belief_for(family, self.stated_belief)[0]
+        factor = replace(self.factor, family=family)
+        return replace(self, model=family, factor=factor, stated_belief=belief)
 
     def with_earlier_read(self, data: Any, options: DataOptions) -> Self:
         earlier = self.earlier and self.earlier.named_by(data, options)
@@ -137,8 +155,9 @@ class SamplePrior(OneSample):
         family, parts = self.model, separation(self.model, "density")
         assert parts is not None
         density = kernels(family).log_density
-        if probes is None:
-            x, weights = self.stated_belief.nodes()
+        if probes is None:  # The rule must find any jumps between intervals.
+            jumps = getattr(family.declaration.partition, "holding", None)
+            x, weights = self.stated_belief.nodes(jumps)
         else:
             columns = [np.reshape(each, (-1, 1)) for each in probes]
             x, weights = self.stated_belief.nodes(lambda x: density(x, columns), tolerance)

@@ -72,7 +72,7 @@ def number(value: float) -> sp.Expr:
     return sp.Float(value, 18)
 
 
-def parse(text: str, symbols: Mapping[str, sp.Expr]) -> sp.Expr:
+def parse(text: str, symbols: Mapping[str, sp.Expr], longest: float = MAX_LENGTH) -> sp.Expr:
     """Return the expression that `text` spells in the given symbols.
 
     Examples
@@ -80,7 +80,7 @@ def parse(text: str, symbols: Mapping[str, sp.Expr]) -> sp.Expr:
     >>> parse("log(lambda) - lambda*x^2", {name: sp.Symbol(name) for name in ("x", "lambda")})
     -lambda*x**2 + log(lambda)
     """
-    if len(text) > MAX_LENGTH:
+    if len(text) > longest:
         raise InputError(f"An expression may have {MAX_LENGTH} characters, not {len(text)}.")
     # The prefix lets a Python keyword, such as lambda, name a parameter.
     source = re.sub(r"(?<![\w.])(?!True\b)([^\W\d]\w*)", r"_\1", text.replace("^", "**"))

@@ -45,7 +45,7 @@ class RegressionFit(Fit):
         is_single = not kernel.response.family.has_several_parts
         if fault := checks.collinearity(kernel) or (is_single and checks.perfect_fit(kernel, FLAT)):
             raise ImproperError(fault.reason)
-        if kernel.response.further and is_single:
+        if kernel.response.further and is_single and prior.model.labels is None:
             every = np.ones(kernel.size, dtype=bool)
             if fault := FurtherRays(kernel, FLAT, every, every).exact_fit():
                 raise ImproperError(fault.reason)

@@ -10,6 +10,7 @@ import sympy as sp
 
 from lossprior.analysis.fitting.regression_batch import Batch, climb_all
 from lossprior.analysis.fitting.units import Units, whitening
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.response import Response, economical
 from lossprior.models.regression.spread import Spread
@@ -33,7 +34,7 @@ def _quick_scores(response: Response) -> Callable[..., Any]:
 def with_spread(prior: RegressionPrior) -> RegressionPrior:
     """Return the prior with nodes for its belief that have the spread as well as the loss."""
     belief = prior.prior_belief
-    if belief is None or (stated := belief.stated) is None:
+    if belief is None or (stated := belief.stated) is None or partition_of(prior.model):
         return prior
     is_light = belief.c <= _LIGHT < len(prior.kernel.likelihood.records) / _LIGHT
     spread = Spread(stated.model, stated.belief, stated.where, stated.ranges, is_light)

@@ -16,6 +16,8 @@ def held(kind: str, family: Family, label: str = "") -> Part:
             f"{kind} cannot hold {family.name}, which has a mass at exactly "
             f"{family.declaration.atom:g}. Put {kind} inside it instead."
         )
+    if getattr(family.declaration.partition, "is_chosen", False):
+        raise InputError(f"Inside {kind}, {family.name} needs its cuts. Give them.")
     return Part(family.declaration, label)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import lossprior as lp
 from lossprior.cli import data_options, regression_options, regression_rows
-from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, split_items
+from lossprior.cli.notation import BELIEF_FORMS, read_belief, read_family, read_shares, split_items
 from lossprior.cli.printing import Answer, aligned, sentences
 from lossprior.cli.wording import in_file, in_options, naming_rows
 from lossprior.errors import InputError
@@ -71,7 +71,10 @@ def run(args: Namespace) -> Answer:
     else:
         is_binary = bool(models) and all(map(data_options.is_binary, models))
         data = data_options.read_sample(args, models[0] if is_binary else lp.family("normal"))
-    belief = None if args.belief is None else read_belief(args.belief)
+    has_levels = args.formula and models[0].labels is not None
+    belief = (
+        None if args.belief is None else (read_shares if has_levels else read_belief)(args.belief)
+    )
     with naming_rows(data.table.unit, data.table.lines):
         found = ranked(
             models if args.family else None,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import ConvergenceError, InputError
 from lossprior.export.draws import Sampler, split
 from lossprior.export.program.chart import Density
@@ -49,6 +50,11 @@ def density_of(prior: Construction, draws: Floats | None) -> Density:
     """Return a chart, and on it the construction's `log_kernel`, constant included."""
     if type(prior).__name__ not in _BUILDERS:
         raise InputError(f"This kind of prior ({prior.facts()['model']}) has no exact export.")
+    if prior.core.is_regression and partition_of(prior.model):
+        raise InputError(
+            f"A regression on the {prior.model.family.name} family cannot be exported as a "
+            "program. Export its draws with to_arviz."
+        )
     found: Density = resolve_name(f"{__package__}.{_BUILDERS[type(prior).__name__]}")(prior, draws)
 
     steps = np.random.default_rng(0).standard_normal((_N_CHECKS, len(found.centre))) / 2

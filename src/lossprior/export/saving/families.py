@@ -7,8 +7,11 @@ from lossprior.catalogue.composite.kinds import composed
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.family import declared as whole
 from lossprior.catalogue.form import Form
+from lossprior.catalogue.partitions.intervals import Intervals
 from lossprior.catalogue.vector import Categorical, MultivariateNormal
 from lossprior.export.saving.entry import Entry, Json, present, written
+
+_CHOSEN = "by the events"
 
 
 def write_family(family: Form | Categorical | MultivariateNormal) -> Json:
@@ -21,7 +24,9 @@ def write_family(family: Form | Categorical | MultivariateNormal) -> Json:
     if recipe := declared.recipe:
         parts = {each.label: write_family(whole(each.declaration)) for each in recipe.parts}
         saved |= present(composite=recipe.kind, parts=parts)
-    elif BUILT_IN.get(family.name) != declared:
+    elif isinstance(intervals := declared.partition, Intervals):
+        saved["cuts"] = _CHOSEN if intervals.is_chosen else list(intervals.cuts)
+    elif not declared.partition and BUILT_IN.get(family.name) != declared:
         saved |= present(
             log_density=declared.log_density,
             parameters={name: written(ends) for name, ends in declared.parameters.items()},
@@ -47,6 +52,9 @@ def read_family(entry: Entry) -> Any:
     with entry.checking():
         if "composite" in entry:
             family = composed(entry["composite"].text(), entry["parts"].members(read_family))
+        elif "cuts" in entry:
+            cuts = entry["cuts"]
+            family = Intervals.read(None if cuts.value == _CHOSEN else cuts.numbers()).family
         elif "log_density" in entry:
             family = Family(
                 family,
@@ -57,4 +65,4 @@ def read_family(entry: Entry) -> Any:
                 entry.get("cdf", Entry.text),
                 entry.get("discrete", Entry.flag, False),
             )
-        return entry.package.family(family, **settings)
+        return family if family == "ordinal" else entry.package.family(family, **settings)

@@ -138,18 +138,17 @@ def _belief_keywords(entry: Entry, model: Any) -> Json:
             where = keywords["where"] = entry.get("where", regression.read_design)
             keywords["belief"] = regression.read_regression_belief(entry["belief"], model, where)
         else:
-            readers = {"categories": _shares} if isinstance(model, Categorical) else READERS
+            readers = (
+                {"categories": regression.read_chances}
+                if isinstance(model, Categorical)
+                else READERS
+            )
             keywords["belief"] = read_distribution(entry["belief"], readers)
     if "effects" in entry:
         keywords["effects"] = entry["effects"].members(read_prior)
     if "spread" in entry:
         keywords["spread"] = entry["spread"].text()
     return keywords
-
-
-def _shares(entry: Entry) -> dict[Any, float]:
-    labels = entry["labels"].labels()
-    return dict(zip(labels, entry["chances"].numbers(len(labels)).tolist(), strict=True))
 
 
 def _finite(factor: Entry, sample: Any) -> FinitePrior:

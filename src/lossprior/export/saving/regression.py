@@ -33,7 +33,9 @@ from lossprior.messages import Keyword
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression.belief import JointBelief, Stated
 from lossprior.models.regression.design import Design
+from lossprior.models.regression.levels import Labels, checked_levels
 from lossprior.models.regression.model import SETTINGS, Regression
+from lossprior.models.regression.partitioned_belief import Chances
 from lossprior.models.regression.rows import (
     Table,
     dot_columns,
@@ -85,6 +87,7 @@ class Writer:
             link=model.link,
             parameter=model.parameter,
             predictors=dict(model.further) or None,
+            levels=model.levels and list(model.levels),
             **{k: v.item() if isinstance(v, np.generic) else v for k, v in settings.items()},
             design=self._design(model.design),
         )
@@ -106,12 +109,17 @@ class Writer:
     def _stated(self, stated: Stated) -> Json:
         if isinstance(stated.belief, Belief):
             belief = write_distribution(as_stated(stated.belief), "The belief")
+        elif callable(stated.belief):
+            belief = self._values_of(stated, stated.where or self.model.design)
         else:
-            belief = self._values_of(stated.belief, stated.where or self.model.design)
+            is_named = isinstance(stated.belief, dict)
+            chances = list(stated.belief.values() if is_named else stated.belief)
+            labels = list(stated.belief) if is_named else None
+            belief = present(kind="categories", labels=labels, chances=chances)
         return present(belief=belief, where=self._design(stated.where))
 
-    def _values_of(self, function: Any, design: Design | None) -> Json:
-        name = function_name(function)
+    def _values_of(self, stated: Stated, design: Design | None) -> Json:
+        name = function_name(stated.belief)
         if design is None:
             raise InputError(
                 f"The belief is the function {name}, which later rows would need, and a saved "
@@ -119,14 +127,17 @@ class Writer:
                 + Keyword("where")
                 + " or Regression(..., design=), and its values there are saved."
             )
-        values = function(design.frame.copy())
+        values = (stated.at if isinstance(stated, Chances) else stated.belief)(design.frame.copy())
         if is_distribution(values):
             role = f"What the belief function {name} returns"
             return {"kind": "by_row", "distribution": write_distribution(values, role)}
         return {"kind": "by_row", "means": written(values)}
 
     def _table(self, table: Table) -> Json:
-        return {"rows": self._frame(table.frame), "outcomes": write_outcomes(table.records)}
+        saved = {"rows": self._frame(table.frame), "outcomes": write_outcomes(table.records)}
+        if table.labels is None:
+            return saved
+        return saved | {"levels": list(table.labels.values), "listed": table.labels.is_listed}
 
     def data(self) -> list[Json]:
         """Return each update's rows; a plain outcome's own columns are among the others."""
@@ -259,6 +270,7 @@ def read_regression(entry: Entry) -> Regression:
             parameter=entry.get("parameter", Entry.text),
             predictors=entry.get("predictors", lambda each: each.members(Entry.text)),
             design=entry.get("design", read_design),
+            levels=entry.get("levels", Entry.labels),
             **{key: entry.get(key, Entry.label) for key in (*SETTINGS, "success")},
         )
 
@@ -297,7 +309,16 @@ def read_regression_belief(entry: Entry, model: Regression, where: Design | None
         stated = None if belief is None else Stated(model, belief, place, {})
         return JointBelief(stated, c, tuple(map(_read_table, each["tables"].items())))
 
-    return read_distribution(entry, READERS | {"by_row": by_row, "tables": tables})
+    own = {"categories": read_chances} if model.labels is not None else {}
+    return read_distribution(entry, READERS | own | {"by_row": by_row, "tables": tables})
+
+
+def read_chances(entry: Entry) -> Any:
+    """Return the chances of some categories, under their labels if they have any."""
+    if "labels" not in entry:
+        return entry["chances"].numbers().tolist()
+    labels = entry["labels"].labels()
+    return dict(zip(labels, entry["chances"].numbers(len(labels)).tolist(), strict=True))
 
 
 def _read_table(entry: Entry) -> Table:
@@ -306,4 +327,10 @@ def _read_table(entry: Entry) -> Table:
         raise entry.refusal(
             f"There are {len(table.frame)} rows, but {len(table.records)} outcomes."
         )
-    return table
+    if "levels" not in entry:
+        return table
+    with entry.checking():
+        levels = checked_levels(entry["levels"].labels())
+    if not (np.isin(table.records.low, range(len(levels))) & table.records.is_exact).all():
+        raise entry.refusal("Each outcome must be a position among the levels, from 0.")
+    return replace(table, labels=Labels(levels, entry["listed"].flag()))

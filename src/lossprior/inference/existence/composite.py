@@ -13,6 +13,7 @@ import numpy as np
 
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.symmetry import symmetry
+from lossprior.inference.existence.rates import RateExistence
 from lossprior.inference.existence.sample import Existence, on_typical_sample
 from lossprior.inference.sample.space import Space
 from lossprior.inference.solution import Propriety
@@ -158,6 +159,8 @@ class TiedExistence(Existence):
 
 def existence_of(prior: SamplePrior) -> Existence:
     """Return the verdicts for any one-sample prior."""
+    if prior.model.declaration.partition:
+        return RateExistence(prior)
     return (TiedExistence if prior.model.has_several_parts else Existence)(prior)
 
 

@@ -297,7 +297,7 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
     family, rows = prior.model, prior.atoms
     is_usual = family.ranges.items() <= family.declaration.ranges.items() and not prior.cuts
     is_usual = is_usual and isinstance(prior.factor, InformationFactor) and not family.discrete
-    is_usual = is_usual and not family.parts
+    is_usual = is_usual and not (family.parts or family.declaration.partition)
     if not is_usual or rows.truncation is not None or can_collapse(prior):
         return exact
     x, weights = rows.low[rows.is_exact], rows.weights[rows.is_exact]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import ConvergenceError, InputError, unknown
 from lossprior.inference.hierarchy.few_effects import MOST_EFFECTS, FewEffects
 from lossprior.inference.hierarchy.target import HierarchyTarget
@@ -62,6 +63,11 @@ class GroupedPosterior(NumericalPosterior, Grouped):
     @np.errstate(all="ignore")
     def new_group(self, name: str | None, at: Any = None, scale: str = "response") -> NewGroup:
         names = [each.name for each in self.prior.groupings]
+        if partition_of(self.prior.model):
+            raise InputError(
+                f"A group has no one level in the {self.prior.model.family.name} family. Predict "
+                "at a row whose group is not in the data."
+            )
         if name is None and len(names) > 1:
             raise InputError(f"Say which grouping is meant, as in new_group({names[0]!r}).")
         if name is not None and name not in names:

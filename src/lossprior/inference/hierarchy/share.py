@@ -11,6 +11,7 @@ from lossprior.inference.share import shares
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import by_differences
 from lossprior.priors.hierarchy.construction import HierarchyPrior
+from lossprior.priors.regression.term import stated_coordinates
 from lossprior.priors.stated_factor import StatedFactor
 
 _STEP = 0.05  # In posterior sds.
@@ -35,8 +36,8 @@ def of_hierarchy(prior: HierarchyPrior, marginal: Marginal, along: Floats) -> Fl
         return (ahead - behind) / 2e-4 @ inverse
 
     def first_coordinates(points: Floats) -> Floats:
-        first = kernel.first_points(points).T
-        return np.vstack([space.layout.to_stated @ first[: space.size], first[space.size :]])
+        first = kernel.first_points(points)
+        return np.array(stated_coordinates(kernel.response, space.layout, first))
 
     def log_belief(points: Floats) -> Any:
         total = kernel.first.log_belief(kernel.first_points(points)) + kernel.log_second(points)

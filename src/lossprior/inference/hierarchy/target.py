@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import ConvergenceError, Declined, InputError
 from lossprior.inference.existence.further import Ridges
 from lossprior.inference.existence.hierarchy import HierarchyTails
+from lossprior.inference.existence.partitioned_hierarchy import PartitionedHierarchyTails
 from lossprior.inference.existence.regression import missing_moments
 from lossprior.inference.hierarchy.hamiltonian import Whole
 from lossprior.inference.hierarchy.marginal import TOLERANCE, Marginal
@@ -59,7 +61,8 @@ class HierarchyTarget(Target):
     @cached_property
     def tails(self) -> HierarchyTails:
         """The rules for what exists."""
-        return HierarchyTails(self.prior)
+        is_partitioned = partition_of(self.prior.model)
+        return (PartitionedHierarchyTails if is_partitioned else HierarchyTails)(self.prior)
 
     @cached_property
     def propriety(self) -> Propriety:
@@ -83,6 +86,8 @@ class HierarchyTarget(Target):
 
     def exponential_moments(self, j: int) -> Callable[[], int] | None:
         shown = self.prior.kernel.space.shown
+        if isinstance(tails := self.tails, PartitionedHierarchyTails):
+            shown = [*filter(tails.pooled.is_logarithm, range(len(self.prior.first.names)))]
         return (lambda: self.tails.exponential_moments(shown[j])) if j < len(shown) else None
 
     def notes(self, marginal: Callable[[str], Univariate]) -> list[str]:

@@ -33,7 +33,7 @@ class Method(NamedTuple):
 
 METHODS = (
     Method("pieces", None, "pieces:by_pieces", ("confined",), True),
-    Method("closed form", "exact", "closed_form:in_closed_form", ("regression",), True),
+    Method("closed form", "exact", "closed_form:in_closed_form", ("regression", "rates"), True),
     Method("quadrature", "quadrature", "sample_grid:on_a_grid", ("sample",), True),
     Method("ridge", "ridge", "ridge:along_a_ridge", ("sample",), True),
     Method("large grid", "quadrature", "sample_grid:on_a_large_grid", ("sample",), True),

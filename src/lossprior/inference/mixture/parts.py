@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr, softmax
 
 from lossprior.beliefs.histogram import from_histogram
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import ConvergenceError, ImproperError
 from lossprior.inference.mixture.edge import Refinement
 from lossprior.inference.solution import Posterior
@@ -73,12 +74,13 @@ def believed_part(prior: Construction) -> Construction:
         isinstance(prior, RegressionPrior)
         and prior.encoding is not None
         and prior.prior_sample_size
+        and prior.model.labels is None
     ):
         return prior
     matrix = np.vstack([rows.predictors.matrix for rows in prior.belief_rows])
     stated, size = getattr(prior.factor, "margins", {}), matrix.shape[1]
     kept, left = [], matrix.copy()
-    for j in range(size):
+    for j in np.roll(range(size), bool(partition_of(prior.model))).tolist():  # A constant first.
         length = np.linalg.norm(left[:, j])
         if j not in stated and length > 1e-10 * np.linalg.norm(matrix[:, j]):
             left -= np.outer(left[:, j], left[:, j] @ left) / length**2
@@ -88,7 +90,7 @@ def believed_part(prior: Construction) -> Construction:
     if len(kept) in (0, size) or getattr(prior.factor, "joint", None) is not None:
         return prior
     is_proper = solve(prior, Settings()).propriety.is_proper
-    return prior if is_proper else prior.on_columns(kept, prior.factor)
+    return prior if is_proper else prior.on_columns(sorted(kept), prior.factor)
 
 
 class Priors:

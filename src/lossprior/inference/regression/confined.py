@@ -67,9 +67,7 @@ class ConfinedTarget(RegressionTarget):
         return self.prior.factor
 
     def kernel_points(self, points: Floats) -> Floats:
-        values, size = self.stated(points), self.kernel.size
-        own = map(Domain.coordinate, self.prior.domains[size:], values[size:])
-        return np.column_stack([self.kernel.layout.from_stated(np.transpose(values[:size])), *own])
+        return self.kernel.points(np.array(self.stated(points)))
 
     def _log_kernel(self, z: Points) -> Floats:
         values = self.kernel.log_kernel(list(map(Domain.value, self.supports, z)))
@@ -173,7 +171,7 @@ class ConfinedTarget(RegressionTarget):
                 f"The priors for {', '.join(self.factor.lumps)} have more than {MOST_PIECES} "
                 "combinations of peaks. Give smoother ones."
             )
-        pieces = [ConfinedTarget(self.prior, self._device, each) for each in product(*ranges)]
+        pieces = [type(self)(self.prior, self._device, each) for each in product(*ranges)]
         sizes = np.array([p.bulk.height + np.linalg.slogdet(p.bulk.basis)[1] for p in pieces])
         return [pieces[k] for k in np.argsort(-sizes) if sizes[k] > sizes.max() - _NEGLIGIBLE]
 

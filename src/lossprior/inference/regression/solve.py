@@ -2,12 +2,17 @@
 
 from importlib.util import find_spec
 
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import InputError, unknown, warn
 from lossprior.inference.posterior import NumericalPosterior
 from lossprior.inference.regression.confined import ConfinedTarget, is_confined
+from lossprior.inference.regression.partitioned import ConfinedPartitionedTarget, PartitionedTarget
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.priors.construction import Settings
 from lossprior.priors.regression.construction import RegressionPrior
+
+_PLAIN = RegressionTarget, ConfinedTarget
+_PARTITIONED = PartitionedTarget, ConfinedPartitionedTarget
 
 
 def _check_gpu(device: str) -> None:
@@ -31,6 +36,9 @@ def solve(prior: RegressionPrior, settings: Settings) -> NumericalPosterior:
             f"Quadrature takes up to three parameters, not {len(prior.names)}. Leave method out."
         )
     if settings.device not in (None, "cpu"):
+        if partition_of(prior.model):
+            raise InputError(f"The {prior.model.family.name} family runs on device='cpu'.")
         _check_gpu(settings.device)
-    target = (ConfinedTarget if is_confined(prior) else RegressionTarget)(prior, settings.device)
+    free, confined = _PARTITIONED if partition_of(prior.model) else _PLAIN
+    target = (confined if is_confined(prior) else free)(prior, settings.device)
     return NumericalPosterior(target, settings.method)

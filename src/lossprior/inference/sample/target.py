@@ -8,11 +8,11 @@ import numpy as np
 
 from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.member import Distribution
-from lossprior.errors import ConvergenceError, Declined, InputError
+from lossprior.errors import ConvergenceError, Declined
 from lossprior.inference.existence import reasons
 from lossprior.inference.existence.composite import TiedExistence, existence_of, restrictions
+from lossprior.inference.existence.rates import RateExistence
 from lossprior.inference.existence.sample import Existence, existence
-from lossprior.inference.posterior import NumericalPosterior
 from lossprior.inference.prediction.grid_derived import applied_at
 from lossprior.inference.sample.integration import Integration
 from lossprior.inference.sample.space import Space
@@ -26,7 +26,6 @@ from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.optimise.modes import Laplace, Mode, all_modes, lower_root
 from lossprior.numerics.sampling.draws import Draws
 from lossprior.numerics.sampling.ridges import missed_mass
-from lossprior.priors.construction import Settings
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Domain
 
@@ -72,7 +71,7 @@ class SampleTarget(Target):
                 "No parameter value is possible: the ranges, the belief and the data contradict "
                 "each other. Widen a range.",
             )
-        if isinstance(self.existence, TiedExistence):
+        if isinstance(self.existence, TiedExistence | RateExistence):
             return self.existence.propriety
         escape = self.existence.escape
         return reasons.improper(prior, escape) if escape else Propriety(True)
@@ -205,10 +204,3 @@ class SampleTarget(Target):
         values = self.stated(draws.points)
         self.check_bounds(lambda j: (values[j], draws.weights))
         return True
-
-
-def solve(prior: SamplePrior, settings: Settings) -> NumericalPosterior:
-    """Return the distribution; nothing is computed until it is asked for."""
-    if settings.device not in (None, "cpu"):
-        raise InputError("One sample is computed on the CPU. Leave device out.")
-    return NumericalPosterior(SampleTarget(prior), settings.method)

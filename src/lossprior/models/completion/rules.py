@@ -38,6 +38,8 @@ def moments_needed(family: Family) -> int | None:
 def _completed(family: Family, stated: Belief) -> Belief:
     if not stated.complete or (stated.discrete and not family.discrete):
         return stated
+    if family.declaration.partition and stated.has_shape and not stated.is_only_a_mean:
+        return Completed(stated, family, stated, remark="in a shape that no cuts change")
     if isinstance(stated, Moments):
         is_settled = stated.is_only_a_mean or moments_needed(family) or family.conditions
         return stated if is_settled else by_moments(family, stated)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.catalogue.declaration import Range
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.models.hierarchy.groups import Grouping
 from lossprior.models.hierarchy.second_level import (
     Confined,
@@ -75,8 +76,9 @@ class Space:
         limits: Mapping[str, Range],
         margins: Mapping[Grouping, Sequence[Margin]],
     ) -> None:
-        self.layout, self.size = layout, layout.size
-        self.own = Confined(first_names[self.size :], response.domains, limits)
+        self.response, self.layout, self.size = response, layout, layout.size
+        is_own = not partition_of(response)  # Otherwise the factor alone keeps to its limits.
+        self.own = Confined(first_names[self.size :], response.domains, limits if is_own else {})
         self.own_places = slice(self.size, len(first_names))
         coefficients, end, self.levels = list(first_names[: self.size]), len(first_names), []
         for grouping, its_margins in margins.items():
@@ -90,7 +92,8 @@ class Space:
         self.slots = [slot for level in self.levels for slot in level.slots]
         replaced = {slot.coefficient for slot in self.slots if slot.margin.replaces}
         self.shown = [place for place in range(self.size) if place not in replaced]
-        self.supports = [Domain()] * len(self.shown) + self.own.supports
+        self.supports = [Domain()] * len(self.shown)
+        self.supports += self.own.supports if is_own else response.stated_domains
         for level in self.levels:
             for margin, *_ in level.slots:
                 self.supports += (
@@ -102,7 +105,7 @@ class Space:
     def is_linear(self) -> bool:
         """Whether each stated parameter's coordinate is a linear function of the point."""
         is_simple = all(len(level.grouping.pairs) < 2 for level in self.levels)
-        return is_simple and len(self.shown) == self.size
+        return is_simple and len(self.shown) == self.size and not partition_of(self.response)
 
     def arguments(self, slot: Slot, points: Floats) -> tuple[Any, list[Floats]]:
         """Return a margin's centre and its coordinates w."""
@@ -139,6 +142,7 @@ class Space:
             *self.layout.to_stated[self.shown] @ points.T[: self.size],
             *points.T[self.own_places],
         ]
+        found = self.response.stated(found, self.layout.main.size)
         for level in self.levels:
             for slot in level.slots:
                 centre, w = self.arguments(slot, points)
@@ -161,6 +165,8 @@ class Space:
         for place in self.shown:
             coefficients[place] = next(given)
         rest = [next(given) for _ in self.own.supports]
+        first = self.response.unstated([*coefficients, *rest], self.layout.main.size)
+        coefficients, rest = np.array(first[: self.size]), first[self.size :]
         for level in self.levels:
             for margin, _, centre in level.slots:
                 u = [next(given) for _ in margin.shown]

@@ -11,7 +11,9 @@ from lossprior.models.belief_loss import outcome_of
 from lossprior.models.columns import as_flags, as_numbers, converted
 from lossprior.models.evaluation import on_rows
 from lossprior.models.observed import DataOptions, Outcome, looked_up
+from lossprior.models.regression.levels import Labels, read_labels
 from lossprior.models.regression.model import SETTINGS, Regression
+from lossprior.numerics.distributions.support import Support
 
 
 def outcome_column(model: Regression) -> Any:
@@ -27,6 +29,8 @@ def outcome_column(model: Regression) -> Any:
 def allowed_outcome(model: Regression) -> Outcome:
     """Return what one of the model's outcomes may be."""
     family = model.family
+    if model.labels is not None:  # A table's own levels may yet add to the model's.
+        return Outcome(Support(0, np.inf, True))
     plain = Outcome(family.support, f"The {family.name} family")
     if model.trials is not None:
         plain = replace(
@@ -45,8 +49,8 @@ def allowed_outcome(model: Regression) -> Outcome:
 
 def with_outcome(
     model: Regression, frame: Any, options: DataOptions, missing: Any
-) -> tuple[Any, DataOptions]:
-    """Return a frame and keywords that say, as for one sample, what the left side does."""
+) -> tuple[Any, DataOptions, Labels | None]:
+    """Return a frame and keywords that say what the left side does, and any levels that it has."""
     left, changed = model.left, {}
     for role, each in left.roles.items():
         keyword = {"entry": "truncated", "seen": "event"}.get(role, role)
@@ -58,31 +62,43 @@ def with_outcome(
         if role not in (*SETTINGS, "seen"):
             changed[keyword] = (each.text, None) if role == "entry" else each.text
     options = replace(options, column=model.ends or left.values[0].label, **changed)
-    if model.ends:
-        return frame, options
-    outcome, label = left.values[0], options.column
+    if model.ends and model.labels is None:
+        return frame, options, None
+    outcome, label = left.values[0], left.values[0].label
     if outcome.column is None:
         values = np.full(len(frame), np.nan)
         values[~missing] = on_rows(outcome, frame[~missing], label)
     else:
         values = frame[label]
-    columns = {label: as_successes(values, model.success, missing)}
+    outcomes, labels = as_outcomes(model, values, options, missing)
+    columns = {label: outcomes}
     if "seen" in left.roles:
         is_seen = as_flags(looked_up(frame, left.roles["seen"].text, "event"), "event") == 1
         columns[f"{label}, if seen"] = np.where(is_seen, as_numbers(values, label), np.nan)
         options = replace(options, column=tuple(columns)[::-1])
-    if outcome.column is not None and model.success is None and len(columns) == 1:
-        return frame, options
+    if outcome.column is not None and outcomes is values and len(columns) == 1:
+        return frame, options, None
     frame = frame.copy(deep=False)
     for name, column in columns.items():
         frame[name] = column
-    return frame, options
+    return frame, options, labels
 
 
-def as_successes(values: Any, success: Any, missing: Any) -> Any:
-    """Return 1 where a label is the success, if one is named."""
-    if success is None:
-        return values
+def as_outcomes(
+    model: Regression, values: Any, options: DataOptions, missing: Any
+) -> tuple[Any, Labels | None]:
+    """Return labels as numbers: 1 for any that is the success, or their positions as levels."""
+    if model.labels is None:
+        return values if model.success is None else _successes(values, model.success, missing), None
+    is_bounded = model.formula and (model.ends or "seen" in model.left.roles)
+    if is_bounded or any(
+        e is not None for e in (options.censored, options.event, options.truncated)
+    ):
+        raise InputError(f"The {model.family.name} family takes no censored or truncated outcomes.")
+    return read_labels(values, "the outcome", missing)
+
+
+def _successes(values: Any, success: Any, missing: Any) -> Any:
     cells = np.asarray(converted(values), dtype=object)[~missing]
     others = sorted(set(cells.tolist()) - {success}, key=str)
     if len(others) > 1:

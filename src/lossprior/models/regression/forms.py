@@ -152,6 +152,8 @@ class Forms:
         return {kind: each for kind, each in found.items() if each}
 
     def _differentiable(self, kind: Any, log_tail: sp.Expr) -> Differentiable | None:
+        if kind == "sf" and self.response.log_survival is not None:
+            return Differentiable(self.response, self.response.log_survival)
         coordinates = zip(
             self.response.family.u, self.response.coordinate_expressions, strict=False
         )

@@ -10,6 +10,7 @@ import sympy as sp
 from lossprior.catalogue.information import information, tidy
 from lossprior.models.regression.derivatives import pairs_of
 from lossprior.models.regression.layout import DesignMatrix
+from lossprior.models.regression.partitioned import PartitionedResponse
 from lossprior.models.regression.response import ETA, Response, economical
 from lossprior.models.regression.tabulated import MOST_VARIABLES, Tabulated
 from lossprior.numerics.arrays import Floats
@@ -145,6 +146,22 @@ class Entries:
         return self(0.0, *v, *constants)[0] ** -0.5 if self.is_flat else 1.0
 
 
+class _PartitionedEntries(Entries):
+    """On the partition's steps in place of v. Each interval has an equal share of one event."""
+
+    response: PartitionedResponse
+    _stated, is_flat = None, False
+
+    def __call__(self, *variables: Any) -> list[Any]:
+        partition, worth = self.response.partition, [1.0]
+        if partition.labels is None:
+            worth = [np.exp(-variables[0] - v) / len(variables) for v in (0, *variables[1:])]
+        found = partition.information(np.broadcast_arrays(*variables), worth)
+        return [found.get(pair, 0.0) for pair in self.pairs]
+
+    exact = fast = __call__
+
+
 def main_unit(response: Response, layout: DesignMatrix, point: Floats) -> float:
     """Return a change in the main predictor that matters to a typical row, at a point (γ, v)."""
     others = layout.variables(point)[1:] if response.further else point[layout.size :]
@@ -154,4 +171,5 @@ def main_unit(response: Response, layout: DesignMatrix, point: Floats) -> float:
 @lru_cache(maxsize=256)
 def entries(response: Response) -> Entries:
     """Return the response's information, derived once."""
-    return Entries(response)
+    is_partitioned = isinstance(response, PartitionedResponse)
+    return (_PartitionedEntries if is_partitioned else Entries)(response)

@@ -6,12 +6,14 @@ from numbers import Real
 from typing import Any
 
 from lossprior.catalogue import lookup
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import InputError
 from lossprior.messages import Keyword
 from lossprior.models.expressions import expression
 from lossprior.models.hierarchy.terms import GroupTerm, split_formula
 from lossprior.models.regression.design import Design, read_design
 from lossprior.models.regression.outcome import INTERVAL, LeftSide, read_outcome
+from lossprior.models.regression.partitioned import partitioned_response, stated_partition
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.syntax import ANY_COLUMNS, Further, further_formula, parsed, sides
 from lossprior.numerics.distributions.support import BINARY
@@ -32,6 +34,7 @@ class Regression:
         ``offset(z)`` stand for the keywords that they mean. With
         None, `update` takes arrays ``(X, y)`` as they are, and the coefficients are x0, x1, ...
     family : str or Family
+        An outcome that is one of several levels is "ordinal" or "categorical".
     link : {"identity", "log", "logit", "probit", "cloglog"}, optional
         By default, the first of these that maps onto the tied parameter's domain.
     offset, trials, se : str or number, optional
@@ -47,6 +50,8 @@ class Regression:
     predictors : mapping, optional
         A formula for any further parameter, as in ``{"sd": "~ x"}``. Its link is the log for a
         positive parameter and the logit for a bounded one. The coefficients are sd_Intercept, sd_x.
+    levels : list, optional
+        An ordinal or categorical outcome's levels, in order. By default the data give them.
 
     Examples
     --------
@@ -68,11 +73,15 @@ class Regression:
     design: Design | Any = None
     parameter: str | None = None
     predictors: Mapping[str, str] | None = field(default=None, hash=False)
+    levels: Any = None
 
     def __post_init__(self) -> None:
-        family = lookup.family(self.family)
         self._read_formula()
         self._read_predictors()
+        partition = stated_partition(self)
+        family = partition.family if partition else lookup.family(self.family)
+        if partition and (self.levels is not None or getattr(self.family, "categories", None)):
+            object.__setattr__(self, "levels", partition.labels)
         if self.trials is not None and family == lookup.family("bernoulli"):
             raise InputError("trials is for the binomial family. Use 'binomial', not 'bernoulli'.")
         if family.unset and self.trials is None:
@@ -157,8 +166,15 @@ class Regression:
     @property
     def response(self) -> Response:
         """The distribution of y given the linear predictor."""
+        if partition := partition_of(self):
+            return partitioned_response(partition)
         further = tuple(self.predictors or ())
         return response(self.family, self.link, self.parameter, self.se is not None, further)
+
+    @property
+    def labels(self) -> tuple[Any, ...] | None:
+        """The outcome's levels, as far as they are known; None if it is a number."""
+        return (partition := partition_of(self)) and partition.labels
 
     @property
     def ends(self) -> tuple[str, ...]:
@@ -181,7 +197,10 @@ class Regression:
     def name(self) -> str:
         """The model in one line."""
         settings = "".join(f", {role} {each}" for role, each in self.keywords.items())
-        tie = f"{self.link} link on {self.response.modelled}"
+        partition = partition_of(self)
+        tie = f"{self.link} link " + (
+            f"with {partition.describe()}" if partition else f"on {self.response.modelled}"
+        )
         return f"{self.formulas}, {self.family.name}, {tie}{settings}"
 
     def __repr__(self) -> str:

@@ -71,7 +71,7 @@ def _outcome(text: str) -> LeftSide:
     match function_in(tree):
         case "interval":
             return _interval(_arguments(tree, 2, f"two columns, as in {INTERVAL}"))
-        case "factor" | "as.factor":  # As R's users mark a binary outcome.
+        case "factor" | "as.factor" | "ordered":  # As R's users mark an outcome's levels.
             (tree,) = _arguments(
                 tree, 1, "factor(y), and name the success with " + Keyword("success")
             )

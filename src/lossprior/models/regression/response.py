@@ -53,6 +53,9 @@ class Response:
         Whether the predictor is on the parameter that it has by default.
     """
 
+    is_linear = True  # Whether `stated` is.
+    log_survival: sp.Expr | None = None  # A cheaper form than the family's own, if there is one.
+
     def __init__(
         self,
         family: Family,
@@ -147,6 +150,22 @@ class Response:
     def plain(self) -> "Response":
         """The response in which only the tied parameter has a predictor."""
         return response(self.family, *self._request) if self.further else self
+
+    @property
+    def stated_domains(self) -> tuple[Domain, ...]:
+        """The ranges of the stated parameters that follow the coefficients."""
+        return self.domains
+
+    def stated(self, u: Any, n_main: int, is_linear: bool = False) -> Any:
+        """Return the stated parameters' coordinates, given the coefficients and then v.
+
+        The main predictor has `n_main` coefficients. `is_linear` asks for the map's linear part.
+        """
+        return u
+
+    def unstated(self, u: Any, n_main: int) -> Any:
+        """Invert `stated`."""
+        return u
 
     def at(self, *arguments: Any) -> Distribution:
         """Return the family at the response's arguments, which broadcast."""

@@ -10,6 +10,7 @@ from lossprior.beliefs.records import Records
 from lossprior.errors import InputError
 from lossprior.messages import Keyword, Place
 from lossprior.models.columns import (
+    as_labels,
     check_aligned,
     column_of,
     converted,
@@ -23,12 +24,14 @@ from lossprior.models.evaluation import (
     setting_variables,
 )
 from lossprior.models.observed import DataOptions, observe
-from lossprior.models.regression.as_sample import allowed_outcome, as_successes, with_outcome
+from lossprior.models.regression.as_sample import allowed_outcome, as_outcomes, with_outcome
 from lossprior.models.regression.encoding import ArrayEncoding, Encoding
 from lossprior.models.regression.frames import as_frame, joined, missing_rows, settled, table_names
+from lossprior.models.regression.levels import Labels
 from lossprior.models.regression.matrices import as_matrix, in_order, labels_of
 from lossprior.models.regression.model import SETTINGS, Regression
 from lossprior.models.regression.outcome import INTERVAL
+from lossprior.models.regression.partitioned import arranged_matrix
 from lossprior.models.regression.syntax import (
     MAX_COEFFICIENTS,
     has_dot,
@@ -44,13 +47,15 @@ class Table:
     """Rows as the user gave them, less those with a missing value, and their outcomes.
 
     `frame` is a pandas frame, or the matrix itself for a model with no formula. `is_plain` says
-    that the outcome's own columns, read again, would give these records' values.
+    that the outcome's own columns, read again, would give these records' values. With `labels`,
+    those values are positions among them.
     """
 
     frame: Any
     records: Records
     n_dropped: int = 0
     is_plain: bool = False
+    labels: Labels | None = None
 
     def scaled(self, factor: float) -> "Table":
         """Return the same rows with their weights multiplied."""
@@ -193,21 +198,23 @@ def read_table(
     used = {*dot, *needed, *model.ends}
     own = settled(frame.copy())
     missing = missing_rows(own, needed)
-    outcomes, options = with_outcome(model, own, options, missing)
+    outcomes, options, labels = with_outcome(model, own, options, missing)
     observed = observe(outcomes, allowed_outcome(model), options, missing)
     if dot and not used.issuperset(own.columns):
         own = settled(own[[name for name in own.columns if name in used]])
     is_masked = observed.kept.dtype == bool
     kept = own if is_masked and observed.kept.all() else settled(own.iloc[observed.kept])
     is_plain = is_masked and not model.ends and set(model.left.roles) <= set(SETTINGS)
-    is_plain = is_plain and observed.records.causes is None
-    return Table(kept, observed.records, observed.n_dropped, is_plain)
+    is_plain = is_plain and observed.records.causes is None and not labels
+    return Table(kept, observed.records, observed.n_dropped, is_plain, labels)
 
 
 def check_outcomes(model: Regression, table: Table) -> None:
     """Refuse rows, perhaps read for another model, that this one could not have produced."""
     if (model.formula is None) != isinstance(table.frame, np.ndarray):
         raise InputError("The belief's rows and the model must both use a formula, or both arrays.")
+    if (model.labels is None) != (table.labels is None):
+        raise InputError("The belief's outcomes and the model's must both be levels, or neither.")
     observe(table.records.low[table.records.is_exact], allowed_outcome(model), DataOptions())
 
 
@@ -229,16 +236,14 @@ def _read_arrays(
     if matrix.shape[1] > MAX_COEFFICIENTS:
         raise InputError(f"X may have {MAX_COEFFICIENTS:,} columns, not {matrix.shape[1]:,}.")
     missing: Any = None if np.isfinite(matrix).all() else np.isnan(matrix).any(1)
-    if model.success is not None:
-        y = as_successes(y, model.success, np.array([v is None or v != v for v in y], dtype=bool))
+    levels = None
+    if model.success is not None or model.labels is not None:
+        y, levels = as_outcomes(model, y, options, as_labels(y, "y")[1])
     observed = observe(y, allowed_outcome(model), options, missing)
     is_all = observed.kept.dtype == bool and observed.kept.all()
-    return Table(
-        matrix if is_all else matrix[observed.kept],
-        observed.records,
-        observed.n_dropped,
-        observed.records.causes is None,
-    )
+    is_plain = observed.records.causes is None and not levels
+    kept = matrix if is_all else matrix[observed.kept]
+    return Table(kept, observed.records, observed.n_dropped, is_plain, levels)
 
 
 def learnt(model: Regression, frames: list[Any], dot: tuple[str, ...]) -> Encoding:
@@ -269,7 +274,8 @@ def encode(model: Regression, encoding: Encoding, frame: Any, role: str = "The d
     offset = None if model.offset is None else _values(model.offset, frame, "offset", role)
     name, setting = ("se", model.se) if model.trials is None else ("trials", model.trials)
     if setting is None:
-        return Predictors(matrix, offset, None, encoding.owners)
+        matrix, owners = arranged_matrix(model, encoding, matrix)
+        return Predictors(matrix, offset, None, owners)
     pair = model.left.variables if model.formula and model.left.is_pair else ()
     if pair and frame.columns.intersection(pair).empty:
         setting = 1  # R too predicts the chance of one success.

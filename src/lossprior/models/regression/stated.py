@@ -1,25 +1,29 @@
 """A regression before its data: the belief as a user states it, and the rows that it needs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lossprior.beliefs.base import Belief
 from lossprior.errors import InputError
 from lossprior.models.columns import column_names
 from lossprior.models.earlier import Earlier
 from lossprior.models.observed import DataOptions
 from lossprior.models.regression import rows as reading
-from lossprior.models.regression.belief import JointBelief, Stated
+from lossprior.models.regression.belief import JointBelief
 from lossprior.models.regression.design import Design, read_design
 from lossprior.models.regression.model import Regression
+from lossprior.models.regression.partitioned_belief import read_stated
 from lossprior.models.regression.syntax import right_side, used_columns
 
 
 def _is_rows(model: Regression, belief: Any) -> bool:
     if model.formula is None:
         return isinstance(belief, tuple) and len(belief) == 2 and np.ndim(belief[0]) > 0
+    is_shares = isinstance(belief, Mapping) and not any(map(np.ndim, belief.values()))
+    if is_shares and model.labels is not None:
+        return False
     return any(isinstance(name, str) for name in column_names(belief) or ())
 
 
@@ -39,12 +43,12 @@ def read_belief(
         return None
     if not is_rows:
         place = read_design(where, model.formula is None, "where")
-        return JointBelief(Stated.read(model, belief, place), c, ())
+        return JointBelief(read_stated(model, belief, place), c, ())
     if not isinstance(belief, JointBelief):
         table = reading.read_table(model, belief, options)
         belief = JointBelief(None, 0.0, (table,), Earlier.of(belief, options))
     elif belief.stated is not None:
-        stated = Stated.read(model, belief.stated.belief, belief.stated.where)
+        stated = read_stated(model, belief.stated.belief, belief.stated.where)
         belief = replace(belief, stated=stated)
     if not belief.total:
         raise InputError("The belief has no rows. Give at least one, or leave the belief out.")
@@ -55,7 +59,7 @@ def read_belief(
 
 def needs_rows(model: Regression, belief: JointBelief | None) -> bool:
     """Say whether the model or the belief reads any column but the outcome."""
-    if belief and belief.stated and not isinstance(belief.stated.belief, Belief):
+    if belief and belief.stated and callable(belief.stated.belief):
         return True
     settings = (model.offset, model.trials, model.se)
     formulas = [model.formula or "", *dict(model.further).values()]

@@ -177,6 +177,8 @@ class HierarchyPrior(Construction):
 
     def checked(self) -> Self:
         """Return the construction with its effects encoded, or refuse what cannot be fitted."""
+        if self.model.family != self.first.model.family:  # The rows have given its levels or cuts.
+            self = replace(self, model=replace(self.model, family=self.first.model.family))
         if self.tables and self.groupings[0].encodings is None:
             frame = self.tables[0].frame
             return replace(self, groupings=tuple(g.learnt(frame) for g in self.groupings)).checked()
@@ -225,7 +227,7 @@ class HierarchyPrior(Construction):
                 f"chance under the log or logit link. Here {margin.label} shifts the "
                 f"{response.link} link of {response.modelled}: use normal or student_t effects."
             )
-        if margin.is_centred and self.first.encoding and effect not in self.first.encoding.names:
+        if margin.is_centred and self.first.encoding and effect not in self.first.names:
             raise InputError(
                 f"The prior of {margin.label} is centred on the coefficient {effect}, which the "
                 "formula lacks. Add it, or use "

@@ -76,7 +76,7 @@ class FirstLevel:
             index = np.arange(len(every.records)) if every.index is None else every.index
             records = every.records[n_grouped:]
             self.belief = Likelihood(kernel.response, layout, records, index[n_grouped:])
-        self.factor = factor = kernel.factor.default
+        self.factor = factor = kernel.factor.default.beside_groups()
         is_firths = isinstance(factor, Determinant) and not self._entries.is_flat
         self.follows_eta = is_firths or factor.holds(0)
         self.is_relative = self.follows_eta and kernel.response.link == "log"

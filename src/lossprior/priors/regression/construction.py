@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import ImproperError, InputError, collected, warn
 from lossprior.models.columns import column_names
 from lossprior.models.evaluation import setting_variables
@@ -17,6 +18,7 @@ from lossprior.models.regression.design import Design
 from lossprior.models.regression.encoding import Encoding
 from lossprior.models.regression.frames import as_frame, missing_rows
 from lossprior.models.regression.model import Regression
+from lossprior.models.regression.partitioned_belief import divided
 from lossprior.models.regression.response import Response, response
 from lossprior.models.regression.rows import Predictors, Rows, Table
 from lossprior.models.regression.stated import needs_rows, read_belief, stand_in
@@ -25,6 +27,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.kernel import Kernel
+from lossprior.priors.regression.partitioned import PartitionedKernel
 from lossprior.priors.stated_factor import StatedFactor
 from lossprior.symbolic.domains import Domain
 
@@ -77,7 +80,7 @@ class RegressionPrior(Construction):
                     "predictor would leave. Give the belief lighter tails."
                 )
         ranges = {name: ends for name, ends in ranges.items() if name in model.response.names}
-        if not ranges:
+        if not ranges or partition_of(model):
             return model.response
         further = tuple(model.response.further)
         return response(model.family.given(**ranges), model.link, model.parameter, False, further)
@@ -95,8 +98,6 @@ class RegressionPrior(Construction):
         """The coefficients, then the family's own parameters; before any rows, the terms."""
         if self.encoding is not None:
             coefficients = tuple(self.encoding.names)
-            if self.columns is not None:
-                coefficients = tuple(coefficients[j] for j in self.columns)
         else:
             terms = right_side(self.model.formula, ("",)) if self.model.formula else ["x0"]
             named = [("", term) for term in terms]
@@ -105,14 +106,20 @@ class RegressionPrior(Construction):
             ]
             labels = (n + ("Intercept" if t == "1" else t.replace("`", "")) for n, t in named)
             coefficients = tuple(filter(None, labels))
-        family = self.model.family.name
-        own = (f"{family}_{name}" if name in coefficients else name for name in self.response.names)
-        return (*coefficients, *own)
+        if partition_of(self.model):
+            owners = self.encoding and self.encoding.owners
+            names = self.model.response.stated_names(coefficients, owners)  # type: ignore[attr-defined]
+        else:
+            family, own = self.model.family.name, self.response.names
+            names = *coefficients, *(f"{family}_{n}" if n in coefficients else n for n in own)
+        if self.columns is None:
+            return names
+        return *(names[j] for j in self.columns), *names[len(names) - len(self.response.v) :]
 
     @property
     def domains(self) -> tuple[Domain, ...]:
         """Each parameter's domain."""
-        own = self.response.domains
+        own = self.response.stated_domains
         return (Domain(),) * (len(self.names) - len(own)) + own
 
     def _with_prior_sample_size(self, c: float) -> Construction:
@@ -145,6 +152,9 @@ class RegressionPrior(Construction):
         rate = self.learning_rate if learning_rate is None else learning_rate
         if not len(table.records):
             return replace(self, learning_rate=rate)
+        model, belief, (*seen, table) = divided(model, self.prior_belief, (*self.data, table))
+        is_redivided = model is not self.model
+        self = replace(self, model=model, prior_belief=belief, data=tuple(seen))
         if encoding is None or not is_fixed:
             frames = [*(each.frame for each in self._earlier), table.frame]
             dot = encoding.dot if encoding else reading.dot_columns(model, table.frame, options)
@@ -153,7 +163,7 @@ class RegressionPrior(Construction):
         elif not encoding.is_whole:  # These rows may bring a listed level, or fill a cell.
             encoding = self.trimmed(encoding, table)
         encoded, before = self.encoded, self.encoding or encoding
-        if (encoding.names, encoding.used) != (before.names, before.used):
+        if is_redivided or (encoding.names, encoding.used) != (before.names, before.used):
             encoded = tuple(reading.encode_table(model, encoding, each) for each in self.data)
         rows = reading.encode_table(model, encoding, table)
         caution = model.family.declaration.if_binary
@@ -193,7 +203,7 @@ class RegressionPrior(Construction):
     def checked(self, table: Table | None = None, rows: Rows | None = None) -> Self:
         """Return the construction, after refusing a belief or a design that its rows do not fit."""
         stated = self._stated
-        if self.encoding is None:
+        if self.encoding is None or self.model.labels == ():
             return self
         if table is None or rows is None or len(self.data) == 1:
             _ = self.loss_rows, self.design_rows
@@ -308,8 +318,8 @@ class RegressionPrior(Construction):
         loss, rate = self.loss_rows, self.learning_rate
         if rate != 1:
             loss = [rows._replace(records=rows.records.scaled(rate)) for rows in loss]
-        response, names, design = self.response, self.names, self.design_rows
-        kernel = Kernel(response, names, loss, design, self.factor, self.columns)
+        design = self.design_rows
+        kernel = self._kernel_on(loss, design)
         where = self._stated and self._stated.where
         if where and kernel.layout.unseen_direction(kernel.design) is not None:
             # The design alone gives no information on some coefficient, so the belief's rows join
@@ -317,8 +327,17 @@ class RegressionPrior(Construction):
             share = 1 / (2 + sum(table.records.total for table in self.data))
             joined = [(part, weights * (1 - share)) for part, weights in design]
             joined.append((self._encoded(where, "where"), where.weights * share))
-            return Kernel(response, names, loss, joined, self.factor, self.columns)
+            return self._kernel_on(loss, joined)
         return kernel
+
+    def _kernel_on(self, loss: list[Rows], design: list[tuple[Predictors, Floats]]) -> Kernel:
+        parts: Any = self.response, self.names, loss, design, self.factor, self.columns
+        if not partition_of(self.model):
+            return Kernel(*parts)
+        # A stated belief is at risk as one row is, so that c does not change the factor.
+        count, c = len(self._earlier), self.prior_belief.c if self.prior_belief else 0.0
+        stated = (e._replace(records=e.records.scaled(1 / c)) for e in self.belief_rows[count:])
+        return PartitionedKernel(*parts, at_risk=[*self.encoded, *self._earlier_rows, *stated])  # type: ignore[misc]
 
     @np.errstate(all="ignore")
     def log_kernel(self, values: Any) -> Floats:
@@ -363,6 +382,8 @@ class RegressionPrior(Construction):
 def _wholly_stated(prior: RegressionPrior) -> RegressionPrior | None:
     """Return the prior with its coefficients fixed, if each is stated and needs no rows."""
     model = prior.model
+    if model.labels == ():
+        return None
     if not prior.is_stated or prior.prior_belief or not model.formula or has_dot(model.formula):
         return None
     try:
@@ -379,6 +400,7 @@ def regression_prior(
     model: Regression, factor: Factor | InformationRule, belief: JointBelief | None = None
 ) -> RegressionPrior:
     """Return the prior before any data."""
+    model, belief, _ = divided(model, belief, ())
     frames = [table.frame for table in belief.tables] if belief else []
     if model.design is not None:
         frames = [model.design.typical]

@@ -16,7 +16,7 @@ from lossprior.numerics.optimise.ascent import Local
 from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.average import AtAverage
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting, Summed
-from lossprior.priors.regression.term import Term
+from lossprior.priors.regression.term import Term, stated_coordinates
 from lossprior.priors.stated_factor import StatedFactor
 from lossprior.symbolic.domains import Domain
 
@@ -34,9 +34,9 @@ class Given(Term):
 
     def stated_values(self, points: Floats) -> Any:
         size = self.layout.size
-        u = [*self.layout.to_stated @ points[:, :size].T, *points[:, size:].T]
+        u = stated_coordinates(self.response, self.layout, points)
         values = self._factor.log_density(u) + np.zeros(len(points))
-        domains = [Domain()] * size + list(self.response.domains)
+        domains = [Domain()] * size + list(self.response.stated_domains)
         for name, (low, high) in self._factor.limits.items():
             place = self._names.index(name)
             stated = domains[place].value(u[place])

@@ -20,6 +20,7 @@ from lossprior.priors.factor import Factor, InformationRule
 from lossprior.priors.regression.factors import Determinant, Flat, Shifting
 from lossprior.priors.regression.given import factor_term
 from lossprior.priors.regression.starts import starting_points
+from lossprior.priors.regression.term import stated_coordinates
 from lossprior.symbolic.domains import Domain
 
 _ROUGH = 1e-7  # Of the squared distance from a maximum, in sds.
@@ -91,13 +92,14 @@ class Kernel:
 
     def stated(self, points: Floats) -> list[Floats]:
         """Return the stated parameters' values at points."""
-        own = map(Domain.value, self.response.domains, points[..., self.size :].T)
-        return [*self.layout.to_stated @ points[..., : self.size].T, *own]
+        u = stated_coordinates(self.response, self.layout, points)
+        return [*u[: self.size], *map(Domain.value, self.response.stated_domains, u[self.size :])]
 
     def points(self, values: Floats) -> Floats:
         """Return the points at which the stated parameters have these values, one a row."""
-        own = map(Domain.coordinate, self.response.domains, values[self.size :])
-        return np.column_stack([self.layout.from_stated(values[: self.size].T), *own])
+        own = map(Domain.coordinate, self.response.stated_domains, values[self.size :])
+        u = np.array(self.response.unstated([*values[: self.size], *own], self.layout.main.size))
+        return np.column_stack([self.layout.from_stated(u[: self.size].T), *u[self.size :]])
 
     def log_kernel(self, values: Sequence[Floats]) -> Floats:
         """Return the log of the factor times the likelihood, at stated values that broadcast."""

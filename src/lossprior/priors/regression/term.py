@@ -16,6 +16,14 @@ from lossprior.numerics.optimise.ascent import Local, by_differences, positive_i
 from lossprior.priors.factor import InformationRule
 
 
+def stated_coordinates(
+    response: Response, layout: DesignMatrix, points: Floats, is_linear: bool = False
+) -> Any:
+    """Return each stated parameter's coordinate at points (γ, v); see `Response.stated`."""
+    u = [*layout.to_stated @ points[..., : layout.size].T, *points[..., layout.size :].T]
+    return response.stated(u, layout.main.size, is_linear)
+
+
 class Term(ABC):
     """A log-density of the stated parameters, as a function of points (γ, v)."""
 
@@ -34,6 +42,10 @@ class Term(ABC):
     def holds(self, place: int) -> bool:
         """Say whether a predictor's departures from its average have a proper prior."""
         return False
+
+    def beside_groups(self) -> "Term":
+        """Return the form that it takes as the first level of a hierarchy."""
+        return self
 
     def stated_values(self, points: Floats) -> Any:
         """Return the log-density of the part that the user did state."""
