@@ -32,6 +32,9 @@ def test_scipys_members():
     assert scipy_private.histogram_edges(histogram).tolist() == [0, 1, 3]
     assert scipy_private.searches_for_quantiles(stats.vonmises)
     assert not scipy_private.searches_for_quantiles(stats.norm)
+    shifted, q = stats.lognorm(0.5, 1, scale=3), np.array([0.1, 0.7])
+    assert (scipy_private.unchecked_quantiles(shifted, q, False) == shifted.ppf(q)).all()
+    assert (scipy_private.unchecked_quantiles(shifted, q, True) == shifted.isf(q)).all()
     gamma = stats.make_distribution(stats.gamma)(a=3)
     assert scipy_private.stated_parameters(gamma) == {"a": 3}
     assert scipy_private.classic_source(gamma) is stats.gamma

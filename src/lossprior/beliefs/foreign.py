@@ -15,7 +15,7 @@ from lossprior.beliefs.continuous import BULK, Continuous
 from lossprior.beliefs.counts import Count
 from lossprior.beliefs.density_tail import DensityTail, Ray, density_tail
 from lossprior.beliefs.diffuse import Diffuse
-from lossprior.beliefs.scipy_private import searches_for_quantiles
+from lossprior.beliefs.scipy_private import searches_for_quantiles, unchecked_quantiles
 from lossprior.numerics.arrays import Floats, Mask, floats
 from lossprior.numerics.distributions.univariate import Inverted, Univariate
 from lossprior.numerics.optimise.roots import least_integer
@@ -198,6 +198,8 @@ class ForeignContinuous(Foreign, Continuous):
         return not self._handover and len(self._rebuilt_tails) == 2
 
     def _point(self, q: Floats, upper: bool) -> Floats:
+        if self._is_reliable and q.size and q.min() > 0 and q.max() < 1:
+            return floats(unchecked_quantiles(self.distribution, q, upper))
         if self._is_integrated or not self._is_tabulated:
             return super()._point(q, upper)
         return self._at_scores(np.ravel(-ndtri(q) if upper else ndtri(q))).reshape(q.shape)

@@ -18,6 +18,13 @@ def searches_for_quantiles(family: Any) -> bool:
     return getattr(getattr(type(family), "_ppf", None), "__qualname__", "") == "rv_generic._ppf"
 
 
+def unchecked_quantiles(frozen: Any, q: Any, upper: bool) -> Any:
+    """Return a valid classic distribution's `ppf` or `isf` inside (0, 1), ten times as fast."""
+    family = frozen.dist
+    shapes, loc, scale = family._parse_args(*frozen.args, **frozen.kwds)
+    return (family._isf if upper else family._ppf)(q, *map(float, shapes)) * scale + loc
+
+
 def stated_parameters(variable: Any) -> dict[str, Any]:
     """Return the arguments from which a random variable was made."""
     return getattr(variable, "_original_parameters", {})

@@ -20,6 +20,7 @@ from lossprior.symbolic.domains import Coordinates, Domain
 from lossprior.symbolic.logs import log_complement
 from lossprior.symbolic.stable import log1mexp, mended
 
+_CANCELLING = 1e-4  # A smaller difference between log cdfs near 0 keeps under twelve digits.
 _NARROW = 1e-5  # An interval with less of its tail's mass than this is better done by density.
 
 
@@ -63,10 +64,12 @@ class Kernels:
         low, high = self.family.bounds(u)
         if self.family.discrete:
             x, low = np.floor(x), np.ceil(low) - 1
-        value = np.minimum(value, 0.0)
+        value = np.asarray(np.minimum(value, 0.0))
         at_low, at_high = (0.0, -np.inf) if upper else (-np.inf, 0.0)
         is_below = x < low if self.family.declaration.atom == 0 else x <= low
-        return np.where(is_below, at_low, np.where(x >= high, at_high, value))
+        for is_outside, limit in ((x >= high, at_high), (is_below, at_low)):
+            value = np.where(is_outside, limit, value) if np.any(is_outside) else value
+        return value
 
     def log_cdf(self, x: Floats, u: Coordinates) -> Floats:
         """Return log P(X <= x)."""
@@ -76,11 +79,20 @@ class Kernels:
         """Return log P(X > x)."""
         return self._log_tail(True, x, u)
 
+    def _log_cdfs(self, low: Floats, high: Floats, u: Coordinates) -> tuple[Floats, Floats]:
+        """Return the log cdf at both ends; once at each end that intervals in a row share."""
+        is_row = np.ndim(low) == 1 and np.shape(high) == np.shape(low)
+        if not (is_row and all(np.shape(each)[-1:] == (1,) for each in u)):
+            return self.log_cdf(low, u), self.log_cdf(high, u)
+        edges, places = np.unique(np.append(low, high), return_inverse=True)
+        logs = self.log_cdf(edges, u)
+        return logs[..., places[: len(low)]], logs[..., places[len(low) :]]
+
     def log_between(self, low: Floats, high: Floats, u: Coordinates) -> Floats:
         """Return log P(low < X <= high), from whichever tail keeps its digits."""
         if self.log_tail_expressions:
-            whole, part = self.log_cdf(high, u), self.log_cdf(low, u)
-            if (is_upper := part > -0.01).any():
+            part, whole = self._log_cdfs(low, high, u)
+            if (is_upper := (part > -0.01) & (whole - part < _CANCELLING)).any():
                 whole = mended(whole, lambda x, *u: self.log_sf(x, u), is_upper, low, *u)
                 part = mended(part, lambda x, *u: self.log_sf(x, u), is_upper, high, *u)
         else:  # One integration gives both tails at both ends.

@@ -10,6 +10,8 @@ from scipy import special
 _TINY = 1e-290
 _ASYMPTOTIC = 30.0  # From here Stirling's series below is good to rounding.
 
+_MANY = 200  # Values, among which it pays to pick out those that need a slower formula.
+
 
 def softplus(z: Any) -> Any:
     """Return log(1 + exp(z)), several times faster than `numpy.logaddexp`."""
@@ -31,7 +33,11 @@ def log_softplus(z: Any) -> Any:
 
 def log1mexp(z: Any) -> Any:
     """Return log(1 - exp(z)) for z <= 0."""
-    return np.where(z > -0.7, np.log(-np.expm1(np.minimum(z, 0))), np.log1p(-np.exp(z)))
+    if np.size(z) < _MANY:
+        return np.where(z > -0.7, np.log(-np.expm1(np.minimum(z, 0))), np.log1p(-np.exp(z)))
+    found, is_near = np.log1p(-np.exp(z)), z > -0.05  # expm1 is slow, and needed only there.
+    found[is_near] = np.log(-np.expm1(np.minimum(z[is_near], 0)))
+    return found
 
 
 def log1mexp_exp(z: Any) -> Any:
@@ -137,7 +143,9 @@ def log_beta(a: Any, b: Any) -> Any:
 def trigamma_excess(a: Any) -> Any:
     """Return trigamma(a) - 1/a."""
     a = np.asarray(a, dtype=np.float64)
-    # Ten steps of the recurrence add positive terms only, and are faster than zeta(2, a).
+    if a.size < 100 and a.max(initial=0) < 100:  # The difference loses two digits at most.
+        return special.zeta(2, a) - 1 / a
+    # Ten steps of the recurrence add positive terms only, and for many values are faster too.
     near = np.add.outer(np.arange(10.0), a)
     r = 1 / (a + 10)
     s = r * r

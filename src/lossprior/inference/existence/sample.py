@@ -309,8 +309,9 @@ def existence(prior: SamplePrior, exact: Existence) -> Existence:
             return lighter
     if len(x) < _AMPLE or weights.min() < 1:
         return exact
-    (distinct,), weights = merged([x], weights)
-    if len(distinct) < _AMPLE or weights.max() > weights.sum() / 10:
+    if not np.diff(np.sort(x)).all():
+        (x,), weights = merged([x], weights)
+    if len(x) < _AMPLE or weights.max() > weights.sum() / 10:
         return exact
     typical = on_typical_sample(family, prior.factor)
     return exact if typical.escape else typical

@@ -20,6 +20,7 @@ from lossprior.numerics.optimise.peak import Peak, Points
 from lossprior.numerics.quadrature.adaptive import Quadrature, draw
 from lossprior.numerics.quadrature.grid import Grid
 from lossprior.numerics.quadrature.level_sets import CrossingLevels, Levels
+from lossprior.numerics.quadrature.series import SeriesLevels
 from lossprior.numerics.sampling.draws import Draws
 from lossprior.symbolic.domains import Domain
 
@@ -46,8 +47,8 @@ class Integrated(Approximation):
         self.can_deepen = size < 3
         peak = Peak(np.zeros(size), np.eye(size), 0.0, True)
         self.quadrature = Quadrature(self._log_density, size, peak)
-        first = self.quadrature.tabulate()
-        self._grids, self.error, self._budget = [first.grid], first.error, np.inf
+        self.shared = self.quadrature.tabulate()
+        self._grids, self.error, self._budget = [self.shared.grid], self.shared.error, np.inf
 
     def _noncentred_points(self, z: Points) -> Floats:
         return (
@@ -171,7 +172,10 @@ class Linear(GridVariable):
         return (self._grids.points(z) - self._centre) @ self._function
 
     def _levels_on(self, grid: Grid) -> Levels:
-        return CrossingLevels(self._grids.quadrature, grid, self._variable)
+        exact = partial(CrossingLevels, self._grids.quadrature, grid, self._variable)
+        if grid is not (shared := self._grids.shared).grid:
+            return exact()
+        return SeriesLevels(self._variable(grid.held.points), shared, exact)
 
     def _scaled(self, x: Floats) -> Floats:
         inside = np.clip(x, self._domain.low, self._domain.high)

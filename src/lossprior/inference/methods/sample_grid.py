@@ -94,11 +94,21 @@ class SampleGrid(Approximation):
     def grid(self, depth: int = 0) -> Grid:
         """Return the shared grid, or one that resolves tail probabilities down to 1e-4**depth."""
         if depth == 0 and not self._deeper:
-            return self._tabulation[0].grid
+            return self.shared.grid
         if depth not in self._deeper:
             start, floor = self.grid(depth - 1), 1e-4**depth
             self._deeper[depth] = self.integration.quadrature.tabulate(None, start, floor).grid
         return self._deeper[depth]
+
+    @property
+    def shared(self) -> Tabulation:
+        """The shared grid, with its error."""
+        return self._tabulation[0]
+
+    @cached_property
+    def held_coordinates(self) -> list[Floats]:
+        """The family's coordinates at the shared grid's `held` nodes."""
+        return self.integration.space.coordinates(self.grid().held.points)
 
     def grid_for_moments(self, j: int) -> tuple[Grid, int]:
         """Return a grid for parameter j's moments, and how many of the first two it holds."""
@@ -128,7 +138,7 @@ class SampleGrid(Approximation):
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        grid, error = self._tabulation[0]
+        grid, error = self.shared
         return {"method": "quadrature", "error": error, "nodes": grid.values.size}
 
     def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> Univariate:

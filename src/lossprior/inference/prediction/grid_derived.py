@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from math import inf, nan
 from typing import Any
 
@@ -14,15 +14,17 @@ from lossprior.inference.prediction.grid_marginals import GridVariable, mean_and
 from lossprior.inference.prediction.gridded import Gridded
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.optimise.roots import least_integer
-from lossprior.numerics.quadrature.adaptive import Quadrature
+from lossprior.numerics.quadrature.adaptive import Quadrature, Tabulation
 from lossprior.numerics.quadrature.cuts import Variable, summit, values_between_nodes
 from lossprior.numerics.quadrature.grid import Grid
 from lossprior.numerics.quadrature.level_sets import CrossingLevels, Levels
 from lossprior.numerics.quadrature.ranking import Ranking
+from lossprior.numerics.quadrature.series import SeriesLevels
 from lossprior.symbolic.domains import Coordinates
 
 _MOST_STEPS = 400
 _LEAST_ATOM = 1e-7
+_ROUGH_NODES = 20_000  # Enough for quantiles that only set a scale or start a search.
 _quietly = np.errstate(all="ignore")
 
 
@@ -51,42 +53,50 @@ def applied_at(fn: Callable[[Any], Any], family: Any, u: Coordinates) -> Floats:
     return applied(fn, Distribution(family, u))
 
 
+def _ranked_on(rule: Quadrature, on: Tabulation, ranking: Ranking, at: Variable) -> CrossingLevels:
+    return CrossingLevels(rule, on.grid, lambda v: ranking.of(at(v)), ranking.blur, error=on.error)
+
+
 class GridFunction(GridVariable):
     """The distribution of any function of a grid's points."""
 
     @_quietly
     def __init__(self, solution: Any, quadrature: Quadrature, at: Variable) -> None:
         super().__init__(solution)
-        grid = solution.grid()
-        on_grid = at(nodes := grid.points)
-        self._quadrature = quadrature
-        self._at: Variable = lambda v: on_grid if v is nodes else at(v)
-        values = np.broadcast_to(on_grid, grid.masses.shape)
-        if (undefined := grid.masses[np.isnan(values)].sum()) > 1e-9:
+        grid, self._quadrature = solution.grid(), quadrature
+        mask, points, masses = grid.held
+        values = np.broadcast_to(at(points), masses.shape)
+        on_grid = cache(lambda: at(grid.points))
+        self._at: Variable = lambda v: on_grid() if v is grid.points else at(v)
+        if (undefined := masses[np.isnan(values)].sum()) > 1e-9:
             raise InputError(
                 f"The function is NaN for parameter values that hold {undefined:.2g} of the "
                 "probability. Make it defined for all of them."
             )
-        table, held = values, (grid.masses > 1e-18) & np.isfinite(values)
-        values, masses = values[held], grid.masses[held]
-        order = values.argsort()
-        self._sorted = values[order], masses[order].cumsum()
-        steps = self._sorted[0][np.diff(self._sorted[0], prepend=-inf) > 0]
-        if table.ndim < 3 and self._is_discrete(steps):  # A narrow band may hold no node.
-            found = values_between_nodes(grid, self._at, table)
+        self._held, is_finite = values, np.isfinite(values)
+        self._values = values[is_finite]
+        stride = len(values) // _ROUGH_NODES | 1
+        order = self._values[::stride].argsort()
+        below = masses[is_finite][::stride][order].cumsum()
+        self._sorted = self._values[::stride][order], below / below[-1:]
+        is_whole = (self._values == np.floor(self._values)).all()
+        steps = np.unique(self._values) if is_whole else self._values
+        steps = steps if is_whole else np.unique([steps.min(), steps.max()])
+        if mask.ndim < 3 and self._is_discrete(steps, is_whole):  # A band may hold no node.
+            found = values_between_nodes(grid, at, np.broadcast_to(on_grid(), mask.shape))
             steps = np.union1d(steps, found[np.isfinite(found)])
-        self.discrete = self._is_discrete(steps)
+            is_whole = (steps == np.floor(steps)).all()
+        self.discrete = self._is_discrete(steps, is_whole)
         self._steps = steps if self.discrete else None
 
         # It may sit on a bound, as the chance of passing a support's end does on 0.
         self._atoms: list[tuple[int, float, float]] = []
         ends = []
         for side, end in zip((-1, 1), steps[[0, -1]] if len(steps) else (), strict=False):
-            there = np.where(table == end, grid.masses, 0.0)
+            there = np.where(values == end, masses, 0.0)
             is_flat = not there.any()  # It was found between the nodes.
             if not self.discrete and there.sum() > _LEAST_ATOM:
-                node = np.unravel_index(there.argmax(), there.shape)
-                end, is_flat = summit(grid, self._at, node, side)
+                end, is_flat = summit(grid, at, np.argwhere(mask)[there.argmax()], side)
             if is_flat and not self.discrete:
                 self._atoms.append((side, float(end), float(there.sum()) or 1.0))
             ends.append(end)
@@ -97,6 +107,14 @@ class GridFunction(GridVariable):
     def _ranking(self) -> Ranking:
         """A pole that lies between the nodes can take the quantity past the bounds seen there."""
         seen, at = [nan, nan] if self.discrete else list(self._ends), self._at
+        shared = self.solution.shared
+        if not (self.discrete or self._atoms):
+            ranking = Ranking.fitted(self._quartiles, seen[0], seen[1], ())
+            exact = partial(_ranked_on, self._quadrature, shared, ranking, at)
+            series = SeriesLevels(ranking(self._held), shared, exact)
+            if series.has_converged:
+                self._levels[0] = series
+                return ranking
 
         def watched(v: Sequence[Any]) -> Floats:
             values = at(v)
@@ -107,7 +125,7 @@ class GridFunction(GridVariable):
 
         while True:
             ranking = Ranking.fitted(self._quartiles, seen[0], seen[1], self._atoms)
-            self._levels[0] = levels = self._ranked_on(self.solution.grid(), ranking, watched)
+            self._levels[0] = levels = _ranked_on(self._quadrature, shared, ranking, watched)
             if not levels.lines.turns_back or not (
                 seen[0] < ranking.floor or seen[1] > ranking.ceiling
             ):
@@ -118,8 +136,8 @@ class GridFunction(GridVariable):
     def order(self) -> int:
         """How many of the first two moments exist."""
 
-    def _is_discrete(self, steps: Floats) -> bool:
-        is_whole = (steps == np.floor(steps)).all() and abs(self._rough([0.25, 0.75])).max() < 1e12
+    def _is_discrete(self, steps: Floats, is_whole: Any) -> bool:
+        is_whole = is_whole and abs(self._rough([0.25, 0.75])).max() < 1e12
         return len(steps) == 1 or bool(is_whole and len(steps))
 
     def _rough(self, levels: Any) -> Floats:
@@ -149,10 +167,7 @@ class GridFunction(GridVariable):
         ranking = self._ranking
         if grid is self.solution.grid():
             return self._levels[0]
-        return self._ranked_on(grid, ranking, self._at)
-
-    def _ranked_on(self, grid: Grid, ranking: Ranking, at: Variable) -> CrossingLevels:
-        return CrossingLevels(self._quadrature, grid, lambda v: ranking.of(at(v)), ranking.blur)
+        return _ranked_on(self._quadrature, Tabulation(grid, 0.0), ranking, self._at)
 
     def _density(self, x: Floats) -> Floats:
         if self._steps is None:
@@ -167,7 +182,7 @@ class GridFunction(GridVariable):
     @property
     def is_mixed(self) -> bool:
         # Values that only round to a bound, as a high reliability does to 1, have close neighbours.
-        values = self._sorted[0]
+        values = self._values
         return any(
             mass > 1e-4
             and np.abs(values[values != end] - end).min(initial=1) > 1e-13 * abs(end) + 1e-200
@@ -228,9 +243,12 @@ class Derived(GridFunction):
     """The distribution of a function of the family's coordinates, under a one-sample prior."""
 
     def __init__(self, solution: Gridded, function: Callable[[Coordinates], Floats]) -> None:
-        self.function, space = function, solution.integration.space
-        quadrature = solution.integration.quadrature
-        super().__init__(solution, quadrature, lambda v: function(space.coordinates(v)))
+        self.function, space, held = function, solution.integration.space, solution.grid().held
+
+        def at(v: Sequence[Any]) -> Floats:
+            return function(solution.held_coordinates if v is held.points else space.coordinates(v))
+
+        super().__init__(solution, solution.integration.quadrature, at)
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = {name: value for name, value in vars(self).items() if name == "_source"}

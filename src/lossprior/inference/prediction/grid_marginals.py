@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf, nan
 from typing import Any
 
@@ -16,6 +17,7 @@ from lossprior.numerics.quadrature.cuts import Shares
 from lossprior.numerics.quadrature.grid import Grid
 from lossprior.numerics.quadrature.level_sets import AxisLevels, CrossingLevels, Levels
 from lossprior.numerics.quadrature.products import lost_mass
+from lossprior.numerics.quadrature.series import SeriesLevels
 from lossprior.symbolic.domains import Coordinates
 
 _ORDINARY = 4e-3  # A smaller tail probability is worked out on a grid that reaches farther.
@@ -124,7 +126,9 @@ def mean_and_sd(grid: Grid, values: Floats, order: int) -> tuple[float, float]:
     # The moments are known to exist, so what overflows where there is no mass adds nothing.
     values = np.where(np.isfinite(values) | (masses > 1e-14), values, 0.0)
     mean = float(np.vdot(masses, values)) if order else nan
-    sd = float(np.hypot.reduce(np.sqrt(masses) * (values - mean), axis=None)) if order > 1 else nan
+    gaps = np.sqrt(masses) * (values - mean)
+    gaps /= (unit := np.abs(gaps).max() or 1.0)  # Their squares could overflow.
+    sd = float(unit * np.sqrt(np.vdot(gaps, gaps))) if order > 1 else nan
     return (mean if abs(mean) < inf else nan), (abs(sd) if sd < inf else nan)
 
 
@@ -168,7 +172,10 @@ class Parameter(GridVariable):
         def variable(v: Coordinates) -> Floats:
             return (v[axis] if on_axis else space.in_frame(v)[0][j]) / unit
 
-        return CrossingLevels(self.solution.integration.quadrature, grid, variable)
+        exact = partial(CrossingLevels, self.solution.integration.quadrature, grid, variable)
+        if grid is not (shared := self.solution.shared).grid:
+            return exact()
+        return SeriesLevels(variable(grid.held.points), shared, partial(exact, error=shared.error))
 
     def _scaled(self, x: Floats) -> Floats:
         u = self.space.inward(

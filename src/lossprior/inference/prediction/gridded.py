@@ -7,6 +7,7 @@ import numpy as np
 from lossprior.inference.existence.sample import Existence
 from lossprior.inference.sample.integration import Integration
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.quadrature.adaptive import Tabulation
 from lossprior.numerics.quadrature.grid import Grid
 
 
@@ -19,6 +20,14 @@ class Gridded(Protocol):
     @property
     def can_deepen(self) -> bool:
         """Whether a grid that reaches far into the tails is affordable."""
+
+    @property
+    def shared(self) -> Tabulation:
+        """The shared grid, with its error."""
+
+    @property
+    def held_coordinates(self) -> list[Floats]:
+        """The family's coordinates at the shared grid's `held` nodes."""
 
     def grid(self, depth: int = 0) -> Grid:
         """Return the shared grid, or one that resolves tail probabilities down to 1e-4**depth."""

@@ -135,8 +135,13 @@ class Integration:
             values = np.sort(space.loss.frame.x(prior.atoms.low[prior.atoms.is_exact]))
             starts += [(location, values[:: len(values) // 24 + 1])] if len(values) else []
         lines = [self._along(j, values) for j, values in starts]
+        # A built-in family's likelihood has one peak, or one at each cluster of the data.
+        if prior.factor.starting_points or not prior.model.is_built_in:
+            lines.append(self._scattered())
         self.peaks = peaks = [self.peak]
-        for point in np.vstack([*lines, self._scattered()]):
+        if not lines:
+            return [_NONE] * len(space.order)
+        for point in np.vstack(lines):
             if all(_distance(each, point) > 6 for each in peaks):
                 peak = maximise(space.log_density, point, space.width)
                 is_new = peak.converged and all(_distance(e, peak.point) > 3 for e in peaks)
@@ -153,12 +158,10 @@ class Integration:
         return points[self.space.log_density(points.T) > self.peak.height - 30]
 
     def _scattered(self) -> Floats:
-        """Return the ends of ascents from all over the domain, unless there can be only one."""
+        """Return the ends of ascents from all over the domain."""
         prior, space, size = self.prior, self.space, len(self.space.order)
         loss, rng = space.loss, np.random.default_rng(0)
-        # A built-in family's likelihood has one peak, or one at each cluster of the data.
-        is_known = prior.model.is_built_in and not prior.factor.starting_points
-        if is_known or not (len(loss.records) and np.isfinite(self.peak.height)):
+        if not (len(loss.records) and np.isfinite(self.peak.height)):
             return np.empty((0, size))
         rows = loss.records[np.argsort(loss.records.low)]
         if len(rows) > 2 * _SCOUTING_ROWS:

@@ -10,6 +10,7 @@ from lossprior.beliefs.completed import Completed, Unfilled
 from lossprior.beliefs.counts import listed_if_few
 from lossprior.beliefs.moments import Moments
 from lossprior.beliefs.quantiles import Quantiles
+from lossprior.beliefs.records import Records
 from lossprior.beliefs.rescaled import CountMember, Rescaled
 from lossprior.catalogue.family import Family
 from lossprior.catalogue.form import Form
@@ -48,11 +49,18 @@ def _completed(family: Family, stated: Belief) -> Belief:
     if isinstance(stated, Quantiles) and family.discrete:
         return _by_counts(family, stated)
     cells = stated.cells()
+    found = _by_cells(family, np.array([cells.low, cells.high, cells.weights]).tobytes())
+    return Completed(stated, family, *found) if found else Unfilled(stated, family, stated)
+
+
+@lru_cache(maxsize=32)  # The search costs as much as a fit, and a simulation repeats it.
+def _by_cells(family: Family, table: bytes) -> tuple[Belief, Distribution] | None:
+    cells = Records(*np.frombuffer(table).reshape(3, -1))
     member, is_met = nearest.to_cells(family, cells)
-    shape = member and _usable(
-        Rescaled.whole(member) if is_met else Rescaled(member, cells), family
-    )
-    return Completed(stated, family, shape, member) if shape else Unfilled(stated, family, stated)
+    if member is None:
+        return None
+    shape = _usable(Rescaled.whole(member) if is_met else Rescaled(member, cells), family)
+    return None if shape is None else (shape, member)
 
 
 def by_moments(family: Family, stated: Moments) -> Completed:

@@ -30,8 +30,11 @@ LogFactors = Callable[[Sequence[Any]], Sequence[Any]]
 MAX_NODES = 12_000_000
 LOOSEST = 1e-5  # A larger estimated error is a failure.
 _ROOMY = 1_000_000  # On more nodes than this, less accuracy is asked for.
-_LOOSEST_WHEN_LARGE = 2e-4
-_FIRST_AXIS = Axis(np.array([-5.2, -2.5, 0.0, 2.5, 5.2]))
+_LOOSEST_WHEN_LARGE, _ENOUGH_WHEN_WIDE = 2e-4, 1e-4
+# With up to two dimensions a round of refinement costs more than nodes do, so the first axis is
+# one that a posterior from a couple of dozen rows seldom needs refined.
+_AMPLE_AXIS = Axis(np.array([-7.0, -3.4, -1.1, 1.1, 3.4, 7.0]))
+_SPARE_AXIS = Axis(np.array([-5.2, -2.5, 0.0, 2.5, 5.2]))
 _ROUGH = 2e-5  # Of the least probability that is to keep its relative accuracy.
 _FLOOR = 0.02
 _BEYOND = 1e-7  # Of the floor: the mass that may be left beyond each end.
@@ -103,13 +106,13 @@ class Quadrature:
             and not any(map(len, self.starting_points))
         ):
             warp = replace(warp, funnel=self._funnel(peak))
-        axes = [_FIRST_AXIS] * size
+        axes = [_AMPLE_AXIS if size < 3 else _SPARE_AXIS] * size
         for j, values in enumerate(self.starting_points):
             if len(values):
                 steps = warp.scales[j] * 2.5 * 3.0 ** np.arange(40)
                 steps = steps[steps < np.abs(values - warp.centre[j]).max()]
                 around = np.add.outer(values, np.concatenate([-steps, [0], steps]))
-                edges = np.union1d(_FIRST_AXIS.edges, warp.grid_coordinate(j, around))
+                edges = np.union1d(axes[j].edges, warp.grid_coordinate(j, around))
                 axes[j] = Axis(edges)
         if neck is not None:
             around = neck + warp.scales[-1] * np.outer([-1, 1], 5.0 ** -np.arange(13))
@@ -171,7 +174,9 @@ class Quadrature:
             error = sum(each for _, each in reviews)
             errors.append(error)
             is_stuck = masses.size > _ROOMY / 2 and min(errors[-4:]) > min(errors[:-4] or [inf]) / 2
-            is_enough = masses.size > _ROOMY and error < 2e-6 and floor == _FLOOR
+            # On few data a support's end makes cliffs, where a digit costs ten times the nodes.
+            enough = _ENOUGH_WHEN_WIDE if self.is_wide and size > 2 else 2e-6
+            is_enough = masses.size > _ROOMY and error < enough and floor == _FLOOR
             if tuple(sizes) == masses.shape or prod(sizes) > MAX_NODES or is_stuck or is_enough:
                 break
             for j, (edges, _) in enumerate(reviews):

@@ -67,7 +67,8 @@ class Lines:
 
     def _fixed(self, lines: Any) -> list[Floats]:
         others = [axis for j, axis in enumerate(self.grid.axes) if j != self.axis]
-        indices = np.unravel_index(self.held[lines], self.across) if others else ()
+        # NumPy 2.4's unravel_index is wrong for a column of more than 8,192 entries.
+        indices = np.divmod(self.held[lines], self.across[-1])[-len(others) :] if others else ()
         return [axis.nodes[index] for axis, index in zip(others, indices, strict=True)]
 
     @property

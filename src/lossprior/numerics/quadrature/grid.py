@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.optimise.peak import LogDensity, Peak
 
 ORDER = 14
@@ -131,6 +131,14 @@ def crossed(arrays: Sequence[Floats]) -> list[Floats]:
     return [each.reshape(-1, *[1] * (len(arrays) - 1 - j)) for j, each in enumerate(arrays)]
 
 
+class Held(NamedTuple):
+    """Which of a grid's nodes have any mass to speak of, and their points and masses, flat."""
+
+    mask: Mask
+    points: list[Floats]
+    masses: Floats
+
+
 class Grid:
     """The log-density at the nodes of a product of axes; `values` includes the funnel's width."""
 
@@ -215,15 +223,42 @@ class Grid:
         """The log of the density's integral."""
         return self._normalised[2]
 
-    def with_edges(self, index: int, edges: Floats) -> "Grid":
-        """Return the grid with more edges on one axis; only new panels are evaluated."""
+    @cached_property
+    def held(self) -> Held:
+        """The nodes that matter to any probability that this grid resolves."""
+        mask = self.masses > (1e-18 if self.values.ndim < 3 else 1e-14)
+        points = [np.broadcast_to(each, mask.shape)[mask] for each in self.points]
+        return Held(mask, points, self.masses[mask])
+
+    def _interpolated(self, index: int, nodes: Floats) -> Floats:
+        """Return `values` at runs of nodes on an axis, each of which lies in one of its panels."""
+        axis, values = self.axes[index], np.moveaxis(self.values, index, 0)
+        panels = axis.edges.searchsorted(nodes[::ORDER]) - 1
+        values = values.reshape(-1, ORDER, values[0].size)[panels]
+        places = (nodes.reshape(-1, ORDER) - axis.middle[panels, None]) / axis.half[panels, None]
+        slopes = np.exp(log_stretch_slope(axis.nodes)).reshape(-1, 1, ORDER)[panels]
+        weights = chebyshev.chebvander(places, ORDER - 1) @ _TO_DENSITY.T * _WEIGHTS * slopes
+        top = values.max()
+        found = np.log(np.maximum(weights @ np.exp(values - top), 0)).reshape(len(nodes), -1)
+        found += top - log_stretch_slope(nodes)[:, None]
+        return np.moveaxis(found.reshape(-1, *np.delete(self.values.shape, index)), 0, index)
+
+    def with_edges(self, index: int, edges: Floats, is_resolved: bool = False) -> "Grid":
+        """Return the grid with more edges on one axis; only new panels are evaluated.
+
+        If the density `is_resolved` already, its own polynomials give it on the panels' parts.
+        """
         old, axis = self.axes[index], Axis(edges)
         source = np.minimum(old.edges.searchsorted(edges[:-1]), len(old.half) - 1)
         kept = (old.edges[source] == edges[:-1]) & (old.edges[source + 1] == edges[1:])
         fresh = np.repeat(~kept, ORDER)
         values = self.values.take((source[:, None] * ORDER + np.arange(ORDER)).ravel(), axis=index)
         nodes = [axis.nodes[fresh] if j == index else a.nodes for j, a in enumerate(self.axes)]
-        values[(slice(None),) * index + (fresh,)] = self._tabulate(nodes, self.values.max())
+        values[(slice(None),) * index + (fresh,)] = (
+            self._interpolated(index, nodes[index])
+            if is_resolved
+            else self._tabulate(nodes, self.values.max())
+        )
         axes = [axis if j == index else each for j, each in enumerate(self.axes)]
         return Grid(self.log_density, self.warp, axes, values)
 

@@ -83,7 +83,7 @@ class CrossingLevels(Levels):
     The lines run along the axis on which the cuts move most smoothly from line to line, and more
     are added where they do not. The variable should be on a scale where its spread is about 1.
     Without a `blur`, which gives its rounding error at some values, it is taken to be smooth and
-    never to turn back, as a parameter is.
+    never to turn back, as a parameter is. Cuts are not refined far past the grid's own `error`.
     """
 
     def __init__(
@@ -93,10 +93,11 @@ class CrossingLevels(Levels):
         variable: Variable,
         blur: Callable[[Floats], Floats] | None = None,
         like: Lines | None = None,
+        error: float = 0.0,
     ) -> None:
         self.quadrature, self.grid, self.variable = quadrature, grid, variable
-        self.blur, size, is_plain = blur, len(grid.axes), blur is None
-        self._tolerance = level_error(size) / 12
+        self.blur, self.error, size, is_plain = blur, error, len(grid.axes), blur is None
+        self._tolerance = max(level_error(size) / 12, (error - level_error(size)) / 6)
         self._smoothness = 3e-6 if size > 2 else 3e-7  # Between many values asked at once.
         if like:
             self.lines: Lines = Lines(grid, variable, like.axis, is_plain).follow(like)
@@ -143,9 +144,12 @@ class CrossingLevels(Levels):
                     rough = excess > 30
                     quarters = grid.axes[j].half[rough] * np.array([[-0.5], [0.5]])
                     edges = np.union1d(edges, grid.axes[j].middle[rough] + quarters)
-                grid = grid.with_edges(j, edges) if len(edges) > len(excess) + 1 else grid
+                if len(edges) > len(excess) + 1:
+                    grid = grid.with_edges(j, edges, is_resolved=len(lines.across) > 1)
         if grid is not self.grid:
-            return CrossingLevels(self.quadrature, grid, self.variable, self.blur, lines)
+            return CrossingLevels(
+                self.quadrature, grid, self.variable, self.blur, lines, self.error
+            )
         if error > _LOOSEST:
             raise ConvergenceError(
                 "This quantity changes too abruptly with the parameters for its distribution to "
