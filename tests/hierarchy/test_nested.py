@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hierarchy_coverage import simulate
+from scipy import stats
 from shared_files import SHARED
 
 import lossprior as lp
@@ -31,6 +32,32 @@ def test_it_agrees_with_importance_sampling(case):
     assert_close(found, expected, (expected[:, 2] - expected[:, 0]) / 2)
     at = exact.quantile(0.5)
     assert nested.logpdf(at) == pytest.approx(exact.logpdf(at), abs=0.04)
+
+
+def test_a_further_predictor_is_among_the_coefficients():
+    rng, g = np.random.default_rng(1), np.arange(150) % 10
+    x = rng.normal(size=150)
+    y = rng.poisson(np.exp(1.2 + rng.normal(0, 0.5, 10)[g])) * (rng.logistic(size=150) > x - 1)
+    model = lp.Regression("y ~ (1 | g)", lp.zero_inflated("poisson"), predictors={"zero": "~ x"})
+    nested, exact = (
+        lp.loss_matching(model).update({"y": y, "x": x, "g": g}, method=each).summary()
+        for each in ("nested", "importance")
+    )
+    assert_close(nested[ENDS].to_numpy(), exact[ENDS].to_numpy(), exact["sd"])
+
+
+def test_several_groupings_effects_against_a_normal_twin():
+    """Large Poisson counts are normal on the log scale, where each effect is drawn exactly."""
+    rng, a, b = np.random.default_rng(2), np.arange(240) % 40, np.arange(240) // 8
+    y = rng.poisson(np.exp(6 + rng.normal(0, 0.05, 40)[a] + rng.normal(0, 0.03, 30)[b]))
+    rows = {"y": y, "log_y": np.log(y + 0.5), "se": (y + 0.5) ** -0.5, "a": a, "b": b}
+    spreads = dict.fromkeys(["a_sd", "b_sd"], stats.expon())
+    counts = lp.loss_matching(lp.Regression("y ~ (1 | a) + (1 | b)", "poisson")).update(rows)
+    twin = lp.prior(lp.Regression("log_y ~ (1 | a) + (1 | b)", "normal", se="se"), **spreads)
+    found, expected = counts.effects(), twin.update(rows, method="importance").effects()
+    assert counts.diagnostics["method"].startswith("nested")
+    errors = (found[ENDS] - expected[ENDS]).to_numpy() / expected[["sd"]].to_numpy()
+    assert np.sqrt((errors**2).mean()) < 0.07 and np.abs(errors).max() < 0.25
 
 
 def test_it_declines_what_it_cannot_vouch_for():

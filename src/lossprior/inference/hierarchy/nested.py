@@ -53,7 +53,12 @@ def against_nesting(kernel: HierarchyKernel, order: float, stated: Mapping[int, 
     is_plain = all(each.is_normal and not each.is_centred for each in margins)
     if not (sizes and is_plain and any(each.size for each in margins)):
         return "It needs groups with normal effects, and no belief about one group."
-    if not is_log_concave(kernel.response) or kernel.rows.terms.has_kink:
+    # A count's chance is bounded, so no outlier can be fitted or ignored to make a further peak.
+    family = kernel.response.family
+    is_single = (family.discrete and not family.has_several_parts) or is_log_concave(
+        kernel.response
+    )
+    if not is_single or kernel.rows.terms.has_kink:
         return "The rows' likelihood is not smooth and log-concave."
     if not all(each.is_log_concave for each in stated.values() if each.domain.is_line):
         return "A stated prior could make a further peak."

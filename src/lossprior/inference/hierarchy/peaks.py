@@ -50,13 +50,14 @@ def along_spreads(noncentred: NonCentredHierarchy) -> Iterator[Floats]:
 
 
 def from_resistant_fits(marginal: Marginal) -> Iterator[Floats]:
-    """Yield points whose coefficients ignore outlying rows or groups, if tails are heavy."""
+    """Yield points whose coefficients ignore outliers, or share the rows among parts anew."""
     kernel, space = marginal.kernel, marginal.space
     is_heavy = any(each.margin.tail_index < np.inf for each in space.slots)
     if is_log_concave(kernel.response) and not is_heavy:
         return
     count = space.own_places.stop
     near = Laplace(marginal.peak[:count], marginal.root[:count, :count])
-    for start in resistant_starts(kernel.pooled, near):
+    has_parts = kernel.response.family.has_several_parts
+    for start in kernel.pooled.starts if has_parts else resistant_starts(kernel.pooled, near):
         own = np.nan_to_num(space.own.inward(list(start[space.size :])), posinf=0, neginf=0)
         yield np.concatenate([start[: space.size], own, marginal.peak[count:]])
