@@ -17,8 +17,9 @@ from lossprior.errors import InputError, collected
 from lossprior.export.saving.files import as_path, writable, write_whole
 from lossprior.export.saving.rows import update_keywords
 from lossprior.models.observed import DataOptions
+from lossprior.report.check_sections import Checks
 from lossprior.report.figures import check_view
-from lossprior.report.page import Checks, page
+from lossprior.report.page import page
 from lossprior.report.quantities import read_quantities
 from lossprior.report.subject import Subject, attempt, checked_text
 

@@ -147,7 +147,7 @@ class Scale:
         rest = np.array([each for pair in others for each in pair], dtype=float)
         rest = rest[np.isfinite(rest)]
         is_skewed = high - middle > _SKEWED * (middle - low)
-        is_log = bool(may_log and low > 0 and is_skewed and high > 30 * low)
+        is_log = bool(may_log and low > 0 and is_skewed and high > 10 * low)
         if is_log:
             low, high, rest = np.log(max(low, 1e-300)), np.log(high), np.log(rest[rest > 0])
         width = high - low or abs(high) or 1.0

@@ -212,15 +212,17 @@ def probability(stage: Stage, axes: Axes) -> None:
     is_log = support.low >= 0 and support.high == inf and not is_count and (ends >= 0).all()
     reach = np.concatenate([each.reach([low, 0.5 * (low + high), high]) for each in curves])
     scale = Scale.spanning(np.append(ends, reach), is_log)
-    paper, x = _paper(member, is_log), _grid(scale, is_count)
+    paper, x, least = _paper(member, is_log), _grid(scale, is_count), 1.0
     axes.set_yscale("function", functions=paper)
     for curve, found, tint in zip(curves, drawn, tints(stage, curves), strict=True):
-        tint.band(axes, x, curve.cdf(x, subject.levels))
+        tint.band(axes, x, heights := curve.cdf(x, subject.levels))
+        least = min(least, np.nanmin(heights) / 2)  # An atom at 0 keeps the curve up.
         if found and (is_inside := found.positions < 1 - 1e-9).any():
             kept = _thinned(positions := found.positions[is_inside])
             tint.points(axes, found.x[is_inside][kept], positions[kept], _data_label(found))
     _believed(axes, curves, x, lambda x, p: (x, p))
     scale.apply(axes, subject.outcome, is_whole=is_count)
+    low = max(low, min(least, expit(chances.min(initial=0) - 0.5)))
     _mark_chances(axes, paper[0], low, high)
     name = "normal" if is_count else member.family.name
     axes.set(ylim=(low, high), ylabel="cumulative probability (%)")
@@ -232,6 +234,9 @@ def probability(stage: Stage, axes: Axes) -> None:
 def _staircase(axes: Axes, curve: Curve, found: Steps, tint: Tint, start: float) -> None:
     assert curve.records is not None
     kept, rows = _thinned(found.after), curve.records
+    if not (rows.is_exact | (rows.high == inf)).all():  # It is not known within an interval.
+        tint.points(axes, found.x[kept], 1 - found.after[kept], _data_label(found))
+        return
     x = np.concatenate([[start], found.x[kept], [max(curve.ends.max(), start)]])
     after = np.append(found.before[0] if len(found.x) else 0, found.after)
     heights = 1 - np.concatenate([after[:1], after[1:][kept], after[-1:]])

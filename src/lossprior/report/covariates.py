@@ -119,7 +119,7 @@ class Covariates:
     def completed(self, given: Any, base: Any = None) -> pd.DataFrame:
         """Return rows with any column that they lack taken from one row, or the typical one."""
         base = self.typical if base is None else base
-        own = {name: given[name].to_numpy() for name in given.columns if name in base.columns}
+        own = {name: given[name].array for name in given.columns if name in base.columns}
         return base.iloc[[0] * len(given)].reset_index(drop=True).assign(**own)
 
     def checked(self, name: Any) -> str:

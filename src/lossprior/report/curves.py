@@ -56,7 +56,7 @@ class Predicted:
 
     def _either(self, method: str, at: Any, from_draws: Callable[[], Any]) -> Floats:
         family = self.stage.prior.model
-        is_quick = len(family.names) <= 2 - family.discrete and not family.conditions
+        is_quick = len(family.names) == 1 and not family.conditions
         if is_quick and not self.stage.learns_c:
             try:
                 return floats(getattr(self.stage.prior.predictive(), method)(at))

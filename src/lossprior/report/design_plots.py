@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +17,9 @@ from lossprior.report.canvas import INK, PALETTE, TALL, Panel, Scale, as_text, c
 from lossprior.report.subject import attempt
 
 ARMS = ("first arm", "second arm")
-_N_POINTS, _N_SIMULATED, _N_SIZES = 81, 7, 16
+_N_POINTS, _N_SIMULATED, _N_SIZES = 81, 7, 12
 _REPLICATIONS = 400  # At each point of a simulated curve, whose error is then under 0.025.
-_MOST_CURVES, _MOST_MARKS = 5, 12
+_MOST_CURVES, _MOST_MARKS, _MOST_BARS = 5, 12, 30
 _FLAT = 0.002  # A change in the chance that a picture would not show.
 
 
@@ -230,10 +231,8 @@ class Operating:
             )
             x = found["second"]
         else:  # One size would be one line, so those around it are shown too.
-            sizes = np.linspace(
-                max(plan.first_step + 1, plan.own_step / 4), 1.5 * plan.own_step, _N_SIZES
-            )
-            sizes, name = np.union1d(sizes.round(), plan.own_step), "final size, n"
+            step, name = ceil(plan.own_step / _N_SIZES), "final size, n"
+            sizes = plan.own_step + step * np.arange(-_N_SIZES, _N_SIZES // 2)
             sizes = sizes[sizes > plan.seen[0]]
             with collected():
                 every = [plan.at_step(int(n)).study.boundary(None) for n in sizes]
@@ -245,12 +244,12 @@ class Operating:
         scale = Scale.spanning(ends, others=np.clip(ends, -1e80, 1e80))
         low, high = (each.clip(scale.low, scale.high) for each in (low, high))
         style: dict[str, Any] = {"color": colour("prior"), "alpha": 0.35, "label": "success"}
-        if is_count or len(np.unique(x)) < max(len(x), 3):
+        if (is_count and len(x) <= _MOST_BARS) or len(np.unique(x)) < max(len(x), 3):
             width = 0.9 * np.diff(np.unique(x)).min() if np.ptp(x) else 0.9
             axes.bar(x, high - low, width, low, **style)
             x = np.append(x - width / 2, x + width / 2)
         else:
-            axes.fill_between(x, low, high, linewidth=0, **style)
+            axes.fill_between(x, low, high, step="mid" if is_count else None, linewidth=0, **style)
         Scale.spanning(x).apply(
             axes, name, is_whole=len(plan.priors) == 1 or plan.priors[1].model.discrete
         )

@@ -1,5 +1,6 @@
 """Which plots a prior gets, and how they are laid out in a figure."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import ceil
@@ -38,7 +39,7 @@ LOOK: Any = {
     "xtick.color": INK,
     "ytick.color": INK,
 }
-_LATER = ("credible", "data", "censored", "belief")
+_LATER = (r"\S+ credible", "data", "censored", "belief")
 # In inches: a figure of several plots, a figure of one, and a character.
 WIDTH, _NARROW, _LETTER = 9.0, 6.6, 0.078
 
@@ -162,7 +163,9 @@ def _legend(figure: Figure, width: float) -> tuple[dict[str, Any], int]:
     if any(label.startswith("data (") for label in entries):
         entries.pop("data", None)
     # The curves come first, then their band, the data and the belief.
-    ranks = {k: max((i for i, w in enumerate(_LATER, 1) if w in k), default=0) for k in entries}
+    ranks = {
+        k: max((i for i, w in enumerate(_LATER, 1) if re.match(w, k)), default=0) for k in entries
+    }
     entries = {label: entries[label] for label in sorted(entries, key=ranks.__getitem__)}
     lengths = np.array([len(label) for label in entries])
     for count in range(len(entries), 1, -1):

@@ -84,7 +84,12 @@ def _parameters(stages: Sequence[Stage], names: Sequence[str], ratio: str, axes:
     }
     rows = {label: np.exp(each) for label, each in rows.items()} if ratio else rows
     word = "coefficient" if subject.core.is_regression else "parameter"
-    _forest(axes, subject, shown, rows, ratio or word, null=1.0 if ratio else 0.0)
+    counts, seen = getattr(subject.core, "counts", None), None
+    if counts:
+        labels = subject.core.model.categories[:_MOST_LINES]
+        seen = np.array([counts.get(each, 0) for each in labels]) / subject.core.n
+    name = ratio or (word if counts is None else "probability")
+    _forest(axes, subject, shown, rows, name, null=1.0 if ratio else 0.0, seen=seen)
     cut = f": the first {len(shown)} of {len(names):,}" * (len(shown) < len(names))
     axes.set_title(f"{word.title()}s{cut}")
 

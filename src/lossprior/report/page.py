@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 from math import isfinite
-from typing import Any, NamedTuple
+from typing import Any
 
 from lossprior.catalogue.family import Family
 from lossprior.export.saving.origin import origin_of
 from lossprior.report import figures, markup
 from lossprior.report.answer import Answer, drawn_note, worth
 from lossprior.report.canvas import HEIGHT, TALL, Panel
+from lossprior.report.check_sections import Checks, check_sections
 from lossprior.report.curves import belief_points
 from lossprior.report.digits import figure
 from lossprior.report.display import summarise
-from lossprior.report.markup import Section, notes, svg, table, tag, text, verdict
+from lossprior.report.markup import Section, notes, svg, table, tag, text
 from lossprior.report.quantities import Quantity
 from lossprior.report.recipe import Program, rows
 from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design
@@ -22,7 +23,6 @@ from lossprior.report.source import UnsaidError, body, call
 from lossprior.report.subject import Stage, Subject, attempt
 
 _USUAL_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
-_SOME, _STRONG = 0.05, 0.01  # Tail probabilities, by the usual conventions.
 _UPPER_TAIL = re.compile(r"\.isf\(|\.ppf\(\[?0\.9")
 _MEASURES = {
     "error": "estimated relative error",
@@ -46,15 +46,6 @@ _SYMBOLS = {
     "E[": "E is an expectation under the belief",
     "w_j": "w is each candidate's weight",
 }
-
-
-class Checks(NamedTuple):
-    """What the analyses found, each with the reason if there is no result."""
-
-    fit: tuple[Any, str] = (None, "")
-    conflict: tuple[float | None, str] = (None, "")
-    ranking: tuple[Any, str] = (None, "")
-    own_model: str = ""
 
 
 def summary(stage: Stage) -> list[str]:
@@ -189,69 +180,6 @@ def _belief(subject: Subject) -> Section:
     return Section("belief", "Belief" if stated else "Prior", heading, parts)
 
 
-def _chance(p: float) -> str:
-    return "below 0.0001" if p < 0.0001 else f"{p:.2g}"
-
-
-def _graded(p: float, fault: str, detail: str) -> str:
-    degree = "Strong" if p < _STRONG else "Some" if p < _SOME else "No sign of"
-    return verdict(p < _SOME, f"{degree} {fault}.", detail)
-
-
-def _goodness(found: Any, reason: str) -> tuple[float, list[str]]:
-    """Return the tail probability of the worst test, allowing for their number, and the table."""
-    if found is None:
-        return 1.0, [text(reason)]
-    rows = found.rows.items()
-    lines = [[name, row["detail"], _chance(row["tail_probability"])] for name, row in rows]
-    if not lines:
-        return 1.0, [notes(found.notes)]
-    p = min(row["tail_probability"] for _, row in rows) * len(lines)
-    meaning = (
-        "Each tail probability is the chance of as much misfit if the model is right, from data "
-        "that were simulated from the fit and observed as these were."
-    )
-    shown = table(["test", "detail", "tail probability"], lines, look="tests")
-    return p, [verdict(p < _SOME, found.notes[0]), shown, notes([meaning, *found.notes[1:]])]
-
-
-def _conflict(p: float | None, reason: str) -> list[str]:
-    if p is None:
-        return [text(reason)]
-    meaning = (
-        "That is the chance of as much disagreement, were the parameters drawn from the prior. "
-        f"Under {_SOME} counts as some conflict, and under {_STRONG} as strong. "
-        "Few data can hide one."
-    )
-    return [_graded(p, "conflict", f"The tail probability is {_chance(p)}."), notes([meaning])]
-
-
-def _ranking(found: Any, reason: str, own: str) -> list[str]:
-    if found is None:
-        return [text(reason)]
-    ranked = {name: row for name, row in found.rows.items() if not row["reason"]}
-    keys = {"difference": "loss above the best", "se": "its standard error"}
-    keys = {"aic": "AIC"} | keys
-    lines = [
-        [
-            name,
-            f"{row['parameters']:g}",
-            *(format(row[key], ".1f" if key == "aic" else ".3g") for key in keys),
-        ]
-        for name, row in ranked.items()
-    ]
-    return [
-        text(
-            "By the data alone, the models are ranked by their loss for one observation, which is "
-            "the AIC over twice their number. "
-            "A difference of under two standard errors is weak evidence. This one is in bold."
-        ),
-        table(["model", "parameters", *keys.values()], lines, marked=own),
-        # A reader needs the cause, and not the advice that follows it.
-        notes(". ".join(note.split(". ")[:2]).removesuffix(".") + "." for note in found.notes),
-    ]
-
-
 def _method(stage: Stage) -> list[str]:
     found = None if stage.reason else attempt(lambda: stage.prior.diagnostics)[0]
     if found is None:
@@ -321,20 +249,14 @@ def page(
     """Return the page. It ends with the `command`, or else with a program."""
     prior, answer = subject.prior, Answer(subject, asked)
     facts = prior.internals.construction.facts()
-    (p_fit, goodness), p = _goodness(*checks.fit), checks.conflict[0]
-    wary = [_graded(p_fit, "misfit", "See the checks below.")] * (p_fit < _SOME)
-    if p is not None and p < _SOME:
-        wary.append(_graded(p, "conflict", "The belief and the data disagree; see below."))
-    conflict, ranking = _conflict(*checks.conflict), _ranking(*checks.ranking, checks.own_model)
+    wary, checked = check_sections(checks)
     sections = [
         answer.section(wary),
         *answer.borrowing(),
         _fit(subject, _fit_panels(subject, asked, kind)),
         _belief(subject),
-        Section("goodness", "Goodness of fit", "Does the model fit the data?", goodness),
-        Section("conflict", "Conflict", "Do the belief and the data conflict?", conflict),
+        *checked,
         Section("sensitivity", "Sensitivity", "How much does c matter?", answer.slider()),
-        Section("families", "Other families", "Would another family fit better?", ranking),
         Section("method", "Method", "The method and its error", _method(subject.last)),
         Section("formula", "Formula", "The prior's formula", _formula(subject)),
         markup.reproduction(command)

@@ -43,7 +43,7 @@ def draw_density(
     x = np.union1d(even, quantiles[(quantiles > even[0]) & (quantiles < even[-1])])
     y = scale.per_unit(marginal.pdf(x), x)
     if "ess" in stage.prior.diagnostics:  # Draws leave ripples that mean nothing.
-        at, width = scale.forward(x), 0.11 * np.ptp(scale.forward(quantiles[[3, -4]]))
+        at, width = scale.forward(x), 0.18 * np.ptp(scale.forward(quantiles[[3, -4]]))
         kernel = np.exp(-(((at[:, None] - at) / width) ** 2) / 2) * np.gradient(at)
         y = kernel @ np.nan_to_num(y, posinf=0) / kernel.sum(1)
     # A density that is infinite at an edge may run off the top.
