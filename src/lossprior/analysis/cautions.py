@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from lossprior.beliefs.base import Belief
 from lossprior.beliefs.completed import Completed
 from lossprior.beliefs.quantiles import Quantiles
 from lossprior.catalogue.member import Distribution
+from lossprior.errors import ConvergenceError
 from lossprior.messages import C, InPython
 from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction
 from lossprior.priors.one_sample import SamplePrior
 
 _STRONG = 0.003
+_SCREEN = 0.6  # The share of the evidence for a misfit that, at the mode, calls for the full test.
 _HELD = 0.05  # The most by which a family may miss a stated probability.
 _AMPLE = 100.0  # A weight at which a statement's cells have an ordinary best fit.
 _MOST_PARTS = 20
@@ -51,6 +54,19 @@ def _variance_lines(posterior: Construction, data: Fit) -> list[str]:
         )
         + " a model that fits."
     ]
+
+
+def _fits_at(regression: Any, mode: Mapping[str, float]) -> bool:
+    """Say whether the variances agree so well at the mode that the best fit need not be found."""
+    from lossprior.analysis.fitting.regression_draws import RegressionUnits
+
+    point = regression.kernel.points(np.array([*mode.values()])[:, None])[0]
+    curvature = regression.kernel.likelihood_alone(point, True).curvature
+    with suppress(ConvergenceError):
+        if np.isfinite(curvature).all():
+            influence = RegressionUnits(regression, point, curvature).influence()
+            return not clear_mismatch(influence, _SCREEN)
+    return False
 
 
 def _conflict_lines(belief: Construction, posterior: Construction, data: Fit) -> list[str]:
@@ -137,6 +153,8 @@ def cautions(posterior: Construction, mode: Mapping[str, float] | None = None) -
         return lines
     with suppress(ValueError, ArithmeticError):
         is_alone = part.is_regression and not part.prior_sample_size and not part.has_groups
+        if is_alone and mode and _fits_at(part, mode):
+            return lines
         belief, rows = (part, part) if is_alone else part.before_data().split_from(part)
         data = best_fit(rows, rough=True, near=mode if is_alone else None)
         with suppress(ValueError, ArithmeticError):

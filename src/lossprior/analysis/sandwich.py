@@ -50,8 +50,11 @@ def calibrated(construction: Construction) -> Construction:
     return construction.with_rate(1 / ratio)
 
 
-def clear_mismatch(influence: Influence) -> tuple[int | None, float] | None:
-    """Return a parameter, or None for all, whose two variances clearly differ, and their ratio."""
+def clear_mismatch(influence: Influence, share: float = 1.0) -> tuple[int | None, float] | None:
+    """Return a parameter, or None for all, whose two variances clearly differ, and their ratio.
+
+    With a `share` under 1, that share of the usual evidence is enough.
+    """
     counts, size = influence.counts, len(influence.scores)
     n = counts.sum()
     if n - size < _LEAST_SPARE_ROWS:
@@ -61,9 +64,10 @@ def clear_mismatch(influence: Influence) -> tuple[int | None, float] | None:
     )
     ratios = squares @ counts
     errors = np.sqrt(np.maximum(squares**2 @ counts / ratios**2 - 1 / n, 2 / n))
+    errors *= share
     threshold, shrinkage = -ndtri(_FALSE_ALARM / size), 1 - size / n  # Residuals fall short so.
-    is_wider = (ratios > _WIDER * shrinkage) & (np.log(ratios / shrinkage) > threshold * errors)
-    if is_wider.any() and influence.bends:  # The curvature, too, is only an estimate.
+    is_wider = (ratios > _WIDER**share * shrinkage) & (np.log(ratios / shrinkage) > threshold * errors)
+    if is_wider.any() and influence.bends and share == 1:  # The curvature, too, is only an estimate.
         bends = influence.bends()
         gaps = squares / ratios[:, None] - np.vstack([bends, bends.mean(0)])
         is_wider &= np.log(ratios / shrinkage) > threshold * np.sqrt(gaps**2 @ counts)
@@ -72,6 +76,6 @@ def clear_mismatch(influence: Influence) -> tuple[int | None, float] | None:
         worst = int(ratios[:-1].argmax() if is_wider[-1] else (ratios * is_wider).argmax())
         return worst, float(ratios[worst])
     # A coefficient that rests on a few rows looks too narrow by chance, so only all together count.
-    if 0 < ratios[-1] < _NARROWER and -log(ratios[-1]) > _SURELY_NARROWER * errors[-1]:
+    if 0 < ratios[-1] < _NARROWER**share and -log(ratios[-1]) > _SURELY_NARROWER * errors[-1]:
         return None, float(ratios[-1])
     return None

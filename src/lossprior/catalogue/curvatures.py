@@ -15,8 +15,8 @@ from lossprior.symbolic.functions import special_function
 
 def _student_t_df(df: Any) -> Any:
     """Return four times the information on df that is left once the scale is known."""
-    direct = special.zeta(2, df / 2) - special.zeta(2, (df + 1) / 2)
-    direct = direct - 2 * (df + 3) / (df * (df + 1) ** 2)
+    direct = stable.trigamma_excess(df / 2) - stable.trigamma_excess((df + 1) / 2)
+    direct = direct - 4 / (df * (df + 1) ** 2)
     series = np.polyval([38, 276, 30, -60, 22, -12, 14, -12, 6], 1 / df) / df**4
     return np.where(df > 50, series, direct)
 

@@ -10,6 +10,7 @@ from lossprior.numerics.arrays import Floats
 
 _LOST = 1e-10  # A pivot this far below the largest diagonal entry has kept only six digits.
 _LOST_IN_SINGLE = 3e-4  # And one this far below its own entry has kept only three of seven.
+_FEW = 16  # Matrices, which LAPACK factorises in less time than a step of elimination takes.
 _DEPENDENT = 1e-7  # The share of a column's length below which it adds no direction.
 
 
@@ -58,7 +59,8 @@ def _pivots(matrices: Floats) -> Floats:
         triangle, failed = lapack.dpotrf(matrices, lower=True)
         return triangle.diagonal() * (not failed)
     # Elimination across the whole batch: unlike LAPACK's, it survives a singular member.
-    if matrices.shape[-1] > 12 and matrices.strides[0] > matrices.strides[-1]:
+    is_by_member = matrices.strides[0] > matrices.strides[-1]
+    if len(matrices) <= _FEW or (matrices.shape[-1] > 12 and is_by_member):
         try:
             return np.asarray(np.linalg.cholesky(matrices).diagonal(0, 1, 2))
         except np.linalg.LinAlgError:

@@ -10,8 +10,8 @@ from lossprior.numerics.arrays import Floats
 from lossprior.priors.regression.factors import Determinant
 from lossprior.priors.regression.kernel import Kernel
 
-_FEWEST_DRAWS, _FEWEST_CELLS = 64, 40_000  # With fewer, the check costs more than is saved.
-_TOLERANCE = 0.01  # Of the range of the errors in the log-density, at the points that are checked.
+_FEWEST_DRAWS, _FEWEST_CELLS = 64, 80_000  # With fewer, the check costs more than is saved.
+_TOLERANCE = 0.025  # Of the range of the errors in the log-density, at the points that are checked.
 _N_CHECKED = 3  # Of the highest points, and as many of the furthest that have mass.
 _DEPTH = 15.0  # In log-density, beyond the number of parameters: lower points have no mass.
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.models.regression.layout import DesignMatrix
+from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import Local
 
 _STEP = 2e-4  # Near the fourth root of the rounding error, which suits second differences.
@@ -61,20 +62,24 @@ class Derivatives:
         parts, places = layout.parts, layout.places(len(self.score))
         by_rows = (part.columns @ score for part, score in zip(parts, self.score, strict=False))
         gradient = np.concatenate([*by_rows, self.score[len(parts) :]])
-        if not self.curvature:
-            return Local(self.value, gradient, None, self.slack)
-        matrix = np.empty((len(gradient), len(gradient)))
-        for (j, k), block in self.curvature.items():
-            if j == k < len(parts):
-                block = parts[j].gram(block)
-            elif k < len(parts):
-                block = parts[j].columns @ (parts[k].columns * block).T
-            elif j < len(parts):
-                block = parts[j].columns @ block[:, None]
-            matrix[places[j], places[k]] = block
-            if j != k:
-                matrix[places[k], places[j]] = block.T if j < len(parts) else block
+        matrix = assembled(self.curvature, layout, places) if self.curvature else None
         return Local(self.value, gradient, matrix)
+
+
+def assembled(entries: dict[tuple[int, int], Any], layout: DesignMatrix, places: Any) -> Floats:
+    """Return a matrix on (γ, v), from entries by row where they have an eta, and else totals."""
+    parts, matrix = layout.parts, np.empty((places[-1].stop,) * 2)
+    for (j, k), block in entries.items():
+        if j == k < len(parts):
+            block = parts[j].gram(block)
+        elif k < len(parts):
+            block = parts[j].columns @ (parts[k].columns * block).T
+        elif j < len(parts):
+            block = parts[j].columns @ block[:, None]
+        matrix[places[j], places[k]] = block
+        if j != k:
+            matrix[places[k], places[j]] = block.T if j < len(parts) else block
+    return matrix
 
 
 def differenced(

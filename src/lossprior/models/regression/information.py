@@ -15,7 +15,7 @@ from lossprior.models.regression.response import ETA, Response, economical
 from lossprior.models.regression.tabulated import MOST_VARIABLES, Tabulated
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.domains import slope
-from lossprior.symbolic.functions import Special
+from lossprior.symbolic.functions import Special, softplus
 from lossprior.symbolic.logs import stabilise
 from lossprior.symbolic.numpy_code import compiled
 
@@ -121,6 +121,11 @@ class Entries:
         size = len(self.response.variables)
         if is_slow and 1 < size <= MOST_VARIABLES and not self.response.constants:
             return Tabulated(self.exact, size)
+        # The logistic density, with one exponential in place of two and a log.
+        logistic, tail = sp.exp(ETA - 2 * softplus(ETA)), sp.exp(-sp.Abs(ETA))
+        if any(each.has(logistic) for each in self.expressions or ()):
+            forms = [e.xreplace({logistic: tail / (1 + tail) ** 2}) for e in self.expressions or ()]
+            return compiled(self.response.arguments, forms)
         return self.exact
 
     @cached_property

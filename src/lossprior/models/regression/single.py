@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.models.regression.layout import DesignMatrix
+from lossprior.models.regression.tabulated import Tabulated
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.single import in_single, is_compiled
 
@@ -39,4 +40,6 @@ class SingleDesignMatrix(DesignMatrix):
     def native(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if is_compiled(function):
             return in_single(function)
+        if isinstance(function, Tabulated):
+            return function
         return lambda *arrays: function(*(np.asarray(each, np.float64) for each in arrays))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from lossprior.models.regression.derivatives import pairs_of
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 
 MOST_VARIABLES = 3  # With more, a tile would take megabytes.
 _WIDTH, _N_TILES = 2.0, 26  # Along each variable, about 0. The outermost tiles are never filled.
@@ -41,7 +41,7 @@ class Tabulated:
         self._exact, self._size, self._pairs = exact, size, pairs_of(size)
         self._bits = _BITS[size]
         self._side = (1 << self._bits) + 1
-        self._starts = np.pad(np.full([_N_TILES - 2] * size, _UNFILLED), 1).ravel()
+        self._starts = np.pad(np.full([_N_TILES - 2] * size, _UNFILLED, np.int32), 1).ravel()
         probed = exact(*np.zeros((size, 1)))
         self._kept = [j for j, each in enumerate(probed) if np.ndim(each) or each != 0]
         self._tables = np.full((len(self._kept), self._side**size), np.nan, np.float32)
@@ -77,16 +77,17 @@ class Tabulated:
         tiles, corners, shares, n_cells = 0, 0, list[Any](), 1 << self._bits
         for each in variables[::-1]:  # The last have the fewest values.
             scaled = (each + _WIDTH * _N_TILES / 2) * (n_cells / _WIDTH)
-            cells = scaled.astype(np.intp).clip(0, _N_TILES * n_cells - 1)
+            floors = np.floor(scaled)
+            cells = floors.astype(np.int32).clip(0, _N_TILES * n_cells - 1)
             tiles = tiles + (cells >> self._bits) * _N_TILES ** len(shares)
             corners = corners + (cells & n_cells - 1) * self._side ** len(shares)
-            shares.append(scaled - cells)
+            shares.append(scaled - floors)
         if (starts := self._starts.take(tiles)).min() == _UNFILLED:
             with self._lock:
                 if len(new := np.unique(np.extract(self._starts.take(tiles) == _UNFILLED, tiles))):
                     self._fill(new)
             starts = self._starts.take(tiles)
-        return starts + corners, shares
+        return (starts + corners).astype(np.intp), shares
 
     def __call__(self, *variables: Any) -> list[Any]:
         corners, shares = self._cells(variables)
@@ -102,7 +103,8 @@ class Tabulated:
             if j != k:
                 found[j, k] = found[j, k] * np.sqrt(found[j, j] * found[k, k])
         if (outside := np.isnan(found[0, 0])).any():
-            exact = self._exact(*(np.broadcast_to(e, outside.shape)[outside] for e in variables))
+            at = (floats(np.broadcast_to(each, outside.shape)[outside]) for each in variables)
+            exact = self._exact(*at)
             for place in self._kept:
                 found[self._pairs[place]][outside] = exact[place]
         return list(found.values())

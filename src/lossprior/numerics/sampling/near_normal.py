@@ -119,7 +119,8 @@ def _fit(problem: Problem, pilot: _Draws) -> Fit:
         return fitted(centre, root @ turn, normals, pilot.shares, pilot.ratios, count, n_own)
 
     fit = along(n_own)
-    if not (problem.curvature and _WORTH_SKEWING < fit.distance < 4 * _FARTHEST):
+    is_worth = _needed(fit.distance, 0) > max(_needed(0, pilot.bend) / 2, _needed(_WORTH_SKEWING, 0))
+    if not (problem.curvature and is_worth and fit.distance < 4 * _FARTHEST):
         return fit
     # Skew draws the mean from the mode, and the curvature changes most where it is skewed.
     rest = root @ turn[:, n_own:]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.models.regression.derivatives import Derivatives
+from lossprior.models.regression.derivatives import Derivatives, assembled
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.determinants import (
     blocked_log_determinants,
@@ -14,7 +14,7 @@ from lossprior.numerics.determinants import (
     graded_log_determinants,
     log_determinants,
 )
-from lossprior.numerics.optimise.ascent import Local, positive_inverse
+from lossprior.numerics.optimise.ascent import Local, by_differences, positive_inverse
 from lossprior.priors.regression.term import InformationTerm, Term
 
 _MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.
@@ -185,17 +185,19 @@ class Determinant(InformationTerm):
         cells = _CACHED_CELLS if self.layout.n_rows <= _FEW_ROWS else _MOST_MATRIX_CELLS
         height = max(cells // points.shape[1] ** 2, 1)
         blocks = (points[start : start + height] for start in range(0, len(points), height))
-        matrices = (self._on_free(self._matrices(self.anchored(each), function)) for each in blocks)
-        values = np.concatenate(list(map(self._log_determinants, matrices)))
-        return self.rule.power * (
-            values - 2 * (self._kept_volume + sum(self._log_own_slopes(points)))
+        return np.concatenate(
+            [self._of_matrices(self._matrices(self.anchored(e), function), e) for e in blocks]
         )
 
-    def _log_determinants(self, matrices: Floats) -> Floats:
+    def _of_matrices(self, matrices: Floats, points: Floats) -> Floats:
+        matrices = self._on_free(matrices)
         if self.response.further:
-            return blocked_log_determinants(matrices, self._free_spans, self.is_divided)
-        apart = () if self.held else self.layout.apart
-        return checked_log_determinants(matrices, max(self.size, 1), apart)
+            values = blocked_log_determinants(matrices, self._free_spans, self.is_divided)
+        else:
+            apart = () if self.held else self.layout.apart
+            values = checked_log_determinants(matrices, max(self.size, 1), apart)
+        shift = 2 * (self._kept_volume + sum(self._log_own_slopes(points)))
+        return self.rule.power * (values.astype(float) - shift)
 
     def _graded(self, points: Floats) -> Floats:
         layout, columns = self.layout, self.free_columns
@@ -283,18 +285,47 @@ class Determinant(InformationTerm):
             if slopes.curvature:
                 slopes.curvature[0, 0] = slopes.curvature[0, 0] - leverages * second
             return
-        if not self.is_of_own:
-            self._add_row_slopes(slopes, self.anchored(point), variables[: len(layout.spans)])
-        if self.response.v:
+        if self.is_of_own and self.response.v:
             self._add_own_slopes(slopes, point)
-        else:
+        elif self.is_of_own:
             slopes.value += self.log_values(point[None])[0]
+        else:
+            self._add_row_slopes(slopes, point, variables[: len(layout.spans)])
 
     def _add_row_slopes(self, slopes: Derivatives, point: Floats, etas: list[Floats]) -> None:
-        """Add the derivatives by each row's etas, from d log det I = tr(I⁻¹ dI)."""
+        """Add the derivatives by each row's etas, from d log det I = tr(I⁻¹ dI), and those by v.
+
+        One call gives the entries for all the differences, since a call may cost more than its rows.
+        """
+        layout, pairs, size = self.layout, self._entries.pairs, self.layout.size
+        moving = range(self._entries.is_flat, len(etas))
+
+        def at_own(own: Floats) -> Floats:
+            count, total = len(own), len(own) + 2 * len(moving)
+            points, moves = np.empty((total, len(point))), np.zeros((len(etas), total, 1))
+            points[:], points[:count, size:] = point, own
+            for row, place in enumerate(moving):
+                moves[place, count + 2 * row :][:2, 0] = _STEP, -_STEP
+            v = self.anchored(points).T[size:, :, None]
+            found = self._entries(*map(np.add, etas, moves), *v, *layout.constants())
+            found = [np.broadcast_to(each * self.design, (total, len(etas[0]))) for each in found]
+            sums = [e if j < len(etas) else e.sum(1) for e, (j, _) in zip(found, pairs, strict=True)]
+            rows = (dict(zip(pairs, (e[k] for e in sums), strict=True)) for k in range(count))
+            matrices = np.array([assembled(each, layout, self._places) for each in rows])
+            loads = self._loads(matrices[0])
+            for row, place in zip(range(count, total, 2), moving, strict=True):
+                changes = (load * (e[row] - e[row + 1]) for load, e in zip(loads, found, strict=True))
+                slopes.score[place] = slopes.score[place] + self.rule.power / (2 * _STEP) * sum(changes)
+            if self.own or self.response.further:
+                return self._of_matrices(matrices, points[:count])
+            return self.log_values(points[:count])
+
+        v = point[size:]
+        slopes.add_own(by_differences(at_own, v, np.full(len(v), 3e-3), bool(slopes.curvature)))
+
+    def _loads(self, matrix: Floats) -> list[Any]:
+        """Return the derivative of the log determinant by each of a row's entries."""
         layout, parts, places = self.layout, self.layout.parts, self._places
-        lower = self._matrices(point[None], self._entries.exact)[0]
-        matrix = np.tril(lower) + np.tril(lower, -1).T
         inverse = self._inverse(matrix)
         if self.is_divided:
             size, count = layout.main.size, self._free_spans[0].stop
@@ -309,11 +340,4 @@ class Determinant(InformationTerm):
             else:
                 block = block @ parts[j].columns if j < len(parts) else block
                 loads.append((block * parts[k].columns).sum(0) if k < len(parts) else block[0])
-        rest = (*point[layout.size :], *layout.constants())
-        for place in range(self._entries.is_flat, len(etas)):
-            ahead, behind = (
-                self._entries(*etas[:place], etas[place] + step, *etas[place + 1 :], *rest)
-                for step in (_STEP, -_STEP)
-            )
-            changes = sum(map(np.multiply, loads, map(np.subtract, ahead, behind))) / (2 * _STEP)
-            slopes.score[place] = slopes.score[place] + self.rule.power * self.design * changes
+        return loads
