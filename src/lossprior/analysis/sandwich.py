@@ -66,8 +66,12 @@ def clear_mismatch(influence: Influence, share: float = 1.0) -> tuple[int | None
     errors = np.sqrt(np.maximum(squares**2 @ counts / ratios**2 - 1 / n, 2 / n))
     errors *= share
     threshold, shrinkage = -ndtri(_FALSE_ALARM / size), 1 - size / n  # Residuals fall short so.
-    is_wider = (ratios > _WIDER**share * shrinkage) & (np.log(ratios / shrinkage) > threshold * errors)
-    if is_wider.any() and influence.bends and share == 1:  # The curvature, too, is only an estimate.
+    is_wider = (ratios > _WIDER**share * shrinkage) & (
+        np.log(ratios / shrinkage) > threshold * errors
+    )
+    if (
+        is_wider.any() and influence.bends and share == 1
+    ):  # The curvature, too, is only an estimate.
         bends = influence.bends()
         gaps = squares / ratios[:, None] - np.vstack([bends, bends.mean(0)])
         is_wider &= np.log(ratios / shrinkage) > threshold * np.sqrt(gaps**2 @ counts)

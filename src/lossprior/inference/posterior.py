@@ -144,6 +144,10 @@ class NumericalPosterior(Posterior):
         count = partial(self.target.n_moments, self.prior.names.index(name))
         return self._marginal(name, count, False)
 
+    @np.errstate(all="ignore")
+    def table(self, levels: Floats) -> Floats | None:
+        return self.approximation.table(levels)
+
     def exponentiated(self, name: str) -> Univariate | None:
         count = self.target.exponential_moments(self.prior.names.index(name))
         return count and self._marginal(name, count, True)

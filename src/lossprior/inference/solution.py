@@ -50,6 +50,10 @@ class Posterior(ABC):
     def marginal(self, name: str) -> Univariate:
         """Return one parameter's distribution."""
 
+    def table(self, levels: Floats) -> Floats | None:
+        """Return each marginal's quantiles, mean and sd as a row, if that is any quicker."""
+        return None
+
     @abstractmethod
     def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Return draws of the parameters."""

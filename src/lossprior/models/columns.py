@@ -30,9 +30,14 @@ def column_names(data: Any) -> list[Any] | None:
     return data.columns.tolist() if hasattr(data.columns, "tolist") else list(data.columns)
 
 
+def has_column(data: Any, name: str) -> bool:
+    """Say whether the data are a table with this column, without listing a pandas frame's."""
+    return name in (data.columns if hasattr(type(data), "iterrows") else column_names(data) or ())
+
+
 def column_of(frame: Any, name: Any, role: str = "column") -> Any:
     """Return one named column of a table."""
-    index = getattr(frame, "columns", None) if hasattr(frame, "iloc") else None
+    index = frame.columns if hasattr(type(frame), "iterrows") else None
     if index is not None and isinstance(name, str) and index.is_unique and name in index:
         return frame[name]  # Far quicker than listing the names.
     names = column_names(frame)

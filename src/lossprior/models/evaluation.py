@@ -5,6 +5,7 @@ import operator
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from lossprior.errors import InputError
 from lossprior.messages import Place
 from lossprior.models import expressions, formulaic_calls
-from lossprior.models.columns import as_numbers, column_names
+from lossprior.models.columns import as_numbers, has_column
 from lossprior.models.expressions import Expression, column_in, function_in
 from lossprior.models.regression.frames import as_frame, as_levels, levels_in, missing_rows, typed
 from lossprior.numerics.arrays import Floats
@@ -110,7 +111,7 @@ def _option(node: ast.expr) -> Any:
 
 def setting_of(text: str, data: Any) -> Expression:
     """Return a keyword's text, as it reads beside a table's columns."""
-    return expressions.setting(text, (column_names(data) or ()).__contains__)
+    return expressions.setting(text, partial(has_column, data))
 
 
 def setting_variables(setting: Any, data: Any) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from lossprior.models.columns import (
     check_aligned,
     column_names,
     column_of,
+    has_column,
     whole_if_near,
 )
 from lossprior.models.summarised import NEEDS_ROWS, Summarised
@@ -38,10 +39,9 @@ class DataOptions:
     def variables(self, data: Any) -> list[str]:
         """Return the columns that the keywords other than `column` read."""
         ends = self.truncated if isinstance(self.truncated, tuple | list) else ()
-        names = column_names(data) or ()
         given = (self.censored, self.event, self.weights, self.cause, *ends)
         texts = [each for each in given if isinstance(each, str)]
-        if all(each in names for each in texts):
+        if all(has_column(data, each) for each in texts):
             return texts
         from lossprior.models.evaluation import setting_variables
 
@@ -179,7 +179,8 @@ def _values(data: Any, outcome: Outcome, options: DataOptions) -> tuple[Floats, 
         records = Records.from_censored_data(data)
         return records.low, records.high, "The data"
 
-    names, name = column_names(data), options.column
+    name = options.column
+    names = None if isinstance(name, str) else column_names(data)
     if isinstance(name, list | tuple) and len(name) == 2 and name not in (names or ()):
         return _intervals(data, *name)
     if name is None and names is not None:
@@ -238,7 +239,7 @@ def looked_up(data: Any, value: Any, role: str) -> Any:
     """Return a keyword's values: those given, or those of the column or expression it names."""
     if not isinstance(value, str):
         return value
-    if value in (column_names(data) or [value]):
+    if has_column(data, value) or not column_names(data):
         return column_of(data, value, role)
     from lossprior.models.evaluation import on_rows, setting_of
 

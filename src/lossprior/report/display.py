@@ -8,6 +8,8 @@ from numbers import Real
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from lossprior.errors import InputError
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import Posterior
@@ -88,8 +90,14 @@ def described(
         raise InputError(
             Argument("exp") + " is for a regression's coefficients, and this model has none."
         )
-    for name, ratio in raised.items():
-        rows[name] = describe_distribution(ratio or solution.marginal(name), level)
+    levels = quantile_headings(level)
+    table = None if ratios else solution.table(np.array([*levels.values()]))
+    for j, (name, ratio) in enumerate(raised.items()):
+        rows[name] = (
+            describe_distribution(ratio or solution.marginal(name), level)
+            if table is None
+            else dict(zip([*levels, "mean", "sd"], table[j].tolist(), strict=True))
+        )
         rows[name]["mode"] = (
             (inf if modes[name] > 709 else exp(modes[name])) if ratio else modes[name]
         )

@@ -48,6 +48,10 @@ class Approximation(ABC):
     def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> Univariate:
         """Return the distribution of parameter j, or if `raised`, of its exponential."""
 
+    def table(self, levels: Floats) -> Floats | None:
+        """Return what `Posterior.table` does, if the method has all the marginals together."""
+        return None
+
     @property
     def draws(self) -> Draws | None:
         """Weighted points that are good for any quantity, if the method gives them."""

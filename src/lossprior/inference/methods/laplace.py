@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from lossprior.errors import Declined
 from lossprior.inference.methods.approximation import MomentCount, Sampled
@@ -20,6 +21,7 @@ from lossprior.numerics.sampling.importance import (
 )
 from lossprior.numerics.sampling.near_normal import Problem, near_normal
 from lossprior.numerics.sampling.proposals import Proposal
+from lossprior.numerics.sampling.rare_events import RARE
 
 _MOST_DIMENSIONS = 400  # Beyond this the checks cost as much as chains do.
 _NEARLY = 0.02  # Within this chi-squared distance from the normal, half the draws need no weight.
@@ -54,6 +56,18 @@ class CorrectedLaplace(Sampled):
 
     def marginal(self, j: int, n_moments: MomentCount, raised: bool) -> Univariate:
         return self._found.marginals.marginal(j, self._domain(j, raised), n_moments)
+
+    def table(self, levels: Floats) -> Floats | None:
+        if not RARE <= levels.min() <= levels.max() <= 1 - RARE:
+            return None
+        target, found = self.target, self._found.marginals
+        quantiles, values = found.curve()(ndtri(levels)), found.values.copy()
+        for j, support in enumerate(target.supports):
+            if not support.is_line:
+                quantiles[j], values[j] = support.value(quantiles[j]), support.value(values[j])
+        counts = np.array(list(map(target.n_moments, range(len(values)))))
+        means, variances = found.moments(values, counts)
+        return np.column_stack([quantiles, means, np.sqrt(variances)])
 
     @cached_property
     def draws(self) -> Draws | None:

@@ -129,6 +129,12 @@ class NormalLinear(Approximation):
             return GammaPower(self._df / 2, self._fit[2] / 2, -self._power / 2)
         return self._student(self.kernel.layout.to_stated[j], 0.0, 0.0, raised)
 
+    def table(self, levels: Floats) -> Floats:
+        own = range(self.kernel.size, len(self.prior.names))
+        parts: list[Univariate] = [self._student(self.kernel.layout.to_stated, 0.0, 0.0, False)]
+        parts += [self.marginal(j, int, False) for j in own]
+        return np.vstack([np.vstack([e.ppf(levels[:, None]), e.mean(), e.std()]).T for e in parts])
+
     def predictive(self, new: Any) -> Univariate:
         rows = self.prior.new_rows(new)
         which = 0 if new is None and len(rows) == 1 else slice(None)

@@ -33,14 +33,14 @@ class QuickKernel:
     def log_density(self, points: Floats) -> Floats:
         """Return the kernel's, to about 1e-3."""
         kernel, count = self._kernel, len(points)
-        is_many = count >= _FEWEST_DRAWS and count * kernel.layout.n_rows >= _FEWEST_CELLS
-        if not (self._holds and is_many):
+        # An own parameter's tail can lose digits that the first draws kept.
+        is_due = kernel.response.v or not self._is_checked
+        cells = count * kernel.layout.n_rows * (3 if isinstance(kernel.factor, Determinant) else 1)
+        if not (self._holds and count >= _FEWEST_DRAWS) or (is_due and cells < _FEWEST_CELLS):
             return kernel.log_density(points)
         values = self._single.log_density(points)
         is_lost = ~np.isfinite(values)
         values[is_lost] = -np.inf
-        # An own parameter's tail can lose digits that the first draws kept.
-        is_due = kernel.response.v or not self._is_checked
         checked = self._telling(points, values) if is_due else np.empty(0, dtype=int)
         if len(redone := np.concatenate([checked, np.flatnonzero(is_lost)])):
             exact = kernel.log_density(points[redone])

@@ -1,6 +1,7 @@
 """Which columns of factors the rows' cells can tell apart. R's lm gives the others as NA."""
 
 from collections.abc import Sequence
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -12,6 +13,8 @@ from lossprior.models.regression.syntax import MAX_COEFFICIENTS
 from lossprior.numerics.arrays import Floats
 
 MAX_CELLS = 500_000_000
+_MOST_SORTED = 2000  # Rows. With more, hashing repays what it costs to call pandas.
+_FEW_COLUMNS = 30  # Of a product, which cost less to try than to look for among the cells.
 _NO_PIVOT = 1e-9  # Of a column's squared length: what is left of it is only rounding.
 Block = Sequence[tuple[int, Floats]]
 """The factors of a product: each one's column of the cells, and its coding by level."""
@@ -26,7 +29,10 @@ def distinct(cells: Any) -> Any:
     counts = (cells.max(0) + 1).tolist()
     if prod(counts) > 2**62 or len(counts) > 32:  # Too many for one number to tell apart.
         return cells[~pd.DataFrame(cells).duplicated().to_numpy()]
-    return cells[~pd.Index(np.ravel_multi_index(cells.T, counts), copy=False).duplicated()]
+    keys = np.ravel_multi_index(cells.T, counts)
+    if len(keys) > _MOST_SORTED:
+        return cells[~pd.Index(keys, copy=False).duplicated()]
+    return cells[np.sort(np.unique(keys, return_index=True)[1])]
 
 
 def check_size(n_columns: int, n_rows: int) -> None:
@@ -69,10 +75,11 @@ def told_apart(blocks: Sequence[Block], cells: Any) -> list[list[tuple[int, ...]
 
 
 def _filled(block: Block, cells: Any) -> list[tuple[int, ...]]:
-    """Return the columns that are not 0 in every cell, with the first factor changing fastest."""
-    own = distinct(cells[:, [factor for factor, _ in block]]) if len(block) > 1 else None
-    if own is None:  # A lone factor has only levels that occur; a flag's 0 is found later.
-        return [(place,) for place in range(block[0][1].shape[1])] if block else [()]
+    """Return the columns that may not be 0 in every cell; the first factor changes fastest."""
+    widths = [coding.shape[1] for _, coding in block]
+    if len(block) < 2 or prod(widths) <= _FEW_COLUMNS:
+        return [each[::-1] for each in product(*map(range, widths[::-1]))]
+    own = distinct(cells[:, [factor for factor, _ in block]])
     rows, places = np.arange(len(own)), np.empty((len(own), 0), dtype=int)
     for j, (_, coding) in enumerate(block):
         check_size(coding.shape[1], len(rows))

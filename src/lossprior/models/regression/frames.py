@@ -72,6 +72,13 @@ def joined(frames: Sequence["pd.DataFrame"]) -> "pd.DataFrame":
     return whole
 
 
+def private_copy(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """Return a copy that no later change to the frame reaches. pandas 3 copies only on a write."""
+    import pandas as pd
+
+    return frame.copy(deep=pd.__version__.startswith("2."))
+
+
 def settled(frame: "pd.DataFrame") -> "pd.DataFrame":
     """Mark a frame that is ours alone and will not change, so that each column is read just once.
 

@@ -26,7 +26,14 @@ from lossprior.models.evaluation import (
 from lossprior.models.observed import DataOptions, observe
 from lossprior.models.regression.as_sample import allowed_outcome, as_outcomes, with_outcome
 from lossprior.models.regression.encoding import ArrayEncoding, Encoding
-from lossprior.models.regression.frames import as_frame, joined, missing_rows, settled, table_names
+from lossprior.models.regression.frames import (
+    as_frame,
+    joined,
+    missing_rows,
+    private_copy,
+    settled,
+    table_names,
+)
 from lossprior.models.regression.levels import Labels
 from lossprior.models.regression.matrices import as_matrix, in_order, labels_of
 from lossprior.models.regression.model import SETTINGS, Regression
@@ -188,7 +195,8 @@ def read_table(
         return data
     if model.formula is None:
         return _read_arrays(model, data, options, dot or ())
-    table_names(data)
+    if not hasattr(type(data), "iterrows"):
+        table_names(data)
     if dot is None:
         dot = dot_columns(model, data, options)
         for name in parsed(model.formula, dot).removed:
@@ -196,7 +204,7 @@ def read_table(
     needed = needed_columns(model, dot, data)
     frame = as_frame(data, names=[*needed, *model.ends, *options.variables(data)])
     used = {*dot, *needed, *model.ends}
-    own = settled(frame.copy())
+    own = settled(private_copy(frame))
     missing = missing_rows(own, needed)
     outcomes, options, labels = with_outcome(model, own, options, missing)
     observed = observe(outcomes, allowed_outcome(model), options, missing)

@@ -10,7 +10,8 @@ class RisingCurve:
 
     Its slope is continuous and positive, and points on a line give that line. The slope at a
     knot is the harmonic mean of the chords beside it, which keeps the poles far from the curve.
-    Better `slopes` may be given, and are held to within a factor of 2 of those.
+    Better `slopes` may be given, and are held to within a factor of 2 of those. If `y` has
+    several rows, a call at a flat array gives each one's heights.
 
     Examples
     --------
@@ -21,19 +22,21 @@ class RisingCurve:
 
     def __init__(self, x: Floats, y: Floats, slopes: Floats | None = None) -> None:
         self.x, self.y = x, y
-        width, rise = x[1:] - x[:-1], y[1:] - y[:-1]
+        width, rise = x[1:] - x[:-1], y[..., 1:] - y[..., :-1]
         chord = rise / width
-        slope = np.concatenate([chord[:1], 2 / (1 / chord[1:] + 1 / chord[:-1]), chord[-1:]])
+        first, last = chord[..., :1], chord[..., -1:]
+        slope = np.concatenate([first, 2 / (1 / chord[..., 1:] + 1 / chord[..., :-1]), last], -1)
         if slopes is not None:
             slope = np.clip(slopes, slope / 2, slope * 2)
-        self._end_slopes = chord[0], chord[-1]
-        start = slope[:-1] / chord
-        bend = start + slope[1:] / chord - 2
-        self._pieces = np.array([x[:-1], width, y[:-1], rise, start, bend])
+        self._end_slopes = (first, last) if y.ndim > 1 else (first[0], last[0])
+        start = slope[..., :-1] / chord
+        self._pieces = pieces = np.empty((6, *rise.shape))
+        pieces[0], pieces[1] = x[:-1], width
+        pieces[2:] = y[..., :-1], rise, start, start + slope[..., 1:] / chord - 2
 
     def _piece(self, knots: Floats, at: Floats) -> tuple[Floats, Floats]:
         inside = np.minimum(np.maximum(at, knots[0]), knots[-1])
-        return inside, self._pieces.take(knots[1:-1].searchsorted(inside, "right"), axis=1)
+        return inside, self._pieces.take(knots[1:-1].searchsorted(inside, "right"), axis=-1)
 
     def __call__(self, x: Floats) -> Floats:
         """Return the curve's height."""

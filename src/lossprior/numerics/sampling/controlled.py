@@ -51,17 +51,23 @@ class Controlled:
     stretch: Floats
     ess: float
 
+    def curve(self, rows: Any = slice(None)) -> RisingCurve:
+        """Return the quantiles of one quantity, or of each, by their normal score."""
+        return RisingCurve(KNOT_SCORES[_INNER], self.quantiles[rows])
+
+    def moments(self, values: Floats, n_moments: Any, rows: Any = slice(None)) -> tuple[Any, Any]:
+        """Return the means and variances of some rising functions of those quantities' draws."""
+        means = values @ self.weights
+        gaps = (values.T - means).T
+        return existing(means, gaps * gaps @ self.weights / self.stretch[rows], n_moments)
+
     def marginal(self, j: int, domain: Domain, n_moments: Callable[[], int]) -> QuantileSpline:
         """Return the distribution whose coordinate on `domain` is quantity j."""
-
-        def moments() -> tuple[float, float]:
-            values = domain.value(self.values[j])
-            mean = self.weights @ values
-            return existing(
-                mean, self.weights @ (values - mean) ** 2 / self.stretch[j], n_moments()
-            )
-
-        return QuantileSpline(RisingCurve(KNOT_SCORES[_INNER], self.quantiles[j]), domain, moments)
+        return QuantileSpline(
+            self.curve(j),
+            domain,
+            lambda: self.moments(domain.value(self.values[j]), n_moments(), j),
+        )
 
 
 def nearest_scores(values: Floats, normals: Floats, shares: Floats) -> tuple[Floats, float]:

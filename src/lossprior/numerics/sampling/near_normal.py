@@ -119,7 +119,9 @@ def _fit(problem: Problem, pilot: _Draws) -> Fit:
         return fitted(centre, root @ turn, normals, pilot.shares, pilot.ratios, count, n_own)
 
     fit = along(n_own)
-    is_worth = _needed(fit.distance, 0) > max(_needed(0, pilot.bend) / 2, _needed(_WORTH_SKEWING, 0))
+    is_worth = _needed(fit.distance, 0) > max(
+        _needed(0, pilot.bend) / 2, _needed(_WORTH_SKEWING, 0)
+    )
     if not (problem.curvature and is_worth and fit.distance < 4 * _FARTHEST):
         return fit
     # Skew draws the mean from the mode, and the curvature changes most where it is skewed.
@@ -133,7 +135,7 @@ def _fit(problem: Problem, pilot: _Draws) -> Fit:
 
 def _needed(distance: float, bend: float) -> float:
     """Return about how many draws it takes: weights and bent quantities both add to the error."""
-    return LEAST_ESS * (3 * distance + bend + 2 * bend**2)
+    return LEAST_ESS * (4 * distance + bend + 2 * bend**2)
 
 
 def near_normal(problem: Problem, farthest: float = _FARTHEST) -> NearNormal:

@@ -295,7 +295,7 @@ class Determinant(InformationTerm):
     def _add_row_slopes(self, slopes: Derivatives, point: Floats, etas: list[Floats]) -> None:
         """Add the derivatives by each row's etas, from d log det I = tr(I⁻¹ dI), and those by v.
 
-        One call gives the entries for all the differences, since a call may cost more than its rows.
+        One call gives the entries for all the differences, since each call has a high cost.
         """
         layout, pairs, size = self.layout, self._entries.pairs, self.layout.size
         moving = range(self._entries.is_flat, len(etas))
@@ -309,13 +309,19 @@ class Determinant(InformationTerm):
             v = self.anchored(points).T[size:, :, None]
             found = self._entries(*map(np.add, etas, moves), *v, *layout.constants())
             found = [np.broadcast_to(each * self.design, (total, len(etas[0]))) for each in found]
-            sums = [e if j < len(etas) else e.sum(1) for e, (j, _) in zip(found, pairs, strict=True)]
+            sums = [
+                e if j < len(etas) else e.sum(1) for e, (j, _) in zip(found, pairs, strict=True)
+            ]
             rows = (dict(zip(pairs, (e[k] for e in sums), strict=True)) for k in range(count))
             matrices = np.array([assembled(each, layout, self._places) for each in rows])
             loads = self._loads(matrices[0])
             for row, place in zip(range(count, total, 2), moving, strict=True):
-                changes = (load * (e[row] - e[row + 1]) for load, e in zip(loads, found, strict=True))
-                slopes.score[place] = slopes.score[place] + self.rule.power / (2 * _STEP) * sum(changes)
+                changes = (
+                    load * (e[row] - e[row + 1]) for load, e in zip(loads, found, strict=True)
+                )
+                slopes.score[place] = slopes.score[place] + self.rule.power / (2 * _STEP) * sum(
+                    changes
+                )
             if self.own or self.response.further:
                 return self._of_matrices(matrices, points[:count])
             return self.log_values(points[:count])
