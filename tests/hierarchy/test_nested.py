@@ -60,6 +60,19 @@ def test_several_groupings_effects_against_a_normal_twin():
     assert np.sqrt((errors**2).mean()) < 0.07 and np.abs(errors).max() < 0.25
 
 
+@pytest.mark.parametrize("family", ["normal", "weibull"])
+def test_it_does_not_stop_at_a_lesser_peak(family):
+    """The slope is −2 within groups and 0.3 between them, which only a large spread allows."""
+    rng, g = np.random.default_rng(0), np.arange(30).repeat(6)
+    between, within = rng.normal(size=30)[g], rng.normal(0, 0.1, 180)
+    y = 0.3 * between - 2 * within + rng.normal(0, 0.1, 180)
+    rows = {"y": y if family == "normal" else np.exp(y), "x": between + within, "g": g}
+    prior = lp.loss_matching(lp.Regression("y ~ x + (1 | g)", family))
+    with pytest.raises(lp.ConvergenceError, match="several peaks"):
+        prior.update(rows, method="nested").mean()
+    assert prior.update(rows).quantile(0.5)["x"] < -1
+
+
 def test_it_declines_what_it_cannot_vouch_for():
     rows = {"y": np.random.default_rng(0).normal(size=40), "g": np.arange(40) % 8}
     posterior = lp.loss_matching(lp.Regression("y ~ (1 | g)", "cauchy")).update(

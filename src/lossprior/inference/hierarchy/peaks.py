@@ -11,12 +11,18 @@ import numpy as np
 from lossprior.inference.hierarchy.marginal import Marginal
 from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
 from lossprior.inference.regression.peaks import resistant_starts
+from lossprior.models.hierarchy.conditional import Conditional
+from lossprior.models.hierarchy.integral import has_normal_rows
+from lossprior.models.hierarchy.latent import Latent
+from lossprior.models.hierarchy.linearised import Linearised
+from lossprior.models.hierarchy.space import Space
 from lossprior.models.regression.limits import is_log_concave, spread_of
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.modes import Laplace
 
 _LOG_SPREADS = np.arange(-6.0, 8.1)  # From the mode's.
 _LOG_SCALES = np.array([-2.0, -1.0, -0.4, 0.0, 0.4, 1.0, 2.0])
+_VALLEY = 0.5  # A shallower dip hides no mass.
 _WITHIN_REACH = 40.0  # In log-density, which so coarse a scan may understate by much.
 
 
@@ -47,6 +53,43 @@ def along_spreads(noncentred: NonCentredHierarchy) -> Iterator[Floats]:
         for side in (_LOG_SPREADS < 0, _LOG_SPREADS > 0):
             if (chosen := is_other & side[:, None]).any():
                 yield points[np.where(chosen, logs, -np.inf).argmax()]
+
+
+def has_another_summit(latent: Latent, space: Space, point: Floats, found: Conditional) -> bool:
+    """Say whether the rows' quadratic at a mode has a second summit along some spread.
+
+    The coefficients are integrated out. The rows' own scale is held, and is also taken at its best.
+    """
+    rows, prior, size = latent.rows, latent.prior, space.layout.main.size
+    here, n_rows = space.split(point[None]), rows.records.total
+    pull = np.append(prior.at(point[: space.size, None])[1][:size], 0)
+    belief = np.pad(prior.precision[:size, :size], (0, 1))
+    belief[-1], belief[:, -1] = -pull, -pull
+    for j, level in enumerate(space.levels):
+        squares = Linearised(rows, j, here, latent.effects(found))
+        for slot in (each for each in level.slots if each.margin.size):
+            points = np.tile(point, (len(_LOG_SPREADS), 1))
+            points[:, slot.places.start] += _LOG_SPREADS
+            matrices = squares.quadratic(parts := space.split(points))
+            volumes = squares.log_values(parts) + matrices[:, -1, -1] / 2
+            matrices = matrices + belief
+            moves = np.linalg.solve(matrices[:, :-1, :-1], matrices[:, :-1, -1:])[..., 0]
+            left = matrices[:, -1, -1] - np.vecdot(moves, matrices[:, -1, :-1])
+            volumes -= np.linalg.slogdet(matrices[:, :-1, :-1])[1] / 2
+            scans = [volumes - left / 2]
+            if space.own.supports:
+                scans.append(volumes - n_rows / 2 * np.log(left))
+            slack = _WITHIN_REACH + n_rows / 10 * (not has_normal_rows(rows))
+            if any(_rises_again(each, slack) for each in scans):
+                return True
+    return False
+
+
+def _rises_again(logs: Floats, slack: float) -> bool:
+    """Say whether a scan has a valley with a summit on each side, within `slack` of its middle."""
+    left, right = np.fmax.accumulate(logs), np.fmax.accumulate(logs[::-1])[::-1]
+    lower = np.minimum(left, right)
+    return bool(((lower > logs + _VALLEY) & (lower > logs[_LOG_SPREADS == 0] - slack)).any())
 
 
 def from_resistant_fits(marginal: Marginal) -> Iterator[Floats]:

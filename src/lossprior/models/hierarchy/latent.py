@@ -8,14 +8,15 @@ derivatives are Louis's (1982) moments of the rows' own, over each group's nodes
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, lapack
 
+from lossprior.models.hierarchy.conditional import Conditional, Groups, Quadratic, factorised
 from lossprior.models.hierarchy.gram import Gram
-from lossprior.models.hierarchy.integral import NormalIntegral, has_normal_rows
+from lossprior.models.hierarchy.integral import has_normal_rows
 from lossprior.models.hierarchy.quadrature import chained
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Parts, Space
@@ -28,59 +29,10 @@ _SETTLED = 3e-3  # Of the squared Newton decrement of x; the determinant moves w
 _NOISE = 0.5  # In the log-density.
 _GROUP_SETTLED = 0.05  # The same for a group, before one last step.
 _LONGEST = 1.0  # Of a first step in a group's effect, in `unit`s; an exponential would overflow.
-_DAMPINGS = (0.0, 0.03, 0.3, 3.0)  # Added to the diagonal, in proportion, far from a mode.
 _DENSE = 0.12  # The share of inner groups that an effect must reach for full products to pay.
 _CELLS = 2**16  # In a block of columns.
 _NARROWEST = 24  # Of a block, since NumPy is slow along a short last axis.
 _LARGE = 2**17  # A column with this many cells goes alone, to save memory.
-
-
-class Quadratic(NamedTuple):
-    """A log-density of γ, to second order about `centre`."""
-
-    centre: Floats
-    gradient: Floats
-    precision: Floats
-
-    def at(self, gamma: Floats) -> tuple[Floats, Floats]:
-        """Return the value and the gradient at each column."""
-        moves = gamma - self.centre[:, None]
-        slopes = self.gradient[:, None] - self.precision @ moves
-        return ((slopes + self.gradient[:, None]) * moves).sum(0) / 2, slopes
-
-
-class Groups(NamedTuple):
-    """The inner groups' peaks, and the roots of their curvature there and on average.
-
-    `bends` are each row's mean curvatures across the main predictor and each predictor.
-    """
-
-    peaks: Floats
-    root: Floats
-    spread: Floats
-    bends: Floats
-
-
-_NO_GROUPS = Groups(*[np.empty(0)] * 4)
-
-
-class Conditional(NamedTuple):
-    """The mode of x, the log-density there, and its precision's Cholesky factor."""
-
-    mode: Floats
-    height: float
-    cholesky: Floats
-    groups: Groups
-
-    @property
-    def log_integral(self) -> float:
-        """Laplace's approximation to the integral over x."""
-        log_volume = len(self.mode) * np.log(2 * np.pi) / 2 - np.log(self.cholesky.diagonal()).sum()
-        return float(self.height + log_volume)
-
-    def moves(self, scores: Floats) -> Floats:
-        """Return the moves from the mode that have these columns of normal scores."""
-        return lapack.dtrtrs(self.cholesky.T, scores)[0]
 
 
 @lru_cache(maxsize=32)
@@ -167,6 +119,11 @@ class Latent:
 
     def _solved(self, spread: Floats, pulls: Floats) -> Floats:
         return stacks.solve_upper(spread, stacks.solve_lower(spread, pulls))
+
+    def effects(self, found: Conditional) -> list[Floats]:
+        """Return each grouping's effects at a mode."""
+        effects = {j: found.mode[places][..., None, None] for j, places in self.places.items()}
+        return [effects.get(j, found.groups.peaks) for j in range(len(self.rows.members))]
 
     def followed(self, groups: Groups, moves: Floats) -> Floats:
         """Return how far the groups' peaks go when x moves, to first order."""
@@ -337,7 +294,7 @@ class Latent:
             overshoots = np.fmax(-(steps * gradient).sum(0) / promised, 0)
             steps, promised = steps / 3, promised / 3
             for i in np.flatnonzero(is_better):
-                cholesky, damping = _factorised(precision[i])
+                cholesky, damping = factorised(precision[i])
                 steps[:, i] = lapack.dpotrs(cholesky.T, gradient[:, i])[0] / (1 + overshoots[i])
                 best[i], promised[i] = value[i], steps[:, i] @ gradient[:, i]
                 if not damping and (self._is_flat or promised[i] < _SETTLED * slack[left[i]]):
@@ -357,40 +314,3 @@ class Latent:
                 each[..., is_left] for each in (left, best, promised, x, steps, peaks, moves)
             )
         return found
-
-
-class Reduced(Latent):
-    """The same for normal rows and one grouping, from a few numbers for each group."""
-
-    def __init__(self, integral: NormalIntegral, prior: Quadratic) -> None:
-        self._integral, self.prior, self.members = integral, prior, integral.rows.members[0]
-        self.n_outer, self.size, self.n_nodes = 0, integral.space.size, 1
-
-    def solve(
-        self, points: Floats, x: Floats, peaks: Floats, slack: Floats
-    ) -> Iterator[Conditional | None]:
-        squares, size = self._integral.squares, self.size
-        points = np.hstack([x.T, points[:, size:]])
-        matrices = squares.quadratic(self._integral.space.split(points))
-        moves = np.column_stack([squares.origin - x.T, np.ones(len(points))])
-        values, gradients = self.prior.at(x)
-        values += self._integral.log_values(points)
-        gradients = gradients.T + np.einsum("dij,dj->di", matrices[:, :size], moves)
-        precisions = matrices[:, :size, :size] + self.prior.precision
-        for start, value, gradient, precision in zip(
-            x.T, values, gradients, precisions, strict=True
-        ):
-            cholesky, damping = _factorised(precision)
-            step = lapack.dpotrs(cholesky.T, gradient)[0]
-            found = Conditional(start + step, value + step @ gradient / 2, cholesky, _NO_GROUPS)
-            yield None if damping else found
-
-
-def _factorised(precision: Floats) -> tuple[Floats, float]:
-    """Return the Cholesky factor of a lower half, and the damping that it took to have one."""
-    for damping in _DAMPINGS:
-        damped = precision + np.diag(damping * abs(precision.diagonal())) if damping else precision
-        upper, failure = lapack.dpotrf(damped.T)
-        if not failure:
-            return upper.T, damping
-    return precision * np.nan, np.nan
