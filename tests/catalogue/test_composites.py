@@ -154,7 +154,7 @@ def test_an_infinite_life_is_a_cured_unit():
     assert posterior.mean()["cured"] == pytest.approx(4.5 / 8, 1e-4)
 
 
-@pytest.mark.parametrize(("method", "unit"), [("quadrature", 1), ("ensemble", 1e4)])
+@pytest.mark.parametrize(("method", "unit"), [("quadrature", 1), ("importance", 1e4)])
 def test_a_weakly_separated_mixture_matches_a_grid_in_any_unit(method, unit):
     y = np.append(stats.expon(scale=0.3).ppf(EVEN[::4]), stats.expon(scale=3).ppf(EVEN[1::3]))
     middle, gap, weight = np.meshgrid(np.linspace(-3, 3, 31), np.linspace(0.1, 13.9, 70), EVEN)
@@ -165,7 +165,7 @@ def test_a_weakly_separated_mixture_matches_a_grid_in_any_unit(method, unit):
     spread = np.log(np.log(4) / np.log(4 / 3))
     log_mass += np.log(weight * (1 - weight)) - 2 * np.log1p(gap**2 / 2 / (12 * spread**2))
     posterior = lp.loss_matching(TWO_RATES).update(unit * y, method=method)
-    assert_means(posterior, log_mass, {"a_weight": weight}, 0.003 + 0.02 * (method == "ensemble"))
+    assert_means(posterior, log_mass, {"a_weight": weight}, 0.003 + 0.02 * (method == "importance"))
     assert np.isnan(posterior.mean()["a_rate"])
     draws = posterior.sample(500, rng=0)
     assert (draws["a_rate"] > draws["b_rate"]).all()

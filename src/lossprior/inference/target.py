@@ -9,17 +9,20 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from lossprior.inference.ascents import climbed, prior_led
+from lossprior.inference.ascents import climbed, in_steps, prior_led
 from lossprior.inference.solution import Propriety
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.optimise.modes import Laplace, Mode, all_modes, lower_root
 from lossprior.numerics.sampling import importance
 from lossprior.numerics.sampling.draws import Draws
-from lossprior.numerics.sampling.proposals import Mixture, Proposal, covering_mixture
+from lossprior.numerics.sampling.fitted import covering_mixture
+from lossprior.numerics.sampling.proposals import Mixture, Proposal
+from lossprior.numerics.sampling.ridges import MOST_MISSED, missed_mass
 from lossprior.symbolic.domains import Domain
 
 _STEP = 1e-4  # Of a difference, in sds.
+_MOST_STEPS = 24  # Of the places on ridges that a proposal covers.
 _APART = 9.0  # In squared sds, beyond the number of parameters.
 
 
@@ -277,28 +280,49 @@ class Target(ABC):
         return None
 
     @property
-    def most_draws(self) -> int | None:
-        """The importance draws past which a later method is quicker, if that is known."""
-        return None
+    def has_loose_parts(self) -> bool:
+        """Whether a part of the family may be nearly empty, far from every mode."""
+        return False
 
     def importance_draws(self, is_asked: bool) -> importance.Weighted:
         """Return weighted draws of `noncentred`, which may not be sound."""
-        space, most = self.noncentred, self.most_draws
-        if not self.other_modes:
-            return importance.importance_sample(
-                space.log_density, space.centre, space.root, most=most
-            )
-        normals = importance.quasi_normals(len(space.centre) + 1, 0, 4096)
-        pilot = importance.weigh(space.log_density, self.between_modes, normals)
-        adapt = partial(covering_mixture, self.between_modes)
-        return importance.by_mixture(space.log_density, pilot, adapt, most)
+        space = self.noncentred
+        if self.other_modes:
+            found = self._covering(self.modes)
+        else:
+            found = importance.importance_sample(space.log_density, space.centre, space.root)
+        if isinstance(found.proposal, Proposal) or not (self.has_loose_parts and found.is_sound()):
+            return found
+        # The ridges' masses are too rough to count, but they show where else to draw.
+        points = space.points(found.points[found.weights > 0])
+        centre, sds = self.laplace.point, np.hypot.reduce(self.laplace.root, axis=1)
+        missed, steps = missed_mass(
+            in_steps(self.log_density, centre, np.diag(sds)),
+            (points - centre) / sds,
+            found.weights[found.weights > 0],
+            found.log_normaliser - np.log(sds).sum(),
+        )
+        if not missed > MOST_MISSED:
+            return found
+        steps = sorted(steps, key=lambda each: -each.log_mass)[:_MOST_STEPS]
+        beyond = [
+            Mode(Laplace(centre + sds * at, sds[:, None] * root), h) for (at, root), h in steps
+        ]
+        return self._covering([*self.modes, *beyond], found)
 
-    @cached_property
-    def between_modes(self) -> Mixture:
-        """A proposal in `noncentred` with a part at each mode, in rough proportion to its mass."""
-        parts = [Proposal(*self.noncentred.around(each.laplace), 5.0) for each in self.modes]
-        shares = np.exp([(each.log_mass - self.modes[0].log_mass) / 4 for each in self.modes])
+    def between(self, modes: Sequence[Mode]) -> Mixture:
+        """Return a proposal in `noncentred` with a part at each mode, sized roughly by its mass."""
+        parts = [Proposal(*self.noncentred.around(each.laplace), 5.0) for each in modes]
+        shares = np.exp([(each.log_mass - modes[0].log_mass) / 4 for each in modes])
         return Mixture(tuple(parts), shares / shares.sum())
+
+    def _covering(
+        self, modes: Sequence[Mode], *earlier: importance.Weighted
+    ) -> importance.Weighted:
+        """Return draws from an adapted mixture, which keeps a share for each of the modes."""
+        density, fixed = self.noncentred.log_density, self.between(modes)
+        pilot = importance.weigh(density, fixed, importance.quasi_normals(fixed.size + 1, 0, 4096))
+        return importance.by_mixture(density, [*earlier, pilot], partial(covering_mixture, fixed))
 
     def suffice(self, draws: Draws) -> bool:
         """Say whether these draws are enough for `derived` and `predictive`."""

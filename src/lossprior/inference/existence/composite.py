@@ -42,6 +42,11 @@ class TiedExistence(Existence):
         """The default part of the factor; None if every parameter is stated."""
         return getattr(self.prior.factor, "rest", self.prior.factor)
 
+    @property
+    def is_tied(self) -> bool:
+        """Whether the prior holds the parts near each other."""
+        return getattr(self._factor, "is_tied", False)
+
     @cached_property
     def _n_distinct(self) -> float:
         """The number of different rows that bound x on both sides, as far as they have weight."""

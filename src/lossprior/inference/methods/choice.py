@@ -43,7 +43,6 @@ METHODS = (
     Method("Laplace", "laplace", "laplace:by_laplace", ("regression", "hierarchy")),
     Method("importance", "importance", "sampling:by_importance", _EVERY, True),
     Method("joint importance", "importance", "joint_importance:with_effects", ("hierarchy",), True),
-    Method("ensemble", "ensemble", "sampling:by_ensemble", ("sample", "regression"), True),
     Method("HMC", "hmc", "sampling:by_hmc", _EVERY),
     Method("pivots", "pivots", "pivots:by_pivots", ("regression",)),
     Method("Gibbs", "gibbs", "gibbs:by_gibbs", ("hierarchy",)),

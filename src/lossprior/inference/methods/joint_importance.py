@@ -35,7 +35,7 @@ def with_effects(target: HierarchyTarget, asked: str | None) -> Sampled:
         raise Declined("The effects are too far from normal for importance sampling.")
     proposal: Any = Proposal(noncentred.centre, noncentred.root, 10.0)
     if target.other_modes:
-        proposal = target.between_modes
+        proposal = target.between(target.modes)
     for start in () if target.other_modes else (0, 512):
         pilot = importance.weigh(
             noncentred.log_density,

@@ -19,7 +19,6 @@ from lossprior.inference.sample.target import MOST_ON_A_GRID, SampleTarget
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.modes import lower_root
 from lossprior.numerics.sampling.draws import Draws
-from lossprior.numerics.sampling.ensemble import ensemble
 from lossprior.numerics.sampling.importance import importance_sample
 from lossprior.numerics.sampling.spine import longest_spines, normality
 
@@ -106,11 +105,11 @@ def along_a_ridge(target: SampleTarget, asked: str | None) -> Sampled:
                 found.append(draws)
                 if draws.diagnostics["ess"] > _WELL_FITTED * count:
                     break
-    if not found and _has_threshold(family):  # Its two walls bend the ridge, but chains follow.
-        start = lower_root(steps.T)
-        pilot = importance_sample(log_density, near[0], start, most=_FEWER)
-        peaks = straightened(np.array([each.laplace.point for each in target.modes]))
-        found = [Draws.of_chains(ensemble(log_density, pilot, peaks), log_density)]
+    if (
+        not found and _has_threshold(family) and not target.other_modes
+    ):  # Its two walls bend the ridge, but a mixture follows.
+        drawn = importance_sample(log_density, near[0], lower_root(steps.T))
+        found = [Draws.of_weighted(drawn, log_density)] if drawn.is_sound() else []
     if not found:
         raise Declined("The posterior's mass does not lie along one ridge that can be followed.")
     best = min(found, key=lambda each: each.diagnostics.get("error", 0.0))

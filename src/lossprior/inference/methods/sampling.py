@@ -10,7 +10,6 @@ from lossprior.inference.target import Target
 from lossprior.numerics.arrays import floats
 from lossprior.numerics.sampling import importance, surrogate
 from lossprior.numerics.sampling.draws import Draws, by_weighted_surrogate
-from lossprior.numerics.sampling.ensemble import ensemble
 from lossprior.numerics.sampling.hmc import hmc
 from lossprior.numerics.sampling.nuts import nuts
 from lossprior.numerics.sampling.proposals import Proposal
@@ -37,16 +36,6 @@ def by_importance(target: Target, asked: str | None) -> Sampled:
         space.centre, covariance = importance.mean_and_covariance(found.points, found.weights)
         space.root = floats(np.linalg.cholesky(covariance))
     raise Declined("Importance sampling failed its checks on this posterior.")
-
-
-def by_ensemble(target: Target, asked: str | None) -> Sampled:
-    """Run many Metropolis chains from importance draws that were not sound on their own."""
-    space, pilot = target.noncentred, target.importance_draws(False)
-    normals = importance.quasi_normals(len(space.centre) + 1, 0, 256)
-    chains = ensemble(space.log_density, pilot, target.between_modes.points(normals)[0])
-    draws = space.draws(Draws.of_chains(chains, space.log_density))
-    target.confirm(draws)
-    return Sampled(target, draws)
 
 
 def by_hmc(target: Target, asked: str | None) -> Sampled:

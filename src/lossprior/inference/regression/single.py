@@ -26,9 +26,7 @@ class QuickKernel:
         if self._holds:
             self._single.likelihood = likelihood = copy(kernel.likelihood)
             likelihood.layout = SingleDesignMatrix(layout)
-            if isinstance(kernel.factor, Determinant):
-                self._single.factor = copy(kernel.factor)
-                self._single.factor.layout = likelihood.layout
+            self._single.factor = kernel.factor.through(SingleDesignMatrix)
 
     def log_density(self, points: Floats) -> Floats:
         """Return the kernel's, to about 1e-3."""

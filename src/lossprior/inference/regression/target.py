@@ -46,7 +46,6 @@ _FUNNELLED = 3  # Up to this order, they are a normal's once the spread is taken
 _NEAR = 2.0  # An ascent toward an edge would move a further coordinate by far more than this.
 _LEVELS = np.linspace(0.01, 0.99, 50)
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
-_MOST_FOR_ENSEMBLE = 300  # Rows. Past them, its 200,000 evaluations take too long.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
 _MOST_WORK = 2e10  # Rows times coefficients squared: hours of sampling.
 _SPIKES = (
@@ -378,17 +377,14 @@ class RegressionTarget(Target):
         return is_dear or kernel.layout.n_rows < size**2 / 8
 
     @property
-    def most_draws(self) -> int | None:
-        is_cheap = self.kernel.layout.n_rows <= _MOST_FOR_ENSEMBLE and self.kind == "regression"
-        return 2**15 if is_cheap and self.kernel.response.family.parts else None
+    def has_loose_parts(self) -> bool:
+        return self.kernel.response.family.has_several_parts
 
     def objection(self, method: str, is_asked: bool) -> str | None:
         if method in ("importance", "HMC", "NUTS"):
             self._check_size()
         if self._ridges and (reason := self._ridges.objection(self.kernel.response.further)):
             return reason
-        if method == "ensemble" and not (is_asked or self.most_draws):
-            return "An ensemble is for a composite family on few rows."
         if method == "Laplace" and not is_asked:
             size, order = self.kernel.size, self._orders[: self.kernel.size].min()
             # Coordinates that follow the spread remove its heavy tails, but not a family's own.

@@ -25,14 +25,13 @@ from lossprior.numerics.distributions.drawn import Drawn
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.optimise.modes import Laplace, Mode, all_modes, lower_root
 from lossprior.numerics.sampling.draws import Draws
-from lossprior.numerics.sampling.ridges import missed_mass
+from lossprior.numerics.sampling.proposals import Proposal
+from lossprior.numerics.sampling.ridges import MOST_MISSED, missed_mass
 from lossprior.priors.one_sample import SamplePrior
 from lossprior.symbolic.domains import Domain
 
 MOST_ON_A_GRID = 3
 _FOR_AN_AVERAGE = 2**13
-_MOST_MISSED = 0.006  # Of the mass, along a ridge that the draws did not follow.
-_MOST_COMPOSITE_DRAWS = 2**15
 
 
 class SampleTarget(Target):
@@ -98,7 +97,7 @@ class SampleTarget(Target):
         for name, (low, high) in (prior.model.ranges | dict(prior.cuts)).items():
             source = "the belief's tail" if name in prior.cuts else "the family"
             lines.append(f"{name} is held to the range ({low:g}, {high:g}) by {source}.")
-        is_tied = getattr(getattr(prior.factor, "rest", prior.factor), "is_tied", False)
+        is_tied = getattr(self.existence, "is_tied", False)
         lines += restrictions(prior.model, is_tied, None if prior.is_ordered else ())
         return lines + self._crowded
 
@@ -137,12 +136,12 @@ class SampleTarget(Target):
         return self.prior.factor.proper_margins
 
     @property
-    def most_draws(self) -> int | None:
-        return _MOST_COMPOSITE_DRAWS if self.prior.model.parts else None
+    def has_loose_parts(self) -> bool:
+        return bool(self.prior.model.parts)
 
     def objection(self, method: str, is_asked: bool) -> str | None:
-        if method == "ensemble" and not (is_asked or self.prior.model.parts):
-            return "An ensemble is for composite families."
+        if method == "ridge" and not is_asked and getattr(self.existence, "is_tied", False):
+            return "Tied parts trade rows in many directions, and not along one ridge."
         if method in ("HMC", "NUTS") and not is_asked and self.prior.model.parts:
             return (
                 "The data identify this composite too weakly for the posterior to be sampled. Use "
@@ -196,7 +195,11 @@ class SampleTarget(Target):
         guarded = self.integration.space.guarded
         if draws.log_normaliser is None:
             raise Declined("The chains' draws could not be checked against the density's integral.")
-        if missed_mass(guarded, draws.points, draws.weights, draws.log_normaliser) > _MOST_MISSED:
+        is_covered = (
+            self.has_loose_parts and draws.proposal and not isinstance(draws.proposal, Proposal)
+        )
+        found = draws.points, draws.weights, draws.log_normaliser
+        if not is_covered and missed_mass(guarded, *found)[0] > MOST_MISSED:
             raise (Declined if self.prior.model.parts else ConvergenceError)(
                 "The distribution has a long, thin ridge that sampling cannot follow. More data "
                 "or a larger " + C + " would tame it, as would a range for a shape parameter."

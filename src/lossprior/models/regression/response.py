@@ -306,6 +306,9 @@ def economical(expression: sp.Expr) -> sp.Expr:
         lambda node: isinstance(node, fn.softplus) and node.args[0].diff(ETA) == -1,
         lambda node: fn.softplus(-node.args[0]) + node.args[0],
     )
+    both = expression.atoms(fn.softplus)
+    mirrored = (e for e in both if (-e.args[0]).is_Symbol and fn.softplus(-e.args[0]) in both)
+    expression = expression.xreplace({e: fn.softplus(-e.args[0]) + e.args[0] for e in mirrored})
     return expression.replace(
         lambda node: isinstance(node, sp.polygamma) and node.args[0] in (0, 1),
         lambda node: (

@@ -46,7 +46,7 @@ from lossprior.models.regression.syntax import (
     right_side,
     used_columns,
 )
-from lossprior.numerics.arrays import Floats
+from lossprior.numerics.arrays import Floats, floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +101,12 @@ class Predictors:
         if any((each != each[0]).any() for each in columns if each is not None):
             return self
         return self[:1]
+
+    def merged(self, weights: Floats) -> Floats:
+        """Return the weights with those of like rows all put on the first of them."""
+        columns = [each for each in (self.matrix, self.offset, self.constant) if each is not None]
+        _, first, kinds = np.unique(np.column_stack(columns), True, True, axis=0)
+        return floats(np.bincount(first[kinds], weights, len(self)))
 
     def __getitem__(self, rows: Any) -> "Predictors":
         offset, constant = (e if e is None else e[rows] for e in (self.offset, self.constant))

@@ -11,7 +11,6 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.progress import progress
 
 N_CHAINS = 32
-_MANY_CHAINS = 512
 WORST_R_HAT = 1.01
 MOST_DIVERGING = 0.002
 
@@ -54,9 +53,7 @@ def until_mixed(
                 trace.append(move())
                 advance(1)
         points = np.stack(trace, 1)
-        # Very many short chains are judged end to end, in groups (Margossian et al. 2024).
-        is_many = len(points) >= _MANY_CHAINS
-        ess, r_hat = mixing(points.reshape(N_CHAINS, -1, points.shape[-1]) if is_many else points)
+        ess, r_hat = mixing(points)
         if ess >= least_ess and r_hat < WORST_R_HAT:
             count = length * len(points)
             return Chains(points, {"method": method, "ess": ess, "r_hat": r_hat, "n_draws": count})

@@ -9,7 +9,8 @@ from scipy import special
 
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.progress import progress
-from lossprior.numerics.sampling.proposals import Proposal, Source, fitted_mixture
+from lossprior.numerics.sampling.fitted import fitted_mixture
+from lossprior.numerics.sampling.proposals import Proposal, Source
 
 LogDensity: TypeAlias = Callable[[Floats], Floats]
 """Maps m points, as an array of shape (m, d), to m values. NaN counts as no density."""
@@ -24,6 +25,10 @@ _MARGIN = 1.25  # Weights flatter their own effective size a little.
 _MOST_VALUES = 2**24
 _MOST_DRAWS = 2**18
 _BATCH = 2048
+_ROUND, _POOLED = 4096, 5  # The draws between two fits of a mixture, and the rounds that it is for.
+_PATIENCE = 10  # Rounds, after which a mixture has seldom improved much.
+_COOLING = 0.45  # Over the root of the dimension, it wastes about a tenth of a normal's draws.
+_CAP = 4.0  # Of a weight, over the root of their number.
 _DEGREES = (3.0, 5.0, 10.0, 30.0, 200.0)
 
 
@@ -196,21 +201,33 @@ def _refitted(pilot: Weighted, old: Proposal) -> Proposal:
     return Proposal(centre, root * scale, df)
 
 
-def _mixed(log_density: LogDensity, pilot: Weighted, adapt: Adapter) -> Source:
-    """Return the best of the mixtures that several rounds of draws give."""
-    size, best, most = pilot.points.shape[1], pilot.proposal, 0.0
-    for attempt in range(12):
-        if np.count_nonzero(pilot.weights) < 8 * size:
-            break
-        mixture = adapt(pilot.points, flattened(pilot.weights, 30 * size + 100))
-        pilot = weigh(log_density, mixture, quasi_normals(size + 1, 0, 4096 if size < 8 else 8192))
-        efficiency = effective_size(pilot.weights) / len(pilot.weights)
-        has_settled = efficiency > 0.5 or (attempt > 2 and 0.08 < efficiency < 1.1 * most)
-        if efficiency > 0.8 * most:  # A later mixture has seen more of the tails.
-            best, most = mixture, max(efficiency, most)
-        if has_settled or not np.isfinite(efficiency):
-            break
-    return best
+def _pooled(rounds: list[Weighted]) -> tuple[Floats, Floats]:
+    """Return the points of several rounds, and weights that no stray point dominates.
+
+    They are for a power of the density a little below 1, so that a proposal spreads into the wide,
+    low regions that it has hardly seen. The largest are truncated (Ionides 2008, JCGS 17), and each
+    round counts as much as it is worth.
+    """
+    size, loads = rounds[0].points.shape[1], []
+    for points, weights, _, proposal in rounds:
+        if hasattr(proposal, "log_density"):
+            logs, held = np.log(weights), weights > 0
+            logs[held] -= (
+                (logs[held] + proposal.log_density(points[held])) * _COOLING / (size + 1) ** 0.5
+            )
+            weights = normalised(logs)[0]
+        capped = np.minimum(weights, _CAP / len(weights) ** 0.5)
+        flat = flattened(capped, 30 * size + 100)
+        loads.append(flat * effective_size(capped / capped.sum()))
+    weights = np.concatenate(loads)
+    return np.vstack([each.points for each in rounds]), weights / weights.sum()
+
+
+def _joined(rounds: list[Weighted]) -> Weighted:
+    """Return several rounds' draws as one set, each with the weight from its own proposal."""
+    logs = [np.log(len(each.weights) * each.weights) + each.log_normaliser for each in rounds]
+    points = np.vstack([each.points for each in rounds])
+    return Weighted(points, *normalised(np.concatenate(logs)), rounds[-1].proposal)
 
 
 def importance_sample(
@@ -244,12 +261,31 @@ def importance_sample(
 
 
 def by_mixture(
-    log_density: LogDensity, pilot: Weighted, adapt: Adapter | None = None, most: int | None = None
+    log_density: LogDensity,
+    pilot: Weighted | list[Weighted],
+    adapt: Adapter | None = None,
+    most: int | None = None,
 ) -> Weighted:
-    """Return up to `most` draws, perhaps unsound, from a mixture that starts from a pilot's."""
+    """Return about `most` draws at most, perhaps unsound, from mixtures that start from a pilot's.
+
+    Each round's mixture is fitted to the rounds before it, so its own draws are fair ones. The
+    answer is the longest run of the latest rounds that is sound.
+    """
+    rounds = pilot if isinstance(pilot, list) else [pilot]
+    first, size, drawn, best = len(rounds), rounds[0].points.shape[1], 0, 0.0
     # A caller supplies a proposal because chains do badly on its density, so persist with it.
-    most = most or _MOST_DRAWS * (8 if adapt else 1)
-    return _extended(log_density, _mixed(log_density, pilot, adapt or fitted_mixture), most)
+    most = min(most or _MOST_DRAWS * (8 if adapt else 1), _MOST_VALUES // size)
+    while drawn < most and np.count_nonzero(rounds[-1].weights > 0) >= 8 * size:
+        mixture = (adapt or fitted_mixture)(*_pooled(rounds[-_POOLED:]))
+        count = _ROUND * max(drawn // (4 * _ROUND), 1)
+        rounds.append(weigh(log_density, mixture, quasi_normals(size + 1, drawn, drawn + count)))
+        for start in range(first, len(rounds)):
+            if (found := _joined(rounds[start:])).is_sound():
+                return found
+        drawn, best = drawn + count, max(best, effective_size(rounds[-1].weights) / count)
+        if len(rounds) - first >= _PATIENCE and not best * most > 2 * LEAST_ESS:
+            break
+    return _joined(rounds[-_POOLED:])
 
 
 def _extended(
@@ -262,11 +298,10 @@ def _extended(
     while True:
         count, ess = len(result.weights), effective_size(result.weights)
         needed = count * 1.5 * LEAST_ESS / ess if ess < _MARGIN * LEAST_ESS else 2 * count
-        is_lopsided = not persist and ess >= _MARGIN * LEAST_ESS  # More would hardly mend it.
+        # More draws would hardly mend a heavy tail, and a mixture would need fewer.
+        is_lopsided = not persist and (ess >= _MARGIN * LEAST_ESS or needed > most / 2)
         if result.is_sound() or is_lopsided or not needed < 2 * most or count >= most:
             return result
         stop = min(-int(-needed // 1024) * 1024, 4 * count, most)
         more = weigh(log_density, proposal, quasi_normals(size + 1, count, stop))
-        logs = [np.log(len(p.weights) * p.weights) + p.log_normaliser for p in (result, more)]
-        points = np.vstack([result.points, more.points])
-        result = Weighted(points, *normalised(np.concatenate(logs)), proposal)
+        result = _joined([result, more])

@@ -12,7 +12,6 @@ from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.stable import softplus
 
 _GUARD, _GUARD_DF = 0.15, 2.0
-_KEPT_FOR_MODES = 0.4
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -28,18 +27,24 @@ class Source(Protocol):
 
 
 @lru_cache(maxsize=8)
-def _stretches(df: float) -> tuple[Floats, Floats]:
-    """Return normal scores, and the log of the factor that makes a normal point a mixture's."""
+def stretches(df: float, guard: float = _GUARD) -> tuple[Floats, Floats]:
+    """Return normal scores, and the log of the factor that makes a normal point a guarded t's."""
     logs = np.linspace(-4, 14, 7201)
-    parts = [(share, each, each * np.exp(-2 * logs)) for share, each in _mixture(df)]
+    parts = [(share, each, each * np.exp(-2 * logs)) for share, each in _mixture(df, guard)]
     below = sum(share * special.chdtrc(each, x) for share, each, x in parts)
     above = sum(share * special.chdtr(each, x) for share, each, x in parts)
     scores = np.where(below < above, special.ndtri(below), -special.ndtri(above))
     return scores[np.abs(scores) < 8], logs[np.abs(scores) < 8]
 
 
-def _mixture(df: float) -> tuple[tuple[float, float], ...]:
-    return (1 - _GUARD, df), (_GUARD, _GUARD_DF)
+def _mixture(df: float, guard: float = _GUARD) -> tuple[tuple[float, float], ...]:
+    return (1 - guard, df), (guard, _GUARD_DF)
+
+
+def log_t(squared: Floats, df: float, size: int) -> Floats:
+    """Return a standard multivariate t's log-density at squared distances from its centre."""
+    constant = lgamma((df + size) / 2) - lgamma(df / 2) - size / 2 * log(df * pi)
+    return constant - (df + size) / 2 * np.log(1 + squared / df)
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Proposal:
 
     def points(self, normals: Floats) -> tuple[Floats, Floats]:
         """Return points and their log-density, from normal scores with one column to spare."""
-        stretch = np.exp(np.interp(normals[:, 0], *_stretches(self.df)))
+        stretch = np.exp(np.interp(normals[:, 0], *stretches(self.df)))
         standard = normals[:, 1:] * stretch[:, None]
         return self.centre + standard @ self.root.T, self.at_radius((standard**2).sum(1))
 
@@ -68,16 +73,14 @@ class Proposal:
         """Return each point's squared Mahalanobis distance from the centre."""
         return (((points - self.centre) @ np.linalg.inv(self.root).T) ** 2).sum(1)
 
+    def log_density(self, points: Floats) -> Floats:
+        """Return the log-density at points."""
+        return self.at_radius(self.squared_radius(points))
+
     def at_radius(self, squared: Floats) -> Floats:
         """Return the log-density at squared Mahalanobis distances."""
-        size = len(self.centre)
         bulk, guard = (
-            log(share)
-            - size / 2 * log(df * pi)
-            + lgamma((df + size) / 2)
-            - lgamma(df / 2)
-            - (df + size) / 2 * np.log1p(squared / df)
-            for share, df in _mixture(self.df)
+            log(share) + log_t(squared, df, self.size) for share, df in _mixture(self.df)
         )
         return bulk + softplus(guard - bulk) - np.log(self.root.diagonal()).sum()
 
@@ -87,11 +90,22 @@ def spread_over(shares: Floats, count: int) -> Any:
     return shares.cumsum()[:-1].searchsorted(np.arange(count) * _GOLDEN % 1)
 
 
+def dealt(shares: Floats, normals: Floats) -> tuple[Any, Floats]:
+    """Return each draw's part, by its spare score, and the scores with that one made normal again.
+
+    The points in a slice of an evenly spread sequence are even too, so each part's stay so.
+    """
+    levels, ends = special.ndtr(normals[:, 0]), shares.cumsum()
+    chosen = ends[:-1].searchsorted(levels)
+    within = ((ends[chosen] - levels) / shares[chosen]).clip(1e-12, 1 - 1e-12)
+    return chosen, np.column_stack([special.ndtri(within), normals[:, 1:]])
+
+
 @dataclass(frozen=True)
 class Mixture:
-    """Several proposals, for a density that is shaped like a cone or a banana."""
+    """Several proposals that each have a `log_density`, as for a density with several modes."""
 
-    parts: tuple[Proposal, ...]
+    parts: tuple[Any, ...]
     shares: Floats
 
     @property
@@ -101,49 +115,15 @@ class Mixture:
 
     def points(self, normals: Floats) -> tuple[Floats, Floats]:
         """Return points and their log-density, from normal scores with one column to spare."""
-        chosen = spread_over(self.shares, len(normals))
-        points = np.empty((len(normals), normals.shape[1] - 1))
+        chosen, normals = dealt(self.shares, normals)
+        points, is_lost = np.empty((len(normals), self.size)), np.zeros(len(normals), dtype=bool)
         for index, part in enumerate(self.parts):
-            points[chosen == index] = part.points(normals[chosen == index])[0]
-        return points, self.log_density(points)
+            points[chosen == index], logs = part.points(normals[chosen == index])
+            is_lost[chosen == index] = logs == np.inf
+        return points, np.where(is_lost, np.inf, self.log_density(points))
 
     def log_density(self, points: Floats) -> Floats:
         """Return the log-density at points."""
-        logs = np.array([part.at_radius(part.squared_radius(points)) for part in self.parts])
+        logs = np.array([part.log_density(points) for part in self.parts])
         top = logs.max(0)
         return top + np.log(self.shares @ np.exp(logs - top))
-
-
-def fitted_mixture(points: Floats, weights: Floats) -> Mixture:
-    """Return up to ten parts fitted by EM, starting from slices across the points' longest axis."""
-    kept = weights > 1e-3 / len(weights)
-    points, weights = points[kept], weights[kept] / weights[kept].sum()
-    size, centred = points.shape[1], points - weights @ points
-    count = int(np.clip(1 / (weights @ weights) / (size**2 + 30), 2, 10))
-    overall = centred.T * weights @ centred
-    scales = np.sqrt(overall.diagonal())
-    order = (
-        centred / scales @ np.linalg.eigh(overall / scales / scales[:, None])[1][:, -1]
-    ).argsort()
-    slices = np.empty(len(points))
-    slices[order] = np.minimum(weights[order].cumsum() * count // 1, count - 1)
-    belongs = (slices == np.arange(count)[:, None]) + 1e-6
-    for _ in range(8):
-        parts, loads = [], belongs * weights + 1e-300
-        for load in loads / loads.sum(1, keepdims=True):
-            centre, trust = load @ points, 1 / (1 + (size + 2) * (load @ load))
-            spread = trust * (points - centre).T * load @ (points - centre) + (1 - trust) * overall
-            parts.append(Proposal(centre, np.linalg.cholesky(spread), 15.0))
-        logs = [
-            -part.squared_radius(points) / 2 - np.log(part.root.diagonal()).sum() for part in parts
-        ]
-        belongs = special.softmax(logs + np.log(loads.sum(1, keepdims=True)), axis=0)
-    shares = loads.sum(1) + 0.1 / count
-    return Mixture(tuple(parts), shares / shares.sum())
-
-
-def covering_mixture(fixed: Mixture, points: Floats, weights: Floats) -> Mixture:
-    """Return `fitted_mixture`, with a share kept for a `fixed` one so that no mode can be lost."""
-    fitted = fitted_mixture(points, weights)
-    shares = np.append((1 - _KEPT_FOR_MODES) * fitted.shares, _KEPT_FOR_MODES * fixed.shares)
-    return Mixture(fitted.parts + fixed.parts, shares)

@@ -7,8 +7,9 @@ of the predictors' coding. It is flat for a location or a spread, which the rows
 """
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sympy as sp
@@ -17,6 +18,7 @@ from lossprior.catalogue import lookup
 from lossprior.catalogue.information import information
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.models.regression.derivatives import Derivatives
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.likelihood import Likelihood
 from lossprior.models.regression.limits import is_shift, is_spread
 from lossprior.models.regression.response import Response, response, usual_parameter
@@ -160,6 +162,13 @@ class AtAverage(InformationTerm):
         """The number of each competing cause's coefficients, beyond one a predictor."""
         counts = [part.size - 1 for part in self.layout.parts]
         return floats(np.bincount(self._owners, counts, len(self.response.family.parts)))
+
+    def through(self, cast: Callable[[DesignMatrix], DesignMatrix]) -> Self:
+        moved = copy(self)
+        moved.departures = [
+            each._replace(firth=each.firth and each.firth.through(cast)) for each in self.departures
+        ]
+        return moved
 
     def holds(self, place: int) -> bool:
         response, name = self.response, self._names[place]

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lossprior.beliefs.base import Belief
 from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import ImproperError, InputError, collected, warn
 from lossprior.models.columns import column_names
@@ -31,6 +32,7 @@ from lossprior.priors.regression.partitioned import PartitionedKernel
 from lossprior.priors.stated_factor import StatedFactor
 from lossprior.symbolic.domains import Domain
 
+_FEW_NODES = 2  # With more at each row, it pays to look for rows that are alike.
 NO_ROWS = (
     "A regression's prior depends on its predictors, and there are none yet. Update it with data, "
     "or give Regression(..., design=frame)."
@@ -285,6 +287,8 @@ class RegressionPrior(Construction):
         if stated is None or self.prior_belief is None:
             return self._earlier_rows
         places = self.believed_rows(stated.where, self.prior_belief.c)
+        if isinstance(stated.belief, Belief) and len(stated.common) > _FEW_NODES:
+            places = [(frame, part, part.merged(shares)) for frame, part, shares in places]
         nodes = [stated.rows(*each) for each in places]
         return [*self._earlier_rows, *nodes]
 

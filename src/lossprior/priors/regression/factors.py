@@ -1,12 +1,14 @@
 """The part of a regression's kernel that comes from neither the belief nor the data."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from lossprior.models.regression.derivatives import Derivatives, assembled
+from lossprior.models.regression.layout import DesignMatrix
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.determinants import (
     blocked_log_determinants,
@@ -138,6 +140,11 @@ class Determinant(InformationTerm):
     Beside further predictors, a main one that only shifts y or log y is treated as in `Shifting`:
     by default, the determinant is divided by that of its own block.
     """
+
+    def through(self, cast: Callable[[DesignMatrix], DesignMatrix]) -> Self:
+        moved = copy(self)
+        moved.layout = cast(self.layout)
+        return moved
 
     @property
     def is_divided(self) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -37,6 +37,10 @@ class Term(ABC):
     @property
     def default(self) -> "Term":
         """The part that the user did not state."""
+        return self
+
+    def through(self, cast: Callable[[DesignMatrix], DesignMatrix]) -> Self:
+        """Return the same term, with any passes over rows made through another kind of layout."""
         return self
 
     def holds(self, place: int) -> bool:
