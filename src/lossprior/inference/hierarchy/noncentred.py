@@ -16,6 +16,7 @@ from lossprior.models.hierarchy.space import Parts, Slot
 from lossprior.models.regression.information import entries
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
+from lossprior.numerics.determinants import heaviest_basis
 from lossprior.numerics.optimise.ascent import by_differences
 from lossprior.numerics.optimise.modes import lower_root
 
@@ -63,6 +64,19 @@ class NonCentredHierarchy(Parameterisation):
     def root(self) -> Floats:  # type: ignore[override]
         """The root of the covariance there."""
         return self._normal[1]
+
+    def row_axes(self) -> Floats:
+        """Return the predictors at some of the most telling rows, then each other coordinate.
+
+        Rows with few events skew the posterior along their own predictors.
+        """
+        rows, axes = self.kernel.rows, np.eye(self.space.dimension)
+        order = np.argsort(-self.guides[0].precisions * rows.records.weights)
+        for part, span in zip(rows.layout.parts, rows.layout.spans, strict=True):
+            columns = part.columns[:, rows.index]
+            if len(chosen := heaviest_basis(columns, order)) == len(columns):
+                axes[span, span] = columns[:, chosen].T
+        return axes
 
     def _information(self, v: Sequence[Floats]) -> Floats:
         return self._entries(0.0, *self.space.layout.expanded(v))[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ from lossprior.numerics.distributions.drawn import moments_below
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.optimise.modes import Laplace, Mode
 from lossprior.numerics.sampling import importance
+from lossprior.numerics.sampling.copula import fitted_copula
 from lossprior.numerics.sampling.draws import Draws
 from lossprior.numerics.sampling.importance import evenly, scattered
 from lossprior.numerics.sampling.proposals import Proposal
@@ -49,6 +50,7 @@ _FEW_PARAMETERS = 4
 _MANY_GROUPS = 70  # In the order of moments that they give; a polynomial then mostly passes.
 _COSTLY = 1e4  # Cells of work at one point.
 _MOST_FOR_ONE_T = 24  # In more dimensions a single long-tailed proposal wastes most of its draws.
+_MOST_FOR_MIXTURES = 8  # In more, each of them skewed, a mixture would need too many parts.
 _ROUGH = "The effects cannot be integrated out accurately enough."
 
 
@@ -321,11 +323,15 @@ class HierarchyTarget(Target):
     def importance_draws(self, is_asked: bool) -> importance.Weighted:
         """Try a t with long tails, on which moments rest; then any proposal that can be adapted."""
         space, size = self.noncentred, len(self.prior.names)
-        if size > _MOST_FOR_ONE_T or self.other_modes:
+        if self.other_modes:
             return super().importance_draws(is_asked)
         density, proposal = space.log_density, Proposal(space.centre, space.root, 3.0 + size / 2)
         pilot = importance.weigh(density, proposal, importance.quasi_normals(size + 1, 0, 512))
-        if not importance.effective_size(pilot.weights) > 200:
+        if size > _MOST_FOR_ONE_T or not importance.effective_size(pilot.weights) > 200:
+            if size > _MOST_FOR_MIXTURES and space.guides:
+                adapt = partial(fitted_copula, space.row_axes())
+                if (found := importance.by_mixture(density, pilot, adapt, 2**15)).is_sound():
+                    return found
             return super().importance_draws(is_asked)
         # Where the density is cheap, many more evenly spread points cost little.
         count = _CHEAP / (8 + self._cost) * (10 if is_asked else not self._is_light)
