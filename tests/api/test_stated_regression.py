@@ -152,3 +152,18 @@ def test_every_peak_of_a_stated_prior_is_found(slope):
     assert (posterior.sample(4000, 0)["x"] < 2).mean() == pytest.approx(
         masses @ (grid < 2), abs=0.03
     )
+
+
+def test_thirty_cusped_priors_on_orthogonal_columns():
+    """With a known sd the coefficients are then independent, so each is a sum on one line."""
+    rng = np.random.default_rng(0)
+    x = 6 * np.linalg.qr(rng.normal(size=(60, 30)))[0]
+    y = x[:, :4] @ [1, -1, 0.5, 0.3] + rng.normal(size=60)
+    priors = {f"x{j}": lp.score_prior((-np.inf, np.inf)) for j in range(30)}
+    posterior = lp.prior(lp.Regression(None, lp.family("normal", sd=1)), priors).update((x, y))
+    line = np.arange(-30_000, 30_001) / 10_000
+    densities = np.exp(-18 * (line - (y @ x / 36)[:, None]) ** 2) / (1 + np.abs(line)) ** 2
+    medians = line[(densities.cumsum(1) < densities.sum(1, keepdims=True) / 2).sum(1)]
+    assert posterior.diagnostics["method"] == "importance sampling"
+    assert list(posterior.quantile(0.5).values()) == pytest.approx(medians, abs=0.012)
+    assert list(posterior.mode().values()) == pytest.approx(line[densities.argmax(1)], abs=2e-4)

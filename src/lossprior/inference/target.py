@@ -175,14 +175,18 @@ class Target(ABC):
         """Yield any other points from which an ascent could reach a further mode."""
         return ()
 
+    def for_ascents(self, points: Floats) -> Floats:
+        """Return `log_density`, or a smooth function that has the same hills."""
+        return self.log_density(points)
+
     def climb(self, start: Floats, origin: Laplace) -> list[Mode]:
         """Return the mode that is uphill from a point, if the ascent settles on one."""
-        return climbed(self.log_density, start, origin.root)
+        return climbed(self.for_ascents, start, origin.root)
 
     def _reached_from(self, known: Sequence[Mode]) -> Iterator[Mode]:
         origin = known[-1]
         margins = {j: (each, self.supports[j]) for j, each in self.stated_margins.items()}
-        led = prior_led(self.log_density, self.coordinates, margins, origin.laplace)
+        led = prior_led(self.for_ascents, self.coordinates, margins, origin.laplace)
         for start in chain(self.starts(origin), led):
             if all(each.laplace.distance(start) > 1 for each in known):
                 yield from self.climb(start, origin.laplace)

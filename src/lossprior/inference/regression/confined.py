@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lossprior.errors import ConvergenceError
+from lossprior.inference.ascents import top
 from lossprior.inference.regression.peaks import resistant_starts
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.inference.target import Parameterisation, Standardised, Target
@@ -26,7 +27,10 @@ from lossprior.symbolic.domains import Domain
 
 MOST_PIECES = 150
 _MOST_ROUNDS = 300
+_FARTHEST = 10.0  # In sds, for one round of the search for the mode.
 _NEGLIGIBLE = 20.0  # How far a piece's rough log evidence may lie below the best one's.
+_BESIDE = np.array([-2e-6, -1e-6, 1e-6, 2e-6])  # Of a prior's width, for its slopes at a corner.
+_SLIGHT = 0.01  # A change of slope, over that width, that no ascent would notice.
 _quietly = np.errstate(all="ignore")
 
 
@@ -78,6 +82,35 @@ class ConfinedTarget(RegressionTarget):
 
     @cached_property
     @_quietly
+    def _cusps(self) -> list[tuple[int, float, float]]:
+        """Each corner of the factor: its axis, its place there, and the change in the slope."""
+        names, domains, marks = self.prior.names, self.prior.domains, self.factor.starting_points
+        found, u = [], [d.coordinate(np.median(marks[n])) if n in marks else 0.0 for n, d in zip(names, domains, strict=True)]
+        for j, name in enumerate(names):
+            width = np.ptp(marks.get(name, 0.0))
+            for corner in self.factor.corners.get(name, ()):
+                values = corner + _BESIDE * width
+                z = self.supports[j].coordinate(values)
+                logs = self.factor.log_density([*u[:j], domains[j].coordinate(values), *u[j + 1 :]])
+                left, _, right = np.diff(logs) / np.diff(z)
+                if _SLIGHT < abs(right - left) * np.ptp(z) / np.ptp(_BESIDE) < np.inf:
+                    found.append((j, z.mean(), right - left))
+        return found
+
+    def for_ascents(self, points: Floats) -> Floats:
+        """Return the log-density with each corner rounded off, which moves it by ½ at most.
+
+        Among many corners an ascent would never settle, and the curvature at one says nothing of
+        the mass around it.
+        """
+        values = self.log_density(points)
+        for j, place, change in self._cusps:
+            depth = change * (points[:, j] - place)
+            values = values + np.sign(change) * (np.hypot(depth, 1) - np.abs(depth)) / 2
+        return values
+
+    @cached_property
+    @_quietly
     def bulk(self) -> Peak:
         """The higher of the peaks that are reached from the data's fit and from the factor's."""
         fitted = self.kernel.stated(self.kernel.start)
@@ -88,7 +121,8 @@ class ConfinedTarget(RegressionTarget):
         peaks = []
         for start, spare in ((first, second), (second, first)):
             start = np.where(np.isfinite(start), start, np.where(np.isfinite(spare), spare, 0.0))
-            peaks.append(maximise(self._log_density, start, 0.1))
+            found = top(self.for_ascents, start, 0.1 * np.eye(len(start)))
+            peaks.append(found._replace(point=start + 0.1 * found.point, basis=0.1 * found.basis))
         best = max(peaks, key=lambda each: each.height)
         if not np.isfinite(best.height):
             raise ConvergenceError("The posterior's peak could not be found. Widen the priors.")
@@ -185,6 +219,25 @@ class ConfinedTarget(RegressionTarget):
         options = np.append(corners, best)
         return float(options[along(options).argmax()])
 
+    def _between_corners(self, z: Floats, corners: Mapping[int, Floats], spreads: Floats) -> Floats:
+        """Return the best point that is reached without crossing a corner, or leaving one."""
+        from scipy.optimize import minimize
+
+        ends = np.transpose([z - _FARTHEST * spreads, z + _FARTHEST * spreads])
+        for j, each in corners.items():
+            ends[j] = each[each <= z[j]].max(initial=ends[j, 0]), each[each >= z[j]].min(initial=ends[j, 1])
+        bounds, axes = (ends - z[:, None]) / spreads[:, None], np.eye(len(z))
+
+        def lowered(t: Floats) -> tuple[float, Floats]:
+            behind, ahead = (t[:, None] + [-1e-5, 1e-5]).clip(bounds[:, :1], bounds[:, 1:]).T - t
+            moves = np.vstack([0 * t, axes * ahead, axes * behind])
+            values = -self._log_kernel(list((z + (t + moves) * spreads).T))
+            rises = np.subtract(*np.split(values[1:], 2))
+            return values[0], np.nan_to_num(rises / (ahead - behind), posinf=0, neginf=0)
+
+        t = minimize(lowered, 0 * z, jac=True, method="L-BFGS-B", bounds=bounds).x
+        return np.select([t <= bounds[:, 0], t >= bounds[:, 1]], list(ends.T), z + t * spreads)
+
     def best_point(self) -> Floats | None:
         """Return the mode of the piece that rises highest; None if that is at its edge."""
         found = [(each.best_point(), each.peak.point) for each in self.pieces]
@@ -208,6 +261,7 @@ class ConfinedTarget(RegressionTarget):
             before = z.copy()
             for j, values in corners.items():
                 z[j] = self._best_alone(z, j, values, spreads[j])
+            z = self._between_corners(z, corners, spreads) if corners else z
             free = np.array([z[j] not in corners.get(j, ()) for j in range(len(z))])
             found: Floats | None = z[free]
             if free.any():
@@ -219,7 +273,9 @@ class ConfinedTarget(RegressionTarget):
                     )
 
                 face = np.linalg.inv(np.linalg.qr(np.linalg.inv(basis)[:, free], mode="r"))
-                found = polish(on_face, Peak(z[free], face, 0.0, True))
+                gaps = [np.abs(e - z[j]) / spreads[j] for j, e in corners.items() if free[j]]
+                room = np.concatenate([[1.0], *gaps]).min()  # Its differences must span no corner.
+                found = polish(on_face, Peak(z[free], face * np.clip(20 * room, 0.01, 1), 0.0, True))
                 if found is None:  # It ran to an edge, or onto a corner that the next round keeps.
                     z[free] = maximise(on_face, z[free], spreads[free].min(), 1e-3).point
                 else:
