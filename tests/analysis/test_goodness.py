@@ -118,6 +118,15 @@ def test_a_hierarchys_effects_are_tested(is_skewed):
     assert found["distribution"] > 0.01
 
 
+@pytest.mark.parametrize("family", ["ordinal", "beta_binomial"])
+def test_a_right_regression_on_few_values_passes(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40)
+    rows = {"x": x, "y": rng.binomial(3, stats.logistic.cdf(x))}
+    model = lp.Regression("y ~ x", family, trials=3 if family == "beta_binomial" else None)
+    assert tails(lp.loss_matching(model).update(rows)).min() > 0.02
+
+
 def test_what_cannot_be_tested_says_why():
     with pytest.raises(lp.InputError, match="a summary does not give them"):
         lp.jeffreys("poisson").update(lp.summarised(20, total=31)).check()

@@ -60,3 +60,9 @@ def test_the_incomplete_beta_at_huge_shapes(a, b, score):
     with np.errstate(all="ignore"):
         found = log_incomplete_beta(a, b, centre + sd * score)
     assert found == pytest.approx(float(mpmath.log(truth)), abs=1e-8)
+
+
+def test_an_infinite_count_leaves_the_others_tails_alone():
+    member = lp.family("beta_binomial", trials=8).at(p=0.4, precision=10)
+    counts = [0, 3, 1e9, np.inf]
+    assert member.cdf(counts) == pytest.approx(stats.betabinom(8, 4, 6).cdf(counts))

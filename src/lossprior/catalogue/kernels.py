@@ -130,12 +130,14 @@ class Kernels:
 
     def quantile(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:
         """Return the point with log probability `log_p` at or below it, and `log_q` above."""
-        low, high = self.family.bounds(u)
         found = (
             self._quantile(log_p, log_q, *u)
             if self._quantile
             else by_shape(self._solve, self.family, log_p, log_q, u)
         )
+        if np.all(log_p + log_q > -np.inf) and np.shape(found) == np.broadcast(log_p, *u, 0).shape:
+            return np.array(found, dtype=np.float64)
+        low, high = self.family.bounds(u)
         return np.where(log_p == -np.inf, low, np.where(log_q == -np.inf, high, found))
 
     def _solve(self, log_p: Floats, log_q: Floats, u: Coordinates) -> Floats:

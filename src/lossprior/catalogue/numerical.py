@@ -283,6 +283,8 @@ class Integrator:
 
     def count_tails(self, x: Floats, u: Coordinates) -> tuple[Floats, Floats]:
         """Return a discrete family's log cdf and log survival at points inside the support."""
+        # One count outside it would choose the rule for all the others.
+        x = np.clip(np.where(np.isinf(x), 0.0, x), *self.family.bounds(u))
         (x, *u), inverse = distinct_rows([x, *u])
         below, above = np.empty((2, len(x)))
         for rows, (count, *columns) in blocks([x, *u], x.shape):

@@ -130,10 +130,8 @@ def _tests(internals: Internals, rng: np.random.Generator) -> dict[str, Test]:
     values = list(internals.solution.sample(_n_draws(len(prior.names)), rng).values())
     if not core.is_regression:
         return run_tests(_one_sample(prior.model, values), core.records, {}, rng)
-    layout = core.kernel.layout
-    own = map(Domain.coordinate, core.response.domains, values[layout.size :])
-    draws = np.column_stack([layout.from_stated(np.transpose(values[: layout.size])), *own])
-    return _regression_tests(core, layout, draws, None, rng)
+    draws = core.kernel.points(np.array(values))
+    return _regression_tests(core, core.kernel.layout, draws, None, rng)
 
 
 @np.errstate(all="ignore")

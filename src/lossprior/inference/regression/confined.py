@@ -85,7 +85,13 @@ class ConfinedTarget(RegressionTarget):
     def _cusps(self) -> list[tuple[int, float, float]]:
         """Each corner of the factor: its axis, its place there, and the change in the slope."""
         names, domains, marks = self.prior.names, self.prior.domains, self.factor.starting_points
-        found, u = [], [d.coordinate(np.median(marks[n])) if n in marks else 0.0 for n, d in zip(names, domains, strict=True)]
+        found, u = (
+            [],
+            [
+                d.coordinate(np.median(marks[n])) if n in marks else 0.0
+                for n, d in zip(names, domains, strict=True)
+            ],
+        )
         for j, name in enumerate(names):
             width = np.ptp(marks.get(name, 0.0))
             for corner in self.factor.corners.get(name, ()):
@@ -225,7 +231,10 @@ class ConfinedTarget(RegressionTarget):
 
         ends = np.transpose([z - _FARTHEST * spreads, z + _FARTHEST * spreads])
         for j, each in corners.items():
-            ends[j] = each[each <= z[j]].max(initial=ends[j, 0]), each[each >= z[j]].min(initial=ends[j, 1])
+            ends[j] = (
+                each[each <= z[j]].max(initial=ends[j, 0]),
+                each[each >= z[j]].min(initial=ends[j, 1]),
+            )
         bounds, axes = (ends - z[:, None]) / spreads[:, None], np.eye(len(z))
 
         def lowered(t: Floats) -> tuple[float, Floats]:
@@ -266,7 +275,7 @@ class ConfinedTarget(RegressionTarget):
             found: Floats | None = z[free]
             if free.any():
 
-                def on_face(moved: Points, free: Any = free) -> Floats:
+                def on_face(moved: Points, free: Any = free, z: Floats = z) -> Floats:
                     given = iter(moved)
                     return self._log_kernel(
                         [next(given) if f else v for f, v in zip(free, z, strict=True)]
@@ -275,7 +284,9 @@ class ConfinedTarget(RegressionTarget):
                 face = np.linalg.inv(np.linalg.qr(np.linalg.inv(basis)[:, free], mode="r"))
                 gaps = [np.abs(e - z[j]) / spreads[j] for j, e in corners.items() if free[j]]
                 room = np.concatenate([[1.0], *gaps]).min()  # Its differences must span no corner.
-                found = polish(on_face, Peak(z[free], face * np.clip(20 * room, 0.01, 1), 0.0, True))
+                found = polish(
+                    on_face, Peak(z[free], face * np.clip(20 * room, 0.01, 1), 0.0, True)
+                )
                 if found is None:  # It ran to an edge, or onto a corner that the next round keeps.
                     z[free] = maximise(on_face, z[free], spreads[free].min(), 1e-3).point
                 else:
