@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +22,10 @@ def weibull_data(seed):
     return {"x": np.minimum(lives, ends), "censored": lives > ends}
 
 
-def ours(family, data, complete=True):
+def ours(family, data, stretch=1.0):
     import lossprior as lp
 
-    belief = lp.from_quantiles(BELIEF, complete=complete)
+    belief = {level: stretch * value for level, value in BELIEF.items()}
     posterior = lp.loss_matching(family, belief, WORTH).update(data["x"], censored=data["censored"])
     mean, sd, quantiles = posterior.mean(), posterior.std(), posterior.quantile([0.025, 0.5, 0.975])
     return np.array([[mean[name], sd[name], *quantiles[name]] for name in posterior.names]).T
@@ -110,12 +109,11 @@ def whole_process():
 
 
 def completion():
-    """Time the Weibull's fit beside one whose belief has a fixed shape."""
-    data_sets = [weibull_data(seed) for seed in range(N_DATA_SETS)]
-    completed, fixed = (
-        best_time(partial(ours, "weibull", complete=each), data_sets) for each in (True, False)
-    )
-    return "the same, for the cost of completion", completed, "`complete=False`", fixed, None, ""
+    """Time the Weibull's fit with a belief that is new too: a repeated one is completed once."""
+    jobs = [(weibull_data(seed), 1 + seed / 1000) for seed in range(N_DATA_SETS)]
+    new = best_time(lambda job: ours("weibull", *job), jobs)
+    repeated = best_time(lambda job: ours("weibull", job[0]), jobs)
+    return "the same, with a new belief each time", new, "the same belief", repeated, None, ""
 
 
 def rows():

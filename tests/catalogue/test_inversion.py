@@ -66,3 +66,17 @@ def test_an_infinite_count_leaves_the_others_tails_alone():
     member = lp.family("beta_binomial", trials=8).at(p=0.4, precision=10)
     counts = [0, 3, 1e9, np.inf]
     assert member.cdf(counts) == pytest.approx(stats.betabinom(8, 4, 6).cdf(counts))
+
+
+@pytest.mark.parametrize(
+    ("name", "fixed", "shape", "twin"),
+    [
+        ("gamma", {"rate": 1}, "shape", stats.gamma),
+        ("student_t", {"loc": 0, "scale": 1}, "df", stats.t),
+        ("beta", {"b": 2}, "a", lambda a: stats.beta(a, 2)),
+    ],
+)
+def test_a_row_of_levels_at_a_column_of_many_shapes(name, fixed, shape, twin):
+    shapes, levels = np.geomspace(1.01, 3000, 2000)[:, None], [0.001, 0.4, 0.999]
+    found = lp.family(name).at(**fixed, **{shape: shapes}).ppf(levels)
+    assert found == pytest.approx(twin(shapes).ppf(levels), rel=1e-8)

@@ -4,7 +4,7 @@ from math import inf
 from typing import Any
 
 # These define functions that are named below.
-from lossprior.catalogue import beta_binomial, curvatures, pearson  # noqa: F401
+from lossprior.catalogue import beta_binomial, curvatures, pearson, shape_quantiles  # noqa: F401
 from lossprior.catalogue.declaration import Declaration
 
 REAL, POSITIVE, UNIT = (-inf, inf), (0.0, inf), (0.0, 1.0)

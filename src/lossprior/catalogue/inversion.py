@@ -88,7 +88,11 @@ class Inversion:
 def by_shape(
     solve: Callable[..., Floats], family: Form, log_p: Floats, log_q: Floats, u: Coordinates
 ) -> Floats:
-    """Return `solve(log_p, log_q, u)`, interpolated if it is one quantile of many shapes."""
+    """Return `solve(log_p, log_q, u)`, interpolated if it is a few quantiles of many shapes."""
+    is_table = np.ndim(log_p) == 1 and all(np.shape(each)[-1:] == (1,) for each in u)
+    if is_table and not family.discrete and np.broadcast(*u, 0).size >= _MANY and len(log_p):
+        pairs = zip(log_p, log_q, strict=True)
+        return np.concatenate([by_shape(solve, family, *each, u) for each in pairs], -1)
     if family.discrete or np.ndim(log_p) or np.broadcast(*u, 0).size < _MANY:
         return solve(log_p, log_q, u)
     members = distinct_members(family, u)

@@ -10,6 +10,7 @@ import numpy as np
 import sympy as sp
 from scipy import special
 
+from lossprior.catalogue.shape_quantiles import across_shapes, log_gamma_quantile
 from lossprior.symbolic import functions as fn
 from lossprior.symbolic import stable
 from lossprior.symbolic.numpy_code import compiled
@@ -103,7 +104,7 @@ def _written_log_cdf(skew: sp.Expr, z: sp.Expr) -> sp.Expr:
 def _quantile(skew: Any, log_p: Any, log_q: Any) -> Any:
     def by_gamma(skew: Any, near: Any, far: Any) -> Any:
         shape = 4 / skew**2
-        return 2 / skew * np.expm1(stable.log_gamma_quantile(shape, near, far) - np.log(shape))
+        return 2 / skew * np.expm1(log_gamma_quantile(shape, near, far) - np.log(shape))
 
     root = np.where(log_p < log_q, special.ndtri_exp(log_p), -special.ndtri_exp(log_q)) - skew / 6
     found = stable.expm1_ratio(skew / 2, stable.log1p_ratio(skew / 6, root))
@@ -112,4 +113,4 @@ def _quantile(skew: Any, log_p: Any, log_q: Any) -> Any:
 
 
 fn.special_function("log_pearson3_cdf", _log_cdf, _written_log_cdf)
-fn.special_function("pearson3_quantile", _quantile)
+fn.special_function("pearson3_quantile", across_shapes(_quantile))

@@ -30,7 +30,7 @@ from lossprior.planning.vectors import at, drawn_member, weighted_values
 from lossprior.priors.construction import Construction
 
 MOST_HORIZONS, MOST_AGES = 1000, 100_000
-_N_DRAWS, _N_RANKING = 100_000, 24  # The draws, and the units whose failures put them in order.
+_N_DRAWS, _N_RANKING = 200_000, 24  # The draws, and the units whose failures put them in order.
 _STRATA = np.concatenate([[0], ndtr(np.linspace(-4, 4, 599)), [1]])
 _AT_ONCE = 5000  # Units.
 

@@ -18,7 +18,7 @@ from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.numerics.sampling.rare_events import Aimed
 
 MOST_ENTRIES = 2000
-_N_DRAWS, _MOST_VALUES = 200_000, 20_000_000
+_MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 200_000, 10_000, 2_000_000
 _BLOCK = 8192  # Draws at a time, so that the temporaries stay in the cache.
 _FEW = 16  # Entries, up to which quadrature over one or two parameters is as quick as draws.
 
@@ -82,7 +82,7 @@ def derive(family: Any, solution: Posterior, fn: Callable[[Any], Any], new: Any)
         return solution.derive(lambda f: table(f)[:, k])
 
     if count > _FEW or len(family.names) > 2:
-        n_draws = min(_N_DRAWS, _MOST_VALUES // count)
+        n_draws = int(np.clip(_MOST_VALUES // count, _FEWEST_DRAWS, _MOST_DRAWS))
         batch = drawn(table, [drawn_member(family, solution, n_draws, np.random.default_rng(0))])
         together = Refined.of(batch, lambda place: entry(int(place[0])))
     return Stacked(entry, count, together)

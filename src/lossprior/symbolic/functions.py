@@ -162,5 +162,3 @@ log_incomplete_beta = special_function(
     lambda a, b, logit: sp.log(sp.betainc_regularized(a, b, 0, 1 / (1 + sp.exp(-logit)))),
 )
 special_function("normal_quantile", special.ndtri_exp)
-special_function("student_t_quantile", stable.student_t_quantile)
-special_function("log_gamma_quantile", stable.log_gamma_quantile)

@@ -229,25 +229,3 @@ def log_incomplete_beta(a: Any, b: Any, logit: Any) -> Any:
     value = mended(value, _log_beta_near_one, (logit > 8) & ~huge, a, b, logit)
     value = mended(value, _log_beta_leading, (value < -660) | (logit < -600), a, b, logit)
     return mended(value, _log_beta_saddlepoint, huge & (np.abs(logit) < 600), a, b, logit)
-
-
-def _for_each_shape(quantile: Any, shape: Any, level: Any) -> Any:
-    """Return `quantile(shape, level)`, worked out once for each shape if there is one level."""
-    if np.ndim(level):
-        return quantile(shape, level)
-    distinct, inverse = np.unique(shape, return_inverse=True)
-    return quantile(distinct, level)[inverse].reshape(np.shape(shape))
-
-
-def student_t_quantile(df: Any, log_p: Any, log_q: Any) -> Any:
-    """Return the standard t quantile, from the log chances below and above it."""
-    lower = _for_each_shape(special.stdtrit, df, np.exp(np.minimum(log_p, log_q)))
-    return np.where(log_p < log_q, lower, -lower)
-
-
-def log_gamma_quantile(a: Any, log_p: Any, log_q: Any) -> Any:
-    """Return the log of the unit-rate gamma quantile, from the log chances below and above it."""
-    lower = _for_each_shape(special.gammaincinv, a, np.exp(log_p))
-    quantile = mended(lower, special.gammainccinv, log_q < -5, a, np.exp(log_q))
-    near_zero = (log_p + special.gammaln(a + 1)) / a
-    return np.where(near_zero < -40, near_zero, np.log(quantile))
