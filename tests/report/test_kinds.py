@@ -234,3 +234,22 @@ def test_a_simulated_design_has_a_curve_through_the_truth():
     assert y == pytest.approx(stats.nct(15, 4 * x).sf(stats.t(15).isf(0.05)), abs=0.09)
     with pytest.raises(lp.InputError, match="truth"):
         plan.plot()
+
+
+@pytest.mark.parametrize("name", ["ordinal", "multinomial"])
+def test_each_level_has_its_chance_against_a_predictor(name):
+    posterior = CASES[name].build()
+    x, y = curve(drawn(posterior, "effect"), "site = C")
+    assert y == pytest.approx(
+        posterior.derive(lambda f: f.pmf("C"), {"dose": x}).median(), abs=0.02
+    )
+    assert drawn(posterior, "forest").get_xlabel() == "odds ratio (log scale)"
+
+
+def test_piecewise_hazards_give_survival_and_hazard_ratios():
+    posterior = CASES["piecewise"].build()
+    x, y = curve(drawn(posterior, "survival", at={"dose": 3}), "dose = 3")
+    assert y == pytest.approx(
+        posterior.derive(lambda f: f.sf(x), {"dose": 3 + 0 * x}).median(), abs=0.015
+    )
+    assert drawn(posterior, "forest").get_xlabel() == "hazard ratio (log scale)"

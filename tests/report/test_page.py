@@ -17,6 +17,7 @@ from scipy import stats
 import lossprior as lp
 from lossprior.report.digits import figure
 from lossprior.report.recipe import Program
+from lossprior.report.shown import shown_before, shown_notes
 from lossprior.report.subject import Subject
 
 MARKUP = "<b id=mine>&amp;</b>"
@@ -154,7 +155,7 @@ def test_an_improper_posterior_is_explained(report):
     [
         *("intervals", "truncated-counts", "own-family", "kullback-risk", "robust", "function"),
         *("finite", "categorical", "composite", "r-spelling", "survival", "second-level"),
-        *("new-group", "earlier-rows", "vague", "sandwich"),
+        *("new-group", "earlier-rows", "vague", "sandwich", "ordinal", "piecewise"),
     ],
 )
 def test_the_program_states_the_same_prior(name, tmp_path, monkeypatch):
@@ -322,3 +323,18 @@ def test_derived_quantities_are_listed_as_text(tmp_path):
     posterior.report(tmp_path / "r.html", derived={"<b>life</b>": lambda f: f.mean()})
     median = stats.invgamma(3, scale=6).median()
     assert f"&lt;b&gt;life&lt;/b&gt;</th><td>{median:.3f}<" in (tmp_path / "r.html").read_text()
+
+
+def test_a_quantile_of_counts_follows_the_slider(report):
+    posterior = lp.loss_matching("poisson", 1, c=5).update(COUNTS)
+    text = report(posterior, derived={"busy day": lambda f: f.ppf(0.9)}).text["answer"]
+    low, middle, high = stats.poisson(stats.gamma(18.5, scale=1 / 7).ppf([0.025, 0.5, 0.975])).ppf(
+        0.9
+    )
+    assert f"{middle:.0f} ({low:.0f} to {high:.0f})" in text
+
+
+def test_three_parameters_have_their_prior_drawn_and_say_so():
+    posterior = lp.loss_matching("gev", {0.1: 25, 0.5: 60, 0.9: 130}, c=8).update(HOURS).internals
+    assert "ess" in shown_before(posterior).solution.diagnostics
+    assert "draws" in shown_notes(posterior)[0]

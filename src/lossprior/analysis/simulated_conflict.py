@@ -15,8 +15,8 @@ from lossprior.analysis.fitting.vector import VectorFit
 from lossprior.beliefs.records import Records
 from lossprior.catalogue.member import Distribution
 from lossprior.errors import ConvergenceError
+from lossprior.inference.internals import Internals
 from lossprior.inference.sample.space import Space
-from lossprior.inference.solve import solve
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.rows import Predictors
@@ -84,9 +84,10 @@ def _for_sample(
 
 def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) -> Floats | None:
     family, space, rng = prior.model, fit.space, np.random.default_rng(0)
-    solution = solve(prior.with_rate(1.0), Settings())
-    if family.conditions or not solution.propriety.is_proper:
+    own = Internals.of(prior.with_rate(1.0), Settings())
+    if family.conditions or not own.engine.propriety.is_proper:
         return None
+    solution = own.aside.engine
     u = space.loss.frame.inward(
         family.coordinates(list(solution.sample(N_SIMULATIONS, rng).values()))
     )

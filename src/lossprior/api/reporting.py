@@ -13,6 +13,7 @@ from lossprior.api.comparison import Ranking, ranked
 from lossprior.beliefs.records import Records
 from lossprior.catalogue import lookup
 from lossprior.catalogue.family import Family
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import InputError, collected
 from lossprior.export.saving.files import as_path, writable, write_whole
 from lossprior.export.saving.rows import update_keywords
@@ -67,10 +68,17 @@ def _rank_regressions(subject: Subject) -> tuple[Ranking, str]:
     core, model = subject.core, subject.prior.model
     records = Records.joined([table.records for table in core.data])
     frames = [table.frame for table in core.data]
-    data = Table(np.vstack(frames) if model.formula is None else joined(frames), records)
+    data = Table(
+        np.vstack(frames) if model.formula is None else joined(frames),
+        records,
+        labels=core.data[-1].labels,
+    )
     if model.link in _LINKS:
         own = f"{model.link} link"
-        models = {f"{link} link": replace(model, link=link) for link in _LINKS}
+        links = getattr(partition_of(model), "links", _LINKS)
+        models = {f"{link} link": replace(model, link=link) for link in links}
+        if len(models) == 1:
+            raise InputError("")
     else:
         own = model.family.name
         models = {own: model}
@@ -109,7 +117,7 @@ def write_report(prior: Any, path: Any, derived: Any, view: Any, **words: Any) -
     checked_text(**words)
     subject = Subject.of(prior, **view)
     check_view(subject, words["kind"])
-    asked = read_quantities(prior, derived)
+    asked = read_quantities(prior, derived, subject.levels)
     rows = [each.new for each in asked if each.new is not None]
     if rows and view["at"] is None and words["kind"] != "forest":
         from lossprior.report.covariates import predictors_of

@@ -16,8 +16,8 @@ from lossprior.cli.notation import as_float, read_belief, read_probability
 from lossprior.cli.tables import quantity_label
 from lossprior.cli.wording import in_options
 from lossprior.errors import ConvergenceError, ImproperError, InputError
-from lossprior.report.display import TOO_WIDE, describe_distribution, is_too_wide, summarise
-from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design, shown_before
+from lossprior.report.display import TOO_WIDE, describe_once, is_too_wide, summarise
+from lossprior.report.shown import shown_before, shown_notes
 
 _USUAL_PROBABILITIES = (0.05, 0.5, 0.95)
 
@@ -125,9 +125,7 @@ def before_data(stated: lp.Prior, posterior: lp.Prior, questions: Questions) -> 
         formula = before.construction.formula()
         return {"parameters": None, "proper": True, "notes": [TOO_WIDE], "formula": formula}
     found = summary_or_reason(lp.Prior.holding(before), questions)
-    found["notes"] += [SAMPLED_DESIGN] * bool(
-        found["parameters"] and has_sampled_design(posterior.internals)
-    )
+    found["notes"] += shown_notes(posterior.internals) if found["parameters"] else []
     return found
 
 
@@ -140,7 +138,7 @@ def _asked(
     def describe(of: methodcaller, **entry: Any) -> dict[str, Any]:
         entry |= {} if text is None else {"row": text}
         questions.answers[quantity_label(entry)] = quantity = prior.derive(of, new)
-        row = describe_distribution(quantity, questions.level) | {"predictive": of(predictive)}
+        row = describe_once(quantity, questions.level) | {"predictive": of(predictive)}
         return entry | {key: np.asarray(each).item() for key, each in row.items()}
 
     if text is not None and not (questions.quantiles or questions.survival_at):

@@ -1,10 +1,11 @@
 """What a `Prior` holds, for the modules that check, export, draw or save one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from lossprior.errors import ConvergenceError, InputError
 from lossprior.inference.solution import Posterior
 from lossprior.inference.solve import solve
 from lossprior.priors.construction import Construction, Settings
@@ -38,6 +39,24 @@ class Internals:
         if not self.construction.n:
             return self
         return Internals.of(self.construction.before_data(), self.settings)
+
+    @property
+    def aside(self) -> "Internals":
+        """The same distribution for a use beside the main one: drawn, if a grid would take seconds.
+
+        That is so for a built-in family of three parameters. Others choose draws by themselves.
+        """
+        prior = self.construction
+        is_built_in = prior.core is prior and getattr(prior.model, "is_built_in", False)
+        is_slow = is_built_in and len(prior.names) > 2 and self.settings.method is None
+        if not (is_slow and self.engine.propriety.is_proper):
+            return self
+        other = Internals.of(self.construction, replace(self.settings, method="importance"))
+        try:
+            _ = other.solution.diagnostics
+        except (ConvergenceError, InputError):
+            return self
+        return other
 
     @classmethod
     def of(cls, construction: Construction, settings: Settings) -> "Internals":

@@ -18,7 +18,7 @@ from lossprior.report.display import percent, share_in_words
 from lossprior.report.forest_plots import slopes
 from lossprior.report.markup import Section, notes, table, tag, text
 from lossprior.report.quantities import Quantity, parameter, read_quantity, without_belief
-from lossprior.report.subject import Subject, attempt, sampled
+from lossprior.report.subject import Subject, attempt
 
 _MULTIPLES = (0, 0.2, 0.5, 1, 2, 4, 10)
 _FEW_MULTIPLES = (0, 1, 4)  # Where each fit is slow.
@@ -28,14 +28,10 @@ _MOST_PARAMETERS, _MOST_PLOTS, _MOST_GROUPINGS = 12, 3, 3
 
 def interval_cells(values: Floats) -> list[str]:
     """Return a median and its interval, from the three in rising order."""
-    low, middle, high = (figure(each, values[2] - values[0]) for each in values)
+    is_whole = bool((np.abs(values) < 1e15).all() and not (values % 1).any())
+    spread = values[2] - values[0]
+    low, middle, high = (f"{e:.0f}" if is_whole else figure(e, spread) for e in values)
     return [middle, f"{low} to {high}"]
-
-
-def drawn_note(others: Sequence[Any], main: Any) -> str:
-    """Return a line if any of some side fits was sampled, though the main one was not."""
-    is_drawn = [each is not None and "ess" in each.diagnostics for each in (main, *others)]
-    return _DRAWN * (any(is_drawn) and not is_drawn[0])
 
 
 def worth(one: Any, size: Any) -> list[str]:
@@ -93,13 +89,6 @@ class Answer:
         pairs = zip(self.quantities, self._own, strict=True)
         return [n for each, own in pairs for n in each.labels(len(own), self.subject.view.unit)]
 
-    @property
-    def _is_slow(self) -> bool:
-        """Whether quadrature is too slow for side fits, as it is over each step of a count."""
-        has_steps = any(each.fn and each.found.discrete for each in self.asked)
-        is_gridded = self.subject.prior.diagnostics["method"] == "quadrature"
-        return self.subject.is_slow or (has_steps and is_gridded)
-
     def refit(self, c: float | None) -> tuple[Any, Any, str]:
         """Return the prior at another c, or with no belief, and its quantiles; or why not."""
         prior = self.subject.prior
@@ -112,7 +101,7 @@ class Answer:
         def fit() -> tuple[Any, Floats]:
             changed = without_belief(whole) if c is None else whole.with_prior_sample_size(c)
             other = type(prior)(changed, prior.internals.settings)
-            other = sampled(other) if self._is_slow else other
+            other = other.holding(other.internals.aside)
             _ = other.internals.solution
             rows = [
                 attempt(partial(each.quantiles, self.subject.levels, other))[0]
@@ -125,6 +114,13 @@ class Answer:
             found, reason = attempt(fit)
             self._refits[c] = (*found, reason) if found else (None, None, reason)
         return self._refits[c]
+
+    def _drawn_note(self, others: Sequence[Any]) -> str:
+        """Return a line if any of some side fits was sampled, though the main one was not."""
+        main = self.subject.prior
+        is_drawn = any("ess" in each.diagnostics for each in others if each is not None)
+        is_drawn |= any(each.is_drawn(main) for each in self.asked)
+        return _DRAWN * (is_drawn and "ess" not in main.diagnostics)
 
     def _shares(self) -> list[str]:
         found = []
@@ -156,7 +152,7 @@ class Answer:
                 "and not from the data. "
                 + (f"It is {share_in_words(prior.prior_share)}." if self.asked else ""),
                 f"With no belief there is no answer. {why}" * bool(why),
-                drawn_note([other], prior),
+                self._drawn_note([other]),
             ]
         if not self.asked and len(prior.names) > _MOST_PARAMETERS:
             lines.append(f"These are a few of the {len(prior.names):,} parameters.")
@@ -186,9 +182,7 @@ class Answer:
         if not (stated := whole.informative.prior_sample_size) or last.reason:
             return []
         is_exact = prior.diagnostics["method"] in ("exact", "closed form")
-        is_hard = (
-            self._is_slow or len(prior.names) > 2 or bool(getattr(prior.model, "conditions", ()))
-        )
+        is_hard = len(prior.names) > 2 or bool(getattr(prior.model, "conditions", ()))
         multiples = _FEW_MULTIPLES if is_hard and not is_exact else _MULTIPLES
         sizes = [each * stated for each in multiples if each or prior.n]
         fits, start = list(map(self.refit, sizes)), sizes.index(stated)
@@ -224,7 +218,7 @@ class Answer:
                 look="slider",
             ),
             *stops,
-            notes([drawn_note([each[0] for each in fits], prior)]),
+            notes([self._drawn_note([each[0] for each in fits])]),
         ]
 
     def _against_c(self, marks: Sequence[str], found: Floats, j: int, axes: Axes) -> None:

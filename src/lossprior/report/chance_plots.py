@@ -12,7 +12,9 @@ from matplotlib.axes import Axes
 from scipy.special import expit, logit, ndtri
 
 from lossprior.beliefs.records import ANY_AGE, Records
+from lossprior.catalogue import lookup
 from lossprior.catalogue.member import Distribution
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import InputError
 from lossprior.messages import Argument
 from lossprior.numerics.arrays import Floats
@@ -184,6 +186,8 @@ def _plain_member(curve: Curve) -> Distribution:
     while family.parts and not family.discrete:
         family, places = family.parts[0]
         u = [u[j] for j in places]
+    if partition_of(family) and not family.discrete:  # The slope then shows how a hazard moves.
+        return lookup.family("exponential").at(rate=1)
     return Distribution(family, u)
 
 

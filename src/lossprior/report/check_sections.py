@@ -69,9 +69,9 @@ def _ranking(found: Any, reason: str, own: str) -> list[str]:
     ]
     return [
         text(
-            "By the data alone, the models are ranked by their loss for one observation, which is "
-            "the AIC over twice their number. "
-            "A difference of under two standard errors is weak evidence. This one is in bold."
+            "The models are ranked by the data alone, and this one is in bold. One whose AIC is "
+            "within 2 of the best, or whose loss for one observation is within two standard "
+            "errors, fits about as well."
         ),
         table(["model", "parameters", *keys.values()], lines, marked=own),
         # A reader needs the cause, and not the advice that follows it.

@@ -1,6 +1,6 @@
 """A prior's summary and description, as plain values, text and HTML."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from math import exp, inf, isnan
@@ -16,6 +16,7 @@ from lossprior.inference.solution import Posterior
 from lossprior.messages import Argument
 from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
+from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.distributions.univariate import Univariate
 from lossprior.priors.construction import Construction
 
@@ -51,6 +52,25 @@ def quantile_headings(level: float) -> dict[str, float]:
     return {f"q{100 * each:.10g}": each for each in (0.5, (1 - level) / 2, (1 + level) / 2)}
 
 
+_POINTS: WeakKeyDictionary[Univariate, tuple[tuple[float, ...], Floats]] = WeakKeyDictionary()
+
+
+def central_points(distribution: Univariate, levels: Sequence[float]) -> Floats:
+    """Return a row of quantiles for each entry. A command and its report ask for the same ones."""
+    if _POINTS.get(distribution, ((),))[0] != tuple(levels):
+        found = floats(distribution.ppf(floats(levels)[:, None]))
+        _POINTS[distribution] = tuple(levels), found.reshape(len(levels), -1).T
+    return _POINTS[distribution][1]
+
+
+def describe_once(distribution: Univariate, level: float) -> dict[str, Any]:
+    """Return `describe_distribution` of one number, and keep its quantiles for a report."""
+    levels = quantile_headings(level)
+    low, middle, high = central_points(distribution, sorted(levels.values()))[0]
+    row = dict(zip(levels, (middle, low, high), strict=True))
+    return row | {"mean": distribution.mean(), "sd": distribution.std()}
+
+
 def describe_distribution(distribution: Univariate, level: float) -> dict[str, float]:
     """Return the median, the central interval, the mean and the sd, under a summary's headings."""
     levels = quantile_headings(level)
@@ -73,11 +93,6 @@ def summarise(prior: Internals, level: float = 0.95, ratios: bool = False) -> Su
         notes = (*found.notes, *_basis(prior), *cautions(construction, prior.solution.mode()))
         _SUMMARIES[prior] = (level, ratios), Summary(found.rows, notes)
     return _SUMMARIES[prior][1]
-
-
-def has_summary(prior: Internals) -> bool:
-    """Say whether it has been summarised already, and so costs nothing more."""
-    return prior in _SUMMARIES
 
 
 def described(

@@ -1,6 +1,7 @@
 """A regression's outcome against one predictor."""
 
 import re
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -12,7 +13,7 @@ from lossprior.beliefs.records import ANY_AGE, Records
 from lossprior.errors import InputError
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.distributions.support import BINARY
-from lossprior.report.canvas import INK, Scale, Tint, as_text, styled, tints
+from lossprior.report.canvas import INK, PALETTE, Scale, Tint, as_text, styled, tints
 from lossprior.report.covariates import MOST_CURVES, Covariates, Stratum, in_words
 from lossprior.report.curves import belief_points, is_unfilled
 from lossprior.report.members import band, members, part
@@ -21,6 +22,7 @@ from lossprior.report.subject import Stage, Subject, attempt
 _N_POINTS, _N_BINS = 40, 10
 _MOST_POINTS, _MOST_LEVELS = 1000, 24
 _FEW_BINARY = 30  # Outcomes of 0 and 1, which are shown one by one; more are shown as shares.
+_TYPICAL = "typical other predictors"
 _BELIEVED = np.array([0.1, 0.5, 0.9])
 _WIDE = 20  # The ratio of an axis's ends from which it is logarithmic.
 
@@ -131,10 +133,9 @@ def _across(subject: Subject, name: str) -> tuple[Any, Scale, bool]:
     return grid, Scale.spanning(grid, is_log), False
 
 
-def effect(stage: Stage, axes: Axes) -> None:
-    """Draw the median or the mean outcome, with the other predictors at a few values."""
-    subject = stage.subject
-    rows, model, by_mean = subject.covariates, subject.prior.model, is_by_mean(subject)
+def _predictor(subject: Subject) -> str:
+    """Return the one that was asked for, or else the first that is a measurement."""
+    rows = subject.covariates
     if subject.view.x is None and not rows.predictors:
         raise InputError("An effect plot needs a predictor, and this model has none.")
     smooth = [each for each in rows.predictors if each not in rows.factors]
@@ -144,11 +145,90 @@ def effect(stage: Stage, axes: Axes) -> None:
     )
     if name not in rows.predictors:
         raise InputError(f"{name} names groups. Use the forest plot for it.")
-    (lines, owners, held), (grid, across, is_factor) = _lines(rows, name), _across(subject, name)
+    return str(name)
 
-    def place(column: Any) -> Floats:
-        return pd.Index(grid).get_indexer(column) * 1.0 if is_factor else np.asarray(column, float)
 
+def _placed(levels: Any, column: Any) -> Floats:
+    """Return where values lie on the axis, which may be one of `levels`."""
+    if levels is None:
+        return np.asarray(column, float)
+    return np.asarray(pd.Index(levels).get_indexer(column), float)
+
+
+def _finish(axes: Axes, subject: Subject, name: str, held: str) -> None:
+    grid, across, is_factor = _across(subject, name)
+    across.apply(axes, name)
+    if is_factor:
+        is_crowded = sum(len(str(each)) + 2 for each in grid) > 44
+        labels = [as_text(each, 8 if is_crowded else 22) for each in grid]
+        axes.set_xticks(np.arange(len(grid)), labels, rotation=60 * is_crowded)
+    notes = " and ".join(
+        filter(None, [held, "a typical group" * bool(subject.prior.model.group_terms)])
+    )
+    axes.set_title(f"Against {as_text(name, 24)}" + f", for {as_text(notes, 60)}" * bool(notes))
+
+
+def _levels(stage: Stage, name: str, axes: Axes) -> None:
+    """Draw the chance of each of the outcome's levels, with the other predictors at one row."""
+    subject = stage.subject
+    rows, labels = subject.covariates, subject.labels[: len(PALETTE)]
+    (grid, _, is_factor), others = _across(subject, name), [e for e in rows.predictors if e != name]
+    is_asked = rows.at is not None and bool(set(others) & set(rows.at.columns))
+    row = rows.completed(rows.at) if is_asked else rows.typical
+    if rows.codes(others, row).any():
+        raise InputError("Each level has a curve, so give the other predictors one value each.")
+    found = members(stage, rows.completed(pd.DataFrame({name: grid}), row))
+    place, records = partial(_placed, grid if is_factor else None), rows.records
+    believed, chances = _believed_chances(subject, row, others)
+    for k, tint in enumerate(
+        tints(stage, [Stratum(f"{subject.outcome} = {each}", None) for each in labels])
+    ):
+        shift = (k - (len(labels) - 1) / 2) * 0.7 / len(labels) * is_factor
+        heights = band(found.pmf(k), subject.levels)
+        (tint.intervals if is_factor else tint.band)(axes, place(grid) + shift, heights)
+        if records is not None:
+            hits = Records.exactly(records.low == k, records.weights)
+            at, shares = _shares(place(rows.frame[name]), hits, np.ones(len(hits)))
+            tint.points(
+                axes, at + shift + is_factor * 0.2 / len(labels), shares.low, "data, as shares"
+            )
+        if chances is not None:
+            x = place(grid if believed is None else believed[name]) + shift
+            is_line = believed is None and not is_factor
+            style = ":" if is_line else "D"
+            axes.plot(x, np.full(len(x), chances[k]), style, color=tint.colour, zorder=4)
+            axes.plot([], [], style, color=INK, label="belief")
+    cut = f", the first {len(labels)} levels" * (len(labels) < len(subject.labels))
+    axes.set(ylim=(-0.03, None), ylabel=f"probability{cut}")
+    _finish(axes, subject, name, in_words(row, others) if len(others) < 3 or is_asked else _TYPICAL)
+
+
+def _believed_chances(subject: Subject, row: Any, others: list[str]) -> tuple[Any, Any]:
+    """Return the belief's own rows that lie on the curves, if it has any, and its chances."""
+    rows, stated = (
+        subject.covariates,
+        subject.core.prior_belief and subject.core.prior_belief.stated,
+    )
+    if not stated or callable(stated.belief):
+        return None, None
+    chances = np.ravel(stated.at(rows.given(row.iloc[:1])))
+    if rows.where is None:
+        return None, chances
+    codes = rows.codes(others, pd.concat([row.iloc[:1], rows.where]))
+    return (rows.where[is_on], chances) if (is_on := codes[1:] == codes[0]).any() else (None, None)
+
+
+def effect(stage: Stage, axes: Axes) -> None:
+    """Draw the median or the mean outcome, with the other predictors at a few values."""
+    subject = stage.subject
+    rows, model, by_mean = subject.covariates, subject.prior.model, is_by_mean(subject)
+    name = _predictor(subject)
+    if subject.labels:
+        _levels(stage, name, axes)
+        return
+    (lines, owners, held), (grid, _, is_factor) = _lines(rows, name), _across(subject, name)
+
+    place = partial(_placed, grid if is_factor else None)
     colours = tints(stage, lines, "mean" if by_mean else "median")
     shifts = (np.arange(len(lines)) - (len(lines) - 1) / 2) * 0.7 / len(lines) * is_factor
     seen, far = [], []
@@ -167,7 +247,7 @@ def effect(stage: Stage, axes: Axes) -> None:
             far.append(outer.ravel())
     seen.append(_believed(axes, subject, lines, name, place))
 
-    title, shown, label = f"Against {as_text(name, 24)}", [], "data"
+    shown, label = [], "data"
     if (records := rows.records) is not None:
         rng, x, sizes = np.random.default_rng(0), place(rows.frame[name]), rows.sizes(rows.frame)
         is_pooled = model.family.support == BINARY and records.total > _FEW_BINARY
@@ -192,14 +272,7 @@ def effect(stage: Stage, axes: Axes) -> None:
     for at, rates, tint in shown:
         _data(axes, at, rates, tint, scale.low, label)
     scale.apply(axes, rate_label(subject), "y")
-    across.apply(axes, name)
-    if is_factor:
-        is_crowded = sum(len(str(each)) + 2 for each in grid) > 44
-        labels = [as_text(each, 8 if is_crowded else 22) for each in grid]
-        axes.set_xticks(np.arange(len(grid)), labels, rotation=60 * is_crowded)
-    notes = [in_words(rows.typical, held) if len(held) < 3 else "typical other predictors"]
-    notes += ["a typical group"] * bool(model.group_terms)
-    axes.set_title(title + f", for {as_text(' and '.join(filter(None, notes)), 60)}" * any(notes))
+    _finish(axes, subject, name, in_words(rows.typical, held) if len(held) < 3 else _TYPICAL)
 
 
 def _per_unit(records: Records, sizes: Floats) -> Records:

@@ -51,9 +51,11 @@ def check_view(subject: Subject, kind: str | None) -> None:
         raise unknown("kind of plot", kind, KINDS)
     if not core.is_regression and (kind == "effect" or view.x is not None or view.at is not None):
         raise InputError("One sample has no predictors to plot against, or at. Use a regression.")
-    if kind not in (None, "forest", "effect") and not isinstance(subject.family, Family):
+    if kind not in (None, "forest", "effect") and (
+        subject.labels or not isinstance(subject.family, Family)
+    ):
         raise InputError(
-            f"A {kind} plot is for an outcome that is one number, not {core.model.name}."
+            f"A {kind} plot is for an outcome that is one number, not {subject.family.name}."
         )
     if kind == "forest" and view.at is not None:
         raise InputError("A forest plot is of the observed rows. Leave " + Argument("at") + " out.")
@@ -123,7 +125,7 @@ def data_panels(subject: Subject, stages: Sequence[Stage]) -> list[Panel]:
     groups = forest_plots.group_forests(stage)
     if subject.covariates.predictors:
         return [Panel(partial(effect, stage), TALL), *groups]
-    return groups or [Panel(partial(chance_plots.survival, stage))]
+    return groups or [Panel(partial(chance_plots.survival, stage))] * (not subject.labels)
 
 
 def _in_rows(panels: Sequence[Panel], most: int) -> list[list[Panel]]:
@@ -168,7 +170,7 @@ def _legend(figure: Figure, width: float) -> tuple[dict[str, Any], int]:
     }
     entries = {label: entries[label] for label in sorted(entries, key=ranks.__getitem__)}
     lengths = np.array([len(label) for label in entries])
-    for count in range(len(entries), 1, -1):
+    for count in (ceil(len(entries) / n_lines) for n_lines in range(1, len(entries))):
         columns = np.array_split(lengths, count)
         if sum(0.07 * each.max() + 0.55 for each in columns) < width - 0.2:
             return entries, count

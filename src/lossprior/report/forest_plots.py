@@ -9,7 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from lossprior.beliefs.records import ANY_AGE
+from lossprior.catalogue.partitions.base import partition_of
 from lossprior.catalogue.traits import is_normal
+from lossprior.errors import InputError
 from lossprior.inference.solution import Grouped
 from lossprior.numerics.arrays import Floats
 from lossprior.report.canvas import INK, Panel, Scale, as_text, colour, styled
@@ -70,8 +72,10 @@ def _forest(
 def _ratio_name(subject: Subject) -> str:
     """Return what the exponential of a coefficient is, if it is a ratio."""
     response, support = subject.core.response, subject.family.support
-    if response.link in ("log", "logit"):
-        return f"{'odds' if response.link == 'logit' else response.modelled} ratio"
+    if response.link == "log":
+        return f"{'hazard' if partition_of(subject.family) else response.modelled} ratio"
+    if response.link == "logit":
+        return "odds ratio"
     is_logged = response.domain.is_line and (support.low, support.high) == (0, inf)
     return "ratio of medians" if is_logged and is_normal(subject.family) else ""
 
@@ -100,6 +104,11 @@ def slopes(subject: Subject) -> tuple[list[str], str]:
         return [], ""
     pairs = zip(encoding.names, encoding.owners or [0] * len(encoding.names), strict=True)
     names = [n for n, owner in pairs if not owner and n != "Intercept" and n in subject.prior.names]
+    if subject.labels and not names:  # Each level but the first has coefficients of its own.
+        every = (
+            f"{level}_{n}" for level in subject.labels for n in encoding.names if n != "Intercept"
+        )
+        names = [name for name in every if name in subject.prior.names]
     ratio = _ratio_name(subject)
     return names, "exp(coefficient)" if ratio and "Intercept" not in encoding.names else ratio
 
@@ -132,7 +141,10 @@ def _departures(stage: Stage, grouping: str, term: str, axes: Axes) -> None:
     rows = {stage.label: np.exp(numbers) if ratio else numbers}
     name = f"{ratio}, over the common one" if ratio else "departure from the common coefficient"
     _forest(axes, subject, labels, rows, name, null=1.0 if ratio else 0.0)
-    axes.set_title(as_text(f"{term} by {grouping}") + _cut(len(shown), len(places)))
+    axes.set_title(
+        as_text(f"By {grouping}" if term == "Intercept" else f"{term} by {grouping}")
+        + _cut(len(shown), len(places))
+    )
 
 
 def _new_group(rows: Any, columns: Sequence[str]) -> Any:
@@ -188,7 +200,7 @@ def group_forests(stage: Stage) -> list[Panel]:
     for grouping, groups in zip(construction.groupings, construction.members, strict=True):
         for term in grouping.effects:
             draw = partial(_departures, stage, grouping.name, term)
-            if term == "Intercept":
+            if term == "Intercept" and not stage.subject.labels:
                 draw = partial(_outcomes, stage, grouping.columns, True)
             panels.append(_panel(draw, len(groups) + 1))
     return panels[:_MOST_FORESTS]
@@ -200,6 +212,8 @@ def forests(stage: Stage) -> list[Panel]:
     if subject.view.x is None:
         return group_forests(stage) or parameter_forests([stage])
     name = subject.covariates.checked(subject.view.x)
+    if subject.labels:
+        raise InputError(f"For the chance of each level by {name}, use the effect plot.")
     terms = subject.prior.model.group_terms
     is_grouping = any(term.columns == (name,) for term in terms) and bool(group_forests(stage))
     count = subject.covariates.codes([name]).max() + 2

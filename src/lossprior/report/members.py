@@ -15,6 +15,12 @@ _N_AVERAGED = 24  # Evenly spaced ranks that stand for a set of rows in its aver
 _MOST_VALUES = 20_000  # Draws times rows, for one point of a curve.
 
 
+def _arguments(core: Any, values: Mapping[str, Any], rows: Any) -> list[Any]:
+    """Return a regression's linear predictors at encoded rows, and then its own coordinates."""
+    u = [domain.coordinate(values[k]) for k, domain in zip(core.names, core.domains, strict=True)]
+    return rows.arguments(np.transpose(core.response.unstated(u, rows.spans[0].stop)))
+
+
 def at_values(core: Any, values: Mapping[str, Floats], rows: Any = None) -> Distribution:
     """Return the family with an entry for each draw (the first axis) and each encoded row."""
     if rows is None:
@@ -24,10 +30,8 @@ def at_values(core: Any, values: Mapping[str, Floats], rows: Any = None) -> Dist
 
     if not set(core.names) <= set(values):
         raise InputError("These groups have levels of their own. Use the forest plot for them.")
-    pairs = zip(core.names, core.domains, strict=True)
-    points = np.column_stack([domain.coordinate(values[name]) for name, domain in pairs])
-    named = {name: each[:, None] for name, each in values.items()}
-    return AtRows(core.response, list(map(np.atleast_2d, rows.arguments(points))), lambda: named)
+    arguments = list(map(np.atleast_2d, _arguments(core, values, rows)))
+    return AtRows(core.response, arguments, lambda: {k: v[:, None] for k, v in values.items()})
 
 
 def part(member: Distribution, index: Any) -> Distribution:
@@ -41,7 +45,7 @@ def members(
     """Return the family at draws and rows: in a typical group, unless it is `in_groups`."""
     subject = stage.subject
     if frame is not None and in_groups and subject.prior.internals.construction.has_groups:
-        found = stage.prior.predictive(frame)
+        found = stage.prior.internals.solution.predictive(frame)
         if hasattr(found, "members"):  # A mixture of hierarchies has only a typical group.
             picks = np.random.default_rng(0).choice(len(found.weights), count, p=found.weights)
             is_even = not np.ptp(found.weights)
@@ -61,8 +65,8 @@ def _standing_for(stage: Stage, stratum: Any) -> Any:
     if len(frame) <= _N_AVERAGED and not np.ptp(weights):
         return frame
     rows, draws = subject.covariates.encoded(frame), stage.draws(200)
-    centre = [np.median(draws.get(name, 0.0)) for name in subject.core.names]
-    order = np.argsort(rows.arguments(np.array(centre))[0], kind="stable")
+    centre = {name: np.median(draws.get(name, 0.0)) for name in subject.core.names}
+    order = np.argsort(_arguments(subject.core, centre, rows)[0], kind="stable")
     steps = (np.arange(_N_AVERAGED) + 0.5) / _N_AVERAGED * weights.sum()
     return frame.iloc[order[weights[order].cumsum().searchsorted(steps)]]
 

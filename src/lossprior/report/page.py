@@ -9,7 +9,7 @@ from typing import Any
 from lossprior.catalogue.family import Family
 from lossprior.export.saving.origin import origin_of
 from lossprior.report import figures, markup
-from lossprior.report.answer import Answer, drawn_note, worth
+from lossprior.report.answer import Answer, worth
 from lossprior.report.canvas import HEIGHT, TALL, Panel
 from lossprior.report.check_sections import Checks, check_sections
 from lossprior.report.curves import belief_points
@@ -18,7 +18,7 @@ from lossprior.report.display import summarise
 from lossprior.report.markup import Section, notes, svg, table, tag, text
 from lossprior.report.quantities import Quantity
 from lossprior.report.recipe import Program, rows
-from lossprior.report.shown import SAMPLED_DESIGN, has_sampled_design
+from lossprior.report.shown import shown_notes
 from lossprior.report.source import UnsaidError, body, call
 from lossprior.report.subject import Stage, Subject, attempt
 
@@ -61,17 +61,11 @@ def summary(stage: Stage) -> list[str]:
         for middle, low, high, *rest in [row.values()]
     ]
     ends = (f"{100 * each:.10g}%" for each in subject.levels[::2])
-    is_sampled = stage.label == "prior" and has_sampled_design(subject.prior.internals)
+    rough = shown_notes(subject.prior.internals) if stage.label == "prior" else []
     said = (line for line in found.notes if not line.startswith(("Data: ", "The prior gives")))
     return [
         table([stage.label, "median", *ends, "mean", "sd", "mode"], lines),
-        notes(
-            [
-                *said,
-                *[SAMPLED_DESIGN] * is_sampled,
-                "" if subject.last.reason else drawn_note([stage.prior], subject.prior),
-            ]
-        ),
+        notes([*said, *rough]),
     ]
 
 
@@ -110,6 +104,19 @@ def _quantiles(subject: Subject, stages: Sequence[Stage]) -> list[str]:
     return [table([subject.outcome, *(f"{100 * e:.10g}%" for e in levels)], lines), notes(said)]
 
 
+def _is_by_arm(subject: Subject) -> bool:
+    """Say whether a regression compares censored times between arms, as a trial does."""
+    rows = subject.covariates
+    first = rows.predictors[:1]
+    has_arms = first and (first[0] in rows.factors or rows.codes(first).max() == 1)
+    is_stressed = rows.where is not None or rows.at is not None
+    return bool(
+        has_arms
+        and not rows.records.is_exact.all()
+        and (first[0] in rows.factors or not is_stressed)
+    )
+
+
 def _fit_panels(subject: Subject, asked: Iterable[Quantity], kind: str | None) -> list[Panel]:
     """Return the plot that was asked for or that suits the data, and one that is unlike it."""
     stage, family = subject.last, subject.family
@@ -120,6 +127,8 @@ def _fit_panels(subject: Subject, asked: Iterable[Quantity], kind: str | None) -
     if kind is None and has_rows and is_continuous and not has_groups:
         is_upper = any(_UPPER_TAIL.search(body(e.fn, "f") or "") for e in asked if e.fn)
         kind = "return_level" if is_upper else "probability"
+        if subject.core.is_regression and not is_upper and _is_by_arm(subject):
+            kind = "survival"
     first = figures.kind_panels(subject, kind) if kind and not stage.reason else []
     drawn = {getattr(each.draw, "func", None) for each in first}
     panels = [*first, *(each for each in own if getattr(each.draw, "func", None) not in drawn)]

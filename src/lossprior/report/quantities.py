@@ -14,14 +14,15 @@ from lossprior.errors import InputError
 from lossprior.export.saving.origin import origin_of
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.distributions.univariate import Univariate
-from lossprior.planning.vectors import as_table
+from lossprior.planning.vectors import as_table, drawn, drawn_member
 from lossprior.priors.composite import information_factor
 from lossprior.priors.construction import Construction
 from lossprior.priors.factor import InformationRule
-from lossprior.report.display import DERIVED
+from lossprior.report.display import DERIVED, central_points
 from lossprior.report.source import body
 
 MOST_ENTRIES = 30
+_N_DRAWS = 4000
 _IN_UNIT = re.compile(r"f\.(ppf|isf|mean|median|std|rmst)\([^()]*\)")
 _STEP = 0.01  # Of a parameter's posterior spread, for the slopes of a quantity.
 
@@ -41,12 +42,24 @@ class Quantity:
     parameter: str | None = None
     is_ratio: bool = False
 
+    def is_drawn(self, prior: Any) -> bool:
+        """Say whether other fits give it by draws: on a grid, a count's steps take seconds."""
+        return bool(self.fn and self.found.discrete and isinstance(prior.model, Family))
+
     def quantiles(self, levels: Any, other: Any = None) -> Floats:
         """Return a row of quantiles for each entry, under its own prior or another."""
         if other is not None and self.ask is None:
             raise InputError(f"{self.name} was given as a distribution, so it cannot be refitted.")
-        found = self.found if other is None or self.ask is None else self.ask(other)
-        values = floats(found.ppf(floats(levels)[:, None])).reshape(len(levels), -1).T
+        if other is not None and self.is_drawn(other):
+            members = [
+                drawn_member(
+                    other.model, other.internals.solution, _N_DRAWS, np.random.default_rng(0)
+                )
+            ]
+            found: Univariate = drawn(as_table(self.fn, members) or self.fn, members)
+        else:
+            found = self.found if other is None or self.ask is None else self.ask(other)
+        values = central_points(found, levels)
         with np.errstate(over="ignore"):
             return np.exp(values) if self.is_ratio else values
 
@@ -65,7 +78,12 @@ class Quantity:
         if self.parameter is not None:
             return np.array([prior.prior_share[self.parameter]])
         is_plain = core.is_regression or isinstance(core.model, Family)
-        if self.fn is None or not is_plain or prior.internals.construction.has_groups:
+        if (
+            self.fn is None
+            or self.found.discrete
+            or not is_plain
+            or prior.internals.construction.has_groups
+        ):
             return None
         domains, draws = (
             core.domains if core.is_regression else core.model.domains,
@@ -78,8 +96,14 @@ class Quantity:
         steps = np.diag(_STEP * np.maximum(high - low, 1e-9))
         points = np.vstack([centre + steps, centre - steps, centre]).T
         values = {n: d.value(e) for n, d, e in zip(core.names, domains, points, strict=True)}
-        member = at_values(core, values, core.new_rows(self.new) if core.is_regression else None)
+        member: Any = at_values(
+            core, values, core.new_rows(self.new) if core.is_regression else None
+        )
         if core.is_regression:
+            if labels := stage.subject.labels:
+                from lossprior.inference.prediction.levels import LevelChances
+
+                member = LevelChances.of(member, labels)
             found = floats(self.fn(member))
         else:
             member = Distribution(member.family, [each[:, 0] for each in member.u])
@@ -130,14 +154,14 @@ def named(derived: Any) -> dict[str, Any]:
     return {str(name): each for name, each in (derived or {}).items()}
 
 
-def read_quantities(prior: Any, derived: Any) -> list[Quantity]:
+def read_quantities(prior: Any, derived: Any, levels: Any) -> list[Quantity]:
     """Return what `derived` names, after checking it."""
     found = [read_quantity(prior, name, each) for name, each in named(derived).items()]
     for each in found:
         is_everywhere = (
             each.fn and each.new is None and prior.internals.construction.core.is_regression
         )
-        if (count := np.size(each.found.median())) > (1 if is_everywhere else MOST_ENTRIES):
+        if (count := len(each.quantiles(levels))) > (1 if is_everywhere else MOST_ENTRIES):
             raise InputError(
                 f"{each.name} has {count:,} values, and a report shows up to {MOST_ENTRIES} that "
                 "were asked for. In a regression, give derive(fn, new=row)."

@@ -47,6 +47,10 @@ def _family(saved: Json) -> Any:
     if "composite" in saved:
         parts = {label: _family(each) for label, each in saved["parts"].items()}
         family = call(f"lp.{saved['composite']}", parts.get("", parts))
+    elif "cuts" in saved:
+        family = call(
+            "lp.piecewise_exponential", *[saved["cuts"]] * isinstance(saved["cuts"], list)
+        )
     elif "log_density" in saved:
         given = (saved[key] for key in ("log_density", "parameters", "support"))
         family = call("lp.Family", family, *given, **_only(saved, "location", "cdf", "discrete"))
@@ -125,6 +129,12 @@ def _sample(core: Any, name: str | None) -> tuple[Any, Json]:
 def _table(core: Any, table: Any, saved: Json) -> tuple[Any, Json]:
     model, records = core.model, table.records
     data, is_count = _frame(saved["rows"]), model.family.discrete
+    if (labels := table.labels) is not None:
+        if not (model.formula and (name := model.left.values[0].column) and not model.left.roles):
+            raise UnsaidError
+        values = [labels.values[int(each)] for each in records.low]
+        listed = call("pd.Categorical", values, list(labels.values)) if labels.is_listed else values
+        return data | {name: listed}, _reading(records, True, False)
     if table.is_plain and (model.formula or model.success is None):
         data = data if model.formula else (data, records.low.tolist())
         return data, _reading(records, is_count, not records.is_exact.all())
@@ -177,7 +187,7 @@ class Program:
             case "pool":
                 parts = [self._distribution(None, each) for each in saved["beliefs"]]
                 return call("lp.pool", parts, saved["weights"])
-            case "categories":
+            case "categories" if "labels" in saved:
                 return dict(zip(saved["labels"], saved["chances"], strict=True))
             case "member":
                 family = call("lp.family", _family(saved["family"]))

@@ -13,9 +13,12 @@ import numpy as np
 from lossprior.inference.internals import Internals
 from lossprior.numerics.arrays import Floats
 
-SAMPLED_DESIGN = "The numbers rest on a sample of the rows, and may be off by about 2% of their sd."
+DRAWN = "The numbers are from draws, as good as 4,000 independent ones."
+_SAMPLED_DESIGN = (
+    "The numbers rest on a sample of the rows, and may be off by about 2% of their sd."
+)
 _FEWEST_ROWS, _ROWS_A_COEFFICIENT = 4000, 200
-_SAMPLED: WeakKeyDictionary[Internals, Internals] = WeakKeyDictionary()
+_SHOWN: WeakKeyDictionary[Internals, Internals] = WeakKeyDictionary()
 
 
 def has_sampled_design(posterior: Internals) -> bool:
@@ -30,12 +33,20 @@ def has_sampled_design(posterior: Internals) -> bool:
 
 def shown_before(posterior: Internals) -> Internals:
     """Return the prior that the rows have updated; of very many, a sample is its design."""
-    before = posterior.before_data
-    if not has_sampled_design(posterior):
-        return before
-    if posterior not in _SAMPLED:
-        _SAMPLED[posterior] = Internals.of(before.construction.with_core(_sampled), before.settings)
-    return _SAMPLED[posterior]
+    if posterior not in _SHOWN:
+        before = posterior.before_data
+        if has_sampled_design(posterior):
+            before = Internals.of(before.construction.with_core(_sampled), before.settings)
+        if before is posterior:
+            return before
+        _SHOWN[posterior] = before.aside
+    return _SHOWN[posterior]
+
+
+def shown_notes(posterior: Internals) -> list[str]:
+    """Return how `shown_before` is rougher than the prior itself, if it is."""
+    is_drawn = shown_before(posterior).settings.method != posterior.settings.method
+    return [_SAMPLED_DESIGN] * has_sampled_design(posterior) + [DRAWN] * is_drawn
 
 
 def _n_kept(core: Any) -> int:

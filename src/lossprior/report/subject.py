@@ -15,7 +15,7 @@ from lossprior.numerics.distributions.drawn import QuantileSpline
 from lossprior.numerics.interpolation.monotone import RisingCurve
 from lossprior.priors.factor import Factor
 from lossprior.priors.one_sample import SamplePrior
-from lossprior.report.display import TOO_WIDE, has_summary, is_too_wide, quantile_headings
+from lossprior.report.display import TOO_WIDE, is_too_wide, quantile_headings
 from lossprior.report.shown import shown_before
 from lossprior.symbolic.domains import Domain
 
@@ -33,15 +33,6 @@ def attempt(compute: Callable[[], Value]) -> tuple[Value | None, str]:
         return compute(), ""
     except (ConvergenceError, ImproperError, InputError) as error:
         return None, str(error)
-
-
-def sampled(prior: Any) -> Any:
-    """Return the same prior by importance sampling, if that converges: enough for a side fit."""
-    internals = prior.internals
-    if internals.settings.method is not None:
-        return prior
-    other = type(prior)(internals.construction, replace(internals.settings, method="importance"))
-    return prior if attempt(lambda: other.diagnostics)[1] else other
 
 
 @dataclass(frozen=True)
@@ -161,6 +152,11 @@ class Subject:
         return self.core.model.family if self.core.is_regression else self.core.model
 
     @property
+    def labels(self) -> tuple[Any, ...]:
+        """The values of a regression's outcome, if it is one of several."""
+        return (self.core.model.labels or ()) if self.core.is_regression else ()
+
+    @property
     def levels(self) -> tuple[float, float, float]:
         """The probabilities of an interval's lower end, the median and the upper end."""
         return (1 - self.view.level) / 2, 0.5, (1 + self.view.level) / 2
@@ -196,21 +192,12 @@ class Subject:
         stated = self.core.prior_belief and self.core.prior_belief.stated
         return stated.belief if stated and hasattr(stated.belief, "describe") else None
 
-    @property
-    def is_slow(self) -> bool:
-        """Whether each fit of its model would take a grid of a million nodes, or as long."""
-        return (
-            isinstance(self.prior.internals.construction, SamplePrior) and len(self.core.names) > 2
-        )
-
     @cached_property
     def before(self) -> Stage:
         """The prior, before all the data."""
         prior = self.prior.holding(shown_before(self.prior.internals))
         if self.prior.n and is_too_wide(prior.internals):
             return Stage("prior", prior, self, TOO_WIDE)
-        if self.prior.n and self.is_slow and not has_summary(prior.internals):
-            prior = sampled(prior)
         return self.stage("prior", prior)
 
     @cached_property
