@@ -1,7 +1,8 @@
 """Published models, from the formula to the summary, beside R's fastest point estimate.
 
 The data and R's script lie outside the project, in ../shared/real-models. RSCRIPT names an Rscript
-that has lme4 and glmmTMB. Times are CPU seconds, and a row is a geometric mean over its models.
+that has lme4, glmmTMB, ordinal, pscl, betareg and flexsurv. Times are CPU seconds, and a row is a
+geometric mean over its models.
 """
 
 import json
@@ -24,6 +25,36 @@ KINDS = {
     "real normal mixed models": (["lmm"], 0.5),
     "real regressions and lifetimes": (["glm", "survival"], 0.33),
 }
+
+_PAPERS, _SPECIES = "fem + mar + kid5 + phd + ment", "count ~ spp + mined + (1 | site)"
+_EXTRA_ZEROS = lp.zero_inflated("negative_binomial")
+# The suite gives no call for these: a formula, a family, and the regression's keywords.
+FURTHER = {
+    "real composites and further predictors": {
+        "biochemists_zip": (f"art ~ {_PAPERS}", lp.zero_inflated("poisson"), {}),
+        "biochemists_zinb": (
+            f"art ~ {_PAPERS}",
+            _EXTRA_ZEROS,
+            {"predictors": {"zero": f"~ {_PAPERS}"}},
+        ),
+        "salamanders_zinb": (_SPECIES, _EXTRA_ZEROS, {"predictors": {"zero": "~ spp + mined"}}),
+        "salamanders_hurdle": (
+            _SPECIES,
+            lp.hurdle("poisson"),
+            {"predictors": {"zero": "~ spp + mined"}},
+        ),
+        "salamanders_disp": (_SPECIES, "negative_binomial", {"predictors": {"size": "~ DOY"}}),
+        "gasoline_precision": ("y ~ batch + temp", "beta", {"predictors": {"precision": "~ temp"}}),
+        "bc_cure": ("Surv(recyrs, censrec) ~ group", lp.cure("weibull"), {"parameter": "cured"}),
+    },
+    "real ordinal models": {
+        "wine": ("rating ~ temp * contact", "ordinal", {}),
+        "wine_mixed": ("rating ~ temp + contact + (1 | judge)", "ordinal", {}),
+        "housing_polr": ("Sat | weights(Freq) ~ Infl + Type + Cont", "ordinal", {}),
+        "soup_scale": ("SURENESS ~ PRODID", "ordinal", {"predictors": {"scale": "~ PROD"}}),
+    },
+}
+FURTHER_TARGET = 0.33
 
 
 def ours(model):
@@ -48,13 +79,24 @@ def in_r(names):
     return {name: min(each) for name, each in times.items() if each}
 
 
+def groups(suite):
+    """Yield each row's label, its models by name, and the ratio to reach."""
+    for label, (kinds, target) in KINDS.items():
+        yield label, {m["name"]: m for m in suite if m["kind"] in kinds and m["lossprior"]}, target
+    for label, calls in FURTHER.items():
+        models = {m["name"]: m for m in suite if m["name"] in calls}
+        for name, (formula, family, keywords) in calls.items():
+            call = {"formula": formula, "family": family, "keywords": keywords, "update": {}}
+            models[name] = models[name] | {"lossprior": call}
+        yield label, models, FURTHER_TARGET
+
+
 def rows():
     if not (FOLDER.exists() and os.environ.get("RSCRIPT")):
         print("The real models are skipped: they need their data, and RSCRIPT.", file=sys.stderr)
         return
     suite = json.loads((FOLDER / "suite.json").read_text())
-    for label, (kinds, target) in KINDS.items():
-        models = {m["name"]: m for m in suite if m["kind"] in kinds and m["lossprior"]}
+    for label, models, target in groups(suite):
         theirs = in_r(models)
         times = np.array([(ours(models[name]), seconds) for name, seconds in theirs.items()])
         ratios, (own, peer) = times[:, 1] / times[:, 0], np.exp(np.log(times).mean(0))

@@ -166,6 +166,9 @@ _BUILDERS |= {
         .update(FRAME)
     ),
     "groups": lambda: _hierarchy("y ~ x + (1 | site)", "normal"),
+    "zeros in groups": lambda: _hierarchy(
+        "count ~ x + (1 | site)", lp.hurdle("poisson"), predictors={"zero": "~ x"}
+    ),
     "slopes": lambda: _hierarchy("y ~ x + (1 + x | site)", "normal"),
     "three effects": lambda: _hierarchy("y ~ x + se + (1 + x + se | site)", "normal"),
     "crossed": lambda: _hierarchy("y ~ 1 + (1 | site) + (1 | day)", "normal", se="se"),

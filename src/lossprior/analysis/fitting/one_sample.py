@@ -70,7 +70,8 @@ class SampleFit(Fit, Units):
         if self.space.is_empty:
             raise ImproperError(SampleTarget(prior).propriety.reason)
         self.centre = self.space.origin()
-        self._is_attained = self._find_directly(rough)
+        is_led = family.has_several_parts and not rough and self._find_from_the_posterior()
+        self._is_attained = is_led or self._find_directly(rough)
         if not self._is_attained:
             if rough:
                 raise ConvergenceError("The best fit is not an ordinary maximum.")
@@ -135,6 +136,14 @@ class SampleFit(Fit, Units):
         self.point = point
         inside = point[:, None] - np.diag(outward)[:, pinned] * space.width * (_PAST_A_LIMIT - 6)
         return bool((self._values(inside) < self._values(point)).all())
+
+    def _find_from_the_posterior(self) -> bool:
+        """Take the peak that the posterior favours, since a narrow part makes spurious ones."""
+        try:
+            self._find_limit()
+        except (ConvergenceError, ImproperError):
+            return False
+        return not self._is_loose()
 
     def _find_directly(self, rough: bool) -> bool:
         if self.family.conditions and information(self.family).jumps:

@@ -23,7 +23,7 @@ FLAT = InformationRule(None)
 
 
 def _tied_modes(prior: RegressionPrior) -> list[Floats]:
-    """Return the default posterior's modes, since several parts' likelihood has no highest one."""
+    """Return the default posterior's modes, heaviest first: the likelihood has spurious ones."""
     target = RegressionTarget(replace(prior, factor=InformationRule()))
     if not target.propriety.is_proper:
         raise ImproperError(target.propriety.reason)
@@ -52,8 +52,10 @@ class RegressionFit(Fit):
         start = kernel.points(floats(list(near.values()))[:, None])[0] if near else kernel.start
         start = start if np.isfinite(start).all() else kernel.start
         starts = [start] if is_single or near else _tied_modes(prior)
-        peaks = [kernel.climb(each, jacobian=False, roughly=rough) for each in starts]
-        self.point, value, decrement = max(peaks, key=lambda e: (e.decrement < 1e-4, e.value))
+        for each in starts:
+            self.point, value, decrement = kernel.climb(each, jacobian=False, roughly=rough)
+            if decrement < 1e-4:
+                break
         if not np.isfinite(value) or not (decrement < 1e-4 or kernel.likelihood.has_kink):
             raise ConvergenceError(
                 "The regression's likelihood has no maximum that could be found. Look for extreme "

@@ -20,7 +20,8 @@ from lossprior.inference.existence.regression import Tails
 from lossprior.inference.existence.sample import on_typical_sample
 from lossprior.inference.solution import Propriety
 from lossprior.messages import C
-from lossprior.models.regression.limits import is_shift, is_spread
+from lossprior.models.regression.limits import is_shift
+from lossprior.models.regression.location_scale import scale_of
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats, distinct_rows
 from lossprior.priors.composite import information_factor
@@ -44,7 +45,8 @@ def moments_along_ridges(response: Response, stated: Collection[str]) -> dict[st
     while len(part.parts) == 1:
         part = part.parts[0][0]
     is_moved = response.modelled in (*part.names, "mean")
-    is_plain = part.is_built_in or all(is_spread(response, name) for name in response.auxiliary)
+    scale = scale_of(response.plain)
+    is_plain = part.is_built_in or set(response.auxiliary) <= {scale and scale.name}
     has_levels = any(name.endswith("Intercept") for name in stated)
     return {} if (is_moved and is_plain) or has_levels else moments_of_part(part, stated)
 
