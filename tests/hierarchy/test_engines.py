@@ -69,16 +69,19 @@ def test_groups_that_are_alike_count_as_often_as_they_occur(family):
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
-def test_rows_that_are_alike_change_no_prior(family, monkeypatch):
-    rng = np.random.default_rng(8)
-    rows = {name: rng.integers(k, size=200) for name, k in {"y": 3, "x": 3, "t": 2, "g": 9}.items()}
+def test_rows_that_are_alike_change_no_prior(family):
+    """A predictor that differs in its twelfth digit makes every row a kind of its own."""
+    rng, levels = np.random.default_rng(8), {"y": 3, "x": 3, "t": 2, "g": 9}
+    rows = {name: rng.integers(k, size=4000) for name, k in levels.items()}
     trials = "3 + t" if family == "binomial" else None
     model = lp.Regression("y ~ x + (1 + x | g)", family, offset="t / 2", trials=trials)
-    found = []
-    for few in (0, 1000):
-        monkeypatch.setattr("lossprior.priors.hierarchy.first_level._FEW_ROWS", few)
-        before = lp.Prior.holding(lp.loss_matching(model).update(rows).internals.before_data)
-        found.append(before.log_kernel(dict.fromkeys(before.names, np.array([0.2, 0.7]))))
+    found, kinds = [], []
+    for x in (rows["x"], rows["x"] + 1e-11 * rng.random(4000)):
+        before = lp.loss_matching(model).update(rows | {"x": x}).internals.before_data
+        kinds.append(before.construction.kernel.first.n_kinds)
+        at = dict.fromkeys(before.names, np.array([0.2, 0.7]))
+        found.append(lp.Prior.holding(before).log_kernel(at))
+    assert kinds[0] == 6 and kinds[1] > 1000
     assert np.isfinite(found).all() and found[0] == pytest.approx(found[1], abs=1e-9)
 
 

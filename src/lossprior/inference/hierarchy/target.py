@@ -118,9 +118,10 @@ class HierarchyTarget(Target):
         if integral is None:
             return "There are no groups."
         size = len(self.prior.names)
-        if integral.method == "exactly" and integral.cost + size**2 < _SLIGHT:
+        is_exact, is_few = integral.method == "exactly", size <= _FEW_PARAMETERS
+        if is_exact and integral.cost + size**2 < _SLIGHT:
             return "The exact density is as quick."
-        is_quick = size <= _FEW_PARAMETERS or integral.cost < _SLIGHT
+        is_quick = integral.cost < (_COSTLY / 2 if is_few else _SLIGHT) or (is_few and is_exact)
         if is_quick and min(self._orders) >= _MANY_GROUPS and not integral.is_approximate:
             return "With many groups, a nearly normal posterior is quicker to fit."
         return self._nest

@@ -115,7 +115,12 @@ class Grouping:
 
     def members(self, frames: Sequence[Any]) -> "Members":
         """Return the groups of some rows, in sorted order."""
-        codes, groups = self.keys(frames).factorize(sort=True)
+        keys = self.keys(frames)
+        if keys.nlevels == 1:
+            codes, groups = keys.factorize(sort=True)
+        else:  # Its levels are sorted, and pandas would make a tuple of every row.
+            _, first, codes = np.unique(np.column_stack(keys.codes), True, True, axis=0)
+            groups = keys[first]
         return Members(codes, np.hstack([self.predictors(each) for each in frames]), groups)
 
 

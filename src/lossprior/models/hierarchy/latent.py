@@ -30,6 +30,7 @@ _NOISE = 0.5  # In the log-density.
 _GROUP_SETTLED = 0.05  # The same for a group, before one last step.
 _LONGEST = 1.0  # Of a first step in a group's effect, in `unit`s; an exponential would overflow.
 _DENSE = 0.12  # The share of inner groups that an effect must reach for full products to pay.
+_FREE = 200  # As many cells as this take no longer than the sparse products take to set up.
 _CELLS = 2**16  # In a block of columns.
 _NARROWEST = 24  # Of a block, since NumPy is slow along a short last axis.
 _LARGE = 2**17  # A column with this many cells goes alone, to save memory.
@@ -66,7 +67,7 @@ class Latent:
 
         def is_dense(j: int) -> bool:
             reached = np.unique(inner.codes * len(rows.members[j]) + rows.members[j].codes)
-            return len(reached) > _DENSE * len(inner) * len(rows.members[j])
+            return len(reached) + _FREE > _DENSE * len(inner) * len(rows.members[j])
 
         outer = {j: is_dense(j) for j in range(len(rows.members)) if j != self.inner}
         self.places: dict[int, Any] = {}

@@ -96,7 +96,9 @@ class Quadrature(Integral):
 
     @property
     def cost(self) -> float:
-        return sum(len(tile) for _, tile, _ in self._kinds) * (self.n_nodes**self._size + 6)
+        tiles, is_summed = [tile for _, tile, _ in self._kinds], self._merged.has_multipliers(0)
+        at_nodes = sum(len(tile.members[0] if is_summed else tile) for tile in tiles)
+        return at_nodes * (self.n_nodes**self._size + 6) + is_summed * sum(map(len, tiles))
 
     def near(self, point: Floats) -> Self:
         guided = copy(self)

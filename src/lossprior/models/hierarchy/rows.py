@@ -145,11 +145,14 @@ class GroupedRows:
         members, sums = self.members[j], self._adders[j][order] @ values.reshape(len(self), -1)
         return sums.reshape(*[len(members.z)] * order, len(members), *values.shape[1:])
 
+    def has_multipliers(self, j: int) -> bool:
+        """Say whether each of grouping j's groups only multiplies its Poisson rows' means."""
+        is_plain = self.records.truncation is None and bool(self.records.is_exact.all())
+        return is_plain and self.response.is_poisson and self.members[j].is_intercept
+
     def given(self, j: int, eta: Floats, v: Sequence[Any]) -> "Given":
         """Return the groups' likelihoods, where `eta` lacks only grouping j's effects."""
-        is_poisson = self.response.is_poisson and self.members[j].is_intercept
-        is_plain = self.records.truncation is None and self.records.is_exact.all()
-        return (PoissonGiven if is_poisson and is_plain else Given)(self, j, eta, v)
+        return (PoissonGiven if self.has_multipliers(j) else Given)(self, j, eta, v)
 
     def _keys(self) -> list[Floats]:
         """Return all that describes each row, but for its group, outcome and weight."""
