@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import lossprior as lp
+from lossprior.numerics.tails.across import ridge_ends
 
 POSITIVE_BELIEF = stats.lognorm(0.5, scale=3)
 REAL_BELIEF = stats.norm(4, 2)
@@ -241,3 +242,24 @@ def test_intervals_leave_a_proper_student_prior_proper():
     assert prior.update(stats.CensoredData(interval=[[-2.56, 2.56]] * 12)).is_proper
     far = lp.family("student_t").at(df=1e26, loc=0, scale=1).logsf(50)
     assert far == pytest.approx(stats.norm.logsf(50), abs=1e-5)
+
+
+def test_the_exponentiated_weibull_is_proper():
+    """Given a, log x is a location-scale family, whose evidence is bounded as a runs to either end.
+
+    The default prior of log a falls as a^½ below and as (log a)^-2 above, so its integral ends.
+    """
+    density = "log(a*k/s) + (k-1)*log(x/s) - (x/s)**k + (a-1)*log(1 - exp(-(x/s)**k))"
+    family = lp.Family("ew", density, dict.fromkeys("aks", (0, np.inf)), (0, np.inf))
+    lives = stats.exponweib(2, 1.5).rvs(60, random_state=0)
+    assert lp.loss_matching(family).update(lives).is_proper
+
+
+@pytest.mark.parametrize(("power", "ends"), [(-2, True), (-1, False), (0, False)])
+@np.errstate(all="ignore")
+def test_a_slanting_ridge_ends_by_its_power_whatever_fades_on_the_way(power, ends):
+    def log_density(distance, other, inner):
+        across = (other + np.log(distance)) ** 2 + (inner - np.exp(-other)) ** 2
+        return power * np.log(distance) + 900 / distance - 50 * across
+
+    assert ridge_ends(log_density) == ends

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from lossprior.catalogue.information import information
 from lossprior.errors import ConvergenceError
 from lossprior.inference.existence.reasons import lost_in_rounding
 from lossprior.inference.sample.space import Space
@@ -230,6 +231,7 @@ class Integration:
         is_wide = space.loss.records.total < (4.5 if len(heavy) < 3 else 30)
         # A built-in family is written so that its terms never cancel to noise far from the peak.
         is_trusted = space.extended or space.family.is_built_in
+        inside = () if space.family.conditions else information(space.family).jumps
         return Quadrature(
             space.log_density if is_trusted else space.guarded,
             len(heavy),
@@ -239,7 +241,7 @@ class Integration:
             heavy,
             self.noise,
             is_wide,
-            [self.prior.names[j] in self.prior.factor.corners for j in space.order],
+            [self.prior.names[j] in self.prior.factor.corners or j in inside for j in space.order],
         )
 
     @np.errstate(all="ignore")

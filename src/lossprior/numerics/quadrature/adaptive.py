@@ -21,6 +21,7 @@ from lossprior.numerics.quadrature.grid import (
     crossed,
     log_stretch_slope,
     roughness,
+    unseen_steps,
 )
 from lossprior.numerics.quadrature.products import cut_off, shares_of_product
 
@@ -74,7 +75,7 @@ class Quadrature:
     is_wide
         Whether there is so much mass far from the peak that the grid should follow a funnel.
     jumps
-        On which axes the density may jump at its corners.
+        On which axes the density may jump: at its corners, or anywhere if it has none.
     """
 
     log_density: LogDensity
@@ -198,6 +199,8 @@ class Quadrature:
         line = masses.sum(tuple(k for k in range(self.dimension) if k != j))
         rough = roughness(masses, j)
         allowed = _ROUGH * slack * ease * (6 if self.dimension > 2 else 1)
+        if self.jumps and self.jumps[j] and not (self.corners and len(self.corners[j])):
+            rough = rough + unseen_steps(axis, line)
         panels = line.reshape(-1, ORDER).sum(-1)
         beyond = np.minimum(panels.cumsum(), panels[::-1].cumsum()[::-1]) - panels
         flagged = rough > np.maximum(allowed * np.maximum(beyond / 30, floor), self.noise * panels)

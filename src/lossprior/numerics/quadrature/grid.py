@@ -279,6 +279,13 @@ def roughness(masses: Floats, axis: int, each: bool = False) -> Floats:
     return np.einsum("...ijk->...j", np.abs(terms).reshape(*kept, -1, panels, 2 * after))
 
 
+def unseen_steps(axis: Axis, masses: Floats) -> Floats:
+    """Return the mass that a jump beyond each panel's outermost nodes could misplace."""
+    ends = masses.reshape(-1, ORDER) @ _TO_ENDS / axis.half[:, None]
+    steps = np.pad(np.abs(ends[1:, 0] - ends[:-1, 1]), 1)
+    return np.maximum(steps[:-1], steps[1:]) * (1 + _NODES[0]) * axis.half
+
+
 def integral_errors(axis: Axis, masses: Floats, whole: Floats) -> Floats:
     """Estimate each panel's error in integrating each row of masses, a part of `whole`.
 

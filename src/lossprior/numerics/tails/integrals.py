@@ -15,6 +15,7 @@ from lossprior.numerics.arrays import Floats, Mask
 from lossprior.numerics.optimise.lines import around, locate, log_sum_exp
 from lossprior.numerics.optimise.peak import LogDensity
 from lossprior.numerics.quadrature.grid import crossed
+from lossprior.numerics.tails.across import ridge_ends
 
 _LOG_RUNGS = np.array([2.0, 5, 9, 14, 20, 28, 40, 60])
 _POWER_RUNGS = np.array([1.0, 3, 6, 9, 13, 18, 24, 32])
@@ -126,6 +127,7 @@ class Tails:
         limits: Mapping[int, Way] | None = None,
     ) -> None:
         self.inner, self.inner_is_log, self.ways = inner, inner_is_log, ways
+        self._log_density, self._origin = log_density, origin
         ladders = [
             np.concatenate([down.points[::-1], [origin[j]], up.points])
             for j, (down, up) in ways.items()
@@ -227,6 +229,16 @@ class Tails:
         terms = np.fmax(self.terms + extra, -np.inf)
         return np.where(self.unread, np.nan, log_sum_exp(terms))
 
+    def _ridge_ends(self, j: int, sign: int) -> bool:
+        """Say whether a ridge that only the envelope sees proves to end, when it is followed."""
+        (other,) = set(self.ways) - {j}
+
+        def log_density(distance: Any, *moves: Any) -> Floats:
+            moved = dict(zip((j, other, self.inner), (sign * distance, *moves), strict=True))
+            return self._log_density([self._origin[k] + moved[k] for k in range(3)])
+
+        return len(self._origin) == 3 and ridge_ends(log_density)
+
     def escape_with(self, at_nodes: Any, at_far: Any) -> DivergentDirection | None:
         """Return `escape` for a log factor that is given at `nodes` and at `far`."""
         verdicts, masses = [], self.masses(at_nodes)
@@ -235,7 +247,11 @@ class Tails:
             ends = _verdict(rows[legible], reach)
             unread = np.isnan(rows[-1]).any() and np.isnan(last_slopes(rows[-1], reach)[1])
             unread = unread and not rows[-1, 0] < masses[self.centre] - _PLUNGE
-            verdicts.append((j, sign, None if unread and ends else ends))
+            # Only the density itself is cleared so: a moment may also fail on an unread ridge.
+            may_slant = len(self.ways) == 2 and reach is _LOG_RUNGS and not np.ndim(at_nodes)
+            is_suspect = not ends and may_slant and _verdict(rows[:-1][legible[:-1]], reach)
+            if not (is_suspect and len(rows) > 1 and self._ridge_ends(j, sign)):
+                verdicts.append((j, sign, None if unread and ends else ends))
         far = self.far_terms + at_far
         for side, sign in enumerate((-1, 1)):
             rows, reach = (each[..., side, :][self._followed] for each in (far, self.distances))
