@@ -288,11 +288,16 @@ class Target(ABC):
         """Whether a part of the family may be nearly empty, far from every mode."""
         return False
 
+    @property
+    def long_tails(self) -> Sequence[Mode]:
+        """Normals along any tails that draws around the modes could miss."""
+        return ()
+
     def importance_draws(self, is_asked: bool) -> importance.Weighted:
         """Return weighted draws of `noncentred`, which may not be sound."""
         space = self.noncentred
-        if self.other_modes:
-            found = self._covering(self.modes)
+        if self.other_modes or self.long_tails:
+            found = self._covering([*self.modes, *self.long_tails])
         else:
             found = importance.importance_sample(space.log_density, space.centre, space.root)
         if isinstance(found.proposal, Proposal) or not (self.has_loose_parts and found.is_sound()):
@@ -312,7 +317,7 @@ class Target(ABC):
         beyond = [
             Mode(Laplace(centre + sds * at, sds[:, None] * root), h) for (at, root), h in steps
         ]
-        return self._covering([*self.modes, *beyond], found)
+        return self._covering([*self.modes, *self.long_tails, *beyond], found)
 
     def between(self, modes: Sequence[Mode]) -> Mixture:
         """Return a proposal in `noncentred` with a part at each mode, sized roughly by its mass."""

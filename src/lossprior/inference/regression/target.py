@@ -20,6 +20,7 @@ from lossprior.inference.regression.conjugate import NormalLinear, is_conjugate
 from lossprior.inference.regression.firth import firth_mode
 from lossprior.inference.regression.noncentred import NonCentred
 from lossprior.inference.regression.peaks import laplace_covariance, resistant_starts
+from lossprior.inference.regression.profiles import long_tails, reaches_far
 from lossprior.inference.regression.separated import RowSets, can_pivot, is_separated
 from lossprior.inference.regression.share import of_regression
 from lossprior.inference.regression.wide import has_surrogate
@@ -386,6 +387,8 @@ class RegressionTarget(Target):
         if self._ridges and (reason := self._ridges.objection(self.kernel.response.further)):
             return reason
         if method == "Laplace" and not is_asked:
+            if self.long_tails and reaches_far(self.long_tails, self.modes[0]):
+                return "A tail is far longer than a normal's."
             size, order = self.kernel.size, self._orders[: self.kernel.size].min()
             # Coordinates that follow the spread remove its heavy tails, but not a family's own.
             is_light = self._is_light or (
@@ -400,6 +403,13 @@ class RegressionTarget(Target):
                 return _SPIKES if self.kernel.size > _MOST_FOR_SETS else None
             return "Chains are quicker with so many coefficients." if self._is_wide else None
         return None
+
+    @cached_property
+    def long_tails(self) -> Sequence[Mode]:
+        kernel, term = self.kernel, self.kernel.factor.default
+        if not isinstance(term, AtAverage) or self.has_loose_parts or len(self.prior.names) < 2:
+            return ()
+        return long_tails(kernel.local, self.modes[0], self._functions[term.loose])
 
     def importance_draws(self, is_asked: bool) -> importance.Weighted:
         if not self._is_separated:

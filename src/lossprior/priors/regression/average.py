@@ -184,6 +184,15 @@ class AtAverage(InformationTerm):
             self._falls[place, sign] = round(4 * np.nan_to_num(near - far) / np.ptp(_FAR)) / 4
         return self._falls[place, sign]
 
+    @property
+    def loose(self) -> list[int]:
+        """The parameters that may near a limit which the rows cannot rule out."""
+        places = self.layout.places(len(self._names))
+        is_hidden = bool(self.response.family.parts)
+        held = [places[e.place] for e in self.departures if e.place or (e.firth and is_hidden)]
+        every = [*held, *places[len(self.layout.spans) :]]
+        return [j for each in every for j in range(each.start, each.stop)]
+
     def has_firth(self, place: int) -> bool:
         """Say whether a predictor is a chance's, whose prior follows it at every row."""
         return any(each.place == place and each.firth for each in self.departures)
