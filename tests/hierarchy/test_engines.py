@@ -79,7 +79,7 @@ def test_rows_that_are_alike_change_no_prior(family):
     for x in (rows["x"], rows["x"] + 1e-11 * rng.random(4000)):
         before = lp.loss_matching(model).update(rows | {"x": x}).internals.before_data
         kinds.append(before.construction.kernel.first.n_kinds)
-        at = dict.fromkeys(before.names, np.array([0.2, 0.7]))
+        at = dict.fromkeys(before.construction.names, np.array([0.2, 0.7]))
         found.append(lp.Prior.holding(before).log_kernel(at))
     assert kinds[0] == 6 and kinds[1] > 1000
     assert np.isfinite(found).all() and found[0] == pytest.approx(found[1], abs=1e-9)
