@@ -33,7 +33,7 @@ class QuickKernel:
         kernel, count = self._kernel, len(points)
         # An own parameter's tail can lose digits that the first draws kept.
         is_due = kernel.response.v or not self._is_checked
-        cells = count * kernel.layout.n_rows * (3 if isinstance(kernel.factor, Determinant) else 1)
+        cells = count * max(kernel.layout.n_rows, len(kernel.likelihood.records)) * (3 if isinstance(kernel.factor, Determinant) else 1)
         if not (self._holds and count >= _FEWEST_DRAWS) or (is_due and cells < _FEWEST_CELLS):
             return kernel.log_density(points)
         values = self._single.log_density(points)

@@ -15,7 +15,11 @@ from lossprior.models.regression.forms import Differentiable, forms
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
-from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.arrays import Floats, distinct_rows, floats
+from lossprior.numerics.interpolation.chebyshev import weighted_sums
+
+_FEWEST_ALIKE = 16  # Records, such as a belief's, for which a few values of a slow term can stand.
+_ALIKE_ERROR = 0.01  # Of their sum. A very low one has no mass, and may err more.
 
 
 class _Group(NamedTuple):
@@ -27,6 +31,7 @@ class _Group(NamedTuple):
     weights: Floats
     function: Callable[..., Any]
     derivatives: Differentiable | None
+    is_alike: bool = False  # Whether the records differ only in eta.
 
 
 def block_sum(
@@ -39,6 +44,13 @@ def block_sum(
 def _total(term: Any, weights: Floats) -> Any:
     """Return the weighted sum of a term that may be the same for every record."""
     return term @ weights if getattr(term, "shape", ()) == weights.shape else (term * weights).sum()
+
+
+def _alike_sum(function: Any, data: list[Floats], variables: list[Any], weights: Floats) -> Floats:
+    """Return each draw's sum over records that differ only in eta, or NaN if it is in doubt."""
+    ends, own = [floats(each[0]) for each in data], list(map(floats, variables[1:]))
+    sums, errors = weighted_sums(lambda eta: function(*ends, eta, *own), variables[0], weights)
+    return np.where(errors < _ALIKE_ERROR * (1 + np.abs(sums) / 10), sums, np.nan)
 
 
 class Likelihood:
@@ -135,12 +147,30 @@ class Likelihood:
         _, _, (y,), weights, *_ = self._exact
         return np.array([_total(each, weights) for each in self._forms.free_statistics(y)])
 
+    @cached_property
+    def _by_ends(self) -> list[_Group]:
+        """The inexact groups, with slow ones parted where many records have the same ends."""
+        groups, layout = [], self.layout
+        for group in self._inexact:
+            if group.derivatives or len(layout.spans) > 1 or layout.constant is not None:
+                groups.append(group)
+                continue
+            ends, kinds = distinct_rows(list(group.data))
+            if len(ends[0]) * _FEWEST_ALIKE > len(kinds):
+                groups.append(group)
+                continue
+            rows = np.arange(len(kinds)) if group.rows is None else group.rows
+            for own in (kinds == each for each in range(len(ends[0]))):
+                data, weights = tuple(each[own] for each in group.data), group.weights[own]
+                groups.append(_Group(None, rows[own], data, weights, group.function, None, True))
+        return groups
+
     def log_values(self, points: Floats) -> Floats:
         """Return the log-likelihood, less `constant`, at each point."""
         layout, split = self.layout, self._forms
         v = points[:, layout.size :].T[:, :, None]
         total = self._products(points, v) + self._free(v)
-        groups = self._inexact
+        groups = self._inexact if layout.dtype == np.float64 else self._by_ends
         if split.nonseparable:
             groups = [
                 self._exact._replace(function=split.nonseparable_part, derivatives=None),
@@ -153,8 +183,11 @@ class Likelihood:
                 *data, weights = (layout.cast(e[places]) for e in (*group.data, group.weights))
                 for draws in blocks:
                     variables = layout.in_tile(points[draws], columns, rows)
-                    values = layout.native(function)(*data, *variables, *constants)
-                    total[draws] += values @ weights
+                    if group.is_alike and len(weights) > _FEWEST_ALIKE:
+                        total[draws] += _alike_sum(function, data, variables, weights)
+                    else:
+                        values = layout.native(function)(*data, *variables, *constants)
+                        total[draws] += values @ weights
         return total
 
     def _products(self, points: Floats, v: Floats) -> Floats:
@@ -188,7 +221,7 @@ class Likelihood:
     def row_values(self, eta: Floats, v: Sequence[Any]) -> Floats:
         """Return each row's log-likelihood, less constants, at its own eta."""
         total = np.zeros(self.layout.n_rows)
-        for _, rows, data, weights, function, _ in self._groups:
+        for _, rows, data, weights, function, *_ in self._groups:
             total += self._by_row(rows, function(*data, *self.arguments(rows, eta, v)) * weights)
         return total
 

@@ -13,6 +13,33 @@ _FEW = 2 * _ORDER
 _NOISE = 20.0  # An error of so many tolerances that outlasts a halving is the function's own.
 _NODES = chebyshev.chebpts1(_ORDER)
 _TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _ORDER - 1))
+_FEW_NODES = chebyshev.chebpts1(_ORDER // 2)
+_TO_FEW_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_FEW_NODES, _ORDER // 2 - 1))
+
+
+def weighted_sums(
+    function: Callable[[Floats], Floats], points: Floats, weights: Floats
+) -> tuple[Floats, Floats]:
+    """Return roughly `function(points) @ weights`, from eight values a row, and its likely error.
+
+    Examples
+    --------
+    >>> sums, errors = weighted_sums(np.exp, np.linspace([0], [1], 101).T, np.full(101, 0.01))
+    >>> round(float(sums[0]), 6), bool(errors[0] < 1e-5)
+    (1.736888, True)
+    """
+    low, high = points.min(1, keepdims=True), points.max(1, keepdims=True)
+    middle, half = (high + low) / 2, (high - low) / 2
+    series = function(middle + half * _FEW_NODES) @ _TO_FEW_COEFFICIENTS.T
+    twice = (points - middle) / np.where(half > 0, half / 2, 1)
+    before, last, moments = np.ones_like(twice), twice / 2, np.empty_like(series)
+    moments[:, 0] = weights.sum()
+    for moment in moments.T[1:]:
+        moment[:] = last @ weights
+        before, last = last, twice * last - before
+    # The next moments are about as large as the last ones, or as those of random points.
+    further = np.maximum(np.abs(moments[:, -2:]).max(1), np.linalg.norm(weights))
+    return np.vecdot(series, moments), np.abs(series[:, -2:]).mean(1) * further
 
 
 def at_many(

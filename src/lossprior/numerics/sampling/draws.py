@@ -18,6 +18,7 @@ from lossprior.numerics.sampling.importance import LogDensity, evaluated, normal
 from lossprior.numerics.sampling.proposals import Proposal, Source
 
 _MOST_FRESH_VALUES = 2**24
+_WORST_SPREAD = 1.5  # Of a stand-in's error: its weights then keep a tenth of the draws' worth.
 _WORST_BRIDGE = 0.2  # The standard error of a log normaliser.
 
 
@@ -108,7 +109,10 @@ def by_weighted_surrogate(
 ) -> Draws:
     """Return chains' draws from a density close to this one, weighted to it."""
     wanted = 1.02 * importance.LEAST_ESS
-    for _ in range(2):
+    trial = mode + importance.quasi_normals(len(mode), 0, 32) @ root.T
+    gaps = evaluated(log_density, trial) - stand_in(trial)[0]
+    is_hopeless = np.ptp(np.quantile(gaps, [0.16, 0.84])) > 2 * _WORST_SPREAD
+    for _ in range(0 if is_hopeless else 2):
         chains = hmc(stand_in, mode, root, wanted, reach)
         points = chains.points.reshape(-1, len(mode))
         weights, shape = _weights(log_density, stand_in, points)
@@ -137,7 +141,7 @@ def _weights(
         return np.concatenate(parts)
 
     spread = log_ratios(points[:: len(points) // 48]).std()
-    if not spread < 1.5:
+    if not spread < _WORST_SPREAD:
         return np.full(len(points), 1 / len(points)), np.inf
     chosen = slice(None, None, stride_for(spread, len(points)))
     ratios = normalised(log_ratios(points[chosen]))[0]
