@@ -91,7 +91,8 @@ def controlled(values: Floats, weights: Floats, scores: Floats, shares: Floats) 
     """
     means = values @ weights
     centred = values - means[:, None]
-    centred /= (sds := np.sqrt(centred * centred @ weights))[:, None]
+    stretch = scores * scores @ shares
+    centred /= (sds := np.sqrt(centred * centred @ weights / stretch))[:, None]
     raw = np.empty((len(values), len(KNOT_SCORES)))
     sorted_rows = (*_rising(centred, weights), *_rising(scores, shares))
     for knots, own, below, normal, normal_below in zip(raw, *sorted_rows, strict=True):
@@ -99,11 +100,11 @@ def controlled(values: Floats, weights: Floats, scores: Floats, shares: Floats) 
         # Past the last draw, the quantity goes on as the normal does.
         knots += KNOT_SCORES - np.minimum(np.maximum(KNOT_SCORES, normal[0]), normal[-1])
     smooth, slopes = raw @ _SMOOTH, raw @ _SLOPE
-    misfit = (np.abs(raw[:, _INNER] - smooth) / (slopes * _ERRORS[_INNER])).max()
+    misfit = (np.abs(raw[:, _INNER] - smooth) / (slopes * _ERRORS[_INNER]))[:, _INNER].max()
     variance = max(_worst_variance(centred, weights, scores, shares, raw), (misfit / _MISFIT) ** 2)
     ess = 1 / variance if slopes.min() > 0 else 0.0
     quantiles = means[:, None] + sds[:, None] * smooth
-    return Controlled(values, weights, quantiles, scores * scores @ shares, float(ess))
+    return Controlled(values, weights, quantiles, stretch, float(ess))
 
 
 def _rising(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -129,8 +130,8 @@ def _worst_variance(
         pairs = terms[:, ::2] + terms[:, 1::2]
         return np.asarray(np.vecdot(pairs, pairs))
 
-    excess = x * x - 1
-    found = [variance(w * x), variance(w * excess - r * (s * s - 1)) / (excess * excess @ w)]
+    excess, known = (e - (e @ by)[:, None] for e, by in ((x * x, w), (s * s, r)))
+    found = [variance(w * x), variance(w * excess - r * known) / (excess * excess @ w)]
     knots, rates = (
         each.T[:, :, None].astype(np.float32)
         for each in (raw @ _AT_JUDGED, 1 / (_RAMP * raw @ _SLOPE_AT_JUDGED))

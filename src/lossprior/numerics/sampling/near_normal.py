@@ -148,7 +148,7 @@ def near_normal(problem: Problem, farthest: float = _FARTHEST) -> NearNormal:
         raise Declined(_TOO_FAR)
     most, count = min(_MOST_DRAWS, _MOST_VALUES // size // _BATCH * _BATCH), len(draws.ratios)
     if _needed(unfitted, draws.bend) > count:
-        wanted = np.clip(_needed(distance, draws.bend) + _BATCH, count, most / 4)
+        wanted = np.clip(_needed(distance, draws.bend) + _BATCH / 2, count, most / 4)
         draws = _Draws(problem, normal, _rounded(wanted))
     while True:
         count = len(draws.ratios)
