@@ -6,7 +6,7 @@ caller works out afresh whatever is not finite.
 
 from collections.abc import Callable
 from functools import cache, lru_cache
-from math import log, pi
+from math import pi
 from types import FunctionType
 from typing import Any
 
@@ -32,17 +32,20 @@ def log_add(a: Any, b: Any) -> Any:
     return np.maximum(a, b) + np.log(1 + np.exp(-np.abs(a - b)))
 
 
-def log_gamma(a: Any) -> Any:
-    """Return log gamma(a) for a above 0, by Stirling's series at a + 3."""
-    end = a + 3
-    r = 1 / (end * end)
-    series = (1 / 12 - r * (1 / 360 - r / 1260)) / end + log(2 * pi) / 2
-    return (a + 2.5) * np.log(end) - end + series - np.log(a * (a + 1) * (a + 2))
+def _stirling_remainder(a: Any) -> Any:
+    r = 1 / (a * a)
+    return (1 / 12 - r * (1 / 360 - r / 1260)) / a
 
 
 def log_beta(a: Any, b: Any) -> Any:
-    """Return the log of the beta function."""
-    return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
+    """Return the log of the beta function, by Stirling's series at a + 3 and b + 3."""
+    first, second, s = a + 3, b + 3, a + b
+    total = first + second
+    steps = s * (s + 1) * (s + 2) / (a * (a + 1) * (a + 2))
+    steps *= (s + 3) * (s + 4) * (s + 5) / (b * (b + 1) * (b + 2))
+    series = _stirling_remainder(first) + _stirling_remainder(second) - _stirling_remainder(total)
+    shares = (a + 2.5) * np.log(first / total) + (b + 2.5) * np.log(second / total)
+    return shares + (series + np.log(steps * np.sqrt(2 * pi / total)))
 
 
 @cache

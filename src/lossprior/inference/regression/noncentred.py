@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from lossprior.inference.existence.ends import End
-from lossprior.inference.regression.single import QuickKernel
+from lossprior.inference.regression.quick import QuickKernel
 from lossprior.inference.regression.wide import WideKernel, has_surrogate
 from lossprior.inference.target import Parameterisation, Surrogate
 from lossprior.models.regression.information import entries
@@ -31,7 +31,7 @@ class NonCentred(Parameterisation):
     def __init__(self, kernel: Kernel, ends: list[End], laplace: Laplace) -> None:
         self.kernel, (self.peak, self.root) = kernel, laplace
         self._laplace, self._size = laplace, kernel.layout.main.size
-        self._quick = QuickKernel(kernel)
+        self._quick = QuickKernel(kernel, laplace)
         self._rates = np.zeros((1, len(self.peak)))
         self._axes: tuple[Floats, Floats] | None = None
         if not kernel.response.family.discrete:

@@ -141,6 +141,8 @@ class Determinant(InformationTerm):
     by default, the determinant is divided by that of its own block.
     """
 
+    is_determinant = True
+
     def through(self, cast: Callable[[DesignMatrix], DesignMatrix]) -> Self:
         moved = copy(self)
         moved.layout = cast(self.layout)

@@ -48,7 +48,7 @@ class Jeffreys(Term):
     """
 
     response: PartitionedResponse
-    is_relative = False
+    is_relative, is_determinant = False, True
 
     def __init__(
         self, response: PartitionedResponse, layout: DesignMatrix, rows: Worths, held: Any = ()

@@ -27,6 +27,8 @@ def stated_coordinates(
 class Term(ABC):
     """A log-density of the stated parameters, as a function of points (γ, v)."""
 
+    is_determinant = False  # Whether it is smooth, and takes a matrix from the rows at each point.
+
     def __init__(self, response: Response, layout: DesignMatrix) -> None:
         self.response, self.layout = response, layout
 
