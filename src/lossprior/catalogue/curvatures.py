@@ -17,8 +17,8 @@ def _student_t_df(df: Any) -> Any:
     """Return four times the information on df that is left once the scale is known."""
     direct = stable.trigamma_excess(df / 2) - stable.trigamma_excess((df + 1) / 2)
     direct = direct - 4 / (df * (df + 1) ** 2)
-    series = np.polyval([38, 276, 30, -60, 22, -12, 14, -12, 6], 1 / df) / df**4
-    return np.where(df > 50, series, direct)
+    series = [38, 276, 30, -60, 22, -12, 14, -12, 6, 0, 0, 0, 0]
+    return stable.mended(direct, lambda large: np.polyval(series, 1 / large), df > 50, df)
 
 
 special_function(

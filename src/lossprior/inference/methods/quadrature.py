@@ -28,6 +28,7 @@ from lossprior.symbolic.domains import Domain
 _MOST_RECORDS = {1: 20_000, 2: 1000}
 _MOST_CELLS = 30_000_000  # Of nodes times records; past this the grid gives way to sampling.
 _BLOCK = 20_000  # Points at which a user's function is taken at once, at each of the new rows.
+_SMOOTHING = 3.0  # In sds: nearer than this, a coefficient's size counts as about the same.
 _N_PICKLED = 40_000
 
 
@@ -187,10 +188,9 @@ class Linear(GridVariable):
 
     def _log_power(self, power: int, z: Points) -> list[Floats]:
         y = self._variable(z)
-        return [
-            power
-            * self._domain.log_size(y if self._domain.is_line else self._middle + self._unit * y)
-        ]
+        if self._domain.is_line:  # A size with a kink at 0 would have the grid refined there.
+            return [power * np.log(np.hypot(y, _SMOOTHING))]
+        return [power * self._domain.log_size(self._middle + self._unit * y)]
 
     @cached_property
     @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.modes import Laplace
 from lossprior.priors.regression.kernel import Kernel
 
-_FEWEST_DRAWS, _FEWEST_CELLS = 64, 80_000  # With fewer, a check costs more than is saved.
+_FEWEST_DRAWS, _FEWEST_CELLS = 64, 30_000  # With fewer, a check costs more than is saved.
 _TOLERANCE = 0.025  # Of the range of the errors in the log-density, at the points that are checked.
 _N_CHECKED = 3  # Of the highest points, and as many of the furthest that have mass.
 _DEPTH = 15.0  # In log-density, beyond the number of parameters: lower points have no mass.
@@ -100,11 +100,11 @@ class QuickKernel:
         self._is_fitted, (terms, distances) = True, self._terms(points)
         count = max(_POINTS_A_TERM * len(terms), _FEWEST_POINTS)
         # Where the rows are few, a second call would cost more than these points do.
-        count = count if len(points) * self._kernel.layout.n_rows > _FEWEST_CELLS else len(points)
+        count = count if len(points) * self._kernel.layout.n_rows > 2 * _FEWEST_CELLS else len(points)
         values = self._of_factor(points[:count])
         if _POINTS_A_TERM * len(terms) <= len(values) and np.isfinite(values).all():
             known = terms[:, :count]
-            # With two own parameters their product comes twice, so the normal equations need a ridge.
+            # Two own parameters' product comes twice, so the normal equations need a ridge.
             solver = np.linalg.solve(known @ known.T + 1e-8 * np.eye(len(known)), known)
             polynomial = solver @ (values - values[0])
             misses = (values - values[0] - polynomial @ known) / (1 - (solver * known).sum(0))
