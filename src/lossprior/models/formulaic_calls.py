@@ -1,11 +1,10 @@
-"""All that is asked of formulaic: the algebra of terms, full-rank coding, contrasts and bases.
+"""All that is asked of formulaic: the algebra of terms, contrasts and bases.
 
 It evaluates none of a user's text. Two of its names here start with an underscore, and have no
 other form: `_state`, which holds what a transform has learnt, and the key for the columns of a dot.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,39 +65,6 @@ def own_reading(formula: str, columns: Sequence[str]) -> list[list[list[tuple[st
     return [
         [[(each.expr, each.eval_method.value) for each in term.factors] for term in side]
         for side in ((whole.lhs, whole.rhs) if hasattr(whole, "lhs") else (whole,))
-    ]
-
-
-@lru_cache(maxsize=256)
-def full_rank(
-    terms: tuple[tuple[int, ...], ...], spanning: frozenset[int]
-) -> list[list[tuple[int, bool]]]:
-    """Return products of numbered factors that span the terms just once.
-
-    Beside each factor is whether it loses a column, as only the `spanning` ones can.
-
-    Examples
-    --------
-    >>> full_rank(((), (0,), (0, 1)), frozenset({0, 1}))
-    [[], [(0, True)], [(0, False), (1, True)]]
-    """
-    if all(len(term) < 2 or spanning.isdisjoint(term) for term in terms) and (
-        not spanning or () in terms
-    ):
-        return [[(j, j in spanning) for j in term] for term in terms]
-    import pandas as pd
-    from formulaic import model_matrix
-
-    kinds = {True: pd.Categorical(["a", "b"]), False: [1.0, 2.0]}
-    stand_ins = pd.DataFrame({f"v{j}": kinds[j in spanning] for term in terms for j in term})
-    texts = [":".join(f"v{j}" for j in term) or "1" for term in terms]
-    names = model_matrix(texts, stand_ins, context={}, output="numpy").model_spec.column_names
-    return [
-        [(int(each[1:].partition("[")[0]), "[T." in each) for each in name.split(":")]
-        if name != "Intercept"
-        else []
-        for name in names
-        if "[a]" not in name
     ]
 
 

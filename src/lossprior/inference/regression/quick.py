@@ -77,7 +77,9 @@ class QuickKernel:
 
     def _of_factor(self, points: Floats) -> Floats:
         factor = self._kernel.factor
-        values = (self._factor if len(points) >= _FEWEST_POINTS else factor).rough_log_values(points)
+        values = (self._factor if len(points) >= _FEWEST_POINTS else factor).rough_log_values(
+            points
+        )
         if self._factor is not factor and (is_lost := ~np.isfinite(values)).any():
             values[is_lost] = factor.rough_log_values(points[is_lost])
             self._factor = factor if is_lost.mean() > 0.5 else self._factor
@@ -90,7 +92,10 @@ class QuickKernel:
         """
         (peak, root), size = self._laplace, self._kernel.size
         moves = (points - peak).T
-        z, own = np.linalg.inv(root) @ moves, moves[size:] / np.linalg.norm(root[size:], axis=1)[:, None]
+        z, own = (
+            np.linalg.inv(root) @ moves,
+            moves[size:] / np.linalg.norm(root[size:], axis=1)[:, None],
+        )
         squares = np.einsum("ij,ij->j", z, z)
         terms = [np.ones(len(points)), squares, z, own * own * own, *(each * z for each in own)]
         return np.vstack(terms), np.vstack([np.sqrt(squares), np.abs(own)])
@@ -100,7 +105,9 @@ class QuickKernel:
         self._is_fitted, (terms, distances) = True, self._terms(points)
         count = max(_POINTS_A_TERM * len(terms), _FEWEST_POINTS)
         # Where the rows are few, a second call would cost more than these points do.
-        count = count if len(points) * self._kernel.layout.n_rows > 2 * _FEWEST_CELLS else len(points)
+        count = (
+            count if len(points) * self._kernel.layout.n_rows > 2 * _FEWEST_CELLS else len(points)
+        )
         values = self._of_factor(points[:count])
         if _POINTS_A_TERM * len(terms) <= len(values) and np.isfinite(values).all():
             known = terms[:, :count]

@@ -1,7 +1,7 @@
 """The columns that a formula's terms make, once each factor's levels or labels are known."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossprior.errors import InputError
-from lossprior.models import formulaic_calls
 from lossprior.models.expressions import Expression
 from lossprior.models.regression.cells import distinct, told_apart
 from lossprior.models.regression.syntax import MAX_COEFFICIENTS, Term, factors_of
@@ -31,6 +30,46 @@ class Part(NamedTuple):
 
 Column = tuple[tuple[Part, int], ...]
 """The factors of one column of the matrix, each with the place of its label."""
+
+
+Scoped = tuple[tuple[int, bool], ...]
+"""Numbered factors, each with whether it loses a column."""
+
+
+def full_rank(terms: Iterable[tuple[int, ...]], spanning: Collection[int]) -> list[Scoped]:
+    """Return products that span the terms just once, by patsy's rule ("How formulas work").
+
+    A `spanning` factor is a constant plus its reduced columns. So each term is multiplied out, what
+    earlier terms span is dropped, and the pieces are put together again where they can be.
+
+    Examples
+    --------
+    >>> full_rank([(), (0,), (0, 1)], {0, 1})
+    [(), ((0, True),), ((0, False), (1, True))]
+    """
+    spanned, found = set[frozenset[tuple[int, bool]]](), []
+    for term in terms:
+        check_count(2 ** sum(j in spanning for j in term))
+        choices = ([((j, True),), ()] if j in spanning else [((j, False),)] for j in term)
+        pieces: list[Scoped] = [sum(each, ()) for each in product(*choices)]
+        pieces = [each for each in pieces if frozenset(each) not in spanned]
+        spanned.update(map(frozenset, pieces))
+        found += _rejoined(pieces)
+    return found
+
+
+def _rejoined(pieces: list[Scoped]) -> list[Scoped]:
+    """Join each product to any earlier one that lacks only one of its reduced factors."""
+    joined: list[Scoped] = []
+    for piece in sorted(pieces, key=len):
+        lacking = {piece[:k] + piece[k + 1 :]: j for k, (j, less) in enumerate(piece) if less}
+        if (shorter := next((each for each in joined if each in lacking), None)) is None:
+            joined.append(piece)
+        else:
+            joined.remove(shorter)
+            whole = tuple((j, less and j != lacking[shorter]) for j, less in piece)
+            joined = _rejoined([*joined, whole])
+    return joined
 
 
 def check_count(count: int, hint: str = "") -> None:
@@ -67,7 +106,7 @@ class Products:
         for owner, terms in enumerate(formulas):
             factors = factors_of(terms)
             places = {factor: j for j, factor in enumerate(factors)}
-            blocks = formulaic_calls.full_rank(
+            blocks = full_rank(
                 tuple(tuple(places[each] for each in term.factors) for term in terms),
                 frozenset(places[each] for each in spanning if each in places),
             )
