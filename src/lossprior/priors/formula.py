@@ -47,6 +47,7 @@ def _shape(family: Family, factor: Factor) -> sp.Expr:
         plain = sp.factor_terms(in_plain_functions(factor.expression))
         is_named = any("_" in type(each).__name__ for each in plain.atoms(sp.Function))
         if not is_named and sp.count_ops(plain) <= _LONGEST_FACTOR:
+            plain = plain.xreplace({e: _number(float(e), 12) for e in plain.atoms(sp.Float)})
             return plain.as_independent(*family.symbols, as_Add=False)[1]
     return sp.Function("factor")(*family.symbols)
 

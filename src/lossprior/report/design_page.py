@@ -1,5 +1,6 @@
 """The report on a design, to go into an analysis plan."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +16,13 @@ from lossprior.report.recipe import Program, rows
 from lossprior.report.source import body, call
 from lossprior.report.subject import Subject, attempt
 
-_MOST_LINES = 40
+_MOST_LINES, _MOST_KINDS = 40, 6
+_MEASURES = {
+    "sf": "survival at",
+    "ppf": "quantile at",
+    "hazard": "hazard at",
+    "rmst": "restricted mean at",
+}
 _COMPARED = {
     "difference": "the first arm's mean less the second's",
     "ratio": "the ratio of the first arm's mean to the second's",
@@ -33,6 +40,8 @@ def _rule(design: Any, rule: Any) -> str:
         name = _COMPARED.get(name, name) if len(design.priors) > 1 else name
     elif (own := getattr(name, "__name__", "<lambda>")) == "<lambda>":
         name = body(name, *_arguments(design)) or "the stated quantity"
+        if plain := re.fullmatch(rf"f\.({'|'.join(_MEASURES)})\(([^()]*)\)", name):
+            name = f"the {_MEASURES[plain[1]]} {plain[2]}"
     else:
         name = own
     ends = {"above": rule.above, "below": rule.below}
@@ -43,7 +52,12 @@ def _rule(design: Any, rule: Any) -> str:
 def _statement(design: Any, unit: str | None) -> str:
     plan = design.plan
     if plan.has_rows:
-        size = f"{len(design.n):,} rows"
+        counts = design.n.value_counts(sort=False)
+        parts = (
+            f"{count:,} with " + ", ".join(f"{k} = {v}" for k, v in zip(design.n, row, strict=True))
+            for row, count in counts.items()
+        )
+        size = f"{len(design.n):,} rows" + f" ({'; '.join(parts)})" * (len(counts) <= _MOST_KINDS)
     else:
         pairs = zip(plan.sizes, ARMS, strict=False)
         size = " and ".join(
@@ -94,13 +108,15 @@ def _operating(found: Operating) -> list[str]:
         for name, values in each.items()
     }
     lines = [
-        [*(f"{each[k]:.4g}" for each in columns.values()), _percent(chances[k], design.is_exact)]
+        [*(f"{each[k]:.6g}" for each in columns.values()), _percent(chances[k], design.is_exact)]
         for k in range(min(len(chances), _MOST_LINES))
     ]
     meaning = "That is the power, or the type I error where the truth does not meet the criterion."
     cut = f"These are the first {_MOST_LINES} of {len(chances):,} truths." * (
         len(chances) > _MOST_LINES
     )
+    if not design.is_exact:
+        meaning += f" Each is from {chances.replications:,} simulated studies."
     return [
         table([*columns, "chance of success"], lines, look="numbers"),
         notes([meaning, cut]),
@@ -150,7 +166,7 @@ def _arm(prior: Any, heading: str) -> list[str]:
     stage, facts = Subject.of(prior).last, prior.internals.construction.facts()
     parts = [tag("h3", heading) if heading else "", markup.listed(facts.items())]
     if prior.is_proper is False:
-        return [*parts, text("It is improper, and leaves the answer to the data.")]
+        return [*parts, text("It needs the study's rows before it can be summarised.")]
     size = attempt(prior.ess)[0] if len(prior.names) == 1 else None
     return [*parts, *page.summary(stage), *([] if size is None else worth(prior, size))]
 

@@ -74,7 +74,7 @@ class Operating:
     @property
     def label(self) -> str:
         """What the horizontal axis shows."""
-        return f"true {self.name}" + f" of the {ARMS[0]}" * (len(self.design.priors) > 1)
+        return f"true value of {self.name}" + f" in the {ARMS[0]}" * (len(self.design.priors) > 1)
 
     @cached_property
     def curves(self) -> list[Curve]:
@@ -172,6 +172,7 @@ class Operating:
             else (abs(u[0]) / 2 if domain.is_line else 0) or 0.7
         )
         x = domain.value(np.linspace(u.min() - margin, u.max() + margin, _N_SIMULATED))
+        x = _rounded(x) if len(_rounded(x)) == len(x) else x
         truths = [base[0] | {name: x}, *base[1:]]
         effort = {**self.effort, "replications": self.effort.get("replications") or _REPLICATIONS}
         held = "; ".join(

@@ -86,6 +86,16 @@ def _data(axes: Axes, x: Floats, records: Records, tint: Tint, floor: float, lab
         style: dict[str, Any] = {"markerfacecolor": "none", "markersize": 6}
         axes.plot(x[above], records.low[above], "^", color=tint.of_data, **style)
         axes.plot([], [], "^", color=INK, label="censored", **style)
+        spots, which = np.unique([x[above], records.low[above]], axis=1, return_inverse=True)
+        counts = np.bincount(which.ravel(), records.weights[above])
+        for spot, count in zip(
+            spots.T[counts > 1][: _N_BINS * (len(counts) <= _N_BINS)],
+            counts[counts > 1],
+            strict=False,
+        ):
+            axes.annotate(
+                f"{count:,.0f}", spot, (5, 3), textcoords="offset points", fontsize="small"
+            )
 
 
 def _belief_values(subject: Subject) -> tuple[Floats, str]:

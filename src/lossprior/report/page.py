@@ -8,6 +8,7 @@ from typing import Any
 
 from lossprior.catalogue.family import Family
 from lossprior.export.saving.origin import origin_of
+from lossprior.numerics.distributions.support import BINARY
 from lossprior.report import figures, markup
 from lossprior.report.answer import Answer, worth
 from lossprior.report.canvas import HEIGHT, TALL, Panel
@@ -132,7 +133,9 @@ def _fit_panels(subject: Subject, asked: Iterable[Quantity], kind: str | None) -
     first = figures.kind_panels(subject, kind) if kind and not stage.reason else []
     drawn = {getattr(each.draw, "func", None) for each in first}
     panels = [*first, *(each for each in own if getattr(each.draw, "func", None) not in drawn)]
-    return [each._replace(height=TALL) if each.height == HEIGHT else each for each in panels]
+    return [
+        each._replace(height=TALL) if first and each.height == HEIGHT else each for each in panels
+    ]
 
 
 def _fit(subject: Subject, panels: Sequence[Panel]) -> Section:
@@ -168,11 +171,13 @@ def _belief(subject: Subject) -> Section:
     panels = []
     if not subject.last.reason or not before.reason or subject.has_shape(before):
         panels = figures.parameter_panels(subject, subject.stages, has_joint=not prior.n)
-    if subject.belief is not None or not (before.reason or subject.core.is_regression):
+    is_binary = getattr(subject.family, "support", None) == BINARY  # Its chance says it all.
+    has_curve = subject.belief is not None or not (before.reason or subject.core.is_regression)
+    if has_curve and not is_binary:
         panels.insert(0, figures.belief_panel(subject, [before], with_data=False))
     parts += [
         svg(panels, "prior", "The belief, and each parameter"),
-        *_quantiles(subject, subject.stages),
+        *([] if is_binary else _quantiles(subject, subject.stages)),
     ]
     if before.prior.is_proper is False:
         parts.append(text("The prior is improper: it has no quantiles until it meets data."))
@@ -205,7 +210,7 @@ def _method(stage: Stage) -> list[str]:
     labels = _MEASURES | (
         {"error": "error of the integral within a draw"} if "ess" in found else {}
     )
-    found.pop("declined", None)
+    found = {k: v for k, v in found.items() if k != "declined" and (k != "c" or any(v))}
     return [markup.listed((labels.get(k, k.replace("_", " ")), shown(v)) for k, v in found.items())]
 
 

@@ -20,7 +20,7 @@ from lossprior.beliefs.records import Records
 from lossprior.numerics.arrays import Floats
 
 _MOST_ENDS = 200  # Of intervals; more are widened to these, or the iteration would take seconds.
-_SLIGHT = 1e-3  # Of one row: the weight that lets mass lie where no value is exact.
+_SLIGHT = 1e-4  # Of the failures: the weight that lets mass lie where no value is exact.
 
 
 class Steps(NamedTuple):
@@ -77,11 +77,11 @@ def steps(records: Records, is_count: bool, cdf: Callable[[Floats], Floats]) -> 
         records, name = _widened(records), "Turnbull"
         x = _innermost(records)
         places = np.minimum(x, np.finfo(float).max)
-        slight = _SLIGHT * records.weights.min()
+        slight = _SLIGHT * float(records.weights @ (records.high < inf))
         estimate = updated(Atoms.of(places, np.full(len(x), 1 / len(x))), slight, records, is_count)
         after = estimate.cdf(x := x[x < inf])
-        is_step = np.diff(after, prepend=0) > 10 * slight / records.total
-        x, after = x[is_step], np.where(after > 1 - 10 * slight / records.total, 1, after)[is_step]
+        is_step = (np.diff(after, prepend=0) > 3 * slight / records.total) | np.isin(x, exact)
+        x, after = x[is_step], np.where(after > 1 - slight / records.total, 1, after)[is_step]
     before = np.append(0, after)[:-1]
     if (low, high) != (-inf, inf):
         start, stop = (cdf(np.array([e]))[0] if abs(e) < inf else e > 0 for e in (low, high))
