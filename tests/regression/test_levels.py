@@ -152,6 +152,31 @@ def test_an_odds_ratio_has_the_moments_of_its_gamma_divisor(count, n_moments):
     assert np.log(row["q50"]) == pytest.approx(np.median(gammas), abs=0.06 * gammas.std())
 
 
+def test_a_group_with_its_own_scale_and_no_inner_level_has_a_power_tail():
+    rows = {"y": [1, 2, 3, 1, 3], "g": [0, 0, 0, 1, 1], "n": [8, 9, 7, 3, 9]}
+    model = lp.Regression("y ~ g", "ordinal", predictors={"scale": "~ g"})
+    table = lp.loss_matching(model).update(rows, weights="n").summary()
+    p = RNG.dirichlet([3.5, 0.5, 9.5], 100_000)
+    first = RNG.dirichlet([8.5, 9.5, 7.5], 100_000)
+    widths = [np.diff(special.logit(each.cumsum(1)[:, :2]))[:, 0] for each in (first, p)]
+    assert np.isnan(table.loc["g", "mean"])
+    expected = np.median(np.log(widths[0] / widths[1]))
+    assert table.loc["scale_g", "q50"] == pytest.approx(expected, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("counts", "method"), [([9, 8, 13], None), ([0, 8, 13, 0], None), ([3, 2, 5], "pivots")]
+)
+def test_with_no_predictor_a_cut_is_the_logit_of_a_beta(counts, method):
+    levels = list(range(len(counts)))
+    prior = lp.loss_matching(lp.Regression("y ~ 1", "ordinal", levels=levels))
+    table = prior.update({"y": levels, "n": counts}, weights="n", method=method).summary()
+    *below, total = np.cumsum(np.add(counts, 0.5))
+    for shape, found in zip(below, table[["q50", "q2.5", "q97.5"]].to_numpy(), strict=True):
+        chances = stats.beta(shape, total - shape).cdf(special.expit(found))
+        assert (np.abs(chances - [0.5, 0.025, 0.975]) < [0.02, 0.006, 0.006]).all()
+
+
 def test_group_effects_are_integrated_out():
     rows = ROWS.assign(site=np.arange(40) // 8)
     grouped, pooled = fitted("y ~ x + (1 | site)", rows=rows), fitted("y ~ x")

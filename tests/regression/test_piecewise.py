@@ -173,3 +173,13 @@ def test_an_arm_with_no_event_has_the_ratio_of_two_gammas():
 def test_refusals(call, words):
     with pytest.raises((lp.InputError, lp.ImproperError), match=words):
         call()
+
+
+def test_events_that_a_number_separates_have_only_a_mode_until_there_is_a_belief():
+    rows = {"x": np.linspace(0, 1, 20) ** 2, "t": 1 + np.arange(20) % 3, "e": np.arange(20) == 19}
+    model = lp.Regression("Surv(t, e) ~ x", lp.piecewise_exponential([1.5]))
+    posterior = lp.loss_matching(model).update(rows)
+    assert posterior.mode()["x"] > 0
+    with pytest.raises(lp.ConvergenceError, match="Give a belief"):
+        posterior.summary()
+    assert lp.loss_matching(model, stats.expon(0, 9), c=2).update(rows).quantile(0.5)["x"] > 0

@@ -95,7 +95,8 @@ def graded_log_determinants(columns: Floats, log_weights: Floats) -> Floats:
     """Return log det Σ weight × x xᵀ for each row of weights, however many powers of ten they span.
 
     The axes come from the heaviest independent columns in turn, so a heavy one has exactly no part
-    along a lighter one, and its rounding cannot swamp that direction.
+    along a lighter one, and its rounding cannot swamp that direction. Each row of weights may
+    have its own columns.
 
     Examples
     --------
@@ -103,11 +104,11 @@ def graded_log_determinants(columns: Floats, log_weights: Floats) -> Floats:
     >>> graded_log_determinants(columns, np.array([[0, 0, -900.0], [0, 0, -np.inf]])).round(6)
     array([-899.306853,        -inf])
     """
-    every, least = np.arange(len(log_weights)), _DEPENDENT * np.linalg.norm(columns, axis=0)
-    left = np.repeat(columns[None], len(every), 0)
+    every, least = np.arange(len(log_weights)), _DEPENDENT * np.linalg.norm(columns, axis=-2)
+    left = np.broadcast_to(columns, (len(every), *columns.shape[-2:])).copy()
     scaled, total = np.empty_like(left), np.zeros(len(every))
     with np.errstate(all="ignore"):
-        for k in range(len(columns)):
+        for k in range(columns.shape[-2]):
             lengths = np.linalg.norm(left, axis=1)
             eligible = np.where(lengths > least, log_weights, -np.inf)
             first = eligible.argmax(1)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
+from itertools import accumulate, combinations_with_replacement
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,6 +76,10 @@ class Partition(ABC):
                 found[j, k] = found[j, k] + term if (j, k) in found else term
         return found
 
+    def borders(self, variables: Sequence[Any]) -> Any:
+        """Say which of the `cells`, end to end, can divide a row's likeliest part from another."""
+        return True
+
     @abstractmethod
     def start(self, y: Floats, weights: Floats, worth: Floats) -> tuple[float, Floats]:
         """Return an intercept and own coordinates that suit these exact outcomes."""
@@ -91,14 +95,26 @@ def partition_of(model: Any) -> Any:
     return family.declaration.partition if isinstance(family, Family) else None
 
 
+def stack(values: Sequence[Any]) -> Floats:
+    """Return the values, broadcast together, along a new first axis."""
+    stacked = np.empty((len(values), *np.broadcast(*values).shape))
+    for k, each in enumerate(values):
+        stacked[k] = each
+    return stacked
+
+
 def _picked(place: Any, *values: Any) -> Any:
-    stacked = np.array(np.broadcast_arrays(*values), dtype=np.float64)
-    size, place = stacked[0].size, np.clip(place, 0, len(values) - 1).astype(np.intp)
+    stacked = stack(values)
+    size, place = stacked[0].size, np.fmin(np.fmax(place, 0), len(values) - 1).astype(np.intp)
+    if size == 1:
+        return stacked.ravel().take(place + np.zeros(stacked.shape[1:], np.intp))
+    if stacked.shape[-1] == 1 and place.ndim == 1:  # The values vary by draw, and the place by row.
+        return np.moveaxis(stacked[..., 0], 0, -1).take(place, -1)
     return stacked.take(place * size + np.arange(size).reshape(stacked.shape[1:]))
 
 
 def _total_below(place: Any, *values: Any) -> Any:
-    return _picked(place, *np.cumsum(np.broadcast_arrays(0.0, *values), axis=0))
+    return _picked(place, 0.0, *accumulate(values))
 
 
 is_level = special_function(

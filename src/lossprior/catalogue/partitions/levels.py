@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import combinations
+from itertools import accumulate, combinations
 from math import inf
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import sympy as sp
 from scipy import special
 
 from lossprior.catalogue.declaration import Declaration
-from lossprior.catalogue.partitions.base import Cell, Partition
+from lossprior.catalogue.partitions.base import Cell, Partition, stack
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.links import to_link
 from lossprior.symbolic import stable
@@ -20,6 +20,7 @@ from lossprior.symbolic.functions import Special, special_function
 
 _FAR = 1e50  # Stands for the outer cuts, so that no derivative is infinity times zero.
 _SMALL = 1e-5  # A difference of chances below this has lost too many digits.
+_NARROW = 1e-6  # Between cuts so close, a trapezium keeps more digits than a difference does.
 _TINY = 1e-300
 
 
@@ -39,7 +40,7 @@ class _Latent(NamedTuple):
 
 def _exp(z: Any) -> Any:
     """Return exp(z) short of overflow and underflow, where it is many times slower."""
-    return np.exp(np.clip(z, -700, 700))
+    return np.exp(np.minimum(np.maximum(z, -700), 700))
 
 
 def _logistic(z: Any) -> tuple[Any, Any, Any]:
@@ -168,10 +169,10 @@ class Ordered(Levels):
         )
 
     def steps(self, v: Sequence[Any]) -> list[Any]:
-        return list(np.cumsum(np.exp(np.broadcast_arrays(*v)), axis=0))
+        return list(accumulate(map(np.exp, v)))
 
     def from_steps(self, steps: Sequence[Any]) -> list[Any]:
-        return list(np.log(np.diff(np.broadcast_arrays(0.0, *steps), axis=0)))
+        return list(np.log(np.diff(stack([0.0, *steps]), axis=0)))
 
     def cells(self, variables: Sequence[Any], worth: Any) -> list[Cell]:
         """Split Σ dp dp / p, where p = F(a[k]) - F(a[k - 1]), by each a and each gap between two.
@@ -181,9 +182,12 @@ class Ordered(Levels):
         latent, first = _LATENTS[self.link], 1 + self.has_scale
         shrinking = np.exp(-variables[1]) if self.has_scale else 1.0
         steps = (0.0, *self.steps(variables[first:]))
-        moves = np.array(np.broadcast_arrays(*(each - variables[0] for each in steps)))
+        moves = stack([each - variables[0] for each in steps])
         below, above, f = latent.at(moves * shrinking if self.has_scale else moves)
         inner = np.where(moves[:-1] > 0, above[:-1] - above[1:], below[1:] - below[:-1])
+        for k, log_gap in enumerate(variables[first:]):
+            if (is_narrow := (width := np.exp(log_gap) * shrinking) < _NARROW).any():
+                inner[k] = np.where(is_narrow, (f[k] + f[k + 1]) / 2 * width, inner[k])
         ratios = f[:-1] / np.maximum(inner, _TINY), f[1:] / np.maximum(inner, _TINY)
         outer = f[:1] / np.maximum(below[:1], _TINY), -f[-1:] / np.maximum(above[-1:], _TINY)
         scores = np.concatenate([outer[0], ratios[1] - ratios[0], outer[1]])
@@ -222,11 +226,16 @@ class Unordered(Levels):
 
     def cells(self, variables: Sequence[Any], worth: Any) -> list[Cell]:
         """Each two levels' log odds have the product of their chances as a weight."""
-        logits = np.array(np.broadcast_arrays(0.0, *variables))
+        logits = stack([0.0, *variables])
         p = _exp(logits - logits.max(0))
         p *= np.sqrt(worth[0]) / p.sum(0)
         pairs = combinations(range(len(p)), 2)
         return [({k - 1: 1} | ({j - 1: -1} if j else {}), p[j] * p[k]) for j, k in pairs]
+
+    def borders(self, variables: Sequence[Any]) -> Any:
+        top = stack([0.0, *variables]).argmax(0).ravel()
+        pairs = combinations(range(self.last + 1), 2)
+        return np.concatenate([np.isin(top, pair) for pair in pairs])
 
     def start(self, y: Floats, weights: Floats, worth: Floats) -> tuple[float, Floats]:
         return 0.0, np.empty(0)

@@ -1,4 +1,4 @@
-"""Markov chains for separated or nearly separated binary data, which move as the simplex does.
+"""Markov chains for separated or nearly separated outcomes, which move as the simplex does.
 
 Under Jeffreys's factor the mass lies wherever p rows have a predictor near 0 and the rest are
 fitted well. Such places can be a thousand times further out than the mode, along thin spikes that
@@ -8,6 +8,7 @@ chains with one step size never enter. With G = Σ w x xᵀ, by Cauchy and Binet
 
 So a chain carries a set S of p rows and a vector u, and needs no determinant. Each step moves along
 the line on which all but one row of S stay fixed, and then draws that row and u's part afresh.
+Where the outcome has several levels, each row stands for several such `Cells`.
 """
 
 from functools import lru_cache
@@ -18,7 +19,7 @@ import sympy as sp
 
 from lossprior.errors import Declined
 from lossprior.inference.methods.approximation import Sampled
-from lossprior.inference.regression.separated import can_pivot, pivot_lengths
+from lossprior.inference.regression.separated import Cells, can_pivot, pivot_lengths
 from lossprior.inference.regression.target import RegressionTarget
 from lossprior.models.regression.forms import forms
 from lossprior.models.regression.information import entries
@@ -39,15 +40,16 @@ _N_WARM_UP, _FIRST_LENGTH = 40, 250
 def by_pivots(target: RegressionTarget, asked: str | None) -> Sampled:
     """Return draws that pass the checks."""
     kernel = target.kernel
-    n_sweeps, most = pivot_lengths(kernel)
-    if not can_pivot(kernel):
+    cells = _Rows(kernel) if can_pivot(kernel) else getattr(target, "cells", None)
+    if cells is None:
         raise Declined("Pivoting needs few enough binary outcomes, under Jeffreys's prior.")
-    chains = _Pivots(kernel, target.laplace.point)
+    n_sweeps, most = pivot_lengths(*cells.columns.shape)
+    chains = _Pivots(cells, target.laplace.point)
 
     def move() -> Floats:
         for _ in range(n_sweeps):
             chains.sweep()
-        return chains.points.copy()
+        return cells.points(chains.points.copy())
 
     for _ in range(_N_WARM_UP):
         move()
@@ -66,32 +68,39 @@ def _logistic(z: Floats) -> Floats:
     return 0.25 / np.cosh(z / 2) ** 2
 
 
-class _Pivots:
-    """Each chain's point, set of rows and u."""
+class _Rows(Cells):
+    """A binary outcome's cells are its rows."""
 
-    def __init__(self, kernel: Kernel, start: Floats) -> None:
+    def __init__(self, kernel: Kernel) -> None:
         likelihood, self._layout = kernel.likelihood, kernel.layout
         self._function, self._design = _terms(kernel.response), kernel.design
-        self._counts = likelihood.row_weights
+        self._counts, self.columns = likelihood.row_weights, kernel.layout.columns
         totals = likelihood.by_row(likelihood.records.low * likelihood.records.weights)
         self._y = totals / np.where(self._counts > 0, self._counts, 1)
-        eta, self._rng = self._layout.predictor(start), np.random.default_rng(1)
-        self._sides = np.where(eta > 0, 1.0, -1.0)
-        rows = heaviest_basis(self._layout.columns, (-self._at(eta)[1]).argsort())
-        self.points, self._sets = np.tile(start, (N_CHAINS, 1)), np.tile(rows, (N_CHAINS, 1))
-        self._u = np.zeros(self.points.shape)
+        self.offset = 0.0 if kernel.layout.offset is None else kernel.layout.offset
 
-    def _at(self, eta: Floats) -> tuple[Floats, Floats]:
-        """Return the log-likelihood, and each row's w."""
+    def at(self, z: Floats, eta: Floats) -> tuple[Floats, Floats]:
         values, weights = self._function(self._y, eta, *self._layout.constants())
         return values @ self._counts, weights * self._design
 
+
+class _Pivots:
+    """Each chain's point, set of rows and u."""
+
+    def __init__(self, cells: Cells, peak: Floats) -> None:
+        self._cells, start = cells, cells.linear(peak[None])
+        eta, self._rng = start @ cells.columns + cells.offset, np.random.default_rng(1)
+        self._sides = np.where(eta[0] > 0, 1.0, -1.0) * cells.borders
+        rows = heaviest_basis(cells.columns, (-cells.at(start, eta)[1][0]).argsort())
+        self.points, self._sets = np.tile(start, (N_CHAINS, 1)), np.tile(rows, (N_CHAINS, 1))
+        self._u = np.zeros(self.points.shape)
+
     def sweep(self) -> None:
         """Step along each of the p lines; line j moves only the j-th row of S."""
-        rng, columns, chains = self._rng, self._layout.columns, np.arange(N_CHAINS)
+        rng, columns, chains = self._rng, self._cells.columns, np.arange(N_CHAINS)
         lines = np.linalg.inv(columns.T[self._sets]).swapaxes(1, 2).copy()
-        eta = self._layout.predictor(self.points)
-        height, weights = self._at(eta)
+        eta = self.points @ columns + self._cells.offset
+        height, weights = self._cells.at(self.points, eta)
         for j in range(len(columns)):
             line = lines[:, j].copy()
             self._u -= np.vecdot(self._u, columns.T[self._sets[:, j]])[:, None] * line
@@ -101,9 +110,11 @@ class _Pivots:
             here = _on_line(height, weights, products)
             offer = _Offer(eta * self._sides, slopes * self._sides, here[1], rng)
             moved = eta + offer.step[:, None] * slopes
-            height, new_weights = self._at(moved)
+            height, new_weights = self._cells.at(self.points + offer.step[:, None] * line, moved)
             there = _on_line(height, new_weights, products)
+            held = chains[:, None], np.delete(self._sets, j, 1)  # Their weights may still move.
             gain = there[0] - here[0] + offer.log_ratio(there[1])
+            gain += np.log(new_weights[held] / weights[held]).sum(1)
             taken = gain > -rng.standard_exponential(N_CHAINS)
             eta[taken], weights[taken] = moved[taken], new_weights[taken]
             _, precision, pull, height = np.where(taken, there, here)

@@ -5,6 +5,7 @@ those rows' predictors are independent, and the other rows only cut the cone dow
 over the sets that matter follows every spike, which no bell shape or Markov chain does well.
 """
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass
 
@@ -28,10 +29,39 @@ _MOST_WORK = 4e8  # Steps times rows: a few minutes.
 _OVERHEAD = 130  # A step's fixed cost, in rows.
 
 
-def pivot_lengths(kernel: Kernel) -> tuple[int, int]:
-    """Return the sweeps that make one move, and the most moves."""
-    n_sweeps = 1 + kernel.size // 4
-    return n_sweeps, int(_MOST_WORK / (n_sweeps * kernel.size * (kernel.layout.n_rows + _OVERHEAD)))
+class Cells(ABC):
+    """A density that is a likelihood times √det Σ weight × x xᵀ, over some fixed `columns`.
+
+    Each has the predictor eta = z x + `offset`, which is near 0 where its weight is greatest. The
+    likelihood falls away only beyond those that `borders` marks.
+    """
+
+    columns: Floats
+    offset: Floats | float
+    borders: Floats | float = 1.0
+
+    @abstractmethod
+    def at(self, z: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """Return the log-likelihood and the weights, for each row of z and of eta."""
+
+    def points(self, z: Floats) -> Floats:
+        """Return the kernel's points."""
+        return z
+
+    def linear(self, points: Floats) -> Floats:
+        """Invert `points`."""
+        return points
+
+
+def pivot_lengths(size: int, count: int) -> tuple[int, int]:
+    """Return the sweeps that make one move, and the most moves, given the cells' shape."""
+    n_sweeps = 1 + size // 4
+    return n_sweeps, int(_MOST_WORK / (n_sweeps * size * (count + _OVERHEAD)))
+
+
+def is_small(size: int, count: int) -> bool:
+    """Say whether there is time for about the moves that pivoting takes."""
+    return pivot_lengths(size, count)[1] >= 100 * size
 
 
 def can_pivot(kernel: Kernel) -> bool:
@@ -39,8 +69,8 @@ def can_pivot(kernel: Kernel) -> bool:
     factor, records = kernel.factor, kernel.likelihood.records
     is_plain = records.is_exact.all() and records.truncation is None
     is_jeffreys = isinstance(factor, Determinant) and factor.rule.power == 0.5
-    is_small = pivot_lengths(kernel)[1] >= 100 * kernel.size  # About the moves that it takes.
-    return bool(kernel.response.is_binary and is_plain and is_jeffreys and is_small)
+    is_quick = is_small(kernel.size, kernel.layout.n_rows)
+    return bool(kernel.response.is_binary and is_plain and is_jeffreys and is_quick)
 
 
 def is_separated(kernel: Kernel, peak: Floats) -> bool:

@@ -132,6 +132,11 @@ class Kernel:
         return int((sizes > 1e-11 * sizes[-1]).sum())
 
     @property
+    def merged(self) -> Likelihood:
+        """The likelihood, in which like records may have been made one."""
+        return self.likelihood
+
+    @property
     def log_constant(self) -> float:
         """What `log_density` leaves out."""
         return self.likelihood.constant + self.layout.log_volume
@@ -154,7 +159,7 @@ class Kernel:
         question, (asked, answer) = (self.factor, point.tobytes(), with_curvature), self._last
         if question != asked:
             variables = self.layout.variables(point)
-            slopes = self.likelihood.slopes(variables[0], variables[1:], with_curvature)
+            slopes = self.merged.slopes(variables[0], variables[1:], with_curvature)
             rest = self.factor.add_slopes(slopes, point, variables)
             answer = slopes.local(self.likelihood.layout)
             if rest is not None:
@@ -196,7 +201,7 @@ class Kernel:
     def likelihood_alone(self, point: Floats, with_curvature: bool) -> Local:
         """Return the log-likelihood with its derivatives, and no factor."""
         eta, *v = self.layout.variables(point)
-        slopes = self.likelihood.slopes(eta, v, with_curvature)
+        slopes = self.merged.slopes(eta, v, with_curvature)
         return slopes.local(self.likelihood.layout, roughly=True)
 
     def least_squares(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:

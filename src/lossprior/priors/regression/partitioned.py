@@ -28,6 +28,7 @@ from lossprior.priors.stated_factor import StatedFactor
 
 _CELLS = 2**15  # Of rows, draws and levels in a block: its temporaries then stay in the cache.
 _MOST_PRODUCTS = 2**22  # Of the rows by the pairs of columns, to be kept.
+_NEGLIGIBLE = 30.0  # So far below the best likelihood, a factor lost in rounding is left lost.
 _STEP = 1e-5  # Near the cube root of the rounding error, which suits a central difference.
 
 Worths = Sequence[tuple[Predictors, Floats]]
@@ -56,14 +57,14 @@ class Jeffreys(Term):
         super().__init__(response, layout)
         every = Predictors.joined([part for part, _ in rows])
         offset = np.zeros(len(every)) if every.offset is None else every.offset
-        (*distinct, self._offset), kinds = distinct_rows([*every.matrix.T, offset])
+        (*distinct, self.offset), kinds = distinct_rows([*every.matrix.T, offset])
         self.worth: Floats = np.array(
             [np.bincount(kinds, e) for e in np.hstack([w for _, w in rows])]
         )
         columns = layout.rebased(np.transpose(distinct)).T
         self._places = layout.places(len(response.variables))
         ones = [np.ones((1, columns.shape[1]))] * len(response.v)
-        self._blocks: list[Floats] = [*(columns[span] for span in layout.spans), *ones]
+        self.blocks: list[Floats] = [*(columns[span] for span in layout.spans), *ones]
         self._kept: dict[tuple[int, int], Floats] = {}
 
         linear = np.eye(self._places[-1].stop)
@@ -80,15 +81,15 @@ class Jeffreys(Term):
         changed.is_relative = isinstance(self.response, HazardResponse)
         return changed
 
-    def _variables(self, points: Floats) -> list[Floats]:
+    def variables(self, points: Floats) -> list[Floats]:
         """Return the response's variables, with the axes (row, draw)."""
-        pairs = zip(self._blocks, self._places[: len(self.layout.spans)], strict=False)
+        pairs = zip(self.blocks, self._places[: len(self.layout.spans)], strict=False)
         eta, *further = (block.T @ points.T[span] for block, span in pairs)
-        return [eta + self._offset[:, None], *further, *points.T[self.layout.size :, None]]
+        return [eta + self.offset[:, None], *further, *points.T[self.layout.size :, None]]
 
     def _block(self, j: int, k: int, entry: Floats) -> Floats:
         """Return an entry's sum over the rows, times the columns of variables k and j."""
-        first, second = self._blocks[k], self._blocks[j]
+        first, second = self.blocks[k], self.blocks[j]
         if first.size * len(second) * len(self.layout.spans) ** 2 > _MOST_PRODUCTS:
             return np.stack([first * each @ second.T for each in entry.T], -1)
         if (j, k) not in self._kept:
@@ -109,7 +110,7 @@ class Jeffreys(Term):
 
     def matrices(self, points: Floats) -> Floats:
         """Return the information along the `basis` at each point."""
-        return self._on_free(self._entries(self._variables(points)))
+        return self._on_free(self._entries(self.variables(points)))
 
     def _on_free(self, entries: Entries) -> Floats:
         matrices, is_whole = self._summed(entries), len(self.free) == len(self.basis)
@@ -129,36 +130,41 @@ class Jeffreys(Term):
     def log_values(self, points: Floats) -> Floats:
         values = self.rough_log_values(points)
         lost = np.flatnonzero(np.isnan(values))
-        if len(lost) and not self.is_relative and self.cell_columns is not None:
-            columns = self.basis.T @ self.cell_columns
-            for some in np.array_split(lost, 1 + len(lost) * columns.size // _MOST_PRODUCTS):
-                found = graded_log_determinants(columns, np.log(self.cell_weights(points[some])))
-                values[some] = found / 2 - self._log_volume
+        work = len(lost) * self.worth.shape[1] * len(self._places) ** 2 * len(self.basis)
+        for some in (
+            np.array_split(lost, min(len(lost), 1 + work // _MOST_PRODUCTS)) if work else ()
+        ):
+            columns, weights = self.cell_columns(points[some]), self.cell_weights(points[some])
+            weights /= weights.sum(1, keepdims=True) if self.is_relative else 1
+            found = graded_log_determinants(self.basis.T @ columns, np.log(weights))
+            values[some] = found / 2 - self._log_volume
         return values
 
     def _cells(self, points: Floats) -> list[Cell]:
-        return self.response.partition.cells(self._variables(points), self.worth[..., None])
+        return self.response.partition.cells(self.variables(points), self.worth[..., None])
 
-    @cached_property
-    def cell_columns(self) -> Floats | None:
-        """The information is Σ weight × x xᵀ over these columns, unless a scale moves them."""
-        cells = self._cells(np.zeros((1, len(self.basis))))
-        if any(np.ndim(by) for multipliers, _ in cells for by in multipliers.values()):
-            return None
-        blocks = list(enumerate(self._blocks))
-        return np.hstack([np.vstack([by.get(j, 0) * x for j, x in blocks]) for by, _ in cells])
+    def cell_columns(self, points: Floats) -> Floats:
+        """Return each point's x, in the information Σ weight × x xᵀ. Only a scale moves them."""
+        zeros, blocks = np.zeros((len(points), 1, 1)), list(enumerate(self.blocks))
+        return np.block(
+            [
+                [(np.atleast_2d(by.get(j, 0)).T[:, None] + zeros) * x for by, _ in cells]
+                for cells in [self._cells(points)]
+                for j, x in blocks
+            ]
+        )
 
     def cell_weights(self, points: Floats) -> Floats:
-        """Return those columns' weights, with a row for each point."""
+        """Return each point's weights in that sum."""
         return np.vstack([weight for _, weight in self._cells(points)]).T
 
     def add_slopes(self, slopes: Derivatives, point: Floats, variables: list[Any]) -> Local | None:
         """Return the gradient, from d log det I = tr(I⁻¹ dI), and roughly the curvature."""
         if self.is_relative:
             return super().add_slopes(slopes, point, variables)
-        places, blocks, count = self._places, self._blocks, len(self._places)
+        places, blocks, count = self._places, self.blocks, len(self._places)
         moves = _STEP * np.hstack([np.eye(count), -np.eye(count), np.zeros((count, 1))])
-        entries = self._entries(list(map(np.add, self._variables(point[None]), moves)))
+        entries = self._entries(list(map(np.add, self.variables(point[None]), moves)))
         here = {pair: entry[:, -1:] for pair, entry in entries.items()}
         matrices, traces = self._on_free(here), np.zeros(())
         inverse = self.basis @ positive_inverse(matrices[0]) @ self.basis.T
@@ -234,7 +240,7 @@ class PartitionedKernel(Kernel):
         ]
 
     @cached_property
-    def _merged(self) -> Likelihood:
+    def merged(self) -> Likelihood:
         """The likelihood with like records as one, since factors alone leave few kinds."""
         every, layout = self.likelihood, self.layout
         records, index = every.records, every.index
@@ -248,9 +254,11 @@ class PartitionedKernel(Kernel):
         return Likelihood(self.response, layout, merged, index[first])
 
     def log_density(self, points: Floats, roughly: bool = True) -> Floats:
-        factor = self.factor.rough_log_values if roughly else self.factor.log_values
-        jacobian = self.log_jacobian(points[:, self.size :])
-        return self._merged.log_values(points) + factor(points) + jacobian
+        fits = self.merged.log_values(points)
+        factors = (self.factor.rough_log_values if roughly else self.factor.log_values)(points)
+        if (lost := np.isnan(factors) & (fits > np.fmax.reduce(fits) - _NEGLIGIBLE)).any():
+            factors[lost] = self.factor.log_values(points[lost])
+        return fits + factors + self.log_jacobian(points[:, self.size :])
 
     @cached_property
     def start(self) -> Floats:
