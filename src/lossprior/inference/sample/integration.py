@@ -22,6 +22,7 @@ from lossprior.numerics.quadrature.adaptive import LOOSEST, Quadrature
 from lossprior.numerics.sampling.importance import evenly
 from lossprior.priors.one_sample import SamplePrior
 
+_LONGEST_LAST_STEP = 0.6  # In sds. The curvature is that at its start.
 _NOISY = 2e-8
 _MANY_ROWS = 300
 _THINNING_TOLERANCE = 1e-8
@@ -47,7 +48,9 @@ class Integration:
     def __init__(self, prior: SamplePrior) -> None:
         self.prior = prior
         self.space = space = Space(prior, prior.loss)
-        self.peak = maximise(space.log_density, space.origin(), space.width)
+        # The last step is still taken, and its error is its length squared over the root of N.
+        tolerance = min(max(space.loss.records.total**0.5 / 10, 0.1), _LONGEST_LAST_STEP)
+        self.peak = maximise(space.log_density, space.origin(), space.width, tolerance)
         if not self.peak.converged:  # A long stride may have ended in rounding noise.
             careful = maximise(space.guarded, space.origin(), space.width)
             self.peak = careful if careful.converged else self.peak
