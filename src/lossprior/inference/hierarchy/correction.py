@@ -106,19 +106,13 @@ Solver = Callable[[Floats], Iterable[tuple[Parts, Conditional]]]
 class Correction:
     """Laplace's error at the spreads' centre, and its slope along each of their axes.
 
-    `solve` gives the conditional at rows of t. `ess` is the worth of what is known of the last
-    `size` entries of x, which are γ.
+    `solve` gives the conditional at rows of t. `ess` is the worth of what is known of γ.
     """
 
-    def __init__(
-        self, latent: Latent, fit: Emulator, solve: Solver, size: int, is_exact: bool
-    ) -> None:
+    def __init__(self, latent: Latent, fit: Emulator, solve: Solver) -> None:
+        size = latent.space.size
         self._latent, self._centre, self._size = latent, fit.centre, size
-        self._middle, self._slopes = np.zeros(1 + size), np.zeros((len(fit.centre), 1 + size))
-        self.probe: Probe | None = None
-        self.ess = np.inf
-        if is_exact:
-            return
+        self._slopes = np.zeros((len(fit.centre), 1 + size))
         (centre,) = solve(fit.centre[None])
         shift = self._drawn(centre, np.zeros(latent.size), 0, 8).s.mean(1)
         self.probe = probe = self._enough(centre, shift)

@@ -16,8 +16,6 @@ from lossprior.inference.ascents import top
 from lossprior.inference.hierarchy.correction import Correction
 from lossprior.inference.hierarchy.spreads import NODES, Spreads
 from lossprior.models.hierarchy.conditional import Conditional
-from lossprior.models.hierarchy.integral import in_blocks
-from lossprior.models.hierarchy.reduced import Reduced
 from lossprior.models.regression.information import entries
 from lossprior.models.regression.limits import is_log_concave
 from lossprior.numerics.arrays import Floats
@@ -29,12 +27,11 @@ MOST_SPREADS, MOST_COEFFICIENTS, MOST_OUTER = 7, 40, 5000
 _PRIOR_ERROR = 0.12  # The sd of what is left of the coefficients' prior, which moves no mean.
 _QUICK_PRIOR = 1000  # Cells of a design whose prior can be taken at every draw for a small gain.
 _MOST_SKEW = 0.9  # Beyond this, one quadratic map no longer gives the quantiles.
-_LEAST_ORDER = 4  # Heavier tails reach further than an interpolant can be believed.
 _NO_MODE = "The effects' mode could not be found at some spreads."
 
 
-def against_nesting(kernel: HierarchyKernel, order: float, stated: Mapping[int, Any]) -> str | None:
-    """Return why a model does not suit, given its tails and its stated distributions."""
+def against_nesting(kernel: HierarchyKernel, stated: Mapping[int, Any]) -> str | None:
+    """Return why a model does not suit, given its stated distributions."""
     space = kernel.space
     sizes = sorted((len(each) * len(each.z), len(each.z)) for each in kernel.rows.members)
     margins = [each.margin for each in space.slots]
@@ -50,9 +47,8 @@ def against_nesting(kernel: HierarchyKernel, order: float, stated: Mapping[int, 
         return "The rows' likelihood is not smooth and log-concave."
     if not all(each.is_log_concave for each in stated.values() if each.domain.is_line):
         return "A stated prior could make a further peak."
-    is_dear = kernel.information_spreads and not entries(kernel.response).is_flat
-    if is_dear or order < _LEAST_ORDER:
-        return "There are too few groups for the spreads' prior."
+    if kernel.information_spreads and not entries(kernel.response).is_flat:
+        return "The spreads' prior depends on the coefficients."
     n_outer = sum(size for size, _ in sizes[:-1])
     is_large = space.dimension - space.size > MOST_SPREADS or space.size > MOST_COEFFICIENTS
     if is_large or n_outer > MOST_OUTER or sizes[-1][1] not in NODES:
@@ -63,20 +59,18 @@ def against_nesting(kernel: HierarchyKernel, order: float, stated: Mapping[int, 
 class Nested:
     """Building one raises `Declined` unless all checks pass. Callers silence NumPy's warnings."""
 
-    def __init__(self, kernel: HierarchyKernel) -> None:
-        self.kernel, self.space = kernel, kernel.space
+    def __init__(self, kernel: HierarchyKernel, order: float) -> None:
+        self.kernel, self.space, self.correction = kernel, kernel.space, None
         try:
-            self.spreads = spreads = Spreads(kernel)
-            self.emulator, self.latent = spreads.emulator, spreads.latent
-            self.correction = Correction(
-                self.latent,
-                self.emulator,
-                lambda t: zip(map(spreads.parts, t), spreads.solve(t), strict=True),
-                self.space.size,
-                spreads.is_normal,
-            )
+            self.spreads = spreads = Spreads(kernel, order)
+            self.emulator = spreads.emulator
+            if not spreads.is_normal:
+                self.correction = Correction(spreads.latent, self.emulator, spreads.with_parts)
         except np.linalg.LinAlgError:
             raise Declined(_NO_MODE) from None
+
+    def _corrected(self, t: Floats, columns: int | slice) -> Any:
+        return self.correction(t, columns) if self.correction else 0.0
 
     def _coefficients(self, t: Floats, scores: Floats) -> Floats:
         size = self.space.size
@@ -84,21 +78,22 @@ class Nested:
         def compute(block: Floats) -> Floats:
             rest = self.emulator.rest(block[:, size:])
             roots = rest[:, 1 + size :].reshape(-1, size, size)
-            return (rest[:, 1 : 1 + size] + np.einsum("nij,nj->ni", roots, block[:, :size])).T
+            return rest[:, 1 : 1 + size] + np.einsum("nij,nj->ni", roots, block[:, :size])
 
-        return in_blocks(compute, np.hstack([scores, t]), (size**2 + len(self.emulator)) // 4).T
+        rows, step = np.hstack([scores, t]), importance.BATCH
+        return np.vstack([compute(rows[i : i + step]) for i in range(0, len(rows), step)])
 
     def _weighted(self, wanted: float) -> tuple[Floats, Floats, float]:
         """Return points, weights and their log normaliser, from draws of t with this worth."""
         fit, size = self.emulator, self.space.size
-        found = fit.draws(lambda t: self.correction(t, 0), wanted)
+        found = fit.draws(lambda t: self._corrected(t, 0), wanted)
         normals = importance.quasi_normals(len(fit.centre) + 1 + size, 0, len(found.weights))
         kept, scores = found.weights > 0, normals[:, -size:]
-        if self.correction.probe is not None:
+        if self.correction:
             self._check_skew(scores := self.correction.probe.skewed(scores))
-        t, weights = found.points[kept], found.weights[kept]
-        moves = self.correction(t, slice(1, None))
-        points = self.spreads.points(t, self._coefficients(t, scores[kept] + moves))
+        t, weights = found.points, found.weights[kept]
+        gamma = self._coefficients(t, scores + self._corrected(t, slice(1, None)))
+        points = self.spreads.points(t[kept], gamma[kept])
         logs = np.log(weights) + self._rest_of_prior(points, weights)
         weights, log_mean = importance.normalised(np.fmax(logs, -np.inf))
         return points, weights, found.log_normaliser + log_mean + np.log(len(logs))
@@ -112,25 +107,23 @@ class Nested:
             points, weights, log_normaliser = self._weighted(1.2 * wanted**2 / ess)
         if not importance.effective_size(weights) > 0.9 * wanted:
             raise Declined("The coefficients' prior is too far from normal.")
-        n_nodes = self.latent.n_points
+        ess, effects = importance.effective_size(weights), "integrated exactly"
+        if self.correction:
+            ess, count = min(ess, self.correction.ess), self.spreads.latent.n_points
+            effects = f"integrated by adaptive Gauss-Hermite quadrature on {count} nodes"
         measures = {
             "method": "nested Laplace approximation, corrected by importance sampling",
-            "ess": min(self.correction.ess, importance.effective_size(weights)),
+            "ess": ess,
             "fit_error": fit.error,
             "n_spreads": len(fit),
-            "effects": "integrated exactly"
-            if self.spreads.is_normal
-            else f"integrated by adaptive Gauss-Hermite quadrature on {n_nodes} nodes",
+            "effects": effects,
         }
         return Draws(points, weights, measures, None, None, log_normaliser)
 
     @property
     def log_constant(self) -> float:
         """What the draws' normaliser leaves out."""
-        terms: Any = (
-            self.kernel.integral if isinstance(self.latent, Reduced) else self.kernel.rows.terms
-        )
-        return self.space.layout.log_volume + terms.constant
+        return self.space.layout.log_volume + self.kernel.rows.terms.constant
 
     def _rest_of_prior(self, points: Floats, weights: Floats) -> Floats:
         """Return what the quadratic leaves of γ's log prior, or a plane through that."""
@@ -139,7 +132,7 @@ class Nested:
         def left_at(at: Floats) -> Floats:
             centred = np.hstack([np.tile(self.spreads.gamma, (len(at), 1)), at[:, size:]])
             left = self.spreads.log_first(at) - self.spreads.log_first(centred)
-            return left - self.latent.prior.at(at[:, :size].T)[0]
+            return left - self.spreads.prior.at(at[:, :size].T)[0]
 
         left, mean = left_at(few), few.mean(0)[:size]
         slopes = np.linalg.lstsq(few[:, :size] - mean, left - left.mean())[0]
@@ -155,15 +148,11 @@ class Nested:
 
     def typical_spreads(self, count: int) -> Iterator[tuple[Floats, Conditional]]:
         """Yield points whose spreads stand for the posterior's, each with the mode of x there."""
-        t = self.draws.points[:, self.space.size :].copy()
-        t[:, self.spreads.sds] = np.exp(
-            t[:, self.spreads.sds] / 2
-        )  # Moments of the root keep an sd's own mean.
+        spreads, t = self.spreads, self.draws.points[:, self.space.size :].copy()
+        t[:, spreads.sds] = np.exp(t[:, spreads.sds] / 2)  # A root's moments keep the sd's mean.
         t = importance.condensed(t, self.draws.weights, count)
-        t[:, self.spreads.sds] = np.arcsinh(t[:, self.spreads.sds] ** 2 / self.spreads.units)
-        for point, found in zip(
-            self.spreads.points(t, self.spreads.gamma), self.spreads.modes(t), strict=True
-        ):
+        t[:, spreads.sds] = np.arcsinh(t[:, spreads.sds] ** 2 / spreads.units)
+        for point, found in zip(spreads.points(t, spreads.gamma), spreads.modes(t), strict=True):
             if found is None:
                 raise Declined(_NO_MODE)
             yield point, found
@@ -181,7 +170,7 @@ class Nested:
         fit = self.emulator
 
         def log_height(t: Floats) -> Floats:
-            smooth = fit.smooth(t) + self.correction(t, 0)
+            smooth = fit.smooth(t) + self._corrected(t, 0)
             return smooth + fit.rest(t)[:, 0] + self.spreads.exact(t, jacobian=False)
 
         tried = fit.centre + 1.5 * importance.quasi_normals(len(fit.centre), 0, 256) @ fit.root.T
@@ -194,5 +183,6 @@ class Nested:
         if not found.converged or (t - fit.floor < 0.1 * fit.root.diagonal()).any():
             return None
         # With other effects summed out, γ's mode moves as its mean does, less its own skew's part.
-        scores = self.correction(t, slice(1, None)) * (self.latent.n_outer > 0)
+        scores = np.zeros((1, self.space.size))
+        scores += self._corrected(t, slice(1, None)) * (len(self.space.levels) > 1)
         return self.spreads.points(t, self._coefficients(t, scores))[0]

@@ -21,7 +21,11 @@ _LEAST_EFFICIENCY = 0.1
 def nested_effects(nested: Nested) -> tuple[Floats, list[Floats]]:
     """Return equally likely points, and each grouping's effects as (effect, group, draw)."""
     check_effects(nested.kernel, "Drawing several groupings")
-    latent, probe, rng = nested.latent, nested.correction.probe, np.random.default_rng(0)
+    latent, probe, rng = (
+        nested.spreads.latent,
+        nested.correction and nested.correction.probe,
+        np.random.default_rng(0),
+    )
     efficiency = importance.effective_size(probe.weights) / len(probe.weights) if probe else 1.0
     if efficiency < _LEAST_EFFICIENCY:
         raise Declined("The effects are too far from normal.")

@@ -127,7 +127,7 @@ class NonCentredHierarchy(Parameterisation):
             return np.zeros((size, 1)), stacks.cholesky(stacks.inverse(self._before_data(parts)))
         means, covariances, first = [], [], self._first_precision(parts)
         for guide in self.guides:
-            matrix = np.moveaxis(guide.quadratic(parts), 0, -1)
+            matrix = guide.expanded(parts)[1]
             pull = np.tensordot(np.append(guide.origin - self.peak[:size], 1), matrix[:, :size], 1)
             precision = matrix[:size, :size] + first
             for slot in self.space.slots:

@@ -11,10 +11,10 @@ import numpy as np
 from lossprior.inference.hierarchy.marginal import Marginal
 from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
 from lossprior.inference.regression.peaks import resistant_starts
-from lossprior.models.hierarchy.conditional import Conditional
+from lossprior.models.hierarchy.conditional import Quadratic
 from lossprior.models.hierarchy.integral import has_normal_rows
-from lossprior.models.hierarchy.latent import Latent
 from lossprior.models.hierarchy.linearised import Linearised
+from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Space
 from lossprior.models.regression.limits import is_log_concave, spread_of
 from lossprior.numerics.arrays import Floats
@@ -22,6 +22,7 @@ from lossprior.numerics.optimise.modes import Laplace
 
 _LOG_SPREADS = np.arange(-6.0, 8.1)  # From the mode's.
 _LOG_SCALES = np.array([-2.0, -1.0, -0.4, 0.0, 0.4, 1.0, 2.0])
+_FORDED = 5.0  # Draws cross a valley that is no further below the peak than this.
 _VALLEY = 0.5  # A shallower dip hides no mass.
 _WITHIN_REACH = 40.0  # In log-density, which so coarse a scan may understate by much.
 
@@ -55,24 +56,25 @@ def along_spreads(noncentred: NonCentredHierarchy) -> Iterator[Floats]:
                 yield points[np.where(chosen, logs, -np.inf).argmax()]
 
 
-def has_another_summit(latent: Latent, space: Space, point: Floats, found: Conditional) -> bool:
+def has_another_summit(
+    rows: GroupedRows, prior: Quadratic, space: Space, point: Floats, effects: list[Floats]
+) -> bool:
     """Say whether the rows' quadratic at a mode has a second summit along some spread.
 
     The coefficients are integrated out. The rows' own scale is held, and is also taken at its best.
     """
-    rows, prior, size = latent.rows, latent.prior, space.layout.main.size
+    size = space.layout.main.size
     here, n_rows = space.split(point[None]), rows.records.total
     pull = np.append(prior.at(point[: space.size, None])[1][:size], 0)
     belief = np.pad(prior.precision[:size, :size], (0, 1))
     belief[-1], belief[:, -1] = -pull, -pull
     for j, level in enumerate(space.levels):
-        squares = Linearised(rows, j, here, latent.effects(found))
+        squares = Linearised(rows, j, here, effects)
         for slot in (each for each in level.slots if each.margin.size):
             points = np.tile(point, (len(_LOG_SPREADS), 1))
             points[:, slot.places.start] += _LOG_SPREADS
-            matrices = squares.quadratic(parts := space.split(points))
-            volumes = squares.log_values(parts) + matrices[:, -1, -1] / 2
-            matrices = matrices + belief
+            volumes, matrices = squares.expanded(space.split(points))
+            matrices = np.moveaxis(matrices, -1, 0) + belief
             moves = np.linalg.solve(matrices[:, :-1, :-1], matrices[:, :-1, -1:])[..., 0]
             left = matrices[:, -1, -1] - np.vecdot(moves, matrices[:, -1, :-1])
             volumes -= np.linalg.slogdet(matrices[:, :-1, :-1])[1] / 2
@@ -88,8 +90,9 @@ def has_another_summit(latent: Latent, space: Space, point: Floats, found: Condi
 def _rises_again(logs: Floats, slack: float) -> bool:
     """Say whether a scan has a valley with a summit on each side, within `slack` of its middle."""
     left, right = np.fmax.accumulate(logs), np.fmax.accumulate(logs[::-1])[::-1]
-    lower = np.minimum(left, right)
-    return bool(((lower > logs + _VALLEY) & (lower > logs[_LOG_SPREADS == 0] - slack)).any())
+    lower, here = np.minimum(left, right), logs[_LOG_SPREADS == 0]
+    is_hidden = (logs < here - _FORDED) | (logs.max() > here + 1)
+    return bool((is_hidden & (lower > logs + _VALLEY) & (lower > here - slack)).any())
 
 
 def from_resistant_fits(marginal: Marginal) -> Iterator[Floats]:

@@ -1,6 +1,7 @@
 """The likelihood of a mixed model's few spreads, from the conditional at about a hundred values."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,9 +12,10 @@ from lossprior.errors import Declined
 from lossprior.inference.hierarchy.correction import Probe
 from lossprior.inference.hierarchy.peaks import has_another_summit
 from lossprior.models.hierarchy.conditional import Conditional, Quadratic
-from lossprior.models.hierarchy.integral import NormalIntegral, has_normal_rows, in_blocks
+from lossprior.models.hierarchy.integral import has_normal_rows, in_blocks
 from lossprior.models.hierarchy.latent import Latent
 from lossprior.models.hierarchy.reduced import Reduced
+from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Parts
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import by_differences
@@ -25,16 +27,23 @@ NODES = {1: (3, 5, 7, 11, 17, 25, 41, 65), 2: (3, 5, 7, 11, 15, 21), 3: (3, 5, 7
 _RULE_ERROR = 0.02  # In the log-density, across an sd of t.
 _ROUNDING = 2e-3  # What single precision may lose of the log-density.
 _FLAT = 0.02  # A prior with less of the curvature along each axis has none across them to speak of.
+_LEAST_ORDER = 4  # Heavier tails reach further than an interpolant can be believed.
+_QUICK = 600  # Cells of work at one point, below which an interpolant would save no time.
+_MOST_COLUMNS = 40  # Of the outer effects, for which every inner group keeps dense sums.
+
+
+def _is_reducible(rows: GroupedRows) -> bool:
+    return sum(sorted(len(each) * len(each.z) for each in rows.members)[:-1]) <= _MOST_COLUMNS
 
 
 class Spreads:
     """Building one fits the `emulator`, or raises `Declined` or `LinAlgError`.
 
     t holds the own coordinates and the correlations as a point does. Each sd is `units` × sinh(t),
-    in which the likelihood is smooth down to 0.
+    in which the likelihood is smooth down to 0. The coefficients have moments below `order`.
     """
 
-    def __init__(self, kernel: HierarchyKernel) -> None:
+    def __init__(self, kernel: HierarchyKernel, order: float) -> None:
         self.kernel, self.space = kernel, kernel.space
         rows, space = kernel.rows, kernel.space
         self.is_normal = has_normal_rows(rows)
@@ -43,13 +52,20 @@ class Spreads:
         self.gamma, self._solved = kernel.start[: space.size], list[tuple[Floats, Floats]]()
         self.units, self._failures = np.ones(len(self.sds)), list[Floats]()
         units = np.where(np.arange(space.size) < space.layout.main.size, kernel.unit, 1.0)
-        flat = Quadratic(self.gamma, 0 * self.gamma, np.diag((10 * units) ** -2))
-        self.latent = (
-            Reduced(kernel.integral, flat)
-            if isinstance(kernel.integral, NormalIntegral)
-            else Latent(space, self._rows, flat, 1 if self.is_normal else 3, kernel.unit)
-        )
+        self.prior = Quadratic(self.gamma, 0 * self.gamma, np.diag((10 * units) ** -2))
+        self._reduced = None
+        if self.is_normal and _is_reducible(rows):
+            self._reduced = Reduced(space, rows, kernel.start)
+        self._is_quick = self._reduced is not None and self._reduced.cost < _QUICK
+        if order < _LEAST_ORDER and not self._is_quick:
+            raise Declined("There are too few groups for the spreads' prior.")
         self._fit()
+
+    @cached_property
+    def latent(self) -> Latent:
+        """The density of the coefficients and the effects, from the rows."""
+        n_nodes = 1 if self.is_normal else 3
+        return Latent(self.space, self._rows, self.prior, n_nodes, self.kernel.unit)
 
     def points(self, t: Floats, gamma: Any) -> Floats:
         """Return points of the space, for rows of t and of γ."""
@@ -82,7 +98,7 @@ class Spreads:
     def modes(self, t: Floats) -> Iterator[Conditional | None]:
         """Yield the conditional at each row of t, or None if it has no mode."""
         latent, (x, peaks) = self.latent, np.split(self._guesses(t), [self.latent.size])
-        peaks = peaks.reshape(len(latent.members.z), -1, 1, len(t))
+        peaks, latent.prior = peaks.reshape(len(latent.members.z), -1, 1, len(t)), self.prior
         # Where there is little mass, a rough mode will do.
         slack = np.exp(np.minimum(self.emulator.squared_distance(t) / 4, 5))
         modes = latent.solve(self.points(t, self.gamma), x, peaks, slack)
@@ -100,8 +116,14 @@ class Spreads:
             raise np.linalg.LinAlgError
         return found
 
-    def _evaluate(self, t: Floats) -> Floats:
-        """Return the log marginal, the log of its height in γ, and γ's mode and covariance root."""
+    def with_parts(self, t: Floats) -> Iterator[tuple[Parts, Conditional]]:
+        """Yield `parts` and the conditional at each row of t."""
+        return zip(map(self.parts, t), self.solve(t), strict=True)
+
+    def _table(self, t: Floats) -> Floats:
+        """Return the log integral, the log of its height in γ, and γ's mode and covariance root."""
+        if self._reduced:
+            return self._reduced.table(self.prior, self.points(t, self.gamma))
         size = self.space.size
         table = np.full((len(t), 2 + size * (size + 1)), -np.inf)
         for row, found in zip(table, self.modes(t), strict=True):
@@ -109,24 +131,32 @@ class Spreads:
                 triangle = found.cholesky[-size:, -size:]
                 row[:2] = found.log_integral, np.log(triangle.diagonal()).sum()
                 row[2:] = np.append(found.mode[-size:], lapack.dtrtri(triangle.T)[0])
+        return table
+
+    def _evaluate(self, t: Floats) -> Floats:
+        table = self._table(t)
         table[:, 0] += self.log_first(self.points(t, self.gamma))
         return table
+
+    def _normal_at(self, t: Floats) -> Laplace:
+        """Return γ's normal approximation at one t, with an upper triangular root."""
+        row, size = self._table(t[None])[0], self.space.size
+        if not np.isfinite(row).all():
+            raise np.linalg.LinAlgError
+        return Laplace(row[2 : 2 + size], row[2 + size :].reshape(size, size))
 
     def exact(self, t: Floats, jacobian: bool = True) -> Floats:
         """Return the spreads' log prior, which needs no interpolation."""
         points = self.points(t, self.gamma)
-        width = len(self.latent.members) // 2 if self.kernel.information_spreads else 1
+        width = max(map(len, self._rows.members)) // 2 if self.kernel.information_spreads else 1
         total = in_blocks(lambda at: self.kernel.log_spreads(at) + np.zeros(len(at)), points, width)
         if jacobian:
             total += self.space.log_jacobian(points) - np.log(np.tanh(t[:, self.sds])).sum(1)
         return total
 
-    def _set_prior(self, t: Floats, found: Conditional) -> None:
+    def _set_prior(self, t: Floats, normal: Laplace) -> None:
         """Expand the coefficients' prior about their mode."""
-        size = self.space.size
-        self.gamma, triangle = found.mode[-size:], found.cholesky[-size:, -size:]
-
-        root = lapack.dtrtri(triangle.T)[0]
+        size, (self.gamma, root) = self.space.size, normal
 
         def log_prior(steps: Floats) -> Floats:
             gamma = self.gamma + steps @ root.T
@@ -138,9 +168,8 @@ class Spreads:
         if not np.abs(curvature).max() < _FLAT:
             local: Any = by_differences(log_prior, np.zeros(size), np.full(size, 0.5), True)
             gradient, curvature = local.gradient, local.curvature
-        self.latent.prior = Quadratic(
-            self.gamma, triangle @ gradient, triangle @ curvature @ triangle.T
-        )
+        inverse = np.linalg.inv(root)
+        self.prior = Quadratic(self.gamma, gradient @ inverse, inverse.T @ curvature @ inverse)
 
     def _start(self) -> Floats:
         """Return t with each sd about as large as a group's own standard error."""
@@ -163,20 +192,28 @@ class Spreads:
     def _fit(self) -> None:
         t = self._start()
         floor = np.where(np.isin(np.arange(len(t)), self.sds), 0.0, -np.inf)
-        self.emulator = fit = emulator.Emulator(self._evaluate, self.exact, floor)
-        self._set_prior(t, *self.solve(t[None]))
+        kind = emulator.Direct if self._is_quick else emulator.Emulator
+        self.emulator = fit = kind(self._evaluate, self.exact, floor)
+        self._set_prior(t, self._normal_at(t))
         fit.climb(t, self._widths)
         self._widths = fit.root.diagonal()
-        places = fit.centre + np.outer([0, 1.5], self._widths * (floor == 0))
-        found, size = self.solve(places), self.space.size
-        moved = found[0].cholesky[-size:, -size:].T @ (found[0].mode[-size:] - self.gamma)
-        is_changed = self._choose_rule(places, found)
-        if is_changed or (self.latent.prior.precision.any() and np.abs(moved).max() > 2):
-            self._set_prior(fit.centre, found[0])
+        if self._reduced:
+            normal, is_changed = self._normal_at(fit.centre), False
+            point = self.points(fit.centre[None], normal.point)[0]
+            effects = self.kernel.integral.modes(point) if len(self._rows.members) > 1 else []  # type: ignore[union-attr]
+        else:
+            places = fit.centre + np.outer([0, 1.5], self._widths * (floor == 0))
+            found, size = self.solve(places), self.space.size
+            triangle = found[0].cholesky[-size:, -size:]
+            normal = Laplace(found[0].mode[-size:], lapack.dtrtri(triangle.T)[0])
+            point, effects = self.points(places[:1], normal.point)[0], self.latent.effects(found[0])
+            is_changed = self._choose_rule(places, found)
+        moved = np.linalg.solve(normal.root, normal.point - self.gamma)
+        if is_changed or (self.prior.precision.any() and np.abs(moved).max() > 2):
+            self._set_prior(fit.centre, normal)
             fit.forget()
             fit.climb(fit.centre, self._widths)
-        point = self.points(places[:1], found[0].mode[-size:])[0]
-        if has_another_summit(self.latent, self.space, point, found[0]):
+        if has_another_summit(self._rows, self.prior, self.space, point, effects):
             raise Declined("The posterior may have several peaks.")
         fit.refine()
         if (

@@ -103,9 +103,9 @@ class HierarchyTarget(Target):
     def _nest(self) -> Nested | str:
         kernel = self.prior.kernel
         try:
-            if reason := against_nesting(kernel, self.tails.least_order, self.stated_margins):
+            if reason := against_nesting(kernel, self.stated_margins):
                 return reason
-            found = Nested(kernel)
+            found = Nested(kernel, self.tails.least_order)
             _ = found.draws  # They make the last checks.
             return found
         except Declined as declined:
@@ -119,7 +119,7 @@ class HierarchyTarget(Target):
             return "There are no groups."
         size = len(self.prior.names)
         is_exact, is_few = integral.method == "exactly", size <= _FEW_PARAMETERS
-        if is_exact and integral.cost + size**2 < _SLIGHT:
+        if is_exact and is_few and integral.cost < _SLIGHT:
             return "The exact density is as quick."
         is_quick = integral.cost < (_COSTLY / 2 if is_few else _SLIGHT) or (is_few and is_exact)
         if is_quick and min(self._orders) >= _MANY_GROUPS and not integral.is_approximate:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lossprior.models.hierarchy.groups import row_hashes
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Parts
 from lossprior.models.regression.information import entries
@@ -23,7 +24,8 @@ class Linearised:
     """Grouping j's least squares around one point, at which the groupings have these `effects`.
 
     With c = (γ₀ − γ, 1), a group's sum of squares is |`between` c − `root` b|², plus its part of
-    cᵀ `within` c. With `apart`, each group's part is kept, for `group_values`.
+    cᵀ `within` c. With `apart`, each group's part is kept, for `group_values`. `more` holds
+    further columns, whose coefficients come first in c, for `expanded`.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class Linearised:
         parts: Parts,
         effects: Sequence[Floats] = (),
         apart: bool = False,
+        more: Sequence[Floats] = (),
     ) -> None:
         self.j, self.origin, self._entries = j, parts.gamma[0], entries(rows.response)
         self._layout = rows.layout
@@ -47,7 +50,7 @@ class Linearised:
             members.at_rows(effects[j]).ravel() if effects else 0
         )
         table, weights = (
-            np.vstack([rows.matrix.T, residuals]),
+            np.vstack([*more, rows.matrix.T, residuals]),
             self.precisions * rows.records.weights,
         )
 
@@ -88,10 +91,8 @@ class Linearised:
         """`root`, `between` and a count, with groups of one design replaced by a few stand-ins."""
         size, n_groups, width = self.between.shape
         flat = self.root.reshape(-1, n_groups)
-        _, first, kinds, counts = np.unique(
-            np.sqrt(np.arange(len(flat)) + 1.7) @ flat, True, True, True
-        )
-        is_pooled = (counts > 2 * size * width)[kinds] & (flat == flat[:, first[kinds]]).all(0)
+        counts, kinds = _kinds(flat)
+        is_pooled = (counts > 2 * size * width)[kinds]
         pieces = [
             (self.root[..., ~is_pooled], self.between[:, ~is_pooled], np.ones((~is_pooled).sum()))
         ]
@@ -139,15 +140,38 @@ class Linearised:
         within = self._withins @ (moves[:, None] * moves).reshape(-1, moves.shape[1])
         return -0.5 * ratio * (stacks.inner(scores, scores) + within) - stacks.log_determinant(root)
 
-    def quadratic(self, parts: Parts) -> Floats:
-        """Return, for each draw, the matrix M with which `log_values` falls as −cᵀ M c / 2."""
-        between, ratio = self._pooled[1], self.tightening(parts.v)
-        size, _, width = between.shape
-        inverse = stacks.solve_lower(self._spread(parts, ratio), stacks.identity(size, 2))
-        weights = stacks.squared(inverse.swapaxes(0, 1))
-        products = between[:, None, :, :, None] * between[None, :, :, None, :]
-        total = weights.reshape(-1, weights.shape[-1]).T @ products.reshape(-1, width**2)
-        return (total.reshape(-1, width, width) + self.within) * np.reshape(ratio, (-1, 1, 1))
+    @cached_property
+    def _by_design(self) -> tuple[Floats, Floats, Floats]:
+        """Each distinct `root`, its count, and its groups' total products of `between`."""
+        roots, between, counts = self._pooled
+        kinds = _kinds(roots.reshape(-1, len(counts)))[1]
+        order = kinds.argsort()
+        starts, between = np.flatnonzero(np.diff(kinds[order], prepend=-1)), between[:, order]
+        products = np.add.reduceat(np.einsum("jga,kgb->abjkg", between, between), starts, -1)
+        totals = np.add.reduceat(counts[order], starts)
+        return roots[..., order[starts]], totals, products.reshape(between.shape[-1] ** 2, -1)
+
+    @property
+    def n_designs(self) -> int:
+        """The number of groups that `expanded` works through."""
+        return len(self._by_design[1])
+
+    def expanded(self, parts: Parts) -> tuple[Floats, Floats]:
+        """Return `log_values` where c is 0, and the stack of M by which it falls as cᵀ M c / 2."""
+        (roots, counts, products), ratio = self._by_design, self.tightening(parts.v)
+        root = self._spread(parts, ratio, roots)
+        weights = stacks.squared(
+            stacks.solve_lower(root, stacks.identity(len(root), 2)).swapaxes(0, 1)
+        )
+        total = products @ weights.reshape(products.shape[1], -1) + self.within.reshape(-1, 1)
+        total *= ratio
+        return -counts @ stacks.log_determinant(root), total.reshape(*self.within.shape, -1)
+
+
+def _kinds(columns: Floats) -> tuple[Any, Any]:
+    """Return how many columns there are of each kind, and each one's kind."""
+    _, kinds, counts = np.unique(row_hashes(columns), return_inverse=True, return_counts=True)
+    return counts, kinds
 
 
 def _roots(information: Floats) -> tuple[Floats, Floats]:

@@ -19,6 +19,7 @@ _MOST_CLIMBS, _MOST_ROUNDS = 25, 14
 _DEEPEST = 25.0  # A point this far below the best would only bend the fit near the mass.
 _REACH = 6.0  # In sds. Beyond this the interpolant is not believed.
 _MOST_DRAWS = 2**16
+_FARTHEST = 15.0  # In t, past which a value would be rounding error.
 _FOR_TAILS = 0.7
 _TEMPERING = 0.45  # New points come from the density to this power, to hold its tails too.
 
@@ -113,6 +114,16 @@ class Emulator:
         """Return the other interpolated quantities."""
         return self._spline(self._scores(points), slice(1, None))
 
+    def _around(self, count: int) -> tuple[Floats, Floats]:
+        proposal = Proposal(self.centre, 1.5 * self.root, 8.0)
+        return proposal.points(importance.quasi_normals(len(self.centre) + 1, 0, count))
+
+    def _move_to(self, points: Floats, log_weights: Floats) -> None:
+        weights = importance.flattened(importance.normalised(log_weights)[0], 10 * len(self.centre))
+        self._pilot = points, weights
+        self.centre, covariance = importance.mean_and_covariance(points, weights)
+        self.root = floats(np.linalg.cholesky(covariance))
+
     def refine(self) -> None:
         """Add points until the fit settles, and set `centre` and `root` to the density's own."""
         size = len(self.centre)
@@ -121,8 +132,7 @@ class Emulator:
         self.add(np.where(first > self.floor, first, 2 * self.floor - first))
         self._fit()
         for _ in range(_MOST_ROUNDS):
-            proposal = Proposal(self.centre, 1.5 * self.root, 8.0)
-            points, log_proposal = proposal.points(importance.quasi_normals(size + 1, 0, 1024))
+            points, log_proposal = self._around(1024)
             before = self.log_density(points)
             tempered = importance.normalised(_TEMPERING * before - log_proposal)[0]
             self.add(points[self._apart(points, tempered, max(count * 2 // 3, 4))])
@@ -132,10 +142,7 @@ class Emulator:
             shares = importance.normalised(_FOR_TAILS * np.maximum(logs, before) - log_proposal)[0]
             changes = np.nan_to_num(logs - before, posinf=3, neginf=-3).clip(-3, 3)
             self.error = float(np.sqrt(shares @ (changes - shares @ changes) ** 2))
-            weights = importance.flattened(importance.normalised(logs - log_proposal)[0], 10 * size)
-            self._pilot = points, weights
-            self.centre, covariance = importance.mean_and_covariance(points, weights)
-            self.root = floats(np.linalg.cholesky(covariance))
+            self._move_to(points, logs - log_proposal)
             if self.error < TOLERANCE * max(size / 2, 1):  # Each margin feels only a part of it.
                 return
         raise Declined("The spreads' posterior is too irregular to interpolate.")
@@ -156,13 +163,16 @@ class Emulator:
         roots = np.where(is_bounded, np.sqrt(np.abs(t - floor)), t)
         centre, covariance = importance.mean_and_covariance(roots, weights)
         proposal = Proposal(centre, floats(np.linalg.cholesky(covariance)), 10.0)
-        # The density has a bounded reach, so its weights have no tail that the draws could miss.
         count = 512
         for _ in range(3):
             normals = importance.quasi_normals(len(centre) + 1, 0, count)
             found = importance.weigh(log_density, proposal, normals)
             if (ess := importance.effective_size(found.weights)) > wanted:
-                return found._replace(points=placed(found.points))
+                if self._is_sound(found):
+                    return found._replace(points=placed(found.points))
+                break
+            if count == 512:
+                proposal = importance.matched(found.points, found.weights, proposal)
             if not ess * _MOST_DRAWS > 2 * count * wanted:
                 break
             count = -int(-1.1 * count * wanted / ess // 512) * 512
@@ -170,6 +180,9 @@ class Emulator:
         if not found.is_sound():
             raise Declined("The spreads' posterior is too irregular to sample.")
         return found._replace(points=placed(found.points))
+
+    def _is_sound(self, found: importance.Weighted) -> bool:
+        return True  # With a bounded reach, the weights have no tail that the draws could miss.
 
     def _apart(self, points: Floats, weights: Floats, count: int) -> list[int]:
         """Return draws that lie far from the known points, and from each other."""
@@ -180,3 +193,34 @@ class Emulator:
             chosen.append(int(places[best := gaps.argmax()]))
             gaps = np.minimum(gaps, ((scores - scores[best]) ** 2).sum(1))
         return chosen
+
+
+class Direct(Emulator):
+    """The same, for a function that is so quick that every draw can have its own value.
+
+    A batch that `smooth` has had is not worked out again for `rest`.
+    """
+
+    def forget(self) -> None:
+        super().forget()
+        self._known: dict[bytes, Floats] = {}
+
+    def smooth(self, points: Floats) -> Floats:
+        is_near = (points > self.floor) & (np.abs(points - self.centre) < _FARTHEST)
+        inside = np.asarray(is_near.all(1))
+        values = self._evaluate(np.where(inside[:, None], points, self.centre))
+        self._known[points.tobytes()] = values
+        return np.where(inside, values[:, 0], -np.inf)
+
+    def rest(self, points: Floats) -> Floats:
+        known = self._known.get(points.tobytes())
+        return (self._evaluate(points) if known is None else known)[:, 1:]
+
+    def refine(self) -> None:
+        self.error = 0.0
+        for _ in range(2):
+            points, log_proposal = self._around(512)
+            self._move_to(points, self.log_density(points) - log_proposal)
+
+    def _is_sound(self, found: importance.Weighted) -> bool:
+        return found.is_sound()

@@ -24,7 +24,7 @@ _EVEN = 8.0  # Of the largest weight over the mean.
 _MARGIN = 1.25  # Weights flatter their own effective size a little.
 _MOST_VALUES = 2**24
 _MOST_DRAWS = 2**18
-_BATCH = 2048
+BATCH = 2048
 _ROUND, _POOLED = 4096, 5  # The draws between two fits of a mixture, and the rounds that it is for.
 _PATIENCE = 10  # Rounds, after which a mixture has seldom improved much.
 _COOLING = 0.45  # Over the root of the dimension, it wastes about a tenth of a normal's draws.
@@ -157,10 +157,10 @@ def weigh(log_density: LogDensity, proposal: Source, normals: Floats) -> Weighte
     points, log_proposal = proposal.points(normals)
     log_weights = np.empty(len(points))
     with progress("Importance sampling", len(points)) as advance:
-        for start in range(0, len(points), _BATCH):
-            batch = slice(start, start + _BATCH)
+        for start in range(0, len(points), BATCH):
+            batch = slice(start, start + BATCH)
             log_weights[batch] = evaluated(log_density, points[batch]) - log_proposal[batch]
-            advance(_BATCH)
+            advance(BATCH)
     return Weighted(points, *normalised(log_weights), proposal)
 
 
