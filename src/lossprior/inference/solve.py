@@ -1,5 +1,6 @@
 """Pick the engine for a construction."""
 
+from functools import cache
 from pkgutil import resolve_name
 
 from lossprior.inference.solution import Posterior
@@ -17,7 +18,9 @@ _ENGINES = {
     "SamplePrior": "lossprior.inference.sample.solve",
 }
 
+_loaded = cache(resolve_name)
+
 
 def solve(construction: Construction, settings: Settings) -> Posterior:
     """Return the construction's distribution. Nothing is computed until it is asked for."""
-    return resolve_name(_ENGINES[type(construction).__name__]).solve(construction, settings)
+    return _loaded(_ENGINES[type(construction).__name__]).solve(construction, settings)

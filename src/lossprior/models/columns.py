@@ -169,7 +169,10 @@ def as_flags(values: Any, role: str, advice: str = "Recode the column.") -> Floa
         meanings = {cell: _flag(cell) for cell in set(array.tolist()) if not _is_missing(cell)}
         flags = np.array([meanings.get(cell, np.nan) for cell in array.tolist()], dtype=np.float64)
     else:
-        flags = whole_if_near(array.astype(np.float64))
+        flags = array.astype(np.float64)
+        if (flags * flags == flags).all() and flags.max(initial=0) <= 1:
+            return flags
+        flags = whole_if_near(flags)
     wrong = (flags != 0) & (flags != 1) & ~np.isnan(flags)
     if wrong.any():
         position = int(wrong.argmax())

@@ -108,7 +108,7 @@ def observe(
         for role in given
     }
     if outcome.support.discrete:
-        low, high = whole_if_near(low), whole_if_near(high)
+        low, high = [whole_if_near(low)] * 2 if low is high else map(whole_if_near, (low, high))
     if outcome.may_be_infinite:
         low = np.minimum(low, ANY_AGE)
     missing = np.isnan(low) if also_missing is None else np.isnan(low) | also_missing
@@ -127,8 +127,9 @@ def observe(
         is_bounded = (low < high) & (high < np.inf)
         rows.refuse(censored & is_bounded, "A censored row has no upper bound", high, "the bounds")
         high = np.where(censored, np.inf, high)
+    is_binary = "weights" in columns and outcome.support == BINARY
     shares = (
-        low if outcome.support == BINARY and ((low > 0) & (low < 1) & (low == high)).any() else None
+        low if is_binary and ((low > 0) & (low < 1) & (low == high)).any() else None
     )
     if shares is not None:
         successes = _successes(rows, shares, weights)
@@ -212,13 +213,11 @@ def _binary(values: Any, label: str, outcome: Outcome, options: DataOptions) -> 
     if options.weights is not None and is_plain:
         with suppress(InputError):  # Such as yes and no.
             return as_numbers(values, label)
-    advice = (
-        outcome.success_advice
-        + " For proportions, give their totals as "
-        + Keyword("weights")
-        + "."
-    )
-    return as_flags(values, label, advice)
+    try:
+        return as_flags(values, label, "")
+    except InputError as error:
+        totals = " For proportions, give their totals as " + Keyword("weights") + "."
+        raise InputError(error.args[0] + outcome.success_advice + totals) from None
 
 
 def _successes(rows: "_Checker", shares: Floats, totals: Floats) -> Floats:
@@ -304,7 +303,17 @@ class _Checker(NamedTuple):
 
 
 def _check_support(rows: _Checker, low: Floats, high: Floats, outcome: Outcome) -> None:
-    support, exact = outcome.support, low == high
+    support = outcome.support
+    if low is high and len(low):  # Exact values, as most are, need only their extremes looked at.
+        least, most = low.min(), low.max()
+        is_inside = support.low < least <= most < support.high or (
+            support.low <= least <= most <= support.high
+            and not any(outcome.open_ends)
+            and np.isfinite(most - least)
+        )
+        if is_inside and not (support.discrete and (low != np.floor(low)).any()):
+            return
+    exact = low == high
     outside = (high < support.low) | (low > support.high)
     outside |= (low < support.low) & (low > -np.inf) & (high == np.inf)
     outside |= exact & np.isinf(low)

@@ -146,11 +146,14 @@ def trigamma_excess(a: Any) -> Any:
     if a.size < 100 and a.max(initial=0) < 100:  # The difference loses two digits at most.
         return special.zeta(2, a) - 1 / a
     # Ten steps of the recurrence add positive terms only, and for many values are faster too.
-    near = np.add.outer(np.arange(10.0), a)
-    r = 1 / (a + 10)
+    near, total = a, 0.0
+    for _ in range(10):
+        further = near + 1
+        near, total = further, total + 1 / (near * near * further)
+    r = 1 / near
     s = r * r
     series = 1 / 30 - s * (1 / 42 - s * (1 / 30 - s * (5 / 66 - s * (691 / 2730 - s * 7 / 6))))
-    return (1 / (near * near * (near + 1))).sum(0) + s * (0.5 + r * (1 / 6 - s * series))
+    return total + s * (0.5 + r * (1 / 6 - s * series))
 
 
 def mended(direct: Any, mend: Any, broken: Any, *arguments: Any) -> Any:

@@ -1,6 +1,7 @@
 """The methods, in the order in which they are tried."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import takewhile
 from pkgutil import resolve_name
 from typing import NamedTuple
@@ -50,17 +51,24 @@ METHODS = (
 )
 
 
+@cache
+def _in_order(kind: str, asked: str | None) -> tuple[list[Method], list[Method]]:
+    """Return the methods that may answer for this kind of target, and the others."""
+    own = [each for each in METHODS if kind in each.kinds]
+    options = ["auto", *dict.fromkeys(each.option for each in own if each.option)]
+    if asked not in (None, *options):
+        raise unknown("method for this model", asked, options)
+    chosen = [each for each in own if not asked or each.option in (None, asked)]
+    return chosen, [each for each in own if each not in chosen]
+
+
 class Attempts:
     """The methods for one target, each run at most once. `asked` is a user's `method`."""
 
     def __init__(self, target: Target, asked: str | None) -> None:
         self.target, self.asked = target, None if asked == "auto" else asked
-        own = [each for each in METHODS if target.kind in each.kinds]
-        options = ["auto", *dict.fromkeys(each.option for each in own if each.option)]
-        if asked not in (None, *options):
-            raise unknown("method for this model", asked, options)
-        self._methods = [each for each in own if not self.asked or each.option in (None, asked)]
-        self._fallbacks = [each for each in own if each not in self._methods]
+        named = self.asked if self.asked is None else str(self.asked)
+        self._methods, self._fallbacks = _in_order(target.kind, named)
         self._found: dict[str, Approximation] = {}
         self.declined: dict[str, str] = {}
 

@@ -15,6 +15,7 @@ from lossprior.priors.regression.construction import RegressionPrior
 _MOST_CELLS = 2**17
 _MOST_STEPS = 12
 _TOLERANCE = 2e-11  # Of the squared distance that is left, in posterior sds.
+_APART, _LEAST_PIVOT = 0.02, 1e-6  # These leave five digits in single precision, and ten in double.
 _RULES = (InformationRule("independent"), InformationRule("det"))
 
 
@@ -46,22 +47,33 @@ def _newton(columns: Floats, signs: Floats, weights: Floats) -> Floats | None:
     gram, gradient = weighted @ columns.T, weighted @ signs
     for _ in range(_MOST_STEPS):
         triangle, step, failed = lapack.dposv(gram, gradient)
-        half, decrement = half + step, step @ gradient
-        if failed or not decrement < before:
+        if failed or not (decrement := step @ gradient) < max(before, 1.0):
             return None
+        if before == np.inf:
+            # This step is least squares, which falls short by about the share that it explains.
+            step *= 1 + decrement / weights.sum()
+            # Only the likelihood's gradient needs all its digits, unless the columns are alike.
+            dtype = np.float32 if _least_pivot(triangle, gram) > _APART else np.float64
+            rough, rough_weighted = columns.astype(dtype), weighted.astype(dtype)
+        half = half + step
         if before < 30 and decrement * min(decrement / before + 1e-4, 1.0) < _TOLERANCE:
-            is_sound = (triangle.diagonal() ** 2 > 1e-6 * gram.diagonal()).all()
-            return 2 * half if is_sound else None
-        centred = np.tanh(half @ columns)
-        bends = 1 - centred * centred
-        scaled = weighted * bends
-        gram, gradient = scaled @ columns.T, weighted @ (signs - centred)
+            least = _LEAST_PIVOT if dtype is np.float64 else _APART / 10
+            return 2 * half if _least_pivot(triangle, gram) > least else None
+        centred = 1 - 2 / (1 + np.exp(2 * half @ columns))  # Twice as quick as tanh.
+        bends = (1 - centred * centred).astype(dtype)
+        scaled = rough_weighted * bends
+        gram, gradient = scaled @ rough.T, weighted @ (signs - centred)
         if decrement < 30:
-            inverse = lapack.dposv(gram, np.eye(len(gram)))[1]
-            leverages = np.einsum("ij,ij->j", inverse @ scaled, columns)
+            inverse = lapack.dposv(gram, np.eye(len(gram)))[1].astype(dtype)
+            leverages = np.einsum("ij,ij->j", inverse @ scaled, rough)
             gradient -= columns @ (leverages * centred)
             if penalty is None:  # Its curvature is small and changes little.
-                penalty = columns * (leverages * (3 * bends - 2)) @ columns.T
+                penalty = rough * (leverages * (3 * bends - 2)) @ rough.T
             gram += penalty
         before = decrement
     return None
+
+
+def _least_pivot(triangle: Floats, gram: Floats) -> float:
+    """Return the least share of a column's squared length that the earlier ones leave."""
+    return float((triangle.diagonal() ** 2 / gram.diagonal()).min())

@@ -15,6 +15,12 @@ from lossprior.models.regression.levels import Labels, read_labels
 from lossprior.models.regression.model import SETTINGS, Regression
 from lossprior.numerics.distributions.support import Support
 
+_NAME_IT = (
+    "To name the success, give "
+    + InPython("Regression(..., success='label')", Keyword("success", "'label'"))
+    + "."
+)
+
 
 def outcome_column(model: Regression) -> Any:
     """Return what `column` is, for one sample that is to be compared with this regression."""
@@ -39,12 +45,7 @@ def allowed_outcome(model: Regression) -> Outcome:
                 "For proportions, give their totals as " + Keyword("weights") + ", not trials."
             ),
         )
-    advice = (
-        "To name the success, give "
-        + InPython("Regression(..., success='label')", Keyword("success", "'label'"))
-        + "."
-    )
-    return replace(plain if family.discrete else outcome_of(family), success_advice=advice)
+    return replace(plain if family.discrete else outcome_of(family), success_advice=_NAME_IT)
 
 
 def with_outcome(

@@ -204,6 +204,8 @@ class Encoding:
 
     def warn_of_lone_levels(self) -> None:
         """Warn of a factor that has no coefficient, and can never have one."""
+        if 1 not in map(len, self.levels.values()):
+            return
         idle = {part.factor for block in self.products.blocks for part in block if not part.labels}
         for key in map(key_of, (each for each in self.factors if each in idle)):
             if len(self.levels.get(key, ())) == 1:

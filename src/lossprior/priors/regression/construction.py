@@ -156,7 +156,8 @@ class RegressionPrior(Construction):
             return replace(self, learning_rate=rate)
         model, belief, (*seen, table) = divided(model, self.prior_belief, (*self.data, table))
         is_redivided = model is not self.model
-        self = replace(self, model=model, prior_belief=belief, data=tuple(seen))
+        if is_redivided or seen or belief:
+            self = replace(self, model=model, prior_belief=belief, data=tuple(seen))
         if encoding is None or not is_fixed:
             frames = [*(each.frame for each in self._earlier), table.frame]
             dot = encoding.dot if encoding else reading.dot_columns(model, table.frame, options)
