@@ -128,9 +128,7 @@ def observe(
         rows.refuse(censored & is_bounded, "A censored row has no upper bound", high, "the bounds")
         high = np.where(censored, np.inf, high)
     is_binary = "weights" in columns and outcome.support == BINARY
-    shares = (
-        low if is_binary and ((low > 0) & (low < 1) & (low == high)).any() else None
-    )
+    shares = low if is_binary and ((low > 0) & (low < 1) & (low == high)).any() else None
     if shares is not None:
         successes = _successes(rows, shares, weights)
         low = high = np.floor(shares)

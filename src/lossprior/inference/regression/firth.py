@@ -4,6 +4,8 @@ At a thousand rows, a kernel's basis and checks cost more than the whole search.
 the ordinary makes this give up, and the kernel's careful search takes over.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -53,7 +55,7 @@ def _newton(columns: Floats, signs: Floats, weights: Floats) -> Floats | None:
             # This step is least squares, which falls short by about the share that it explains.
             step *= 1 + decrement / weights.sum()
             # Only the likelihood's gradient needs all its digits, unless the columns are alike.
-            dtype = np.float32 if _least_pivot(triangle, gram) > _APART else np.float64
+            dtype: Any = np.float32 if _least_pivot(triangle, gram) > _APART else np.float64
             rough, rough_weighted = columns.astype(dtype), weighted.astype(dtype)
         half = half + step
         if before < 30 and decrement * min(decrement / before + 1e-4, 1.0) < _TOLERANCE:

@@ -8,6 +8,7 @@ over the sets that matter follows every spike, which no bell shape or Markov cha
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -39,6 +40,7 @@ class Cells(ABC):
     columns: Floats
     offset: Floats | float
     borders: Floats | float = 1.0
+    dtype: Any = np.float64  # Of eta, as `at` is given it.
 
     @abstractmethod
     def at(self, z: Floats, eta: Floats) -> tuple[Floats, Floats]:

@@ -48,6 +48,7 @@ _NEAR = 2.0  # An ascent toward an edge would move a further coordinate by far m
 _LEVELS = np.linspace(0.01, 0.99, 50)
 _WIDE = 36  # From this dimension on, importance sampling needs many rows and a cheap density.
 _MOST_FOR_SETS = 8  # With more coefficients, too many sets of rows matter to list them.
+_FEW_FOR_SETS = 4  # And with more than this, pivoting chains are quicker.
 _MOST_WORK = 2e10  # Rows times coefficients squared: hours of sampling.
 _SPIKES = (
     "The predictors separate the outcomes completely, so the posterior lies along thin spikes "
@@ -400,7 +401,8 @@ class RegressionTarget(Target):
             return _SPIKES
         if method == "importance" and not is_asked:
             if self._is_separated:
-                return _SPIKES if self.kernel.size > _MOST_FOR_SETS else None
+                most = _FEW_FOR_SETS if can_pivot(self.kernel) else _MOST_FOR_SETS
+                return _SPIKES if self.kernel.size > most else None
             return "Chains are quicker with so many coefficients." if self._is_wide else None
         return None
 

@@ -11,6 +11,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.progress import progress
 
 N_CHAINS = 32
+_WARM_UP = 7  # One part in so many. A chain that passes spans 15 autocorrelation times or more.
 WORST_R_HAT = 1.01
 MOST_DIVERGING = 0.002
 
@@ -33,11 +34,18 @@ def mixing(points: Floats) -> tuple[float, float]:
 
 
 def until_mixed(
-    move: Callable[[], Floats], method: str, least_ess: float, first: int, most: int
+    move: Callable[[], Floats],
+    method: str,
+    least_ess: float,
+    first: int,
+    most: int,
+    are_short: bool = False,
 ) -> Chains:
     """Return the draws, or decline once `most` moves are plainly too few.
 
     `move` advances every chain and returns their points. The first check follows `first` moves.
+    If there are so many chains that they `are_short`, they are judged end to end, in groups
+    (Margossian et al. 2024, Bayesian Analysis), and the first part of each is its warm-up.
 
     Examples
     --------
@@ -52,10 +60,12 @@ def until_mixed(
             while len(trace) < length:
                 trace.append(move())
                 advance(1)
-        points = np.stack(trace, 1)
+        points = np.stack(trace[length // _WARM_UP * are_short :], 1)
+        if are_short:
+            points = points.reshape(N_CHAINS, -1, points.shape[-1])
         ess, r_hat = mixing(points)
         if ess >= least_ess and r_hat < WORST_R_HAT:
-            count = length * len(points)
+            count = points[..., 0].size
             return Chains(points, {"method": method, "ess": ess, "r_hat": r_hat, "n_draws": count})
         growth = max(1.2 * least_ess / ess, 1.2 * (r_hat - 1) / (WORST_R_HAT - 1), 1.3)
         # A short run understates its own worth, so it is given the benefit of the doubt.
