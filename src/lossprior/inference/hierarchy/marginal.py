@@ -9,6 +9,8 @@ import numpy as np
 from lossprior.errors import ConvergenceError
 from lossprior.inference.ascents import MOST_ON_STENCIL, in_steps, top
 from lossprior.inference.hierarchy.start import by_moments, rough_widths
+from lossprior.models.hierarchy.quadrature import Quadrature
+from lossprior.models.hierarchy.single import SingleQuadrature
 from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.modes import Laplace, lower_root
 from lossprior.numerics.optimise.peak import polish
@@ -16,6 +18,7 @@ from lossprior.numerics.sampling import importance
 from lossprior.priors.hierarchy.kernel import HierarchyKernel
 
 TOLERANCE = 0.01  # Of the sd of the log-density's error, which bounds a mean's error in sds.
+_MANY = 256  # Points, which repay a check of single precision.
 _FARTHEST = 25.0  # In a log spread, from the peak; beyond it there is only rounding error.
 
 
@@ -35,7 +38,7 @@ class Marginal:
     def __init__(self, kernel: HierarchyKernel, is_wide: bool, near: Laplace | None = None) -> None:
         self.kernel, self.space, self.integral = kernel, kernel.space, kernel.integral
         self.error, self._bias, self.peak = 0.0, 0.0, np.full(kernel.space.dimension, np.nan)
-        self._first_error = 0.0
+        self._first_error, self._single = 0.0, tuple[Any, ...]((None, None))
         start = near.point if near else kernel.start
         if self.integral is not None:
             self.integral = (self.integral.widened() if is_wide else self.integral).near(start)
@@ -43,11 +46,7 @@ class Marginal:
         self._climb(start, near.root if near else np.diag(rough_widths(kernel)))
         if self.integral is not None:
             self.integral = self.integral.near(self.peak)
-            self.check(
-                lambda: (
-                    self.peak + 1.3 * importance.quasi_normals(len(self.peak), 0, 24) @ self.root.T
-                )
-            )
+            self.check(lambda: self._around(1.3))
             if self._first_error > 10 * TOLERANCE:
                 self._climb(self.peak, self.root)
 
@@ -55,18 +54,34 @@ class Marginal:
         """Say which points are within reach of floating point."""
         return ~(np.abs(points - self.peak)[:, self.space.size :] > _FARTHEST).any(1)
 
-    def log_density(self, points: Floats, jacobian: bool = True) -> Floats:
+    def _quick(self) -> Any:
+        """Return the integral in single precision, if its rows are costly and that is seen to do."""
+        exact, rows = self.integral, self.kernel.rows
+        if self._single[0] is not exact:
+            self._single = exact, exact
+            is_plain = rows.records.is_exact.all() and rows.records.truncation is None
+            if type(exact) is Quadrature and is_plain and rows.response.auxiliary:
+                single, points = SingleQuadrature(exact), self._around(2.0)
+                if np.std(single.log_values(points) - exact.log_values(points)) < TOLERANCE:
+                    self._single = exact, single
+        return self._single[1]
+
+    def _around(self, width: float) -> Floats:
+        return self.peak + width * importance.quasi_normals(len(self.peak), 0, 24) @ self.root.T
+
+    def log_density(self, points: Floats, jacobian: bool = True, roughly: bool = False) -> Floats:
         """Return the log-density of points, or that of the stated parameters."""
         total = self.kernel.log_prior(points)
         total = total + self.space.log_jacobian(points) if jacobian else total
         if self.integral is None:
             return total
         is_far = ~(self.is_near(points) & np.isfinite(total))
+        integral = self._quick() if roughly and len(points) >= _MANY else self.integral
         if not is_far.any():
-            return total + self.integral.log_values(points)
+            return total + integral.log_values(points)
         total[is_far] = -np.inf
         if not is_far.all():
-            total[~is_far] += self.integral.log_values(points[~is_far])
+            total[~is_far] += integral.log_values(points[~is_far])
         return total
 
     @property

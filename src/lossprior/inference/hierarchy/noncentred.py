@@ -156,7 +156,7 @@ class NonCentredHierarchy(Parameterisation):
 
     def log_density(self, z: Floats, roughly: bool = True) -> Floats:
         points, log_stretch = self.centred_points(z)
-        return self.marginal.log_density(points) + log_stretch
+        return self.marginal.log_density(points, roughly=roughly) + log_stretch
 
     def inverse(self, points: Floats) -> Floats:
         size, (mean, root) = self._layout.size, self._coefficients(points)

@@ -5,20 +5,24 @@ large spread between the groups or by a small one. And heavy tails can follow ou
 """
 
 from collections.abc import Iterator
+from copy import copy
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from lossprior.inference.hierarchy.marginal import Marginal
 from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
-from lossprior.inference.regression.peaks import resistant_starts
+from lossprior.inference.regression.peaks import laplace_covariance, resistant_starts
+from lossprior.inference.regression.profiles import long_tails
 from lossprior.models.hierarchy.conditional import Quadratic
+from lossprior.models.hierarchy.groups import Members
 from lossprior.models.hierarchy.integral import has_normal_rows
 from lossprior.models.hierarchy.linearised import Linearised
 from lossprior.models.hierarchy.rows import GroupedRows
 from lossprior.models.hierarchy.space import Space
 from lossprior.models.regression.limits import is_log_concave, spread_of
-from lossprior.numerics.arrays import Floats
-from lossprior.numerics.optimise.modes import Laplace
+from lossprior.numerics.arrays import Floats, floats
+from lossprior.numerics.optimise.modes import Laplace, Mode, lower_root
 
 _LOG_SPREADS = np.arange(-6.0, 8.1)  # From the mode's.
 _LOG_SCALES = np.array([-2.0, -1.0, -0.4, 0.0, 0.4, 1.0, 2.0])
@@ -54,6 +58,38 @@ def along_spreads(noncentred: NonCentredHierarchy) -> Iterator[Floats]:
         for side in (_LOG_SPREADS < 0, _LOG_SPREADS > 0):
             if (chosen := is_other & side[:, None]).any():
                 yield points[np.where(chosen, logs, -np.inf).argmax()]
+
+
+def given_effects(marginal: Marginal, loose: list[int]) -> list[Mode]:
+    """Return normals along the long tails that some parameters have at the likeliest effects.
+
+    Each is then widened by what the effects add to the covariance at the peak.
+    """
+    kernel, space, peak = marginal.kernel, marginal.space, marginal.peak
+    assert marginal.integral is not None
+    given, size = copy(kernel.pooled), space.own_places.stop
+    shifts = sum(map(Members.at_rows, kernel.rows.members, marginal.integral.modes(peak)))
+    given.layout = copy(given.layout)
+    given.layout.offset = np.bincount(kernel.rows.index, np.ravel(shifts), given.layout.n_rows)
+    given.layout.offset += 0 if space.layout.offset is None else space.layout.offset
+    given.factor = copy(given.factor)  # So that nothing remembered is taken for this layout's.
+    top = given.climb(peak[:size], roughly=True)
+    if (covariance := laplace_covariance(given, top.point)) is None:
+        return []
+    centre = Mode(Laplace(top.point, floats(np.linalg.cholesky(covariance))), top.value)
+    sizes, axes = np.linalg.eigh(
+        marginal.root @ marginal.root.T - np.pad(covariance, (0, len(peak) - size))
+    )
+    functions = block_diag(space.layout.to_stated, np.eye(size - space.size))[loose]
+    summit = Mode(Laplace(peak, marginal.root), float(marginal.log_density(peak[None])[0]))
+    found = []
+    for each in long_tails(given.local, centre, functions):
+        own = np.pad(each.laplace.root, ((0, len(peak) - size), (0, 0)))
+        point = peak + np.pad(each.laplace.point - top.point, (0, len(peak) - size))
+        laplace = Laplace(point, lower_root(np.hstack([own, axes * sizes.clip(0) ** 0.5])))
+        log_mass = summit.log_mass + each.log_mass - centre.log_mass
+        found.append(Mode(laplace, log_mass - Mode(laplace, 0.0).log_mass))
+    return found
 
 
 def has_another_summit(

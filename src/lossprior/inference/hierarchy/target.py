@@ -21,11 +21,13 @@ from lossprior.inference.hierarchy.nested import (
 )
 from lossprior.inference.hierarchy.nested_effects import nested_effects
 from lossprior.inference.hierarchy.noncentred import NonCentredHierarchy
-from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits
+from lossprior.inference.hierarchy.peaks import along_spreads, from_resistant_fits, given_effects
 from lossprior.inference.hierarchy.share import of_hierarchy
 from lossprior.inference.prediction import groups
 from lossprior.inference.prediction.derived import derived
 from lossprior.inference.prediction.predictive import Predictive
+from lossprior.inference.regression.profiles import FAR, reaches_far
+from lossprior.inference.regression.target import RegressionTarget
 from lossprior.inference.solution import Propriety
 from lossprior.inference.target import Parameterisation, Target
 from lossprior.models.hierarchy.integral import Batch
@@ -41,6 +43,7 @@ from lossprior.numerics.sampling.draws import Draws
 from lossprior.numerics.sampling.importance import evenly, scattered
 from lossprior.numerics.sampling.proposals import Proposal
 from lossprior.priors.hierarchy.construction import NO_GROUPS, HierarchyPrior
+from lossprior.priors.regression.average import AtAverage
 from lossprior.symbolic.domains import Domain
 
 _LIGHT = 20  # With moments up to this order, the tails may be a normal's.
@@ -105,6 +108,10 @@ class HierarchyTarget(Target):
         try:
             if reason := against_nesting(kernel, self.stated_margins):
                 return reason
+            if getattr(kernel.pooled.factor.default, "has_hidden_slopes", False):
+                pooled = RegressionTarget(self.prior.first)
+                if pooled.propriety.is_proper and reaches_far(pooled.long_tails, pooled.modes[0]):
+                    return FAR
             found = Nested(kernel, self.tails.least_order)
             _ = found.draws  # They make the last checks.
             return found
@@ -313,6 +320,9 @@ class HierarchyTarget(Target):
         is_rough = integral and (integral.is_approximate or not self.marginal.error < TOLERANCE)
         if method in ("polynomial", "Laplace", "importance") and is_rough:
             return _ROUGH
+        is_guessed = method in ("polynomial", "Laplace") and not is_asked
+        if is_guessed and reaches_far(self.long_tails, self.modes[0]):
+            return FAR
         if method in ("polynomial", "Laplace") and not (is_asked or self._is_light):
             return "There are too few groups for a normal's tails."
         if method == "Laplace" and not is_asked and len(self.prior.names) <= _FEW_PARAMETERS:
@@ -321,10 +331,19 @@ class HierarchyTarget(Target):
             return "There are no groups whose effects could be sampled."
         return None
 
+    @cached_property
+    def long_tails(self) -> Sequence[Mode]:
+        kernel = self.prior.kernel
+        term, own = kernel.pooled.factor.default, kernel.space.own
+        is_plain = own.supports == own.domains and len(kernel.space.shown) == kernel.space.size
+        if not (isinstance(term, AtAverage) and is_plain and self.marginal.integral):
+            return ()
+        return given_effects(self.marginal, term.loose)
+
     def importance_draws(self, is_asked: bool) -> importance.Weighted:
         """Try a t with long tails, on which moments rest; then any proposal that can be adapted."""
         space, size = self.noncentred, len(self.prior.names)
-        if self.other_modes:
+        if self.other_modes or self.long_tails:
             return super().importance_draws(is_asked)
         density, proposal = space.log_density, Proposal(space.centre, space.root, 3.0 + size / 2)
         pilot = importance.weigh(density, proposal, importance.quasi_normals(size + 1, 0, 512))

@@ -13,6 +13,7 @@ from lossprior.numerics.arrays import Floats, floats
 from lossprior.numerics.optimise.ascent import Local, ascend, positive_inverse
 from lossprior.numerics.optimise.modes import Laplace, Mode, lower_root
 
+FAR = "A tail is far longer than a normal's."
 _DISTANCES = 3.0 * 1.5 ** np.arange(9)  # In sds at the peak.
 _NORMAL = 4.0  # In the log of a step's mass. The first step of a normal is further down than this.
 _FADED = 7.5  # Past this, the rest of a tail cannot move a quantile.

@@ -20,7 +20,7 @@ from lossprior.inference.regression.conjugate import NormalLinear, is_conjugate
 from lossprior.inference.regression.firth import firth_mode
 from lossprior.inference.regression.noncentred import NonCentred
 from lossprior.inference.regression.peaks import laplace_covariance, resistant_starts
-from lossprior.inference.regression.profiles import long_tails, reaches_far
+from lossprior.inference.regression.profiles import FAR, long_tails, reaches_far
 from lossprior.inference.regression.separated import RowSets, can_pivot, is_separated
 from lossprior.inference.regression.share import of_regression
 from lossprior.inference.regression.wide import has_surrogate
@@ -389,7 +389,7 @@ class RegressionTarget(Target):
             return reason
         if method == "Laplace" and not is_asked:
             if self.long_tails and reaches_far(self.long_tails, self.modes[0]):
-                return "A tail is far longer than a normal's."
+                return FAR
             size, order = self.kernel.size, self._orders[: self.kernel.size].min()
             # Coordinates that follow the spread remove its heavy tails, but not a family's own.
             is_light = self._is_light or (

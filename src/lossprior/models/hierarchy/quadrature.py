@@ -12,7 +12,7 @@ from lossprior.models.hierarchy.integral import CELLS, Batch, Integral, in_block
 from lossprior.models.hierarchy.linearised import Linearised
 from lossprior.models.hierarchy.rows import Given, GroupedRows, PoissonGiven
 from lossprior.models.hierarchy.second_level import Effects, FamilyEffects
-from lossprior.models.hierarchy.space import Space
+from lossprior.models.hierarchy.space import Parts, Space
 from lossprior.numerics import stacks
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.stable import log_rising
@@ -121,12 +121,15 @@ class Quadrature(Integral):
         finer.refinement_level += 1
         return finer if finer.refinement_level < len(LADDERS[self._size]) else None
 
+    def _given(self, tile: GroupedRows, parts: Parts) -> Given:
+        return tile.given(0, tile.predictor(parts.gamma), parts.v)
+
     def _peaks(
         self, groups: Any, tile: GroupedRows, points: Floats, start: Any = None, spent: int = 0
     ) -> tuple[Given, Effects, Floats, Floats, Floats]:
         """Return the two factors of the integrand, its peaks, their heights and their roots."""
         parts = self.space.split(points)
-        given, (second,) = tile.given(0, tile.predictor(parts.gamma), parts.v), parts.effects
+        given, (second,) = self._given(tile, parts), parts.effects
 
         def at(effects: Floats) -> list[Floats]:
             return list(map(np.add, given.slopes(effects), second.slopes(effects)))

@@ -95,6 +95,12 @@ class Forms:
         self.is_linear = [core in etas for _, core in self.products]
         self.linear_in = [etas.index(core) for _, core in self.products if core in etas]
 
+    @cached_property
+    def moving(self) -> Differentiable:
+        """The products and the nonseparable terms together."""
+        products = (each * scale * core for (scale, core), each in self.products.items())
+        return Differentiable(self.response, sp.Add(self.nonseparable, *products))
+
     def _of_rows(self, expressions: Any) -> Compiled:
         response = self.response
         return compiled((response.family.x, *response.constants), expressions)

@@ -169,7 +169,7 @@ class Likelihood:
         """Return the log-likelihood, less `constant`, at each point."""
         layout, split = self.layout, self._forms
         v = points[:, layout.size :].T[:, :, None]
-        total = self._products(points, v) + self._free(v)
+        total = self._products(points, v) + self.free_values(v)
         groups = self._inexact if layout.dtype == np.float64 else self._by_ends
         if split.nonseparable:
             groups = [
@@ -204,7 +204,8 @@ class Likelihood:
         scaled = zip(split.scales(*v[..., 0]), split.is_linear, strict=True)
         return sum((scale * next(parts[kind]) for scale, kind in scaled), np.zeros(len(gamma)))
 
-    def _free(self, v: Floats) -> Any:
+    def free_values(self, v: Floats) -> Any:
+        """Return the exact rows' terms that have no linear predictor."""
         split = self._forms
         if not len(self._exact.weights) or not len(v):
             return 0.0

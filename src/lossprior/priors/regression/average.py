@@ -193,6 +193,11 @@ class AtAverage(InformationTerm):
         every = [*held, *places[len(self.layout.spans) :]]
         return [j for each in every for j in range(each.start, each.stop)]
 
+    @property
+    def has_hidden_slopes(self) -> bool:
+        """Whether a hidden chance varies from row to row."""
+        return any(each.firth and self._is_hidden(each.place) for each in self.departures)
+
     def has_firth(self, place: int) -> bool:
         """Say whether a predictor is a chance's, whose prior follows it at every row."""
         return any(each.place == place and each.firth for each in self.departures)
