@@ -117,6 +117,22 @@ def test_a_hurdles_zeros_say_nothing_of_its_spread(formula):
     assert not prior.update(ROWS.assign(amount=3.0 * (ROWS["amount"] > 0))).is_proper
 
 
+def test_the_long_tail_of_a_cure_with_no_plateau_matches_a_grid():
+    lives, g = stats.expon.ppf((np.arange(200) // 2 + 0.5) / 100), np.arange(200) % 2
+    lives[::6] = np.inf
+    rows = {"t": lives.clip(max=2.5), "failed": lives < 2.5, "g": g}
+    model = lp.Regression("Surv(t, failed) ~ g", lp.cure("exponential"), parameter="cured")
+    found = lp.loss_matching(model).update(rows).marginal("g").ppf(LEVELS)
+    first, second, log_rate = middles((-3, 1), (-18, 0), (-0.9, 0.5), count=60)
+    log_mass = log_rate * rows["failed"].sum() - np.exp(log_rate) * lives[lives < 2.5].sum()
+    for level, logit in enumerate((first, second)):
+        running = (~rows["failed"] & (g == level)).sum()
+        log_mass += running * np.logaddexp(logit, -2.5 * np.exp(log_rate))
+        log_mass += 0.8 * logit - 101.6 * np.logaddexp(0, logit)
+    mass = special.softmax(log_mass - (second - first) ** 2 / 800)
+    assert [mass[second - first < each].sum() for each in found] == pytest.approx(LEVELS, abs=0.012)
+
+
 def test_a_level_of_only_zeros_is_held_but_all_zeros_are_not():
     prior = lp.loss_matching(lp.Regression("k ~ g", lp.zero_inflated("poisson")))
     assert prior.update(ROWS.assign(k=ROWS["g"] * ROWS["site"])).is_proper

@@ -176,9 +176,8 @@ def log_at_average(
         total += each.log_values(squares, unit, sp)
         if each.firth:
             penalty = log_information(code, each.firth, etas[each.place], [])
-            total += term.rule.power * (
-                penalty - log_of(slope(at[each.place], sp.S.Zero, sp.S.One))
-            )
+            total += each.firth.rule.power * penalty
+            total -= term.rule.power * log_of(slope(at[each.place], sp.S.Zero, sp.S.One))
     return total + sum(where(gap.xreplace(given) > 0, 0, LOG_ZERO) for _, gap in term.ordered)
 
 

@@ -46,7 +46,7 @@ class Marginal:
         self._climb(start, near.root if near else np.diag(rough_widths(kernel)))
         if self.integral is not None:
             self.integral = self.integral.near(self.peak)
-            self.check(lambda: self._around(1.3))
+            self.check(self._around)
             if self._first_error > 10 * TOLERANCE:
                 self._climb(self.peak, self.root)
 
@@ -55,19 +55,19 @@ class Marginal:
         return ~(np.abs(points - self.peak)[:, self.space.size :] > _FARTHEST).any(1)
 
     def _quick(self) -> Any:
-        """Return the integral in single precision, if its rows are costly and that is seen to do."""
+        """Return the integral in single precision, if rows are costly and that is seen to do."""
         exact, rows = self.integral, self.kernel.rows
         if self._single[0] is not exact:
             self._single = exact, exact
             is_plain = rows.records.is_exact.all() and rows.records.truncation is None
             if type(exact) is Quadrature and is_plain and rows.response.auxiliary:
-                single, points = SingleQuadrature(exact), self._around(2.0)
+                single, points = SingleQuadrature(exact), self._around()
                 if np.std(single.log_values(points) - exact.log_values(points)) < TOLERANCE:
                     self._single = exact, single
         return self._single[1]
 
-    def _around(self, width: float) -> Floats:
-        return self.peak + width * importance.quasi_normals(len(self.peak), 0, 24) @ self.root.T
+    def _around(self) -> Floats:
+        return self.peak + 1.3 * importance.quasi_normals(len(self.peak), 0, 24) @ self.root.T
 
     def log_density(self, points: Floats, jacobian: bool = True, roughly: bool = False) -> Floats:
         """Return the log-density of points, or that of the stated parameters."""

@@ -6,6 +6,7 @@ large spread between the groups or by a small one. And heavy tails can follow ou
 
 from collections.abc import Iterator
 from copy import copy
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -69,9 +70,9 @@ def given_effects(marginal: Marginal, loose: list[int]) -> list[Mode]:
     assert marginal.integral is not None
     given, size = copy(kernel.pooled), space.own_places.stop
     shifts = sum(map(Members.at_rows, kernel.rows.members, marginal.integral.modes(peak)))
+    by_row: Any = np.bincount(kernel.rows.index, np.ravel(shifts), given.layout.n_rows)
     given.layout = copy(given.layout)
-    given.layout.offset = np.bincount(kernel.rows.index, np.ravel(shifts), given.layout.n_rows)
-    given.layout.offset += 0 if space.layout.offset is None else space.layout.offset
+    given.layout.offset = by_row + (0 if space.layout.offset is None else space.layout.offset)
     given.factor = copy(given.factor)  # So that nothing remembered is taken for this layout's.
     top = given.climb(peak[:size], roughly=True)
     if (covariance := laplace_covariance(given, top.point)) is None:

@@ -153,7 +153,7 @@ class Quadrature(Integral):
             effects = np.where(is_better, trial, effects)
             here = [np.where(is_better, new, old) for new, old in zip(there, here, strict=True)]
             length = np.where(is_better, np.minimum(4 * length, 1), length / 4)
-        peaks, heights = effects + (decrement < _SETTLED) * step, here[0]
+        peaks, heights = effects + (decrement < max(self.settled, _SETTLED)) * step, here[0]
         if is_moving.any() and count < _MOST_STEPS:  # The few slow draws go on alone.
             rest = self._peaks(groups, tile, points[is_moving], effects[..., is_moving], count + 1)
             for whole, part in zip((peaks, heights, root), rest[2:], strict=True):

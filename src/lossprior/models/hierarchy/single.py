@@ -1,7 +1,5 @@
 """Quadrature over exact rows in single precision, for a sampler that needs very many points."""
 
-from copy import copy
-
 import numpy as np
 
 from lossprior.models.hierarchy.quadrature import Quadrature
@@ -11,9 +9,7 @@ from lossprior.models.regression.forms import forms
 from lossprior.numerics.arrays import Floats
 from lossprior.symbolic.single import in_single
 
-_SETTLED = (
-    4.0  # Of the squared Newton decrement. One last step follows, and the rule forgives more.
-)
+_SETTLED = 4.0  # Of the squared Newton decrement, before one last step. The rule forgives the rest.
 
 
 class _SingleGiven(Given):
@@ -43,7 +39,7 @@ class SingleQuadrature(Quadrature):
     """The same rule as `exact`, which also takes the points at which this one overflows."""
 
     def __init__(self, exact: Quadrature) -> None:
-        vars(self).update(vars(copy(exact)), exact=exact, settled=_SETTLED)
+        vars(self).update(vars(exact), exact=exact, settled=_SETTLED)
 
     exact: Quadrature
 

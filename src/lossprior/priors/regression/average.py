@@ -8,6 +8,7 @@ of the predictors' coding. It is flat for a location or a spread, which the rows
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +17,7 @@ import sympy as sp
 
 from lossprior.catalogue import lookup
 from lossprior.catalogue.information import information
+from lossprior.catalogue.kernels import kernels
 from lossprior.catalogue.symmetry import symmetry
 from lossprior.models.regression.derivatives import Derivatives
 from lossprior.models.regression.layout import DesignMatrix
@@ -32,10 +34,14 @@ from lossprior.priors.ties import like_pairs, needs_tie, ordering
 from lossprior.symbolic.domains import Domain
 from lossprior.symbolic.logs import log_of, stabilise
 from lossprior.symbolic.numpy_code import compiled
+from lossprior.symbolic.stable import softplus
 
 SD = 2.5  # Of a log or a logit, for each sd of a column: rstanarm's weakly informative default.
 SHAPE_SD = 1.5  # A shape often has a limit that the rows cannot rule out, where mass would gather.
 CHANCE_SD = 10.0  # Firth's penalty does the work here, and this only cuts its far spikes off.
+# A hidden chance's information falls as its square near 0, so Firth's power would leave most of the
+# mass where the rows cannot tell it from 0. Twice that power would shrink steep slopes.
+_HIDDEN = 1.6
 DF = 3  # Where the unit is a spread, a steep slope may be many of them.
 _MOST_TRIALS = 100  # More would hardly change the prior, and each costs a term in a sum.
 _STEP = 3e-3
@@ -229,7 +235,18 @@ class AtAverage(InformationTerm):
         design: Any = np.bincount(first[kinds], self.design, part.n_rows)
         held = {k - span.start: at for k, at in self.held.items() if span.start <= k < span.stop}
         logistic = response(lookup.family("bernoulli" if part.constant is None else "binomial"))
-        return Determinant(logistic, part, design, self.rule, held)
+        power = self.rule.power * (_HIDDEN if self._is_hidden(j) else 1)
+        return Determinant(logistic, part, design, replace(self.rule, power=power), held)
+
+    def _is_hidden(self, j: int) -> bool:
+        """Say whether some rows may or may not have met a composite's chance, for all they show."""
+        holder, name, _ = self.response.family.holder(self._names[j])
+        if len(holder.parts) != 1:
+            return bool(holder.parts)
+        # A hurdle's chance is the whole mass at 0, whatever its part's parameters are.
+        u: list[Any] = [*holder.trial_points, *[7.0] * len(holder.unset)]
+        place = holder.names.index(name)
+        return not np.allclose(kernels(holder).log_cdf(np.zeros(1), u), -softplus(-u[place]))
 
     @cached_property
     def ordered(self) -> list[tuple[Any, sp.Expr]]:
