@@ -123,7 +123,8 @@ class Jeffreys(Term):
 
     def rough_log_values(self, points: Floats) -> Floats:
         work = max(self.worth.shape[1] * len(self._places), points.shape[1] ** 2 // 8)
-        height = max(_CELLS // work, 16)
+        # Many columns make each block dear, whatever its height.
+        height = max(_CELLS // work, min(self.layout.size // 2, 16), 1)
         blocks = (points[start : start + height] for start in range(0, len(points), height))
         return np.concatenate([self._log_root(self.matrices(each)) for each in blocks])
 
