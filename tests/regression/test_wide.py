@@ -34,23 +34,29 @@ def test_a_factor_with_many_levels_is_that_many_beta_cells(c, each):
 
 @pytest.mark.parametrize("family", ["bernoulli", "beta"])
 @pytest.mark.parametrize("terms", ["I(x + 1e4) + level", "0 + level + x", "bs(x, df=24)"])
-def test_keeping_the_zeros_changes_no_number(family, terms, monkeypatch):
+def test_keeping_the_zeros_changes_no_number(family, terms):
     rng = np.random.default_rng(4)
     rows = {"x": rng.random(900), "level": rng.integers(24, size=900).astype(str)}
     rows["y"] = rng.beta(2, 3, 900).round(0 if family == "bernoulli" else 9)
     prior = lp.loss_matching(lp.Regression(f"y ~ {terms}", family))
     kept = prior.update(rows)
     mode, solution = kept.mode(), kept.internals.solution.target
-    monkeypatch.setattr("lossprior.models.regression.sparse._FEWEST_CELLS", np.inf)
-    dense = prior.update(rows)
-    assert dense.mode() == pytest.approx(mode, rel=1e-5, abs=1e-5)
-    assert (
-        solution.kernel.layout.is_sparse
-        and not dense.internals.solution.target.kernel.layout.is_sparse
-    )
+    # Turned, the same columns have no zeros. The prior and the likelihood are as they were.
+    matrix = kept.internals.construction.encoded[0].predictors.matrix
+    sizes, size = np.abs(matrix).max(0), matrix.shape[1]
+    turn = np.linalg.qr(rng.normal(size=(size, size)))[0] / sizes[:, None]
+    dense = lp.loss_matching(lp.Regression(None, family)).update((matrix @ turn, rows["y"]))
+    turned = list(dense.mode().values())
+    found = [*turn @ turned[:size], *turned[size:]]
+    assert found == pytest.approx(list(mode.values()), rel=1e-5, abs=1e-5)
+    assert solution.kernel.layout.is_sparse
+    assert not dense.internals.solution.target.kernel.layout.is_sparse
     points = solution.peak.point + rng.normal(size=(40, len(mode))) @ solution.laplace.root.T
-    values = dict(zip(mode, solution.kernel.stated(points), strict=True))
-    assert kept.log_kernel(values) == pytest.approx(dense.log_kernel(values), abs=1e-7)
+    values = solution.kernel.stated(points)
+    theirs = [*np.linalg.solve(turn, values[:size]), *values[size:]]
+    gaps = kept.log_kernel(dict(zip(mode, values, strict=True)))
+    gaps -= dense.log_kernel(dict(zip(dense.names, theirs, strict=True)))
+    assert gaps == pytest.approx(np.log(sizes).sum(), abs=1e-7)
     if family == "bernoulli":
         for each in (solution, dense.internals.solution.target):
             kernel, point = each.kernel, each.peak.point + each.laplace.root.sum(1) / 2

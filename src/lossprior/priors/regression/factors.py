@@ -21,10 +21,8 @@ from lossprior.priors.regression.term import InformationTerm, Term
 
 _MOST_PRODUCTS = 60  # With more coefficients, one product a draw beats the rows' outer products.
 _MOST_MATRIX_CELLS = 2**22
-_CACHED_CELLS, _FEW_ROWS = (
-    2**18,
-    512,
-)  # With few rows, it pays more to keep the matrices in the cache.
+# With few rows, it pays more to keep the matrices in the cache than to share the rows' products.
+_CACHED_CELLS, _FEW_ROWS = 2**18, 512
 _PROBES = np.array([[-3.1], [-0.7], [2.3]])  # Values of v at which a formula shows any bend.
 _LINEAR = 1e-11  # What is left of a linear function, at those values, by rounding.
 _STEP = 1e-5  # Near the cube root of the rounding error, which suits a central difference.
