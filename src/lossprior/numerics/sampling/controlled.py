@@ -27,6 +27,8 @@ _JUDGED = np.array([-2.576, -1.96, 0, 1.96, 2.576])  # The median, and 95% and 9
 # One draw's variance at each. Quasi-random pairs err far less than independent ones would, and at
 # the 99% ends, where a few pairs decide the estimate, half of that gain is counted.
 _ALLOWED = ndtr(_JUDGED) * ndtr(-_JUDGED) * [2, 1, 1, 1, 2]
+_STEPS = (_JUDGED / _RAMP).astype(np.float32)[:, None, None]
+_CELLS = 2**13
 
 _LEVELS = ndtr(KNOT_SCORES)
 _ERRORS = np.sqrt(_LEVELS * (1 - _LEVELS) * 2 * pi) * np.exp(KNOT_SCORES**2 / 2)  # Of one draw.
@@ -93,18 +95,25 @@ def controlled(values: Floats, weights: Floats, scores: Floats, shares: Floats) 
     centred = values - means[:, None]
     stretch = scores * scores @ shares
     centred /= (sds := np.sqrt(centred * centred @ weights / stretch))[:, None]
-    raw = np.empty((len(values), len(KNOT_SCORES)))
-    sorted_rows = (*_rising(centred, weights), *_rising(scores, shares))
-    for knots, own, below, normal, normal_below in zip(raw, *sorted_rows, strict=True):
-        knots[:] = np.interp(np.interp(KNOT_SCORES, normal, normal_below), below, own)
-        # Past the last draw, the quantity goes on as the normal does.
-        knots += KNOT_SCORES - np.minimum(np.maximum(KNOT_SCORES, normal[0]), normal[-1])
+    # A few quantities at a time stay in the cache.
+    height = max(_CELLS // len(weights), 1)
+    blocks = [slice(start, start + height) for start in range(0, len(values), height)]
+    raw = np.concatenate([_quantiles(centred[e], weights, scores[e], shares) for e in blocks])
+    variance = max(_worst_variance(centred[e], weights, scores[e], shares, raw[e]) for e in blocks)
     smooth, slopes = raw @ _SMOOTH, raw @ _SLOPE
     misfit = (np.abs(raw[:, _INNER] - smooth) / (slopes * _ERRORS[_INNER]))[:, _INNER].max()
-    variance = max(_worst_variance(centred, weights, scores, shares, raw), (misfit / _MISFIT) ** 2)
-    ess = 1 / variance if slopes.min() > 0 else 0.0
+    ess = 1 / np.maximum(variance, (misfit / _MISFIT) ** 2) if slopes.min() > 0 else 0.0
     quantiles = means[:, None] + sds[:, None] * smooth
     return Controlled(values, weights, quantiles, stretch, float(ess))
+
+
+def _quantiles(centred: Floats, weights: Floats, scores: Floats, shares: Floats) -> Floats:
+    """Return each row's quantiles at the levels which the draws give to the knots' scores."""
+    (own, below), (normal, normal_below) = _rising(centred, weights), _rising(scores, shares)
+    rows = zip(own, below, normal, normal_below, strict=True)
+    found = [np.interp(np.interp(KNOT_SCORES, s, at), by, x) for x, by, s, at in rows]
+    # Past the last draw, the quantity goes on as the normal does.
+    return found + KNOT_SCORES - np.minimum(np.maximum(KNOT_SCORES, normal[:, :1]), normal[:, -1:])
 
 
 def _rising(rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -127,7 +136,7 @@ def _worst_variance(
     x, w, s, r = (each.astype(np.float32) for each in (centred, weights, scores, shares))
 
     def variance(terms: Any) -> Floats:
-        pairs = terms[:, ::2] + terms[:, 1::2]
+        pairs = terms[..., ::2] + terms[..., 1::2]
         return np.asarray(np.vecdot(pairs, pairs))
 
     excess, known = (e - (e @ by)[:, None] for e, by in ((x * x, w), (s * s, r)))
@@ -136,8 +145,9 @@ def _worst_variance(
         each.T[:, :, None].astype(np.float32)
         for each in (raw @ _AT_JUDGED, 1 / (_RAMP * raw @ _SLOPE_AT_JUDGED))
     )
-    for score, knot, rate, allowed in zip(_JUDGED.tolist(), knots, rates, _ALLOWED, strict=True):
-        own, normal = ((x - knot) * rate).clip(-0.5, 0.5), ((s - score) / _RAMP).clip(-0.5, 0.5)
-        terms = w * (own - (own @ w)[:, None]) - r * (normal - (normal @ r)[:, None])
-        found.append(variance(terms) / allowed)
-    return float(np.max(found))
+    ramps = (x - knots) * rates, s * np.float32(1 / _RAMP) - _STEPS
+    for ramp, by in zip(ramps, (w, r), strict=True):
+        np.clip(ramp, -0.5, 0.5, out=ramp)
+        ramp -= (ramp @ by)[..., None]
+        ramp *= by
+    return float(np.vstack([*found, variance(ramps[0] - ramps[1]) / _ALLOWED[:, None]]).max())
