@@ -72,7 +72,8 @@ def test_summaries_are_the_same_and_jax_is_left_as_it_was(case):
     expected, found = both(case)
     with collected():
         found = pickle.loads(pickle.dumps(found))
-    np.testing.assert_allclose(found.summary(), expected.summary(), atol=1e-7)
+    # Only NumPy weighs the draws in single precision.
+    np.testing.assert_allclose(found.summary(), expected.summary(), atol=1e-5)
     assert jax.config.jax_enable_x64 == was
 
 

@@ -23,8 +23,9 @@ _PORTABLE = (
 def _namespace() -> dict[str, Any]:
     """Return the names that generated code uses, each with its meaning in JAX."""
     special = jax.scipy.special
-    # A traced mask has no value yet, so a shortcut for one that is all false is never taken.
-    traced = SimpleNamespace(**vars(jnp) | {"any": lambda mask: True})
+    # A traced mask has no value yet, so a shortcut for one that is all false is never taken;
+    # nor is one that picks out some of many values.
+    traced = SimpleNamespace(**vars(jnp) | {"any": lambda mask: True, "size": lambda values: 0})
     within = vars(stable) | {"np": traced, "special": special, "log_gamma": special.gammaln}
     within |= {name: FunctionType(getattr(stable, name).__code__, within) for name in _PORTABLE}
     return {name: within[name] for name in _PORTABLE} | {

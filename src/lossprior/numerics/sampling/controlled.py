@@ -72,17 +72,17 @@ class Controlled:
         )
 
 
-def nearest_scores(values: Floats, normals: Floats, shares: Floats) -> tuple[Floats, float]:
-    """Return the normal's score in the direction that each quantity follows most nearly.
+def nearest_directions(values: Floats, normals: Floats, shares: Floats) -> tuple[Floats, float]:
+    """Return, as unit rows, the normal's directions that the quantities follow most nearly.
 
-    With them comes the most by which a quantity bends away from its score, in its own sds.
+    With them comes the most by which a quantity bends away from its line, in its own sds.
     """
+    shares = shares / shares.sum()
     weighted, centred = normals * shares, values - (values @ shares)[:, None]
     slopes = np.linalg.solve(weighted @ normals.T, weighted @ centred.T).T
     lengths = np.hypot.reduce(np.abs(slopes), axis=1, keepdims=True)
-    scores = slopes / lengths @ normals
-    misses = centred / lengths - scores
-    return scores, float((misses * misses @ shares).max() ** 0.5)
+    misses = (centred - slopes @ normals) / lengths
+    return slopes / lengths, float((misses * misses @ shares).max() ** 0.5)
 
 
 def controlled(values: Floats, weights: Floats, scores: Floats, shares: Floats) -> Controlled:
@@ -99,10 +99,10 @@ def controlled(values: Floats, weights: Floats, scores: Floats, shares: Floats) 
     height = max(_CELLS // len(weights), 1)
     blocks = [slice(start, start + height) for start in range(0, len(values), height)]
     raw = np.concatenate([_quantiles(centred[e], weights, scores[e], shares) for e in blocks])
-    variance = max(_worst_variance(centred[e], weights, scores[e], shares, raw[e]) for e in blocks)
+    variances = [_worst_variance(centred[e], weights, scores[e], shares, raw[e]) for e in blocks]
     smooth, slopes = raw @ _SMOOTH, raw @ _SLOPE
     misfit = (np.abs(raw[:, _INNER] - smooth) / (slopes * _ERRORS[_INNER]))[:, _INNER].max()
-    ess = 1 / np.maximum(variance, (misfit / _MISFIT) ** 2) if slopes.min() > 0 else 0.0
+    ess = 1 / np.max([*variances, (misfit / _MISFIT) ** 2]) if slopes.min() > 0 else 0.0
     quantiles = means[:, None] + sds[:, None] * smooth
     return Controlled(values, weights, quantiles, stretch, float(ess))
 

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from lossprior.errors import Declined
 from lossprior.numerics.arrays import Floats
-from lossprior.numerics.sampling.controlled import Controlled, controlled, nearest_scores
+from lossprior.numerics.sampling.controlled import Controlled, controlled, nearest_directions
 from lossprior.numerics.sampling.importance import (
     LEAST_ESS,
     LogDensity,
@@ -29,7 +29,7 @@ _N_SKEWED = 3  # More directions would cost as much in noise as they gain.
 _WORTH_SKEWING = 0.03  # Of the variance of the log weights.
 _FARTHEST = 0.8  # Past this variance, a proposal that adapts for longer does better.
 _MOST_DRAWS, _MOST_VALUES = 2**14, 2**21
-_BATCH = 128
+_BATCH, _FOR_DIRECTIONS = 128, 1024
 _TOO_FAR = "The posterior is too far from normal."
 
 
@@ -71,7 +71,7 @@ class NearNormal:
         }
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=24)
 def _design(size: int, count: int) -> tuple[Floats, Floats, Floats]:
     """Return mirrored pairs as columns, the normal's log-density, and their weights to it."""
     narrow = 1 + _WIDENING / (size + 2)
@@ -98,7 +98,7 @@ class _Draws:
         """Draw until there are this many."""
         start, size = len(self.ratios), len(self.normal.centre)
         whole = max(1024, 1 << (count - 1).bit_length())
-        make = _design if size * whole <= 2**17 else _design.__wrapped__
+        make = _design if size * whole <= 2**18 else _design.__wrapped__
         normals, logs, shares = (each[..., :count] for each in make(size, whole))
         points, log_slopes = self.normal.points(normals[:, start:])
         ratios = evaluated(self._problem.log_density, points) + log_slopes - logs[start:]
@@ -106,7 +106,10 @@ class _Draws:
         self.values: Floats = np.hstack([self.values, values]) if start else values
         self.ratios = np.concatenate([self.ratios, ratios])
         self.normals, self.shares = normals, shares / shares.sum()
-        self.scores, self.bend = nearest_scores(self.values, normals, self.shares)
+        if not start:
+            few = slice(max(_FOR_DIRECTIONS, 8 * size))
+            found = nearest_directions(values[:, few], normals[:, few], shares[few])
+            self.directions, self.bend = found
 
 
 def _fit(problem: Problem, pilot: _Draws) -> Fit:
@@ -153,7 +156,7 @@ def near_normal(problem: Problem, farthest: float = _FARTHEST) -> NearNormal:
     while True:
         count = len(draws.ratios)
         weights, log_mean = normalised(draws.ratios + np.log(draws.shares))
-        found = controlled(draws.values, weights, draws.scores, draws.shares)
+        found = controlled(draws.values, weights, draws.directions @ draws.normals, draws.shares)
         if found.ess >= LEAST_ESS:
             return NearNormal(found, log_mean + log(count), normal, distance)
         wanted = count * 1.2 * LEAST_ESS / np.fmax(found.ess, 1)
