@@ -69,6 +69,8 @@ def test_a_threshold_beside_a_slope_matches_a_grid():
     log_mass = (np.log(z) - z**2).sum(-1) - 40 * level
     assert_moments(posterior, log_mass, {"Intercept": level, "x": slope, "threshold": start})
     assert "threshold is held to the range (0, inf)" in str(posterior.summary())
+    with pytest.raises(lp.ImproperError, match="Widen its range"):
+        lp.loss_matching(model).update(ROWS.assign(late=y - 12)).summary()
 
 
 def test_known_causes_are_separate_regressions_and_are_saved(tmp_path):

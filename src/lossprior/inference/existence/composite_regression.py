@@ -76,6 +76,8 @@ class TiedTails(Tails):
             return Propriety(None, NOT_HELD.format(family.name))
         if fault := unstated.collinearity():
             return fault
+        if not records.total:
+            return Propriety(False, checks.NO_BELIEF)
         if not self._spare > 0:
             return Propriety(
                 None,

@@ -18,6 +18,7 @@ from lossprior.priors.regression.factors import Flat, Summed
 from lossprior.priors.regression.kernel import Kernel
 
 _ADD_BELIEF = "give a belief about y, with " + C + " above 0"
+NO_BELIEF = "With no belief this prior is improper. Add data, or " + _ADD_BELIEF + "."
 _FAR, _LEAST_FALL = np.array([20.0, 30.0]), 1e-3  # In a log or a logit; and more than rounding.
 
 
@@ -80,9 +81,7 @@ def separation(
         return None
     names, moves = listed(kernel, layout.involved(ray)), ray @ layout.columns
     if not kernel.likelihood.records.total:
-        return Propriety(
-            False, "With no belief this prior is improper. Add data, or " + _ADD_BELIEF + "."
-        )
+        return Propriety(False, NO_BELIEF)
     if not np.abs(moves[up + down > 0]).max(initial=0) > 1e-6 * np.abs(moves).max():
         return Propriety(
             False,
@@ -106,6 +105,20 @@ def separation(
         f"{cause}: the likelihood never falls as {names} go{'es' * (' and ' not in names)} to "
         f"infinity, and this prior does not stop that separation. {remedy}, or "
         + _ADD_BELIEF
+        + ".",
+    )
+
+
+def below_threshold(kernel: Kernel) -> Propriety | None:
+    """Refuse a row that lies below every threshold in the family's range."""
+    response, lowest = kernel.response, kernel.likelihood.records.high.min(initial=inf)
+    name = response.threshold
+    if name is None or lowest > (domain := response.auxiliary.get(name, response.domain)).low:
+        return None
+    return Propriety(
+        False,
+        f"A row lies at or below {lowest:g}, but {name} is held to {domain}. Widen its range with "
+        + FamilyWith(None, name)
         + ".",
     )
 
@@ -155,7 +168,11 @@ def perfect_fit(kernel: Kernel, rule: InformationRule) -> Propriety | None:
     if (place := shrinking(response)) is None or not len(records):
         return None
     name = response.names[place]
-    if (fault := exact_plane(kernel, name)) or tail_index(response) == inf:
+    if (
+        (fault := exact_plane(kernel, name))
+        or tail_index(response) == inf
+        or not records.is_exact.any()
+    ):
         return fault
     targets = np.where(records.is_exact, response.linked(records.low), 0.0)
     return _heavy_ties(kernel, rule, targets, name)

@@ -106,6 +106,8 @@ class Tails:
     @property
     def propriety(self) -> Propriety:
         """Whether the integral is finite."""
+        if fault := checks.below_threshold(self.kernel):
+            return fault
         if getattr(self._factor, "is_proper", False):
             return self._too_steep() or self._ties() or Propriety(True)
         if self._fault is None:

@@ -21,6 +21,7 @@ Adapter: TypeAlias = Callable[[Floats, Floats], Source]
 LEAST_ESS = 4000
 WORST_K = 0.7
 _EVEN = 8.0  # Of the largest weight over the mean.
+_STRAY = 25.0  # Of the same, past which the weights must have a variance too.
 _MARGIN = 1.25  # Weights flatter their own effective size a little.
 _MOST_VALUES = 2**24
 _MOST_DRAWS = 2**18
@@ -255,7 +256,8 @@ def importance_sample(
         return pilot if is_hopeless else _extended(log_density, proposal, _MOST_DRAWS)
     if efficiency > 0.15 and adapt is None:
         pilot = _extended(log_density, proposal, 2**15, persist=False)
-        if pilot.is_sound():
+        # A few large weights from one t may be the near end of a tail that bends away from it.
+        if pilot.is_sound() and (pilot.largest_weight < _STRAY or pareto_k(pilot.weights) < 0.5):
             return pilot
     return by_mixture(log_density, pilot, adapt, most)
 
