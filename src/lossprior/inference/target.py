@@ -18,7 +18,7 @@ from lossprior.numerics.sampling import importance
 from lossprior.numerics.sampling.draws import Draws
 from lossprior.numerics.sampling.fitted import covering_mixture
 from lossprior.numerics.sampling.proposals import Mixture, Proposal
-from lossprior.numerics.sampling.ridges import MOST_MISSED, missed_mass
+from lossprior.numerics.sampling.ridges import missed_mass
 from lossprior.symbolic.domains import Domain
 
 _STEP = 1e-4  # Of a difference, in sds.
@@ -305,14 +305,12 @@ class Target(ABC):
         # The ridges' masses are too rough to count, but they show where else to draw.
         points = space.points(found.points[found.weights > 0])
         centre, sds = self.laplace.point, np.hypot.reduce(self.laplace.root, axis=1)
-        missed, steps = missed_mass(
+        _, steps = missed_mass(
             in_steps(self.log_density, centre, np.diag(sds)),
             (points - centre) / sds,
             found.weights[found.weights > 0],
             found.log_normaliser - np.log(sds).sum(),
         )
-        if not missed > MOST_MISSED:
-            return found
         steps = sorted(steps, key=lambda each: -each.log_mass)[:_MOST_STEPS]
         beyond = [
             Mode(Laplace(centre + sds * at, sds[:, None] * root), h) for (at, root), h in steps
