@@ -13,6 +13,7 @@ from lossprior.numerics.arrays import Floats
 from lossprior.numerics.optimise.ascent import Local
 
 _STEP = 2e-4  # Near the fourth root of the rounding error, which suits second differences.
+_MOST_TOGETHER = 2**14  # Values, which then stay in the cache.
 
 
 @cache
@@ -92,11 +93,18 @@ def differenced(
     def at(moves: Any) -> Any:
         return function(*(x + m * h for x, m, h in zip(variables, moves, steps, strict=True)))
 
-    axes = np.eye(size)
-    middle, ahead, behind = at(np.zeros(size)), list(map(at, axes)), list(map(at, -axes))
-    score = [(a - b) / (2 * h) for a, b, h in zip(ahead, behind, steps, strict=True)]
-    own, curvature = [2 * middle - a - b for a, b in zip(ahead, behind, strict=True)], {}
+    axes, crossed = np.eye(size), [(j, k) for j, k in pairs_of(size * curved) if j != k]
+    half = np.vstack([axes, *(axes[j] + axes[k] for j, k in crossed)])
+    moves = np.vstack([np.zeros(size), half, -half])
+    if len(moves) * np.size(variables[0]) > _MOST_TOGETHER:
+        middle, *rest = map(at, moves)
+    else:  # A call costs more than a few rows do, so all the moves go on a first axis.
+        depth = max(map(np.ndim, [*variables, unit]))
+        middle, *rest = at(moves.T.reshape(size, -1, *[1] * depth))
+    ahead, behind = rest[: len(half)], rest[len(half) :]
+    score = [(a - b) / (2 * h) for a, b, h in zip(ahead, behind, steps, strict=False)]
+    bends, curvature = [2 * middle - a - b for a, b in zip(ahead, behind, strict=True)], {}
     for j, k in pairs_of(size * curved):
-        both = own[j] * 4 if j == k else 2 * middle - at(axes[j] + axes[k]) - at(-axes[j] - axes[k])
-        curvature[j, k] = (both - own[j] - own[k]) / (2 * steps[j] * steps[k])
+        both = bends[j] * 4 if j == k else bends[size + crossed.index((j, k))]
+        curvature[j, k] = (both - bends[j] - bends[k]) / (2 * steps[j] * steps[k])
     return Derivatives(middle, score, curvature)
