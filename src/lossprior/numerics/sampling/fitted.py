@@ -19,6 +19,7 @@ _BULK = 2.0  # In half-widths of the central 68%: nearer than this, the asinh is
 _WIDE, _WIDE_SHARE = 1.6, 0.1  # One wide part bounds the weights where no point has been.
 _FURTHEST = 14.0  # In the asinh. A Cauchy has under 1e-6 beyond, where densities turn to noise.
 _KEPT_FOR_MODES = 0.15
+_CELLS = 2**15  # Of parts, coordinates and points in a block, which then stays in the cache.
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,17 @@ class Fitted:
 
     def log_parts(self, at: Floats) -> Floats:
         """Return each part's share times its density, in logs, with a column for each point."""
-        moved = (self._inverses.reshape(-1, self.size) @ at.T).reshape(*self.centres.shape, -1)
-        moved -= self._inverses @ self.centres[:, :, None]
+        maps, shifts = (
+            self._inverses.reshape(-1, self.size),
+            self._inverses @ self.centres[..., None],
+        )
+        squares, height = np.empty((len(shifts), len(at))), max(_CELLS // len(maps), 64)
+        for block in (slice(start, start + height) for start in range(0, len(at), height)):
+            moved = (maps @ at[block].T).reshape(*self.centres.shape, -1)
+            moved -= shifts
+            squares[:, block] = np.einsum("kdn,kdn->kn", moved, moved)
         heights = np.log(self.shares) - np.log(self.roots.diagonal(0, 1, 2)).sum(1)
-        return heights[:, None] + log_t(np.einsum("kdn,kdn->kn", moved, moved), _DF, self.size)
+        return heights[:, None] + log_t(squares, _DF, self.size)
 
     def _at(self, at: Floats) -> Floats:
         logs = self.log_parts(at)
@@ -82,6 +90,7 @@ def fitted_mixture(points: Floats, weights: Floats) -> Fitted:
     count = min(int(np.clip(worth / (size**2 + 10), 2, _MOST_PARTS)), len(at))
     centres = at[rng.choice(len(at), count, replace=False, p=weights)]
     roots, shares = np.tile(0.7 * whole, (count, 1, 1)), np.full(count, 1 / count)
+    products = (at[:, :, None] * at[:, None]).reshape(len(at), -1)
     for _ in range(_N_STEPS):
         logs = Fitted(middle, unit, centres, roots, shares).log_parts(at)
         loads = np.exp(logs - logs.max(0))
@@ -89,7 +98,9 @@ def fitted_mixture(points: Floats, weights: Floats) -> Fitted:
         shares = loads.sum(1)
         loads /= shares[:, None]
         centres = loads @ at
-        spreads = (at.T * loads[:, None]) @ at - centres[:, :, None] * centres[:, None]
+        spreads = (loads @ products).reshape(-1, size, size) - centres[:, :, None] * centres[
+            :, None
+        ]
         # A part that rests on few points borrows the shape of the whole.
         own = np.minimum(1 / (loads * loads).sum(1), shares * worth)
         trust = (own / (own + size / 2 + 1))[:, None, None]

@@ -34,20 +34,21 @@ _DEGREES = (3.0, 5.0, 10.0, 30.0, 200.0)
 
 
 @lru_cache(maxsize=32)
-def _sobol_normals(dimension: int, log_count: int) -> Floats:
+def _sobol_normals(dimension: int, start: int, stop: int) -> Floats:
     from scipy.stats import qmc
 
-    uniforms = qmc.Sobol(dimension, rng=dimension).random_base2(log_count)
-    normals = special.ndtri(uniforms + 2.0**-31)
+    uniforms = qmc.Sobol(dimension, rng=dimension).random_base2((stop - 1).bit_length())
+    normals = special.ndtri(uniforms[start:stop] + 2.0**-31)
     normals.flags.writeable = False
     return normals
 
 
 def quasi_normals(dimension: int, start: int, stop: int) -> Floats:
     """Return a stretch of one fixed sequence of evenly spread standard normal points."""
-    log_count = max(10, (stop - 1).bit_length())
-    make = _sobol_normals if dimension << log_count <= 2**19 else _sobol_normals.__wrapped__
-    return make(dimension, log_count)[start:stop]
+    whole = max(1024, 1 << (stop - 1).bit_length())
+    if dimension * whole > 2**19:
+        return _sobol_normals.__wrapped__(dimension, start, stop)
+    return _sobol_normals(dimension, 0, whole)[start:stop]
 
 
 def mirrored_normals(dimension: int, count: int = 8192) -> Floats:
