@@ -203,26 +203,20 @@ def _refitted(pilot: Weighted, old: Proposal) -> Proposal:
     return Proposal(centre, root * scale, df)
 
 
-def _pooled(rounds: list[Weighted]) -> tuple[Floats, Floats]:
-    """Return the points of several rounds, and weights that no stray point dominates.
+def _loads(found: Weighted) -> Floats:
+    """Return weights to fit a proposal to, which add up to what the round is worth.
 
     They are for a power of the density a little below 1, so that a proposal spreads into the wide,
-    low regions that it has hardly seen. The largest are truncated (Ionides 2008, JCGS 17), and each
-    round counts as much as it is worth.
+    low regions that it has hardly seen. The largest are truncated (Ionides 2008, JCGS 17).
     """
-    size, loads = rounds[0].points.shape[1], []
-    for points, weights, _, proposal in rounds:
-        if hasattr(proposal, "log_density"):
-            logs, held = np.log(weights), weights > 0
-            logs[held] -= (
-                (logs[held] + proposal.log_density(points[held])) * _COOLING / (size + 1) ** 0.5
-            )
-            weights = normalised(logs)[0]
-        capped = np.minimum(weights, _CAP / len(weights) ** 0.5)
-        flat = flattened(capped, 30 * size + 100)
-        loads.append(flat * effective_size(capped / capped.sum()))
-    weights = np.concatenate(loads)
-    return np.vstack([each.points for each in rounds]), weights / weights.sum()
+    (points, weights, _, proposal), size = found, found.points.shape[1]
+    if hasattr(proposal, "log_density"):
+        logs, held = np.log(weights), weights > 0
+        cooling = _COOLING / (size + 1) ** 0.5
+        logs[held] -= cooling * (logs[held] + proposal.log_density(points[held]))
+        weights = normalised(logs)[0]
+    capped = np.minimum(weights, _CAP / len(weights) ** 0.5)
+    return flattened(capped, 30 * size + 100) * effective_size(capped / capped.sum())
 
 
 def _joined(rounds: list[Weighted]) -> Weighted:
@@ -276,10 +270,14 @@ def by_mixture(
     """
     rounds = pilot if isinstance(pilot, list) else [pilot]
     first, size, drawn, best = len(rounds), rounds[0].points.shape[1], 0, 0.0
+    loads: list[Floats] = []
     # A caller supplies a proposal because chains do badly on its density, so persist with it.
     most = min(most or _MOST_DRAWS * (8 if adapt else 1), _MOST_VALUES // size)
     while drawn < most and np.count_nonzero(rounds[-1].weights > 0) >= 8 * size:
-        mixture = (adapt or fitted_mixture)(*_pooled(rounds[-_POOLED:]))
+        loads += map(_loads, rounds[len(loads) :])
+        points = np.vstack([each.points for each in rounds[-_POOLED:]])
+        weights = np.concatenate(loads[-_POOLED:])
+        mixture = (adapt or fitted_mixture)(points, weights / weights.sum())
         count = _ROUND * max(drawn // (4 * _ROUND), 1)
         rounds.append(weigh(log_density, mixture, quasi_normals(size + 1, drawn, drawn + count)))
         for start in range(first, len(rounds)):
