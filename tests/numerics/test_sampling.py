@@ -7,7 +7,7 @@ from lossprior.numerics.distributions.drawn import Drawn
 from lossprior.numerics.progress import progress
 from lossprior.numerics.sampling.draws import Draws
 from lossprior.numerics.sampling.importance import Weighted, importance_sample, pareto_k
-from lossprior.numerics.sampling.near_normal import near_normal
+from lossprior.numerics.sampling.near_normal import Problem, near_normal
 from lossprior.numerics.sampling.nuts import nuts
 
 
@@ -39,16 +39,18 @@ def test_importance_sampling_owns_up_when_it_fails():
         assert not importance_sample(density, mode, covariance**0.5).is_sound()
 
 
+@np.errstate(all="ignore")
 def test_the_normal_is_corrected_only_when_it_is_close():
     def corrected(shapes):
         density, mode, covariance = log_gammas(shapes)
-        return near_normal(density, mode, np.sqrt(covariance), np.eye(len(shapes)))
+        return near_normal(Problem(density, mode, np.sqrt(covariance), np.transpose))
 
     with pytest.raises(ConvergenceError, match="too far from normal"):
-        corrected(np.array([1.0, 50.0]))
+        corrected(np.array([0.2, 0.2, 50.0]))
     shapes = np.array([200.0, 300.0, 4000.0])
     found, exact = corrected(shapes), stats.loggamma(shapes)
-    assert (np.abs(found.means - exact.mean()) < 2 * exact.std() / 4000**0.5).all()
+    means = found.marginals.moments(found.marginals.values, 2)[0]
+    assert (np.abs(means - exact.mean()) < 2 * exact.std() / 4000**0.5).all()
     assert found.log_normaliser == pytest.approx(special.gammaln(shapes).sum(), abs=0.01)
 
 
