@@ -19,7 +19,7 @@ def test_a_trial(cli):
     assert found["assurance"]["chance"] == pytest.approx(0.8357766)
     assert found["sample_size"][0]["n"] == [24, 6]
     text = cli.text(f"{line} --truth 0.25,0.25 --target 0.9")
-    assert all(each in text for each in ("0.9201", "n = (24, 6)", "No size reaches"))
+    assert all(each in text for each in ("0.9201", "n = (24, 6)", "a type I error", "10 or more"))
     assert cli.json(f'{TRIAL} --interim "n=12,total=5" --interim "n=3,total=1"')["n"] == [12, 3]
 
 
@@ -81,3 +81,12 @@ def test_a_summary_and_a_mixture(cli):
     assert "Give a FILE" in cli.refusal("fit --family bernoulli")
     found = cli.json("prior --family bernoulli --belief 0.25 --c 20 --as-mixture")["mixture"]
     assert found["components"] == [{"weight": 1, "a": 5.5, "b": 15.5}]
+
+
+def test_a_completed_trial_has_its_verdict(cli):
+    line = f'{TRIAL} --interim "n=24,total=11" --interim'
+    won, lost = (cli.json(f'{line} "n=6,total={k}"') for k in (1, 4))
+    assert (won["succeeds"], lost["succeeds"], won["boundary"]) == (True, False, None)
+    treated, control = stats.beta(11.5, 14), stats.beta(12, 37)
+    assert won["so_far"][0]["probability"] == pytest.approx(treated.expect(control.cdf), abs=0.002)
+    assert "complete, and it does not succeed" in cli.text(f'{line} "n=6,total=4"')

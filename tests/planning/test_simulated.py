@@ -83,3 +83,14 @@ def test_a_simulated_size_and_its_seed():
     assert first == again != other
     with pytest.raises(lp.InputError, match="no boundary"):
         plan.boundary()
+
+
+def test_no_failure_with_a_known_shape_gives_the_success_run(tmp_path):
+    plan = lp.design(lp.loss_matching(lp.family("weibull", shape=2)), 12, RELIABLE, duration=1000)
+    with pytest.warns(lp.LosspriorWarning, match="Weibayes"):
+        assert plan.sample_size(failures=0) == np.ceil(np.log(0.1) / np.log(0.95) / 2**2)
+    with pytest.warns(lp.LosspriorWarning, match="Weibayes"):
+        assert plan.power(1e6, replications=200) == 1  # The best product of all must pass.
+    with pytest.warns(lp.LosspriorWarning, match="Weibayes"):
+        plan.report(tmp_path / "plan.html", truth=[1e5, 1e6], replications=50)
+    assert "Weibayes" in (tmp_path / "plan.html").read_text(encoding="utf-8")

@@ -21,6 +21,8 @@ from lossprior.priors.one_sample import SamplePrior
 _AMPLE = 25  # Observations for each parameter, on both sides, above which D is chi-squared.
 _SMOOTHED = 0.02  # The simulated tail beyond this probability gives way to a scaled chi-squared's.
 
+NO_BELIEF = "This prior has no belief"
+
 
 class Disagreement(NamedTuple):
     """Twice the log-likelihood that one shared fit gives up, and its degrees of freedom."""
@@ -132,7 +134,7 @@ def _grouped_probability(prior: Any, posterior: Any) -> float:
 
 def _no_belief(prior: Construction) -> InputError:
     return InputError(
-        f"This prior has no belief{' about one observation' * prior.holds_belief} for the "
+        f"{NO_BELIEF}{' about one observation' * prior.holds_belief} for the "
         "data to conflict with. Build it with "
         + Call("lp.loss_matching", "model, belief, c")
         + ", with "

@@ -19,6 +19,7 @@ from lossprior.export.saving.origin import Origin
 from lossprior.inference.internals import Internals
 from lossprior.inference.solution import Grouped, Weighted
 from lossprior.models.causes import NEEDS_COMPETING
+from lossprior.models.columns import column_names
 from lossprior.models.observed import DataOptions
 from lossprior.numerics.arrays import Floats, Seed, named_values, plain
 from lossprior.numerics.distributions.univariate import MAX_DRAWN_VALUES, Univariate
@@ -417,6 +418,7 @@ class Prior(Exports):
 
         If the outcome is one of several levels, its methods take labels, and `p` has the chances.
         """
+        self._check_groups(new)
         predictive = self.internals.solution.predictive(new)
         if getattr(self.model, "labels", None):
             return _on_levels(self.model.labels, lambda f: f, predictive)
@@ -431,11 +433,21 @@ class Prior(Exports):
         """
         if not callable(fn):
             raise InputError(f"derive takes a function, such as lambda f: f.ppf(0.1), not {fn!r}.")
+        self._check_groups(new)
         labels = getattr(self.model, "labels", None)
         own = partial(_on_levels, labels, fn) if labels else fn
         found = derive(self.model, self.internals.solution, own, new)
         display.DERIVED[found] = self.internals.construction, fn, copy(new)
         return found.drawn_from(self.internals.construction)
+
+    def _check_groups(self, new: Any) -> None:
+        for term in getattr(self.model, "group_terms", ()):
+            for name in term.columns:
+                if name not in (column_names(new) or [name]):
+                    raise InputError(
+                        f"new needs the column {name!r}: a group that the data have, or for an "
+                        "unseen group any other label, such as 'new'."
+                    )
 
     def forecast(
         self, horizon: ArrayLike, ages: Any = None, counts: Any = None, new: Any = None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lossprior.analysis.conflict import conflict_probability
+from lossprior.analysis.conflict import NO_BELIEF, conflict_probability
 from lossprior.analysis.goodness.check import check
 from lossprior.api.comparison import Ranking, ranked
 from lossprior.beliefs.records import Records
@@ -108,6 +108,8 @@ def _checks(subject: Subject) -> Checks:
     conflict: tuple[float | None, str] = (None, "")
     if whole.holds_belief:
         conflict = attempt(lambda: conflict_probability(part.before_data(), part))
+    if conflict[1].startswith(NO_BELIEF):  # As with a stated spread; the section is left out.
+        conflict = (None, "")
     return Checks(fit, conflict, (found and found[0], reason), found[1] if found else "")
 
 

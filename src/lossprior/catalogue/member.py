@@ -120,8 +120,10 @@ class Distribution(Lifetime):
     def _draw(self, shape: tuple[int, ...] | None, rng: np.random.Generator) -> Floats:
         entries = np.broadcast_shapes(*map(np.shape, self.u))
         shape = draws_shape(shape, entries)
-        if self.family.support == BINARY:  # There is nothing to solve for.
-            return floats(rng.random(shape) > self._cdf(floats(0.0)))
+        support = self.family.support
+        if support == BINARY or (support.discrete and self.family.declaration.partition):
+            chance = rng.random(shape)  # With so few levels, there is nothing to solve for.
+            return floats(sum(chance > self._cdf(floats(k)) for k in range(int(support.high))))
         return super()._draw(shape, rng)
 
     def _partial_mean(self, t: Floats, below: Any, above: Any) -> Floats:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -19,11 +19,15 @@ from lossprior.cli.files.table import Table
 from lossprior.cli.notation import as_float
 from lossprior.cli.planning import read_summary
 from lossprior.cli.wording import naming_rows
-from lossprior.errors import InputError
+from lossprior.errors import InputError, warn
 from lossprior.models.columns import as_flags
 from lossprior.models.expressions import Expression, of_column, setting
 from lossprior.models.observed import looked_up
 from lossprior.numerics.distributions.support import BINARY
+
+# What people call the column that says which rows are censored.
+_STATUS = re.compile(r"status|state$|event|cens|fail|susp|running|dead$|died|death", re.IGNORECASE)
+_MOST_STATES = 3  # Such as failed, suspended and running.
 
 
 def add_options(parser: ArgumentParser, needs_file: bool = True) -> None:
@@ -186,6 +190,20 @@ def with_companions(
     return Data(table, columns, keywords | roles | {"truncated": bounds or None})
 
 
+def warn_of_unread_status(args: Namespace, table: Table, used: Container[int]) -> None:
+    """Warn if no row is taken as censored, though a column seems to say that some are."""
+    if args.censored or args.event or args.left_censored or args.upper:
+        return
+    for j, name in enumerate(table.names):
+        is_named = name and _STATUS.search(name) and table.matches(name) == [j]
+        if is_named and j not in used and 1 < len(set(table.distinct(name))) <= _MOST_STATES:
+            warn(
+                f"Column {name!r} is not used, so no row counts as censored. If it marks the "
+                "failures, name it in --event or --censored."
+            )
+            return
+
+
 def is_binary(family: lp.Family) -> bool:
     """Whether an observation is a success or a failure."""
     return family.support == BINARY
@@ -213,6 +231,9 @@ def read_sample(args: Namespace, family: Any) -> Data:
         values = binary_outcome(table, name, args.weights is not None, advice)
     else:
         values = table.numbers(name, advice)
+        if not family.discrete:
+            used = {j for each in (name, *taken) for j in table.matches(each)}
+            warn_of_unread_status(args, table, used)
     data = with_companions(args, table, {name: values}, column=name)
     if args.left_censored is not None:  # Such a row has its value as the upper end, and no lower.
         (term,), upper = terms_in(table, [args.left_censored]), f"{name}, at most"

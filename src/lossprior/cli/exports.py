@@ -8,6 +8,7 @@ from typing import Any
 import lossprior as lp
 from lossprior.api.exports import Exports
 from lossprior.cli import hierarchy, prior_options, regression_options, regression_rows
+from lossprior.cli.findings import asking_option
 from lossprior.cli.notation import read_family
 from lossprior.cli.printing import Answer
 from lossprior.errors import InputError
@@ -83,8 +84,8 @@ def prior_from_options(**options: Any) -> lp.Prior:
 
 def answer(args: Namespace, prior: lp.Prior) -> Answer:
     """Return the program for the chosen tool."""
-    if args.quantile or args.survival_at:
-        raise InputError("--export prints a program alone. Leave --quantile and --survival-at out.")
+    if option := asking_option(args):
+        raise InputError(f"--export prints a program alone. Leave {option} out.")
     text: str
     if args.export == "stan":
         text = prior.to_stan(inline=True)

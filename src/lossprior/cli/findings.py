@@ -22,12 +22,16 @@ from lossprior.report.shown import shown_before, shown_notes
 _USUAL_PROBABILITIES = (0.05, 0.5, 0.95)
 
 
-def add_options(parser: ArgumentParser) -> None:
+def add_options(parser: ArgumentParser, has_periods: bool = True) -> None:
     """Add the options that say what to report."""
     add = parser.add_argument_group("what to report").add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add("--quantile", metavar="P", help="a quantile: 0.1 is the B10 life; may repeat", **repeated)
     add("--survival-at", metavar="X", help="the chance of exceeding X; may repeat", **repeated)
+    parser.set_defaults(return_period=[])
+    if has_periods:
+        meaning = "the level exceeded once in N observations: 100 is the 100-year flood; may repeat"
+        add("--return-period", metavar="N", help=meaning, **repeated)
     add("--level", default="0.95", metavar="P", help="of the central intervals (default: 0.95)")
 
 
@@ -38,21 +42,38 @@ class Questions:
     level: float
     quantiles: list[float]
     survival_at: list[float]
+    periods: list[float]
     compared: list[float]
     ratios: bool = False
     answers: dict[str, Any] = field(default_factory=dict)
     """The distribution of each quantity, under its label, once it has been worked out."""
 
+    @property
+    def asked(self) -> list[tuple[str, dict[str, float], methodcaller]]:
+        """Each quantity's key in the JSON, the entry that states it, and its function."""
+        return [
+            *(("quantiles", {"probability": p}, methodcaller("ppf", p)) for p in self.quantiles),
+            *(("survival", {"at": x}, methodcaller("sf", x)) for x in self.survival_at),
+            *(("return_levels", {"period": n}, methodcaller("isf", 1 / n)) for n in self.periods),
+        ]
+
+
+def asking_option(args: Namespace) -> str | None:
+    """Return the first option that asks for a quantity, if any does."""
+    names = ("quantile", "survival_at", "return_period")
+    return next(("--" + name.replace("_", "-") for name in names if getattr(args, name)), None)
+
 
 def read_questions(args: Namespace, model: Any, has_rows: bool = False) -> Questions:
     """Return the questions, checked before anything slow begins."""
-    if (args.quantile or args.survival_at) and not (has_rows or isinstance(model, lp.Family)):
-        raise InputError(f"--quantile and --survival-at are for one number, not {model.name}.")
+    if (option := asking_option(args)) and not (has_rows or isinstance(model, lp.Family)):
+        raise InputError(f"{option} is for one number, not {model.name}.")
     belief = read_belief(args.belief) if args.belief and isinstance(model, lp.Family) else None
     return Questions(
         read_probability(args.level, "--level"),
         [read_probability(text, "--quantile") for text in args.quantile],
         list(map(_threshold, args.survival_at)),
+        list(map(_period, args.return_period)),
         sorted(belief if isinstance(belief, dict) else _USUAL_PROBABILITIES),
         getattr(args, "exp", False),
     )
@@ -62,6 +83,13 @@ def _threshold(text: str) -> float:
     value = as_float(text)
     if value is None or not isfinite(value):
         raise InputError(f"--survival-at needs a finite number, such as 100, but got {text!r:.60}.")
+    return value
+
+
+def _period(text: str) -> float:
+    value = as_float(text)
+    if value is None or not (isfinite(value) and value > 1):
+        raise InputError(f"--return-period is a number above 1, such as 100, not {text!r:.60}.")
     return value
 
 
@@ -126,6 +154,9 @@ def before_data(stated: lp.Prior, posterior: lp.Prior, questions: Questions) -> 
         return {"parameters": None, "proper": True, "notes": [TOO_WIDE], "formula": formula}
     found = summary_or_reason(lp.Prior.holding(before), questions)
     found["notes"] += shown_notes(posterior.internals) if found["parameters"] else []
+    if found["proper"] is False and not before.construction.prior_sample_size:
+        # Its own reason asks for data, which have now come.
+        found["notes"] = ["The prior is improper, so it has no summary. The posterior is proper."]
     return found
 
 
@@ -141,14 +172,14 @@ def _asked(
         row = describe_once(quantity, questions.level) | {"predictive": of(predictive)}
         return entry | {key: np.asarray(each).item() for key, each in row.items()}
 
-    if text is not None and not (questions.quantiles or questions.survival_at):
+    if text is not None and not questions.asked:
         if labels := prior.model.labels:
             return {"chances": [describe(methodcaller("pmf", e), outcome=e) for e in labels]}
         return {"means": [describe(methodcaller("mean"))]}
-    return {
-        "quantiles": [describe(methodcaller("ppf", p), probability=p) for p in questions.quantiles],
-        "survival": [describe(methodcaller("sf", x), at=x) for x in questions.survival_at],
-    }
+    found: dict[str, list[Any]] = {"quantiles": [], "survival": []}
+    for key, entry, of in questions.asked:
+        found.setdefault(key, []).append(describe(of, **entry))
+    return found
 
 
 def at_rows(prior: lp.Prior, questions: Questions, rows: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import io
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from math import isnan
-from operator import methodcaller
 from typing import Any
 
 import lossprior as lp
@@ -54,15 +53,13 @@ def answer(args: Namespace, prior: lp.Prior, data: Data, questions: Questions) -
     labels = [as_label(cell) or None if cell == cell else None for cell in cells]
     columns = dict(data.columns)
     columns[_LABEL] = pd.Categorical(labels, [each for each in dict.fromkeys(labels) if each])
-    asked = [(tables.quantile_label(p), "ppf", p) for p in questions.quantiles]
-    asked += [(tables.survival_label(x), "sf", x) for x in questions.survival_at]
     with naming_rows(table.unit, table.lines):
         fitted = prior.update_by(
             columns,
             _LABEL,
             level=questions.level,
             exp=questions.ratios,
-            derived={label: methodcaller(method, at) for label, method, at in asked},
+            derived={tables.quantity_label(entry): of for _, entry, of in questions.asked},
             n_jobs=args.jobs,
             **data.keywords,
         )

@@ -113,11 +113,15 @@ def findings(posterior: lp.Prior, args: Namespace, level: float, at: Any) -> dic
         return {}
     if construction.informative is not construction:  # A mixture of hierarchies has neither.
         return {}
+    from lossprior.catalogue.partitions.base import partition_of
+
     found: dict[str, Any] = {"new_group": {}}
     if posterior.n:
         found["effects"] = posterior.effects(level).reset_index().to_dict("records")
     for grouping in construction.groupings:
         can_place = at is not None or posterior.n or not construction.first.encoding.variables
+        if partition_of(posterior.model) and not (args.group_at or args.group_scale):
+            break  # An ordinal or piecewise model has no intercept, and so no one level.
         if can_place and (at is not None or "Intercept" in grouping.effects):
             group = posterior.new_group(grouping.name, at, args.group_scale or "response")
             about = {"c": group.c, "unit": group.c.unit, "where": group.where.strip(", ")}

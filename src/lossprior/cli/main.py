@@ -55,6 +55,10 @@ def _say(kind: str, message: str) -> None:
     print(f"lossprior: {kind}: {printable(message)}", file=sys.stderr)
 
 
+def _cautions(caught: Sequence[warnings.WarningMessage]) -> list[str]:
+    return list(dict.fromkeys(in_options(each.message) for each in caught))
+
+
 def _run(argv: Sequence[str] | None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
@@ -64,8 +68,12 @@ def _run(argv: Sequence[str] | None) -> None:
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LosspriorWarning)
-        answer = args.run(args)
-    cautions = list(dict.fromkeys(in_options(each.message) for each in caught))
+        try:
+            answer = args.run(args)
+        except (ImproperError, ConvergenceError) as error:
+            # A warning about the data, such as that no row is an event, is often the real cause.
+            raise type(error)(" Note: ".join([in_options(error), *_cautions(caught)])) from None
+    cautions = _cautions(caught)
     for caution in cautions:
         _say("warning", caution)
     print(answer.as_json(cautions) if args.json else answer.as_text(), flush=True)

@@ -17,15 +17,20 @@ from lossprior.cli.data_options import (
     is_binary,
     open_table,
     terms_in,
+    warn_of_unread_status,
     with_companions,
 )
 from lossprior.cli.files.cells import as_flag
+from lossprior.cli.findings import asking_option
 from lossprior.cli.notation import as_float, read_label, read_settings
 from lossprior.cli.regression_options import SETTINGS
 from lossprior.errors import InputError
 from lossprior.models.columns import converted
 from lossprior.models.expressions import of_column
 from lossprior.models.observed import DataOptions
+
+_CENSORING = ("event", "censored", "seen")
+_NEW = "new"  # A group that the file lacks, even if its groups are numbered.
 
 
 def read_rows(args: Namespace, *models: lp.Regression) -> Data:
@@ -55,7 +60,7 @@ def read_rows(args: Namespace, *models: lp.Regression) -> Data:
             return table.labels(name)
         if own in outcomes and is_binary(outcomes[own].family):
             return binary_outcome(table, name, has_totals, "Or name the success with --success.")
-        if any(each == own and role in ("event", "censored", "seen") for role, each in roles):
+        if any(each == own and role in _CENSORING for role, each in roles):
             return event_flags(table, name, "Surv(time, {})")
         if own in (*outcomes, *measures, *(each for _, each in roles)):
             return table.numbers(name)
@@ -71,6 +76,11 @@ def read_rows(args: Namespace, *models: lp.Regression) -> Data:
     columns |= {name: blank for name in unread if table.matches(name)}
     others = (*columns, *companions(args, table), *grouping(args))
     taken = {j for name in others for j in table.matches(name)}
+    is_censored = any(len(model.left.values) > 1 for model in models) or any(
+        role in _CENSORING for role, _ in roles
+    )
+    if not (is_censored or "" in read or any(model.family.discrete for model in models)):
+        warn_of_unread_status(args, table, taken)
     for j, name in enumerate(table.names):
         if name and j not in taken:
             # Without a dot the rest are only there to be listed, if a name is misspelt.
@@ -82,7 +92,7 @@ def read_rows(args: Namespace, *models: lp.Regression) -> Data:
 
 def rows_at(args: Namespace, data: Data, model: Any) -> dict[str, Any]:
     """Return the row that each --at states, with values of the same kinds as the file's."""
-    if args.formula is None or not (args.quantile or args.survival_at or args.at):
+    if args.formula is None or not (asking_option(args) or args.at):
         return {}
     if args.by is not None:
         raise InputError("A regression's predictions are for one fit. Drop --by.")
@@ -94,17 +104,22 @@ def rows_at(args: Namespace, data: Data, model: Any) -> dict[str, Any]:
     needed = list(dict.fromkeys(predictor_columns(model, dot, data.columns)))
     trials = model.left.roles["trials"].variables if model.left.is_pair else ()
 
+    groups = [name for term in model.group_terms for name in term.columns]
+
     def row(text: str) -> Any:
-        values = typed_rows([text], "--at", data)
+        values = typed_rows([text], "--at", data, groups)
         if lacking := [name for name in needed if name not in (*values, *trials)]:
-            listed = ",".join(f"{name}=…" for name in needed)
-            raise InputError(f'A prediction needs a value of {lacking[0]}. Give --at "{listed}".')
+            listed = ",".join(f"{name}={_NEW if name in groups else '…'}" for name in needed)
+            own = ", or name a group of the file" * bool(groups)
+            raise InputError(
+                f'A prediction needs a value of {lacking[0]}. Give --at "{listed}"{own}.'
+            )
         return pd.DataFrame(values, index=[0])
 
     return {text: row(text) for text in args.at or [""]}
 
 
-def typed_rows(texts: list[str] | None, option: str, data: Data | None) -> Any:
+def typed_rows(texts: list[str] | None, option: str, data: Data | None, groups: Any = ()) -> Any:
     """Return the rows that an option states, by column, as any file's own columns hold them."""
     if texts is None:
         return None
@@ -118,7 +133,12 @@ def typed_rows(texts: list[str] | None, option: str, data: Data | None) -> Any:
             continue
         places = [data.table.place(name)]
         for each in (each for each in data.columns if data.table.matches(each) == places):
-            columns[each] = [_like(data.columns[each], option, name, cell) for cell in cells]
+            columns[each] = [
+                cell
+                if each in groups and cell == _NEW
+                else _like(data.columns[each], option, name, cell)
+                for cell in cells
+            ]
     return columns
 
 
@@ -133,6 +153,6 @@ def _like(column: Any, option: str, name: str, text: str) -> Any:
     if number is None or not isfinite(number):
         raise InputError(
             f"{option} needs a number for {name}, as the file has, but got {text!r:.60}. "
-            "For a new group, give one that the file lacks."
+            f"For a new group, write {name}={_NEW}."
         )
     return int(number) if number.is_integer() and kind == "integer" else number

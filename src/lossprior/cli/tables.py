@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lossprior.cli.printing import aligned
+from lossprior.numerics.distributions.support import BINARY
 from lossprior.report.digits import figure
 
 Row = Mapping[str, float]
@@ -63,13 +64,14 @@ def quantity_label(entry: Mapping[str, Any]) -> str:
     """Return the name of the line for a quantile, a chance of survival or a mean."""
     label = survival_label(entry["at"]) if "at" in entry else "mean outcome"
     label = quantile_label(entry["probability"]) if "probability" in entry else label
+    label = f"return level for {entry['period']:.15g}" if "period" in entry else label
     label = f"chance of {entry['outcome']}" if "outcome" in entry else label
     return f"{label} ({entry['row']})" if entry.get("row") else label
 
 
 def derived(entries: Sequence[Row]) -> str:
     """Return a line for each quantity that was asked for."""
-    stating = ("probability", "at", "outcome", "row")
+    stating = ("probability", "at", "period", "outcome", "row")
     lines = [(quantity_label(e), {k: v for k, v in e.items() if k not in stating}) for e in entries]
     return labelled("quantity", lines)
 
@@ -95,11 +97,8 @@ def next_observation(rows: Sequence[Mapping[str, Any]], is_count: bool) -> str:
 
 def predictions(found: Mapping[str, Any], model: Any) -> list[str]:
     """Return the blocks for `findings.predictions`."""
-    blocks = [
-        derived(
-            [e for key in ("means", "chances", "quantiles", "survival") for e in found.get(key, ())]
-        )
-    ]
-    if "predictive" in found:
+    keys = ("means", "chances", "quantiles", "survival", "return_levels")
+    blocks = [derived([each for key in keys for each in found.get(key, ())])]
+    if "predictive" in found and model.support != BINARY:  # There the chance says it all.
         blocks.append(next_observation(found["predictive"], model.discrete))
     return blocks

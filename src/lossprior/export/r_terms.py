@@ -10,7 +10,14 @@ import numpy as np
 from lossprior.errors import InputError
 from lossprior.models import formulaic_calls
 from lossprior.models.evaluation import options_of
-from lossprior.models.expressions import CODINGS, ELEMENTWISE, column_in, function_in
+from lossprior.models.expressions import (
+    CODINGS,
+    ELEMENTWISE,
+    KELVIN_PER_EV,
+    ZERO_CELSIUS,
+    column_in,
+    function_in,
+)
 
 _SIGNS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "%/%", ast.Mod: "%%"},
@@ -21,6 +28,7 @@ _SIGNS: dict[type, str] = {
 _NAMES = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "arcsinh": "asinh"}
 _NAMES |= {"ceil": "ceiling", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}
 _FORMS = {
+    "arrhenius": f"I({KELVIN_PER_EV} / (({{0}}) + {ZERO_CELSIUS}))",
     "exp2": "I(2^({0}))",
     "cbrt": "I(sign({0}) * abs({0})^(1/3))",
     "square": "I(({0})^2)",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossprior.errors import InputError
+from lossprior.errors import InputError, warn
 from lossprior.messages import Place
 from lossprior.models import expressions, formulaic_calls
 from lossprior.models.columns import as_numbers, has_column
@@ -73,6 +73,10 @@ def on_rows(term: Expression, data: Any, role: str) -> Floats:
         numbers[~missing] = found = as_numbers(evaluate(term, present), role)
         if term.column is None:
             check_finite(found[:, None], [role], present)
+        match term.tree:
+            case ast.Compare(ast.Name(), [ast.Eq()], [ast.Constant()]) if not found.any():
+                if len(held := present[term.variables[0]].unique().tolist()) > 1:
+                    warn(f"{term.label} holds in no row. That column has {held!r:.80}.")
     return numbers
 
 
@@ -229,6 +233,8 @@ class _Evaluator(NamedTuple):
                 return np.log(x) / np.log(*rest)
             if name == "round" and rest:
                 return np.round(x, operator.index(_option(call.args[1])))
+            if name == "arrhenius":
+                return expressions.KELVIN_PER_EV / (x + expressions.ZERO_CELSIUS)
             return getattr(np, name)(x, *rest)
         arguments, keywords = options_of(call)
         if name in expressions.FACTORS:

@@ -18,7 +18,10 @@ ELEMENTWISE = {
     **dict.fromkeys(["arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh"], (1, 1)),
     **dict.fromkeys(["minimum", "maximum", "power"], (2, 2)),
     **{"log": (1, 2), "round": (1, 2), "clip": (3, 3), "where": (3, 3), "I": (1, 1)},
+    "arrhenius": (1, 1),
 }
+# arrhenius(°C) is 1/kT in 1/eV, so that its coefficient in a log life is the activation energy.
+KELVIN_PER_EV, ZERO_CELSIUS = 11604.518, 273.15
 BASES = ("bs", "cr", "cs", "cc", "poly")
 LEARNT = (*BASES, "center", "scale", "standardize")
 FACTORS = ("C", "factor", "as.factor")

@@ -96,6 +96,10 @@ def for_failures(plan: Plan, failures: Any) -> SampleSize:
     if found.least is None:
         reason = reasons[-1] if reasons else "Ease the criteria, or test for longer."
         raise InputError(f"No test of up to {_LARGEST:,} units passes with {counted}. {reason}")
+    if not (failures or plan.is_exact) and plan.at_step(found.least).study.presumes_a_failure:
+        from lossprior.planning.simulated.study import PRESUMED
+
+        warn(PRESUMED)
     size = _size(plan, found.least)
     return size.described(
         None, plan.finals_at(found.least)[0], f"the fewest units that pass with {counted}."

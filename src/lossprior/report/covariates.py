@@ -36,6 +36,11 @@ def _shown(value: Any) -> str:
     return str(value)
 
 
+def as_written(value: Any) -> str:
+    """Return a label; a file's numbers are floats, but group 308 is not 308.0."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
 def in_words(row: Any, names: Sequence[str]) -> str:
     """Return the first row's values of some columns."""
     return ", ".join(f"{name} = {_shown(row[name].iloc[0])}" for name in names)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from lossprior.errors import collected, warn
 from lossprior.report import markup, page
 from lossprior.report.answer import worth
-from lossprior.report.design_plots import ARMS, Operating
+from lossprior.report.design_plots import Operating
+from lossprior.report.design_words import ARMS, boundary_lines
 from lossprior.report.markup import Section, notes, table, tag, text
 from lossprior.report.recipe import Program, rows
 from lossprior.report.source import body, call
@@ -142,22 +144,8 @@ def _boundary(found: Operating) -> list[str]:
     whole, reason = attempt(lambda: found.boundary)
     if whole is None:
         return [text(reason)]
-    support, lines = found.design.priors[0].model.support, []
-    most = support.high * (found.design.plan.sizes[0] if support.discrete else 1)
-    for row in whole.iloc[:: -(-len(whole) // _MOST_LINES)].to_dict("records"):
-        low, high = row["above"], row["at_most"]
-        if low >= high:
-            words = "none"
-        elif support.discrete:
-            words = f"{low + 1:.0f} or more" if high >= most else f"{low + 1:.0f} to {high:.0f}"
-        else:
-            ends = [f"above {low:.5g}"] * (low > support.low) + [f"up to {high:.5g}"] * (
-                high < most
-            )
-            words = ", ".join(ends) or "any"
-        lines.append([*([f"{row['second']:.5g}"] if "second" in row else []), words])
-    headings = [found.outcome(1)] if "second" in whole else []
-    headings.append(f"{found.outcome(0)} that succeeds")
+    shown = whole.iloc[:: -(-len(whole) // _MOST_LINES)].to_dict("records")
+    headings, *lines = boundary_lines(found.design.plan, shown, found.unit)
     cut = f"These are {len(lines)} of its {len(whole):,} rows; boundary() gives them all."
     return [table(headings, lines, look="numbers"), notes([cut] * (len(lines) < len(whole)))]
 
@@ -205,7 +193,10 @@ def design_page(
 ) -> str:
     """Return the page, with the user's own lines `said` under its chances."""
     design = found.design
-    chances, reason = attempt(partial(_operating, found))
+    with collected() as cautions:
+        chances, reason = attempt(partial(_operating, found))
+    for each in cautions:  # The page's reader needs them as much as its writer.
+        warn(each)
     headings = [f"The {arm}" for arm in ARMS] if len(design.priors) > 1 else [""]
     method = (
         "The chances are exact: the outcomes are enumerated or integrated, and none is simulated."
@@ -213,6 +204,7 @@ def design_page(
         else "Each chance is the share of simulated studies that succeed, ± its standard error."
     )
     opening = [text(_statement(design, found.unit), look="lead"), *(chances or [text(reason)])]
+    opening.append(notes(dict.fromkeys(cautions)))
     picture = markup.svg(found.panels(), "design", "The chance of success") if chances else ""
     sections = [
         Section("answer", "", "The design", [*opening, _assurance(found), *map(text, said)]),

@@ -14,9 +14,9 @@ from lossprior.errors import InputError, collected
 from lossprior.messages import Keyword
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.report.canvas import INK, PALETTE, TALL, Panel, Scale, as_text, colour
+from lossprior.report.design_words import ARMS, outcome_name
 from lossprior.report.subject import attempt
 
-ARMS = ("first arm", "second arm")
 _N_POINTS, _N_SIMULATED, _N_SIZES = 81, 7, 12
 _REPLICATIONS = 400  # At each point of a simulated curve, whose error is then under 0.025.
 _MOST_CURVES, _MOST_MARKS, _MOST_BARS = 5, 12, 30
@@ -201,14 +201,7 @@ class Operating:
 
     def outcome(self, arm: int) -> str:
         """Return the name of what an arm's boundary is stated in."""
-        kind = "total" if self.design.priors[arm].model.discrete else "mean"
-        whose = f"{ARMS[arm]}'s " * (len(self.design.priors) > 1)
-        return (
-            whose
-            + kind
-            + " still to come" * any(self.design.plan.seen)
-            + f" ({self.unit})" * bool(self.unit)
-        )
+        return outcome_name(self.design.plan, arm, self.unit)
 
     @cached_property
     def boundary(self) -> Any:

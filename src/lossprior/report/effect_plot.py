@@ -190,6 +190,13 @@ def _levels(stage: Stage, name: str, axes: Axes) -> None:
     found = members(stage, rows.completed(pd.DataFrame({name: grid}), row))
     place, records = partial(_placed, grid if is_factor else None), rows.records
     believed, chances = _believed_chances(subject, row, others)
+    codes = rows.codes(others, pd.concat([row.iloc[:1], rows.frame]))
+    is_alike = codes[1:] == codes[0]
+    # The curves are for one row of the other predictors. If those are factors, so are the data.
+    is_own = is_alike.any() and all(rows.frame[each].nunique() <= MOST_CURVES for each in others)
+    kept, shown = (
+        (is_alike, "data, as shares") if is_own else (is_alike | True, "shares of all the data")
+    )
     for k, tint in enumerate(
         tints(stage, [Stratum(f"{subject.outcome} = {each}", None) for each in labels])
     ):
@@ -197,11 +204,9 @@ def _levels(stage: Stage, name: str, axes: Axes) -> None:
         heights = band(found.pmf(k), subject.levels)
         (tint.intervals if is_factor else tint.band)(axes, place(grid) + shift, heights)
         if records is not None:
-            hits = Records.exactly(records.low == k, records.weights)
-            at, shares = _shares(place(rows.frame[name]), hits, np.ones(len(hits)))
-            tint.points(
-                axes, at + shift + is_factor * 0.2 / len(labels), shares.low, "data, as shares"
-            )
+            hits = Records.exactly(records.low == k, records.weights)[kept]
+            at, shares = _shares(place(rows.frame[name])[kept], hits, np.ones(len(hits)))
+            tint.points(axes, at + shift + is_factor * 0.2 / len(labels), shares.low, shown)
         if chances is not None:
             x = place(grid if believed is None else believed[name]) + shift
             is_line = believed is None and not is_factor

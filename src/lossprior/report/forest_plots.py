@@ -158,6 +158,7 @@ def _new_group(rows: Any, columns: Sequence[str]) -> Any:
 
 def _outcomes(stage: Stage, columns: Sequence[str], is_grouping: bool, axes: Axes) -> None:
     """Draw the outcome at each value of some columns, averaged over the rows that have it."""
+    from lossprior.report.covariates import as_written
     from lossprior.report.effect_plot import is_by_mean, rate_label
 
     subject = stage.subject
@@ -173,7 +174,7 @@ def _outcomes(stage: Stage, columns: Sequence[str], is_grouping: bool, axes: Axe
         seen = np.bincount(codes, weights * values) / np.bincount(codes, weights * sizes)
     kept = _spaced(seen) if len(seen) > _MOST_LINES else np.arange(len(seen))
     strata = rows.by(columns, kept)
-    labels = [":".join(str(each.frame[name].iloc[0]) for name in columns) for each in strata]
+    labels = [":".join(as_written(each.frame[name].iloc[0]) for name in columns) for each in strata]
     if is_grouping:
         strata, labels = [*strata, _new_group(rows, columns)], [*labels, f"a new {columns[-1]}"]
     found = []

@@ -33,6 +33,8 @@ _MEASURES = {
     "pareto_k": "Pareto k of the weights",
     "largest_weight": "largest weight over the mean",
     "r_hat": "R-hat (near 1 when the chains agree)",
+    "fit_error": "error of the fitted log-density",
+    "n_spreads": "values of the spreads",
     "df": "degrees of freedom",
 }
 _SYMBOLS = {

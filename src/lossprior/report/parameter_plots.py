@@ -97,8 +97,8 @@ def densities(subject: Subject, stages: Sequence[Stage], name: str, axes: Axes) 
             style = styled(stage.label, label=label + "not to scale")
             axes.plot(x, y * top * (0.4 if proper else 0.9), **style)
         elif stage.reason and proper:
-            why = "improper" if is_improper else "too wide"
-            axes.plot([], [], linestyle="none", label=f"({stage.label} not shown: {why})")
+            why = ": improper" * is_improper
+            axes.plot([], [], linestyle="none", label=f"({stage.label} not shown{why})")
     if not axes.lines:
         raise ImproperError(stages[-1].reason)
     finish(axes, scale, name, top, is_discrete)

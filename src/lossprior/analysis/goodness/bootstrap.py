@@ -1,6 +1,6 @@
 """Hold the data's residuals against those of data sets simulated from their fit, and refitted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,9 +57,13 @@ def _sums(cells: Cells, levels: Floats, bases: Any) -> list[Floats]:
 
 
 def run_tests(
-    model: RowModel, records: Records, predictors: Mapping[str, Floats], rng: np.random.Generator
+    model: RowModel,
+    records: Records,
+    predictors: Mapping[str, Floats],
+    rng: np.random.Generator,
+    labels: Sequence[object] | None = None,
 ) -> dict[str, Test]:
-    """Return each test that the fit leaves anything to, by name."""
+    """Return each test that the fit leaves anything to. With `labels`, values are their places."""
     rows = np.arange(len(records))
     data, first = Samples(records, 0 * rows, rows, 1), 0 * rows
     if records.total <= model.size + 1:
@@ -119,6 +123,7 @@ def run_tests(
     worst, row = np.abs(gaps[0]).argmax(), cells.surprises.argmax()
     low, high = records.low[row], records.high[row]
     value = f"{low:.6g}" if low == high else f"({low:.6g}, {high:.6g}]"
+    value = f"above {low:.6g}" if high == np.inf else f"{labels[int(low)]}" if labels else value
     amount = "more" if gaps[0, worst] > 0 else "fewer"
     found = {
         "distribution": _test(

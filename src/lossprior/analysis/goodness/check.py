@@ -80,7 +80,8 @@ def _regression_tests(
         constants,
     )
     columns = zip(prior.names[:_MOST_PREDICTORS], stated.matrix.T, strict=False)
-    return run_tests(model, records, {name: e for name, e in columns if np.ptp(e)}, rng)
+    varying = {name: each for name, each in columns if np.ptp(each)}
+    return run_tests(model, records, varying, rng, prior.model.labels)
 
 
 def _hierarchy_tests(internals: Internals, rng: np.random.Generator) -> Iterator[tuple[str, Test]]:
@@ -144,5 +145,5 @@ def check(internals: Internals, rng: Seed = 0) -> Check:
     failed = [name for name, each in tests.items() if each.tail_probability < limit]
     note = f"No sign of misfit: no tail probability is below {_LEVEL:g} / {len(tests)} tests."
     if failed:
-        note = f"The model does not fit: see {' and '.join(failed)}."
+        note = f"The model does not fit: see {', '.join(failed)}."
     return Check({name: each._asdict() for name, each in tests.items()}, [note])

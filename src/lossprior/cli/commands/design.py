@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from typing import Any
 
 import lossprior as lp
@@ -11,6 +12,8 @@ from lossprior.cli.notation import read_probability
 from lossprior.cli.printing import Answer, aligned, sentences
 from lossprior.cli.wording import in_options
 from lossprior.errors import ImproperError, InputError
+from lossprior.report.design_words import boundary_lines
+from lossprior.report.display import quantile_headings
 
 HELP = "Plan a study: its decision boundary, power, assurance and sample size."
 _EXAMPLES = """examples:
@@ -134,11 +137,14 @@ def run(args: Namespace) -> Answer:
         "sample_size": [],
         "notes": [],
     }
-    if plan.is_exact or args.boundary_at:
+    is_over = bool(args.interim) and not any(plan.plan.sizes)
+    if args.interim:
+        found["so_far"] = _so_far(plan)
+    if (plan.is_exact and not is_over) or args.boundary_at:
         at = args.boundary_at and planning.read_numbers(args.boundary_at, "--boundary-at")
         try:
             table = plan.boundary(at)
-            found["boundary"], found["notes"] = table.to_dict("records"), table.attrs["notes"][:1]
+            found["boundary"] = table.to_dict("records")
         except ImproperError:
             found["notes"].append("For the boundary, give the second arm's --boundary-at.")
     if drawn or plan.is_exact or not (truths or args.failures is not None):
@@ -148,6 +154,10 @@ def run(args: Namespace) -> Answer:
             if drawn or not (truths or found["boundary"] or args.failures is not None):
                 raise
             found["notes"].append("The priors are too vague for assurance. Give --truth-from.")
+    if is_over and found["assurance"]:  # With nothing to come, that is 0 or 1.
+        found["succeeds"], found["assurance"] = found["assurance"]["chance"] > 0.5, None
+        verdict = "succeeds" if found["succeeds"] else "does not succeed"
+        found["notes"].append(f"The study is complete, and it {verdict}.")
     found["sample_size"] = _sizes(plan, target, truths, drawn, effort) if target else []
     if args.failures is not None:
         size = plan.sample_size(failures=args.failures)
@@ -162,11 +172,30 @@ def run(args: Namespace) -> Answer:
     return Answer(found, _blocks(found, plan))
 
 
+def _so_far(plan: lp.Design) -> list[dict[str, Any]]:
+    """Return each criterion's quantity on the data so far, and the chance that it is in range."""
+    found = []
+    for rule in plan.success:
+        with suppress(ImproperError):
+            arms = lp.joint(*plan.priors) if len(plan.priors) > 1 else plan.priors[0]
+            quantity = arms.derive(rule.values)
+            below = 1.0 if rule.below is None else quantity.cdf(rule.below)
+            chance = below - (0.0 if rule.above is None else quantity.cdf(rule.above))
+            points = quantile_headings(0.95)
+            row = dict(zip(points, quantity.ppf(list(points.values())).tolist(), strict=True))
+            found.append({"criterion": repr(rule), **row, "probability": float(chance)})
+    return found
+
+
 def _sizes(plan: lp.Design, target: Any, truths: list[Any], drawn: Any, effort: Any) -> list[Any]:
     """Return the size for each truth. A null among them has none, and that is no error."""
     found = []
     for truth in truths or [None]:
         arms = truth or drawn or None
+        if len(truths) > 1 and not plan.plan.limit(plan.plan.truths(truth)[0]):
+            note = "the criteria are false, so its chance of success is a type I error."
+            found.append({"target": target, "truth": truth, "n": None, "note": note})
+            continue
         try:
             size = _size(
                 plan.sample_size(target, arms and (arms[0], arms)[len(arms) > 1], **effort)
@@ -175,7 +204,7 @@ def _sizes(plan: lp.Design, target: Any, truths: list[Any], drawn: Any, effort: 
             size = {"n": None, "note": in_options(error)}
         found.append({"target": target, "truth": truth, **size})
     if not any(each["n"] for each in found):
-        raise InputError(found[0]["note"])
+        raise InputError(" ".join(_size_notes({"sample_size": found})))
     return found
 
 
@@ -208,7 +237,8 @@ def _blocks(found: dict[str, Any], plan: lp.Design) -> list[str]:
     for label, prior in zip(("prior", "second arm"), plan.priors, strict=False):
         own = prior.internals.construction.facts()
         facts[label] = "; ".join(value for name, value in own.items() if name != "model")
-    facts["to come" if any(plan.plan.seen) else "n"] = str(found["n"]).strip("()")
+    sizes = found["n"] if isinstance(found["n"], tuple) else [found["n"]]
+    facts["to come" if any(plan.plan.seen) else "n"] = ", ".join(f"{n:.15g}" for n in sizes)
     facts |= {} if found["duration"] is None else {"duration": f"{found['duration']:g}"}
     facts["success"] = " and ".join(found["criteria"])
     chances = [(f"power at {_truth_label(each['truth'])}", each) for each in found["power"]]
@@ -217,14 +247,17 @@ def _blocks(found: dict[str, Any], plan: lp.Design) -> list[str]:
         [label, f"{each['chance']:.4f}" + f" ± {each['error']:.4f}" * (not plan.is_exact)]
         for label, each in chances
     ]
-    rows = found["boundary"] or ()
-    cells = [[f"{value:.6g}" for value in row.values()] for row in rows]
+    so_far = [
+        (row["criterion"], {k: v for k, v in row.items() if k != "criterion"})
+        for row in found.get("so_far", ())
+    ]
     notes = _size_notes(found)
     if chances and not plan.is_exact:
         notes.append(f"Each chance is from {chances[0][1]['replications']:,} simulated studies.")
     return [
         tables.description(facts),
-        aligned([list(rows[0]), *cells], n_labels=0) if rows else "",
+        tables.labelled("on the data so far", so_far),
+        aligned(boundary_lines(plan.plan, found["boundary"]), 0) if found["boundary"] else "",
         aligned(lines),
         sentences([*found["notes"], *notes]),
     ]

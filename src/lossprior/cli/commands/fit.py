@@ -98,6 +98,8 @@ def run(args: Namespace) -> Answer:
     if args.formula is None and args.file is not None:
         column = args.column or data.keywords["column"]
         found["description"] |= {"column": column if isinstance(column, str) else column[0]}
+        if args.upper is not None:
+            found["description"]["column"] += f" to {args.upper}"
     output_options.write(args, posterior, questions, rows)
     return Answer(found, _blocks(found, posterior))
 

@@ -51,7 +51,7 @@ def run(args: Namespace) -> Answer:
         tables.description(found["description"] | {"density": f"∝ {found['formula']}"}),
         tables.parameters({"posterior" if prior.n else "prior": found["parameters"]}),
     ]
-    if found["parameters"] or questions.quantiles or questions.survival_at:
+    if found["parameters"] or questions.asked:
         found |= findings.predictions(prior, questions, prior)
         found["diagnostics"] = prior.diagnostics
         at = regression_rows.typed_rows(args.group_at and [args.group_at], "--group-at", None)

@@ -22,14 +22,14 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help="what fit --save wrote, once for each component")
     add("--needs", type=int, metavar="K", help="how many must work; 1 is parallel (default: all)")
-    findings.add_options(parser)
+    findings.add_options(parser, has_periods=False)
     parser.set_defaults(belief=None)
 
 
 def run(args: Namespace) -> Answer:
     """Return the distribution of each quantile and chance of survival that was asked for."""
     asked, load = findings.read_questions(args, None, has_rows=True), cache(lp.load)
-    if not (asked.quantiles or asked.survival_at):
+    if not asked.asked:
         raise InputError("Say what to report, as in --survival-at 1000 or --quantile 0.1.")
     components = [load(realpath(name)) for name in args.files]
     if not all(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
@@ -23,6 +24,10 @@ from lossprior.priors.construction import Construction, Settings
 MOST_REPLICATIONS, MOST_ROWS = 10_000_000, 100_000
 _USUAL, _USUAL_REGRESSION, _USUAL_ALONE = 10_000, 2000, 400  # Replications; each takes seconds.
 _TOGETHER, _CELLS, _ALONE = 2500, 1 << 21, 20  # In a block: studies, their rows; if not batched.
+PRESUMED = (
+    "With no failure this prior gives no posterior, so such a test is judged as if one unit failed "
+    "just as it stopped (the Weibayes rule). Enter its data in that way."
+)
 
 
 class Effort(NamedTuple):
@@ -51,6 +56,28 @@ class SimulatedStudy:
         from lossprior.planning.simulated.regression import RegressionTrials
 
         return [RegressionTrials(self.priors[0], self.sizes[0], self.duration)]
+
+    @cached_property
+    def presumes_a_failure(self) -> bool:
+        """Whether a life test with no failure has a posterior only if one is taken to be imminent.
+
+        Otherwise the best outcome would count against the test, and power would fall as lives grow.
+        With a known shape this gives the classical success-run size, log(1 - confidence) / log R.
+        """
+        (arm, *others) = self.arms()
+        if others or arm.rows is not None or arm.is_discrete or self.duration is None:
+            return False
+        if arm.prior.core.n > arm.prior.core.records.censored_weight or not arm.n:
+            return False
+        with collected():
+            none, one = (solve(self._ended(k, is_exact=True), Settings()) for k in (0, 1))
+            return none.propriety.is_proper is False and bool(one.propriety.is_proper)
+
+    def _ended(self, failures: int, is_exact: bool) -> Construction:
+        """Return the one arm's posterior, if so many fail at the duration or else before it."""
+        (prior,), (n,), duration = self.priors, self.sizes, self.duration
+        ends = {"after": [duration if is_exact else -inf, duration], "by": [duration, inf]}
+        return prior.updated(ends, DataOptions(("after", "by"), weights=[failures, n - failures]))
 
     def _verdicts(self) -> Verdicts:
         return Verdicts(self.arms(), self.settings, self.criteria)
@@ -84,6 +111,8 @@ class SimulatedStudy:
                 advance(len(found))
         if len(reasons) == count * n_cases:
             raise ImproperError("None of the simulated studies gave a posterior. " + reasons[0])
+        if self.presumes_a_failure:
+            warn(PRESUMED)
         if reasons:
             warn(
                 f"{len(reasons):,} of {count * n_cases:,} simulated studies gave no posterior, "
@@ -94,14 +123,12 @@ class SimulatedStudy:
     @np.errstate(all="ignore")
     def passes_with(self, failures: int) -> bool:
         """Say whether one arm succeeds if so many fail, each at some time before the duration."""
-        (prior,), (n,), duration = self.priors, self.sizes, self.duration
-        if failures >= n:
+        if failures >= self.sizes[0]:
             return False
-        ends = {"after": [-inf, duration], "by": [duration, inf]}
-        options = DataOptions(("after", "by"), weights=[failures, n - failures])
+        is_presumed = not failures and self.presumes_a_failure
         with collected():
-            solution = solve(prior.updated(ends, options), self.settings[0]).checked()
-            return self._verdicts().holds([solution])
+            ended = self._ended(failures + is_presumed, is_exact=is_presumed)
+            return self._verdicts().holds([solve(ended, self.settings[0]).checked()])
 
 
 class _Block:
@@ -119,4 +146,7 @@ class _Block:
         rng, truths = self.seeds.generator(block[0]), block[1]
         with collected():
             arms = zip(self.verdicts.arms, truths, strict=True)
-            return self.verdicts([arm.simulate(each, rng) for arm, each in arms], truths, rng)
+            outcomes = [arm.simulate(each, rng) for arm, each in arms]
+            if self.study.presumes_a_failure:  # Each study's lives are in rising order.
+                outcomes[0][:, 0] = np.minimum(outcomes[0][:, 0], self.study.duration or 0.0)
+            return self.verdicts(outcomes, truths, rng)
