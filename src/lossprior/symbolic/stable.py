@@ -15,9 +15,7 @@ _MANY = 200  # Values, among which it pays to pick out those that need a slower 
 
 def softplus(z: Any) -> Any:
     """Return log(1 + exp(z)), several times faster than `numpy.logaddexp`."""
-    small = np.exp(-np.abs(z))
-    # Single precision is chosen for speed, and NumPy's log1p has none there.
-    return np.maximum(z, 0) + (np.log(1 + small) if small.dtype == "f4" else np.log1p(small))
+    return np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
 
 
 @np.errstate(invalid="ignore")

@@ -17,6 +17,7 @@ from lossprior.models.regression.layout import DesignMatrix
 from lossprior.models.regression.response import Response
 from lossprior.numerics.arrays import Floats, distinct_rows, floats
 from lossprior.numerics.interpolation.chebyshev import weighted_sums
+from lossprior.symbolic.single import in_single
 
 _FEWEST_ALIKE = 16  # Records, such as a belief's, for which a few values of a slow term can stand.
 _ALIKE_ERROR = 0.01  # Of their sum. A very low one has no mass, and may err more.
@@ -253,6 +254,7 @@ class Likelihood:
                 lambda *at: group.function(*group.data, *at, *rest), variables, unit, curved
             )
         function = group.derivatives.derivatives(count, curved)
+        function = in_single(function) if eta.dtype == np.float32 else function
         terms = Derivatives.of(function(*group.data, *arguments), count)
         if curved and self._forms.has_kink:  # The observed curvature misses the kinks.
             expected = dict(zip(pairs_of(size), entries(self.response)(*arguments), strict=True))
