@@ -105,7 +105,7 @@ def conflict_probability(prior: Construction, posterior: Construction) -> float:
         return found.tail()
     from lossprior.analysis.simulated_conflict import simulate  # A summary needs none of it.
 
-    simulated = simulate(prior, belief, data, is_pull)
+    simulated = simulate(prior, belief, data, is_pull, found.statistic)
     return found.tail() if simulated is None else _calibrated(found, simulated)
 
 

@@ -53,13 +53,16 @@ def _statistics(simulate: Callable[[], Floats | None]) -> Floats | None:
     return np.sort(2 * np.where(failed, lost[~failed].max(), lost))
 
 
-def simulate(prior: Any, fit: Fit, data: Any, is_pull: bool) -> Floats | None:
+def simulate(prior: Any, fit: Fit, data: Any, is_pull: bool, found: float) -> Floats | None:
     """Return sorted statistics for data like these, or None if the prior cannot give any.
 
-    With `is_pull`, the statistic is the belief's share of the loss, scaled up to the whole.
+    With `is_pull`, the statistic is the belief's share of the loss, scaled up to the whole. Its
+    tail is then too long to extend, so there are more of them if the one `found` is far out.
     """
     if isinstance(fit, SampleFit):
-        return _for_sample(prior, fit, data, is_pull)
+        few = _for_sample(prior, fit, data, is_pull, N_SIMULATIONS)
+        is_far = is_pull and few is not None and found > few[-10]
+        return _for_sample(prior, fit, data, is_pull, 8 * N_SIMULATIONS) if is_far else few
     if isinstance(fit, RegressionFit):
         return _for_regression(prior, fit, data, is_pull)
     assert isinstance(fit, VectorFit)
@@ -72,26 +75,26 @@ def simulate(prior: Any, fit: Fit, data: Any, is_pull: bool) -> Floats | None:
 
 
 def _for_sample(
-    prior: SamplePrior, fit: SampleFit, data: SamplePrior, is_pull: bool
+    prior: SamplePrior, fit: SampleFit, data: SamplePrior, is_pull: bool, count: int
 ) -> Floats | None:
     least = 1 if is_pull else len(prior.names)
     n = int(np.clip(round(_seen(data.records).sum()), least, _MOST_ROWS))
     kept = _KEPT.setdefault(prior, {})
-    if (n, is_pull) not in kept:
-        kept[n, is_pull] = _statistics(lambda: _sample_losses(prior, fit, n, is_pull))
-    return kept[n, is_pull]
+    if (n, is_pull, count) not in kept:
+        kept[n, is_pull, count] = _statistics(lambda: _sample_losses(prior, fit, n, is_pull, count))
+    return kept[n, is_pull, count]
 
 
-def _sample_losses(prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool) -> Floats | None:
+def _sample_losses(
+    prior: SamplePrior, fit: SampleFit, n: int, is_pull: bool, count: int
+) -> Floats | None:
     family, space, rng = prior.model, fit.space, np.random.default_rng(0)
     own = Internals.of(prior.with_rate(1.0), Settings())
     if family.conditions or not own.engine.propriety.is_proper:
         return None
     solution = own.aside.engine
-    u = space.loss.frame.inward(
-        family.coordinates(list(solution.sample(N_SIMULATIONS, rng).values()))
-    )
-    x = Distribution(family, [each[:, None] for each in u]).rvs((N_SIMULATIONS, n), rng=rng)
+    u = space.loss.frame.inward(family.coordinates(list(solution.sample(count, rng).values())))
+    x = Distribution(family, [each[:, None] for each in u]).rvs((count, n), rng=rng)
     total, worth = row_sum(family, "density", [x], np.ones(x.shape)), prior.c + prior.n
 
     def peaks(heights: Heights, space: Space, weight: float) -> Peaks:

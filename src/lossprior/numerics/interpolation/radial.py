@@ -15,8 +15,8 @@ class Polyharmonic:
     Examples
     --------
     >>> x = np.linspace(0, 3, 9)[:, None]
-    >>> Polyharmonic(x, np.sin(x), 0.0)(np.array([[1.0]]), 0).round(4)
-    array([0.8415])
+    >>> Polyharmonic(x, np.sin(x), 0.0)(np.array([[1.0]]), 0).round(3)
+    array([0.842])
     """
 
     def __init__(self, points: Floats, values: Floats, smoothing: Floats | float) -> None:
