@@ -105,3 +105,16 @@ def test_a_report_has_no_conflict_without_a_belief(cli, scores, tmp_path):
         '--parameter "judge_sd=halfnormal(1)"'
     )
     assert "lp.loss_matching" not in (tmp_path / "a.html").read_text(encoding="utf-8")
+
+
+def test_the_greatest_historical_flood_is_on_the_plot():
+    rows = {"low": [3, 4, 5, 9], "high": [3, 4, 5, 11]}
+    fit = lp.loss_matching("gumbel").update(rows, column=("low", "high"))
+    lines = fit.plot(kind="return_level").axes[0].lines
+    assert 11 in next(each for each in lines if each.get_gid() == "data").get_ydata()
+
+
+def test_arviz_does_not_sample_a_hierarchy_with_no_belief_before_its_data(scores):
+    pytest.importorskip("xarray")
+    fit = lp.loss_matching(lp.Regression("I(y > 0) ~ x + (1 | judge)", "bernoulli")).update(scores)
+    assert "prior" not in fit.to_arviz(draws=10).children

@@ -106,7 +106,7 @@ def data_tree(
         try:
             if not prior_solution.propriety.is_proper:
                 raise ImproperError(prior_solution.propriety.reason)
-            if prior.is_regression and not (prior.is_stated or prior.prior_sample_size):
+            if prior.core.is_regression and not (prior.holds_belief or prior.is_stated):
                 raise ConvergenceError("With no belief, its tails would take minutes to sample.")
             tree["prior"] = group(
                 labels, Sampler(prior, prior_solution)(count, rng)[:, : len(names)]

@@ -14,7 +14,7 @@ from lossprior.errors import InputError, collected
 from lossprior.messages import Keyword
 from lossprior.numerics.arrays import Floats, floats
 from lossprior.report.canvas import INK, PALETTE, TALL, Panel, Scale, as_text, colour
-from lossprior.report.design_words import ARMS, outcome_name
+from lossprior.report.design_words import ARMS, stated_in
 from lossprior.report.subject import attempt
 
 _N_POINTS, _N_SIMULATED, _N_SIZES = 81, 7, 12
@@ -201,7 +201,7 @@ class Operating:
 
     def outcome(self, arm: int) -> str:
         """Return the name of what an arm's boundary is stated in."""
-        return outcome_name(self.design.plan, arm, self.unit)
+        return stated_in(self.design.plan, arm, self.unit)
 
     @cached_property
     def boundary(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 ARMS = ("first arm", "second arm")
 
 
-def outcome_name(plan: Any, arm: int, unit: str | None) -> str:
+def stated_in(plan: Any, arm: int, unit: str | None) -> str:
     """Return the name of what an arm's boundary is stated in."""
     kind = "total" if plan.priors[arm].model.discrete else "mean"
     whose = f"{ARMS[arm]}'s " * (len(plan.priors) > 1)
@@ -28,9 +28,9 @@ def boundary_lines(
     plan: Any, rows: Iterable[Mapping[str, float]], unit: str | None = None
 ) -> list[list[str]]:
     """Return the headings, and then the cells for each of the rows of `Design.boundary`."""
-    headings = [outcome_name(plan, arm, unit) for arm in range(1, len(plan.priors))]
+    headings = [stated_in(plan, arm, unit) for arm in range(1, len(plan.priors))]
     return [
-        [*headings, f"{outcome_name(plan, 0, unit)} that succeeds"],
+        [*headings, f"{stated_in(plan, 0, unit)} that succeeds"],
         *(
             [*(f"{row['second']:.6g}" for _ in headings), _run(plan, row["above"], row["at_most"])]
             for row in rows

@@ -87,5 +87,6 @@ def steps(records: Records, is_count: bool, cdf: Callable[[Floats], Floats]) -> 
         start, stop = (cdf(np.array([e]))[0] if abs(e) < inf else e > 0 for e in (low, high))
         before, after = (start + (float(stop) - start) * each for each in (before, after))
         name = ", ".join(filter(None, [name, "adjusted for truncation"]))
-    is_point = np.isin(x, exact) & (not is_count)
+    # An interval beyond the exact values, such as a historical flood, would lie off any paper.
+    is_point = (np.isin(x, exact) | ((after >= 1) & bool(len(exact)))) & (not is_count)
     return Steps(x, before, after, np.where(is_point, (before + after) / 2, after), name)
