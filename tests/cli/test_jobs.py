@@ -1,5 +1,7 @@
 """What a first-time user meets in the manual's five jobs."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -118,3 +120,13 @@ def test_arviz_does_not_sample_a_hierarchy_with_no_belief_before_its_data(scores
     pytest.importorskip("xarray")
     fit = lp.loss_matching(lp.Regression("I(y > 0) ~ x + (1 | judge)", "bernoulli")).update(scores)
     assert "prior" not in fit.to_arviz(draws=10).children
+
+
+def test_a_report_asks_its_functions_at_the_given_rows(scores, tmp_path):
+    fit = lp.loss_matching(lp.Regression("y ~ x", "normal")).update(scores)
+    derived, line = {"middle": lambda f: f.mean()}, stats.linregress(scores["x"], scores["y"])
+    fit.report(tmp_path / "a.html", derived=derived, at={"x": 1000})
+    found = re.search(r"middle\D+([\d.]+)", (tmp_path / "a.html").read_text(encoding="utf-8"))
+    assert float(found[1]) == pytest.approx(line.intercept + 1000 * line.slope, rel=0.02)
+    with pytest.raises(lp.InputError, match="every observed row"):
+        fit.report(tmp_path / "a.html", derived=derived)

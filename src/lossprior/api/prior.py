@@ -606,7 +606,7 @@ class Prior(Exports):
         ----------
         derived
             The quantities that are the answer: by name, a function for `derive` or what `derive`
-            returned. By default they are the parameters.
+            returned. By default they are the parameters. A regression's functions are asked `at`.
         title, unit, kind, x, at, level
             As for `plot`; `kind` chooses the first picture.
         command

@@ -119,7 +119,7 @@ def write_report(prior: Any, path: Any, derived: Any, view: Any, **words: Any) -
     checked_text(**words)
     subject = Subject.of(prior, **view)
     check_view(subject, words["kind"])
-    asked = read_quantities(prior, derived, subject.levels)
+    asked = read_quantities(prior, derived, subject.levels, view["at"])
     rows = [each.new for each in asked if each.new is not None]
     if rows and view["at"] is None and words["kind"] != "forest":
         from lossprior.report.covariates import predictors_of

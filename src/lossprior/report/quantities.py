@@ -136,9 +136,9 @@ def question(given: Any) -> Callable[[Any], Univariate] | None:
     return methodcaller(origin.method, *(origin.name, origin.at, origin.scale)[:count])
 
 
-def read_quantity(prior: Any, name: str, given: Any) -> Quantity:
+def read_quantity(prior: Any, name: str, given: Any, at: Any = None) -> Quantity:
     """Return a function for `derive`, or a distribution, which may have been asked of `prior`."""
-    found = given if isinstance(given, Univariate) else prior.derive(given)
+    found = given if isinstance(given, Univariate) else prior.derive(given, at)
     origin = origin_of(found)
     source, fn, new = DERIVED.get(found, (origin and origin.construction, None, None))
     if source is not prior.internals.construction:
@@ -154,17 +154,21 @@ def named(derived: Any) -> dict[str, Any]:
     return {str(name): each for name, each in (derived or {}).items()}
 
 
-def read_quantities(prior: Any, derived: Any, levels: Any) -> list[Quantity]:
-    """Return what `derived` names, after checking it."""
-    found = [read_quantity(prior, name, each) for name, each in named(derived).items()]
+def read_quantities(prior: Any, derived: Any, levels: Any, at: Any = None) -> list[Quantity]:
+    """Return what `derived` names, after checking it. Functions are asked `at` those rows."""
+    found = [read_quantity(prior, name, each, at) for name, each in named(derived).items()]
     for each in found:
         is_everywhere = (
             each.fn and each.new is None and prior.internals.construction.core.is_regression
         )
-        if (count := len(each.quantiles(levels))) > (1 if is_everywhere else MOST_ENTRIES):
+        if (count := len(each.quantiles(levels))) > 1 and is_everywhere:
             raise InputError(
-                f"{each.name} has {count:,} values, and a report shows up to {MOST_ENTRIES} that "
-                "were asked for. In a regression, give derive(fn, new=row)."
+                f"{each.name} has {count:,} values, as it was asked at every observed row. Give "
+                "the rows as at=, or give derive(fn, new=row)."
+            )
+        if count > MOST_ENTRIES:
+            raise InputError(
+                f"{each.name} has {count:,} values, and a report shows {MOST_ENTRIES}."
             )
     return found
 
