@@ -1,9 +1,9 @@
 """The distribution of any model that has a density: a target, and the first method that answers."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from math import nan
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -26,6 +26,18 @@ _MOST_ENTRIES = 2000  # Aiming at one entry's tail computes them all, at every d
 
 FarTails = Callable[[Drawn, Any, int], FarTail]
 """Gives a derived entry's far tail, from its ordinary draws, its index and the side."""
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def at_work(method: _Method) -> _Method:
+    """Run a posterior's method with NumPy's warnings silenced, and on its target's threads."""
+
+    @wraps(method)
+    def run(self: "NumericalPosterior", *arguments: Any, **keywords: Any) -> Any:
+        with np.errstate(all="ignore"), self.target.threads():
+            return method(self, *arguments, **keywords)
+
+    return cast(_Method, run)
 
 
 def _coordinate(target: Target, j: int, raised: bool, points: Floats) -> Floats:
@@ -81,7 +93,7 @@ class NumericalPosterior(Posterior):
         return found.draws
 
     @cached_property
-    @np.errstate(all="ignore")
+    @at_work
     def propriety(self) -> Propriety:
         return self.target.propriety
 
@@ -90,7 +102,7 @@ class NumericalPosterior(Posterior):
         return self.approximation.lost_mass if self.target.may_lose_mass else 0.0
 
     @cached_property
-    @np.errstate(all="ignore")
+    @at_work
     def log_normaliser(self) -> float:
         found = self.approximation.log_normaliser
         if found is None:
@@ -115,7 +127,7 @@ class NumericalPosterior(Posterior):
         return self._diagnostics
 
     @cached_property
-    @np.errstate(all="ignore")
+    @at_work
     def _mode(self) -> dict[str, float]:
         names, values = self.prior.names, self.target.best()
         return dict(
@@ -125,7 +137,7 @@ class NumericalPosterior(Posterior):
     def mode(self) -> dict[str, float]:
         return self._mode
 
-    @np.errstate(all="ignore")
+    @at_work
     def prior_share(self, along: Floats) -> Floats:
         return self.target.prior_share(along)
 
@@ -144,7 +156,7 @@ class NumericalPosterior(Posterior):
         count = partial(self.target.n_moments, self.prior.names.index(name))
         return self._marginal(name, count, False)
 
-    @np.errstate(all="ignore")
+    @at_work
     def table(self, levels: Floats) -> Floats | None:
         return self.approximation.table(levels)
 
@@ -152,13 +164,13 @@ class NumericalPosterior(Posterior):
         count = self.target.exponential_moments(self.prior.names.index(name))
         return count and self._marginal(name, count, True)
 
-    @np.errstate(all="ignore")
+    @at_work
     def sample(self, n: int, rng: np.random.Generator) -> dict[str, Floats]:
         values = self.approximation.sample(n, rng) or self._sampler.sample(n, rng)
         values = values or self.target.stated(self.draws.resample(n, rng))
         return dict(zip(self.prior.names, values, strict=True))
 
-    @np.errstate(all="ignore")
+    @at_work
     def derive(self, fn: Callable[[Any], Any], new: Any = None) -> Univariate:
         found = self.approximation.derived(fn, new)
         if found is not None:
@@ -181,7 +193,7 @@ class NumericalPosterior(Posterior):
         assert quantity is not None
         return lambda _, index, side: _tail(self._attempts, lambda at: quantity(at)[index], side)
 
-    @np.errstate(all="ignore")
+    @at_work
     def predictive(self, new: Any = None) -> Univariate:
         found = self.approximation.predictive(new)
         return self.target.predictive(new, self.joint_draws) if found is None else found
@@ -212,7 +224,7 @@ class NumericalPosterior(Posterior):
             f"{' and '.join(parts)}. One interval may describe that badly, so look at a plot."
         ]
 
-    @np.errstate(all="ignore")
+    @at_work
     def notes(self) -> list[str]:
         prior, lines = self.prior, self.target.notes(self.marginal) + self._peak_notes()
         family = getattr(prior.model, "family", prior.model)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -19,8 +20,10 @@ from lossprior.numerics.sampling.draws import Draws
 from lossprior.numerics.sampling.fitted import covering_mixture
 from lossprior.numerics.sampling.proposals import Mixture, Proposal
 from lossprior.numerics.sampling.ridges import missed_mass
+from lossprior.numerics.threads import one_thread
 from lossprior.symbolic.domains import Domain
 
+_WORTH_THREADS = 2e7  # Rows times parameters squared.
 _STEP = 1e-4  # Of a difference, in sds.
 _MOST_STEPS = 24  # Of the places on ridges that a proposal covers.
 _APART = 9.0  # In squared sds, beyond the number of parameters.
@@ -115,6 +118,8 @@ class Target(ABC):
     ----------
     kind
         Which of the methods are written for it.
+    has_matrices
+        Whether its work is much in products of matrices, so that BLAS's threads matter.
     is_linear
         Whether `coordinates` are `linear_map` times the point.
     is_costly
@@ -124,12 +129,18 @@ class Target(ABC):
     """
 
     kind: ClassVar[str]
+    has_matrices = True
     is_linear = True
     is_costly = False
     may_lose_mass = False
 
     def __init__(self, prior: Any) -> None:
         self.prior = prior
+
+    def threads(self) -> AbstractContextManager[None]:
+        """Return the context in which to work on it, which has one thread unless more would pay."""
+        is_small = self.prior.n * len(self.prior.names) ** 2 < _WORTH_THREADS
+        return one_thread() if is_small and self.has_matrices else nullcontext()
 
     # What exists.
 

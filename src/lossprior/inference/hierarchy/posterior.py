@@ -11,7 +11,7 @@ from lossprior.catalogue.partitions.base import partition_of
 from lossprior.errors import ConvergenceError, InputError, unknown
 from lossprior.inference.hierarchy.few_effects import MOST_EFFECTS, FewEffects
 from lossprior.inference.hierarchy.target import HierarchyTarget
-from lossprior.inference.posterior import FarTails, NumericalPosterior
+from lossprior.inference.posterior import FarTails, NumericalPosterior, at_work
 from lossprior.inference.prediction import groups
 from lossprior.inference.prediction.new_group import NewGroup, new_group
 from lossprior.inference.solution import Grouped
@@ -27,7 +27,7 @@ class GroupedPosterior(NumericalPosterior, Grouped):
 
     target: HierarchyTarget
 
-    @np.errstate(all="ignore")
+    @at_work
     def effects(self, probabilities: list[float]) -> dict[str, Any]:
         if not len(self.prior.kernel.rows):
             raise InputError(
@@ -60,7 +60,7 @@ class GroupedPosterior(NumericalPosterior, Grouped):
                 return NumericalPosterior(self.target, "importance").draws
         return self.draws
 
-    @np.errstate(all="ignore")
+    @at_work
     def new_group(self, name: str | None, at: Any = None, scale: str = "response") -> NewGroup:
         names = [each.name for each in self.prior.groupings]
         if partition_of(self.prior.model):

@@ -101,7 +101,8 @@ class Attempts:
     @np.errstate(all="ignore")
     def first(self, suits: Callable[[Approximation], bool] = bool) -> Approximation:
         """Return the first answer that suits, or raise the last method's reason."""
-        for found in filter(suits, self._accepted()):
-            return found
+        with self.target.threads():
+            for found in filter(suits, self._accepted()):
+                return found
         *_, reason = self.declined.values()
         raise ConvergenceError(reason + " Leave method out." * bool(self.asked))

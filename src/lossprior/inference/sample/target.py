@@ -38,6 +38,7 @@ class SampleTarget(Target):
     """The verdicts come from the tails, whatever method gives the numbers."""
 
     kind = "sample"
+    has_matrices = False
     is_linear = False
     prior: SamplePrior
 
