@@ -25,8 +25,8 @@ _quietly = np.errstate(all="ignore")
 @_quietly
 def weighted_moments(values: Floats, weights: Floats, n_moments: Any) -> tuple[Any, Any]:
     """Return the mean and variance over the first axis; NaN beyond the `n_moments` that exist."""
-    mean = np.tensordot(weights, values, 1)
-    variance = np.tensordot(weights, (values - mean) ** 2, 1)
+    mean = np.einsum("i,i...", weights, values)  # BLAS would wake its threads for this.
+    variance = np.einsum("i,i...", weights, (values - mean) ** 2)
     return existing(mean, variance, n_moments)
 
 
