@@ -141,7 +141,7 @@ class NumericalPosterior(Posterior):
     def prior_share(self, along: Floats) -> Floats:
         return self.target.prior_share(along)
 
-    @np.errstate(all="ignore")
+    @at_work
     def _marginal(self, name: str, n_moments: MomentCount, raised: bool) -> Univariate:
         if (name, raised) not in self._marginals:
             j, count = self.prior.names.index(name), np.errstate(all="ignore")(n_moments)
