@@ -7,6 +7,8 @@ from scipy import sparse
 
 from lossprior.numerics.arrays import Floats
 
+_PAIR_COST = 150  # Of a product of two cells that are looked up, in entries of a full product.
+
 
 class Gram:
     """Σ over groups of (Σ left × row)(Σ right × row)ᵀ. The pattern is worked out once.
@@ -28,6 +30,10 @@ class Gram:
         self._owners, self._columns = np.divmod(keys, split)
         every = np.arange(len(keys))
         counts = self._owners.searchsorted(self._owners, "right") - every
+        self._is_full = counts.sum() * _PAIR_COST > self._n_groups * split**2
+        if self._is_full:
+            self.cells += int(self._n_groups * split)
+            return
         first = every.repeat(counts)
         second = first + np.arange(len(first)) - (counts.cumsum() - counts).repeat(counts)
         targets = self._columns[second] * split + self._columns[first]
@@ -66,8 +72,18 @@ class Gram:
         crossed = sparse.coo_array((values, (rows.ravel(), columns.ravel())), shape)
         crossed = crossed @ other.reshape(shape[1], -1)
         matrices[:, split:, :split] += crossed.reshape(n_draws, split, -1).swapaxes(1, 2)
+        if self._is_full:
+            first = self._spread_out(cells)
+            second = first if right is None else self._spread_out(others)
+            matrices[:, :split, :split] += sign * (first.swapaxes(1, 2) @ second)
+            return
         own = np.einsum("pdk,pdk->pd", *map(np.take, (cells, others), self._pairs, (0, 0)))
         matrices[:, *np.divmod(self._entries, split)] += sign * (self._to_entries @ own).T
+
+    def _spread_out(self, cells: Floats) -> Floats:
+        full = np.zeros((*cells.shape[1:], self._n_groups, self._split))
+        full[..., self._owners, self._columns] = np.moveaxis(cells, 0, -1)
+        return full.reshape(len(full), -1, self._split)
 
 
 def _by_column(values: Floats, rows: Any, n_rows: int) -> Any:

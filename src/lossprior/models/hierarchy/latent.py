@@ -29,8 +29,7 @@ _SETTLED = 3e-3  # Of the squared Newton decrement of x; the determinant moves w
 _NOISE = 0.5  # In the log-density.
 _GROUP_SETTLED = 0.05  # The same for a group, before one last step.
 _LONGEST = 1.0  # Of a first step in a group's effect, in `unit`s; an exponential would overflow.
-_DENSE = 0.12  # The share of inner groups that an effect must reach for full products to pay.
-_FREE = 200  # As many cells as this take no longer than the sparse products take to set up.
+_DENSE = 20_000  # Cells of a grouping's columns, below which sparse products save nothing.
 _CELLS = 2**16  # In a block of columns.
 _NARROWEST = 24  # Of a block, since NumPy is slow along a short last axis.
 _LARGE = 2**17  # A column with this many cells goes alone, to save memory.
@@ -65,11 +64,11 @@ class Latent:
         self.inner = int(np.argmax([len(each) * len(each.z) for each in rows.members]))
         self.members = inner = rows.members[self.inner]
 
-        def is_dense(j: int) -> bool:
-            reached = np.unique(inner.codes * len(rows.members[j]) + rows.members[j].codes)
-            return len(reached) + _FREE > _DENSE * len(inner) * len(rows.members[j])
-
-        outer = {j: is_dense(j) for j in range(len(rows.members)) if j != self.inner}
+        outer = {
+            j: len(rows) * len(each) * len(each.z) < _DENSE
+            for j, each in enumerate(rows.members)
+            if j != self.inner
+        }
         self.places: dict[int, Any] = {}
         self.n_outer = split = 0
         places, entries = [np.empty((0, len(rows)), dtype=int)], [np.empty((0, len(rows)))]
@@ -273,7 +272,8 @@ class Latent:
 
         Each point's tolerance is multiplied by its `slack`.
         """
-        cells = max(len(self.rows) * (self.n_points + 2), self._of_groups.cells, self.size**2 // 4)
+        grams = self._of_rows.cells // 4, self._of_groups.cells
+        cells = max(len(self.rows) * (self.n_points + 2), *grams, self.size**2 // 4)
         step = max(_CELLS // cells, _NARROWEST) if cells < _LARGE else 1
         for at in (slice(start, start + step) for start in range(0, len(points), step)):
             yield from self._newton(points[at], x[:, at].copy(), peaks[..., at].copy(), slack[at])
