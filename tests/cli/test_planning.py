@@ -18,7 +18,7 @@ def test_a_trial(cli):
     assert found["power"][0]["chance"] == pytest.approx(0.9201033)
     assert found["assurance"]["chance"] == pytest.approx(0.8357766)
     assert found["sample_size"][0]["n"] == [24, 6]
-    text = cli.text(f"{line} --truth 0.25,0.25 --target 0.9")
+    text = " ".join(cli.text(f"{line} --truth 0.25,0.25 --target 0.9").split())  # Lines may wrap.
     assert all(each in text for each in ("0.9201", "n = (24, 6)", "a type I error", "10 or more"))
     assert cli.json(f'{TRIAL} --interim "n=12,total=5" --interim "n=3,total=1"')["n"] == [12, 3]
 
